@@ -1,0 +1,19 @@
+"""Gymnasium environments in which agents see, draw and reason. Importing this package registers them."""
+
+from sketchenv import canvas, envs, wrappers
+from sketchenv.canvas import draw_stroke, similarity
+from sketchenv.core import Episode, SketchEnv, Tool, ToolCall
+from sketchenv.version import __version__
+
+__all__ = [
+    "Episode",
+    "SketchEnv",
+    "Tool",
+    "ToolCall",
+    "__version__",
+    "canvas",
+    "draw_stroke",
+    "envs",
+    "similarity",
+    "wrappers",
+]

@@ -1,0 +1,133 @@
+"""Turns image files and arrays into the uint8 RGB pictures that everything else works on."""
+
+import io
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from natsort import natsorted
+from PIL import Image, ImageCms, ImageOps
+
+ImageSource = str | os.PathLike[str] | np.ndarray | Image.Image
+
+MAX_PIXELS = 80_000_000
+SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".jfif", ".webp", ".avif", ".gif", ".bmp", ".tif", ".tiff", ".ppm"})
+# Naming the decoders keeps Pillow from handing a mislabelled file to Ghostscript.
+_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
+
+
+class ImageError(ValueError):
+    """An image cannot be used. The message says which, and why."""
+
+
+def load_image(source: ImageSource, shape: tuple[int, int] | None = None) -> np.ndarray:
+    """Read a file, array or Pillow image as an upright uint8 (H, W, 3) array, with transparency over white.
+
+    With `shape`, the picture is scaled to cover (height, width) and cropped about its centre.
+    """
+    image = _open(source)
+    if shape is not None and image.size != shape[::-1]:
+        image = ImageOps.fit(image, shape[::-1], Image.Resampling.LANCZOS)
+    return np.array(image)
+
+
+def load_scaled(source: ImageSource, longer_side: int, shortest_side: int = 1) -> np.ndarray:
+    """Like `load_image`, but keeps the aspect ratio, unless a side would fall under `shortest_side`."""
+    image = _open(source)
+    height, width = (max(shortest_side, round(side * longer_side / max(image.size))) for side in image.size[::-1])
+    return load_image(image, (height, width))
+
+
+def find_images(folder: Path) -> list[str]:
+    """The image files under a folder, in natural order. Hidden files and other types are passed over."""
+    found: list[str] = []
+    for parent, folders, names in os.walk(folder, onerror=_raise):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        found += (f"{parent}{os.sep}{name}" for name in names if _is_image_name(name))
+    if not found:
+        raise ImageError(f"{folder} holds no images (looked for {', '.join(sorted(SUFFIXES))})")
+    return natsorted(sorted(found))
+
+
+def encode_png(image: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(image).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def decode_png(data: bytes) -> np.ndarray:
+    """The inverse of `encode_png`."""
+    return np.array(Image.open(io.BytesIO(data), formats=["PNG"]))
+
+
+def enlarge(image: np.ndarray, factor: int) -> np.ndarray:
+    """Repeat each pixel, so that nothing is shown which the picture does not hold."""
+    return image.repeat(factor, 0).repeat(factor, 1)
+
+
+def encode_gif(frames: Iterable[np.ndarray], frame_ms: int = 60) -> bytes:
+    """A looping animation that rests on its last frame."""
+    images = [Image.fromarray(frame).quantize() for frame in frames]
+    durations = [frame_ms] * (len(images) - 1) + [2000]
+    buffer = io.BytesIO()
+    images[0].save(buffer, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)
+    return buffer.getvalue()
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _is_image_name(name: str) -> bool:
+    return not name.startswith(".") and name[name.rfind(".") :].lower() in SUFFIXES
+
+
+def _open(source: ImageSource) -> Image.Image:
+    if isinstance(source, Image.Image):
+        return _to_rgb(source)
+    if not isinstance(source, str | os.PathLike):
+        return _to_rgb(_from_array(np.asarray(source)))
+    try:
+        Image.init()
+        with Image.open(Path(source).expanduser(), formats=[f for f in _FORMATS if f in Image.OPEN]) as image:
+            return _to_rgb(image)
+    except Image.UnidentifiedImageError as error:
+        raise ImageError(f"cannot read {source}: it is corrupt, or not one of {', '.join(_FORMATS)}") from error
+    except Image.DecompressionBombError as error:
+        raise ImageError(f"cannot read {source}: it is too large, over {MAX_PIXELS:,} pixels") from error
+    except (OSError, SyntaxError, ValueError, EOFError, ImageCms.PyCMSError) as error:
+        raise ImageError(f"cannot read {source}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.width * image.height > MAX_PIXELS:
+        raise ImageError(f"the image is too large: {image.width} by {image.height} is over {MAX_PIXELS:,} pixels")
+    image = ImageOps.exif_transpose(image)
+    if image.mode == "F":
+        image = _from_array(np.asarray(image))
+    elif image.mode.startswith("I"):  # Pillow would clip 16-bit grey where it should scale
+        image = _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16))
+    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        screen = ImageCms.createProfile("sRGB")
+        image = ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB") or image
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if array.size == 0 or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
+        raise ImageError(f"an image array has shape (H, W), (H, W, 3) or (H, W, 4), not {array.shape}")
+    if array.dtype.kind not in "buif":
+        raise ImageError(f"an image array holds numbers, not {array.dtype}")
+    if array.dtype != np.uint8:
+        if np.isnan(array).any():
+            raise ImageError("the image array holds NaN")
+        white = 1 if array.dtype.kind in "bf" else 65535 if array.dtype == np.uint16 else 255
+        if array.min() < 0 or array.max() > white:
+            raise ImageError(f"a {array.dtype} image runs from 0 to {white}, not {array.min()} to {array.max()}")
+        array = np.rint(array * (255 / white)).astype(np.uint8)
+    return Image.fromarray(array)

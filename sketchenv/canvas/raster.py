@@ -1,0 +1,226 @@
+"""Draws a stroke: a quadratic Bezier curve whose radius and opacity change along it.
+
+The curve is flattened into round cones, the shapes that a growing disc sweeps. Row by row, each pixel finds
+its nearest cone and is then blended once. docs/stroke.md has the definition.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.canvas.sheet import as_sheet, visible
+from sketchenv.canvas.simd import (
+    LANES,
+    absolute,
+    any_lane,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    per_channel,
+    rounded,
+    splat,
+    sqrt,
+    store,
+    to_float,
+    where,
+)
+
+STROKE_SIZE = 13
+FLATNESS = 0.2  # px between the curve and its chords, at most
+TIE = 4e-6  # distances within this share of the longer side are equal: a few float32 rounding errors
+
+CONE = np.dtype(
+    [(name, np.float32) for name in ("x", "y", "along_x", "along_y", "length", "per_length", "lean", "tie")]
+    + [(name, np.float32) for name in ("radius", "radius_change", "t", "t_change", "opacity", "opacity_change")]
+    + [(name, np.int32) for name in ("top", "bottom", "left", "right")]
+)
+
+
+def draw_stroke(canvas: np.ndarray, stroke: ArrayLike) -> np.ndarray:
+    """Return a copy of `canvas`, uint8 (H, W, 3), with a stroke on it.
+
+    `stroke` holds 13 values, which are clipped to [0, 1]: x and y of the start, control and end points; radius
+    and opacity at the start; radius and opacity at the end; red, green and blue.
+
+    >>> white = np.full((32, 32, 3), 255, np.uint8)
+    >>> draw_stroke(white, [0, .5, .5, .5, 1, .5, .3, 1, .3, 1, 1, 0, 0])[16, 16].tolist()
+    [255, 0, 0]
+    """
+    values = np.asarray(stroke, np.float64)
+    if values.shape != (STROKE_SIZE,) or not np.isfinite(values).all():
+        raise ValueError(f"a stroke is {STROKE_SIZE} finite numbers, not {stroke!r}")
+    sheet = as_sheet(canvas)
+    width = np.shape(canvas)[1]
+    paint(sheet, width, values.clip(0, 1).astype(np.float32))
+    return np.ascontiguousarray(visible(sheet, width))
+
+
+@inlined
+def unit(value: float) -> float:
+    return min(max(np.float64(value), 0.0), 1.0)
+
+
+@inlined
+def radius_in_pixels(value: float, height: int, width: int) -> float:
+    return 0.5 + unit(value) * (min(height, width) / 4 - 0.5)
+
+
+@kernel
+def flatten(stroke: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The cones of a stroke, in the order of the curve's parameter."""
+    x0, y0 = unit(stroke[0]) * width, unit(stroke[1]) * height
+    speed_x, speed_y = 2 * (unit(stroke[2]) * width - x0), 2 * (unit(stroke[3]) * height - y0)
+    bend_x, bend_y = unit(stroke[4]) * width - x0 - speed_x, unit(stroke[5]) * height - y0 - speed_y
+    r0, r1 = radius_in_pixels(stroke[6], height, width), radius_in_pixels(stroke[8], height, width)
+    o0, o1 = unit(stroke[7]), unit(stroke[9])
+
+    # n equal steps of t leave a chord at most |bend| / 4n^2 from the curve. Long thin strokes are cut
+    # further, so that the cones' boxes hug them.
+    for_flatness = math.sqrt(math.sqrt(bend_x * bend_x + bend_y * bend_y) / (4 * FLATNESS))
+    for_tight_boxes = min(abs(speed_x + bend_x), abs(speed_y + bend_y)) / (2 * max(r0, r1) + LANES)
+    count = max(1, math.ceil(max(for_flatness, for_tight_boxes)))
+
+    cones = np.empty(count, CONE)
+    start = (x0, y0, r0, 0.0)
+    for index in range(count):
+        t = (index + 1) / count
+        x, y = x0 + t * (speed_x + t * bend_x), y0 + t * (speed_y + t * bend_y)
+        end = (x, y, r0 + t * (r1 - r0), t)
+        _shape_cone(cones[index], start, end, height, width)
+        cones[index]["opacity"], cones[index]["opacity_change"] = o0, o1 - o0  # of the whole stroke
+        start = end
+    return cones
+
+
+@inlined
+def _shape_cone(cone: np.void, start: tuple, end: tuple, height: int, width: int) -> None:
+    (x0, y0, r0, t0), (x1, y1, r1, t1) = start, end
+    cone["top"] = max(0, math.floor(min(y0 - r0, y1 - r1)))
+    cone["bottom"] = min(height, math.ceil(max(y0 + r0, y1 + r1)))
+    cone["left"] = max(0, math.floor(min(x0 - r0, x1 - r1))) // LANES * LANES
+    cone["right"] = min(width, math.ceil(max(x0 + r0, x1 + r1)))
+    cone["tie"] = TIE * max(height, width)
+
+    length = math.sqrt((x1 - x0) * (x1 - x0) + (y1 - y0) * (y1 - y0))
+    if length <= abs(r1 - r0) + 1e-6:  # one end's disc holds the other, and is nearest everywhere
+        cone["x"], cone["y"], cone["radius"], cone["t"] = end if r1 >= r0 else start
+        cone["along_x"], cone["along_y"] = 1.0, 0.0
+        cone["length"] = cone["per_length"] = cone["lean"] = 0.0
+        cone["radius_change"] = cone["t_change"] = 0.0
+        return
+    cone["x"], cone["y"], cone["radius"], cone["t"] = start
+    cone["along_x"], cone["along_y"] = (x1 - x0) / length, (y1 - y0) / length
+    cone["length"], cone["per_length"] = length, 1 / length
+    # On a widening cone, the nearest disc lies ahead of a pixel's foot by `lean` times its offset.
+    cone["lean"] = (r1 - r0) / math.sqrt(length * length - (r1 - r0) * (r1 - r0))
+    cone["radius_change"], cone["t_change"] = r1 - r0, t1 - t0
+
+
+@inlined
+def row_range(cones: np.ndarray) -> tuple[int, int]:
+    top, bottom = cones[0]["top"], cones[0]["bottom"]
+    for cone in cones:
+        top, bottom = min(top, cone["top"]), max(bottom, cone["bottom"])
+    return top, bottom
+
+
+@inlined
+def weigh_row(cones: np.ndarray, y: int, distances: np.ndarray, weights: np.ndarray) -> tuple[int, int]:
+    """Write the stroke's weight on row `y` into `weights[left:right]`, and return that span.
+
+    Both buffers are as long as a sheet's row; `distances` is scratch.
+    """
+    left, right = len(weights), 0
+    for cone in cones:
+        if cone["top"] <= y < cone["bottom"]:
+            left, right = min(left, cone["left"]), max(right, cone["right"])
+    for x in range(left, right, LANES):
+        store(distances, x, splat(1.0))
+        store(weights, x, splat(0.0))
+    for cone in cones:
+        if cone["top"] <= y < cone["bottom"]:
+            _keep_nearer(cone, y, distances, weights)
+    opacity, opacity_change = cones[0]["opacity"], cones[0]["opacity_change"]
+    for x in range(left, right, LANES):  # until here, `weights` held each pixel's t
+        coverage = minimum(maximum(0.5 - load(distances, x), 0.0), 1.0)
+        store(weights, x, coverage * (load(weights, x) * opacity_change + opacity))
+    return left, right
+
+
+@inlined
+def _keep_nearer(cone: np.void, y: int, distances: np.ndarray, parameters: np.ndarray) -> None:
+    # Fields are read once here: inside the loop, every store would force LLVM to read them again.
+    along_x, along_y, lean, tie = cone["along_x"], cone["along_y"], cone["lean"], cone["tie"]
+    length, per_length = cone["length"], cone["per_length"]
+    radius, radius_change = cone["radius"], cone["radius_change"]
+    start_x, t, t_change = cone["x"], cone["t"], cone["t_change"]
+    dy = np.float32(y + 0.5) - cone["y"]
+    centres = to_float(lane_numbers() + cone["left"]) + 0.5
+    for x in range(cone["left"], cone["right"], LANES):
+        dx = centres - start_x
+        centres += LANES
+        along = dx * along_x + dy * along_y
+        across = absolute(dx * along_y - dy * along_x)
+        share = minimum(maximum((along + across * lean) * per_length, 0.0), 1.0)
+        beyond = along - share * length
+        distance = sqrt(beyond * beyond + across * across) - (share * radius_change + radius)
+        nearest = load(distances, x)
+        wins = distance <= nearest + tie  # the later cone takes a tie
+        # Cones come in order of t, so a maximum can stand in for a masked store, which is slow on AMD CPUs.
+        store(parameters, x, maximum(where(wins, share * t_change + t, 0.0), load(parameters, x)))
+        store(distances, x, minimum(distance, nearest))
+
+
+@kernel
+def colour_pattern(stroke: np.ndarray) -> np.ndarray:
+    """The stroke's colour in 0-255, repeated for eight RGB pixels."""
+    pattern = np.empty(3 * LANES, np.float32)
+    for index in range(3 * LANES):
+        pattern[index] = 255 * unit(stroke[10 + index % 3])
+    return pattern
+
+
+@inlined
+def blend_row(
+    sheet: np.ndarray, y: int, left: int, right: int, weights: np.ndarray, pattern: np.ndarray
+) -> tuple[int, int]:
+    """Blend a colour into one row, and return the span that took any ink."""
+    first, last = sheet.shape[1], 0
+    for x in range(left, right, LANES):
+        weight = load(weights, x)
+        if any_lane(weight > 0.0):
+            first, last = min(first, x), x + LANES
+            parts = per_channel(weight)
+            for part in range(3):
+                at = (y * sheet.shape[1] + x) * 3 + part * LANES
+                old = to_float(load(sheet, at))
+                store(sheet, at, rounded(old + (load(pattern, part * LANES) - old) * parts[part]))
+    return first, last
+
+
+@kernel
+def empty_spans(sheet: np.ndarray) -> np.ndarray:
+    """One (left, right) pair a row, each empty, in a form that `min` and `max` can merge."""
+    spans = np.empty((sheet.shape[0] - 1, 2), np.int64)
+    for y in range(len(spans)):
+        spans[y, 0], spans[y, 1] = sheet.shape[1], 0
+    return spans
+
+
+@kernel
+def paint(sheet: np.ndarray, width: int, stroke: np.ndarray) -> np.ndarray:
+    """Draw on a sheet in place, and return the (left, right) span of each row that the stroke touched."""
+    cones, pattern, spans = (
+        flatten(stroke, sheet.shape[0] - 1, width),
+        colour_pattern(stroke),
+        empty_spans(sheet),
+    )
+    distances, weights = np.empty(sheet.shape[1], np.float32), np.empty(sheet.shape[1], np.float32)
+    top, bottom = row_range(cones)
+    for y in range(top, bottom):
+        left, right = weigh_row(cones, y, distances, weights)
+        spans[y, 0], spans[y, 1] = blend_row(sheet, y, left, right, weights, pattern)
+    return spans

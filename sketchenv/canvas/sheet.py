@@ -1,0 +1,52 @@
+"""The memory layout that kernels draw on.
+
+A sheet is an RGB uint8 array whose rows are padded to whole vectors, with one spare row at the end. A kernel
+can then load and store eight pixels anywhere in the picture with no special case at the border.
+"""
+
+import numpy as np
+
+from sketchenv.canvas.jit import inlined
+from sketchenv.canvas.simd import LANES, copy_bytes
+
+MIN_SIDE, MAX_SIDE = 16, 2048
+Size = int | tuple[int, int]
+
+
+def canvas_shape(size: Size) -> tuple[int, int]:
+    """Check a side length or a (height, width) pair, and return the pair."""
+    sides = np.asarray(size)
+    if sides.shape not in ((), (2,)) or sides.dtype.kind not in "iu":
+        raise ValueError(f"size must be a whole number of pixels or (height, width), not {size!r}")
+    height, width = np.broadcast_to(sides, 2).tolist()
+    if not (MIN_SIDE <= height <= MAX_SIDE and MIN_SIDE <= width <= MAX_SIDE):
+        raise ValueError(f"a canvas is {MIN_SIDE} to {MAX_SIDE} px a side, not {height} high and {width} wide")
+    return height, width
+
+
+def blank_sheet(height: int, width: int) -> np.ndarray:
+    return np.full((height + 1, -(-width // LANES) * LANES, 3), 255, np.uint8)
+
+
+def visible(sheet: np.ndarray, width: int) -> np.ndarray:
+    """The picture on a sheet, as a view."""
+    return sheet[:-1, :width]
+
+
+def as_sheet(image: np.ndarray) -> np.ndarray:
+    """Copy a uint8 (H, W, 3) image onto a new sheet."""
+    image = np.asarray(image)
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
+        raise ValueError(f"expected a uint8 image of shape (H, W, 3), got {image.dtype} of shape {image.shape}")
+    height, width = canvas_shape((image.shape[0], image.shape[1]))
+    sheet = blank_sheet(height, width)
+    visible(sheet, width)[:] = image
+    return sheet
+
+
+@inlined
+def copy_visible(sheet: np.ndarray, image: np.ndarray) -> None:
+    """Copy a sheet's picture into a C-contiguous (H, W, 3) image."""
+    row_bytes = image.shape[1] * 3
+    for y in range(len(image)):
+        copy_bytes(image, y * row_bytes, sheet, y * sheet.shape[1] * 3, row_bytes)

@@ -1,0 +1,254 @@
+"""Eight-lane vectors for kernels.
+
+A stroke's rows are a few dozen pixels long, so a loop that LLVM vectorises by itself spends most of its time
+in alias checks and remainders. These values are plain LLVM vectors, and compile for any CPU. They hold
+float32, int32 or booleans, take the usual operators, and a scalar operand adopts their type.
+
+Loads and stores index an array's memory as if it were flat, and check no bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+_INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: types.Type) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager[vector.dtype].get_value_type(), LANES))
+
+
+FLOATS, INTEGERS, MASK = Vector(types.float32), Vector(types.int32), Vector(types.boolean)
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT32, LANES), lanes))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, wanted: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    scalar = context.cast(builder, value, given, wanted.dtype)
+    empty = ir.Constant(context.get_value_type(wanted), ir.Undefined)
+    return _shuffle(builder, builder.insert_element(empty, scalar, _INT32(0)), [0] * LANES)
+
+
+def _call_llvm(builder: Any, name: str, *values: Any, result: Any = None) -> Any:
+    signature = ir.FunctionType(result or values[0].type, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
+def _compare(builder: Any, symbol: str, left: Any, right: Any) -> Any:
+    compare = builder.fcmp_ordered if left.type.element == ir.FloatType() else builder.icmp_signed
+    return compare(symbol, left, right)
+
+
+def _define_binary(function: Callable[..., Any], emit: Callable[..., Any], result: Any = None) -> None:
+    @type_callable(function)
+    def infer(context: Any) -> Callable[..., Any]:
+        def typer(left: Any, right: Any) -> Any:
+            vectors = {kind for kind in (left, right) if isinstance(kind, Vector)}
+            return (result or vectors.pop()) if len(vectors) == 1 else None
+
+        return typer
+
+    @lower_builtin(function, Vector, Vector)
+    @lower_builtin(function, Vector, types.Number)
+    @lower_builtin(function, types.Number, Vector)
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wanted = next(kind for kind in signature.args if isinstance(kind, Vector))
+        operands = zip(values, signature.args, strict=True)
+        return emit(builder, *(_broadcast(context, builder, *operand, wanted) for operand in operands))
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        prefix = "f" if left.type.element == ir.FloatType() else ""
+        return getattr(builder, prefix + instruction)(left, right)
+
+    return emit
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, left, right: _compare(builder, symbol, left, right)
+
+
+def _extreme(which: str) -> Callable[..., Any]:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        is_float = left.type.element == ir.FloatType()
+        name = f"llvm.{which}num.v8f32" if is_float else f"llvm.s{which}.v8i32"
+        result = _call_llvm(builder, name, left, right)
+        if is_float:
+            result.fastmath.add("nnan")  # with no NaN to order, this is one instruction
+        return result
+
+    return emit
+
+
+def minimum(left: Any, right: Any) -> Any:
+    raise TypeError("minimum() works only inside a kernel")
+
+
+def maximum(left: Any, right: Any) -> Any:
+    raise TypeError("maximum() works only inside a kernel")
+
+
+_INSTRUCTIONS = {
+    "add": "add",
+    "sub": "sub",
+    "mul": "mul",
+    "truediv": "div",
+    "lshift": "shl",
+    "rshift": "ashr",
+}
+for _name, _instruction in (_INSTRUCTIONS | {"and_": "and_", "or_": "or_", "xor": "xor"}).items():
+    _define_binary(getattr(operator, _name), _arithmetic(_instruction))
+    _define_binary(getattr(operator, "i" + _name.rstrip("_")), _arithmetic(_instruction))
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ne": "!="}.items():
+    _define_binary(getattr(operator, _name), _comparison(_symbol), MASK)
+_define_binary(minimum, _extreme("min"))
+_define_binary(maximum, _extreme("max"))
+
+
+def _define_unary(name: str, given: Vector, result: Any, emit: Callable[..., Any]) -> Any:
+    def definition(typing: Any, vector: Any) -> Any:
+        return (result(given), lambda context, builder, _, values: emit(builder, values[0]))
+
+    definition.__name__ = name
+    return intrinsic(definition)
+
+
+def _round(builder: Any, vector: Any) -> Any:
+    return builder.fptosi(_call_llvm(builder, "llvm.rint.v8f32", vector), ir.VectorType(_INT32, LANES))
+
+
+sqrt = _define_unary("sqrt", FLOATS, FLOATS, lambda b, v: _call_llvm(b, "llvm.sqrt.v8f32", v))
+absolute = _define_unary("absolute", FLOATS, FLOATS, lambda b, v: _call_llvm(b, "llvm.fabs.v8f32", v))
+rounded = _define_unary("rounded", FLOATS, INTEGERS, _round)  # halves go to the even neighbour
+to_float = _define_unary("to_float", INTEGERS, FLOATS, lambda b, v: b.sitofp(v, ir.VectorType(ir.FloatType(), 8)))
+total = _define_unary(
+    "total",
+    INTEGERS,
+    types.int32,
+    lambda b, v: _call_llvm(b, "llvm.vector.reduce.add.v8i32", v, result=_INT32),
+)
+any_lane = _define_unary(
+    "any_lane",
+    MASK,
+    types.boolean,
+    lambda b, v: _call_llvm(b, "llvm.vector.reduce.or.v8i1", v, result=ir.IntType(1)),
+)
+
+
+@intrinsic
+def splat(typing: Any, scalar: Any) -> Any:
+    """`scalar` in every lane."""
+    wanted = FLOATS if isinstance(scalar, types.Float) else INTEGERS
+    return wanted(scalar), lambda context, builder, _, args: _broadcast(context, builder, args[0], scalar, wanted)
+
+
+@intrinsic
+def lane_numbers(typing: Any) -> Any:
+    """0 to 7."""
+    return INTEGERS(), lambda *_: ir.Constant(ir.VectorType(_INT32, LANES), list(range(LANES)))
+
+
+@intrinsic
+def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(args[0], args[1], _broadcast(context, builder, args[2], other, chosen))
+
+    return chosen(MASK, chosen, other), emit
+
+
+@intrinsic
+def per_channel(typing: Any, vector: Any) -> Any:
+    """Repeat each lane three times: one value a pixel becomes three vectors that line up with RGB bytes."""
+    result = types.UniTuple(vector, 3)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = [lane // 3 for lane in range(3 * LANES)]
+        parts = [_shuffle(builder, args[0], lanes[start : start + LANES]) for start in range(0, 24, LANES)]
+        return context.make_tuple(builder, result, parts)
+
+    return result(vector), emit
+
+
+def _pointer(context: Any, builder: Any, array: Any, args: Any, count: int = LANES) -> tuple[Any, Any]:
+    address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+    stored = ir.VectorType(context.get_data_type(array.dtype), count)
+    return builder.bitcast(address, stored.as_pointer()), stored
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """Eight elements of a C-contiguous float32, int32 or uint8 array. Bytes widen to int32."""
+    result = FLOATS if array.dtype == types.float32 else INTEGERS
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = builder.load(_pointer(context, builder, array, args)[0], align=1)
+        return builder.zext(vector, context.get_value_type(result)) if array.dtype == types.uint8 else vector
+
+    return result(array, types.intp), emit
+
+
+@intrinsic
+def load_rgb(typing: Any, array: Any, index: Any) -> Any:
+    """Eight RGB pixels as a red, a green and a blue vector. Reads 32 bytes."""
+    result = types.UniTuple(INTEGERS, 3)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        raw = builder.load(_pointer(context, builder, array, args, 32)[0], align=1)
+        channels = [_shuffle(builder, raw, list(range(channel, 3 * LANES, 3))) for channel in range(3)]
+        wide = context.get_value_type(INTEGERS)
+        return context.make_tuple(builder, result, [builder.zext(channel, wide) for channel in channels])
+
+    return result(array, types.intp), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, stored = _pointer(context, builder, array, args)
+        builder.store(builder.trunc(args[2], stored) if array.dtype == types.uint8 else args[2], pointer, align=1)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def take_ticket(typing: Any, counter: Any) -> Any:
+    """Atomically add one to `counter[0]` and return its old value, so that threads can share a queue."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = context.make_array(counter)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), emit
+
+
+@intrinsic
+def copy_bytes(typing: Any, target: Any, target_index: Any, source: Any, source_index: Any, count: Any) -> Any:
+    """memcpy. Numba's slice assignment copies one element at a time."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        ends = (
+            _pointer(context, builder, target, args[:2])[0],
+            _pointer(context, builder, source, args[2:4])[0],
+        )
+        cgutils.raw_memcpy(builder, *ends, args[4], 1)
+
+    return types.void(target, types.intp, source, types.intp, types.intp), emit
