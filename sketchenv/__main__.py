@@ -1,0 +1,3 @@
+from sketchenv.cli import main
+
+main()

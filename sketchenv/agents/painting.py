@@ -1,0 +1,35 @@
+"""Lets the expert paint one picture."""
+
+from collections.abc import Callable
+from typing import cast
+
+import gymnasium as gym
+
+from sketchenv.canvas.images import ImageSource, load_scaled
+from sketchenv.canvas.sheet import MIN_SIDE, canvas_shape
+from sketchenv.core import Episode, SketchEnv
+from sketchenv.envs.easel.references import DATA
+
+SAMPLE_PHOTO = DATA / "photos" / "test" / "kingfisher.png"
+
+
+def paint_picture(
+    image: ImageSource = SAMPLE_PHOTO,
+    *,
+    strokes: int = 128,
+    size: int = 128,
+    effort: float = 1.0,
+    seed: int = 0,
+    on_stroke: Callable[[float], None] = lambda score: None,
+) -> Episode:
+    """Paint `image`, scaled so that its longer side is `size`, and return the episode."""
+    reference = load_scaled(image, canvas_shape(size)[0], MIN_SIDE)
+    env = cast(SketchEnv, gym.make("Easel-Natural-v0", size=reference.shape[:2], budget=strokes))
+    env.reset(options={"reference": reference})
+    episode = Episode.begin(env, agent="expert")
+    while env.running:
+        call = env.expert(seed, effort)
+        _, reward, _, _, info = env.step(call)
+        episode.add(env, call, reward, info)
+        on_stroke(info["score"])
+    return episode

@@ -1,0 +1,15 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from sketchenv.cli.paint import Out
+from sketchenv.core import Episode
+from sketchenv.core.export import writer_for
+
+
+def replay(record: Annotated[Path, Argument(help="An episode's .jsonl file.")], out: Out) -> None:
+    """Play a recorded episode again, as a picture or an animation."""
+    episode = Episode.load(record)
+    writer_for(out)(episode)
+    print(f"score {episode.metrics['score']:.4f} after {len(episode.steps)} steps; wrote {out}")

@@ -1,0 +1,239 @@
+"""The base of every env: budget, tasks, tool calls and snapshots."""
+
+import copy
+import inspect
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from sketchenv.core.actions import read_action
+from sketchenv.core.tools import InvalidCall, Tool, ToolCall
+
+Observation = dict[str, np.ndarray]
+Problem = dict[str, Any]
+ENDLESS = 2**53  # training tasks are numbered below this, which JSON holds exactly
+
+
+class Outcome(NamedTuple):
+    """What became of an action."""
+
+    feedback: str = ""
+    invalid: bool = False
+    finished: bool = False
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that an episode's future depends on. It can be pickled, and restored any number of times."""
+
+    rules: tuple[str, dict[str, Any]]
+    episode: dict[str, Any]
+    state: Any
+    random_state: Mapping[str, Any]
+
+
+class SketchEnv(gym.Env[Observation, Any], ABC):
+    """An env that takes arrays and tool calls through one `step`.
+
+    A task defines how a numbered task becomes a *problem* (`_generate`), how a problem becomes a state
+    (`_begin`), its rules (`_apply`), its pictures (`_images`) and its score (`_measure`).
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    tools: tuple[Tool, ...]
+    image_keys: ClassVar[tuple[str, ...]] = ("canvas",)
+    _EPISODE_FIELDS: ClassVar[tuple[str, ...]] = ("task", "problem", "steps", "running", "metrics")
+
+    def __init__(
+        self,
+        *,
+        shape: tuple[int, int],
+        action_space: spaces.Space[Any],
+        budget: int,
+        test_tasks: int,
+        own_tasks: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+        split: str = "train",
+        render_mode: str | None = None,
+    ) -> None:
+        """`own_tasks` counts a user's tasks, which replace the split. `settings` are the options, as JSON
+        values, that change the rules: with a problem and the actions, they determine an episode.
+        """
+        check_choice("split", split, ("train", "test"))
+        check_choice("render_mode", render_mode, (None, "rgb_array"))
+        self.split, self.render_mode, self.shape = split, render_mode, shape
+        self.budget = check_count("budget", budget)
+        self.num_tasks = own_tasks or (test_tasks if split == "test" else None)
+        self.settings = {"budget": self.budget, **(settings or {})}
+        self.action_space = action_space
+        images = {key: spaces.Box(0, 255, (*shape, 3), np.uint8) for key in self.image_keys}
+        self.observation_space: Any = spaces.Dict({**images, "progress": spaces.Box(0, 1, (1,), np.float32)})
+
+        self.task: int | None = None  # None for a problem that was passed to reset
+        self.problem: Problem = {}  # may hold the answer: agents must not read it
+        self.state: Any = None
+        self.steps, self.running = 0, False
+        self.metrics: dict[str, float] = {}
+
+    @abstractmethod
+    def _generate(self, task: int) -> Problem:
+        """The content of a task, as arrays and JSON values. Changes nothing."""
+
+    def _read_problem(self, **fields: Any) -> Problem:
+        """Check a problem that was passed as reset options. Changes nothing."""
+        return fields
+
+    @abstractmethod
+    def _begin(self, problem: Problem) -> None:
+        """Set `state` for a new episode."""
+
+    @abstractmethod
+    def _apply(self, action: Any) -> Outcome:
+        """Play a checked member of `action_space`."""
+
+    def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
+        """Play a checked call. A task overrides this for tools that have no array form."""
+        return self._apply(self._encode(tool, values))
+
+    def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
+        return tool.to_array(values, spaces.flatdim(self.action_space))
+
+    @abstractmethod
+    def _images(self) -> tuple[np.ndarray, ...]:
+        """The pictures named by `image_keys`. Views will do: the base copies them."""
+
+    @abstractmethod
+    def _measure(self) -> dict[str, float]:
+        """The "score" so far, and any terms of it."""
+
+    @abstractmethod
+    def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
+        """A strong next move, found by solving the task. It depends only on the state and the arguments."""
+
+    def to_call(self, action: Any) -> ToolCall:
+        """The tool call nearest to an array action."""
+        return self.tools[0].from_array(read_action(self.action_space, action))
+
+    def to_action(self, call: ToolCall) -> Any:
+        """The array action that equals a call, or `InvalidCall`."""
+        return self._encode(*self._validate(call))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Start a task: the one that the seed picks, `options["task"]`, or a problem given field by field."""
+        fields = {key: value for key, value in (options or {}).items() if key != "reset_mask"}
+        task = fields.pop("task", None)
+        if task is not None:
+            task = check_count("task", task, 0, (self.num_tasks or ENDLESS) - 1)
+        if fields:
+            self._check_fields(fields, task)
+        super().reset(seed=seed)
+        if task is None and not fields:
+            task = int(self.np_random.random() * (self.num_tasks or ENDLESS))
+        problem = self._read_problem(**fields) if task is None else self._generate(task)
+
+        self._begin(problem)
+        self.task, self.problem, self.steps, self.running = task, problem, 0, True
+        self.metrics = self._measure()
+        return self.observe(), {**self.metrics, "invalid": False, "task": -1 if task is None else task}
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Play a member of `action_space` or a `ToolCall`. A bad call costs a step; a bad array raises."""
+        self.require_running()
+        if isinstance(action, ToolCall):
+            try:
+                outcome = self._call(*self._validate(action))
+            except InvalidCall as mistake:
+                outcome = Outcome(str(mistake), invalid=True)
+        else:
+            outcome = self._apply(read_action(self.action_space, action))
+        reward, info = self.settle(outcome)
+        return self.observe(), reward, not self.running, False, info
+
+    def settle(self, outcome: Outcome) -> tuple[float, dict[str, Any]]:
+        """Count a step whose action has been applied, alone or in a batch. Returns its reward and info."""
+        self.steps += 1
+        self.running = not outcome.finished and self.steps < self.budget
+        before, self.metrics = self.metrics, self._measure()
+        info = {**self.metrics, "invalid": outcome.invalid}
+        if outcome.feedback:
+            info["feedback"] = outcome.feedback  # type: ignore[assignment]
+        return self.metrics["score"] - before["score"], info
+
+    def observe(self) -> Observation:
+        """The current observation, in fresh arrays."""
+        observation = {key: image.copy() for key, image in zip(self.image_keys, self._images(), strict=True)}
+        observation["progress"] = np.array([self.steps / self.budget], np.float32)
+        return observation
+
+    def render(self) -> Any:
+        """The observation's pictures, side by side."""
+        self._require_reset()
+        return np.hstack(self._images()) if self.render_mode else None
+
+    def snapshot(self) -> Snapshot:
+        self._require_reset()
+        episode = {name: getattr(self, name) for name in self._EPISODE_FIELDS}
+        return Snapshot(self._rules(), episode, copy.deepcopy(self.state), self.np_random.bit_generator.state)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go back to a snapshot of this env, or of another with the same settings."""
+        if snapshot.rules != self._rules():
+            raise ValueError(f"the snapshot is of {snapshot.rules}, but this env is {self._rules()}")
+        self._adopt(snapshot.state)
+        vars(self).update(snapshot.episode)
+        self.np_random.bit_generator.state = snapshot.random_state
+
+    def _adopt(self, state: Any) -> None:
+        self.state = copy.deepcopy(state)
+
+    def _rules(self) -> tuple[str, dict[str, Any]]:
+        return type(self).__name__, self.settings
+
+    def require_running(self) -> None:
+        if not self.running:
+            self._require_reset()
+            raise gym.error.ResetNeeded("the episode has ended: call reset() or restore() before step()")
+
+    def _require_reset(self) -> None:
+        if not self.metrics:
+            raise gym.error.ResetNeeded("no episode has begun: call reset() first")
+
+    def _check_fields(self, fields: dict[str, Any], task: int | None) -> None:
+        signature = inspect.signature(self._read_problem)
+        usage = f'reset takes the option "task", or else a problem with the fields {list(signature.parameters)}'
+        try:
+            signature.bind(**fields)
+        except TypeError as error:
+            raise ValueError(f"{usage}, but got {list(fields)}") from error
+        if task is not None:
+            raise ValueError(f"{usage}, but got both")
+
+    def _validate(self, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
+        if call.error:
+            raise InvalidCall(call.error)
+        for tool in self.tools:
+            if tool.name == call.tool:
+                return tool, tool.validate(call.arguments)
+        names = ", ".join(tool.name for tool in self.tools)
+        raise InvalidCall(f"There is no tool named {str(call.tool)[:40]!r}. Use one of: {names}.")
+
+
+def check_count(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or value < low or (high is not None and value > high):
+        limits = f"of at least {low}" if high is None else f"from {low} to {high}"
+        raise ValueError(f"{name} must be a whole number {limits}, not {value!r}")
+    return int(value)
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -1,0 +1,166 @@
+"""The episode record: JSON lines, a header and then one line a step. docs/episodes.md has the format."""
+
+import base64
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, cast
+
+import gymnasium as gym
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from sketchenv.canvas.images import decode_png, encode_png
+from sketchenv.core.env import SketchEnv
+from sketchenv.core.tools import ToolCall
+from sketchenv.version import __version__
+
+FORMAT_VERSION = 1
+
+
+class EpisodeError(ValueError):
+    """A record cannot be read, or does not replay to its own scores."""
+
+
+class Header(BaseModel):
+    format: Literal["sketchenv-episode"] = "sketchenv-episode"
+    version: int = FORMAT_VERSION
+    written_by: str
+    env_id: str
+    options: dict[str, Any]
+    task: int | None
+    problem: dict[str, Any]  # the task itself, so that a record needs no other file
+    metrics: dict[str, float]
+    agent: str = ""
+
+
+class Step(BaseModel):
+    action: int | list[float] | dict[str, Any]
+    reward: float
+    metrics: dict[str, float]
+    invalid: bool = False
+    feedback: str = ""
+    terminated: bool = False
+
+    def playable(self) -> Any:
+        """The action, as `step` takes it."""
+        return ToolCall(**self.action) if isinstance(self.action, dict) else self.action
+
+
+class Episode(BaseModel):
+    header: Header
+    steps: list[Step] = []
+
+    @classmethod
+    def begin(cls, env: SketchEnv, agent: str = "") -> "Episode":
+        """An empty record for an env that has just been reset."""
+        if env.spec is None:
+            raise EpisodeError("only an env from gym.make can be recorded: replay needs its id")
+        header = Header(
+            written_by=f"sketchenv {__version__}",
+            env_id=env.spec.id,
+            options=env.settings,
+            task=env.task,
+            problem={name: _pack(value) for name, value in env.problem.items()},
+            metrics=env.metrics,
+            agent=agent,
+        )
+        return cls(header=header)
+
+    def add(self, env: SketchEnv, action: Any, reward: float, info: dict[str, Any]) -> Step:
+        """Record the step that the env has just taken."""
+        step = Step(
+            action=_pack_action(action),
+            reward=reward,
+            metrics=env.metrics,
+            invalid=info["invalid"],
+            feedback=info.get("feedback", ""),
+            terminated=not env.running,
+        )
+        self.steps.append(step)
+        return step
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.steps) and self.steps[-1].terminated
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The latest score and its terms."""
+        return self.steps[-1].metrics if self.steps else self.header.metrics
+
+    def save(self, path: Path | str) -> None:
+        Path(path).write_bytes(b"".join(map(to_line, [self.header, *self.steps])))
+
+    @classmethod
+    def load(cls, path: Path | str) -> "Episode":
+        """Read a record. A last line that a kill cut short is left out."""
+        lines = Path(path).read_bytes().split(b"\n")
+        entries: list[Any] = []
+        for number, line in enumerate(lines, 1):
+            try:
+                if line.strip():
+                    entries.append(Step(**json.loads(line)) if entries else _read_header(json.loads(line)))
+            except (ValueError, TypeError, RecursionError) as error:
+                if number < len(lines) or not entries:
+                    raise EpisodeError(f"{path}, line {number}: {_explain(error)}") from error
+        if not entries:
+            raise EpisodeError(f"{path} is empty")
+        return cls(header=entries[0], steps=entries[1:])
+
+    def make_env(self, **overrides: Any) -> SketchEnv:
+        """A new env at this episode's start."""
+        env_id = self.header.env_id
+        if env_id not in gym.registry:  # gym.make would import whatever module a file named
+            raise EpisodeError(f"{env_id} is not registered: import the module that defines it first")
+        env = cast(SketchEnv, gym.make(env_id, **{**self.header.options, **overrides}).unwrapped)
+        env.reset(options={name: _unpack(value) for name, value in self.header.problem.items()})
+        return env
+
+    def replay(self, **overrides: Any) -> Iterator[SketchEnv]:
+        """Play the episode again, and yield the env at the start and after each step."""
+        with self.make_env(**overrides) as env:
+            yield cast(SketchEnv, env)
+            for number, step in enumerate(self.steps, 1):
+                score = env.step(step.playable())[4]["score"]
+                if abs(score - step.metrics["score"]) > 1e-6:
+                    raise EpisodeError(f"step {number} replays to {score}, not the recorded {step.metrics['score']}")
+                yield cast(SketchEnv, env)
+
+    def frames(self) -> Iterator[np.ndarray]:
+        """The canvas at the start and after each step."""
+        return (env.observe()["canvas"] for env in self.replay())
+
+
+def to_line(entry: BaseModel) -> bytes:
+    # Escaping to ASCII keeps even a lone surrogate from a model writable.
+    return json.dumps(entry.model_dump(exclude_defaults=isinstance(entry, Step))).encode() + b"\n"
+
+
+def _read_header(fields: Any) -> Header:
+    if not isinstance(fields, dict) or fields.get("format") != "sketchenv-episode":
+        raise ValueError("this is not a sketchenv episode")
+    if fields.get("version") != FORMAT_VERSION:
+        raise ValueError(f"format version {fields.get('version')} needs a newer sketchenv")
+    return Header(**fields)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
+    return f"not JSON ({error.msg})" if isinstance(error, json.JSONDecodeError) else str(error)
+
+
+def _pack_action(action: Any) -> Any:
+    if isinstance(action, ToolCall):
+        fields = {name: value for name, value in vars(action).items() if value}
+        return json.loads(json.dumps(fields, default=lambda value: np.asarray(value).tolist()))
+    return np.asarray(action).tolist()
+
+
+def _pack(value: Any) -> Any:
+    return {"png": base64.b64encode(encode_png(value)).decode()} if isinstance(value, np.ndarray) else value
+
+
+def _unpack(value: Any) -> Any:
+    return decode_png(base64.b64decode(value["png"])) if isinstance(value, dict) and "png" in value else value

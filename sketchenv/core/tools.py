@@ -1,0 +1,149 @@
+"""One declaration of a tool gives its schema, its prompt text, its validation and its array form."""
+
+import functools
+import json
+import reprlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+
+
+class InvalidCall(Exception):
+    """A mistake that costs the agent a step. The message is a sentence that it can act on."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A request to use a tool, as an agent made it: the env checks it.
+
+    A reply with no readable call becomes a `ToolCall` that holds only the `error`, and costs a step too.
+    """
+
+    tool: str = ""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    error: str = ""
+
+    def __str__(self) -> str:
+        return self.error or json.dumps({"tool": self.tool, **self.arguments})
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    description: str
+    expected: str  # what a valid value is, in words
+    annotation: Any
+    slots: tuple[int, ...] = ()  # where the values go in an array action,
+    high: int = 1  # after division by this
+
+    @classmethod
+    def integer(cls, name: str, description: str, low: int, high: int) -> "Argument":
+        return cls(name, description, f"an integer from {low} to {high}", whole_number(low, high))
+
+    @classmethod
+    def scaled(cls, name: str, description: str, high: int, slots: tuple[int, ...]) -> "Argument":
+        """Integers from 0 to `high` that stand for an array's values from 0 to 1."""
+        count = len(slots)
+        annotation = list_of(whole_number(0, high), count, count)
+        return cls(name, description, f"a list of {count} integers from 0 to {high}", annotation, slots, high)
+
+    @classmethod
+    def choice(cls, name: str, description: str, choices: tuple[str, ...]) -> "Argument":
+        spellings = {choice.casefold(): choice for choice in choices}
+        any_case = BeforeValidator(lambda v: spellings.get(v.strip().casefold(), v) if isinstance(v, str) else v)
+        expected = "one of " + ", ".join(map(json.dumps, choices))
+        return cls(name, description, expected, Annotated[Literal[choices], any_case])
+
+    @functools.cached_property
+    def adapter(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.annotation)
+
+    def validate(self, value: Any) -> Any:
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        demand = f'"{self.name}" must be {self.expected}, but it was {reprlib.repr(value)}.'
+        if self.slots and _looks_fractional(value):
+            raise InvalidCall(f"{demand} That looks like a scale of 0 to 1: multiply by {self.high}.")
+        try:
+            return self.adapter.validate_python(value)
+        except ValidationError:
+            raise InvalidCall(demand) from None
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    arguments: tuple[Argument, ...] = ()
+    check: Callable[[dict[str, Any]], None] | None = None  # raises InvalidCall for a bad combination
+
+    def schema(self) -> dict[str, Any]:
+        """The JSON schema of the arguments."""
+        properties = {a.name: {"description": a.description, **a.adapter.json_schema()} for a in self.arguments}
+        return {
+            "type": "object",
+            "properties": properties,
+            "required": [*properties],
+            "additionalProperties": False,
+        }
+
+    def prompt(self) -> str:
+        """The tool, described for a model that answers in text."""
+        template = ", ".join([f'"tool": "{self.name}"', *(f'"{a.name}": ...' for a in self.arguments)])
+        lines = (f"- {a.name}: {a.description} ({a.expected})" for a in self.arguments)
+        return "\n".join([f"{self.name}: {self.description}", f"{{{template}}}", *lines])
+
+    def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments as plain values, or `InvalidCall`."""
+        names = [argument.name for argument in self.arguments]
+        if problems := list(_name_problems(names, arguments)):
+            takes = ", ".join(map(json.dumps, names)) or "no arguments"
+            raise InvalidCall(f"{self.name} takes {takes}, but {' and '.join(problems)}.")
+        values = {argument.name: argument.validate(arguments[argument.name]) for argument in self.arguments}
+        if self.check:
+            self.check(values)
+        return values
+
+    def to_array(self, values: Mapping[str, Any], size: int) -> np.ndarray:
+        array = np.zeros(size, np.float32)
+        for argument in self.arguments:
+            array[list(argument.slots)] = np.divide(values[argument.name], argument.high)
+        return array
+
+    def from_array(self, array: np.ndarray) -> ToolCall:
+        """The call nearest to an array action."""
+        values = np.clip(np.asarray(array, np.float64), 0, 1)
+        return ToolCall(
+            self.name,
+            {a.name: np.rint(values[list(a.slots)] * a.high).astype(int).tolist() for a in self.arguments},
+        )
+
+
+def whole_number(low: int, high: int) -> Any:
+    """Takes 5, 5.0 and "5", but not 5.5 or true."""
+    return Annotated[int, Field(ge=low, le=high), BeforeValidator(lambda v: None if isinstance(v, bool) else v)]
+
+
+def list_of(item: Any, fewest: int, most: int) -> Any:
+    return Annotated[list[item], Field(min_length=fewest, max_length=most)]
+
+
+def _looks_fractional(value: Any) -> bool:
+    """True of [0.2, 0.9] and [1.0, 1.0], which read as integers would be near zero."""
+    if not isinstance(value, list | tuple):
+        return False
+    try:
+        numbers = [float(item) for item in value]
+    except (TypeError, ValueError, OverflowError):
+        return False
+    written_as_fraction = any(number > 0 and "." in str(item) for number, item in zip(numbers, value, strict=True))
+    return written_as_fraction and max(numbers) <= 1
+
+
+def _name_problems(names: list[str], arguments: Mapping[str, Any]) -> Iterator[str]:
+    if missing := [name for name in names if name not in arguments]:
+        yield f"the call lacks {', '.join(map(json.dumps, missing))}"
+    if unknown := [name for name in arguments if name not in names]:
+        yield f"the call has the unknown {reprlib.repr(unknown)[1:-1]}"

@@ -1,0 +1,31 @@
+"""The registry: every id, and the suites that group them."""
+
+from typing import Any
+
+import gymnasium as gym
+
+SUITES: dict[str, list[str]] = {}
+
+
+def _register(suite: str, name: str, entry_point: str, vector: str | None = None, **options: Any) -> None:
+    env_id = f"{name}-v0"
+    SUITES.setdefault(suite, []).append(env_id)
+    gym.register(
+        env_id,
+        entry_point=f"{__name__}.{entry_point}",
+        vector_entry_point=vector and f"{__name__}.{vector}",
+        kwargs=options,
+        # SketchEnv makes both checks itself. A TimeLimit is left out as well: it would not rewind on restore.
+        order_enforce=False,
+        disable_env_checker=True,
+    )
+
+
+for _category in ("Programmatic", "Spatial", "Abstract", "Natural"):
+    _register(
+        "easel",
+        f"Easel-{_category}",
+        "easel.painting:PaintingEnv",
+        "easel.painting:PaintingVectorEnv",
+        category=_category.lower(),
+    )

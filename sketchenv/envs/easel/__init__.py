@@ -1,0 +1,1 @@
+"""The tasks of EASEL: painting with a Bezier brush."""

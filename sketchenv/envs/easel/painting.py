@@ -1,0 +1,123 @@
+"""The four reconstruction envs."""
+
+from collections.abc import Callable
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sketchenv.canvas.images import ImageSource, load_image
+from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
+from sketchenv.canvas.sheet import Size, canvas_shape, copy_visible, visible
+from sketchenv.core import Outcome, ToolCall
+from sketchenv.core.env import Problem, check_choice
+from sketchenv.core.vector import Batch, KernelEnv, NativeVectorEnv, next_env
+from sketchenv.envs.easel.brush import BRUSH, stroke_space
+from sketchenv.envs.easel.painter import best_stroke
+from sketchenv.envs.easel.references import ImageList, References, bundled, photo_crop
+from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
+
+
+class Category(NamedTuple):
+    size: int
+    budget: int
+    test_folder: str
+    generate: Callable[[Random, tuple[int, int]], np.ndarray]
+
+
+CATEGORIES = {
+    "programmatic": Category(64, 32, "programmatic", programmatic.generate),
+    "spatial": Category(128, 96, "spatial", spatial.generate),
+    "abstract": Category(128, 96, "abstract", abstract.generate),
+    "natural": Category(128, 128, "photos/test", photo_crop),
+}
+
+
+class PaintingEnv(KernelEnv):
+    """Paint a copy of a reference picture on a white canvas.
+
+    Action: a stroke, as 13 values in [0, 1] or a `brush_stroke` call.
+    Observation: `reference` and `canvas`, uint8 (H, W, 3), and `progress`, the share of the budget spent.
+    Reward: the change in the score, 0.5 SSIM + 0.3 (1 - L1) + 0.2 edge IoU.
+    End: when the budget is spent.
+    Options: `split`, `size` (a side, or height and width), `budget`, and `references` for your own pictures.
+    Reset options: `task`, or a `reference` and optionally a `canvas` to start from.
+    """
+
+    tools = (BRUSH,)
+    image_keys = ("reference", "canvas")
+    state: Painting
+
+    def __init__(
+        self,
+        category: str = "natural",
+        *,
+        size: Size | None = None,
+        budget: int | None = None,
+        references: References | None = None,
+        **common: Any,
+    ) -> None:
+        check_choice("category", category, tuple(CATEGORIES))
+        self.category = CATEGORIES[category]
+        shape = canvas_shape(self.category.size if size is None else size)
+        self._references = None if references is None else ImageList(references)
+        super().__init__(
+            shape=shape,
+            action_space=stroke_space(),
+            budget=self.category.budget if budget is None else budget,
+            test_tasks=len(bundled(self.category.test_folder)),
+            own_tasks=len(self._references) if self._references else None,
+            settings={"size": list(shape)},
+            **common,
+        )
+        self.state = blank_painting(*shape)
+
+    def _generate(self, task: int) -> Problem:
+        if self.num_tasks is None:
+            return {"reference": self.category.generate(Random(task), self.shape)}
+        return {"reference": (self._references or bundled(self.category.test_folder)).load(task, self.shape)}
+
+    def _read_problem(self, reference: ImageSource, canvas: ImageSource | None = None) -> Problem:  # type: ignore[override]
+        images = {"reference": reference, "canvas": canvas}
+        return {name: load_image(image, self.shape) for name, image in images.items() if image is not None}
+
+    def _begin(self, problem: Problem) -> None:
+        reference, canvas = self._images()
+        reference[:], canvas[:] = problem["reference"], problem.get("canvas", 255)
+        score_afresh(self.state)
+
+    def _apply(self, action: np.ndarray) -> Outcome:
+        apply_stroke(self.state, action)
+        return self.outcomes[0]
+
+    def step_batch(self, states: Painting, batch: Batch) -> None:
+        _paint_batch(states, batch)
+
+    def _images(self) -> tuple[np.ndarray, ...]:
+        return visible(self.state.reference, self.shape[1]), visible(self.state.canvas, self.shape[1])
+
+    def _measure(self) -> dict[str, float]:
+        score, ssim, l1, edge_iou = self.state.similarity.tolist()
+        return {"score": score, "ssim": ssim, "l1": l1, "edge_iou": edge_iou}
+
+    def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
+        stroke = best_stroke(self.state, 1 - (self.steps + 1) / self.budget, (seed, self.steps), effort)
+        return BRUSH.from_array(stroke)
+
+
+class PaintingVectorEnv(NativeVectorEnv):
+    env_class = PaintingEnv
+
+
+@kernel
+def _paint_batch(states: Painting, batch: Batch) -> None:
+    size, canvas, reference, luma, edges, tallies, totals, similarity = states
+    for _ in batch.queue:
+        i = next_env(batch)
+        if i < 0:
+            break
+        painting = Painting(size[i], canvas[i], reference[i], luma[i], edges[i], tallies[i], totals[i], similarity[i])
+        apply_stroke(painting, batch.actions[i])
+        copy_visible(painting.reference, batch.images[0, i])
+        copy_visible(painting.canvas, batch.images[1, i])

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from sketchenv.canvas.images import ImageError, find_images, load_image, load_scaled
+
+
+@pytest.fixture
+def picture():
+    pixels = np.zeros((32, 48, 3), np.uint8)
+    pixels[:16, :16], pixels[16:, 32:], pixels[:16, 32:] = (200, 30, 30), (20, 60, 220), 128
+    return pixels
+
+
+@pytest.mark.parametrize(
+    ("name", "convert", "options"),
+    [
+        ("plain.PNG", lambda image: image, {}),
+        ("palette.png", lambda image: image.quantize(), {}),
+        ("palette.gif", lambda image: image.quantize(), {}),
+        ("cmyk.tiff", lambda image: image.convert("CMYK"), {}),
+        ("cmyk.jpg", lambda image: image.convert("CMYK"), {"quality": 100}),
+        ("lossless.webp", lambda image: image, {"lossless": True}),
+        ("png-in-disguise.jpg", lambda image: image, {"format": "PNG"}),
+    ],
+)
+def test_a_picture_reads_the_same_however_it_was_saved(tmp_path, picture, name, convert, options):
+    convert(Image.fromarray(picture)).save(tmp_path / name, **options)
+    assert abs(load_image(tmp_path / name).astype(int) - picture).max() <= 1
+
+
+def test_exif_rotation_is_applied(tmp_path, picture):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(picture)).save(tmp_path / "a.jpg", exif=exif, quality=100, subsampling=0)
+    assert abs(load_image(tmp_path / "a.jpg").astype(int) - picture).max() <= 2
+
+
+@pytest.mark.parametrize("name", ["grey.png", "grey.tiff"])
+@pytest.mark.parametrize(("dtype", "scale"), [(np.uint8, 1), (np.uint16, 257)])
+def test_grey_is_scaled_not_clipped(tmp_path, picture, name, dtype, scale):
+    Image.fromarray(picture[..., 0].astype(dtype) * scale).save(tmp_path / name)
+    assert np.array_equal(load_image(tmp_path / name), picture[..., [0, 0, 0]])
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_transparency_lies_over_white(tmp_path, mode):
+    image = Image.new("RGBA", (16, 16), (0, 0, 0, 0))
+    image.putpixel((0, 0), (0, 0, 0, 255))
+    (image.quantize() if mode == "P" else image.convert(mode)).save(tmp_path / "a.png")
+    assert load_image(tmp_path / "a.png")[0, :2].tolist() == [[0, 0, 0], [255, 255, 255]]
+
+
+def test_arrays_of_any_usual_type(picture):
+    for array in (picture / 255, picture.astype(int), picture.astype(np.uint16) * 257, picture.tolist()):
+        assert np.array_equal(load_image(array), picture)
+
+
+def test_fitting_crops_and_scaling_keeps_the_aspect_ratio(picture):
+    assert np.array_equal(load_image(picture, (32, 32)), picture[:, 8:40])
+    assert load_scaled(picture, 96).shape == (64, 96, 3)
+    assert load_scaled(np.zeros((2, 500), np.uint8), 64, 16).shape == (16, 64, 3)
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.zeros((3, 20, 20)), "shape"),
+        (np.full((20, 20, 3), np.nan), "NaN"),
+        (np.full((20, 20, 3), 200.0), "from 0 to 1"),
+        (np.full((20, 20), "a"), "numbers"),
+    ],
+)
+def test_bad_arrays_are_named(array, cause):
+    with pytest.raises(ImageError, match=cause):
+        load_image(array)
+
+
+def test_bad_files_are_named(tmp_path, rng):
+    Image.fromarray(rng.integers(0, 256, (64, 64, 3), np.uint8)).save(tmp_path / "whole.png")
+    (tmp_path / "cut.png").write_bytes((tmp_path / "whole.png").read_bytes()[:2000])
+    (tmp_path / "text.png").write_text("hello")
+    Image.new("1", (9000, 9000)).save(tmp_path / "large.png")
+    Image.new("1", (20000, 10000)).save(tmp_path / "huge.png")
+    causes = {"cut": "truncated", "text": "corrupt", "large": "too large", "huge": "too large", "gone": "No such file"}
+    for name, cause in causes.items():
+        with pytest.raises(ImageError, match=f"{name}.png.*{cause}"):
+            load_image(tmp_path / f"{name}.png")
+
+
+def test_folders_are_read_in_natural_order_without_strays(tmp_path):
+    strays = [".DS_Store", "._2.png", "notes.txt", "png", ".git/a.png", "__MACOSX/a.png"]
+    for name in ["10.png", "2.JPG", "sub/1.webp", *strays]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert find_images(tmp_path) == [str(tmp_path / name) for name in ("2.JPG", "10.png", "sub/1.webp")]

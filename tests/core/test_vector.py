@@ -1,0 +1,93 @@
+import copy
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode
+from helpers import ENV_IDS, run_python, same
+
+from sketchenv.core import vector
+
+NATIVE = [env_id for env_id in ENV_IDS if gym.spec(env_id).vector_entry_point]
+
+
+def pair(env_id, mode, **options):
+    native = gym.make_vec(env_id, 5, num_threads=3, autoreset_mode=mode, **options)
+    sync = gym.make_vec(env_id, 5, "sync", vector_kwargs={"autoreset_mode": mode}, **options)
+    assert isinstance(native, vector.NativeVectorEnv)
+    return native, sync
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("env_id", NATIVE)
+def test_equal_to_sync_vector_env(env_id, mode, monkeypatch):
+    monkeypatch.setattr(vector, "PIXELS_PER_THREAD", 1)
+    native, sync = pair(env_id, mode, budget=3, render_mode="rgb_array")
+    assert (native.observation_space, native.action_space) == (sync.observation_space, sync.action_space)
+    assert native.metadata["autoreset_mode"] is mode
+    results = [(native.reset(seed=[3, 1, 4, 1, 5]), sync.reset(seed=[3, 1, 4, 1, 5]))]
+    sync.action_space.seed(0)
+    for step in range(14):
+        actions = sync.action_space.sample()
+        results.append((native.step(actions), sync.step(actions)))
+        mask = results[-1][0][2] & (mode is AutoresetMode.DISABLED)
+        mask[1] |= step in (0, 6)  # puts the envs out of step with each other
+        if mask.any():
+            options = {"reset_mask": mask}
+            results.append((native.reset(options=options), sync.reset(options=dict(options))))
+            assert "reset_mask" in options
+    for ours, theirs in results:  # compared last, to catch a buffer that was reused
+        assert same(ours, theirs)
+    assert same(native.render(), sync.render())
+    assert results[-1][0][0] in native.observation_space
+
+
+def test_odd_sizes_and_loose_actions(rng):
+    native, sync = pair("Easel-Abstract-v0", AutoresetMode.NEXT_STEP, size=(19, 37))
+    assert same(native.reset(seed=7), sync.reset(seed=7))
+    for actions in (rng.normal(0.5, 1, (5, 13)), rng.random((13, 5)).T, rng.random((5, 13)).tolist()):
+        assert same(native.step(actions), sync.step(np.array(actions)))
+
+
+def test_a_bad_batch_changes_nothing():
+    envs = gym.make_vec("Easel-Programmatic-v0", 2, budget=1, autoreset_mode="Disabled")
+    good = np.full((2, 13), 0.5)
+    with pytest.raises(gym.error.ResetNeeded):
+        envs.step(good)
+    envs.reset(seed=0)
+    for bad, cause in ((good * [[1], [np.nan]], "NaN"), (good[:1], "shape")):
+        with pytest.raises(ValueError, match=cause):
+            envs.step(bad)
+    assert envs.get_attr("steps") == (0, 0)
+    envs.step(good)
+    with pytest.raises(gym.error.ResetNeeded):
+        envs.step(good)
+
+
+def test_copies_and_snapshots_keep_the_state(rng):
+    envs, actions = gym.make_vec("Easel-Programmatic-v0", 3), rng.random((3, 13))
+    envs.reset(seed=0)
+    copies, snapshots = [copy.deepcopy(envs), pickle.loads(pickle.dumps(envs)), envs], envs.call("snapshot")
+    expected = envs.step(actions)
+    for env, snapshot in zip(envs.envs, snapshots, strict=True):
+        env.restore(snapshot)
+    assert all(same(other.step(actions), expected) for other in copies)
+
+
+def test_safe_after_a_fork_and_beside_torch():
+    pytest.importorskip("torch")
+    done = run_python("""
+import os, signal, gymnasium as gym, numpy as np, torch
+torch.set_num_threads(1)
+envs, actions = gym.make_vec("sketchenv:Easel-Natural-v0", 16, num_threads=2), np.random.rand(16, 13)
+envs.reset(seed=0)
+envs.step(actions)
+child = os.fork()
+signal.alarm(60)
+print(envs.step(actions[::-1])[1].sum(), torch.get_num_threads(), flush=True)
+os.waitpid(child, 0) if child else os._exit(0)
+""")
+    first, second = done.stdout.splitlines()
+    assert first == second
+    assert first.endswith(" 1")

@@ -1,0 +1,134 @@
+"""What every registered env must do."""
+
+import copy
+import json
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from helpers import ENV_IDS, TESTS, actions_for, digest, play, play_expert, rollout, run_python, same
+
+from sketchenv import Episode, ToolCall
+
+STORED = json.loads((TESTS / "stored" / "rollouts.json").read_text())
+
+
+@pytest.fixture(params=ENV_IDS)
+def env_id(request):
+    return request.param
+
+
+@pytest.fixture
+def env(env_id):
+    with gym.make(env_id) as env:
+        env.reset(seed=1)
+        yield env
+
+
+@pytest.fixture(scope="module")
+def rollouts_of_another_process():
+    code = "import json, helpers; print(json.dumps({i: helpers.rollout(i, seed=5) for i in helpers.ENV_IDS}))"
+    return json.loads(run_python(code, PYTHONHASHSEED="7").stdout)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_gymnasiums_checker(env):
+    check_env(env)
+    assert env.spec.max_episode_steps is None
+    assert json.loads(env.spec.to_json())["id"] == env.spec.id
+
+
+def test_the_seed_decides_the_episode_in_any_process(env_id, rollouts_of_another_process):
+    assert rollout(env_id, seed=5) == rollouts_of_another_process[env_id] != rollout(env_id, seed=6)
+
+
+def test_rules_and_test_tasks_are_frozen(env_id):
+    env = gym.make(env_id, split="test")
+    tasks = [digest([env.reset(options={"task": task})[0]]) for task in range(env.num_tasks)]
+    assert digest([{"all": np.array(tasks, "S")}]) == STORED[env_id]["tasks"]
+    assert rollout(env_id, task=0, split="test") == STORED[env_id]["rollout"]
+
+
+def test_training_never_deals_a_test_task(env_id, env):
+    def content(env, task):
+        env.reset(options={"task": task})
+        return pickle.dumps([np.asarray(v).tobytes() if isinstance(v, np.ndarray) else v for v in env.problem.values()])
+
+    test = gym.make(env_id, split="test")
+    held_out = {content(test, task) for task in range(test.num_tasks)}
+    assert len(held_out) == test.num_tasks
+    assert env.num_tasks is None
+    assert not held_out & {content(env, task) for task in range(200)}
+
+
+def test_restore_then_replay_gives_the_same_results(env, env_id):
+    env.step(env.expert(effort=0.05))
+    snapshot, actions = env.snapshot(), actions_for(env, 5)
+    expected = play(env, actions), env.reset()
+    for target in (env, env, gym.make(env_id)):
+        target.restore(pickle.loads(pickle.dumps(snapshot)) if target is not env else snapshot)
+        assert same((play(target, actions), target.reset()), expected)
+
+
+def test_array_and_call_reach_the_same_state(env):
+    twin, call = copy.deepcopy(env), env.expert(effort=0.05)
+    assert same(env.step(call), twin.step(twin.to_action(call)))
+
+
+def test_observations_are_the_callers_own(env):
+    kept = env.observe()
+    original, twin, actions = copy.deepcopy(kept), copy.deepcopy(env), actions_for(env, 4)
+    for array in env.observe().values():
+        array[...] = 0
+    assert same(play(env, actions), play(twin, actions))
+    env.reset()
+    assert same(kept, original)
+
+
+def test_copies_and_pickles_keep_the_state(env):
+    env.step(env.expert(effort=0.05))
+    copies, actions = [copy.deepcopy(env), pickle.loads(pickle.dumps(env))], actions_for(env, 4)
+    expected = play(env, actions)
+    assert all(same(play(other, actions), expected) for other in copies)
+
+
+def test_a_bad_call_costs_a_step_and_a_spent_budget_terminates(env_id):
+    env = gym.make(env_id, budget=3)
+    before, _ = env.reset(seed=0)
+    for call in (ToolCall("nonsense"), ToolCall(env.tools[0].name, {"nonsense": 1}), ToolCall(error="Nonsense.")):
+        observation, reward, terminated, truncated, info = env.step(call)
+        assert (reward, info["invalid"]) == (0, True)
+        assert "onsense" in info["feedback"]
+        assert same(observation["canvas"], before["canvas"])
+    assert (terminated, truncated, observation["progress"][0]) == (True, False, 1)
+    with pytest.raises(gym.error.ResetNeeded, match="ended"):
+        env.step(actions_for(env, 1)[0])
+
+
+def test_a_programmers_mistake_raises_and_changes_nothing(env):
+    before, valid = env.observe(), actions_for(env, 1)[0]
+    for action in (np.zeros((2, 7)), valid * np.float32("nan"), valid + np.inf, "up", None):
+        with pytest.raises((ValueError, TypeError), match="action"):
+            env.step(action)
+    for options in ({"task": -1}, {"task": 1.5}, {"tsak": 1}):
+        with pytest.raises(ValueError, match="task"):
+            env.reset(options=options)
+    assert same(env.observe(), before)
+
+
+def test_the_expert_solves_fixed_tasks_and_its_record_replays(env_id, tmp_path):
+    env = gym.make(env_id, split="test")
+    env.reset(options={"task": 0})
+    assert play_expert(env) >= (0.8 if env_id == "Easel-Natural-v0" else 0.95)
+
+    _, first = env.reset(options={"task": 1})
+    episode = Episode.begin(env)
+    while env.running:
+        call = env.expert(effort=0.05)
+        _, reward, _, _, info = env.step(call)
+        episode.add(env, call, reward, info)
+    assert sum(step.reward for step in episode.steps) == pytest.approx(info["score"] - first["score"])
+    episode.save(tmp_path / "episode.jsonl")
+    assert same(list(Episode.load(tmp_path / "episode.jsonl").frames())[-1], env.observe()["canvas"])

@@ -1,0 +1,66 @@
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
+
+from sketchenv.envs import SUITES
+
+ENV_IDS = [env_id for suite in SUITES.values() for env_id in suite]
+TESTS = Path(__file__).parent
+
+
+def same(first, second):
+    return data_equivalence(first, second, exact=True)
+
+
+def run_python(code, **variables):
+    environment = {**os.environ, "PYTHONPATH": str(TESTS), **variables}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def cli(*arguments, **options):
+    command = [sys.executable, "-m", "sketchenv", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def actions_for(env, count, seed=0):
+    """Uniform actions, from a generator whose stream NumPy keeps fixed."""
+    state, space = np.random.RandomState(seed), env.action_space
+    if isinstance(space, gym.spaces.Discrete):
+        return list(state.randint(space.n, size=count))
+    return list(state.random_sample((count, *space.shape)).astype(np.float32))
+
+
+def play(env, actions):
+    results = []
+    for action in actions:
+        results.append(env.step(action))
+        if results[-1][2]:
+            break
+    return results
+
+
+def digest(observations):
+    pixels = (array.tobytes() for observation in observations for _, array in sorted(observation.items()))
+    return hashlib.sha256(b"".join(pixels)).hexdigest()[:16]
+
+
+def rollout(env_id, seed=None, task=None, split="train"):
+    env = gym.make(env_id, split=split)
+    first, _ = env.reset(seed=seed, options={"task": task})
+    results = play(env, actions_for(env, 8))
+    return {"pixels": digest([first, *(result[0] for result in results)]), "score": results[-1][4]["score"]}
+
+
+def play_expert(env, **options):
+    while env.unwrapped.running:
+        info = env.step(env.unwrapped.expert(**options))[4]
+        assert not info["invalid"], info
+    return info["score"]
