@@ -1,0 +1,64 @@
+"""What the benchmarks share. Figures to be compared are measured in turns, so that a noisy moment hits all."""
+
+import os
+import platform
+import statistics
+import sys
+import time
+
+import gymnasium as gym
+import numpy as np
+
+import sketchenv  # noqa: F401
+
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": "1000000000", "MALLOC_MMAP_THRESHOLD_": "1000000000"}
+
+
+def steady_allocator():
+    """Restart with glibc keeping freed memory. Page faults would double the baseline and flatter us."""
+    if not ALLOCATOR.keys() <= os.environ.keys():
+        os.execve(sys.executable, [sys.executable, *sys.argv], {**ALLOCATOR, **os.environ})
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+
+
+def microseconds(jobs, rounds=7):
+    """The median cost of one unit of each job. A job does some work and returns how many units that was."""
+    costs = {name: [] for name in jobs}
+    for _ in range(rounds + 1):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            units = job()
+            costs[name].append((time.perf_counter() - start) / units * 1e6)
+    return {name: statistics.median(values[1:]) for name, values in costs.items()}  # the first round warms up
+
+
+def stepping(env, steps=4096, actions=None):
+    """A job that steps one env with uniform random actions, resets included."""
+    env = gym.make(env) if isinstance(env, str) else env
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    actions = [env.action_space.sample() for _ in range(steps)] if actions is None else actions
+
+    def job():
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+        return len(actions)
+
+    return job
+
+
+def batch_stepping(env_id, num_envs, steps=256, **options):
+    """The same for a vector env. Resetting in the same step means that every counted step is a real one."""
+    envs = gym.make_vec(env_id, num_envs, autoreset_mode="SameStep", **options)
+    envs.reset(seed=0)
+    envs.action_space.seed(0)
+    actions = np.stack([envs.action_space.sample() for _ in range(steps)])
+
+    def job():
+        for action in actions:
+            envs.step(action)
+        return steps * num_envs
+
+    return job

@@ -1,0 +1,39 @@
+"""Draws the pictures in docs/images: scripts/run python scripts/pictures.py"""
+
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from PIL import Image
+
+import sketchenv
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
+
+
+def save_grid(name, rows, side=128):
+    def tile(image):
+        scaled = Image.fromarray(image).resize((side * image.shape[1] // image.shape[0], side), Image.Resampling.BOX)
+        return np.pad(scaled, ((2, 2), (2, 2), (0, 0)), constant_values=255)
+
+    Image.fromarray(np.vstack([np.hstack([tile(image) for image in row]) for row in rows])).save(IMAGES / name)
+
+
+def expert_frames(env_id, task, **options):
+    env = gym.make(env_id, split="test")
+    frames = [env.reset(options={"task": task})[0]]
+    while env.running:
+        frames.append(env.step(env.expert(**options))[0])
+    return frames
+
+
+def first_references(env_id, count):
+    env = gym.make(env_id, split="test")
+    return [env.reset(options={"task": task})[0]["reference"] for task in range(count)]
+
+
+if __name__ == "__main__":
+    paintings = [expert_frames("Easel-Natural-v0", 21, effort=3), expert_frames("Easel-Abstract-v0", 3, effort=3)]
+    moments = (2, 6, 16, 40, -1)
+    save_grid("painting.png", [[*(f[step]["canvas"] for step in moments), f[0]["reference"]] for f in paintings])
+    save_grid("references.png", [first_references(env_id, 8) for env_id in sketchenv.envs.SUITES["easel"]], 96)
