@@ -20,7 +20,7 @@ def paint_picture(
     size: int = 128,
     effort: float = 1.0,
     seed: int = 0,
-    on_stroke: Callable[[float], None] = lambda score: None,
+    on_stroke: Callable[[], None] = lambda: None,
 ) -> Episode:
     """Paint `image`, scaled so that its longer side is `size`, and return the episode."""
     reference = load_scaled(image, canvas_shape(size)[0], MIN_SIDE)
@@ -31,5 +31,5 @@ def paint_picture(
         call = env.expert(seed, effort)
         _, reward, _, _, info = env.step(call)
         episode.add(env, call, reward, info)
-        on_stroke(info["score"])
+        on_stroke()
     return episode

@@ -1,5 +1,6 @@
 """Turns image files and arrays into the uint8 RGB pictures that everything else works on."""
 
+import contextlib
 import io
 import os
 from collections.abc import Iterable
@@ -66,6 +67,13 @@ def enlarge(image: np.ndarray, factor: int) -> np.ndarray:
     return image.repeat(factor, 0).repeat(factor, 1)
 
 
+def side_by_side(images: list[np.ndarray], gap: int = 4) -> np.ndarray:
+    """One picture, with grey between and below the parts."""
+    height = max(len(image) for image in images)
+    padded = [np.pad(image, ((0, height - len(image)), (0, gap), (0, 0)), constant_values=128) for image in images]
+    return np.hstack(padded)[:, :-gap]
+
+
 def encode_gif(frames: Iterable[np.ndarray], frame_ms: int = 60) -> bytes:
     """A looping animation that rests on its last frame."""
     images = [Image.fromarray(frame).quantize() for frame in frames]
@@ -90,13 +98,14 @@ def _open(source: ImageSource) -> Image.Image:
         return _to_rgb(_from_array(np.asarray(source)))
     try:
         Image.init()
-        with Image.open(Path(source).expanduser(), formats=[f for f in _FORMATS if f in Image.OPEN]) as image:
-            return _to_rgb(image)
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles it if it is also rotated.
+        with Path(source).expanduser().open("rb") as file:
+            return _to_rgb(Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN]))
     except Image.UnidentifiedImageError as error:
         raise ImageError(f"cannot read {source}: it is corrupt, or not one of {', '.join(_FORMATS)}") from error
     except Image.DecompressionBombError as error:
         raise ImageError(f"cannot read {source}: it is too large, over {MAX_PIXELS:,} pixels") from error
-    except (OSError, SyntaxError, ValueError, EOFError, ImageCms.PyCMSError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         raise ImageError(f"cannot read {source}: {getattr(error, 'strerror', None) or error}") from error
 
 
@@ -107,10 +116,17 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         image = _from_array(np.asarray(image))
     elif image.mode.startswith("I"):  # Pillow would clip 16-bit grey where it should scale
-        image = _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16))
+        levels = np.asarray(image)
+        if image.mode == "I" and not 255 < levels.max() <= 65535:
+            levels = levels.astype(np.int64)  # 32-bit storage says nothing of the range: only 0 to 255 passes
+        else:
+            levels = levels.clip(0).astype(np.uint16)
+        clear = levels == image.info.get("transparency", -1)
+        image = Image.fromarray(np.where(clear, np.uint8(255), np.asarray(_from_array(levels))))
     elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        screen = ImageCms.createProfile("sRGB")
-        image = ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB") or image
+        with contextlib.suppress(ImageCms.PyCMSError):  # viewers, too, ignore a profile that does not fit
+            screen = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB") or image
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

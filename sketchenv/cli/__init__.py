@@ -3,9 +3,11 @@
 import sys
 
 import gymnasium as gym
+import pydantic
 import typer
 
-from sketchenv.cli import list_envs, paint, replay
+from sketchenv.cli import evaluate, list_envs, mcp, paint, replay, report
+from sketchenv.models import ProviderError
 
 app = typer.Typer(
     help="Environments in which agents see, draw and reason.",
@@ -16,10 +18,16 @@ app = typer.Typer(
 app.command("list")(list_envs.list_envs)
 app.command()(paint.paint)
 app.command()(replay.replay)
+app.command("eval")(evaluate.evaluate)
+app.command()(report.report)
+app.command()(mcp.mcp)
 
 
 def main() -> None:
+    sys.path.append("")  # for your_module:YourAgent; last, so that it hides no installed module
     try:
         app(prog_name="sketchenv")
-    except (ValueError, OSError, ImportError, gym.error.Error) as error:
+    except pydantic.ValidationError as error:
+        sys.exit("error: " + "; ".join(problem["msg"].removeprefix("Value error, ") for problem in error.errors()))
+    except (ValueError, OSError, ImportError, gym.error.Error, ProviderError) as error:
         sys.exit(f"error: {error}")

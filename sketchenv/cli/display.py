@@ -1,6 +1,7 @@
 """Terminal output that the commands share. Text from users and models is never read as markup."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -8,9 +9,22 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 
 
-def progress_bar() -> Progress:
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    return Progress(*columns, TimeRemainingColumn(elapsed_when_finished=True), console=Console(stderr=True))
+@contextlib.contextmanager
+def progress(unit: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields `advance(amount, total)`, which any thread may call. The bar appears with the first call."""
+    columns = TextColumn(unit), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True)
+    bar = Progress(*columns, console=Console(stderr=True))
+    task = bar.add_task(unit)
+
+    def advance(amount: int, total: int) -> None:
+        bar.update(task, advance=amount, total=total)
+        bar.start()
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from sketchenv.agents.painting import SAMPLE_PHOTO, paint_picture
 from sketchenv.canvas.sheet import MAX_SIDE, MIN_SIDE
-from sketchenv.cli.display import progress_bar
+from sketchenv.cli.display import progress
 from sketchenv.core.export import writer_for
 
 Out = Annotated[Path, Option(help="A .png for the picture, a .gif for an animation, or a .jsonl for the episode.")]
@@ -23,15 +23,14 @@ def paint(
     if image and image.exists() and out.exists() and out.samefile(image):
         raise ValueError(f"--out would overwrite {image}, the picture to paint")
     write = writer_for(out)
-    with progress_bar() as bar:
-        task = bar.add_task("painting", total=strokes)
+    with progress("strokes") as advance:
         episode = paint_picture(
             image or SAMPLE_PHOTO,
             strokes=strokes,
             size=size,
             effort=effort,
             seed=seed,
-            on_stroke=lambda score: bar.update(task, advance=1, description=f"painting, at {score:.3f}"),
+            on_stroke=lambda: advance(1, strokes),
         )
     write(episode)
     print(f"score {episode.metrics['score']:.4f} after {strokes} strokes; wrote {out}")

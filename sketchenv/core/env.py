@@ -4,7 +4,7 @@ import copy
 import inspect
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sketchenv.core.actions import read_action
+from sketchenv.core.messages import Part
 from sketchenv.core.tools import InvalidCall, Tool, ToolCall
 
 Observation = dict[str, np.ndarray]
@@ -47,6 +48,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
     tools: tuple[Tool, ...]
+    history = 0  # earlier turns that a model sees by default
     image_keys: ClassVar[tuple[str, ...]] = ("canvas",)
     _EPISODE_FIELDS: ClassVar[tuple[str, ...]] = ("task", "problem", "steps", "running", "metrics")
 
@@ -116,6 +118,29 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         """A strong next move, found by solving the task. It depends only on the state and the arguments."""
 
+    def controls(self) -> dict[str, Callable[[int], Any]]:
+        """Ways to play without the skill, by name. Each takes a seed and returns the next move."""
+        return {"blank": self._idle, "random": self._random}
+
+    def _idle(self, seed: int) -> Any:
+        return ToolCall(error="You did nothing.")
+
+    def _random(self, seed: int) -> Any:
+        rng, space = np.random.default_rng([seed, self.steps]), self.action_space
+        return int(rng.integers(space.n)) if isinstance(space, spaces.Discrete) else rng.random(space.shape, np.float32)
+
+    @abstractmethod
+    def instruction(self) -> str:
+        """The task, in words for a model."""
+
+    def briefing(self) -> list[Part]:
+        """Text and pictures that hold for the whole episode."""
+        return []
+
+    def situation(self) -> list[Part]:
+        """Text and pictures of the present state."""
+        return ["Canvas:", self.observe()["canvas"]]
+
     def to_call(self, action: Any) -> ToolCall:
         """The tool call nearest to an array action."""
         return self.tools[0].from_array(read_action(self.action_space, action))
@@ -128,7 +153,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         """Start a task: the one that the seed picks, `options["task"]`, or a problem given field by field."""
-        fields = {key: value for key, value in (options or {}).items() if key != "reset_mask"}
+        fields = {key: value for key, value in (options or {}).items() if key != "reset_mask" and value is not None}
         task = fields.pop("task", None)
         if task is not None:
             task = check_count("task", task, 0, (self.num_tasks or ENDLESS) - 1)

@@ -4,11 +4,11 @@ import base64
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Annotated, Any, Literal, cast
 
 import gymnasium as gym
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
 from sketchenv.canvas.images import decode_png, encode_png
 from sketchenv.core.env import SketchEnv
@@ -22,6 +22,21 @@ class EpisodeError(ValueError):
     """A record cannot be read, or does not replay to its own scores."""
 
 
+def _has_score(metrics: dict[str, float]) -> dict[str, float]:
+    if "score" not in metrics:
+        raise ValueError("there is no score")
+    return metrics
+
+
+def _is_call(fields: dict[str, Any]) -> dict[str, Any]:
+    if unknown := set(fields) - {"tool", "arguments", "error"}:
+        raise ValueError(f"a call has no {min(unknown)}")
+    return fields
+
+
+Metrics = Annotated[dict[str, float], AfterValidator(_has_score)]
+
+
 class Header(BaseModel):
     format: Literal["sketchenv-episode"] = "sketchenv-episode"
     version: int = FORMAT_VERSION
@@ -30,17 +45,29 @@ class Header(BaseModel):
     options: dict[str, Any]
     task: int | None
     problem: dict[str, Any]  # the task itself, so that a record needs no other file
-    metrics: dict[str, float]
+    metrics: Metrics
     agent: str = ""
 
 
 class Step(BaseModel):
-    action: int | list[float] | dict[str, Any]
+    action: Annotated[dict[str, Any], AfterValidator(_is_call)] | int | list[float]
     reward: float
-    metrics: dict[str, float]
+    metrics: Metrics
     invalid: bool = False
     feedback: str = ""
     terminated: bool = False
+    reply: str = ""
+    reasoning: str = ""
+    truncated: bool = False  # the reply reached its token limit
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0
+
+    def check(self, env: SketchEnv) -> None:
+        """Raise unless an env that has just replayed this step has the recorded score."""
+        score, recorded = env.metrics["score"], self.metrics["score"]
+        if abs(score - recorded) > 1e-6:
+            raise EpisodeError(f"step {env.steps} replays to {score}, not the recorded {recorded}")
 
     def playable(self) -> Any:
         """The action, as `step` takes it."""
@@ -95,7 +122,11 @@ class Episode(BaseModel):
     @classmethod
     def load(cls, path: Path | str) -> "Episode":
         """Read a record. A last line that a kill cut short is left out."""
-        lines = Path(path).read_bytes().split(b"\n")
+        return cls.parse(Path(path).read_bytes(), str(path))
+
+    @classmethod
+    def parse(cls, data: bytes, path: str) -> "Episode":
+        lines = data.split(b"\n")
         entries: list[Any] = []
         for number, line in enumerate(lines, 1):
             try:
@@ -108,33 +139,45 @@ class Episode(BaseModel):
             raise EpisodeError(f"{path} is empty")
         return cls(header=entries[0], steps=entries[1:])
 
+    def problem(self) -> dict[str, Any]:
+        return {name: _unpack(value) for name, value in self.header.problem.items()}
+
     def make_env(self, **overrides: Any) -> SketchEnv:
         """A new env at this episode's start."""
         env_id = self.header.env_id
         if env_id not in gym.registry:  # gym.make would import whatever module a file named
             raise EpisodeError(f"{env_id} is not registered: import the module that defines it first")
-        env = cast(SketchEnv, gym.make(env_id, **{**self.header.options, **overrides}).unwrapped)
-        env.reset(options={name: _unpack(value) for name, value in self.header.problem.items()})
+        try:
+            env = cast(SketchEnv, gym.make(env_id, **{**self.header.options, **overrides}).unwrapped)
+            env.reset(options=self.problem())
+        except (TypeError, ValueError, OSError) as error:
+            raise EpisodeError(f"the options or the problem in line 1 cannot be used: {error}") from error
         return env
 
     def replay(self, **overrides: Any) -> Iterator[SketchEnv]:
         """Play the episode again, and yield the env at the start and after each step."""
-        with self.make_env(**overrides) as env:
-            yield cast(SketchEnv, env)
-            for number, step in enumerate(self.steps, 1):
-                score = env.step(step.playable())[4]["score"]
-                if abs(score - step.metrics["score"]) > 1e-6:
-                    raise EpisodeError(f"step {number} replays to {score}, not the recorded {step.metrics['score']}")
-                yield cast(SketchEnv, env)
+        with (env := self.make_env(**overrides)):
+            yield env
+            for step in self.steps:
+                env.step(step.playable())
+                step.check(env)
+                yield env
 
     def frames(self) -> Iterator[np.ndarray]:
         """The canvas at the start and after each step."""
         return (env.observe()["canvas"] for env in self.replay())
 
 
+def same_problem(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    def same(a: Any, b: Any) -> bool:
+        return np.array_equal(a, b) if isinstance(a, np.ndarray) else json.dumps(a) == json.dumps(b)
+
+    return first.keys() == second.keys() and all(same(first[name], second[name]) for name in first)
+
+
 def to_line(entry: BaseModel) -> bytes:
     # Escaping to ASCII keeps even a lone surrogate from a model writable.
-    return json.dumps(entry.model_dump(exclude_defaults=isinstance(entry, Step))).encode() + b"\n"
+    return json.dumps(entry.model_dump(exclude_defaults=not isinstance(entry, Header))).encode() + b"\n"
 
 
 def _read_header(fields: Any) -> Header:
@@ -147,13 +190,13 @@ def _read_header(fields: Any) -> Header:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, ValidationError):
-        return "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
+        return "{loc[0]}: {msg}".format_map(error.errors()[0])
     return f"not JSON ({error.msg})" if isinstance(error, json.JSONDecodeError) else str(error)
 
 
 def _pack_action(action: Any) -> Any:
     if isinstance(action, ToolCall):
-        fields = {name: value for name, value in vars(action).items() if value}
+        fields = {name: value for name, value in vars(action).items() if value or (name == "tool" and not action.error)}
         return json.loads(json.dumps(fields, default=lambda value: np.asarray(value).tolist()))
     return np.asarray(action).tolist()
 

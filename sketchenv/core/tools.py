@@ -97,6 +97,8 @@ class Tool:
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments as plain values, or `InvalidCall`."""
+        if not isinstance(arguments, Mapping):
+            raise InvalidCall(f"The arguments of {self.name} must be an object, not {reprlib.repr(arguments)}.")
         names = [argument.name for argument in self.arguments]
         if problems := list(_name_problems(names, arguments)):
             takes = ", ".join(map(json.dumps, names)) or "no arguments"

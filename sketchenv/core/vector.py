@@ -122,7 +122,7 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         """`step`, with one info for each env and without the truncations, which are always false."""
         first, running = self.envs[0], np.array([env.running for env in self.envs])
         for index in np.flatnonzero(~running).tolist():
-            if self.autoreset_mode != AutoresetMode.NEXT_STEP or not self.envs[index].metrics:
+            if self.autoreset_mode == AutoresetMode.DISABLED or not self.envs[index].metrics:
                 self.envs[index].require_running()
         batch = Batch(
             queue=np.flatnonzero(running),
@@ -144,9 +144,10 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         observations["progress"] = np.array([[env.steps / env.budget] for env in self.envs], np.float32)
 
         same_step = self.autoreset_mode == AutoresetMode.SAME_STEP
-        for index in np.flatnonzero(terminated if same_step else ~running).tolist():
+        # In either mode, an env whose reset raised tries again here.
+        for index in np.flatnonzero(~running | (terminated & same_step)).tolist():
             fresh, info = self.envs[index].reset()
-            if same_step:
+            if terminated[index]:
                 last = {key: value[index].copy() for key, value in observations.items()}
                 info |= {"final_obs": last, "final_info": infos[index]}
             infos[index] = info

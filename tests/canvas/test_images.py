@@ -94,3 +94,25 @@ def test_folders_are_read_in_natural_order_without_strays(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert find_images(tmp_path) == [str(tmp_path / name) for name in ("2.JPG", "10.png", "sub/1.webp")]
+
+
+def test_a_rotated_uncompressed_tiff_is_not_scrambled(tmp_path, picture):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(picture[..., 0])).save(tmp_path / "a.tif", exif=exif)
+    assert np.array_equal(load_image(tmp_path / "a.tif")[..., 0], picture[..., 0])
+
+
+def test_deep_grey_is_read_rightly_or_refused(tmp_path):
+    Image.fromarray(np.uint16([[0, 257]])).save(tmp_path / "keyed.png", transparency=0)
+    Image.fromarray(np.int32([[0, 200]])).save(tmp_path / "small.tif")
+    Image.fromarray(np.int32([[0, 2**30]])).save(tmp_path / "wide.tif")
+    assert load_image(tmp_path / "keyed.png")[0, :, 0].tolist() == [255, 1]
+    assert load_image(tmp_path / "small.tif")[0, :, 0].tolist() == [0, 200]
+    with pytest.raises(ImageError, match="0 to 255"):
+        load_image(tmp_path / "wide.tif")
+
+
+def test_a_profile_that_does_not_fit_is_ignored(tmp_path, picture):
+    Image.fromarray(picture).convert("CMYK").save(tmp_path / "a.tif", icc_profile=b"nonsense")
+    assert np.array_equal(load_image(tmp_path / "a.tif"), picture)

@@ -91,3 +91,17 @@ os.waitpid(child, 0) if child else os._exit(0)
     first, second = done.stdout.splitlines()
     assert first == second
     assert first.endswith(" 1")
+
+
+def test_a_batch_goes_on_after_an_unreadable_file(tmp_path):
+    (tmp_path / "empty.png").touch()
+    references = [*np.zeros((9, 16, 16, 3), np.uint8), tmp_path]
+    envs = gym.make_vec("Easel-Natural-v0", 2, budget=1, size=16, references=references, autoreset_mode="SameStep")
+    envs.reset(seed=0, options={"task": 0})
+    failures = 0
+    for _ in range(30):
+        try:
+            envs.step(np.zeros((2, 13)))
+        except ValueError:
+            failures += 1
+    assert 0 < failures < 15

@@ -88,6 +88,7 @@ def test_bad_options_are_named(tmp_path):
         "whole number of pixels": {"size": "large"},
         "budget": {"budget": 0},
         "split": {"split": "valid"},
+        "shape": {"references": np.zeros((3, 40, 50), np.uint8)},
     }
     for cause, options in causes.items():
         with pytest.raises(ValueError, match=cause):

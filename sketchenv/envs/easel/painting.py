@@ -8,12 +8,15 @@ import numpy as np
 
 from sketchenv.canvas.images import ImageSource, load_image
 from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
 from sketchenv.canvas.sheet import Size, canvas_shape, copy_visible, visible
 from sketchenv.core import Outcome, ToolCall
 from sketchenv.core.env import Problem, check_choice
+from sketchenv.core.messages import Part
 from sketchenv.core.vector import Batch, KernelEnv, NativeVectorEnv, next_env
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
+from sketchenv.envs.easel.fills import dominant_colour, fill_stroke, mean_colour
 from sketchenv.envs.easel.painter import best_stroke
 from sketchenv.envs.easel.references import ImageList, References, bundled, photo_crop
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
@@ -101,7 +104,24 @@ class PaintingEnv(KernelEnv):
         score, ssim, l1, edge_iou = self.state.similarity.tolist()
         return {"score": score, "ssim": ssim, "l1": l1, "edge_iou": edge_iou}
 
+    def instruction(self) -> str:
+        return "Paint the canvas, one stroke in each turn, until it matches the reference as closely as possible."
+
+    def briefing(self) -> list[Part]:
+        return ["Reference:", self.problem["reference"]]
+
+    def controls(self) -> dict[str, Callable[[int], Any]]:
+        def fill(choose: Callable[[np.ndarray], np.ndarray]) -> Callable[[int], ToolCall]:
+            colour = choose(self.problem["reference"])
+            return lambda seed: fill_stroke(self.steps, self.shape, colour)
+
+        return {**super().controls(), "mean-fill": fill(mean_colour), "dominant-fill": fill(dominant_colour)}
+
+    def _idle(self, seed: int) -> ToolCall:
+        return BRUSH.from_array(np.zeros(STROKE_SIZE))
+
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
+        self.require_running()
         stroke = best_stroke(self.state, 1 - (self.steps + 1) / self.budget, (seed, self.steps), effort)
         return BRUSH.from_array(stroke)
 

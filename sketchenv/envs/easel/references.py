@@ -70,8 +70,7 @@ def _load_cached(path: str, shape: tuple[int, int], modified: int) -> np.ndarray
 
 def _items(references: Any) -> Iterable[Any]:
     if isinstance(references, np.ndarray):
-        is_one_image = references.ndim < 3 or (references.ndim == 3 and references.shape[2] in (1, 3, 4))
-        return [references] if is_one_image else references
+        return references if references.ndim == 4 else [references]
     if isinstance(references, str | os.PathLike | Image.Image):
         return [references]
     if not isinstance(references, Iterable):

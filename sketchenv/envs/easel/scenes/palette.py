@@ -6,11 +6,16 @@ from random import Random
 from sketchenv.canvas.shapes import Colour, Gradient
 
 WHITE, INK = (250, 250, 246), (32, 28, 40)
+MIN_CONTRAST = 48
 
 
 def hsv(hue: float, saturation: float, value: float) -> Colour:
     red, green, blue = colorsys.hsv_to_rgb(hue % 1, saturation, value)
     return 255 * red, 255 * green, 255 * blue
+
+
+def luma(colour: Colour) -> float:
+    return 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2]
 
 
 def mix(first: Colour, second: Colour, share: float) -> Colour:
@@ -42,8 +47,12 @@ class Palette:
 
     def next(self) -> Colour:
         self._hue += self._rng.uniform(0.3, 0.46)
-        value = self._rng.uniform(0.8, 1) if self.is_dark else self._rng.uniform(0.55, 0.92)
-        return hsv(self._hue, self._rng.uniform(0.5, 0.9), value)
+        value = self._rng.uniform(0.8, 1) if self.is_dark else self._rng.uniform(0.65, 0.95)
+        colour = hsv(self._hue, self._rng.uniform(0.5, 0.9), value)
+        # The score finds edges by brightness alone, so a different hue is not enough.
+        while (luma(colour) - luma(self.ground)) * (1 if self.is_dark else -1) < MIN_CONTRAST:
+            colour = lighter(colour, 0.1) if self.is_dark else darker(colour, 0.06)
+        return colour
 
     def backdrop(self) -> Gradient:
         return downwards(lighter(self.ground, 0.15), darker(self.ground, 0.12))

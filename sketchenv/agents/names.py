@@ -1,0 +1,41 @@
+"""Turns the name after `--agent` into an agent."""
+
+import pkgutil
+from typing import Any
+
+from sketchenv.agents.base import Agent
+from sketchenv.agents.llm import Ask, LLMAgent
+from sketchenv.agents.scripted import Control, Expert
+from sketchenv.models import PROVIDERS
+
+USAGE = "blank, mean-fill, dominant-fill, random, expert, openai:MODEL, anthropic:MODEL or your_module:YourAgent"
+
+
+def is_model(name: str) -> bool:
+    return name.partition(":")[0] in PROVIDERS
+
+
+def make_agent(name: str, options: dict[str, Any], ask: Ask) -> Agent:
+    """`options` go to the agent's constructor. Only a model uses `ask`."""
+    factory: Any
+    leading: list[Any]
+    if is_model(name):
+        factory, leading = LLMAgent, [ask]
+    elif ":" in name:
+        factory, leading = _import(name), []
+    else:
+        factory, leading = (Expert, []) if name == "expert" else (Control, [name])
+    try:
+        agent = factory(*leading, **options)
+    except TypeError as error:
+        raise ValueError(f"cannot make the agent {name}: {error}") from error
+    if not (hasattr(agent, "reset") and hasattr(agent, "act")):
+        raise ValueError(f"the agent {name} needs the methods reset(env, seed) and act(observation)")
+    return agent
+
+
+def _import(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"cannot load the agent {name}: {error}. An agent is {USAGE}") from error

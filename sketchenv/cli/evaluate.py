@@ -1,0 +1,85 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from sketchenv import evaluation
+from sketchenv.agents.names import USAGE
+from sketchenv.cli.display import print_table, progress
+from sketchenv.cli.options import Assignments, Chat, Set, given, parse_assignments
+from sketchenv.evaluation.statistics import label
+
+INCOMPLETE = 3
+
+
+def _for_models(text: str, **settings: Any) -> Any:
+    return Option(help=text, rich_help_panel="Models", **settings)
+
+
+def evaluate(
+    target: Annotated[str, Argument(metavar="SUITE_OR_ID", help="See `sketchenv list`.")],
+    agent: Annotated[str, Option(help=USAGE)],
+    out: Annotated[Path, Option(help="The run's folder. The same command continues it.")],
+    limit: Annotated[int | None, Option(min=1, help="Tasks of each env.")] = None,
+    options: Set = None,
+    agent_set: Annotated[Assignments, Option(metavar="KEY=VALUE", help="An option for the agent's class.")] = None,
+    seed: Annotated[int, Option(help="For agents that draw random numbers.")] = 0,
+    concurrency: Annotated[int | None, Option(min=1, help="Episodes at once: 16 for a model, else the cores.")] = None,
+    chat: Chat = None,
+    base_url: Annotated[str | None, _for_models("The server, if not the provider's own.")] = None,
+    api_key_env: Annotated[str | None, _for_models("The variable that holds the key, if not the usual one.")] = None,
+    max_calls: Annotated[int | None, _for_models("Stop when the run has made this many in all.", min=0)] = None,
+    max_tokens: Annotated[int | None, _for_models("The longest reply.", min=1)] = None,
+    temperature: Annotated[float | None, _for_models("Sent only if given.", min=0)] = None,
+    extra: Annotated[Assignments, _for_models("Another field for each request.", metavar="KEY=VALUE")] = None,
+    timeout: Annotated[float | None, _for_models("Seconds to wait for an answer. Default: 600.", min=0.01)] = None,
+    retries: Annotated[int | None, _for_models("Further attempts after a failure. Default: 8.", min=0)] = None,
+) -> None:
+    """Evaluate an agent. Exits with 3 if any episode failed or is unfinished."""
+    connection = given(base_url=base_url, api_key_env=api_key_env, timeout=timeout, retries=retries)
+    sampling = given(max_tokens=max_tokens, temperature=temperature, extra=parse_assignments(extra) or None)
+    with progress("steps") as advance:
+        summary = evaluation.evaluate(
+            target,
+            agent,
+            out,
+            limit=limit,
+            options=parse_assignments(options),
+            agent_options=parse_assignments(agent_set),
+            chat=parse_assignments(chat, read_files=True),
+            model=connection | sampling,
+            seed=seed,
+            concurrency=concurrency,
+            max_calls=max_calls,
+            on_progress=advance,
+        )
+    _print_summary(summary)
+    total = summary["all"]
+    if total["finished"] < total["episodes"]:
+        print(f"INCOMPLETE: {total['failed']} failed and {total['unfinished']} unfinished episodes are not in these")
+        print("means. Run the command again to continue them.")
+        raise Exit(INCOMPLETE)
+    print(f"Wrote {out / 'summary.json'}. For pictures, run: sketchenv report {out}")
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    """One column an env, so that the table stays narrow."""
+    groups = summary["envs"] | ({"all": summary["all"]} if len(summary["envs"]) > 1 else {})
+    names = {name: None for group in groups.values() for name in group["figures"]}
+    rows = [
+        ["Finished", *(f"{group['finished']} of {group['episodes']}" for group in groups.values())],
+        ["Failed", *(group["failed"] for group in groups.values())],
+        *([label(name), *(_cell(group["figures"].get(name)) for group in groups.values())] for name in names),
+    ]
+    print(summary["agent"] + " (privileged)" * summary["privileged"] + ": means, with 95% confidence intervals")
+    print_table(["", *groups], rows)
+    spent = (
+        "{calls:,} model calls, {input_tokens:,} tokens in and {output_tokens:,} out, {seconds:,.0f} s of agent time"
+    )
+    print(spent.format_map(summary["all"]))
+
+
+def _cell(figure: dict[str, Any] | None) -> str:
+    if figure is None:
+        return "-"
+    return ("{mean:.3f}" if figure["low"] is None else "{mean:.3f} [{low:.3f}, {high:.3f}]").format_map(figure)

@@ -1,0 +1,48 @@
+"""What goes to a model, and what comes back."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+from PIL import Image
+from pydantic import BaseModel
+
+Part = str | np.ndarray
+
+
+class Message(TypedDict):
+    """The layout of Hugging Face chat templates: {"type": "text", "text": ...} and {"type": "image", "image": ...}."""
+
+    role: Literal["system", "user", "assistant"]
+    content: list[dict[str, Any]]
+
+
+class Reply(BaseModel):
+    text: str = ""
+    calls: list[dict[str, Any]] = []  # native tool calls, each a "name" and "arguments", still unchecked
+    reasoning: str = ""  # what a provider returns apart from the answer; never searched for a call
+    truncated: bool = False
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+def message(role: Literal["system", "user", "assistant"], parts: Iterable[Part]) -> Message:
+    """Neighbouring texts are joined, and empty ones dropped: some providers refuse them."""
+    content: list[dict[str, Any]] = []
+    for part in parts:
+        if not isinstance(part, str):
+            content.append({"type": "image", "image": Image.fromarray(part)})
+        elif part.strip() and content and content[-1]["type"] == "text":
+            content[-1]["text"] += "\n" + encodable(part)
+        elif part.strip():
+            content.append({"type": "text", "text": encodable(part)})
+    return {"role": role, "content": content}
+
+
+def text_of(item: Message) -> str:
+    return "\n".join(block["text"] for block in item["content"] if block["type"] == "text")
+
+
+def encodable(text: str) -> str:
+    """JSON can deliver half of a surrogate pair, which UTF-8 cannot write."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,26 @@
+"""Flat fills: what a painter scores without painting anything in particular."""
+
+import numpy as np
+
+from sketchenv.core import ToolCall
+from sketchenv.envs.easel.brush import BRUSH
+
+PASSES = (0.15, 0.5, 0.85)  # the widest brush spans half of the shorter side
+
+
+def mean_colour(image: np.ndarray) -> np.ndarray:
+    return image.reshape(-1, 3).mean(0)
+
+
+def dominant_colour(image: np.ndarray) -> np.ndarray:
+    """The mean of the fullest cell, with the RGB cube cut into 8 x 8 x 8."""
+    pixels = image.reshape(-1, 3)
+    cells = (pixels >> 5).astype(np.int64) @ (64, 8, 1)
+    return pixels[cells == np.bincount(cells).argmax()].mean(0)
+
+
+def fill_stroke(step: int, shape: tuple[int, int], colour: np.ndarray) -> ToolCall:
+    """Three strokes along the longer side cover the canvas. Later steps repeat them."""
+    level = PASSES[step % len(PASSES)]
+    path = [(along, level) if shape[1] >= shape[0] else (level, along) for along in (0, 0.5, 1)]
+    return BRUSH.from_array(np.array([*np.ravel(path), 1, 1, 1, 1, *colour / 255]))

@@ -1,0 +1,116 @@
+"""A run's folder. docs/evaluation.md describes its files."""
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from sketchenv.core import Episode
+from sketchenv.evaluation.settings import FORMAT_VERSION, RunSettings
+
+OWN_NAMES = ("episodes", "calls", "summary.json", "summary.csv", "episodes.csv", "report.html")
+
+
+class RunError(ValueError):
+    """A folder cannot be used for this run."""
+
+
+class RunFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+
+    def settings(self) -> RunSettings:
+        file = self.path / "run.json"
+        if not file.is_file():
+            raise RunError(f"{self.path} is not a run: it has no run.json")
+        try:
+            fields = json.loads(file.read_bytes())
+            if fields.get("version", 0) > FORMAT_VERSION:
+                raise RunError(f"{file} has format version {fields['version']}, which needs a newer sketchenv")
+            return RunSettings(**fields)
+        except (json.JSONDecodeError, ValidationError, AttributeError, TypeError) as error:
+            raise RunError(f"{file} is damaged: {error}") from error
+
+    @contextlib.contextmanager
+    def claim(self, settings: RunSettings) -> Iterator[None]:
+        """Hold the folder for a new or continued run. The system frees the lock if the process is killed."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as held:
+            try:
+                held.enter_context(FileLock(self.path / ".lock", timeout=0))
+            except Timeout:
+                raise RunError(f"{self.path} is in use by another run") from None
+            self._check(settings)
+            self.replace("run.json", settings.model_dump_json(indent=1).encode())
+            yield
+
+    def _check(self, settings: RunSettings) -> None:
+        if not (self.path / "run.json").exists():
+            if taken := [name for name in OWN_NAMES if (self.path / name).exists()]:
+                raise RunError(f"{self.path} is not a run, and its {taken[0]} would be overwritten")
+        # A run that never got an answer, say for a mistyped model, has nothing to protect.
+        elif any(self.path.glob("*/*/*.jsonl")) and (differences := settings.differences(self.settings())):
+            raise RunError(f"{self.path} was made with other settings: {'; '.join(differences)}. Use another --out")
+
+    def read(self, name: str) -> bytes:
+        """The whole lines of a log. A last line that a kill cut short is left out."""
+        file = self.path / name
+        data = file.read_bytes() if file.exists() else b""
+        return data[: data.rfind(b"\n") + 1]
+
+    def append(self, name: str, lines: bytes) -> None:
+        """Add lines to a log, over any line that was cut short. They are on disk when this returns."""
+        file = self.path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with _naming(file), file.open("a+b") as log:
+            log.seek(max(log.tell() - 1, 0))
+            if log.read(1) not in (b"", b"\n"):
+                log.truncate(len(self.read(name)))
+            log.write(lines)
+            log.flush()
+            os.fsync(log.fileno())
+
+    def replace(self, name: str, data: bytes) -> None:
+        """Write a whole file, so that a kill leaves either the old one or the new."""
+        file = self.path / name
+        draft = file.with_name(f".{file.name}.draft")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with _naming(file), draft.open("wb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(file)
+
+    def episode(self, env_id: str, task: int) -> Episode | None:
+        name = log_name("episodes", env_id, task)
+        data = self.read(name)
+        return Episode.parse(data, str(self.path / name)) if data else None
+
+    def failure(self, env_id: str, task: int) -> str:
+        return self.read(log_name("episodes", env_id, task, "failed")).decode().strip()
+
+    def set_failure(self, env_id: str, task: int, reason: str) -> None:
+        """An empty reason clears it."""
+        name = log_name("episodes", env_id, task, "failed")
+        if reason:
+            self.replace(name, f"{reason}\n".encode(errors="replace"))
+        else:
+            (self.path / name).unlink(missing_ok=True)
+
+
+def log_name(kind: str, env_id: str, task: int, suffix: str = "jsonl") -> str:
+    return "{}/{}/{}.{}".format(kind, re.sub(r"[^\w-]", "_", env_id), task, suffix)
+
+
+@contextlib.contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    """A failed write, unlike a failed open, does not say which file."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(file)) from error

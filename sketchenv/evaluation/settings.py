@@ -1,0 +1,79 @@
+"""What a run is. Everything here can change a result, so a folder accepts only its own settings again."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any, Literal, cast
+
+import gymnasium as gym
+from pydantic import BaseModel, field_validator
+
+from sketchenv.core import SketchEnv
+from sketchenv.envs import SUITES
+from sketchenv.version import __version__
+from sketchenv.wrappers import ChatWrapper
+
+FORMAT_VERSION = 1
+
+
+class RunSettings(BaseModel):
+    format: Literal["sketchenv-run"] = "sketchenv-run"
+    version: int = FORMAT_VERSION
+    written_by: str = f"sketchenv {__version__}"
+    agent: str
+    agent_options: dict[str, Any] = {}
+    privileged: bool = False
+    tasks: dict[str, list[int]]  # by env id
+    options: dict[str, Any] = {}  # for gym.make
+    chat: dict[str, Any] = {}  # for ChatWrapper
+    model: dict[str, Any] = {}  # the server and the sampling; never a key
+    seed: int = 0
+
+    @field_validator("chat")
+    @classmethod
+    def _known_chat_options(cls, chat: dict[str, Any]) -> dict[str, Any]:
+        known = ChatWrapper.__init__.__kwdefaults__ or {}
+        if unknown := set(chat) - set(known):
+            raise ValueError(f"there is no chat option {min(unknown)}; there are {', '.join(known)}")
+        return chat
+
+    def episodes(self) -> Iterator[tuple[str, int]]:
+        return ((env_id, task) for env_id, tasks in self.tasks.items() for task in tasks)
+
+    def differences(self, stored: "RunSettings") -> list[str]:
+        """Why these settings cannot continue a stored run. More tasks of the same envs can."""
+        mine, theirs = (s.model_dump(exclude={"version", "written_by", "tasks"}) for s in (self, stored))
+        found = [f"{name} was {theirs[name]!r}, now {mine[name]!r}" for name in mine if mine[name] != theirs[name]]
+        if set(self.tasks) != set(stored.tasks):
+            found.append(f"the envs were {list(stored.tasks)}, now {list(self.tasks)}")
+        elif not set(stored.episodes()) <= set(self.episodes()):
+            found.append("it has tasks that this command leaves out")
+        return found
+
+
+def episode_seed(seed: int, env_id: str, task: int) -> int:
+    return int.from_bytes(hashlib.sha256(f"{seed} {env_id} {task}".encode()).digest()[:4])
+
+
+def make_env(env_id: str, options: dict[str, Any]) -> SketchEnv:
+    """An env on its test split, unless the options say otherwise."""
+    try:
+        env = gym.make(env_id, **{"split": "test", **options}).unwrapped
+    except TypeError as error:
+        raise ValueError(f"{env_id} does not take these options: {str(error).partition(' was raised')[0]}") from error
+    if not isinstance(env, SketchEnv):
+        raise ValueError(f"{env_id} is not a SketchEnv")
+    return env
+
+
+def choose_tasks(target: str, options: dict[str, Any], limit: int | None) -> dict[str, list[int]]:
+    """The first `limit` tasks of each env of a suite, or of one env."""
+    if target not in SUITES and target not in gym.registry and ":" not in target:
+        raise ValueError(f"{target} is neither a suite ({', '.join(SUITES)}) nor an id that `sketchenv list` shows")
+    tasks = {}
+    for env_id in SUITES.get(target, [target]):
+        with make_env(env_id, options) as env:
+            counts = [count for count in (cast(SketchEnv, env).num_tasks, limit) if count]
+        if not counts:
+            raise ValueError("the training split is endless: say how many tasks with --limit")
+        tasks[env_id] = list(range(min(counts)))
+    return tasks

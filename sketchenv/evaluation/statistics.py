@@ -1,0 +1,79 @@
+"""The figures of one episode, and their means with 95% confidence intervals over tasks."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sketchenv.core import Episode
+
+LABELS = {
+    "score": "Final",
+    "half": "@50%",
+    "auc": "AUC",
+    "best": "Best",
+    "gap": "Gap",
+    "invalid": "Invalid",
+    "truncated": "Truncated",
+    "repeated": "Repeat",
+}
+
+
+def score_curve(episode: Episode) -> np.ndarray:
+    """The score from step 0 to the budget. An episode that ends early keeps its last one."""
+    scores = [episode.header.metrics["score"], *(step.metrics["score"] for step in episode.steps)]
+    return np.pad(scores, (0, episode.header.options["budget"] + 1 - len(scores)), "edge")
+
+
+def figures(episode: Episode) -> dict[str, float]:
+    """The trajectory's figures, then the env's own final terms."""
+    curve, steps = score_curve(episode), episode.steps
+    readable = [_canonical(s.action) for s in steps if not (isinstance(s.action, dict) and "error" in s.action)]
+    trajectory = {
+        "score": curve[-1],
+        "half": curve[(len(curve) - 1) // 2],
+        "auc": curve[1:].mean(),
+        "best": curve[1:].max(),
+        "gap": curve[1:].max() - curve[-1],
+        "invalid": np.mean([step.invalid for step in steps]),
+        "truncated": np.mean([step.truncated for step in steps]),
+        "repeated": (len(readable) - len(set(readable))) / len(steps),
+    }
+    return {name: float(value) for name, value in (trajectory | episode.metrics).items()}
+
+
+def estimate(values: Sequence[float], pass_or_fail: bool = False) -> dict[str, float | None]:
+    """A mean with its percentile bootstrap interval, or Wilson's for passes and failures."""
+    import scipy.stats  # half a second that other commands need not pay
+
+    sample = np.asarray(values, float)
+    if len(sample) < 2:
+        low = high = None
+    elif pass_or_fail and set(values) <= {0, 1}:
+        low, high = map(float, scipy.stats.binomtest(int(sample.sum()), len(sample)).proportion_ci(method="wilson"))
+    else:
+        result = scipy.stats.bootstrap((sample,), np.mean, n_resamples=4000, batch=250, method="percentile", rng=0)
+        low, high = map(float, result.confidence_interval)
+    return {"mean": float(sample.mean()), "low": low, "high": high}
+
+
+def estimates(rows: Sequence[dict[str, float]]) -> dict[str, dict[str, float | None]]:
+    """An estimate of each figure that all of the episodes have."""
+    names = [name for name in (rows[0] if rows else ()) if all(name in row for row in rows)]
+    return {name: estimate([row[name] for row in rows], pass_or_fail=name == "score") for name in names}
+
+
+def label(name: str) -> str:
+    spelled = {"ssim": "SSIM", "l1": "L1", "edge_iou": "Edge IoU"}
+    return (LABELS | spelled).get(name, name.replace("_", " ").capitalize())
+
+
+def _canonical(action: Any) -> str:
+    """The same text for 5, 5.0 and "5", in any order of keys."""
+    text = json.dumps(json.loads(json.dumps(action), parse_float=_shortest), sort_keys=True)
+    return text.replace('"', "")
+
+
+def _shortest(number: str) -> float:
+    return int(value) if (value := float(number)).is_integer() else value

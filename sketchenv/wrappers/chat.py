@@ -1,0 +1,151 @@
+"""Any env as a conversation."""
+
+import json
+from string import Template
+from typing import Any, NamedTuple, cast
+
+import gymnasium as gym
+import numpy as np
+
+from sketchenv.canvas.images import enlarge, side_by_side
+from sketchenv.core import SketchEnv, Snapshot, ToolCall
+from sketchenv.core.env import check_choice, check_count
+from sketchenv.core.messages import Message, Part, Reply, message
+from sketchenv.core.replies import MAX_REPLY_CHARACTERS, read_call
+
+SYSTEM_PROMPT = """You solve a visual task, one tool call in each turn.
+
+$tools
+
+End each reply with exactly one call, as a JSON object. A reply without a valid call wastes the turn."""
+NATIVE_SYSTEM_PROMPT = "You solve a visual task. Make exactly one tool call in each turn."
+TURN_PROMPT = "Turn $turn of $budget."
+MAX_UPSCALED_SIDE = 4096
+
+
+class Turn(NamedTuple):
+    shown: list[Part]
+    said: str = ""
+
+
+class ChatSnapshot(NamedTuple):
+    env: Snapshot
+    turns: tuple[Turn, ...]
+
+
+class Conversations(gym.Space[list[Message]]):
+    def contains(self, x: Any) -> bool:
+        return isinstance(x, list) and all(isinstance(item, dict) and set(item) == {"role", "content"} for item in x)
+
+
+class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any]):
+    """Observations become messages, and `step` takes a reply's text, a `Reply`, a `ToolCall` or an array.
+
+    Args:
+        history: earlier turns to show. The default is the env's own, which is its paper's.
+        upscale: repeats each pixel of every picture this many times.
+        show_score: tells the model its score after each step, which the papers do not.
+        images: "separate", or "joined" into one picture for servers that take only one.
+        native_tools: leaves the tools out of the prompt, because the API request carries them.
+        system_prompt: replaces the default. `$tools` stands for the tools' descriptions.
+        instruction: replaces the env's own. `$instruction` stands for that one.
+        turn_prompt: ends each turn. It may use `$turn` and `$budget`.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        *,
+        history: int | None = None,
+        upscale: int = 1,
+        show_score: bool = False,
+        images: str = "separate",
+        native_tools: bool = False,
+        system_prompt: str | None = None,
+        instruction: str = "$instruction",
+        turn_prompt: str = TURN_PROMPT,
+    ) -> None:
+        super().__init__(env)
+        check_choice("images", images, ("separate", "joined"))
+        self.task_env = cast(SketchEnv, env.unwrapped)
+        self.history = self.task_env.history if history is None else check_count("history", history, 0)
+        self.upscale = check_count("upscale", upscale, 1, MAX_UPSCALED_SIDE // max(self.task_env.shape))
+        self.show_score, self.images, self.native_tools = show_score, images, native_tools
+        self.system_prompt = system_prompt or (NATIVE_SYSTEM_PROMPT if native_tools else SYSTEM_PROMPT)
+        self.instruction, self.turn_prompt = instruction, turn_prompt
+        self.observation_space = Conversations()
+        self._turns: tuple[Turn, ...] = ()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[list[Message], dict[str, Any]]:
+        _, info = self.env.reset(seed=seed, options=options)
+        self._turns = (self._new_turn(""),)
+        return self.messages(), info
+
+    def step(self, action: Any) -> tuple[list[Message], Any, bool, bool, dict[str, Any]]:
+        result = self.play(*self.read(action))
+        return self.messages(), *result
+
+    def read(self, reply: Any) -> tuple[Any, str]:
+        """The action that a reply stands for, and the reply as later turns will show it."""
+        reply = Reply(text=reply) if isinstance(reply, str) else reply
+        if not isinstance(reply, Reply):
+            return reply, ""
+        said = "\n".join(filter(None, [reply.text, *map(json.dumps, reply.calls)]))
+        return read_call(reply, self.task_env.tools), said[:MAX_REPLY_CHARACTERS]
+
+    def play(self, action: Any, said: str = "") -> tuple[Any, bool, bool, dict[str, Any]]:
+        """`step`, for a reply that is already read, and without building the next messages."""
+        _, reward, terminated, truncated, info = self.env.step(action)
+        if not said.strip() and self.history:
+            call = action if isinstance(action, ToolCall) else self.task_env.to_call(action)
+            said = "(no reply)" if call.error else str(call)
+        turns = (*self._turns[:-1], self._turns[-1]._replace(said=said), self._new_turn(info.get("feedback", "")))
+        self._turns = turns[-self.history - 1 :]
+        return reward, terminated, truncated, info
+
+    def messages(self) -> list[Message]:
+        """The conversation so far: the system prompt, the task, and the turns that `history` keeps."""
+        env = self.task_env
+        tools = "\n\n".join(tool.prompt() for tool in env.tools)
+        opening = [Template(self.instruction).safe_substitute(instruction=env.instruction()), *env.briefing()]
+        messages = [message("system", [Template(self.system_prompt).safe_substitute(tools=tools)])]
+        for index, turn in enumerate(self._turns):
+            is_latest = index == len(self._turns) - 1
+            parts = [*opening, *turn.shown] if index == 0 else turn.shown
+            if self.images == "joined":
+                parts = _joined(parts, [*opening, *turn.shown] if is_latest else [])
+            messages.append(message("user", map(self._upscaled, parts)))
+            if not is_latest:
+                messages.append(message("assistant", [turn.said]))
+        return messages
+
+    def latest(self) -> Message:
+        """The newest turn alone, for a client that keeps its own history."""
+        return message("user", map(self._upscaled, self._turns[-1].shown))
+
+    def snapshot(self) -> ChatSnapshot:
+        """The env's snapshot, with the history."""
+        return ChatSnapshot(self.task_env.snapshot(), self._turns)
+
+    def restore(self, snapshot: ChatSnapshot) -> None:
+        self.task_env.restore(snapshot.env)
+        self._turns = snapshot.turns
+
+    def _new_turn(self, feedback: str) -> Turn:
+        env = self.task_env
+        score = f"Score so far: {env.metrics['score']:.4f}" if self.show_score else ""
+        prompt = Template(self.turn_prompt).safe_substitute(turn=env.steps + 1, budget=env.budget)
+        return Turn([feedback, *env.situation(), score, prompt if env.running else "The episode is over."])
+
+    def _upscaled(self, part: Part) -> Part:
+        return part if isinstance(part, str) or self.upscale == 1 else enlarge(part, self.upscale)
+
+
+def _joined(parts: list[Part], with_pictures: list[Part]) -> list[Part]:
+    """The text of `parts`, then the pictures of `with_pictures` as one."""
+    pictures = [part for part in with_pictures if isinstance(part, np.ndarray)]
+    texts: list[Part] = [part if isinstance(part, str) else "(see the picture)" for part in parts]
+    note = "The picture shows them in that order, from left to right." if len(pictures) > 1 else ""
+    return [*texts, note, side_by_side(pictures)] if pictures else texts

@@ -1,0 +1,73 @@
+import base64
+import sys
+
+import anyio
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import ENV_IDS
+from mcp import Client, StdioServerParameters
+
+from sketchenv.canvas.images import decode_png
+from sketchenv.evaluation.folder import RunFolder
+from sketchenv.evaluation.settings import RunSettings
+from sketchenv.integrations.mcp_server import Table, build_server
+
+ENV = "Easel-Programmatic-v0"
+
+
+def last_picture(result):
+    return decode_png(base64.b64decode([block for block in result.content if block.type == "image"][-1].data))
+
+
+def test_a_client_plays_over_stdio_and_is_recorded(tmp_path):
+    twin = gym.make(ENV, split="test", budget=3)
+    twin.reset(options={"task": 4})
+    arguments = [
+        "-m",
+        "sketchenv",
+        "mcp",
+        ENV,
+        "--task",
+        "4",
+        "--task",
+        "5",
+        "--set",
+        "budget=3",
+        "--out",
+        str(tmp_path),
+    ]
+
+    async def play():
+        async with Client(StdioServerParameters(command=sys.executable, args=arguments)) as client:
+            assert [tool.name for tool in (await client.list_tools()).tools] == ["look", "brush_stroke", "next_task"]
+            assert (await client.call_tool("next_task")).is_error
+            refused = await client.call_tool("brush_stroke", {"start": [5000, 0]})
+            assert refused.is_error
+            assert "lacks" in refused.content[0].text
+            twin.step(np.zeros(13))
+            while twin.running:
+                call = twin.expert(effort=0.05)
+                result = await client.call_tool(call.tool, call.arguments)
+                assert np.array_equal(last_picture(result), twin.step(call)[0]["canvas"])
+            assert "over" in (await client.call_tool(call.tool, call.arguments)).content[0].text
+            assert (last_picture(await client.call_tool("next_task")) == 255).all()
+
+    anyio.run(play)
+    episode = RunFolder(tmp_path).episode(ENV, 4)
+    assert (episode.metrics, [step.invalid for step in episode.steps]) == (twin.metrics, [True, False, False])
+
+
+@pytest.mark.parametrize("env_id", ENV_IDS)
+def test_every_env_is_served_and_concurrent_calls_are_all_recorded(tmp_path, env_id):
+    table = Table(RunFolder(tmp_path), RunSettings(agent="mcp", tasks={env_id: [0]}, chat={"history": 0}))
+
+    async def play():
+        async with Client(build_server(table)) as client:
+            assert table.env.instruction() in (await client.call_tool("look")).content[0].text
+            async with anyio.create_task_group() as group:
+                for _ in range(4):
+                    group.start_soon(client.call_tool, table.env.tools[0].name, {"nonsense": 1})
+
+    anyio.run(play)
+    assert len(list(RunFolder(tmp_path).episode(env_id, 0).frames())) == 5

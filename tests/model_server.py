@@ -1,0 +1,118 @@
+"""A loopback server that speaks both providers' APIs, and answers with whatever a script says."""
+
+import base64
+import contextlib
+import json
+import random
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from sketchenv.canvas.images import decode_png
+
+FAULTS = ("429", "500", "timeout", "null", "html")
+STALL_SECONDS = 3
+
+
+def blocks(request):
+    return [b for m in request["messages"] if isinstance(m["content"], list) for b in m["content"]]
+
+
+def pictures(request):
+    encoded = [
+        block["image_url"]["url"].removeprefix("data:image/png;base64,")
+        if "image_url" in block
+        else block["source"]["data"]
+        for block in blocks(request)
+        if block["type"] != "text"
+    ]
+    return [decode_png(base64.b64decode(data)) for data in encoded]
+
+
+def words(request):
+    return "\n".join(block["text"] for block in blocks(request) if block["type"] == "text")
+
+
+def openai_answer(text, call):
+    message = {"role": "assistant", "content": text}
+    if call:
+        function = {"name": call.pop("tool"), "arguments": json.dumps(call)}
+        message |= {"content": None, "tool_calls": [{"id": "1", "type": "function", "function": function}]}
+    choice = {"index": 0, "finish_reason": "stop", "message": message}
+    return {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 7}}
+
+
+def anthropic_answer(text, call):
+    block = {"type": "tool_use", "id": "1", "name": call.pop("tool"), "input": call} if call else None
+    usage = {"input_tokens": 70, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 10, "output_tokens": 7}
+    content = [block or {"type": "text", "text": text}]
+    return {"type": "message", "role": "assistant", "content": content, "stop_reason": "end_turn", "usage": usage}
+
+
+def as_stream(answer):
+    events = [
+        {"type": "message_start", "message": {**answer, "content": [], "stop_reason": None}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": {**answer["content"][0], "type": "text_delta"}},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 7}},
+    ]
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        request = json.loads(body)
+        with server.lock:
+            server.count += 1
+            server.last_request, server.last_headers = request, self.headers
+            fault = server.rng.choice(FAULTS) if server.rng.random() < server.failure_rate else None
+        if fault == "timeout":
+            time.sleep(STALL_SECONDS)
+            self.close_connection = True
+        elif fault == "html":
+            self.send(200, "<html>Please wait</html>", "text/html")
+        elif fault:
+            self.send(200 if fault == "null" else int(fault), '{"choices": null, "content": null}')
+        elif isinstance(answer := server.script(request), tuple):
+            self.send(answer[0], json.dumps(answer[1]))
+        else:
+            build = anthropic_answer if self.path.endswith("/messages") else openai_answer
+            reply = build(answer, json.loads(answer) if request.get("tools") else None)
+            if request.get("stream"):
+                self.send(200, as_stream(reply), "text/event-stream")
+            else:
+                self.send(200, json.dumps(reply))
+
+    def send(self, status, text, kind="application/json"):
+        self.send_response(status)
+        for name, value in {"Content-Type": kind, "Content-Length": len(text.encode()), "retry-after-ms": 5}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def handle_error(self, request, address):
+        pass  # a killed client resets its connections
+
+
+@contextlib.contextmanager
+def serving(script, failure_rate=0.0):
+    """`script(request)` returns a reply's text, or a (status, body) pair."""
+    with Server(("127.0.0.1", 0), Handler) as server:
+        server.script, server.failure_rate, server.rng = script, failure_rate, random.Random(0)
+        server.count, server.lock, server.url = 0, threading.Lock(), f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

@@ -1,0 +1,69 @@
+import copy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import ENV_IDS, same
+
+from sketchenv.core.messages import text_of
+from sketchenv.wrappers import ChatWrapper
+
+
+def chat_with(**options):
+    chat = ChatWrapper(gym.make("Easel-Programmatic-v0"), **options)
+    return chat, chat.reset(seed=0)[0]
+
+
+def pictures(messages):
+    return [np.array(block["image"]) for item in messages for block in item["content"] if block["type"] == "image"]
+
+
+@pytest.mark.parametrize("env_id", ENV_IDS)
+def test_text_reaches_the_same_state_as_a_call(env_id):
+    chat = ChatWrapper(gym.make(env_id))
+    messages, _ = chat.reset(seed=2)
+    twin = copy.deepcopy(chat.unwrapped)
+    assert messages in chat.observation_space
+    while twin.running and twin.steps < 4:
+        call = twin.expert(effort=0.05)
+        assert same(chat.step(f"I will do this.\n```json\n{call}\n```")[1:], twin.step(call)[1:])
+    assert same(chat.unwrapped.observe(), twin.observe())
+
+
+def test_by_default_a_painter_sees_two_exact_pictures_no_history_and_no_score():
+    chat, _ = chat_with()
+    messages = chat.step(str(chat.unwrapped.expert(effort=0.05)))[0]
+    observation = chat.unwrapped.observe()
+    assert [item["role"] for item in messages] == ["system", "user"]
+    assert same(pictures(messages), [observation["reference"], observation["canvas"]])
+    assert "brush_stroke" in text_of(messages[0])
+    assert "score" not in text_of(messages[1]).lower()
+
+
+def test_a_mistake_costs_a_turn_and_is_explained_once():
+    chat, _ = chat_with()
+    messages, reward, _, _, info = chat.step("A red circle.")
+    assert (reward, info["invalid"]) == (0, True)
+    assert "no tool call" in text_of(messages[1])
+    assert "Turn 2 of 32" in text_of(messages[1])
+    assert "no tool call" not in text_of(chat.step(chat.unwrapped.expert(effort=0.05))[0][1])
+
+
+def test_history_is_a_window_and_rewinds_with_a_snapshot():
+    chat, _ = chat_with(history=2)
+    chat.step("one"), chat.step("")
+    before, snapshot = chat.messages(), chat.snapshot()
+    messages = chat.step("three")[0]
+    assert [text_of(item) for item in messages if item["role"] == "assistant"] == ["(no reply)", "three"]
+    assert len(pictures(messages)) == 4
+    chat.restore(snapshot)
+    assert chat.messages() == before
+
+
+def test_prompts_and_pictures_can_be_changed():
+    options = {"system_prompt": 'Use {"a": $5} $tools', "instruction": "Quick! $instruction", "turn_prompt": "#$turn"}
+    chat, messages = chat_with(upscale=3, show_score=True, images="joined", history=1, **options)
+    assert text_of(messages[0]).startswith('Use {"a": $5} brush_stroke')
+    assert all(part in text_of(messages[1]) for part in ("Quick! Paint", "Score so far", "#1"))
+    [picture] = pictures(chat.step("no")[0])
+    assert np.array_equal(picture[::3, :192:3], chat.unwrapped.observe()["reference"])
