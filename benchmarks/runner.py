@@ -25,7 +25,7 @@ def measure(episodes):
         return json.dumps({"tool": "brush_stroke", **STROKE, "color": [len(arrivals) % 256, 90, 30]})
 
     with serving(answer) as server, tempfile.TemporaryDirectory() as out:
-        command = f"-m sketchenv eval Easel-Natural-v0 --agent openai:m --base-url {server.url} --out {out}"
+        command = f"-m sketchenv eval Easel-Spatial-v0 --agent openai:m --base-url {server.url} --out {out}"
         command += f" --set split=train --set budget={BUDGET} --limit {episodes} --concurrency {CONCURRENCY}"
         process = subprocess.Popen([sys.executable, *command.split()], stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)

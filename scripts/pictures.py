@@ -32,8 +32,16 @@ def first_references(env_id, count):
     return [env.reset(options={"task": task})[0]["reference"] for task in range(count)]
 
 
+def task_sheet(name, env_ids, step):
+    """Each env's first tasks, as they start and as the expert leaves them after `step`."""
+    episodes = [[expert_frames(env_id, task) for task in range(3)] for env_id in env_ids]
+    save_grid(name, [[frames[at]["canvas"] for frames in row for at in (0, step)] for row in episodes])
+
+
 if __name__ == "__main__":
     paintings = [expert_frames("Easel-Natural-v0", 21, effort=3), expert_frames("Easel-Abstract-v0", 3, effort=3)]
     moments = (2, 6, 16, 40, -1)
     save_grid("painting.png", [[*(f[step]["canvas"] for step in moments), f[0]["reference"]] for f in paintings])
     save_grid("references.png", [first_references(env_id, 8) for env_id in sketchenv.envs.SUITES["easel"]], 96)
+    task_sheet("semantic.png", sketchenv.envs.SUITES["easel-semantic"], -1)
+    task_sheet("grids.png", sketchenv.envs.SUITES["visuothink"], 2)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
 from sketchenv.envs import SUITES
@@ -64,3 +65,22 @@ def play_expert(env, **options):
         info = env.step(env.unwrapped.expert(**options))[4]
         assert not info["invalid"], info
     return info["score"]
+
+
+def public_tasks(*parts):
+    """A folder of other projects' task files, which this project does not ship."""
+    folder = Path(os.environ.get("SKETCHENV_PUBLIC_TASKS", TESTS.parents[1] / "shared" / "tasks"), *parts)
+    if not folder.is_dir():
+        pytest.skip("set SKETCHENV_PUBLIC_TASKS to a folder of the public task files")
+    return folder
+
+
+def mean_score(env, agent):
+    scores = []
+    for task in range(env.num_tasks):
+        env.reset(options={"task": task})
+        move = env.expert if agent == "expert" else env.controls()[agent]
+        while env.running:
+            env.step(move(task))
+        scores.append(env.metrics["score"])
+    return np.mean(scores)

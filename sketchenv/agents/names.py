@@ -8,7 +8,9 @@ from sketchenv.agents.llm import Ask, LLMAgent
 from sketchenv.agents.scripted import Control, Expert
 from sketchenv.models import PROVIDERS
 
-USAGE = "blank, mean-fill, dominant-fill, random, expert, openai:MODEL, anthropic:MODEL or your_module:YourAgent"
+USAGE = (
+    "blank, mean-fill, dominant-fill, random, shortcut, expert, openai:MODEL, anthropic:MODEL or your_module:YourAgent"
+)
 
 
 def is_model(name: str) -> bool:

@@ -3,8 +3,9 @@
 import contextlib
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from natsort import natsorted
@@ -27,7 +28,7 @@ def load_image(source: ImageSource, shape: tuple[int, int] | None = None) -> np.
 
     With `shape`, the picture is scaled to cover (height, width) and cropped about its centre.
     """
-    image = _open(source)
+    image = _open(source, _to_rgb)
     if shape is not None and image.size != shape[::-1]:
         image = ImageOps.fit(image, shape[::-1], Image.Resampling.LANCZOS)
     return np.array(image)
@@ -35,9 +36,18 @@ def load_image(source: ImageSource, shape: tuple[int, int] | None = None) -> np.
 
 def load_scaled(source: ImageSource, longer_side: int, shortest_side: int = 1) -> np.ndarray:
     """Like `load_image`, but keeps the aspect ratio, unless a side would fall under `shortest_side`."""
-    image = _open(source)
+    image = _open(source, _to_rgb)
     height, width = (max(shortest_side, round(side * longer_side / max(image.size))) for side in image.size[::-1])
     return load_image(image, (height, width))
+
+
+def load_mask(source: ImageSource) -> np.ndarray:
+    """Read a mask as (H, W) zeros and ones. The object is what is opaque, if anything is clear, or else bright."""
+    levels = _open(source, _mask_levels).astype(np.float32)
+    levels /= max(levels.max(), 1e-9)
+    if ((levels > 0.15) & (levels < 0.85)).sum() > 0.3 * (levels > 0.15).sum():
+        raise ImageError("the mask has more than two levels: make the one object white, and the rest black")
+    return (levels > 0.5).view(np.uint8)
 
 
 def find_images(folder: Path) -> list[str]:
@@ -91,16 +101,16 @@ def _is_image_name(name: str) -> bool:
     return not name.startswith(".") and name[name.rfind(".") :].lower() in SUFFIXES
 
 
-def _open(source: ImageSource) -> Image.Image:
+def _open(source: ImageSource, convert: Callable[[Image.Image], Any]) -> Any:
     if isinstance(source, Image.Image):
-        return _to_rgb(source)
+        return convert(_upright(source))
     if not isinstance(source, str | os.PathLike):
-        return _to_rgb(_from_array(np.asarray(source)))
+        return convert(_upright(_from_array(np.asarray(source))))
     try:
         Image.init()
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles it if it is also rotated.
         with Path(source).expanduser().open("rb") as file:
-            return _to_rgb(Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN]))
+            return convert(_upright(Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])))
     except Image.UnidentifiedImageError as error:
         raise ImageError(f"cannot read {source}: it is corrupt, or not one of {', '.join(_FORMATS)}") from error
     except Image.DecompressionBombError as error:
@@ -109,10 +119,19 @@ def _open(source: ImageSource) -> Image.Image:
         raise ImageError(f"cannot read {source}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
+def _upright(image: Image.Image) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise ImageError(f"the image is too large: {image.width} by {image.height} is over {MAX_PIXELS:,} pixels")
-    image = ImageOps.exif_transpose(image)
+    return ImageOps.exif_transpose(image)
+
+
+def _mask_levels(image: Image.Image) -> np.ndarray:
+    if image.has_transparency_data and (alpha := np.asarray(image.convert("RGBA"))[..., 3]).min() == 0:
+        return alpha
+    return np.asarray(image) if image.mode[0] in "IF" else np.asarray(image.convert("RGB")).max(2)
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         image = _from_array(np.asarray(image))
     elif image.mode.startswith("I"):  # Pillow would clip 16-bit grey where it should scale

@@ -50,6 +50,9 @@ class Drawing:
     def pixels(self) -> np.ndarray:
         return visible(self._sheet, self._width).copy()
 
+    def paste(self, image: np.ndarray) -> None:
+        visible(self._sheet, self._width)[:] = image
+
     def background(self, fill: Fill) -> None:
         self.box(-0.1, -0.1, 1.1, 1.1, fill)
 

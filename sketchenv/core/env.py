@@ -14,6 +14,7 @@ from gymnasium import spaces
 
 from sketchenv.core.actions import read_action
 from sketchenv.core.messages import Part
+from sketchenv.core.rewards import Reward, Standing, StateFunction
 from sketchenv.core.tools import InvalidCall, Tool, ToolCall
 
 Observation = dict[str, np.ndarray]
@@ -49,8 +50,10 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
     tools: tuple[Tool, ...]
     history = 0  # earlier turns that a model sees by default
+    scoring_is_free = True  # false if the score comes from a paid service
+    term_names: ClassVar[tuple[str, ...]] = ("score", "steps", "refusals")  # what `terms` returns
     image_keys: ClassVar[tuple[str, ...]] = ("canvas",)
-    _EPISODE_FIELDS: ClassVar[tuple[str, ...]] = ("task", "problem", "steps", "running", "metrics")
+    _EPISODE_FIELDS: ClassVar[tuple[str, ...]] = ("task", "problem", "steps", "refusals", "running", "metrics")
 
     def __init__(
         self,
@@ -63,6 +66,10 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         settings: Mapping[str, Any] | None = None,
         split: str = "train",
         render_mode: str | None = None,
+        reward: Mapping[str, float] | StateFunction | str | None = None,
+        reward_at: str = "step",
+        shaping: Mapping[str, float] | StateFunction | str | None = None,
+        gamma: float = 0.99,
     ) -> None:
         """`own_tasks` counts a user's tasks, which replace the split. `settings` are the options, as JSON
         values, that change the rules: with a problem and the actions, they determine an episode.
@@ -80,7 +87,10 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         self.task: int | None = None  # None for a problem that was passed to reset
         self.problem: Problem = {}  # may hold the answer: agents must not read it
         self.state: Any = None
-        self.steps, self.running = 0, False
+        self.steps, self.refusals, self.running = 0, 0, False
+        is_default = reward is None and shaping is None and reward_at == "step"
+        self._reward = None if is_default else Reward(self.term_names, reward, reward_at, shaping, gamma)
+        self._standing = Standing(0, 0, {})
         self.metrics: dict[str, float] = {}
 
     @abstractmethod
@@ -104,6 +114,8 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         return self._apply(self._encode(tool, values))
 
     def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
+        if not tool.arguments:
+            raise InvalidCall(f"{tool.name} has no array form.")
         return tool.to_array(values, spaces.flatdim(self.action_space))
 
     @abstractmethod
@@ -165,9 +177,11 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         problem = self._read_problem(**fields) if task is None else self._generate(task)
 
         self._begin(problem)
-        self.task, self.problem, self.steps, self.running = task, problem, 0, True
+        self.task, self.problem, self.steps, self.refusals, self.running = task, problem, 0, 0, True
         self.metrics = self._measure()
-        return self.observe(), {**self.metrics, "invalid": False, "task": -1 if task is None else task}
+        self._take_stock()
+        info = {**self._standing.terms, **self.metrics, "invalid": False, "task": -1 if task is None else task}
+        return self.observe(), info
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Play a member of `action_space` or a `ToolCall`. A bad call costs a step; a bad array raises."""
@@ -185,12 +199,30 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     def settle(self, outcome: Outcome) -> tuple[float, dict[str, Any]]:
         """Count a step whose action has been applied, alone or in a batch. Returns its reward and info."""
         self.steps += 1
+        self.refusals += outcome.invalid
         self.running = not outcome.finished and self.steps < self.budget
         before, self.metrics = self.metrics, self._measure()
         info = {**self.metrics, "invalid": outcome.invalid}
         if outcome.feedback:
             info["feedback"] = outcome.feedback  # type: ignore[assignment]
-        return self.metrics["score"] - before["score"], info
+        if self._reward is None:
+            return self.metrics["score"] - before["score"], info
+        standing, self._standing = self._standing, self._reward.standing(self)
+        return self._reward.pay(standing, self._standing, not self.running), self._standing.terms | info
+
+    def _take_stock(self) -> None:
+        if self._reward:
+            self._standing = self._reward.standing(self)
+
+    def terms(self) -> dict[str, float]:
+        """Every quantity that a reward or a potential can weigh."""
+        return {**self.metrics, "steps": float(self.steps), "refusals": float(self.refusals)}
+
+    def check_ready(self) -> None:
+        """Raise now if something is missing that only the end of an episode would need."""
+
+    def recall(self, metrics: dict[str, float]) -> None:
+        """Hear a recorded step's result before replaying it, so that an outside judge need not be asked again."""
 
     def observe(self) -> Observation:
         """The current observation, in fresh arrays."""
@@ -215,6 +247,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         self._adopt(snapshot.state)
         vars(self).update(snapshot.episode)
         self.np_random.bit_generator.state = snapshot.random_state
+        self._take_stock()
 
     def _adopt(self, state: Any) -> None:
         self.state = copy.deepcopy(state)

@@ -159,6 +159,7 @@ class Episode(BaseModel):
         with (env := self.make_env(**overrides)):
             yield env
             for step in self.steps:
+                env.recall(step.metrics)
                 env.step(step.playable())
                 step.check(env)
                 yield env

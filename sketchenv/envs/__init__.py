@@ -29,3 +29,11 @@ for _category in ("Programmatic", "Spatial", "Abstract", "Natural"):
         "easel.painting:PaintingVectorEnv",
         category=_category.lower(),
     )
+
+_register("easel-semantic", "Easel-CircleOutline", "easel.outline:CircleOutlineEnv")
+_register("easel-semantic", "Easel-AppleOutline", "easel.outline:AppleOutlineEnv")
+_register("easel-semantic", "Easel-Handwriting", "easel.handwriting:HandwritingEnv")
+_register("easel-semantic", "Easel-SimpleMaze", "easel.maze:MazeEnv", cells=6, budget=64)
+_register("easel-semantic", "Easel-Maze", "easel.maze:MazeEnv", cells=10, budget=128)
+_register("visuothink", "VisuoThink-Navigation", "grid.navigation:NavigationEnv", "grid.navigation:NavigationVectorEnv")
+_register("visuothink", "VisuoThink-Tiling", "grid.tiling:TilingEnv", "grid.tiling:TilingVectorEnv")

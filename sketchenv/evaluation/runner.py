@@ -82,6 +82,7 @@ class Runner:
         for env_id, tasks in self.settings.tasks.items():
             agent = self._make_agent(env_id, tasks[0])
             with ChatWrapper(env := make_env(env_id, self.settings.options), **self.settings.chat) as chat:
+                env.check_ready()
                 if ":" not in self.settings.agent:  # a user's own reset may be costly
                     chat.reset(options={"task": tasks[0]})
                     agent.reset(env, 0)

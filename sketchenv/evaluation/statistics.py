@@ -65,7 +65,7 @@ def estimates(rows: Sequence[dict[str, float]]) -> dict[str, dict[str, float | N
 
 
 def label(name: str) -> str:
-    spelled = {"ssim": "SSIM", "l1": "L1", "edge_iou": "Edge IoU"}
+    spelled = {"ssim": "SSIM", "l1": "L1", "edge_iou": "Edge IoU", "submit_step": "Submit step %"}
     return (LABELS | spelled).get(name, name.replace("_", " ").capitalize())
 
 

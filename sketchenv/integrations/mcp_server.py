@@ -77,6 +77,7 @@ def serve(env_id: str, tasks: list[int], out: Path, options: dict[str, Any], cha
             await server.run(reading, writing, server.create_initialization_options())
 
     with (env := make_env(env_id, options)):
+        env.check_ready()
         for task in tasks:
             env.reset(options={"task": task})  # a wrong number fails before the folder is made
     chat = {**chat, "history": 0}  # the client keeps its own

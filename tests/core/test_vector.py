@@ -9,7 +9,11 @@ from helpers import ENV_IDS, run_python, same
 
 from sketchenv.core import vector
 
-NATIVE = [env_id for env_id in ENV_IDS if gym.spec(env_id).vector_entry_point]
+VARIANTS = [(env_id, {}) for env_id in ENV_IDS if gym.spec(env_id).vector_entry_point]
+VARIANTS += [
+    ("VisuoThink-Navigation-v0", {"actions": "stroke", "preset": "paper", "level": 1, "shaping": "closeness"}),
+    ("VisuoThink-Tiling-v0", {"actions": "stroke", "preset": "paper", "reward": "covered"}),
+]
 
 
 def pair(env_id, mode, **options):
@@ -20,10 +24,10 @@ def pair(env_id, mode, **options):
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize("env_id", NATIVE)
-def test_equal_to_sync_vector_env(env_id, mode, monkeypatch):
+@pytest.mark.parametrize(("env_id", "options"), VARIANTS, ids=str)
+def test_equal_to_sync_vector_env(env_id, options, mode, monkeypatch):
     monkeypatch.setattr(vector, "PIXELS_PER_THREAD", 1)
-    native, sync = pair(env_id, mode, budget=3, render_mode="rgb_array")
+    native, sync = pair(env_id, mode, budget=3, render_mode="rgb_array", **options)
     assert (native.observation_space, native.action_space) == (sync.observation_space, sync.action_space)
     assert native.metadata["autoreset_mode"] is mode
     results = [(native.reset(seed=[3, 1, 4, 1, 5]), sync.reset(seed=[3, 1, 4, 1, 5]))]

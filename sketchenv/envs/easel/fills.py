@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sketchenv.canvas import similarity
 from sketchenv.core import ToolCall
 from sketchenv.envs.easel.brush import BRUSH
 
@@ -17,6 +18,12 @@ def dominant_colour(image: np.ndarray) -> np.ndarray:
     pixels = image.reshape(-1, 3)
     cells = (pixels >> 5).astype(np.int64) @ (64, 8, 1)
     return pixels[cells == np.bincount(cells).argmax()].mean(0)
+
+
+def best_flat_colour(image: np.ndarray) -> np.ndarray:
+    """Whichever of the usual averages scores best as a flat fill."""
+    colours = mean_colour(image), dominant_colour(image), np.median(image, axis=(0, 1))
+    return max(colours, key=lambda colour: similarity(np.full_like(image, np.rint(colour)), image).score)
 
 
 def fill_stroke(step: int, shape: tuple[int, int], colour: np.ndarray) -> ToolCall:

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from sketchenv.canvas.chance import uniform
 from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.raster import (
     STROKE_SIZE,
@@ -110,18 +111,9 @@ def _keep_better_half(candidates: np.ndarray, values: np.ndarray, count: int) ->
 
 
 @inlined
-def _uniform(rng: np.ndarray) -> float:
-    """SplitMix64. Numba's own generator is shared by all callers on a thread."""
-    rng[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits = (rng[0] ^ rng[0] >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) / 2.0**53
-
-
-@inlined
 def _jitter(rng: np.ndarray) -> float:
     """Bell-shaped about zero, with unit variance."""
-    return 2 * (_uniform(rng) + _uniform(rng) + _uniform(rng) - 1.5)
+    return 2 * (uniform(rng) + uniform(rng) + uniform(rng) - 1.5)
 
 
 @inlined
@@ -148,25 +140,25 @@ def _cumulative_need(painting: Painting) -> np.ndarray:
 @kernel
 def _propose(candidate: np.ndarray, painting: Painting, need: np.ndarray, rng: np.ndarray) -> None:
     height, width = painting.size[0], painting.size[1]
-    row, block = divmod(min(np.searchsorted(need, _uniform(rng) * need[-1]), len(need) - 1), len(need) // height)
-    x, y = (block + _uniform(rng)) * LANES / width, (row + 0.5) / height
-    reach = 0.02 + 0.35 * _uniform(rng) ** 2
+    row, block = divmod(min(np.searchsorted(need, uniform(rng) * need[-1]), len(need) - 1), len(need) // height)
+    x, y = (block + uniform(rng)) * LANES / width, (row + 0.5) / height
+    reach = 0.02 + 0.35 * uniform(rng) ** 2
     dx, dy = reach * _jitter(rng) * 0.7, reach * _jitter(rng) * 0.7
     candidate[0], candidate[1], candidate[4], candidate[5] = x - dx, y - dy, x + dx, y + dy
     candidate[2], candidate[3] = x + 0.3 * reach * _jitter(rng), y + 0.3 * reach * _jitter(rng)
-    candidate[6] = candidate[8] = _uniform(rng) ** 5
-    candidate[7] = candidate[9] = 1 - 0.25 * _uniform(rng)
+    candidate[6] = candidate[8] = uniform(rng) ** 5
+    candidate[7] = candidate[9] = 1 - 0.25 * uniform(rng)
     candidate[TINT:] = 0
 
 
 @kernel
 def _mutate(candidate: np.ndarray, rng: np.ndarray) -> None:
     """Change one thing: a point, the position, a radius, an opacity or the tint."""
-    choice, size = _uniform(rng), 0.05 + _uniform(rng) ** 2
+    choice, size = uniform(rng), 0.05 + uniform(rng) ** 2
     span = abs(candidate[4] - candidate[0]) + abs(candidate[5] - candidate[1]) + (candidate[6] + candidate[8]) / 4
     step = size * (0.02 + 0.2 * span)
     if choice < 0.55:
-        point = 2 * int(_uniform(rng) * 3)
+        point = 2 * int(uniform(rng) * 3)
         step *= 1.5 if point == 2 else 1.0
         candidate[point] += step * _jitter(rng)
         candidate[point + 1] += step * _jitter(rng)
@@ -176,10 +168,10 @@ def _mutate(candidate: np.ndarray, rng: np.ndarray) -> None:
             candidate[point] += dx
             candidate[point + 1] += dy
     elif choice < 0.82:
-        end = 6 + 2 * int(_uniform(rng) * 2)
+        end = 6 + 2 * int(uniform(rng) * 2)
         candidate[end] += size * (0.04 + 0.25 * candidate[end]) * _jitter(rng)
     elif choice < 0.92:
-        candidate[7 + 2 * int(_uniform(rng) * 2)] += 0.4 * size * _jitter(rng)
+        candidate[7 + 2 * int(uniform(rng) * 2)] += 0.4 * size * _jitter(rng)
     else:
         lighter = 0.1 * size * _jitter(rng)
         for channel in range(TINT, TINT + 3):

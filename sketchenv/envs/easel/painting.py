@@ -16,7 +16,7 @@ from sketchenv.core.env import Problem, check_choice
 from sketchenv.core.messages import Part
 from sketchenv.core.vector import Batch, KernelEnv, NativeVectorEnv, next_env
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
-from sketchenv.envs.easel.fills import dominant_colour, fill_stroke, mean_colour
+from sketchenv.envs.easel.fills import best_flat_colour, dominant_colour, fill_stroke, mean_colour
 from sketchenv.envs.easel.painter import best_stroke
 from sketchenv.envs.easel.references import ImageList, References, bundled, photo_crop
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
@@ -115,7 +115,12 @@ class PaintingEnv(KernelEnv):
             colour = choose(self.problem["reference"])
             return lambda seed: fill_stroke(self.steps, self.shape, colour)
 
-        return {**super().controls(), "mean-fill": fill(mean_colour), "dominant-fill": fill(dominant_colour)}
+        return {
+            **super().controls(),
+            "mean-fill": fill(mean_colour),
+            "dominant-fill": fill(dominant_colour),
+            "shortcut": fill(best_flat_colour),
+        }
 
     def _idle(self, seed: int) -> ToolCall:
         return BRUSH.from_array(np.zeros(STROKE_SIZE))

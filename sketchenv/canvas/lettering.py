@@ -1,0 +1,71 @@
+"""A single-stroke alphabet of capitals and digits, so that text needs no font file and can be written with a pen."""
+
+import unicodedata
+
+from sketchenv.canvas.shapes import Colour, Drawing, Point, curve
+
+Path = tuple[Point, Point, Point]  # a quadratic curve's start, control and end
+
+# A glyph is 6 wide and 8 high. Each stroke is two or three points, and each point the digits x and y.
+_RING = "30 00 04|04 08 38|38 68 64|64 60 30"
+_GLYPHS = {
+    "A": "08 30|30 68|15 55",
+    "B": "00 08|00 50 52|52 54 04|04 64 66|66 68 08",
+    "C": "61 50 30|30 00 04|04 08 38|38 58 67",
+    "D": "00 08|00 60 64|64 68 08",
+    "E": "00 08|00 60|04 54|08 68",
+    "F": "00 08|00 60|04 54",
+    "G": "61 50 30|30 00 04|04 08 38|38 68 64|64 34",
+    "H": "00 08|60 68|04 64",
+    "I": "30 38|10 50|18 58",
+    "J": "50 56|56 58 38|38 08 06",
+    "K": "00 08|60 05|23 68",
+    "L": "00 08|08 68",
+    "M": "08 00|00 35|35 60|60 68",
+    "N": "08 00|00 68|68 60",
+    "O": _RING,
+    "P": "00 08|00 60 62|62 65 05",
+    "Q": _RING + "|36 69",
+    "R": "00 08|00 60 62|62 64 04|24 68",
+    "S": "61 50 30|30 00 02|02 04 34|34 64 66|66 68 38|38 18 07",
+    "T": "00 60|30 38",
+    "U": "00 05|05 08 38|38 68 65|65 60",
+    "V": "00 38|38 60",
+    "W": "00 18|18 33|33 58|58 60",
+    "X": "00 68|60 08",
+    "Y": "00 34|60 34|34 38",
+    "Z": "00 60|60 08|08 68",
+    "0": "30 10 14|14 18 38|38 58 54|54 50 30",
+    "1": "12 30|30 38",
+    "2": "12 10 30|30 81 18|18 58",
+    "3": "11 20 30|30 82 34|34 54 56|56 59 17",
+    "4": "40 06|06 66|40 48",
+    "5": "50 10|10 14|14 52 56|56 59 17",
+    "6": "50 10 15|15 18 38|38 58 56|56 52 15",
+    "7": "10 50|50 28",
+    "8": "30 02 34|34 76 38|38 06 34|34 62 30",
+    "9": "18 58 53|53 50 30|30 10 12|12 16 53",
+    "-": "14 54",
+    "'": "30 32",
+    " ": "",
+}
+_UNKNOWN = "00 60|60 68|68 08|08 00"
+ADVANCE = 9 / 8  # from one letter to the next, in letter heights
+
+
+def letter_paths(text: str, x: float, y: float, height: float, squeeze: float = 1) -> list[Path]:
+    """The strokes of a text centred on (x, y). Accents are dropped, and an unknown character is a box."""
+    letters = [c for c in unicodedata.normalize("NFD", text.upper()) if not unicodedata.combining(c)]
+    unit, paths = height / 8, []
+    for index, letter in enumerate(letters):
+        left = 9 * index - (9 * len(letters) - 3) / 2
+        for stroke in filter(None, _GLYPHS.get(letter, _UNKNOWN).split("|")):
+            points = [(x + (left + int(p[0])) * unit * squeeze, y + (int(p[1]) - 4) * unit) for p in stroke.split()]
+            middle = (points[0][0] + points[-1][0]) / 2, (points[0][1] + points[-1][1]) / 2
+            paths.append((points[0], points[1] if len(points) == 3 else middle, points[-1]))
+    return paths
+
+
+def write(drawing: Drawing, text: str, x: float, y: float, height: float, colour: Colour) -> None:
+    for path in letter_paths(text, x, y, height):
+        drawing.line(curve(*path, pieces=4), height / 7, colour)

@@ -1,0 +1,40 @@
+"""Keeps generated training tasks apart from the test tasks, by content."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from sketchenv.core.env import ENDLESS, Problem
+
+
+class Splits:
+    """`deal(seed)` makes a problem. Unless `test` lists them, the test tasks are the first distinct ones of
+    seeds that training never uses: `count` of them, or a third of all where few exist.
+    """
+
+    def __init__(self, deal: Callable[[int], Problem], count: int = 100, test: Iterable[Problem] = ()) -> None:
+        self._deal, self.test = deal, list(test)
+        if not self.test:
+            distinct: dict[Any, Problem] = {}
+            for seed in itertools.takewhile(lambda _: len(distinct) < 3 * count, range(20 * count)):
+                distinct.setdefault(_content(problem := deal(2**62 + seed)), problem)
+            if len(distinct) < 3:
+                raise ValueError("these options leave too few different tasks for a training and a test split")
+            self.test = list(distinct.values())[: len(distinct) // 3]
+        self._held_out = {_content(problem) for problem in self.test}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # never changed
+
+    def problem(self, split: str, task: int) -> Problem:
+        if split == "test":
+            return self.test[task]
+        while _content(problem := self._deal(task)) in self._held_out:
+            task = (task * 6364136223846793005 + 1442695040888963407) % ENDLESS
+        return problem
+
+
+def _content(problem: Problem) -> tuple[Any, ...]:
+    return tuple((v.shape, v.tobytes()) if isinstance(v, np.ndarray) else repr(v) for v in problem.values())

@@ -1,0 +1,137 @@
+"""Write a word."""
+
+import dataclasses
+import unicodedata
+from collections.abc import Sequence
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from sketchenv.canvas.lettering import ADVANCE, Path, letter_paths, write
+from sketchenv.canvas.shapes import Drawing
+from sketchenv.canvas.sheet import as_sheet, visible
+from sketchenv.core import Outcome, ToolCall
+from sketchenv.core.env import Problem
+from sketchenv.envs.easel.ink import InkEnv, Page, pen_call
+from sketchenv.envs.easel.judges import OFFLINE, judge_named
+from sketchenv.models import PROVIDERS
+
+MAX_LETTERS = 16
+_WORDS = """hello world paint quick brown fox jumps over lazy dog maze apple circle stroke brush canvas vision agent
+sketch pixel zebra yellow garden window bridge river cloud night music jungle"""
+TEST_WORDS = _WORDS.split()
+ONSETS = [*"bcdfghjklmnprstvwxyz", "qu", "ch", "st", "br", "pl"]
+
+
+@dataclasses.dataclass(kw_only=True)
+class WordPage(Page):
+    sample: np.ndarray  # the word in print, as a sheet
+
+
+class HandwritingEnv(InkEnv):
+    """Write a word on a blank canvas, in one line.
+
+    Action: a stroke, of which the six path values count, or a `brush_stroke`, `undo` or `submit` call.
+    Observation: `reference`, the word in print for agents that read no text; `canvas`; `progress`.
+    Reward: the score, at the end: the share of the word's letters that the judge reads in their right position,
+        in either case.
+    End: on `submit`, or when the budget is spent.
+    Options: `split`, `size`, `budget`, `words` for your own, `judge` ("rapidocr", "openai:MODEL" or
+        "anthropic:MODEL") and `judge_url` for the model's server.
+    Reset options: `task`, or a `word`.
+    """
+
+    def __init__(
+        self,
+        *,
+        words: str | Sequence[str] | None = None,
+        judge: str = OFFLINE,
+        judge_url: str | None = None,
+        budget: int = 128,
+        **common: Any,
+    ) -> None:
+        if judge != OFFLINE and str(judge).partition(":")[0] not in PROVIDERS:
+            raise ValueError(f"judge must be {OFFLINE}, openai:MODEL or anthropic:MODEL, not {judge!r}")
+        listed = words.split(",") if isinstance(words, str) else words
+        self._words = [] if listed is None else [self._read_problem(word)["word"] for word in listed or [""]]
+        self._judge, self.scoring_is_free = (judge, judge_url), judge == OFFLINE
+        self._recorded_score: float | None = None
+        settings = {"judge": judge}
+        super().__init__(
+            budget=budget, test_tasks=len(TEST_WORDS), own_tasks=len(self._words), settings=settings, **common
+        )
+
+    def check_ready(self) -> None:
+        judge_named(*self._judge)
+
+    def _generate(self, task: int) -> Problem:
+        if self.num_tasks:
+            return {"word": (self._words or TEST_WORDS)[task]}
+        rng, word = Random(task), TEST_WORDS[0]
+        while word in TEST_WORDS:  # made-up words, which no memory of spelling can help with
+            word = "".join(rng.choice(ONSETS) + rng.choice("aeiou") for _ in range(4))[: rng.randint(3, 7)]
+        return {"word": word}
+
+    def _read_problem(self, word: str) -> Problem:  # type: ignore[override]
+        if not isinstance(word, str) or not letters(word) or len(word.strip()) > MAX_LETTERS:
+            raise ValueError(f"a word is text with a letter or digit, up to {MAX_LETTERS} long, not {word!r}")
+        return {"word": word.strip()}
+
+    def _begin(self, problem: Problem) -> None:
+        sample = Drawing(*self.shape)
+        write(sample, problem["word"], 0.5, 0.5, min(0.2, 0.9 / ADVANCE / len(problem["word"])), (0, 0, 0))
+        page = self._new_page(np.full((*self.shape, 3), 255, np.uint8))
+        self.state = WordPage(**vars(page), sample=as_sheet(sample.pixels))
+
+    def _images(self) -> tuple[np.ndarray, ...]:
+        return visible(self.state.sample, self.shape[1]), super()._images()[1]  # type: ignore[attr-defined]
+
+    def _rescore(self) -> float:
+        return 0.0  # asking the judge after every stroke would let an agent climb on its quirks
+
+    def step(self, action: Any) -> Any:
+        may_end = self.running and (isinstance(action, ToolCall) or self.steps + 1 == self.budget)
+        before = self.snapshot() if may_end else None
+        try:
+            return super().step(action)
+        except Exception:  # a judge that fails costs no step
+            if before:
+                self.restore(before)
+            raise
+        finally:
+            self._recorded_score = None
+
+    def recall(self, metrics: dict[str, float]) -> None:
+        self._recorded_score = metrics["score"]
+
+    def settle(self, outcome: Outcome) -> tuple[float, dict[str, Any]]:
+        if (outcome.finished or self.steps + 1 == self.budget) and self.state.strokes:
+            if self._recorded_score is not None:
+                self.state.score = self._recorded_score
+            else:
+                judge = judge_named(*self._judge)
+                reading, word = judge.read(self.observe()["canvas"])[:100], letters(self.problem["word"])
+                self.state.score = sum(a == b for a, b in zip(letters(reading), word, strict=False)) / len(word)
+                verdict = f"{outcome.feedback} The judge ({judge.name}) read {reading!r}."
+                outcome = outcome._replace(feedback=verdict.strip())
+        return super().settle(outcome)
+
+    def instruction(self) -> str:
+        return f'Write the word "{self.problem["word"]}" legibly, in one line from left to right, then submit.'
+
+    def _plan(self) -> Sequence[Path]:
+        return _handwrite(self.problem["word"])
+
+    def _shortcut(self, seed: int) -> ToolCall:
+        """Ignores the word, and writes letters that are common in each position."""
+        return self._follow([pen_call(path) for path in _handwrite("saree")])
+
+
+def letters(text: str) -> list[str]:
+    return [character for character in unicodedata.normalize("NFKC", text).casefold() if character.isalnum()]
+
+
+def _handwrite(word: str) -> list[Path]:
+    width = min(0.2, 0.96 / ADVANCE / len(word))
+    return letter_paths(word, 0.5, 0.5, height := max(width, 0.17), squeeze=width / height)

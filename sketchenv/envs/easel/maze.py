@@ -1,0 +1,151 @@
+"""Draw a line through a maze."""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.lettering import Path
+from sketchenv.canvas.raster import flatten, weigh_row
+from sketchenv.core import ToolCall
+from sketchenv.core.env import Problem, check_count
+from sketchenv.core.splits import Splits
+from sketchenv.envs.easel import maze_layout
+from sketchenv.envs.easel.ink import PEN, SUBMIT, InkEnv, Page, pen_call, pen_stroke, straight
+from sketchenv.envs.easel.maze_layout import Layout, centre, locate, route
+from sketchenv.envs.easel.regions import LEFT, REGION, RIGHT, ROW, find_runs
+
+TEST_TASKS = 40
+
+
+@dataclass(kw_only=True)
+class MazePage(Page):
+    layout: Layout
+
+
+class MazeEnv(InkEnv):
+    """Draw an unbroken line from the green start to the red goal, without touching a wall.
+
+    Action: a stroke, of which the six path values count, or a `brush_stroke`, `undo` or `submit` call. A stroke
+        that would put any ink on a wall is rejected, and the feedback says where.
+    Observation: `reference`, the maze without ink; `canvas`; `progress`.
+    Reward: the change in the score, the share of the route that ink joined to the start has covered.
+    End: on `submit`, or when the budget is spent.
+    Options: `split`, `size`, `budget`, and `cells` along a side.
+    """
+
+    smallest_size = 128
+
+    def __init__(self, *, cells: int = 10, budget: int = 128, **common: Any) -> None:
+        self.cells = check_count("cells", cells, 3, 10)
+        super().__init__(budget=budget, test_tasks=TEST_TASKS, settings={"cells": self.cells}, **common)
+
+    def _generate(self, task: int) -> Problem:
+        return _splits(self.cells).problem(self.split, task)
+
+    def _read_problem(self, maze: list[str], xs: list[int], ys: list[int]) -> Problem:  # type: ignore[override]
+        problem = {"maze": list(maze), "xs": list(xs), "ys": list(ys)}
+        try:
+            maze_layout.lay_out(problem, self.shape[0])
+        except (ValueError, KeyError, IndexError, TypeError) as error:
+            raise ValueError(
+                "the maze needs a route from S to G, and rising lines xs and ys around its cells"
+            ) from error
+        if (xs[0], ys[0], xs[-1], ys[-1]) != (0, 0, 1000, 1000):
+            raise ValueError("the maze's lines xs and ys must run from 0 to 1000")
+        return problem
+
+    def _begin(self, problem: Problem) -> None:
+        layout = maze_layout.lay_out(problem, self.shape[0])
+        self.state = MazePage(**vars(self._new_page(layout.picture)), layout=layout)
+
+    @property
+    def _layout(self) -> Layout:
+        return self.state.layout  # type: ignore[attr-defined]
+
+    def _objection(self, stroke: np.ndarray) -> str:
+        x, y = _first_contact(self._layout.walls, stroke, self.pen_radius)
+        return "" if x < 0 else f"That stroke touches a wall at [{x}, {y}], so it was not drawn."
+
+    def _rescore(self) -> float:
+        return _progress(self.state.ink, self._layout.start, self._layout.progress)
+
+    def instruction(self) -> str:
+        return (
+            "Draw an unbroken line through the maze, from the green dot to the red dot, then submit. A stroke that "
+            "touches a wall is rejected. Only ink that is joined to the green dot counts."
+        )
+
+    def _plan(self) -> Sequence[Path]:
+        cells = route(self.problem["maze"])
+        turns = [b for a, b, c in zip(cells, cells[1:], cells[2:], strict=False) if a[0] != c[0] and a[1] != c[1]]
+        corners = [centre(self.problem, cell) for cell in (cells[0], *turns, cells[-1])]
+        return [straight(*ends) for ends in itertools.pairwise(corners)]
+
+    def _shortcut(self, seed: int) -> ToolCall:
+        """Sees the two dots but no wall: feels its way towards the goal, a cell's mean width at a time."""
+        start, goal = (centre(self.problem, locate(self.problem["maze"], mark)) for mark in "SG")
+        page, pitch = self.state, 0.97 / self.cells
+        tried = {str(PEN.from_array(np.array(path))) for path in page.strokes + page.refused}
+        reached = [start, *(path[4:] for path in page.strokes)]
+        for x, y in reversed(reached):
+            ends = [(x + dx * pitch, y + dy * pitch) for dx, dy in ((1, 0), (0, 1), (-1, 0), (0, -1))]
+            if math.dist((x, y), goal) < pitch and math.dist(reached[-1], goal) > 0.002:
+                ends.append(goal)
+            for end in sorted(ends, key=lambda point: math.dist(point, goal)):
+                is_new = end == goal or all(math.dist(end, point) > pitch / 2 for point in reached)
+                if (
+                    is_new
+                    and min(end) > 0
+                    and max(end) < 1
+                    and str(call := pen_call(straight((x, y), end))) not in tried
+                ):
+                    return call
+        return ToolCall(SUBMIT.name)
+
+
+@functools.cache
+def _splits(cells: int) -> Splits:
+    return Splits(functools.partial(maze_layout.generate, cells), TEST_TASKS)
+
+
+@kernel
+def _first_contact(walls: np.ndarray, path: np.ndarray, radius: float) -> tuple[int, int]:
+    """The first wall pixel along a stroke that would take ink, from 0 to 1000, or (-1, -1).
+
+    The weights are those of the rasterizer, cone by cone, so no curve is too fast to be caught.
+    """
+    size = len(walls)
+    cones = flatten(pen_stroke(path, size, radius), size, size)
+    distances, weights = np.empty(size + 8, np.float32), np.empty(size + 8, np.float32)
+    for index, cone in enumerate(cones):
+        nearest, contact = np.inf, (-1, -1)
+        for y in range(cone["top"], cone["bottom"]):
+            left, right = weigh_row(cones[index : index + 1], y, distances, weights)
+            for x in range(left, right):
+                gap = (x - cone["x"]) ** 2 + (y - cone["y"]) ** 2
+                if weights[x] > 0 and walls[y, x] and gap < nearest:
+                    nearest, contact = gap, (round(1000 * (x + 0.5) / size), round(1000 * (y + 0.5) / size))
+        if contact[0] >= 0:
+            return contact
+    return -1, -1
+
+
+@kernel
+def _progress(ink: np.ndarray, start: np.ndarray, progress: np.ndarray) -> float:
+    """The furthest stage of the route that holds ink joined to the start, as a share of the last stage."""
+    runs = find_runs(ink, len(start), 1)
+    joined, furthest = np.zeros(len(runs), np.bool_), 0
+    for run in runs:
+        for x in range(run[LEFT], run[RIGHT]):
+            joined[run[REGION]] |= start[run[ROW], x] > 0
+    for run in runs:
+        if joined[run[REGION]]:
+            for x in range(run[LEFT], run[RIGHT]):
+                furthest = max(furthest, progress[run[ROW], x])
+    return furthest / progress.max() if furthest else 0.0

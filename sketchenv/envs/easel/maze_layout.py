@@ -1,0 +1,128 @@
+"""Perfect mazes with uneven corridors: making one, finding its route, and drawing it.
+
+A maze is rows of text in which cells and the walls between them alternate: # wall, S start, G goal, . open. The
+lines between columns and rows lie at `xs` and `ys`, from 0 to 1000. They are uneven so that an agent must look to
+learn where a corridor runs.
+"""
+
+import itertools
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from sketchenv.canvas.shapes import Drawing
+from sketchenv.core.env import Problem
+
+Cell = tuple[int, int]  # (x, y) in the rows of text, so both are odd
+STEPS = ((2, 0), (0, 2), (-2, 0), (0, -2))
+WALL_COLOUR, START_COLOUR, GOAL_COLOUR = (35, 35, 40), (40, 180, 70), (225, 50, 45)
+MARKER_RADIUS = 0.022
+NARROWEST_CELL = 0.68  # of the mean
+NARROWEST_CORRIDOR = 0.054  # of the canvas: two pen widths
+
+
+class Layout(NamedTuple):
+    picture: np.ndarray
+    walls: np.ndarray  # 1 where a wall is drawn
+    start: np.ndarray  # the start's marker, as a mask
+    progress: np.ndarray  # for each pixel, the score of ink that reaches it
+
+
+def generate(cells: int, seed: int) -> Problem:
+    rng, side = Random(seed), 2 * cells + 1
+    grid = [["#"] * side for _ in range(side)]
+    trail = [(2 * rng.randrange(cells) + 1, 2 * rng.randrange(cells) + 1)]
+    grid[trail[0][1]][trail[0][0]] = "."
+    while trail:
+        index = -1 if rng.random() < 0.85 else rng.randrange(len(trail))  # going back early adds branches
+        x, y = trail[index]
+        fresh = [
+            (dx, dy) for dx, dy in STEPS if 0 < x + dx < side and 0 < y + dy < side and grid[y + dy][x + dx] == "#"
+        ]
+        if not fresh:
+            trail.pop(index)
+            continue
+        dx, dy = rng.choice(fresh)
+        grid[y + dy][x + dx] = grid[y + dy // 2][x + dx // 2] = "."
+        trail.append((x + dx, y + dy))
+
+    start = 2 * rng.randrange(cells) + 1, 2 * rng.randrange(cells) + 1
+    furthest_first = list(_explore(["".join(row) for row in grid], start))[::-1]
+    goal = next(cell for cell in furthest_first if abs(cell[0] - start[0]) + abs(cell[1] - start[1]) >= cells - 1)
+    grid[start[1]][start[0]], grid[goal[1]][goal[0]] = "S", "G"
+    return {"maze": ["".join(row) for row in grid], "xs": _lines(rng, cells), "ys": _lines(rng, cells)}
+
+
+def _lines(rng: Random, cells: int) -> list[int]:
+    widths = [NARROWEST_CELL + 0.7 * (index + rng.random()) / cells for index in rng.sample(range(cells), cells)]
+    return [0, *(round(1000 * edge / sum(widths)) for edge in itertools.accumulate(widths))]
+
+
+def locate(maze: list[str], mark: str) -> Cell:
+    y, x = divmod("".join(maze).index(mark), len(maze[0]))
+    return x, y
+
+
+def _explore(maze: list[str], start: Cell) -> dict[Cell, Cell]:
+    """Each cell's predecessor, in breadth-first order."""
+    came_from, frontier = {start: start}, [start]
+    for x, y in frontier:
+        for dx, dy in STEPS:
+            if maze[y + dy // 2][x + dx // 2] != "#" and (x + dx, y + dy) not in came_from:
+                came_from[x + dx, y + dy] = x, y
+                frontier.append((x + dx, y + dy))
+    return came_from
+
+
+def route(maze: list[str]) -> list[Cell]:
+    goal = locate(maze, "G")
+    towards_goal, cells = _explore(maze, goal), [locate(maze, "S")]
+    while cells[-1] != goal:
+        cells.append(towards_goal[cells[-1]])
+    return cells
+
+
+def centre(problem: Problem, cell: Cell) -> tuple[float, float]:
+    (x, y), xs, ys = cell, problem["xs"], problem["ys"]
+    return _middle(xs, x // 2), _middle(ys, y // 2)
+
+
+def _middle(lines: list[int], index: int) -> float:
+    wall = _wall_width(lines)
+    return (lines[index] + lines[index + 1]) / 2000 * (1 - wall) + wall / 2
+
+
+def _wall_width(lines: list[int]) -> float:
+    """Fewer cells get thicker walls. Otherwise an agent could feel its way through without looking."""
+    return max(NARROWEST_CELL / (len(lines) - 1) - NARROWEST_CORRIDOR, 0.01)
+
+
+def lay_out(problem: Problem, size: int) -> Layout:
+    """Walls are whole pixels, so the picture shows exactly what a stroke can hit."""
+    maze, cells = problem["maze"], route(problem["maze"])
+    columns, rows = (_band_widths(problem[lines], size) for lines in ("xs", "ys"))
+
+    def spread(values: np.ndarray) -> np.ndarray:
+        return values.repeat(columns, 1).repeat(rows, 0)
+
+    is_wall = np.frombuffer("".join(maze).encode(), np.uint8).reshape(len(maze), -1) == ord("#")
+    shares = np.zeros(is_wall.shape, np.int32)
+    for index, (x, y) in enumerate(cells):
+        shares[y, x] = index
+    drawing, progress = Drawing(size, size), spread(shares)
+    drawing.paste(spread(np.array([(255, 255, 255), WALL_COLOUR], np.uint8)[is_wall.view(np.uint8)]))
+    markers = []
+    for cell, colour in ((cells[0], START_COLOUR), (cells[-1], GOAL_COLOUR)):
+        (across, down), pixel_centres = centre(problem, cell), (np.arange(size, dtype=np.float32) + 0.5) / size
+        drawing.circle(across, down, MARKER_RADIUS, colour)
+        markers.append((pixel_centres - across) ** 2 <= MARKER_RADIUS**2 - (pixel_centres[:, None] - down) ** 2)
+    progress[markers[1]] = len(cells)
+    return Layout(drawing.pixels, spread(is_wall.view(np.uint8)), markers[0].view(np.uint8), progress)
+
+
+def _band_widths(lines: list[int], size: int) -> list[int]:
+    """Pixels across each wall and each corridor in turn."""
+    wall = max(2, round(_wall_width(lines) * size))
+    starts = [round(line / 1000 * (size - wall)) for line in lines]
+    return [width for a, b in itertools.pairwise(starts) for width in (wall, b - a - wall)] + [wall]

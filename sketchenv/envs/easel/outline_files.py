@@ -1,0 +1,54 @@
+"""A user's own outline tasks: a folder for each, with image.*, mask.* and instruction.txt."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from sketchenv.canvas.images import SUFFIXES, ImageError, ImageSource, load_image, load_mask
+from sketchenv.core.env import Problem
+from sketchenv.core.task_files import TaskError, find_tasks, read_text
+
+
+def find(folder: Path | str) -> tuple[Path, ...]:
+    """The task folders. Their files are read when the task comes up, but a missing one is found now."""
+    parts = ("image", "mask", "instruction")
+    folders = tuple(dict.fromkeys(path.parent for path in find_tasks(folder, "*") if path.stem.lower() in parts))
+    if not folders:
+        raise TaskError(f"{folder} holds no tasks: each is a folder with image.png, mask.png and instruction.txt")
+    for task in folders:
+        _files(task)
+    return folders
+
+
+def read(folder: Path, size: int) -> Problem:
+    image, mask, instruction = _files(folder)
+    try:
+        return fit(image, mask, read_text(instruction), size)
+    except ValueError as error:
+        raise TaskError(f"{folder}: {error}") from error
+
+
+def fit(image: ImageSource, mask: ImageSource, instruction: str, size: int) -> Problem:
+    """Scale both to a square. It is padded, because a crop could cut the object."""
+    pixels, target = load_image(image), load_mask(mask)
+    if pixels.shape[:2] != target.shape:
+        raise ImageError(f"the mask has shape {target.shape}, but the image {pixels.shape[:2]}")
+    if not isinstance(instruction, str) or not instruction.strip():
+        raise ValueError("the instruction is empty")
+    picture = ImageOps.pad(Image.fromarray(pixels), (size, size), Image.Resampling.LANCZOS, "white")
+    scaled = np.asarray(ImageOps.pad(Image.fromarray(target * np.uint8(255)), (size, size), Image.Resampling.BILINEAR))
+    if not (scaled > 127).any():
+        raise ImageError(f"the mask is empty at {size} px: the object must be white on black")
+    return {"image": np.array(picture), "mask": (scaled > 127).view(np.uint8), "instruction": instruction.strip()}
+
+
+def _files(folder: Path) -> list[Path]:
+    found = []
+    for stem, suffixes in (("image", SUFFIXES), ("mask", SUFFIXES), ("instruction", {".txt"})):
+        matches = [path for path in folder.iterdir() if path.stem.lower() == stem and path.suffix.lower() in suffixes]
+        if len(matches) != 1:
+            example = f"{stem}.txt" if stem == "instruction" else f"{stem}.png"
+            raise TaskError(f"{folder} needs exactly one {stem} file, such as {example}, but has {len(matches)}")
+        found += matches
+    return found

@@ -1,0 +1,79 @@
+"""Connected regions of a mask, found as horizontal runs: far fewer things to visit than pixels."""
+
+import math
+
+import numpy as np
+
+from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.canvas.simd import LANES, any_lane, load
+
+ROW, LEFT, RIGHT, REGION = range(4)
+
+
+@kernel
+def find_runs(mask: np.ndarray, size: int, value: int) -> np.ndarray:
+    """The runs of `value` in a padded square mask. Runs that touch share a REGION, the index of one of them.
+
+    Ones touch diagonally too, and zeros do not, so that a line of ones always parts the zeros.
+    """
+    runs, count, above = np.empty((size * (size + 1) // 2 + 1, 4), np.int32), 0, 0
+    for y in range(size):
+        first, x = count, _skip(mask, y, 0, size, 1 - value)
+        while x < size:
+            end = _skip(mask, y, x, size, value)
+            runs[count, ROW], runs[count, LEFT], runs[count, RIGHT], runs[count, REGION] = y, x, end, count
+            while above < first and runs[above, RIGHT] + value <= x:
+                above += 1
+            other = above
+            while other < first and runs[other, LEFT] < end + value:
+                mine, theirs = _root(runs, count), _root(runs, other)
+                runs[max(mine, theirs), REGION] = min(mine, theirs)
+                other += 1
+            count, x = count + 1, _skip(mask, y, end, size, 1 - value)
+        above = first
+    for index in range(count):  # a run's parent comes before it
+        runs[index, REGION] = runs[runs[index, REGION], REGION]
+    return runs[:count]
+
+
+@inlined
+def _skip(mask: np.ndarray, y: int, x: int, size: int, value: int) -> int:
+    while x < size and not any_lane(load(mask, y * mask.shape[1] + x) != value):
+        x += LANES
+    while x < size and mask[np.uint64(y), np.uint64(x)] == value:
+        x += 1
+    return min(x, size)
+
+
+@inlined
+def _root(runs: np.ndarray, index: int) -> int:
+    while runs[index, REGION] != index:
+        runs[index, REGION] = runs[runs[index, REGION], REGION]
+        index = runs[index, REGION]
+    return index
+
+
+@kernel
+def enclosed(ink: np.ndarray, size: int, grow: float) -> np.ndarray:
+    """The pixels that ink cuts off from the border, grown by `grow` pixels."""
+    runs = find_runs(ink, size, 0)
+    is_outside = np.zeros(len(runs), np.bool_)
+    for run in runs:
+        if run[ROW] == 0 or run[ROW] == size - 1 or run[LEFT] == 0 or run[RIGHT] == size:
+            is_outside[run[REGION]] = True
+    region, reach = np.zeros((size, size), np.uint8), int(grow)
+    for dy in range(-reach, reach + 1):
+        dx = int(math.sqrt(grow * grow - dy * dy))
+        for run in runs:
+            if not is_outside[run[REGION]] and 0 <= run[ROW] + dy < size:
+                region[run[ROW] + dy, max(run[LEFT] - dx, 0) : run[RIGHT] + dx] = 1
+    return region
+
+
+@kernel
+def dice(first: np.ndarray, second: np.ndarray) -> float:
+    """Of two masks of zeros and ones, not both empty."""
+    a, b, both, each = first.ravel(), second.ravel(), np.int32(0), np.int32(0)
+    for index in range(np.uint64(len(a))):
+        both, each = np.int32(both + (a[index] & b[index])), np.int32(each + a[index] + b[index])
+    return 2 * both / each

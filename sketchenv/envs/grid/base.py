@@ -1,0 +1,113 @@
+"""What the grid worlds share: discrete moves with masks, strokes as an alternative, and tiles."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sketchenv.canvas.jit import inlined
+from sketchenv.canvas.simd import copy_bytes
+from sketchenv.core import Outcome, Tool, ToolCall
+from sketchenv.core.actions import read_action
+from sketchenv.core.env import check_choice
+from sketchenv.core.messages import Part
+from sketchenv.core.vector import KernelEnv
+from sketchenv.envs.easel.brush import stroke_space
+
+PRESETS = ("default", "paper")
+
+
+class GridEnv(KernelEnv):
+    """The rules know numbered moves only. Calls and strokes are first read as one."""
+
+    history = 1000  # the whole conversation
+
+    def __init__(self, *, moves: int, actions: str = "discrete", settings: dict[str, Any], **common: Any) -> None:
+        check_choice("actions", actions, ("discrete", "stroke"))
+        self.takes_strokes = actions == "stroke"
+        space = stroke_space() if self.takes_strokes else spaces.Discrete(moves)
+        super().__init__(action_space=space, settings={**settings, "actions": actions}, **common)
+
+    @abstractmethod
+    def _play(self, move: int) -> int:
+        """Apply a move, and return an index into `outcomes`. Move -1 stands for a stroke that is none."""
+
+    @abstractmethod
+    def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int: ...
+
+    @abstractmethod
+    def _call_of_move(self, move: int) -> ToolCall: ...
+
+    @abstractmethod
+    def _move_of_stroke(self, stroke: np.ndarray) -> int: ...
+
+    @abstractmethod
+    def _stroke_of_move(self, move: int) -> np.ndarray: ...
+
+    @abstractmethod
+    def action_masks(self) -> np.ndarray:
+        """Which of the discrete actions would be accepted now."""
+
+    @abstractmethod
+    def _shortcut(self, seed: int) -> ToolCall:
+        """The best known move that does without the skill."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The state as text."""
+
+    def _apply(self, action: Any) -> Outcome:
+        return self.outcomes[self._play(self._move_of_stroke(action) if self.takes_strokes else action)]
+
+    def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
+        return self.outcomes[self._play(self._move_of_call(tool, values))]
+
+    def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
+        move = self._move_of_call(tool, values)
+        return self._stroke_of_move(move) if self.takes_strokes else move
+
+    def to_call(self, action: Any) -> ToolCall:
+        action = read_action(self.action_space, action)
+        move = self._move_of_stroke(action) if self.takes_strokes else action
+        return self._call_of_move(move) if move >= 0 else ToolCall(error="That stroke stands for no move.")
+
+    def _images(self) -> tuple[np.ndarray, ...]:
+        return (self.state.canvas,)
+
+    def situation(self) -> list[Part]:
+        return [self.describe(), self.state.canvas.copy()]
+
+    def controls(self) -> dict[str, Callable[[int], Any]]:
+        return {**super().controls(), "shortcut": self._shortcut}
+
+
+def as_grid(rows: Any, symbols: str, name: str) -> np.ndarray:
+    """Rows of text, or the array of their character codes that a problem stores."""
+    if not isinstance(rows, np.ndarray):
+        rows = rows.split() if isinstance(rows, str) else rows
+        if not isinstance(rows, list | tuple) or not all(isinstance(row, str) for row in rows):
+            raise ValueError(f"{name} must be rows of text")
+        if len({len(row) for row in rows}) != 1:
+            raise ValueError(f"the rows of {name} must all have one length")
+        rows = np.array([[ord(symbol) for symbol in row] for row in rows])
+    if rows.ndim != 2 or not rows.size or not np.isin(rows, list(symbols.encode())).all():
+        raise ValueError(f"{name} must be a grid of the symbols {' '.join(symbols)}")
+    return np.array(rows, np.uint8, order="C")
+
+
+def as_rows(grid: np.ndarray) -> list[str]:
+    return [row.tobytes().decode() for row in grid]
+
+
+@inlined
+def blit(canvas: np.ndarray, tile: np.ndarray, top: int, left: int) -> None:
+    row_bytes = tile.shape[1] * 3
+    for y in range(len(tile)):
+        copy_bytes(canvas, ((top + y) * canvas.shape[1] + left) * 3, tile, y * row_bytes, row_bytes)
+
+
+@inlined
+def copy_image(source: np.ndarray, target: np.ndarray) -> None:
+    copy_bytes(target, 0, source, 0, source.size)

@@ -1,0 +1,272 @@
+"""Walk to the goal in straight moves."""
+
+import functools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.canvas.raster import STROKE_SIZE, unit
+from sketchenv.canvas.shapes import Drawing, ring
+from sketchenv.canvas.sheet import canvas_shape
+from sketchenv.core import Argument, Outcome, Tool, ToolCall
+from sketchenv.core.env import Problem, check_choice, check_count
+from sketchenv.core.task_files import find_tasks
+from sketchenv.core.vector import Batch, NativeVectorEnv, next_env
+from sketchenv.envs.grid import maps
+from sketchenv.envs.grid.base import PRESETS, GridEnv, as_rows, blit, copy_image
+from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, GOAL, ROAD, START, WALL, is_open, moves_to_goal
+
+X, Y, FIRST_DISTANCE, LAST_MOVE, REFUSALS = range(5)  # of Walk.status; refusals since the last move
+MOVED, ARRIVED, BLOCKED, NO_MOVE = range(4)
+ROAD_TILE, WALL_TILE, GOAL_TILE, AGENT_TILE = range(4)
+OFF_THE_MAP = 128  # grey
+
+
+class Walk(NamedTuple):
+    grid: np.ndarray  # the map in the top left corner, and 0 beyond it
+    distances: np.ndarray  # moves to the goal
+    status: np.ndarray
+    result: np.ndarray  # the score and the closeness
+    canvas: np.ndarray
+
+
+class NavigationEnv(GridEnv):
+    """Reach the goal in straight moves. A move that meets a wall or the edge is cancelled whole.
+
+    Action: `direction * (side - 1) + steps - 1`, for up, right, down and left, or a `move` call. With
+        `actions="stroke"`, a stroke moves along its longer axis by its length in cells.
+    Observation: `canvas`, the map, and `progress`.
+    Reward: 1 for stopping on the goal. `reward="closeness"` pays for each move saved instead.
+    End: on the goal, or when the budget is spent.
+    Options: `split`, `size`, `budget`, `actions`, `level` (the segments of the best route), `preset="paper"` for
+        single corridors, `tasks` for VisuoThink's folders, and `side`, the most cells that a map may span.
+    Reset options: `task`, or a `map` as rows of . # S G.
+    """
+
+    outcomes = (
+        Outcome("You moved."),
+        Outcome("You reached the goal.", finished=True),
+        Outcome("That move meets a wall or the edge, so it was cancelled and you did not move.", invalid=True),
+        Outcome("That stroke is shorter than half a cell, so you did not move.", invalid=True),
+    )
+    term_names = (*GridEnv.term_names, "closeness")
+    state: Walk
+
+    def __init__(
+        self,
+        *,
+        level: int = 3,
+        preset: str = "default",
+        tasks: Path | str | None = None,
+        side: int | None = None,
+        size: int = 256,
+        budget: int | None = None,
+        **common: Any,
+    ) -> None:
+        check_choice("preset", preset, PRESETS)
+        self.level, self.preset = check_count("level", level, 1, 5 if preset == "paper" else 8), preset
+        self._maps = [maps.read_map(path) for path in find_tasks(tasks, "solution.json")] if tasks else []
+        needed = max((max(grid.shape) for grid in self._maps), default=maps.side_for(level))
+        self.side = check_count("side", side or max(needed, 9), needed, maps.MAX_SIDE)
+        shape = canvas_shape(check_count("size", size, 2 * self.side))
+        super().__init__(
+            moves=4 * (self.side - 1),
+            shape=shape,
+            budget=max(10, 2 * level) if budget is None else budget,
+            test_tasks=len(maps.splits(preset, level).test),
+            own_tasks=len(self._maps),
+            settings={"size": shape[0], "side": self.side},
+            **common,
+        )
+        self._tiles = _tiles(size // self.side)
+        cells = (self.side, self.side)
+        self.state = Walk(
+            np.zeros(cells, np.uint8),
+            np.zeros(cells, np.int64),
+            np.zeros(5, np.int64),
+            np.zeros(2),
+            np.full((*shape, 3), OFF_THE_MAP, np.uint8),
+        )
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:  # type: ignore[override]
+        return (_move_tool(self.side - 1),)
+
+    def _generate(self, task: int) -> Problem:
+        return (
+            {"map": self._maps[task]} if self._maps else maps.splits(self.preset, self.level).problem(self.split, task)
+        )
+
+    def _read_problem(self, map: Any) -> Problem:  # type: ignore[override]
+        grid = maps.checked_map(map)
+        if max(grid.shape) > self.side:
+            raise ValueError(f"the map is over {self.side} cells a side: make the env with side={max(grid.shape)}")
+        return {"map": grid}
+
+    def _begin(self, problem: Problem) -> None:
+        _begin_walk(self.state, self._tiles, problem["map"])
+
+    def _play(self, move: int) -> int:
+        return _walk(self.state, self._tiles, move)
+
+    def step_batch(self, states: Walk, batch: Batch) -> None:
+        _walk_batch(states, self._tiles, batch)
+
+    def _measure(self) -> dict[str, float]:
+        return {"score": self.state.result.item(0)}
+
+    def terms(self) -> dict[str, float]:
+        return {**super().terms(), "closeness": self.state.result.item(1)}
+
+    def action_masks(self) -> np.ndarray:
+        return _legal_moves(self.state.grid, self.state.status)
+
+    def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int:
+        return DIRECTIONS.index(values["direction"]) * (self.side - 1) + values["steps"] - 1
+
+    def _call_of_move(self, move: int) -> ToolCall:
+        heading, steps = divmod(int(move), self.side - 1)
+        return ToolCall("move", {"direction": DIRECTIONS[heading], "steps": steps + 1})
+
+    def _move_of_stroke(self, stroke: np.ndarray) -> int:
+        return _read_stroke(self.state, self._tiles, stroke)
+
+    def _stroke_of_move(self, move: int) -> np.ndarray:
+        heading, steps = divmod(move, self.side - 1)
+        half = np.array([DX[heading], DY[heading]]) * (steps + 1) * self._tiles.shape[1] / self.shape[0] / 2
+        return np.array([*0.5 - half, 0.5, 0.5, *0.5 + half, *[0] * (STROKE_SIZE - 6)], np.float32)
+
+    def instruction(self) -> str:
+        return (
+            "You are the blue disc on a map of white road and dark wall. Stop exactly on the red square with the "
+            "star. Each move goes in a straight line; if it meets a wall or the edge, it is cancelled and you lose "
+            "the turn. Positions are (x, y), from (0, 0) at the top left."
+        )
+
+    def describe(self) -> str:
+        return f"You are at ({self.state.status[X]}, {self.state.status[Y]})."
+
+    def text_picture(self) -> str:
+        grid = np.where(self.problem["map"] == START, np.uint8(ROAD), self.problem["map"])
+        grid[self.state.status[Y], self.state.status[X]] = ord("@")
+        return "\n".join(["The map (@ you, G goal, . road, # wall):", *map(" ".join, as_rows(grid))])
+
+    def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
+        self.require_running()
+        distances, (x, y) = moves_to_goal(self.state.grid), self.state.status[:2]
+
+        def moves_left(move: int) -> int:
+            heading, steps = divmod(move, self.side - 1)
+            return distances[y + DY[heading] * (steps + 1), x + DX[heading] * (steps + 1)]
+
+        return self._call_of_move(min(np.flatnonzero(self.action_masks()).tolist(), key=moves_left))
+
+    def _shortcut(self, seed: int) -> ToolCall:
+        """Never looks at the map: tries moves of two cells, turning first."""
+        last, refusals = self.state.status[LAST_MOVE], self.state.status[REFUSALS]
+        headings = (0, 1, 2, 3) if last < 0 else tuple((last // (self.side - 1) + turn) % 4 for turn in (1, 3, 0, 2))
+        return ToolCall("move", {"direction": DIRECTIONS[headings[refusals % 4]], "steps": 2})
+
+
+class NavigationVectorEnv(NativeVectorEnv):
+    env_class = NavigationEnv
+
+
+@functools.cache
+def _move_tool(longest: int) -> Tool:
+    direction = Argument.choice("direction", "which way to go", DIRECTIONS)
+    return Tool(
+        "move", "Move in a straight line.", (direction, Argument.integer("steps", "how many cells", 1, longest))
+    )
+
+
+@functools.cache
+def _tiles(cell: int) -> np.ndarray:
+    road, wall, goal, agent = tiles = [Drawing(cell, cell) for _ in range(4)]
+    for tile, colour in zip(tiles, ((250, 250, 246), (52, 56, 68), (220, 55, 50), (250, 250, 246)), strict=True):
+        tile.background((150, 152, 160))
+        gap = 1 / cell if cell >= 8 else 0  # lines between cells, for counting them
+        tile.box(gap, gap, 1, 1, colour)
+    goal.polygon(ring(0.5, 0.53, [0.38, 0.16] * 5), (255, 230, 120))
+    agent.circle(0.52, 0.52, 0.38, (30, 100, 230))
+    return np.stack([tile.pixels for tile in (road, wall, goal, agent)])
+
+
+@inlined
+def _draw_cell(walk: Walk, tiles: np.ndarray, x: int, y: int) -> None:
+    kind = WALL_TILE if walk.grid[y, x] == WALL else GOAL_TILE if walk.grid[y, x] == GOAL else ROAD_TILE
+    kind = AGENT_TILE if x == walk.status[X] and y == walk.status[Y] else kind
+    blit(walk.canvas, tiles[kind], y * tiles.shape[1], x * tiles.shape[1])
+
+
+@kernel
+def _begin_walk(walk: Walk, tiles: np.ndarray, grid: np.ndarray) -> None:
+    if grid.shape != walk.grid.shape:
+        walk.canvas.ravel()[:] = OFF_THE_MAP
+    walk.grid[:], walk.distances[:], walk.result[:] = 0, 0, 0
+    distances = moves_to_goal(grid)
+    for y, x in np.ndindex(grid.shape):
+        walk.grid[y, x], walk.distances[y, x] = grid[y, x], distances[y, x]
+        if grid[y, x] == START:
+            walk.status[X], walk.status[Y], walk.status[FIRST_DISTANCE] = x, y, distances[y, x]
+    walk.status[LAST_MOVE], walk.status[REFUSALS] = -1, 0
+    for y, x in np.ndindex(grid.shape):
+        _draw_cell(walk, tiles, x, y)
+
+
+@kernel
+def _walk(walk: Walk, tiles: np.ndarray, move: int) -> int:
+    if move < 0:
+        return NO_MOVE
+    heading, steps = divmod(move, len(walk.grid) - 1)
+    x, y = old_x, old_y = walk.status[X], walk.status[Y]
+    for _ in range(steps + 1):
+        x, y = x + DX[heading], y + DY[heading]
+        if not is_open(walk.grid, x, y):
+            walk.status[REFUSALS] += 1
+            return BLOCKED
+    walk.status[X], walk.status[Y], walk.status[LAST_MOVE], walk.status[REFUSALS] = x, y, move, 0
+    _draw_cell(walk, tiles, old_x, old_y)
+    _draw_cell(walk, tiles, x, y)
+    walk.result[0], walk.result[1] = walk.grid[y, x] == GOAL, 1 - walk.distances[y, x] / walk.status[FIRST_DISTANCE]
+    return ARRIVED if walk.grid[y, x] == GOAL else MOVED
+
+
+@kernel
+def _read_stroke(walk: Walk, tiles: np.ndarray, stroke: np.ndarray) -> int:
+    dx, dy = unit(stroke[4]) - unit(stroke[0]), unit(stroke[5]) - unit(stroke[1])
+    heading = (1 if dx > 0 else 3) if abs(dx) >= abs(dy) else (2 if dy > 0 else 0)
+    longest = len(walk.grid) - 1
+    steps = min(round(max(abs(dx), abs(dy)) * len(walk.canvas) / tiles.shape[1]), longest)
+    return heading * longest + steps - 1 if steps else -1
+
+
+@kernel
+def _legal_moves(grid: np.ndarray, status: np.ndarray) -> np.ndarray:
+    legal = np.zeros((4, len(grid) - 1), np.bool_)
+    for heading in range(4):
+        for steps in range(1, len(grid)):
+            if not is_open(grid, status[X] + DX[heading] * steps, status[Y] + DY[heading] * steps):
+                break
+            legal[heading, steps - 1] = True
+    return legal.ravel()
+
+
+@kernel
+def _move_in_batch(walk: Walk, tiles: np.ndarray, actions: np.ndarray, i: int) -> int:
+    if actions.ndim == 1:  # decided at compile time
+        return actions[i]
+    return _read_stroke(walk, tiles, actions[i])
+
+
+@kernel
+def _walk_batch(states: Walk, tiles: np.ndarray, batch: Batch) -> None:
+    for _ in batch.queue:
+        i = next_env(batch)
+        if i < 0:
+            break
+        walk = Walk(states.grid[i], states.distances[i], states.status[i], states.result[i], states.canvas[i])
+        batch.outcomes[i] = _walk(walk, tiles, _move_in_batch(walk, tiles, batch.actions, i))
+        copy_image(walk.canvas, batch.images[0, i])

@@ -1,0 +1,144 @@
+"""Tiling puzzles: the pieces, every way to place them, and making and solving a board.
+
+A set of cells is a bit mask, with bit `row * width + column`. A problem's board is a grid of # (filled) and . (empty).
+"""
+
+import functools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from sketchenv.canvas.chance import below
+from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.core.env import Problem
+from sketchenv.core.splits import Splits
+
+FILLED, EMPTY = b"#."
+MAX_CELLS = 60
+PIECES = {
+    "tetrominoes": {"I": "####", "L": "### #..", "O": "## ##", "S": ".## ##.", "T": "### .#."},
+    "pentominoes": {
+        "F": ".## ##. .#.",
+        "I": "#####",
+        "L": "#### #...",
+        "N": "###. ..##",
+        "P": "### ##.",
+        "T": "### .#. .#.",
+        "U": "#.# ###",
+        "V": "#.. #.. ###",
+        "W": "#.. ##. .##",
+        "X": ".#. ### .#.",
+        "Y": "#### .#..",
+        "Z": "##. .#. .##",
+    },
+}
+PAPER_STOCK = "TTLII"
+
+
+class Placements(NamedTuple):
+    """Sorted by first cell: those whose first cell is c are `starts[c]` to `starts[c + 1]`."""
+
+    masks: np.ndarray
+    pieces: np.ndarray
+    starts: np.ndarray
+
+
+def shape_of(drawing: str) -> np.ndarray:
+    return np.array([[symbol == "#" for symbol in row] for row in drawing.split()])
+
+
+def mask_of(cells: Iterable[tuple[int, int]], width: int) -> int:
+    return sum({1 << int(row * width + column) for row, column in cells})
+
+
+def cells_of(mask: int, width: int) -> list[list[int]]:
+    return [list(divmod(bit, width)) for bit in range(int(mask).bit_length()) if mask >> bit & 1]
+
+
+@functools.cache
+def placements(family: str, height: int, width: int) -> Placements:
+    found = set()
+    for piece, drawing in enumerate(PIECES[family].values()):
+        shape = shape_of(drawing)
+        for turned in (np.rot90(side, turns) for side in (shape, shape[::-1]) for turns in range(4)):
+            mask = mask_of(zip(*turned.nonzero(), strict=True), width)
+            for row in range(height - turned.shape[0] + 1):
+                for column in range(width - turned.shape[1] + 1):
+                    placed = mask << (row * width + column)
+                    found.add(((placed & -placed).bit_length() - 1, piece, placed))
+    firsts, pieces, masks = np.array(sorted(found), np.int64).T.copy()
+    return Placements(masks, pieces, np.searchsorted(firsts, np.arange(height * width + 1)))
+
+
+@functools.cache
+def splits(family: str, height: int, width: int, level: int, is_paper: bool) -> Splits:
+    names, table = "".join(PIECES[family]), placements(family, height, width)
+    stock = np.array([PAPER_STOCK.count(name) if is_paper else MAX_CELLS for name in names])
+
+    def deal(seed: int) -> Problem:
+        board, hand = _deal(table, stock, height, width, level, not is_paper, np.uint64(seed))
+        if not hand:
+            raise ValueError(f"no {height} by {width} board of {family} has {level} different pieces to lift out")
+        return {"board": board, "hand": "".join(name for bit, name in enumerate(names) if hand >> bit & 1)}
+
+    return Splits(deal, 32 if is_paper else 100)
+
+
+@kernel
+def cover(table: Placements, empty: int, stock: np.ndarray, rng: np.ndarray, patience: int) -> np.ndarray:
+    """Placements that exactly cover `empty` with at most `stock` of each piece, or none within `patience` tries."""
+    stock, depth, deepest = stock.copy(), 0, MAX_CELLS // 4 + 1
+    chosen, tried, offsets = np.zeros(deepest, np.int64), np.zeros(deepest, np.int64), np.zeros(deepest, np.int64)
+    while empty and depth >= 0 and patience:
+        cell = 0
+        while not empty >> cell & 1:
+            cell += 1
+        first, count = table.starts[cell], table.starts[cell + 1] - table.starts[cell]
+        if tried[depth] == 0:
+            offsets[depth] = below(rng, count)
+        option = -1
+        while option < 0 and tried[depth] < count:
+            option = offsets[depth] + tried[depth]
+            option += first - count * (option >= count)
+            tried[depth] += 1
+            if table.masks[option] & ~empty or not stock[table.pieces[option]]:
+                option = -1
+        if option >= 0:
+            chosen[depth], tried[depth + 1] = option, 0
+            depth, patience, change = depth + 1, patience - 1, -1
+        else:
+            depth, option, change = depth - 1, chosen[depth - 1], 1
+        if depth >= 0:
+            empty ^= table.masks[option]
+            stock[table.pieces[option]] += change
+    return chosen[: 0 if empty else depth]
+
+
+@kernel
+def _deal(
+    table: Placements, stock: np.ndarray, height: int, width: int, level: int, adjacent: bool, seed: np.uint64
+) -> tuple[np.ndarray, int]:
+    """Tile the board, then lift out pieces of different types. Adjacent ones leave a hole that hides their shapes."""
+    rng, board = np.full(1, seed), np.empty((height, width), np.uint8)
+    for _ in range(20_000):
+        tiling = cover(table, (1 << height * width) - 1, stock, rng, 10 * height * width)
+        hole = hand = lifted = 0
+        for _ in range(8 * len(tiling)):
+            option = tiling[below(rng, len(tiling))]
+            mask, piece = table.masks[option], 1 << table.pieces[option]
+            if lifted < level and not hand & piece and (not adjacent or not hole or _touch(hole, mask, height, width)):
+                hole, hand, lifted = hole | mask, hand | piece, lifted + 1
+        if lifted == level:
+            for row, column in np.ndindex(board.shape):
+                board[row, column] = EMPTY if hole >> row * width + column & 1 else FILLED
+            return board, hand
+    return board, 0
+
+
+@inlined
+def _touch(first: int, second: int, height: int, width: int) -> bool:
+    side_by_side = (first >> 1 & second) | (second >> 1 & first)
+    for row in range(height):
+        side_by_side &= ~(1 << row * width + width - 1)  # a row's end is not next to the next row's start
+    return bool(side_by_side | (first >> width & second) | (second >> width & first))

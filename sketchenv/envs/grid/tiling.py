@@ -1,0 +1,293 @@
+"""Fill a board's holes with the pieces in hand."""
+
+import functools
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.canvas.sheet import canvas_shape
+from sketchenv.core import Argument, InvalidCall, Outcome, Tool, ToolCall
+from sketchenv.core.env import Problem, check_choice, check_count
+from sketchenv.core.tools import list_of, whole_number
+from sketchenv.core.vector import Batch, NativeVectorEnv, next_env
+from sketchenv.envs.grid import polyominoes
+from sketchenv.envs.grid.base import PRESETS, GridEnv, as_grid, copy_image
+from sketchenv.envs.grid.polyominoes import EMPTY, MAX_CELLS, PIECES, Placements, cells_of, cover, mask_of
+from sketchenv.envs.grid.tiling_picture import (
+    EMPTY_TILE,
+    FILLED_TILE,
+    FIRST_PIECE_TILE,
+    Artwork,
+    artwork,
+    draw_card,
+    draw_cells,
+)
+from sketchenv.envs.grid.tiling_strokes import covered_cells, stroke_covering
+
+OPEN, HAND = range(2)  # of Board.status: the cells still empty, and the pieces that were dealt
+FITTED, SOLVED, REMOVED, OCCUPIED, NOT_IN_HAND, NOT_THERE, NO_SHAPE = range(7)
+DEFAULTS = {"default": ("pentominoes", (5, 6), 4), "paper": ("tetrominoes", (5, 4), 2)}
+
+
+class Board(NamedTuple):
+    status: np.ndarray
+    placed: np.ndarray  # each piece's cells, or 0
+    canvas: np.ndarray
+
+
+class TilingEnv(GridEnv):
+    """Cover a board's empty cells exactly with the pieces in hand, turned or flipped as you like.
+
+    Action: placement `i` fits a piece and `i + n` removes it, of the `n` placements that the board allows, or a
+        `fit` or `remove` call. With `actions="stroke"`, a stroke stands for the cells whose centres it covers.
+    Observation: `canvas`, the board over the pieces in hand, and `progress`.
+    Reward: 1 for any exact cover. `reward="covered"` pays for each piece placed, and takes it back on removal.
+    End: when the board is full, or the budget is spent.
+    Options: `split`, `size`, `budget`, `actions`, `level` (the pieces lifted out), `pieces` ("tetrominoes" or
+        "pentominoes"), `board` (rows and columns), and `preset="paper"` for T, T, L, I and I on 5 by 4.
+    Reset options: `task`, or a `board` as rows of # and . with a `hand` such as "LT".
+    """
+
+    outcomes = (
+        Outcome("The piece fits."),
+        Outcome("The board is full.", finished=True),
+        Outcome("The piece is back in your hand."),
+        Outcome("One of those cells is occupied.", invalid=True),
+        Outcome("That piece is not in your hand.", invalid=True),
+        Outcome("You have not placed that piece on those cells.", invalid=True),
+        Outcome("That stroke covers the wrong shape for any piece.", invalid=True),
+    )
+    term_names = (*GridEnv.term_names, "covered")
+    state: Board
+
+    def __init__(
+        self,
+        *,
+        preset: str = "default",
+        level: int | None = None,
+        pieces: str | None = None,
+        board: tuple[int, int] | None = None,
+        size: int = 256,
+        budget: int | None = None,
+        **common: Any,
+    ) -> None:
+        check_choice("preset", preset, PRESETS)
+        if preset == "paper" and (pieces or board):
+            raise ValueError("the paper's preset fixes the pieces and the board: leave one of them out")
+        self.family = pieces or DEFAULTS[preset][0]
+        check_choice("pieces", self.family, tuple(PIECES))
+        self.names, self._piece_size = "".join(PIECES[self.family]), 5 if self.family == "pentominoes" else 4
+        board = board or ((6, 6) if pieces == "tetrominoes" else DEFAULTS[preset][1])
+        if np.shape(board) != (2,):
+            raise ValueError(f"board must be (rows, columns), not {board!r}")
+        self.rows, self.columns = (check_count("a board's side", side, 3, 10) for side in board)
+        if self.rows * self.columns > MAX_CELLS or self.rows * self.columns % self._piece_size:
+            raise ValueError(f"the board's cells must be a multiple of {self._piece_size}, and at most {MAX_CELLS}")
+        most = 3 if preset == "paper" else min(8, len(self.names), self.rows * self.columns // self._piece_size)
+        self.level = check_count("level", DEFAULTS[preset][2] if level is None else level, 1, most)
+        self._deck = self.family, self.rows, self.columns, self.level, preset == "paper"
+        self._table = polyominoes.placements(self.family, self.rows, self.columns)
+        shape = canvas_shape(check_count("size", size, 36))
+        super().__init__(
+            moves=2 * len(self._table.masks),
+            shape=shape,
+            budget=max(10, 2 * self.level) if budget is None else budget,
+            test_tasks=len(polyominoes.splits(*self._deck).test),
+            settings={"size": shape[0], "pieces": self.family, "board": [self.rows, self.columns], "level": self.level},
+            **common,
+        )
+        self._art = artwork(self.family, self.rows, self.columns, self.level, shape[0])
+        self.state = Board(np.zeros(2, np.int64), np.zeros(len(self.names), np.int64), self._art.background.copy())
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:  # type: ignore[override]
+        return _tools(self.names)
+
+    def _generate(self, task: int) -> Problem:
+        return polyominoes.splits(*self._deck).problem(self.split, task)
+
+    def _read_problem(self, board: Any, hand: str) -> Problem:  # type: ignore[override]
+        grid = as_grid(board, "#.", "the board")
+        if grid.shape != (self.rows, self.columns):
+            raise ValueError(f"the board must have {self.rows} rows of {self.columns}, not {grid.shape}")
+        if len(set(hand)) != len(hand) or not set(hand) <= set(self.names) or len(hand) != self.level:
+            raise ValueError(f"the hand must be {self.level} different pieces of {self.names}, not {hand!r}")
+        empty = mask_of(np.argwhere(grid == EMPTY), self.columns)
+        if len(self._solve(empty, hand)) != len(hand):
+            raise ValueError("the hand does not cover the board's empty cells")
+        return {"board": grid, "hand": "".join(sorted(hand))}
+
+    def _begin(self, problem: Problem) -> None:
+        hand = sum([1 << self.names.index(name) for name in problem["hand"]])
+        _set_up(self.state, self._art, problem["board"], hand)
+
+    def _play(self, move: int) -> int:
+        return _place(self.state, self._table, self._art, move)
+
+    def step_batch(self, states: Board, batch: Batch) -> None:
+        _place_batch(states, self._table, self._art, self.rows, batch)
+
+    def _measure(self) -> dict[str, float]:
+        return {"score": float(not self.state.status.item(OPEN))}
+
+    def terms(self) -> dict[str, float]:
+        return {**super().terms(), "covered": np.count_nonzero(self.state.placed) / self.level}
+
+    def action_masks(self) -> np.ndarray:
+        (empty, hand), (masks, pieces, _) = self.state.status, self._table
+        where = self.state.placed[pieces]
+        return np.concatenate([(hand >> pieces & 1 == 1) & (where == 0) & (masks & ~empty == 0), where == masks])
+
+    def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int:
+        name, cells = values["piece"], values["cells"]
+        if strays := [cell for cell in cells if not (0 <= cell[0] < self.rows and 0 <= cell[1] < self.columns)]:
+            raise InvalidCall(
+                f"The cell {strays[0]} is off the board, which ends at {[self.rows - 1, self.columns - 1]}."
+            )
+        matches = (self._table.masks == mask_of(cells, self.columns)) & (self._table.pieces == self.names.index(name))
+        if len(cells) != self._piece_size or not matches.any():
+            raise InvalidCall(f"Those cells are the wrong shape for {name}, however it is turned or flipped.")
+        return int(matches.argmax()) + len(matches) * (tool.name == "remove")
+
+    def _call_of_move(self, move: int) -> ToolCall:
+        is_removal, option = divmod(int(move), len(self._table.masks))
+        name, cells = self.names[self._table.pieces[option]], cells_of(self._table.masks[option], self.columns)
+        return ToolCall("remove" if is_removal else "fit", {"piece": name, "cells": cells})
+
+    def _move_of_stroke(self, stroke: np.ndarray) -> int:
+        return _read_stroke(self.state, self._table, self._art, self.rows, stroke)
+
+    def _stroke_of_move(self, move: int) -> np.ndarray:
+        stroke = stroke_covering(self._art, self.rows, self._table.masks[move % len(self._table.masks)])
+        if not stroke.any():
+            raise InvalidCall("No stroke was found that covers exactly those cells.")
+        return stroke
+
+    def instruction(self) -> str:
+        shapes = "\n".join(f"{name}:\n" + "\n".join(PIECES[self.family][name].split()) for name in self.problem["hand"])
+        return (
+            f"Cover the white cells of this board, {self.rows} rows by {self.columns} columns, exactly with the pieces "
+            "in your hand, which are shown below it. A piece may be turned or flipped. Cells are [row, column], from "
+            f"[0, 0] at the top left. The pieces' shapes, marked with #:\n{shapes}"
+        )
+
+    def _held(self) -> list[str]:
+        return [name for name in self.problem["hand"] if not self.state.placed[self.names.index(name)]]
+
+    def describe(self) -> str:
+        return f"In your hand: {', '.join(self._held()) or 'nothing'}."
+
+    def text_picture(self) -> str:
+        symbols = self.problem["board"].view("S1").astype(str)
+        for name, mask in zip(self.names, self.state.placed, strict=True):
+            for row, column in cells_of(mask, self.columns):
+                symbols[row, column] = name
+        return "\n".join(["The board (. empty, # filled, letters your pieces):", *map(" ".join, symbols)])
+
+    def _solve(self, empty: int, hand: Any) -> list[int]:
+        stock = np.array([name in hand for name in self.names], np.int64)
+        return cover(self._table, empty, stock, np.zeros(1, np.uint64), -1).tolist()
+
+    def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
+        self.require_running()
+        if solution := self._solve(self.state.status[OPEN], self._held()):
+            return self._call_of_move(solution[0])
+        solution = self._solve(mask_of(np.argwhere(self.problem["board"] == EMPTY), self.columns), self.problem["hand"])
+        count = len(self._table.masks)
+        return self._call_of_move(
+            count + min(set(np.flatnonzero(self.action_masks()[count:]).tolist()) - set(solution))
+        )
+
+    def _shortcut(self, seed: int) -> ToolCall:
+        """Plans nothing: puts any piece that fits on the first empty cell, and takes one back when stuck."""
+        empty, legal = int(self.state.status[OPEN]), np.flatnonzero(self.action_masks()).tolist()
+        count = len(self._table.masks)
+        fits = [move for move in legal if move < count and self._table.masks[move] & empty & -empty]
+        return self._call_of_move(
+            Random(f"{seed} {self.steps}").choice(fits or [move for move in legal if move >= count])
+        )
+
+
+class TilingVectorEnv(NativeVectorEnv):
+    env_class = TilingEnv
+
+
+@functools.cache
+def _tools(names: str) -> tuple[Tool, ...]:
+    cells = list_of(list_of(whole_number(-99, 99), 2, 2), 1, 10)  # wide, so that the rules can say what is wrong
+    arguments = (
+        Argument.choice("piece", "the piece's name", tuple(names)),
+        Argument("cells", "every cell that the piece covers", "a list of [row, column] pairs", cells),
+    )
+    return Tool("fit", "Put a piece on empty cells.", arguments), Tool(
+        "remove", "Take back a piece of yours.", arguments
+    )
+
+
+@kernel
+def _set_up(board: Board, art: Artwork, grid: np.ndarray, hand: int) -> None:
+    empty = 0
+    for bit, symbol in enumerate(grid.ravel()):
+        empty |= int(symbol == EMPTY) << bit
+    board.status[OPEN], board.status[HAND], board.placed[:] = empty, hand, 0
+    draw_cells(board.canvas, art, empty, EMPTY_TILE)
+    draw_cells(board.canvas, art, (1 << grid.size) - 1 & ~empty, FILLED_TILE)
+    for piece in range(len(board.placed)):
+        if hand >> piece & 1:
+            draw_card(board.canvas, art, hand, piece, True)
+
+
+@kernel
+def _place(board: Board, table: Placements, art: Artwork, move: int) -> int:
+    if move < 0:
+        return NO_SHAPE
+    is_removal, option = divmod(move, len(table.masks))
+    mask, piece = table.masks[option], table.pieces[option]
+    refusal = _refusal(board, mask, piece, is_removal)
+    if refusal:
+        return refusal
+    board.status[OPEN] ^= mask
+    board.placed[piece] ^= mask
+    draw_cells(board.canvas, art, mask, EMPTY_TILE if is_removal else FIRST_PIECE_TILE + piece)
+    draw_card(board.canvas, art, board.status[HAND], piece, is_removal == 1)
+    return REMOVED if is_removal else FITTED if board.status[OPEN] else SOLVED
+
+
+@inlined
+def _refusal(board: Board, mask: int, piece: int, is_removal: int) -> int:
+    if is_removal:
+        return 0 if board.placed[piece] == mask else NOT_THERE
+    if board.placed[piece] or not board.status[HAND] >> piece & 1:
+        return NOT_IN_HAND
+    return OCCUPIED if mask & ~board.status[OPEN] else 0
+
+
+@kernel
+def _read_stroke(board: Board, table: Placements, art: Artwork, rows: int, stroke: np.ndarray) -> int:
+    """A stroke over a piece that is already there removes it."""
+    mask = covered_cells(art, rows, stroke)
+    for option in range(len(table.masks)):
+        if table.masks[option] == mask:
+            return option + len(table.masks) * (board.placed[table.pieces[option]] == mask)
+    return -1
+
+
+@kernel
+def _move_in_batch(board: Board, table: Placements, art: Artwork, rows: int, actions: np.ndarray, i: int) -> int:
+    if actions.ndim == 1:  # decided at compile time
+        return actions[i]
+    return _read_stroke(board, table, art, rows, actions[i])
+
+
+@kernel
+def _place_batch(states: Board, table: Placements, art: Artwork, rows: int, batch: Batch) -> None:
+    for _ in batch.queue:
+        i = next_env(batch)
+        if i < 0:
+            break
+        board = Board(states.status[i], states.placed[i], states.canvas[i])
+        move = _move_in_batch(board, table, art, rows, batch.actions, i)
+        batch.outcomes[i] = _place(board, table, art, move)
+        copy_image(board.canvas, batch.images[0, i])

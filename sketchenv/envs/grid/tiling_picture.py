@@ -1,0 +1,89 @@
+"""Draws a tiling board, with numbered rows and columns, over a tray of the pieces in hand."""
+
+import colorsys
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from sketchenv.canvas.jit import inlined
+from sketchenv.canvas.lettering import write
+from sketchenv.canvas.shapes import Drawing
+from sketchenv.envs.grid.base import blit
+from sketchenv.envs.grid.polyominoes import PIECES, shape_of
+
+PAPER, INK = (244, 244, 240), (40, 40, 48)
+EMPTY_TILE, FILLED_TILE, FIRST_PIECE_TILE = range(3)
+
+
+class Artwork(NamedTuple):
+    background: np.ndarray
+    tiles: np.ndarray
+    cards: np.ndarray  # a picture of each piece for the tray, and last an empty one
+    places: np.ndarray  # the board's top and left, the tray's top and left, and the board's width in cells
+
+
+@functools.cache
+def artwork(family: str, height: int, width: int, level: int, size: int) -> Artwork:
+    card = min(size // level, size // 4)
+    cell = int(min((size - card) / (height + 0.8), size / (width + 1.4)))
+    top, left = int(0.7 * cell), (size - width * cell) // 2
+    background = Drawing(size, size)
+    background.background(PAPER)
+    for column in range(width):
+        write(background, str(column), (left + (column + 0.5) * cell) / size, top / 2 / size, 0.35 * cell / size, INK)
+    for row in range(height):
+        write(
+            background, str(row), (left - 0.4 * cell) / size, (top + (row + 0.5) * cell) / size, 0.35 * cell / size, INK
+        )
+
+    names = list(PIECES[family])
+    colours = [_colour(index, len(names)) for index in range(len(names))]
+    tiles = [_tile(cell, (255, 255, 255)), _tile(cell, (88, 92, 104))]
+    tiles += [_tile(cell, colour, name) for name, colour in zip(names, colours, strict=True)]
+    cards = [_card(card, PIECES[family][name], colour, name) for name, colour in zip(names, colours, strict=True)]
+    places = np.array([top, left, size - card, (size - level * card) // 2, width])
+    return Artwork(background.pixels, np.stack(tiles), np.stack([*cards, np.full_like(cards[0], PAPER)]), places)
+
+
+def _colour(index: int, count: int) -> tuple[float, float, float]:
+    red, green, blue = colorsys.hsv_to_rgb(index / count, 0.7 - 0.25 * (index % 2), 0.95)
+    return 255 * red, 255 * green, 255 * blue
+
+
+def _tile(cell: int, colour: tuple[float, float, float], name: str = "") -> np.ndarray:
+    tile, gap = Drawing(cell, cell), 1 / cell if cell >= 8 else 0
+    tile.background((160, 162, 170))
+    tile.box(gap, gap, 1 - gap, 1 - gap, colour)
+    write(tile, name, 0.5, 0.5, 0.4, INK)
+    return tile.pixels
+
+
+def _card(side: int, drawing: str, colour: tuple[float, float, float], name: str) -> np.ndarray:
+    card, shape, pitch = Drawing(side, side), shape_of(drawing), 0.18
+    card.background(PAPER)
+    for row, column in np.argwhere(shape):
+        x, y = 0.5 + (column - shape.shape[1] / 2) * pitch, 0.38 + (row - shape.shape[0] / 2) * pitch
+        card.box(x, y, x + pitch, y + pitch, INK, grow=0.008)
+        card.box(x + 0.012, y + 0.012, x + pitch - 0.012, y + pitch - 0.012, colour)
+    write(card, name, 0.5, 0.84, 0.18, INK)
+    return card.pixels
+
+
+@inlined
+def draw_cells(canvas: np.ndarray, art: Artwork, mask: int, tile: int) -> None:
+    cell, bit = art.tiles.shape[1], 0
+    while mask >> bit:
+        if mask >> bit & 1:
+            row, column = divmod(bit, art.places[4])
+            blit(canvas, art.tiles[tile], art.places[0] + row * cell, art.places[1] + column * cell)
+        bit += 1
+
+
+@inlined
+def draw_card(canvas: np.ndarray, art: Artwork, hand: int, piece: int, is_held: bool) -> None:
+    slot = 0
+    for earlier in range(piece):
+        slot += hand >> earlier & 1
+    card = art.cards[piece if is_held else len(art.cards) - 1]
+    blit(canvas, card, art.places[2], art.places[3] + slot * len(card))

@@ -1,0 +1,52 @@
+"""Reads a stroke as the board's cells that it covers, and finds a stroke for given cells."""
+
+import numpy as np
+
+from sketchenv.canvas.chance import uniform
+from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.raster import STROKE_SIZE, flatten, weigh_row
+from sketchenv.envs.grid.tiling_picture import Artwork
+
+
+@kernel
+def covered_cells(art: Artwork, height: int, stroke: np.ndarray) -> int:
+    """The cells whose centres the stroke would ink, whatever its opacity."""
+    size, cell, width = len(art.background), art.tiles.shape[1], art.places[4]
+    opaque = stroke.copy()
+    opaque[7] = opaque[9] = 1
+    cones, mask = flatten(opaque, size, size), 0
+    distances, weights = np.empty(size + 8, np.float32), np.empty(size + 8, np.float32)
+    for row in range(height):
+        left, right = weigh_row(cones, art.places[0] + row * cell + cell // 2, distances, weights)
+        for column in range(width):
+            x = art.places[1] + column * cell + cell // 2
+            if left <= x < right and weights[x] > 0.5:
+                mask |= 1 << row * width + column
+    return mask
+
+
+@kernel
+def stroke_covering(art: Artwork, height: int, wanted: int) -> np.ndarray:
+    """Climbs from random strokes near the cells until one covers exactly them. All zeros if none is found."""
+    rng, cell = np.zeros(1, np.uint64), art.tiles.shape[1] / len(art.background)
+    bits = [bit for bit in range(63) if wanted >> bit & 1]
+    stroke, fewest = np.ones(STROKE_SIZE, np.float32), 64
+    for attempt in range(200_000):
+        trial = stroke.copy()
+        if attempt % 200 == 0:
+            for point in (0, 2, 4):
+                row, column = divmod(bits[int(uniform(rng) * len(bits))], art.places[4])
+                trial[point] = art.places[1] / len(art.background) + (column + 0.5) * cell
+                trial[point + 1] = art.places[0] / len(art.background) + (row + 0.5) * cell
+            trial[6], trial[8], fewest = 3 * cell * uniform(rng), 3 * cell * uniform(rng), 64
+        else:
+            for index in (0, 1, 2, 3, 4, 5, 6, 8):
+                trial[index] = min(max(trial[index] + cell * (uniform(rng) - 0.5), 0.0), 1.0)
+        wrong, errors = covered_cells(art, height, trial) ^ wanted, 0
+        while wrong:
+            wrong, errors = wrong & wrong - 1, errors + 1
+        if errors == 0:
+            return trial
+        if errors <= fewest:
+            stroke, fewest = trial, errors
+    return np.zeros(STROKE_SIZE, np.float32)
