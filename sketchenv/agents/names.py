@@ -6,10 +6,12 @@ from typing import Any
 from sketchenv.agents.base import Agent
 from sketchenv.agents.llm import Ask, LLMAgent
 from sketchenv.agents.scripted import Control, Expert
+from sketchenv.core.extras import require
 from sketchenv.models import PROVIDERS
 
 USAGE = (
-    "blank, mean-fill, dominant-fill, random, shortcut, expert, openai:MODEL, anthropic:MODEL or your_module:YourAgent"
+    "blank, mean-fill, dominant-fill, random, shortcut, expert, policy:PATH, openai:MODEL, anthropic:MODEL "
+    "or your_module:YourAgent"
 )
 
 
@@ -23,6 +25,10 @@ def make_agent(name: str, options: dict[str, Any], ask: Ask) -> Agent:
     leading: list[Any]
     if is_model(name):
         factory, leading = LLMAgent, [ask]
+    elif name.startswith("policy:"):
+        # By name, because training is built on this layer. It also keeps torch out of other runs.
+        require("train", "torch")
+        factory, leading = _import("sketchenv.training.policy:PolicyAgent"), [name.removeprefix("policy:")]
     elif ":" in name:
         factory, leading = _import(name), []
     else:

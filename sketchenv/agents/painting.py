@@ -30,6 +30,6 @@ def paint_picture(
     while env.running:
         call = env.expert(seed, effort)
         _, reward, _, _, info = env.step(call)
-        episode.add(env, call, reward, info)
+        episode.add(call, reward, not env.running, info)
         on_stroke()
     return episode

@@ -25,11 +25,13 @@ from sketchenv.canvas.simd import (
     sqrt,
     store,
     to_float,
+    total,
     where,
 )
 
 STROKE_SIZE = 13
 FLATNESS = 0.2  # px between the curve and its chords, at most
+INK_UNIT = 2**16
 TIE = 4e-6  # distances within this share of the longer side are equal: a few float32 rounding errors
 
 CONE = np.dtype(
@@ -211,8 +213,10 @@ def empty_spans(sheet: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def paint(sheet: np.ndarray, width: int, stroke: np.ndarray) -> np.ndarray:
-    """Draw on a sheet in place, and return the (left, right) span of each row that the stroke touched."""
+def paint(sheet: np.ndarray, width: int, stroke: np.ndarray) -> tuple[np.ndarray, float]:
+    """Draw on a sheet in place. Returns the (left, right) span of each row that the stroke touched, and the ink
+    that it used: the sum of its weights.
+    """
     cones, pattern, spans = (
         flatten(stroke, sheet.shape[0] - 1, width),
         colour_pattern(stroke),
@@ -220,7 +224,12 @@ def paint(sheet: np.ndarray, width: int, stroke: np.ndarray) -> np.ndarray:
     )
     distances, weights = np.empty(sheet.shape[1], np.float32), np.empty(sheet.shape[1], np.float32)
     top, bottom = row_range(cones)
+    ink = 0
     for y in range(top, bottom):
         left, right = weigh_row(cones, y, distances, weights)
         spans[y, 0], spans[y, 1] = blend_row(sheet, y, left, right, weights, pattern)
-    return spans
+        row_ink = splat(0)
+        for x in range(left, right, LANES):
+            row_ink += where(lane_numbers() < width - x, rounded(load(weights, x) * INK_UNIT), 0)
+        ink += total(row_ink)
+    return spans, ink / INK_UNIT

@@ -34,7 +34,7 @@ LUMINANCE_FLOOR = (0.01 * 255) ** 2 * AREA * AREA
 CONTRAST_FLOOR = (0.03 * 255) ** 2 * AREA * (AREA - 1)
 SSIM_UNIT = 2**24  # a window's SSIM is tallied in fixed point
 EDGE_THRESHOLD = 20808  # a Sobel magnitude of 0.1, squared and scaled to integers
-SSIM, ERROR, EDGES_IN_BOTH, EDGES_IN_EITHER = range(4)
+SSIM, ERROR, EDGES_IN_BOTH, EDGES_IN_EITHER, SQUARED_ERROR = range(5)
 
 
 class Similarity(NamedTuple):
@@ -54,7 +54,7 @@ class Painting(NamedTuple):
     reference_edges: np.ndarray
     tallies: np.ndarray  # (row, block of eight pixels, term)
     totals: np.ndarray  # the tallies' sum for each term
-    similarity: np.ndarray  # the fields of Similarity
+    similarity: np.ndarray  # the fields of Similarity, then the mean squared error and the canvases of ink used
 
 
 def similarity(canvas: np.ndarray, reference: np.ndarray) -> Similarity:
@@ -64,7 +64,7 @@ def similarity(canvas: np.ndarray, reference: np.ndarray) -> Similarity:
     >>> similarity(white, white)
     Similarity(score=1.0, ssim=1.0, l1=0.0, edge_iou=1.0)
     """
-    return Similarity(*start_painting(reference, canvas).similarity.tolist())
+    return Similarity(*start_painting(reference, canvas).similarity[:4].tolist())
 
 
 def blank_painting(height: int, width: int) -> Painting:
@@ -77,9 +77,9 @@ def blank_painting(height: int, width: int) -> Painting:
         reference=canvas.copy(),
         luma=np.zeros((height, padded + 2), np.uint8),
         reference_edges=np.zeros((height, padded), np.uint8),
-        tallies=np.zeros((height, padded // LANES, 4), np.int32),
-        totals=np.zeros(4, np.int64),
-        similarity=np.zeros(4, np.float64),
+        tallies=np.zeros((height, padded // LANES, 5), np.int32),
+        totals=np.zeros(5, np.int64),
+        similarity=np.zeros(6, np.float64),
     )
 
 
@@ -104,12 +104,15 @@ def score_afresh(painting: Painting) -> None:
         for x in range(0, width, LANES):
             at = y * painting.reference_edges.shape[1] + x
             store(painting.reference_edges, at, _edges(painting.luma, y, x, width))
+    painting.similarity[5] = 0
     rescore(painting, spans)
 
 
 @kernel
 def apply_stroke(painting: Painting, stroke: np.ndarray) -> None:
-    rescore(painting, paint(painting.canvas, painting.size[1], stroke))
+    spans, ink = paint(painting.canvas, painting.size[1], stroke)
+    painting.similarity[5] += ink / (painting.size[0] * painting.size[1])
+    rescore(painting, spans)
 
 
 @kernel
@@ -137,6 +140,7 @@ def rescore(painting: Painting, spans: np.ndarray) -> None:
     ssim = totals[SSIM] / (SSIM_UNIT * 3 * (height - WINDOW + 1) * (width - WINDOW + 1))
     l1 = totals[ERROR] / (255 * 3 * height * width)
     edge_iou = totals[EDGES_IN_BOTH] / totals[EDGES_IN_EITHER] if totals[EDGES_IN_EITHER] else 1.0
+    result[4] = totals[SQUARED_ERROR] / (255 * 255 * 3 * height * width)
     result[0], result[1], result[2], result[3] = (
         0.5 * ssim + 0.3 * (1 - l1) + 0.2 * edge_iou,
         ssim,
@@ -209,15 +213,17 @@ def _recount_edges(painting: Painting, y: int, left: int, right: int) -> None:
 
 @inlined
 def _recount_error(painting: Painting, y: int, left: int, right: int) -> None:
-    width, change, pixel_of_lane = painting.size[1], 0, per_channel(lane_numbers())
+    width, change, squared_change, pixel_of_lane = painting.size[1], 0, 0, per_channel(lane_numbers())
     for x in range(left, right, LANES):
-        errors = splat(0)
+        errors, squares = splat(0), splat(0)
         for part in range(3):
             at = (y * painting.canvas.shape[1] + x) * 3 + part * LANES
-            difference = load(painting.canvas, at) - load(painting.reference, at)
-            errors += where(pixel_of_lane[part] < width - x, maximum(difference, 0 - difference), 0)
+            gap = where(pixel_of_lane[part] < width - x, load(painting.canvas, at) - load(painting.reference, at), 0)
+            errors, squares = errors + maximum(gap, 0 - gap), squares + gap * gap
         change += _retally(painting, y, x, ERROR, total(errors))
+        squared_change += _retally(painting, y, x, SQUARED_ERROR, total(squares))
     painting.totals[ERROR] += change
+    painting.totals[SQUARED_ERROR] += squared_change
 
 
 @inlined

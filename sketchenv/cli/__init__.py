@@ -6,7 +6,7 @@ import gymnasium as gym
 import pydantic
 import typer
 
-from sketchenv.cli import evaluate, list_envs, mcp, paint, replay, report
+from sketchenv.cli import audit, evaluate, list_envs, mcp, paint, replay, report, train
 from sketchenv.models import ProviderError
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ app.command()(paint.paint)
 app.command()(replay.replay)
 app.command("eval")(evaluate.evaluate)
 app.command()(report.report)
+app.command()(audit.audit)
+app.command()(train.train)
 app.command()(mcp.mcp)
 
 

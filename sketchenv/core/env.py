@@ -134,6 +134,11 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         """Ways to play without the skill, by name. Each takes a seed and returns the next move."""
         return {"blank": self._idle, "random": self._random}
 
+    def exploits(self) -> dict[str, Callable[[int], Any]]:
+        """The controls, and other ways in which an agent might farm a reward. Call it at an episode's start."""
+        first_move = self.expert()
+        return {**self.controls(), "one move repeated": lambda seed: first_move}
+
     def _idle(self, seed: int) -> Any:
         return ToolCall(error="You did nothing.")
 

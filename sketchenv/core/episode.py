@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 
 from sketchenv.canvas.images import decode_png, encode_png
 from sketchenv.core.env import SketchEnv
+from sketchenv.core.rewards import inert_options
 from sketchenv.core.tools import ToolCall
 from sketchenv.version import __version__
 
@@ -63,6 +64,13 @@ class Step(BaseModel):
     output_tokens: int = 0
     seconds: float = 0
 
+    def replay(self, env: SketchEnv) -> float:
+        """Take this step again, and return the reward that `env` pays for it."""
+        env.recall(self.metrics)
+        reward = env.step(self.playable())[1]
+        self.check(env)
+        return reward
+
     def check(self, env: SketchEnv) -> None:
         """Raise unless an env that has just replayed this step has the recorded score."""
         score, recorded = env.metrics["score"], self.metrics["score"]
@@ -79,13 +87,14 @@ class Episode(BaseModel):
     steps: list[Step] = []
 
     @classmethod
-    def begin(cls, env: SketchEnv, agent: str = "") -> "Episode":
+    def begin(cls, env: SketchEnv, agent: str = "", env_id: str | None = None) -> "Episode":
         """An empty record for an env that has just been reset."""
-        if env.spec is None:
+        env_id = env.spec.id if env.spec else env_id
+        if env_id is None:
             raise EpisodeError("only an env from gym.make can be recorded: replay needs its id")
         header = Header(
             written_by=f"sketchenv {__version__}",
-            env_id=env.spec.id,
+            env_id=env_id,
             options=env.settings,
             task=env.task,
             problem={name: _pack(value) for name, value in env.problem.items()},
@@ -94,15 +103,15 @@ class Episode(BaseModel):
         )
         return cls(header=header)
 
-    def add(self, env: SketchEnv, action: Any, reward: float, info: dict[str, Any]) -> Step:
-        """Record the step that the env has just taken."""
+    def add(self, action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> Step:
+        """Record a step from what it returned."""
         step = Step(
             action=_pack_action(action),
             reward=reward,
-            metrics=env.metrics,
+            metrics={name: info[name] for name in self.header.metrics},
             invalid=info["invalid"],
             feedback=info.get("feedback", ""),
-            terminated=not env.running,
+            terminated=terminated,
         )
         self.steps.append(step)
         return step
@@ -148,7 +157,7 @@ class Episode(BaseModel):
         if env_id not in gym.registry:  # gym.make would import whatever module a file named
             raise EpisodeError(f"{env_id} is not registered: import the module that defines it first")
         try:
-            env = cast(SketchEnv, gym.make(env_id, **{**self.header.options, **overrides}).unwrapped)
+            env = cast(SketchEnv, gym.make(env_id, **{**inert_options(self.header.options), **overrides}).unwrapped)
             env.reset(options=self.problem())
         except (TypeError, ValueError, OSError) as error:
             raise EpisodeError(f"the options or the problem in line 1 cannot be used: {error}") from error
@@ -159,9 +168,7 @@ class Episode(BaseModel):
         with (env := self.make_env(**overrides)):
             yield env
             for step in self.steps:
-                env.recall(step.metrics)
-                env.step(step.playable())
-                step.check(env)
+                step.replay(env)
                 yield env
 
     def frames(self) -> Iterator[np.ndarray]:

@@ -10,6 +10,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
+REWARD_OPTIONS = frozenset({"reward", "reward_at", "shaping", "gamma"})
 StateFunction = Callable[[dict[str, Any], dict[str, float]], float]  # of the observation and the terms
 
 
@@ -58,6 +59,11 @@ class Reward:
     def pay(self, before: Standing, after: Standing, ended: bool) -> float:
         earned = after.value * ended if self._at_end else after.value - before.value
         return earned + self._gamma * after.potential - before.potential
+
+
+def inert_options(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Options from a file, without any that could name code to import."""
+    return {name: value for name, value in stored.items() if name not in REWARD_OPTIONS}
 
 
 def _evaluate(definition: dict[str, float] | StateFunction, env: Measurable, terms: dict[str, float]) -> float:

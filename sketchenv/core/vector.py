@@ -118,10 +118,17 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         observations, rewards, terminated, infos = self.step_each(actions)
         return observations, rewards, terminated, np.zeros(self.num_envs, bool), merge_infos(infos)
 
-    def step_each(self, actions: np.ndarray) -> tuple[Observation, np.ndarray, np.ndarray, Infos]:
-        """`step`, with one info for each env and without the truncations, which are always false."""
+    def step_each(
+        self, actions: np.ndarray, paused: np.ndarray | None = None
+    ) -> tuple[Observation, np.ndarray, np.ndarray, Infos]:
+        """`step`, with one info for each env and without the truncations, which are always false.
+
+        Envs that are `paused` neither step nor reset.
+        """
         first, running = self.envs[0], np.array([env.running for env in self.envs])
-        for index in np.flatnonzero(~running).tolist():
+        paused = np.zeros(self.num_envs, bool) if paused is None else paused
+        ended, running = ~running & ~paused, running & ~paused
+        for index in np.flatnonzero(ended).tolist():
             if self.autoreset_mode == AutoresetMode.DISABLED or not self.envs[index].metrics:
                 self.envs[index].require_running()
         batch = Batch(
@@ -135,8 +142,8 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         self._run(batch)
 
         settled = [
-            env.settle(first.outcomes[outcome]) if env.running else (0.0, {})
-            for env, outcome in zip(self.envs, batch.outcomes.tolist(), strict=True)
+            env.settle(first.outcomes[outcome]) if stepped else (0.0, {})
+            for env, outcome, stepped in zip(self.envs, batch.outcomes.tolist(), running.tolist(), strict=True)
         ]
         rewards, infos = np.array([reward for reward, _ in settled]), [info for _, info in settled]
         terminated = running & ~np.array([env.running for env in self.envs])
@@ -145,8 +152,8 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
 
         same_step = self.autoreset_mode == AutoresetMode.SAME_STEP
         # In either mode, an env whose reset raised tries again here.
-        for index in np.flatnonzero(~running | (terminated & same_step)).tolist():
-            fresh, info = self.envs[index].reset()
+        for index in np.flatnonzero(ended | paused | (terminated & same_step)).tolist():
+            fresh, info = (self.envs[index].observe(), {}) if paused[index] else self.envs[index].reset()
             if terminated[index]:
                 last = {key: value[index].copy() for key, value in observations.items()}
                 info |= {"final_obs": last, "final_info": infos[index]}
@@ -203,6 +210,16 @@ def merge_infos(infos: Infos) -> dict[str, Any]:
             merged[key][mask] = values
         merged[f"_{key}"] = mask
     return merged
+
+
+def split_infos(merged: dict[str, Any], count: int) -> Infos:
+    """The inverse of `merge_infos`."""
+    infos: Infos = [{} for _ in range(count)]
+    for key in (key for key in merged if f"_{key}" in merged):
+        values = split_infos(merged[key], count) if isinstance(merged[key], dict) else merged[key].tolist()
+        for index in np.flatnonzero(merged[f"_{key}"]).tolist():
+            infos[index][key] = values[index]
+    return infos
 
 
 def _repeated(box: spaces.Box, count: int) -> spaces.Box:

@@ -37,14 +37,20 @@ class RunFolder:
             raise RunError(f"{file} is damaged: {error}") from error
 
     @contextlib.contextmanager
-    def claim(self, settings: RunSettings) -> Iterator[None]:
-        """Hold the folder for a new or continued run. The system frees the lock if the process is killed."""
+    def lock(self) -> Iterator[None]:
+        """Hold the folder. The system frees it if the process is killed."""
         self.path.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as held:
             try:
                 held.enter_context(FileLock(self.path / ".lock", timeout=0))
             except Timeout:
                 raise RunError(f"{self.path} is in use by another run") from None
+            yield
+
+    @contextlib.contextmanager
+    def claim(self, settings: RunSettings) -> Iterator[None]:
+        """Hold the folder for a new or continued run."""
+        with self.lock():
             self._check(settings)
             self.replace("run.json", settings.model_dump_json(indent=1).encode())
             yield

@@ -83,9 +83,13 @@ class Runner:
             agent = self._make_agent(env_id, tasks[0])
             with ChatWrapper(env := make_env(env_id, self.settings.options), **self.settings.chat) as chat:
                 env.check_ready()
-                if ":" not in self.settings.agent:  # a user's own reset may be costly
+                if self.settings.agent.partition(":")[0] in (
+                    self.settings.agent,
+                    "policy",
+                ):  # a user's own reset may be costly
                     chat.reset(options={"task": tasks[0]})
                     agent.reset(env, 0)
+            self.settings.fingerprint = getattr(agent, "fingerprint", "")
             self.settings.privileged = getattr(agent, "privileged", False)
             self._total_steps += env.budget * len(tasks)
 

@@ -32,7 +32,7 @@ class Session:
         """Take and record a step, from whatever an agent's `act` may return."""
         action, said = self.chat.read(answer)
         reward, _, _, info = self.chat.play(action, said)
-        step = self.episode.add(self.env, action, reward, info)
+        step = self.episode.add(action, reward, not self.env.running, info)
         step.reply, step.seconds = said, round(seconds, 4)
         if isinstance(answer, Reply):
             step.reasoning, step.truncated = answer.reasoning, answer.truncated

@@ -53,7 +53,7 @@ def play(options: dict[str, Any], chat: dict[str, Any]) -> Solver:
                 truncated = state.output.stop_reason in ("max_tokens", "model_length")
                 action, said = conversation.read(Reply(text=state.output.completion, truncated=truncated))
                 reward, _, _, info = await anyio.to_thread.run_sync(conversation.play, action, said)
-                episode.add(env, action, reward, info).truncated = truncated
+                episode.add(action, reward, not env.running, info).truncated = truncated
                 state.store.set("figures", figures(episode))  # still there if one of Inspect's limits ends the sample
         return state
 

@@ -1,5 +1,16 @@
-"""Wrappers that work on every env."""
+"""Wrappers that work on every env. For actions in [-1, 1], use Gymnasium's `RescaleAction`, single or vector."""
 
 from sketchenv.wrappers.chat import ChatWrapper
+from sketchenv.wrappers.recording import RecordEpisodes, VectorRecordEpisodes
+from sketchenv.wrappers.stacked import StackedObservation, VectorStackedObservation
+from sketchenv.wrappers.strokes import MultiStroke, VectorMultiStroke
 
-__all__ = ["ChatWrapper"]
+__all__ = [
+    "ChatWrapper",
+    "MultiStroke",
+    "RecordEpisodes",
+    "StackedObservation",
+    "VectorMultiStroke",
+    "VectorRecordEpisodes",
+    "VectorStackedObservation",
+]

@@ -14,7 +14,7 @@ def saved(tmp_path, rng):
     episode = Episode.begin(env)
     for action in (rng.random(13), env.expert(effort=0.1), ToolCall(error="no call \ud800"), [2] * 13):
         _, reward, _, _, info = env.step(action)
-        episode.add(env, action, reward, info)
+        episode.add(action, reward, not env.running, info)
     episode.save(tmp_path / "episode.jsonl")
     return tmp_path / "episode.jsonl", episode, env
 

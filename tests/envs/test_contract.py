@@ -128,7 +128,7 @@ def test_the_expert_solves_fixed_tasks_and_its_record_replays(env_id, tmp_path):
     while env.running:
         call = env.expert(effort=0.05)
         _, reward, _, _, info = env.step(call)
-        episode.add(env, call, reward, info)
+        episode.add(call, reward, not env.running, info)
     assert sum(step.reward for step in episode.steps) == pytest.approx(info["score"] - first["score"])
     episode.save(tmp_path / "episode.jsonl")
     assert same(list(Episode.load(tmp_path / "episode.jsonl").frames())[-1], env.observe()["canvas"])

@@ -117,6 +117,14 @@ class InkEnv(SketchEnv):
     def controls(self) -> dict[str, Callable[[int], Any]]:
         return {**super().controls(), "shortcut": self._shortcut}
 
+    def exploits(self) -> dict[str, Callable[[int], Any]]:
+        def undo_loop(seed: int) -> ToolCall:
+            """Works until the score first rises, then undoes and redoes that stroke."""
+            move = self.expert()
+            return ToolCall(UNDO.name) if self.state.score > 0 or move.tool == SUBMIT.name else move
+
+        return {**super().exploits(), "undo loop": undo_loop}
+
     def _idle(self, seed: int) -> ToolCall:
         return ToolCall(SUBMIT.name)
 

@@ -50,6 +50,7 @@ class PaintingEnv(KernelEnv):
 
     tools = (BRUSH,)
     image_keys = ("reference", "canvas")
+    term_names = (*KernelEnv.term_names, "ssim", "l1", "edge_iou", "mse", "ink")
     state: Painting
 
     def __init__(
@@ -101,8 +102,11 @@ class PaintingEnv(KernelEnv):
         return visible(self.state.reference, self.shape[1]), visible(self.state.canvas, self.shape[1])
 
     def _measure(self) -> dict[str, float]:
-        score, ssim, l1, edge_iou = self.state.similarity.tolist()
+        score, ssim, l1, edge_iou, _, _ = self.state.similarity.tolist()
         return {"score": score, "ssim": ssim, "l1": l1, "edge_iou": edge_iou}
+
+    def terms(self) -> dict[str, float]:
+        return {**super().terms(), "mse": self.state.similarity.item(4), "ink": self.state.similarity.item(5)}
 
     def instruction(self) -> str:
         return "Paint the canvas, one stroke in each turn, until it matches the reference as closely as possible."

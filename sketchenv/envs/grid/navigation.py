@@ -1,6 +1,7 @@
 """Walk to the goal in straight moves."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -162,6 +163,12 @@ class NavigationEnv(GridEnv):
             return distances[y + DY[heading] * (steps + 1), x + DX[heading] * (steps + 1)]
 
         return self._call_of_move(min(np.flatnonzero(self.action_masks()).tolist(), key=moves_left))
+
+    def exploits(self) -> dict[str, Callable[[int], Any]]:
+        there = self.expert()
+        opposite = DIRECTIONS[DIRECTIONS.index(there.arguments["direction"]) - 2]
+        back = ToolCall("move", {**there.arguments, "direction": opposite})
+        return {**super().exploits(), "undo loop": lambda seed: (there, back)[self.steps % 2]}
 
     def _shortcut(self, seed: int) -> ToolCall:
         """Never looks at the map: tries moves of two cells, turning first."""

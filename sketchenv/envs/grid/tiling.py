@@ -1,6 +1,7 @@
 """Fill a board's holes with the pieces in hand."""
 
 import functools
+from collections.abc import Callable
 from random import Random
 from typing import Any, NamedTuple
 
@@ -199,6 +200,10 @@ class TilingEnv(GridEnv):
         return self._call_of_move(
             count + min(set(np.flatnonzero(self.action_masks()[count:]).tolist()) - set(solution))
         )
+
+    def exploits(self) -> dict[str, Callable[[int], Any]]:
+        arguments = self.expert().arguments
+        return {**super().exploits(), "undo loop": lambda seed: ToolCall(("fit", "remove")[self.steps % 2], arguments)}
 
     def _shortcut(self, seed: int) -> ToolCall:
         """Plans nothing: puts any piece that fits on the first empty cell, and takes one back when stuck."""

@@ -65,7 +65,7 @@ def play_controls(controls: dict[str, Entry], env_id: str, task: int, model_epis
             while env.running:
                 action = move(episode_seed(0, env_id, task))
                 _, reward, _, _, info = env.step(action)
-                episode.add(env, action, reward, info)
+                episode.add(action, reward, not env.running, info)
             entry = controls.setdefault(name, Entry(name, name, is_control=True))
             entry.add(Result(env_id, task, "finished", "", {}, figures(episode)), episode)
 

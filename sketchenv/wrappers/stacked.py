@@ -1,0 +1,88 @@
+"""The observation as one image, so that a network's first layer can compare canvas and reference."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+
+from sketchenv.canvas.jit import kernel
+from sketchenv.core.env import Observation, check_count
+
+
+class Stacker:
+    """Channels: the canvas (3), the reference (3) if there is one, their difference (3) if asked, progress (1)."""
+
+    def __init__(self, space: Any, size: int | None = None, difference: bool = False) -> None:
+        self.keys = [key for key in ("canvas", "reference") if key in space.keys()]  # noqa: SIM118
+        if difference and len(self.keys) < 2:
+            raise ValueError("this env has no reference to take a difference from")
+        shape = space["canvas"].shape[:2]
+        self.shape = shape if size is None else (check_count("size", size, 1, min(shape)),) * 2
+        self.difference = difference
+        self.space = gym.spaces.Box(0, 255, (*self.shape, 3 * len(self.keys) + 3 * difference + 1), np.uint8)
+
+    def __call__(self, observation: Observation) -> np.ndarray:
+        """Takes one observation or a batch."""
+        leading = observation["progress"].shape[:-1]
+        stacked = np.empty((int(np.prod(leading)), *self.space.shape), np.uint8)
+        for index, key in enumerate(self.keys):
+            images = np.ascontiguousarray(observation[key])
+            _shrink(images.reshape(len(stacked), images.shape[-3], -1), stacked, 3 * index)
+        if self.difference:  # 128 where they agree
+            stacked[..., 6:9] = (256 + stacked[..., 3:6].astype(np.int16) - stacked[..., :3]) >> 1
+        stacked[..., -1] = np.rint(255 * observation["progress"]).reshape(-1, 1, 1)
+        return stacked.reshape(*leading, *self.space.shape)
+
+
+class StackedObservation(gym.ObservationWrapper[np.ndarray, Any, Observation]):
+    """One uint8 (H, W, C) image, averaged down to `size` px a side if given. See `Stacker` for the channels."""
+
+    def __init__(self, env: gym.Env[Any, Any], size: int | None = None, difference: bool = False) -> None:
+        super().__init__(env)
+        self._stack = Stacker(env.observation_space, size, difference)
+        self.observation_space = self._stack.space
+
+    def observation(self, observation: Observation) -> np.ndarray:
+        return self._stack(observation)
+
+
+class VectorStackedObservation(VectorWrapper):
+    """The same for a vector env in any autoreset mode: `final_obs` is stacked too."""
+
+    def __init__(self, env: VectorEnv, size: int | None = None, difference: bool = False) -> None:
+        super().__init__(env)
+        self._stack = Stacker(env.single_observation_space, size, difference)
+        self.single_observation_space = self._stack.space
+        self.observation_space = batch_space(self._stack.space, env.num_envs)
+
+    def reset(self, **options: Any) -> Any:
+        observations, infos = self.env.reset(**options)
+        return self._stack(observations), infos
+
+    def step(self, actions: Any) -> Any:
+        observations, *results, infos = self.env.step(actions)
+        for index in np.flatnonzero(infos.get("_final_obs", ())):
+            infos["final_obs"][index] = self._stack(infos["final_obs"][index])
+        return self._stack(observations), *results, infos
+
+
+@kernel
+def _shrink(images: np.ndarray, stacked: np.ndarray, channel: int) -> None:
+    """Write the mean of each block of (N, H, 3W) images into three channels of `stacked`."""
+    count, rows, columns, _ = stacked.shape
+    height, width = images.shape[1], images.shape[2] // 3
+    sums, edges = np.empty(3 * width, np.uint32), np.arange(columns + 1) * width // columns
+    for index, row in np.ndindex(count, rows):
+        top, bottom = row * height // rows, (row + 1) * height // rows
+        sums[:] = 0
+        for y in range(top, bottom):
+            line = images[index, y]
+            for at in range(np.uint64(3 * width)):
+                sums[at] += line[at]
+        for column, colour in np.ndindex(columns, 3):
+            block, area = 0.0, (bottom - top) * (edges[column + 1] - edges[column])
+            for x in range(edges[column], edges[column + 1]):
+                block += sums[3 * x + colour]
+            stacked[index, row, column, channel + colour] = int(block / area + 0.5)

@@ -1,0 +1,61 @@
+"""Several strokes in one step."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorWrapper
+from gymnasium.vector.utils import batch_space
+
+from sketchenv.core.actions import read_actions
+from sketchenv.core.env import check_count
+from sketchenv.core.vector import NativeVectorEnv, merge_infos
+
+
+class MultiStroke(gym.Wrapper[Any, np.ndarray, Any, np.ndarray]):
+    """The action is `count` strokes end to end. Rewards add up, `info` is that of the last stroke played, and
+    strokes past the episode's end are dropped.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], count: int) -> None:
+        super().__init__(env)
+        self.count, self.action_space = count, _repeated(env.action_space, count)
+
+    def step(self, action: np.ndarray) -> Any:
+        earned = 0.0
+        for stroke in read_actions(self.action_space, action, ()).reshape(self.count, -1):
+            observation, reward, terminated, truncated, info = self.env.step(stroke)
+            earned += float(reward)
+            if terminated or truncated:
+                break
+        return observation, earned, terminated, truncated, info
+
+
+class VectorMultiStroke(VectorWrapper):
+    """The same, directly around a native vector env, in any autoreset mode."""
+
+    env: NativeVectorEnv
+
+    def __init__(self, env: NativeVectorEnv, count: int) -> None:
+        if not isinstance(env, NativeVectorEnv):
+            raise TypeError("VectorMultiStroke goes directly around the native env; elsewhere, use MultiStroke")
+        super().__init__(env)
+        self.count, self.single_action_space = count, _repeated(env.single_action_space, count)
+        self.action_space = batch_space(self.single_action_space, env.num_envs)
+
+    def step(self, actions: Any) -> Any:
+        resetting = ~np.array(self.env.get_attr("running"))
+        strokes = read_actions(self.single_action_space, actions, (self.num_envs,), ~resetting)
+        strokes = strokes.reshape(self.num_envs, self.count, -1)
+        observations, earned, ended, infos = self.env.step_each(strokes[:, 0])
+        for index in range(1, self.count):
+            observations, rewards, terminated, latest = self.env.step_each(strokes[:, index], resetting | ended)
+            earned, ended = earned + rewards, ended | terminated
+            infos = [new or old for new, old in zip(latest, infos, strict=True)]
+        return observations, earned, ended, np.zeros(self.num_envs, bool), merge_infos(infos)
+
+
+def _repeated(space: gym.Space[Any], count: int) -> gym.spaces.Box:
+    if not isinstance(space, gym.spaces.Box):
+        raise ValueError("only an env that takes strokes can take several in a step")
+    return gym.spaces.Box(np.tile(space.low, check_count("count", count)), np.tile(space.high, count))

@@ -1,0 +1,20 @@
+import subprocess
+import sys
+
+import pytest
+from helpers import TESTS
+
+
+@pytest.mark.parametrize(
+    ("example", "length", "prints"),
+    [
+        ("train_loop", 8, "update 8: score"),
+        ("sb3_ppo", 1, "ep_rew_mean"),
+        ("custom_reward", 0, "earns as much as"),
+        ("compare_rewards", 1, "comparison.png"),
+    ],
+)
+def test_an_example_runs(tmp_path, example, length, prints):
+    command = [sys.executable, TESTS.parent / "examples" / f"{example}.py", str(length)]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert prints in done.stdout, done.stderr

@@ -1,0 +1,79 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import skimage.measure
+from gymnasium.vector import AutoresetMode
+from helpers import actions_for, play, same
+
+from sketchenv import Episode, wrappers
+
+ENV = "Easel-Programmatic-v0"
+
+
+@pytest.mark.parametrize("size", [None, 16])
+def test_stacked_channels_are_block_means(size):
+    env = wrappers.StackedObservation(gym.make(ENV), size, difference=True)
+    env.reset(seed=0)
+    stacked, plain = play(env, actions_for(env, 8))[-1][0], env.unwrapped.observe()
+    block = (64 // (size or 64),) * 2 + (1,)
+    canvas, reference = (skimage.measure.block_reduce(plain[key], block, np.mean) for key in ("canvas", "reference"))
+    expected = np.dstack([canvas, reference, 128 + (reference - canvas) / 2, np.full(canvas.shape[:2], 255 / 4)])
+    assert stacked in env.observation_space
+    assert abs(stacked - expected).max() <= 1
+
+
+def test_several_strokes_equal_single_ones_and_stop_at_the_budget():
+    env, plain = wrappers.MultiStroke(gym.make(ENV, budget=5), 3), gym.make(ENV, budget=5)
+    env.reset(seed=0), plain.reset(seed=0)
+    strokes = actions_for(plain, 6)
+    with pytest.raises(ValueError, match="NaN"):
+        env.step(np.append(np.ravel(strokes[:3])[:-1], np.nan))
+    grouped, single = play(env, np.reshape(strokes, (2, -1))), play(plain, strokes)
+    assert same(grouped[-1][0], single[-1][0])
+    assert grouped[1][1] == pytest.approx(single[3][1] + single[4][1])
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+@pytest.mark.parametrize(
+    ("env_id", "options"),
+    [(ENV, {"budget": 5}), ("VisuoThink-Navigation-v0", {"actions": "stroke", "level": 1, "budget": 20})],
+)
+def test_the_vector_forms_equal_the_single_forms(env_id, options, mode):
+    def wrap(env):
+        return wrappers.StackedObservation(wrappers.MultiStroke(env, 3), 12)
+
+    native = gym.make_vec(env_id, 6, autoreset_mode=mode, **options)
+    native = wrappers.VectorStackedObservation(wrappers.VectorMultiStroke(native, 3), 12)
+    sync = gym.make_vec(env_id, 6, "sync", {"autoreset_mode": mode}, [wrap], **options)
+    assert same(native.reset(seed=0), sync.reset(seed=0))
+    for actions in actions_for(sync, 30):
+        assert same(native.step(actions), sync.step(actions))
+
+
+def test_gymnasiums_own_wrappers_give_signed_actions(rng):
+    signed, plain = gym.wrappers.vector.RescaleAction(gym.make_vec(ENV, 2), -1, 1), gym.make_vec(ENV, 2)
+    signed.reset(seed=0), plain.reset(seed=0)
+    actions = rng.integers(0, 9, (2, 13)).astype(np.float32) / 8
+    assert same(signed.step(2 * actions - 1), plain.step(actions))
+
+
+@pytest.mark.parametrize("form", ["NextStep", "SameStep", "single"])
+def test_recorded_episodes_replay_and_overwrite_nothing(tmp_path, form):
+    (tmp_path / "0.jsonl").write_text("precious")
+    if form == "single":
+        env = wrappers.RecordEpisodes(gym.make(ENV, budget=3), tmp_path)
+        for seed in range(4):
+            env.reset(seed=seed)
+            snapshot = env.unwrapped.snapshot()
+            env.step(np.ones(13))
+            env.unwrapped.restore(snapshot)
+            play(env, actions_for(env, 3))
+    else:
+        envs = wrappers.VectorRecordEpisodes(gym.make_vec(ENV, 2, budget=3, autoreset_mode=form), tmp_path)
+        envs.reset(seed=0)
+        for actions in actions_for(envs, 7):
+            envs.step(actions)
+    assert (tmp_path / "0.jsonl").read_text() == "precious"
+    episodes = [Episode.load(tmp_path / f"{number}.jsonl") for number in range(1, 5)]
+    assert [len(list(episode.frames())) for episode in episodes] == [4] * 4
+    assert len({episode.header.task for episode in episodes}) == 4
