@@ -1,4 +1,5 @@
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
+from sketchenv import ToolCall
 from sketchenv.envs import SUITES
 
 ENV_IDS = [env_id for suite in SUITES.values() for env_id in suite]
@@ -57,7 +59,34 @@ def rollout(env_id, seed=None, task=None, split="train"):
     env = gym.make(env_id, split=split)
     first, _ = env.reset(seed=seed, options={"task": task})
     results = play(env, actions_for(env, 8))
-    return {"pixels": digest([first, *(result[0] for result in results)]), "score": results[-1][4]["score"]}
+    pixels = digest([first, *(result[0] for result in results)])
+    return {"task": task_digest(env), "pixels": pixels, "score": results[-1][4]["score"]}
+
+
+def task_digest(env):
+    return digest(
+        [{k: v if isinstance(v, np.ndarray) else np.array(json.dumps(v), "S") for k, v in env.problem.items()}]
+    )
+
+
+def task_digests(env, tasks):
+    return [(env.reset(options={"task": task}), task_digest(env))[1] for task in tasks]
+
+
+def stored_facts(env_id):
+    """What may never change for an id: its test tasks, and a rollout."""
+    env = gym.make(env_id, split="test")
+    tasks = task_digests(env, range(env.num_tasks))
+    return {"tasks": digest([{"all": np.array(tasks, "S")}]), "rollout": rollout(env_id, task=0, split="test")}, tasks
+
+
+def make_a_start(env):
+    """One step into an episode, even where the expert's first move would end it."""
+    snapshot = env.snapshot()
+    env.step(env.expert(effort=0.05))
+    if not env.running:
+        env.restore(snapshot)
+        env.step(ToolCall("nonsense"))
 
 
 def play_expert(env, **options):
@@ -84,3 +113,8 @@ def mean_score(env, agent):
             env.step(move(task))
         scores.append(env.metrics["score"])
     return np.mean(scores)
+
+
+def folder_bytes(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and not path.name.startswith("."))
+    return {path.relative_to(folder): path.read_bytes() for path in files}

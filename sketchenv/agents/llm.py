@@ -1,11 +1,14 @@
-"""A language model that plays turn by turn."""
+"""A language model that plays turn by turn, or plans everything in one reply."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from string import Template
+from typing import Any, Protocol
 
-from sketchenv.core import Tool
-from sketchenv.core.messages import Message, Reply
+from sketchenv.core import InvalidCall, Tool, ToolCall
+from sketchenv.core.messages import Message, Reply, message
 from sketchenv.wrappers import ChatWrapper
+
+VISUALISE = "After each step of your reasoning, draw the state that it leaves, as a small picture in text."
 
 
 class Ask(Protocol):
@@ -23,8 +26,36 @@ class LLMAgent:
         self.ask = ask
 
     def reset(self, env: ChatWrapper, seed: int) -> None:
-        self.env = env.task_env
+        self.wrapper, self.env = env, env.task_env
         self.tools = self.env.tools if env.native_tools else ()
 
-    def act(self, observation: list[Message]) -> Reply:
+    def act(self, observation: list[Message]) -> Any:
         return self.ask(str(self.env.steps), observation, self.tools)
+
+
+class PlanningAgent(LLMAgent):
+    """Chain of thought: one reply, whose actions are then played with no feedback. With `visualise`, the model is
+    told to draw each state in text.
+    """
+
+    def __init__(self, ask: Ask, visualise: bool = False) -> None:
+        super().__init__(ask)
+        self.visualise = visualise
+        self.notes: dict[str, Any] = {}
+
+    def act(self, observation: list[Message]) -> ToolCall:
+        env = self.env
+        tools = "\n\n".join(tool.prompt() for tool in env.tools)
+        prompt = Template(self.wrapper.own_system_prompt or env.plan_prompt).safe_substitute(
+            tools=tools, budget=env.budget
+        )
+        # After the first step, this is answered from the run's journal.
+        reply = self.ask("plan", [message("system", [prompt, VISUALISE * self.visualise]), *observation[1:]])
+        self.notes = {} if env.steps else {"reply": reply}
+        try:
+            calls = env.read_reply(reply)
+        except InvalidCall as mistake:
+            calls = [ToolCall(error=str(mistake))]
+        if {call.tool for call in calls} & {tool.name for tool in env.tools if tool.runs_code}:
+            calls = [ToolCall(error="This method runs no code.")]
+        return calls[env.steps] if env.steps < len(calls) else ToolCall(stop=True)

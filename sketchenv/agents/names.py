@@ -1,17 +1,26 @@
 """Turns the name after `--agent` into an agent."""
 
+import functools
 import pkgutil
 from typing import Any
 
 from sketchenv.agents.base import Agent
-from sketchenv.agents.llm import Ask, LLMAgent
+from sketchenv.agents.llm import Ask, LLMAgent, PlanningAgent
 from sketchenv.agents.scripted import Control, Expert
+from sketchenv.agents.search import SearchAgent
 from sketchenv.core.extras import require
 from sketchenv.models import PROVIDERS
 
+METHODS: dict[str, Any] = {
+    "cot": PlanningAgent,
+    "vot": functools.partial(PlanningAgent, visualise=True),
+    "executor": LLMAgent,  # with ChatWrapper(sketches="none")
+    "interleaved": LLMAgent,
+    "search": SearchAgent,
+}
 USAGE = (
-    "blank, mean-fill, dominant-fill, random, shortcut, expert, policy:PATH, openai:MODEL, anthropic:MODEL "
-    "or your_module:YourAgent"
+    "blank, mean-fill, dominant-fill, random, shortcut, expert, policy:PATH, openai:MODEL, anthropic:MODEL, "
+    "transformers:MODEL or your_module:YourAgent"
 )
 
 
@@ -19,12 +28,12 @@ def is_model(name: str) -> bool:
     return name.partition(":")[0] in PROVIDERS
 
 
-def make_agent(name: str, options: dict[str, Any], ask: Ask) -> Agent:
-    """`options` go to the agent's constructor. Only a model uses `ask`."""
+def make_agent(name: str, options: dict[str, Any], ask: Ask, method: str = "interleaved") -> Agent:
+    """`options` go to the agent's constructor. Only a model uses `ask` and `method`."""
     factory: Any
     leading: list[Any]
     if is_model(name):
-        factory, leading = LLMAgent, [ask]
+        factory, leading = METHODS[method], [ask]
     elif name.startswith("policy:"):
         # By name, because training is built on this layer. It also keeps torch out of other runs.
         require("train", "torch")

@@ -1,5 +1,6 @@
 """Turns image files and arrays into the uint8 RGB pictures that everything else works on."""
 
+import base64
 import contextlib
 import io
 import os
@@ -82,6 +83,19 @@ def side_by_side(images: list[np.ndarray], gap: int = 4) -> np.ndarray:
     height = max(len(image) for image in images)
     padded = [np.pad(image, ((0, height - len(image)), (0, gap), (0, 0)), constant_values=128) for image in images]
     return np.hstack(padded)[:, :-gap]
+
+
+def data_url(image: np.ndarray, lossless: bool = True) -> str:
+    """A WebP for a web page."""
+    buffer = io.BytesIO()
+    Image.fromarray(image).save(buffer, "WEBP", lossless=lossless, quality=20 if lossless else 80, method=1)
+    return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def thumbnail_url(image: np.ndarray, longest: int = 256) -> str:
+    small = Image.fromarray(image)
+    small.thumbnail((longest, longest))
+    return data_url(np.asarray(small), lossless=False)
 
 
 def encode_gif(frames: Iterable[np.ndarray], frame_ms: int = 60) -> bytes:

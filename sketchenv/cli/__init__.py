@@ -6,7 +6,7 @@ import gymnasium as gym
 import pydantic
 import typer
 
-from sketchenv.cli import audit, evaluate, list_envs, mcp, paint, replay, report, train
+from sketchenv.cli import audit, dataset, evaluate, finetune, list_envs, mcp, paint, replay, report, train
 from sketchenv.models import ProviderError
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ app.command("eval")(evaluate.evaluate)
 app.command()(report.report)
 app.command()(audit.audit)
 app.command()(train.train)
+app.command()(dataset.dataset)
+app.command()(finetune.finetune)
 app.command()(mcp.mcp)
 
 
@@ -30,6 +32,6 @@ def main() -> None:
     try:
         app(prog_name="sketchenv")
     except pydantic.ValidationError as error:
-        sys.exit("error: " + "; ".join(problem["msg"].removeprefix("Value error, ") for problem in error.errors()))
+        sys.exit("error: " + "; ".join("{loc[0]}: {msg}".format_map(problem) for problem in error.errors()))
     except (ValueError, OSError, ImportError, gym.error.Error, ProviderError) as error:
         sys.exit(f"error: {error}")

@@ -1,12 +1,12 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
 from sketchenv import evaluation
 from sketchenv.agents.names import USAGE
 from sketchenv.cli.display import print_table, progress
-from sketchenv.cli.options import Assignments, Chat, Set, given, parse_assignments
+from sketchenv.cli.options import ApiKeyEnv, Assignments, BaseUrl, Chat, Ray, Set, given, parse_assignments
 from sketchenv.evaluation.statistics import label
 
 INCOMPLETE = 3
@@ -25,9 +25,19 @@ def evaluate(
     agent_set: Annotated[Assignments, Option(metavar="KEY=VALUE", help="An option for the agent's class.")] = None,
     seed: Annotated[int, Option(help="For agents that draw random numbers.")] = 0,
     concurrency: Annotated[int | None, Option(min=1, help="Episodes at once: 16 for a model, else the cores.")] = None,
+    ray: Ray = None,
     chat: Chat = None,
-    base_url: Annotated[str | None, _for_models("The server, if not the provider's own.")] = None,
-    api_key_env: Annotated[str | None, _for_models("The variable that holds the key, if not the usual one.")] = None,
+    method: Annotated[
+        Literal["cot", "vot", "executor", "interleaved", "search"], _for_models("How it reasons.")
+    ] = "interleaved",
+    sketches: Annotated[
+        Literal["shown", "blank"] | None, _for_models("blank hides the pictures that it draws.")
+    ] = None,
+    width: Annotated[int | None, _for_models("Search: moves proposed at each turn. Default: 3.")] = None,
+    depth: Annotated[int | None, _for_models("Search: turns that use it. Default: 10.")] = None,
+    rollout: Annotated[int | None, _for_models("Search: turns played on after a proposal. Default: 10.")] = None,
+    base_url: BaseUrl = None,
+    api_key_env: ApiKeyEnv = None,
     max_calls: Annotated[int | None, _for_models("Stop when the run has made this many in all.", min=0)] = None,
     max_tokens: Annotated[int | None, _for_models("The longest reply.", min=1)] = None,
     temperature: Annotated[float | None, _for_models("Sent only if given.", min=0)] = None,
@@ -45,12 +55,14 @@ def evaluate(
             out,
             limit=limit,
             options=parse_assignments(options),
-            agent_options=parse_assignments(agent_set),
-            chat=parse_assignments(chat, read_files=True),
+            agent_options=parse_assignments(agent_set) | given(width=width, depth=depth, rollout=rollout),
+            chat=parse_assignments(chat, read_files=True) | given(sketches=sketches),
+            method=method,
             model=connection | sampling,
             seed=seed,
             concurrency=concurrency,
             max_calls=max_calls,
+            ray=ray,
             on_progress=advance,
         )
     _print_summary(summary)
@@ -71,7 +83,8 @@ def _print_summary(summary: dict[str, Any]) -> None:
         ["Failed", *(group["failed"] for group in groups.values())],
         *([label(name), *(_cell(group["figures"].get(name)) for group in groups.values())] for name in names),
     ]
-    print(summary["agent"] + " (privileged)" * summary["privileged"] + ": means, with 95% confidence intervals")
+    mark = " (privileged: it looks ahead)" if summary["method"] == "search" else " (privileged)" * summary["privileged"]
+    print(summary["agent"] + mark + ": means, with 95% confidence intervals")
     print_table(["", *groups], rows)
     spent = (
         "{calls:,} model calls, {input_tokens:,} tokens in and {output_tokens:,} out, {seconds:,.0f} s of agent time"

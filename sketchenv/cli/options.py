@@ -12,6 +12,10 @@ Chat = Annotated[
     Assignments,
     Option(metavar="KEY=VALUE", help="An option for ChatWrapper, such as history=3 or system_prompt=@FILE."),
 ]
+Hyper = Annotated[Assignments, Option(metavar="KEY=VALUE", help="A hyperparameter. Repeatable.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="A running Ray cluster, in place of this machine's cores.")]
+BaseUrl = Annotated[str | None, Option(help="The server, if not the provider's own.", rich_help_panel="Models")]
+ApiKeyEnv = Annotated[str | None, Option(help="The key's variable, if not the usual one.", rich_help_panel="Models")]
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from sketchenv.cli.display import progress
-from sketchenv.cli.options import Assignments, Set, parse_assignments
+from sketchenv.cli.options import Hyper, Set, parse_assignments
 from sketchenv.core.extras import require
 
 
@@ -15,7 +15,7 @@ def train(
     minutes: Annotated[float | None, Option(min=0, help="Time to train in all. Default: 5, without --steps.")] = None,
     steps: Annotated[int | None, Option(min=1, help="Env steps to train in all.")] = None,
     options: Set = None,
-    hyper: Annotated[Assignments, Option(metavar="KEY=VALUE", help="A hyperparameter. Repeatable.")] = None,
+    hyper: Hyper = None,
     seed: int = 0,
     device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
 ) -> None:

@@ -30,7 +30,7 @@ def _has_score(metrics: dict[str, float]) -> dict[str, float]:
 
 
 def _is_call(fields: dict[str, Any]) -> dict[str, Any]:
-    if unknown := set(fields) - {"tool", "arguments", "error"}:
+    if unknown := set(fields) - {"tool", "arguments", "error", "stop"}:
         raise ValueError(f"a call has no {min(unknown)}")
     return fields
 
@@ -63,10 +63,12 @@ class Step(BaseModel):
     input_tokens: int = 0
     output_tokens: int = 0
     seconds: float = 0
+    evidence: dict[str, Any] = {}  # what the sandbox printed and drew
+    search: dict[str, Any] = {}  # the tree behind the move
 
     def replay(self, env: SketchEnv) -> float:
         """Take this step again, and return the reward that `env` pays for it."""
-        env.recall(self.metrics)
+        env.recall(self.metrics, self.evidence)
         reward = env.step(self.playable())[1]
         self.check(env)
         return reward
@@ -112,6 +114,7 @@ class Episode(BaseModel):
             invalid=info["invalid"],
             feedback=info.get("feedback", ""),
             terminated=terminated,
+            evidence=info.get("evidence", {}),
         )
         self.steps.append(step)
         return step
@@ -204,7 +207,11 @@ def _explain(error: Exception) -> str:
 
 def _pack_action(action: Any) -> Any:
     if isinstance(action, ToolCall):
-        fields = {name: value for name, value in vars(action).items() if value or (name == "tool" and not action.error)}
+        fields = {
+            name: value
+            for name, value in vars(action).items()
+            if value or (name == "tool" and not action.error and not action.stop)
+        }
         return json.loads(json.dumps(fields, default=lambda value: np.asarray(value).tolist()))
     return np.asarray(action).tolist()
 

@@ -6,7 +6,7 @@ several is refused with a reason.
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyjson5
@@ -15,10 +15,10 @@ from sketchenv.core.messages import Reply
 from sketchenv.core.tools import InvalidCall, Tool, ToolCall
 
 MAX_REPLY_CHARACTERS = 500_000
-MAX_CALL_CHARACTERS = 16_000  # for all the calls of a reply together
+MAX_CALL_CHARACTERS = 100_000  # for all the calls of a reply together
 MAX_DEPTH = 12
 
-_THINKING = re.compile(r"[<\[◁](/?)(?:think|thinking|thought|reasoning|scratchpad)[>\]▷]", re.IGNORECASE)
+THINKING_TAG = re.compile(r"[<\[◁](/?)(?:think|thinking|thought|reasoning|scratchpad)[>\]▷]", re.IGNORECASE)
 _OBJECT_START = re.compile(r"""\{\s*+(?:["'][^"'\n{]{1,60}+["']\s*+:|\w{1,60}+\s*+:|//|/\*)""")
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|//[^\n]*+|/\*.*?(?:\*/|\Z)|[{}\[\]()]""", re.DOTALL)
 _NAME_KEYS = ("tool", "name", "tool_name", "function", "action", "type")
@@ -27,10 +27,10 @@ _REMARK_KEYS = ("thought", "thoughts", "thinking", "reason", "reasoning", "expla
 _CUT_OFF = "Your reply was cut off before the call was complete. Be brief, and write the whole call."
 
 
-def read_call(reply: Reply, tools: Sequence[Tool]) -> ToolCall:
-    """The reply's one call, or a `ToolCall` whose `error` says why there is none."""
+def only_call(reply: Reply, read: Callable[[Reply], list[ToolCall]]) -> ToolCall:
+    """The one call that `read` finds, or a `ToolCall` whose `error` says why there is none."""
     try:
-        first, *others = read_calls(reply, tools)
+        first, *others = read(reply)
     except InvalidCall as mistake:
         return ToolCall(error=str(mistake))
     if any(other != first for other in others):
@@ -63,7 +63,7 @@ def without_thinking(text: str) -> str:
         raise InvalidCall(f"Your reply is over {MAX_REPLY_CHARACTERS:,} characters long. Be brief.")
     kept: list[str] = []
     position, inside = 0, False
-    for tag in _THINKING.finditer(text):
+    for tag in THINKING_TAG.finditer(text):
         if not inside:
             kept = [] if tag[1] else kept
             kept.append("" if tag[1] else text[position : tag.start()])

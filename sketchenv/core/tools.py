@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
+from sketchenv.core.messages import encodable
+
 
 class InvalidCall(Exception):
     """A mistake that costs the agent a step. The message is a sentence that it can act on."""
@@ -25,9 +27,10 @@ class ToolCall:
     tool: str = ""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     error: str = ""
+    stop: bool = False  # ends the episode as it stands, for an agent that has no more moves
 
     def __str__(self) -> str:
-        return self.error or json.dumps({"tool": self.tool, **self.arguments})
+        return "(stop)" if self.stop else self.error or json.dumps({"tool": self.tool, **self.arguments})
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,12 @@ class Argument:
         expected = "one of " + ", ".join(map(json.dumps, choices))
         return cls(name, description, expected, Annotated[Literal[choices], any_case])
 
+    @classmethod
+    def text(cls, name: str, description: str, longest: int) -> "Argument":
+        scalar = BeforeValidator(lambda v: encodable(str(v)) if isinstance(v, str | int | float) else v)
+        annotation = Annotated[str, Field(min_length=1, max_length=longest), scalar]
+        return cls(name, description, f"text of 1 to {longest:,} characters", annotation)
+
     @functools.cached_property
     def adapter(self) -> TypeAdapter[Any]:
         return TypeAdapter(self.annotation)
@@ -77,6 +86,7 @@ class Tool:
     name: str
     description: str
     arguments: tuple[Argument, ...] = ()
+    runs_code: bool = field(default=False, kw_only=True)
     check: Callable[[dict[str, Any]], None] | None = None  # raises InvalidCall for a bad combination
 
     def schema(self) -> dict[str, Any]:

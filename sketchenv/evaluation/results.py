@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sketchenv.core import Episode
 from sketchenv.evaluation.calls import read_calls
-from sketchenv.evaluation.folder import RunFolder
+from sketchenv.evaluation.folder import RunFolder, log_name
 from sketchenv.evaluation.settings import FORMAT_VERSION
 from sketchenv.evaluation.statistics import estimates, figures
 
@@ -29,7 +29,7 @@ def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
     """Every planned episode, one at a time."""
     for env_id, task in folder.settings().episodes():
         episode, error = folder.episode(env_id, task), folder.failure(env_id, task)
-        steps, calls = episode.steps if episode else [], read_calls(folder, env_id, task)
+        steps, calls = episode.steps if episode else [], read_calls(folder, log_name("calls", env_id, task))
         spenders: list[Any] = [call.reply for call in calls] or steps  # a user's agent counts its own tokens
         costs = {
             "steps": len(steps),
@@ -59,7 +59,7 @@ def summarise(results: Sequence[Result]) -> dict[str, Any]:
 def write_results(folder: RunFolder) -> dict[str, Any]:
     settings, results = folder.settings(), [result for result, _ in read_results(folder)]
     envs = {env_id: summarise([r for r in results if r.env_id == env_id]) for env_id in settings.tasks}
-    who = {"agent": settings.agent, "privileged": settings.privileged}
+    who = {"agent": settings.agent, "method": settings.method, "privileged": settings.privileged}
     summary: dict[str, Any] = {"version": FORMAT_VERSION, **who, "envs": envs, "all": summarise(results)}
     folder.replace("summary.json", json.dumps(summary, indent=1).encode())
 

@@ -21,6 +21,7 @@ class RunSettings(BaseModel):
     written_by: str = f"sketchenv {__version__}"
     agent: str
     agent_options: dict[str, Any] = {}
+    method: str = "interleaved"
     fingerprint: str = ""  # of a policy's weights, which training may change under one path
     privileged: bool = False
     tasks: dict[str, list[int]]  # by env id

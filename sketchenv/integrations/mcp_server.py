@@ -34,6 +34,7 @@ class Table:
         self._open(self._waiting.pop(0) if self._waiting else tasks[-1])
 
     def _open(self, task: int) -> None:
+        self.env.reset(options={"task": task})
         self.session = Session(self.folder, self.settings, self.env, self.env_id, task)
         self.session.catch_up()
 

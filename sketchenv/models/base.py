@@ -78,7 +78,18 @@ class Model(ABC):
         self._secrets = [text for text in (key, address.password, address.query) if text and len(text) >= 6]
         self.server = f"{address.netloc.rpartition('@')[2]}{address.path.rstrip('/')}"  # safe to store
         self._has_answered = False
+        self._options: dict[str, Any] = {
+            "base_url": self.base_url,
+            "api_key_env": api_key_env,
+            "timeout": timeout,
+            "retries": retries,
+        }
+        self._options |= {"max_tokens": max_tokens, "temperature": temperature, "extra": extra}
         self.client = self._connect(api_key=key or "none", base_url=self.base_url, timeout=timeout, max_retries=retries)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy on another machine takes the key from that machine's environment."""
+        return functools.partial(type(self), self.name, **self._options), ()
 
     @abstractmethod
     def _connect(self, **options: Any) -> Any: ...

@@ -11,13 +11,8 @@ from sketchenv.canvas.images import enlarge, side_by_side
 from sketchenv.core import SketchEnv, Snapshot, ToolCall
 from sketchenv.core.env import check_choice, check_count
 from sketchenv.core.messages import Message, Part, Reply, message
-from sketchenv.core.replies import MAX_REPLY_CHARACTERS, read_call
+from sketchenv.core.replies import MAX_REPLY_CHARACTERS, only_call
 
-SYSTEM_PROMPT = """You solve a visual task, one tool call in each turn.
-
-$tools
-
-End each reply with exactly one call, as a JSON object. A reply without a valid call wastes the turn."""
 NATIVE_SYSTEM_PROMPT = "You solve a visual task. Make exactly one tool call in each turn."
 TURN_PROMPT = "Turn $turn of $budget."
 MAX_UPSCALED_SIDE = 4096
@@ -31,6 +26,7 @@ class Turn(NamedTuple):
 class ChatSnapshot(NamedTuple):
     env: Snapshot
     turns: tuple[Turn, ...]
+    start: list[Part]
 
 
 class Conversations(gym.Space[list[Message]]):
@@ -46,6 +42,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any]):
         upscale: repeats each pixel of every picture this many times.
         show_score: tells the model its score after each step, which the papers do not.
         images: "separate", or "joined" into one picture for servers that take only one.
+        sketches: "shown", or else the pictures after the first turn's are "blank" or there are "none".
         native_tools: leaves the tools out of the prompt, because the API request carries them.
         system_prompt: replaces the default. `$tools` stands for the tools' descriptions.
         instruction: replaces the env's own. `$instruction` stands for that one.
@@ -60,6 +57,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any]):
         upscale: int = 1,
         show_score: bool = False,
         images: str = "separate",
+        sketches: str = "shown",
         native_tools: bool = False,
         system_prompt: str | None = None,
         instruction: str = "$instruction",
@@ -67,11 +65,14 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any]):
     ) -> None:
         super().__init__(env)
         check_choice("images", images, ("separate", "joined"))
+        check_choice("sketches", sketches, ("shown", "blank", "none"))
+        self.sketches, self.own_system_prompt = sketches, system_prompt
+        self._start: list[Part] = []
         self.task_env = cast(SketchEnv, env.unwrapped)
         self.history = self.task_env.history if history is None else check_count("history", history, 0)
         self.upscale = check_count("upscale", upscale, 1, MAX_UPSCALED_SIDE // max(self.task_env.shape))
         self.show_score, self.images, self.native_tools = show_score, images, native_tools
-        self.system_prompt = system_prompt or (NATIVE_SYSTEM_PROMPT if native_tools else SYSTEM_PROMPT)
+        self.system_prompt = system_prompt or (NATIVE_SYSTEM_PROMPT if native_tools else self.task_env.system_prompt)
         self.instruction, self.turn_prompt = instruction, turn_prompt
         self.observation_space = Conversations()
         self._turns: tuple[Turn, ...] = ()
@@ -80,8 +81,16 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[list[Message], dict[str, Any]]:
         _, info = self.env.reset(seed=seed, options=options)
-        self._turns = (self._new_turn(""),)
+        self.begin()
         return self.messages(), info
+
+    def begin(self) -> None:
+        """Start the conversation on an env that has already been reset."""
+        # Where later pictures are withheld, the first ones stay in view: without them there would be no task.
+        is_withheld = self.sketches == "blank" or (self.sketches == "none" and not self.task_env.text_picture())
+        first = [part for part in self.task_env.situation() if isinstance(part, np.ndarray)]
+        self._start = ["At the start:", *first] if is_withheld and first else []
+        self._turns = (self._new_turn(""),)
 
     def step(self, action: Any) -> tuple[list[Message], Any, bool, bool, dict[str, Any]]:
         result = self.play(*self.read(action))
@@ -93,14 +102,14 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any]):
         if not isinstance(reply, Reply):
             return reply, ""
         said = "\n".join(filter(None, [reply.text, *map(json.dumps, reply.calls)]))
-        return read_call(reply, self.task_env.tools), said[:MAX_REPLY_CHARACTERS]
+        return only_call(reply, self.task_env.read_reply), said[:MAX_REPLY_CHARACTERS]
 
     def play(self, action: Any, said: str = "") -> tuple[Any, bool, bool, dict[str, Any]]:
         """`step`, for a reply that is already read, and without building the next messages."""
         _, reward, terminated, truncated, info = self.env.step(action)
         if not said.strip() and self.history:
             call = action if isinstance(action, ToolCall) else self.task_env.to_call(action)
-            said = "(no reply)" if call.error else str(call)
+            said = "(no reply)" if call.error else self.task_env.write_reply(call)
         turns = (*self._turns[:-1], self._turns[-1]._replace(said=said), self._new_turn(info.get("feedback", "")))
         self._turns = turns[-self.history - 1 :]
         return reward, terminated, truncated, info
@@ -109,7 +118,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any]):
         """The conversation so far: the system prompt, the task, and the turns that `history` keeps."""
         env = self.task_env
         tools = "\n\n".join(tool.prompt() for tool in env.tools)
-        opening = [Template(self.instruction).safe_substitute(instruction=env.instruction()), *env.briefing()]
+        opening = self._opening()
         messages = [message("system", [Template(self.system_prompt).safe_substitute(tools=tools)])]
         for index, turn in enumerate(self._turns):
             is_latest = index == len(self._turns) - 1
@@ -125,19 +134,42 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any]):
         """The newest turn alone, for a client that keeps its own history."""
         return message("user", map(self._upscaled, self._turns[-1].shown))
 
+    def present(self) -> list[Part]:
+        """The env's situation, less what `sketches` withholds."""
+        parts = self.task_env.situation()
+        if self.sketches == "none":
+            return [*(part for part in parts if isinstance(part, str)), self.task_env.text_picture()]
+        return [np.full_like(p, 255) if self.sketches == "blank" and not isinstance(p, str) else p for p in parts]
+
+    def overview(self) -> list[Part]:
+        """The task and its present state."""
+        return [*self._opening(), *self.present()]
+
+    def as_message(self, parts: list[Part]) -> Message:
+        """A user message, with pictures treated as in any other."""
+        return message("user", map(self._upscaled, _joined(parts, parts) if self.images == "joined" else parts))
+
+    def _opening(self) -> list[Part]:
+        env = self.task_env
+        return [
+            Template(self.instruction).safe_substitute(instruction=env.instruction()),
+            *env.briefing(),
+            *self._start,
+        ]
+
     def snapshot(self) -> ChatSnapshot:
         """The env's snapshot, with the history."""
-        return ChatSnapshot(self.task_env.snapshot(), self._turns)
+        return ChatSnapshot(self.task_env.snapshot(), self._turns, self._start)
 
     def restore(self, snapshot: ChatSnapshot) -> None:
         self.task_env.restore(snapshot.env)
-        self._turns = snapshot.turns
+        self._turns, self._start = snapshot.turns, snapshot.start
 
     def _new_turn(self, feedback: str) -> Turn:
         env = self.task_env
         score = f"Score so far: {env.metrics['score']:.4f}" if self.show_score else ""
         prompt = Template(self.turn_prompt).safe_substitute(turn=env.steps + 1, budget=env.budget)
-        return Turn([feedback, *env.situation(), score, prompt if env.running else "The episode is over."])
+        return Turn([feedback, *self.present(), score, prompt if env.running else "The episode is over."])
 
     def _upscaled(self, part: Part) -> Part:
         return part if isinstance(part, str) or self.upscale == 1 else enlarge(part, self.upscale)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sketchenv.core import Argument, Reply, Tool, ToolCall
-from sketchenv.core.replies import read_call
+from sketchenv.core.replies import only_call, read_calls
 
 TOOLS = (Tool("dot", "", (Argument.scaled("at", "", 1000, (0, 1)),)), Tool("undo", ""))
 CALL, DRAFT = '{"tool": "dot", "at": [10, 20]}', '{"tool": "dot", "at": [1, 2]}'
@@ -13,7 +13,7 @@ EXPECTED = ToolCall("dot", {"at": [10, 20]})
 
 
 def read(text, **fields):
-    return read_call(Reply(text=text, **fields), TOOLS)
+    return only_call(Reply(text=text, **fields), lambda reply: read_calls(reply, TOOLS))
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_calls_as_models_write_them(text):
         ("[" * 100_000, "no tool call"),
         ("{ " * 200_000, "no tool call"),
         ('{"' * 200_000, "no tool call"),
-        ('{"tool": "' + "x" * 20_000 + '"}', "characters long"),
+        ('{"tool": "' + "x" * 200_000 + '"}', "characters long"),
     ],
     ids=lambda value: value[:20],
 )

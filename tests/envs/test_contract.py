@@ -8,7 +8,19 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import ENV_IDS, TESTS, actions_for, digest, play, play_expert, rollout, run_python, same
+from helpers import (
+    ENV_IDS,
+    TESTS,
+    actions_for,
+    make_a_start,
+    play,
+    play_expert,
+    rollout,
+    run_python,
+    same,
+    stored_facts,
+    task_digests,
+)
 
 from sketchenv import Episode, ToolCall
 
@@ -44,27 +56,16 @@ def test_the_seed_decides_the_episode_in_any_process(env_id, rollouts_of_another
     assert rollout(env_id, seed=5) == rollouts_of_another_process[env_id] != rollout(env_id, seed=6)
 
 
-def test_rules_and_test_tasks_are_frozen(env_id):
-    env = gym.make(env_id, split="test")
-    tasks = [digest([env.reset(options={"task": task})[0]]) for task in range(env.num_tasks)]
-    assert digest([{"all": np.array(tasks, "S")}]) == STORED[env_id]["tasks"]
-    assert rollout(env_id, task=0, split="test") == STORED[env_id]["rollout"]
-
-
-def test_training_never_deals_a_test_task(env_id, env):
-    def content(env, task):
-        env.reset(options={"task": task})
-        return pickle.dumps([np.asarray(v).tobytes() if isinstance(v, np.ndarray) else v for v in env.problem.values()])
-
-    test = gym.make(env_id, split="test")
-    held_out = {content(test, task) for task in range(test.num_tasks)}
-    assert len(held_out) == test.num_tasks
+def test_rules_and_test_tasks_are_frozen_and_training_never_deals_one(env_id, env):
+    facts, held_out = stored_facts(env_id)
+    assert facts == STORED[env_id]
+    assert len(set(held_out)) == len(held_out)
     assert env.num_tasks is None
-    assert not held_out & {content(env, task) for task in range(200)}
+    assert not set(held_out) & set(task_digests(env, range(100)))
 
 
 def test_restore_then_replay_gives_the_same_results(env, env_id):
-    env.step(env.expert(effort=0.05))
+    make_a_start(env)
     snapshot, actions = env.snapshot(), actions_for(env, 5)
     expected = play(env, actions), env.reset()
     for target in (env, env, gym.make(env_id)):
@@ -88,7 +89,7 @@ def test_observations_are_the_callers_own(env):
 
 
 def test_copies_and_pickles_keep_the_state(env):
-    env.step(env.expert(effort=0.05))
+    make_a_start(env)
     copies, actions = [copy.deepcopy(env), pickle.loads(pickle.dumps(env))], actions_for(env, 4)
     expected = play(env, actions)
     assert all(same(play(other, actions), expected) for other in copies)

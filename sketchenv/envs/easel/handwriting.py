@@ -102,11 +102,11 @@ class HandwritingEnv(InkEnv):
         finally:
             self._recorded_score = None
 
-    def recall(self, metrics: dict[str, float]) -> None:
+    def recall(self, metrics: dict[str, float], evidence: dict[str, Any]) -> None:
         self._recorded_score = metrics["score"]
 
     def settle(self, outcome: Outcome) -> tuple[float, dict[str, Any]]:
-        if (outcome.finished or self.steps + 1 == self.budget) and self.state.strokes:
+        if (outcome.finished or self.steps + 1 == self.budget) and self.state.strokes and not self.is_rehearsal:
             if self._recorded_score is not None:
                 self.state.score = self._recorded_score
             else:

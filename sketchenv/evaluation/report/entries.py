@@ -28,6 +28,13 @@ class Entry:
     scores: dict[str, tuple[str, float]] = field(default_factory=dict)  # task identity: env id, final score
     curves: dict[str, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
 
+    @property
+    def tags(self) -> list[str]:
+        """What sets this run's method apart."""
+        method, sketches = self.settings.get("method"), self.settings.get("chat", {}).get("sketches")
+        tags = {"search": "search: looks ahead", "interleaved": None}.get(str(method), method)
+        return [tag for tag in (tags, sketches == "blank" and "sketches hidden") if tag]
+
     def add(self, result: Result, episode: Episode | None) -> None:
         self.results.append(result)
         if episode and result.figures:

@@ -56,6 +56,28 @@ function showStep(step) {
   one("#position").textContent = `step ${step} of ${slider.max}, score ${frame.score.toFixed(4)}`;
   for (const name of ["reasoning", "reply", "feedback"]) one(`#${name}`).textContent = frame[name] ?? "";
   one("#feedback").className = frame.invalid ? "bad" : "";
+  one("#sketches").replaceChildren(...(frame.sketches ?? []).map(picture));
+  showSearch(frame.search);
+}
+
+const element = (tag, properties, ...children) => {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+};
+const picture = (source) => element("img", { src: source, alt: "sketch" });
+
+// One column a branch: its proposed move at the top, then its rollout.
+function showSearch(search) {
+  one("#search").hidden = !search;
+  if (!search) return;
+  one("#vote").textContent = (search.vote_is_valid ? "" : "(No readable vote: the first candidate was taken.)\n") + search.vote;
+  const turn = (step) => element("li", {}, element("pre", { textContent: step.reply }),
+    element("pre", { textContent: step.feedback, className: step.invalid ? "bad" : "quiet" }), ...step.pictures.map(picture));
+  one("#branches").replaceChildren(...search.branches.map((steps, index) => {
+    const chosen = index === search.chosen, title = `Candidate ${index + 1}${chosen ? ", chosen" : ""}`;
+    return element("div", { className: chosen ? "chosen" : "" }, element("h3", { textContent: title }), element("ol", {}, ...steps.map(turn)));
+  }));
 }
 
 function pause() {

@@ -1,12 +1,10 @@
 """Packs an episode for the page. Each frame is the patch that changed, so a page needs no env to replay it."""
 
-import base64
-import io
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
+from sketchenv.canvas.images import data_url, thumbnail_url
 from sketchenv.core import Episode
 from sketchenv.core.episode import Step
 
@@ -20,15 +18,13 @@ def pack(episode: Episode) -> tuple[dict[str, Any], str]:
     before = None
     for env, step in zip(episode.replay(), [None, *episode.steps], strict=False):
         if step is None:
-            briefing = [p if isinstance(p, str) else {"image": _data_url(p)} for p in env.briefing()]
+            briefing = [p if isinstance(p, str) else {"image": data_url(p)} for p in env.briefing()]
             task = {"instruction": _clipped(env.instruction()), "briefing": briefing}
         canvas = env.observe()["canvas"]
         frames.append({"score": round(env.metrics["score"], 4), **_patch(before, canvas), **_words(step)})
         before = canvas
-    thumbnail = Image.fromarray(canvas)
-    thumbnail.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
     size = {"height": canvas.shape[0], "width": canvas.shape[1]}
-    return {**task, **size, "frames": frames}, _data_url(np.asarray(thumbnail), lossless=False)
+    return {**task, **size, "frames": frames}, thumbnail_url(canvas, THUMBNAIL_SIDE)
 
 
 def _words(step: Step | None) -> dict[str, Any]:
@@ -37,7 +33,9 @@ def _words(step: Step | None) -> dict[str, Any]:
     action = step.playable()
     shown = [round(value, 3) for value in action] if isinstance(action, list) else action
     words = {"reply": step.reply or str(shown), "reasoning": step.reasoning, "feedback": step.feedback}
-    return {"invalid": step.invalid, **{name: _clipped(text) for name, text in words.items() if text}}
+    sketches = [f"data:image/png;base64,{picture}" for picture in step.evidence.get("pictures", ())]
+    extras = {name: value for name, value in {"sketches": sketches, "search": step.search}.items() if value}
+    return {"invalid": step.invalid, **extras, **{name: _clipped(text) for name, text in words.items() if text}}
 
 
 def _clipped(text: str) -> str:
@@ -49,7 +47,7 @@ def _clipped(text: str) -> str:
 
 def _patch(before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:
     if before is None:
-        return {"x": 0, "y": 0, "image": _data_url(after)}
+        return {"x": 0, "y": 0, "image": data_url(after)}
     differs = before != after
     changed = differs[..., 0] | differs[..., 1] | differs[..., 2]
     rows, columns = np.flatnonzero(changed.any(1)), np.flatnonzero(changed.any(0))
@@ -57,10 +55,4 @@ def _patch(before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:
         return {}
     box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     pixels = np.dstack([after[box], np.full_like(changed[box], 255, np.uint8)]) * changed[box][..., None]
-    return {"x": int(columns[0]), "y": int(rows[0]), "image": _data_url(pixels)}
-
-
-def _data_url(pixels: np.ndarray, lossless: bool = True) -> str:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "WEBP", lossless=lossless, quality=20 if lossless else 80, method=1)
-    return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return {"x": int(columns[0]), "y": int(rows[0]), "image": data_url(pixels)}

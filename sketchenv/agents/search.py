@@ -1,0 +1,106 @@
+"""VisuoThink's rollout search, for any env.
+
+At each turn the model proposes several moves. Each is played on to its end in a copy of the env, the model votes on
+what those rollouts showed, and the winner's first move alone is made in the real episode.
+"""
+
+import copy
+import re
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sketchenv.agents.llm import Ask, LLMAgent
+from sketchenv.canvas.images import thumbnail_url
+from sketchenv.core.env import check_count
+from sketchenv.core.messages import Message, Part, Reply, message
+from sketchenv.core.replies import MAX_REPLY_CHARACTERS, without_thinking
+from sketchenv.wrappers import ChatWrapper
+from sketchenv.wrappers.chat import ChatSnapshot
+
+VOTE_PROMPT = """You judge candidate next moves for a task. Each was tried, and played on for some turns.
+Choose the one whose outcome solves the task best, and then in the fewest turns. End with: VOTE: its number"""
+MAX_QUOTED = 2000  # characters of a reply or its feedback, in the vote
+
+
+class Branch(NamedTuple):
+    first: Reply
+    steps: list[dict[str, Any]]  # for the record
+    shown: list[Part]  # for the vote
+
+
+class SearchAgent(LLMAgent):
+    """Args:
+    width: moves proposed at each turn.
+    depth: turns that use search. Later ones are played directly.
+    rollout: turns played on after a proposed move, at most.
+    temperature: for proposals, and `rollout_temperature` for all else. None sends none.
+    """
+
+    privileged = True  # it looks ahead
+
+    def __init__(
+        self,
+        ask: Ask,
+        width: int = 3,
+        depth: int = 10,
+        rollout: int = 10,
+        temperature: float | None = 0.8,
+        rollout_temperature: float | None = 0.0,
+    ) -> None:
+        super().__init__(ask)
+        self.width, self.depth = check_count("width", width, 2, 32), check_count("depth", depth)
+        self.rollout, self.temperature = check_count("rollout", rollout, 0), temperature
+        self.rollout_temperature = rollout_temperature
+        self.notes: dict[str, Any] = {}
+
+    def act(self, observation: list[Message]) -> Reply:
+        self.notes, step = {}, self.env.steps
+        if step >= self.depth:
+            return self.ask(str(step), observation, self.tools, self.rollout_temperature)
+        start = self.wrapper.snapshot()
+        copies = [copy.deepcopy(self.wrapper) for _ in range(self.width)]
+        with ThreadPoolExecutor(self.width) as pool:
+            branches = list(pool.map(self._explore, copies, [start] * self.width, range(self.width)))
+
+        parts = self.wrapper.overview()
+        for number, branch in enumerate(branches, 1):
+            parts += [f"\nCandidate {number}:", *branch.shown]
+        ballot = [message("system", [VOTE_PROMPT]), self.wrapper.as_message(parts)]
+        vote = self.ask(f"{step}/vote", ballot, (), self.rollout_temperature)
+        choice = read_vote(vote.text, self.width)
+        tree = {"branches": [branch.steps for branch in branches], "vote": vote.text[-MAX_QUOTED:]}
+        self.notes = {"search": {**tree, "chosen": choice or 0, "vote_is_valid": choice is not None}}
+        return branches[choice or 0].first
+
+    def _explore(self, chat: ChatWrapper, start: ChatSnapshot, child: int) -> Branch:
+        env, replies = chat.task_env, []
+        steps: list[dict[str, Any]] = []
+        shown: list[Part] = []
+        latest: list[np.ndarray] = []
+        with chat:
+            chat.restore(start)
+            env.is_rehearsal = True
+            while env.running and len(steps) <= self.rollout:
+                temperature = self.rollout_temperature if steps else self.temperature
+                replies.append(
+                    self.ask(f"{self.env.steps}/{child}/{len(steps)}", chat.messages(), self.tools, temperature)
+                )
+                action, said = chat.read(replies[-1])
+                info = chat.play(action, said)[3]
+                words = {"reply": said[-MAX_QUOTED:], "feedback": info.get("feedback", "")[:MAX_QUOTED]}
+                pictures = [part for part in chat.present() if isinstance(part, np.ndarray)]
+                steps.append({**words, "invalid": info["invalid"], "pictures": list(map(thumbnail_url, pictures))})
+                shown += [f"Turn {env.steps}: {words['reply']}", words["feedback"]]
+                latest = pictures or latest
+        return Branch(replies[0], steps, [*shown, *latest])
+
+
+def read_vote(text: str, width: int) -> int | None:
+    """The chosen branch, counted from 0, or None if the reply names none or several."""
+    answer = without_thinking(text[:MAX_REPLY_CHARACTERS])
+    votes = set(
+        re.findall(r"(?i)(?:\bvote\W{0,6}(?:for )?|\A\W*(?=\w*\W*\d+\W*\Z))(?:candidate\W{0,3})?(\d{1,2})\b", answer)
+    )
+    return int(min(votes)) - 1 if len(votes) == 1 and 1 <= int(min(votes)) <= width else None

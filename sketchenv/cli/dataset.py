@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from sketchenv.cli.display import progress
+from sketchenv.cli.options import ApiKeyEnv, BaseUrl, Chat, Ray, Set, given, parse_assignments
+
+
+def dataset(
+    count: Annotated[int, Option(min=1, help="References, or episodes. Each reference gives 40 samples.")],
+    out: Annotated[Path, Option(help="The dataset's folder. The same command continues it.")],
+    references: Annotated[Path | None, Option(help="Your own pictures, in place of the generated pool.")] = None,
+    env: Annotated[str | None, Option(metavar="ID", help="Export this env's demonstrations, not EASEL-Data.")] = None,
+    options: Set = None,
+    chat: Chat = None,
+    dialect: Annotated[Literal["trl", "llama-factory"], Option(help="Content as blocks, or as strings.")] = "trl",
+    minari: Annotated[bool, Option("--minari", help="Also write a Minari dataset.")] = False,
+    effort: Annotated[float, Option(help="The expert's search time, as a factor.")] = 1.0,
+    seed: int = 0,
+    rationale_model: Annotated[str | None, Option(help="A model, named as for --agent, that explains moves.")] = None,
+    rationale_share: Annotated[float, Option(help="The share of episodes that it explains.")] = 0.1,
+    base_url: BaseUrl = None,
+    api_key_env: ApiKeyEnv = None,
+    workers: Annotated[int | None, Option("--concurrency", "--workers", min=1, help="Default: the cores.")] = None,
+    ray: Ray = None,
+) -> None:
+    """Build EASEL-Data, or expert demonstrations of any env."""
+    from sketchenv.training.data.build import build_dataset
+    from sketchenv.training.data.settings import DatasetSettings
+
+    settings = DatasetSettings(
+        count=count,
+        env_id=env,
+        options=parse_assignments(options) | given(references=references),
+        chat=parse_assignments(chat, read_files=True),
+        dialect=dialect,
+        effort=effort,
+        seed=seed,
+        rationale_model=rationale_model,
+        rationale_share=rationale_share,
+    )
+    model = given(base_url=base_url, api_key_env=api_key_env)
+    with progress("episodes") as advance:
+        counts = build_dataset(out, settings, minari=minari, model=model, workers=workers, ray=ray, on_progress=advance)
+    print(f"Wrote {', '.join(f'{number:,} {part}' for part, number in counts.items()) or 'no'} samples to {out}")

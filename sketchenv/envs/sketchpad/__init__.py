@@ -1,0 +1,1 @@
+"""The questions of Visual Sketchpad, answered with the help of code that draws."""

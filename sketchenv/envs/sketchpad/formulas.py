@@ -1,0 +1,62 @@
+"""Evaluates arithmetic from task files and answers. It walks the syntax tree, and runs nothing as code."""
+
+import ast
+import re
+from typing import Any
+
+import numpy as np
+
+MAX_LENGTH = 2000
+_FUNCTIONS = {name: getattr(np, name) for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")}
+_FUNCTIONS |= {"Abs": np.abs, "abs": np.abs, "ln": np.log, "atan": np.arctan}
+_OPERATORS: dict[type, Any] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+}
+
+
+def evaluate(formula: str, **variables: np.ndarray) -> np.ndarray:
+    """In floats, with NaN where the formula is undefined. Anything but arithmetic raises `ValueError`."""
+    names: dict[str, Any] = {"pi": np.pi, "E": np.e, **variables}
+
+    def value(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(int(number) | float(number)) if not isinstance(number, bool):
+                return np.float64(number)
+            case ast.Name(name) if name in names:
+                return names[name]
+            case ast.UnaryOp(operator, operand) if type(operator) in _OPERATORS:
+                return _OPERATORS[type(operator)](value(operand))
+            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+                return _OPERATORS[type(operator)](value(left), value(right))
+            case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
+                return _FUNCTIONS[name](value(argument))
+        raise ValueError(f"{ast.unparse(node)!r:.40} is not arithmetic")
+
+    if len(formula) > MAX_LENGTH:
+        raise ValueError(f"a formula is at most {MAX_LENGTH} characters long")
+    try:
+        with np.errstate(all="ignore"):
+            return value(ast.parse(formula.strip().replace("^", "**"), mode="eval").body)
+    except (SyntaxError, RecursionError, OverflowError, MemoryError) as error:
+        raise ValueError(f"{formula!r:.40} is not a formula") from error
+
+
+def from_latex(text: str) -> str:
+    r"""Turns \frac{8}{\sqrt 3}\pi and 8π/√3 into Python's arithmetic."""
+    for symbol, plain in {"π": " pi", "√": " sqrt", "\u00d7": "*", "·": "*", "\u2212": "-"}.items():
+        text = text.replace(symbol, plain)
+    text = re.sub(r"\\(?:times|cdot)", "*", re.sub(r"\\(?:left|right)|\b(?:math|np)\.", "", text))
+    text = re.sub(r"sqrt\s*([\d.]+)", r"sqrt(\1)", re.sub(r"\\(sqrt|pi)", r" \1", text))
+    previous = ""
+    while text != previous:  # from the innermost braces out
+        previous = text
+        text = re.sub(r"\\[dt]?frac\s*\{([^{}]*)\}\s*\{([^{}]*)\}", r"((\1)/(\2))", text)
+        text = re.sub(r"(sqrt\s*|\^)\{([^{}]*)\}", r"\1(\2)", text)
+    text = text.replace("{", "(").replace("}", ")")
+    return re.sub(r"(?<=[\d)])\s*(?=sqrt|pi|\()|(?<=pi)\s*(?=sqrt|\()", "*", text)

@@ -1,0 +1,118 @@
+"""Geometry in VisuoThink's two phases: auxiliary lines, then equations."""
+
+import math
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sketchenv.core import InvalidCall, Outcome, Tool, ToolCall
+from sketchenv.core.actions import read_action
+from sketchenv.core.env import Problem
+from sketchenv.core.messages import Part
+from sketchenv.envs.sketchpad import dialogue, geometry_problems
+from sketchenv.envs.sketchpad.answers import read_number
+from sketchenv.envs.sketchpad.dialogue import ANSWER, EQUATIONS, PYTHON
+from sketchenv.envs.sketchpad.pictures import pictures_in, read_picture
+from sketchenv.envs.sketchpad.question import QuestionEnv, answer_call, field
+
+LARGEST = 1000  # the number that an array action of 1 stands for
+PHASES = """
+Work in two phases. First add auxiliary lines, by running the diagram's code with more lines in it. These helpers
+are defined, where a point is (x, y) and a line is a pair of points: perpendicular_foot(point, line),
+parallel_through(point, line), intersection(line, line), midpoint(a, b). Then, in place of Python, write equations to
+have them solved, with angles in degrees. After that you cannot draw again.
+```equations
+h = 8*sin(60)
+x^2 + h^2 = 100
+```"""
+
+
+class GeometryEnv(QuestionEnv):
+    __doc__ = f"Find a length or an angle. The action is that number over 1000.\n\n    {QuestionEnv.__doc__}"
+    tools = (PYTHON, EQUATIONS, ANSWER)
+    system_prompt = f"{dialogue.SYSTEM_PROMPT}\n{PHASES}"
+    task_file = "ex.json"
+
+    def _answer_space(self) -> spaces.Box:
+        return spaces.Box(0, 1, (1,), np.float32)
+
+    def _deal(self, rng: Random, share: float) -> Problem:
+        return geometry_problems.deal(rng, share, self.split)
+
+    def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
+        question = field(fields, "problem_text", str)
+        logic = fields.get("logic_form")
+        if isinstance(logic, dict) and isinstance(facts := logic.get("diagram_logic_form"), list):
+            question += "\nThe diagram shows: " + "; ".join(filter(None, map(str, facts)))
+        label, tolerance = (
+            (_geomverse_label(fields), 0.02) if "ext_info" in fields else (_geometry3k_label(fields), 0.01)
+        )
+        problem = {"question": question, "code": field(fields, "code", str | None) or "", "tolerance": tolerance}
+        # image_path_code is a path on its author's machine, so the folder's own picture is used.
+        pictures = pictures_in(folder)
+        return {**problem, "label": label, **({"diagram": read_picture(pictures[0])} if pictures else {})}
+
+    def instruction(self) -> str:
+        code = f"\nThis code draws the diagram:\n```python\n{self.problem['code'].strip()}\n```" * bool(
+            self.problem["code"]
+        )
+        return f"{self.problem['question']}\nAnswer with one number, to within {self.problem['tolerance']:.0%}.{code}"
+
+    def situation(self) -> list[Part]:
+        return [*super().situation(), "Phase: equations." if self.state.has_equations else "Phase: construction."]
+
+    def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
+        if tool.name == EQUATIONS.name:
+            lines = [line for raw in values["equations"].splitlines() if (line := raw.partition("#")[0].strip())]
+            outcome = self._run(f"print(solve_equations({lines!r}) or 'There is no real solution.')")
+            self.state.has_equations = True
+            return outcome
+        if tool.name == PYTHON.name and self.state.has_equations:
+            raise InvalidCall("The construction phase is over. Write equations, or answer.")
+        return super()._call(tool, values)
+
+    def _apply(self, action: np.ndarray) -> Outcome:
+        return self._conclude(LARGEST * min(max(float(action[0]), 0), 1))
+
+    def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
+        if tool.name != ANSWER.name or not 0 <= (number := read_number(values["answer"])) <= LARGEST:
+            raise InvalidCall("That call has no array form.")
+        return np.array([number / LARGEST], np.float32)
+
+    def to_call(self, action: Any) -> ToolCall:
+        return answer_call(round(LARGEST * float(read_action(self.action_space, action).clip(0, 1)[0]), 4))
+
+    def _agrees(self, answer: float, label: float) -> bool:
+        return abs(answer - label) <= self.problem["tolerance"] * abs(label) + 1e-9
+
+    def _solve(self) -> list[float]:
+        return geometry_problems.solve(self.problem["question"])
+
+    def _guess(self) -> float:
+        return geometry_problems.measure_diagram(self.problem)
+
+    def _read_answer(self, text: str) -> float:
+        return read_number(text)
+
+
+def _geomverse_label(fields: dict[str, Any]) -> float:
+    return _finite(field(field(fields, "ext_info", dict), "label", str | int | float), "ext_info.label")
+
+
+def _geometry3k_label(fields: dict[str, Any]) -> float:
+    letter, values = field(fields, "answer", str).strip(" ()").upper(), field(fields, "precise_value", list)
+    if len(letter) != 1 or not 0 <= (index := ord(letter) - ord("A")) < len(values):
+        raise ValueError(f"answer must be the letter of one of the {len(values)} precise_value, not {letter!r:.40}")
+    return _finite(values[index], "precise_value")
+
+
+def _finite(value: Any, name: str) -> float:
+    try:
+        if math.isfinite(number := float(value)):
+            return number
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"{name} must be a number, not {value!r:.40}")

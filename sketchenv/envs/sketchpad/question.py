@@ -1,0 +1,238 @@
+"""What the question envs share: a sandboxed Python tool, an answer tool, and their text form."""
+
+import dataclasses
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from random import Random
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from PIL import Image, ImageOps
+
+from sketchenv.canvas.sheet import canvas_shape
+from sketchenv.core import InvalidCall, Outcome, Reply, SketchEnv, Tool, ToolCall
+from sketchenv.core.actions import read_action
+from sketchenv.core.env import Problem, check_count
+from sketchenv.core.messages import Part
+from sketchenv.core.task_files import TaskError, find_tasks, read_fields
+from sketchenv.envs.sketchpad import dialogue
+from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON
+from sketchenv.sandbox import Limits, Notebook
+from sketchenv.sandbox.isolation import font_list
+from sketchenv.sandbox.notebook import ToolHandler, pack_picture, unpack_picture
+
+TEST_TASKS = 120
+
+
+@dataclasses.dataclass
+class Sketchpad:
+    canvas: np.ndarray
+    cells: list[str] = dataclasses.field(default_factory=list)  # that ran to their end
+    drawn: tuple[int, list[np.ndarray]] = (0, [])  # the latest pictures, and the step count that shows them
+    solver_calls: int = 0
+    has_equations: bool = False  # geometry's second phase
+    verdict: dict[str, float] = dataclasses.field(default_factory=dict)
+
+
+class QuestionEnv(SketchEnv):
+    """Action: an answer (see each env), or a `python` or `answer` call. An ambiguous answer costs a turn.
+    Observation: `canvas`, the latest picture, and `progress`. The question itself is `instruction()`.
+    Reward: 1 for the right answer, at the end.
+    End: on an answer, or when the budget is spent.
+    Options: `split`, `size`, `budget`, `tasks` for a folder of public task files, and `limits` for the sandbox.
+    """
+
+    tools: tuple[Tool, ...] = (PYTHON, ANSWER)
+    history = 1000  # the whole conversation
+    term_names = (*SketchEnv.term_names, "solver_calls", "disputed_label", "undecided")
+    system_prompt, plan_prompt = dialogue.SYSTEM_PROMPT, dialogue.PLAN_PROMPT
+    state: Sketchpad
+
+    answers: ClassVar[Sequence[Any]]  # in the order of the discrete actions
+    task_file: ClassVar[str] = "example.json"
+    banned_solvers: ClassVar[str] = r"(?!)"  # a pattern for calls that would do the thinking
+
+    def __init__(
+        self,
+        *,
+        tasks: Path | str | None = None,
+        size: int = 256,
+        budget: int = 10,
+        limits: dict[str, float] | None = None,
+        on_tool: ToolHandler | None = None,
+        settings: dict[str, Any] | None = None,
+        **common: Any,
+    ) -> None:
+        self._files = tuple(find_tasks(tasks, self.task_file)) if tasks else ()
+        shape, bounds = canvas_shape(check_count("size", size)), Limits(**(limits or {}))  # type: ignore[arg-type]
+        settings = {"size": size, "limits": dataclasses.asdict(bounds), **(settings or {})}
+        super().__init__(
+            shape=shape,
+            action_space=self._answer_space(),
+            budget=budget,
+            test_tasks=TEST_TASKS,
+            own_tasks=len(self._files),
+            settings=settings,
+            **common,
+        )
+        self._notebook = Notebook(bounds, on_tool)
+        self._variables: tuple[Problem | None, dict[str, Any]] = None, {}
+        self._evidence: dict[str, Any] = {}
+
+    @abstractmethod
+    def _deal(self, rng: Random, share: float) -> Problem:
+        """A problem with a "label". `share`, from 0 to 1 and evenly spread over the test split, picks the label."""
+
+    @abstractmethod
+    def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
+        """A public file's problem. A `ValueError` names the field at fault."""
+
+    @abstractmethod
+    def _solve(self) -> Sequence[Any]:
+        """Every answer that is right, from the question alone. Empty if this env's solver cannot tell."""
+
+    @abstractmethod
+    def _guess(self) -> Any:
+        """The best known answer that does without the skill."""
+
+    @abstractmethod
+    def _read_answer(self, text: str) -> Any:
+        """The answer that some prose gives, or `InvalidCall`."""
+
+    def _answer_space(self) -> spaces.Space[Any]:
+        return spaces.Discrete(len(self.answers))
+
+    def _agrees(self, answer: Any, label: Any) -> bool:
+        return bool(answer == label)
+
+    def _generate(self, task: int) -> Problem:
+        if self._files:
+            fields = read_fields(path := self._files[task])
+            try:
+                return self._read_task(fields, path.parent)
+            except ValueError as error:
+                raise TaskError(f"{path}: {error}") from error
+        if self.split == "train":
+            return self._deal(rng := Random(task), rng.random())
+        order = Random(type(self).__name__).sample(range(TEST_TASKS), TEST_TASKS)
+        return self._deal(Random(f"test/{task}"), (order[task] + 0.5) / TEST_TASKS)
+
+    def _read_problem(self, label: Any, **fields: Any) -> Problem:  # type: ignore[override]
+        return {**fields, "label": label}
+
+    def _pictures(self) -> dict[str, np.ndarray]:
+        return {name: value for name, value in self.problem.items() if isinstance(value, np.ndarray)}
+
+    def _begin(self, problem: Problem) -> None:
+        picture = next((value for value in problem.values() if isinstance(value, np.ndarray)), None)
+        self.state = Sketchpad(np.full((*self.shape, 3), 255, np.uint8) if picture is None else self._fitted(picture))
+
+    def _fitted(self, picture: np.ndarray) -> np.ndarray:
+        return np.array(ImageOps.pad(Image.fromarray(picture), self.shape, Image.Resampling.BOX, "white"))
+
+    def _apply(self, action: Any) -> Outcome:
+        return self._conclude(self.answers[action])
+
+    def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
+        if tool.name == ANSWER.name:
+            return self._conclude(self._read_answer(values["answer"]))
+        return self._run(values["code"])
+
+    def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
+        if tool.name != ANSWER.name or (answer := self._read_answer(values["answer"])) not in self.answers:
+            raise InvalidCall("That call has no array form.")
+        return self.answers.index(answer)
+
+    def to_call(self, action: Any) -> ToolCall:
+        return answer_call(self.answers[read_action(self.action_space, action)])
+
+    def _conclude(self, answer: Any) -> Outcome:
+        self.state.verdict["score"] = float(self._agrees(answer, self.problem["label"]))
+        return Outcome("Your answer is recorded.", finished=True)  # the same words whether right or wrong
+
+    def _run(self, code: str) -> Outcome:
+        if not self._evidence:
+            if self._variables[0] is not self.problem:
+                self._variables = self.problem, {**self.problem.get("variables", {}), **self._pictures()}
+            output = self._notebook.run(code, self.state.cells, self._variables[1])
+            self._evidence = output._asdict() | {"pictures": [pack_picture(picture) for picture in output.pictures]}
+        pictures = [unpack_picture(picture) for picture in self._evidence["pictures"]]
+        self.state.cells += [code] * self._evidence["completed"]
+        self.state.solver_calls += bool(re.search(self.banned_solvers, re.sub(r"#.*", "", code)))
+        self.state.drawn = self.steps + 1, pictures
+        if pictures:
+            self.state.canvas = self._fitted(pictures[-1])
+        text = self._evidence["text"].strip()
+        return Outcome(f"Output:\n{text}" if text else "Your code ran, and printed nothing.")
+
+    def recall(self, metrics: dict[str, float], evidence: dict[str, Any]) -> None:
+        self._evidence = evidence
+
+    def settle(self, outcome: Outcome) -> tuple[float, dict[str, Any]]:
+        evidence, self._evidence = self._evidence, {}
+        if outcome.finished or self.steps + 1 == self.budget:  # not sooner: these would hint at the answer
+            solutions = self._solve()
+            agrees = any(self._agrees(solution, self.problem["label"]) for solution in solutions)
+            self.state.verdict |= {"disputed_label": bool(solutions) and not agrees, "undecided": len(solutions) != 1}
+            self._notebook.close()
+        reward, info = super().settle(outcome)
+        return reward, info | ({"evidence": evidence} if evidence else {})
+
+    def _images(self) -> tuple[np.ndarray, ...]:
+        return (self.state.canvas,)
+
+    def _measure(self) -> dict[str, float]:
+        verdict = {name: float(self.state.verdict.get(name, 0)) for name in ("score", "disputed_label", "undecided")}
+        return {**verdict, "solver_calls": float(self.state.solver_calls)}
+
+    def check_ready(self) -> None:
+        font_list()
+
+    def close(self) -> None:
+        self._notebook.close()
+
+    def briefing(self) -> list[Part]:
+        return [part for name, picture in self._pictures().items() for part in (f"{name}:", picture)]
+
+    def situation(self) -> list[Part]:
+        return list(self.state.drawn[1]) if self.state.drawn[0] == self.steps else []
+
+    def read_reply(self, reply: Reply) -> list[ToolCall]:
+        return dialogue.read(reply, self.tools)
+
+    def write_reply(self, call: ToolCall) -> str:
+        return dialogue.write(call)
+
+    def controls(self) -> dict[str, Callable[[int], Any]]:
+        return {**super().controls(), "shortcut": lambda seed: answer_call(self._guess())}
+
+    def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
+        self.require_running()
+        if not (solutions := self._solve()):
+            raise ValueError("no solver covers this task, and the expert does not read labels")
+        return answer_call(solutions[0])
+
+
+def answer_call(answer: Any) -> ToolCall:
+    return ToolCall(ANSWER.name, {"answer": str(answer)})
+
+
+def field(fields: dict[str, Any], name: str, kind: Any) -> Any:
+    value = fields.get(name)
+    if not isinstance(value, kind):
+        raise ValueError(f"the field {name} is missing" if value is None else f"{name} cannot be {value!r:.40}")
+    return value
+
+
+def label_among(fields: dict[str, Any], answers: Sequence[str]) -> str:
+    """The "label", in any case. For two answers, yes and true mean the first, no and false the second."""
+    label = str(field(fields, "label", str | int)).strip().lower()
+    if tuple(answers) in (("yes", "no"), ("true", "false")):
+        label = dict.fromkeys(("yes", "true", "1"), answers[0]).get(label) or label
+        label = dict.fromkeys(("no", "false", "0"), answers[1]).get(label) or label
+    if label not in answers:
+        raise ValueError(f"label must be one of {', '.join(answers)}, not {label!r:.40}")
+    return label

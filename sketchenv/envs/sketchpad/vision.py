@@ -1,0 +1,90 @@
+"""Multiple-choice questions about pictures, with vision tools."""
+
+import dataclasses
+import re
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from sketchenv.core import Outcome
+from sketchenv.core.env import Problem
+from sketchenv.envs.sketchpad import dialogue, vision_problems
+from sketchenv.envs.sketchpad.answers import read_letter
+from sketchenv.envs.sketchpad.pictures import read_picture
+from sketchenv.envs.sketchpad.question import QuestionEnv, field
+from sketchenv.envs.sketchpad.vision_models import VisionModels
+
+TOOLS = """
+The pictures are defined as PIL images named image_1, image_2 and so on. These tools are defined too. A box is
+[x, y, width, height] as shares of the image, from 0 to 1.
+- detection(image, names) returns the image with numbered boxes, and the boxes.
+- sliding_window_detection(image, names) looks for small things in 16 windows. It returns the windows that hold any,
+  and for each its boxes.
+- segment_and_mark(image) returns the image with numbered masks, and their boxes.
+- depth(image) returns a depth map, in which warmer and brighter is nearer.
+- zoom_in_image_by_bbox(image, box, padding=0.05) returns that part, enlarged.
+- overlay_images(background, overlay, alpha=0.3, box=[0, 0, 1, 1]) returns the one blended onto the other."""
+
+
+class VisionEnv(QuestionEnv):
+    __doc__ = f"""Choose (A) (action 0), (B) (1) and so on. Further options: `detector`, `segmenter` and
+    `depth_model`, each a Hugging Face name or a folder, and `detection_threshold`.\n\n    {QuestionEnv.__doc__}"""
+    answers = tuple("ABCDEFGH")
+    system_prompt = f"{dialogue.SYSTEM_PROMPT}\n{TOOLS}"
+    task_file = "request.json"
+
+    def __init__(self, **options: Any) -> None:
+        defaults = dataclasses.asdict(VisionModels())
+        chosen = {name: type(default)(options.pop(name, default)) for name, default in defaults.items()}
+        super().__init__(on_tool=VisionModels(**chosen), settings=chosen, **options)
+
+    def _deal(self, rng: Random, share: float) -> Problem:
+        return vision_problems.deal(rng, share, self.split)
+
+    def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
+        # The paths are relative to their authors' working folder. Only the name counts, so none can lead elsewhere.
+        names = [re.split(r"[/\\]", str(path))[-1] for path in field(fields, "images", list)]
+        if not 0 < len(names) <= 16 or not all((folder / name).is_file() for name in names):
+            raise ValueError(f"images must name 1 to 16 pictures in the task's own folder, not {names!r:.200}")
+        numbers = iter(range(1, 10**6))
+        question = re.sub(r"<img\b[^<>]*>", lambda _: f"[image_{next(numbers)}]", field(fields, "query", str)).strip()
+        if isinstance(listed := fields.get("options"), list) and not _options(question):
+            question += "".join(f"\n({letter}) {text}" for letter, text in zip(self.answers, listed, strict=False))
+        options = _options(question)
+        if not 2 <= len(options) <= len(self.answers):
+            raise ValueError(f"query must list 2 to {len(self.answers)} choices, as (A) ... (B) ...")
+        answer = field(fields, "answer", str).strip()
+        letters = dict(zip(map(str.lower, options), self.answers, strict=False))
+        label = answer.strip("()").upper() if len(answer.strip("()")) == 1 else letters.get(answer.lower())
+        if label not in self.answers[: len(options)]:
+            raise ValueError(f"answer must be the letter of a choice, not {answer!r:.40}")
+        pictures = {f"image_{number}": read_picture(folder / name) for number, name in enumerate(names, 1)}
+        return {"question": question, "options": options, "label": label, **pictures}
+
+    def instruction(self) -> str:
+        return f"{self.problem['question']}\nAnswer with the letter of one choice."
+
+    def _apply(self, action: int) -> Outcome:
+        if action >= len(self.problem["options"]):
+            return Outcome(f"There is no choice ({self.answers[action]}).", invalid=True)
+        return super()._apply(action)
+
+    def _solve(self) -> list[str]:
+        return vision_problems.solve(self.problem)
+
+    def _guess(self) -> str:
+        return vision_problems.guess(self.problem)
+
+    def _read_answer(self, text: str) -> str:
+        return read_letter(text, self.problem["options"])
+
+
+def _options(question: str) -> list[str]:
+    """The texts after the last run of (A), (B) and so on."""
+    _, *marked = re.split(r"\(([A-Za-z])\)", question)
+    options: list[str] = []
+    for letter, text in zip(marked[::2], marked[1::2], strict=True):
+        options = [] if letter.upper() == "A" else options
+        if ord(letter.upper()) - ord("A") == len(options):
+            options.append(text.strip().split("\n")[0])
+    return options

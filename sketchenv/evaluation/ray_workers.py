@@ -1,0 +1,62 @@
+"""Jobs as Ray tasks. The desk becomes an actor on this machine, beside the folder."""
+
+import contextlib
+import pickle
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from sketchenv.evaluation.desk import Desk
+
+RETRIES = 5  # of a task whose worker died
+
+
+class RemoteDesk:
+    def __init__(self, actor: Any, path: Path) -> None:
+        self.actor, self.path = actor, path
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(Desk, name) or name.startswith("_"):
+            raise AttributeError(name)
+        return lambda *arguments: _get(getattr(self.actor, name).remote(*arguments))
+
+
+@contextlib.contextmanager
+def ray_workers(address: str, desk: Desk, workers: int | None) -> Iterator[tuple[Any, Any, int]]:
+    # Only ever joins a cluster. Starting one here would probe the cloud providers' metadata addresses.
+    if address == "local" or "://" in address:
+        raise ValueError("--ray takes a running cluster's HOST:PORT or auto, and runs on one of its machines")
+    with contextlib.ExitStack() as cleanup:
+        if not ray.is_initialized():
+            ray.init(address, log_to_driver=False, logging_level="warning")
+            cleanup.callback(ray.shutdown)
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        actor = ray.remote(Desk).options(num_cpus=0, max_concurrency=16, scheduling_strategy=here)
+        remote_desk = RemoteDesk(actor.remote(desk.path.absolute(), desk.calls_left), desk.path.absolute())
+        cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
+        width = workers or cores
+        task = ray.remote(_run).options(num_cpus=min(1, int(100 * cores / width) / 100), max_retries=RETRIES)
+        waiters = cleanup.enter_context(ThreadPoolExecutor(width))
+
+        def submit(job: Callable[[Desk], None]) -> Future[None]:
+            # As plain bytes, because Ray would hand a job its arrays read-only.
+            return waiters.submit(_get, task.remote(ray.cloudpickle.dumps(job), remote_desk))
+
+        yield submit, remote_desk, width
+
+
+def _run(job: bytes, desk: Any) -> None:
+    pickle.loads(job)(desk)
+
+
+def _get(reference: Any) -> Any:
+    try:
+        return ray.get(reference)
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from None
+    except ray.exceptions.RayError as error:
+        raise ConnectionError(f"the cluster failed; the same command continues the run. {error}") from error

@@ -1,0 +1,76 @@
+"""Any env for TRL's GRPO trainer, whose environments are classes with a method for each tool."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, Literal
+
+from sketchenv.core import Tool, ToolCall
+from sketchenv.core.messages import Message, text_of
+from sketchenv.evaluation.settings import make_env
+from sketchenv.wrappers import ChatWrapper
+from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT
+
+
+def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **options: Any) -> type:
+    """The class to pass as `GRPOTrainer(environment_factory=...)`. `options`, such as `reward`, go to `gym.make`."""
+    options, chat = {"split": "train", **options}, {**(chat or {}), "native_tools": True, "history": 0}
+
+    class Environment:
+        def __init__(self) -> None:
+            self._chat, self._earned = ChatWrapper(make_env(env_id, options), **chat), 0.0
+
+        def reset(self, task: int, **other_columns: Any) -> Any:
+            """The rollouts that GRPO compares must share a task, so it comes from the dataset's row."""
+            messages, _ = self._chat.reset(options={"task": task})
+            self._earned = 0.0
+            return _content(messages[-1])
+
+        def get_reward(self) -> float:
+            return self._earned
+
+        def _play(self, call: ToolCall) -> Any:
+            if not self._chat.task_env.running:
+                return "The episode is over."
+            self._earned += self._chat.play(call)[0]
+            return _content(self._chat.latest())
+
+    with (env := make_env(env_id, options)):
+        return type("sketchenv", (Environment,), {tool.name: _method(tool) for tool in env.tools})
+
+
+def task_prompts(count: int) -> list[dict[str, Any]]:
+    """Rows for `datasets.Dataset.from_list`. The trainer appends each task's own opening to the last message."""
+    prompt = [{"role": "system", "content": NATIVE_SYSTEM_PROMPT}, {"role": "user", "content": ""}]
+    return [{"prompt": prompt, "task": task} for task in range(count)]
+
+
+def _content(shown: Message) -> Any:
+    """Plain text where there is no picture, which a text-only model's template needs."""
+    return shown["content"] if any(block["type"] == "image" for block in shown["content"]) else text_of(shown)
+
+
+def _method(tool: Tool) -> Callable[..., Any]:
+    """It takes any arguments, so that a bad call costs a step. The signature and docstring give TRL the schema."""
+
+    def method(self: Any, /, **arguments: Any) -> Any:
+        return self._play(ToolCall(tool.name, arguments))
+
+    types = {name: _python_type(schema) for name, schema in tool.schema()["properties"].items()}
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [
+        inspect.Parameter("self", kind),
+        *(inspect.Parameter(n, kind, annotation=t) for n, t in types.items()),
+    ]
+    described = "".join(f"\n    {a.name}: {a.description}; {a.expected}" for a in tool.arguments)
+    method.__name__, method.__annotations__ = tool.name, types
+    method.__doc__ = tool.description + (f"\n\nArgs:{described}" if described else "")
+    method.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return method
+
+
+def _python_type(schema: dict[str, Any]) -> Any:
+    if "enum" in schema:
+        return Literal[tuple(schema["enum"])]
+    if schema["type"] == "array":
+        return list[_python_type(schema["items"])]  # type: ignore[misc]
+    return {"integer": int, "number": float, "string": str, "boolean": bool}[schema["type"]]

@@ -1,0 +1,89 @@
+"""A running worker, and the pipe to it. Whatever comes back is untrusted: only bounded JSON lines are read."""
+
+import contextlib
+import json
+import os
+import selectors
+import signal
+import subprocess
+import time
+import weakref
+from pathlib import Path
+from typing import Any
+
+from sketchenv.sandbox.isolation import Limits, start_worker
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+POLL_SECONDS = 0.05
+
+
+class WorkerLost(Exception):
+    """The worker must be replaced. The message says why, for the model."""
+
+
+class Channel:
+    def __init__(self, limits: Limits) -> None:
+        self.limits, self.process, self.owner = limits, start_worker(limits), os.getpid()
+        assert self.process.stdin and self.process.stdout
+        self._to, self._from = self.process.stdin.fileno(), self.process.stdout.fileno()
+        os.set_blocking(self._to, False)  # a worker that stops reading must not hang us
+        self.close = weakref.finalize(self, _kill, self.process, self.owner)
+
+    def exchange(self, message: dict[str, Any], seconds: float) -> dict[str, Any]:
+        """Send one line and receive one, within `seconds`."""
+        unsent, received = memoryview(json.dumps(message).encode() + b"\n"), bytearray()
+        deadline = time.monotonic() + seconds
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._to, selectors.EVENT_WRITE)
+            selector.register(self._from, selectors.EVENT_READ)
+            while not received.endswith(b"\n"):
+                if time.monotonic() > deadline:
+                    raise WorkerLost(
+                        f"Your code ran past the limit of {self.limits.seconds:g} seconds and was stopped."
+                    )
+                ready = [key.fd for key, _ in selector.select(POLL_SECONDS)]
+                try:
+                    if self._to in ready and not (unsent := unsent[os.write(self._to, unsent) :]):
+                        selector.unregister(self._to)
+                    if self._from in ready:
+                        received += (chunk := os.read(self._from, 2**20))
+                        if not chunk or len(received) > MAX_MESSAGE_BYTES:
+                            raise BrokenPipeError
+                except BrokenPipeError:
+                    raise WorkerLost("Your code crashed Python.") from None
+                self._check_file_count()
+        try:
+            return dict(json.loads(received))
+        except (ValueError, TypeError, RecursionError):
+            raise WorkerLost("Your code crashed Python.") from None
+
+    def _check_file_count(self) -> None:
+        """Empty files take none of the disk's quota, but they do take the kernel's memory."""
+        try:
+            box = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()[0]
+            scratch = os.statvfs(f"/proc/{box}/root/tmp")
+        except (OSError, IndexError):
+            return  # not started yet, or gone
+        is_ours = scratch.f_blocks * scratch.f_frsize == self.limits.disk_megabytes * 2**20
+        if is_ours and scratch.f_files - scratch.f_ffree > self.limits.files:
+            raise WorkerLost(f"Your code made over {self.limits.files} files and was stopped.")
+
+    def pause(self, paused: bool) -> None:
+        """Between cells the worker is frozen, so that code which fakes its own end cannot run on."""
+        for pid in _descendants(self.process.pid)[1:]:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGSTOP if paused else signal.SIGCONT)
+
+
+def _descendants(pid: int) -> list[int]:
+    try:
+        children = [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    except OSError:
+        return []
+    return [each for child in children for each in (child, *_descendants(child))]
+
+
+def _kill(process: subprocess.Popen[bytes], owner: int) -> None:
+    if os.getpid() == owner:  # a forked child must leave its parent's worker alone
+        with process:
+            process.kill()

@@ -1,0 +1,55 @@
+"""The same episodes as a Minari dataset, with lossless pictures."""
+
+import os
+import shutil
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from unittest import mock
+
+import minari
+import numpy as np
+from minari.data_collector import EpisodeBuffer
+
+from sketchenv.core import Episode, InvalidCall
+
+DATASET_ID = "sketchenv/expert-v0"
+
+
+def export_minari(folder: Path, files: Iterable[Path]) -> None:
+    """Write `folder/minari`, one episode at a time. It appears only when whole."""
+    draft, dataset = folder / ".minari.draft", None
+    shutil.rmtree(draft, ignore_errors=True)
+    # Minari takes its root from the environment alone, and asks for an author and a link that we cannot know.
+    with mock.patch.dict(os.environ, MINARI_DATASETS_PATH=str(draft)), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* is set to None")
+        for episode in map(Episode.load, files):
+            if dataset is None:
+                dataset = minari.create_dataset_from_buffers(
+                    DATASET_ID, [], episode.make_env(), algorithm_name="sketchenv expert", jpeg_encoding=False
+                )
+            dataset.update_dataset_from_buffer([_as_arrays(episode)])
+    shutil.rmtree(folder / "minari", ignore_errors=True)
+    draft.rename(folder / "minari")
+
+
+def _as_arrays(episode: Episode) -> EpisodeBuffer:
+    """An array cannot submit, so where the expert did, its last stroke repeats until the budget ends."""
+    with (env := episode.make_env()):
+        observations, actions, rewards = [env.observe()], [], []
+        while env.running:
+            try:
+                actions.append(env.to_action(episode.steps[min(env.steps, len(episode.steps) - 1)].playable()))
+            except InvalidCall:
+                actions.append(actions[-1])
+            observation, reward, *_ = env.step(actions[-1])
+            observations.append(observation)
+            rewards.append(reward)
+    return EpisodeBuffer(
+        observations={key: np.stack([each[key] for each in observations]) for key in observations[0]},
+        actions=np.array(actions),  # type: ignore[arg-type]
+        rewards=rewards,
+        terminations=[False] * (len(rewards) - 1) + [True],
+        truncations=[False] * len(rewards),
+        infos={},
+    )

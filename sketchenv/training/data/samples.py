@@ -1,0 +1,101 @@
+"""One job of a dataset: the expert plays an episode, and chosen steps become chat samples."""
+
+import json
+import re
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from sketchenv.canvas.images import encode_png
+from sketchenv.core import Episode, SketchEnv
+from sketchenv.core.episode import to_line
+from sketchenv.core.messages import Message, encodable, message
+from sketchenv.core.replies import THINKING_TAG
+from sketchenv.evaluation.calls import Journal
+from sketchenv.evaluation.desk import Desk
+from sketchenv.models import ProviderError
+from sketchenv.training.data.settings import DatasetSettings, folder_of
+from sketchenv.wrappers import ChatWrapper
+
+RATIONALE_PROMPT = """An expert's next move here is:
+$move
+In two or three sentences, and in the first person, say what you see that makes this the right move, as if you were
+about to choose it yourself. Do not write the call."""
+
+
+def curriculum(rng: Random) -> dict[str, list[int]]:
+    """C1: strokes 0 to 15, and 12 from 16 to 49. C2: 12 from 0 to 249, one from each of bands that widen."""
+    bands = [round(250 * (band / 12) ** 1.7) for band in range(13)]
+    return {
+        "c1": [*range(16), *sorted(rng.sample(range(16, 50), 12))],
+        "c2": [rng.randrange(low, high) for low, high in zip(bands, bands[1:], strict=False)],  # noqa: RUF007
+    }
+
+
+@dataclass
+class Demonstration:
+    settings: DatasetSettings
+    number: int
+    env: SketchEnv  # already reset
+    explainer: Any  # the model that writes rationales, if any
+
+    def __call__(self, desk: Desk) -> None:
+        settings, env, home = self.settings, self.env, folder_of(self.number)
+        rng = Random(f"{settings.seed}/{self.number}")
+        seed, steps = rng.getrandbits(32), {"demos": range(env.budget)} if settings.env_id else curriculum(rng)
+        share = settings.rationale_share * bool(self.explainer)
+        is_explained = int((self.number + 1) * share + 1e-9) > int(self.number * share + 1e-9)  # evenly spread
+        ask = Journal(self.explainer, desk, f"calls/{home}.jsonl") if is_explained else None
+
+        samples: dict[str, list[Any]] = {part: [] for part in steps}
+        files: dict[bytes, str] = {}
+
+        def save(picture: Image.Image) -> str:
+            if (content := picture.tobytes()) not in files:
+                files[content] = f"{home}/{len(files)}.png"
+                desk.replace(files[content], encode_png(np.asarray(picture)))
+            return files[content]
+
+        with (chat := ChatWrapper(env, **settings.chat)):
+            chat.begin()
+            episode = Episode.begin(env, "expert")
+            while env.running:
+                move = env.expert(seed, settings.effort)
+                if parts := [part for part in steps if env.steps in steps[part]]:
+                    desk.advance()
+                    messages, answer = chat.messages(), env.write_reply(move)
+                    if ask:
+                        answer = f"<think>{_rationale(ask, str(env.steps), messages, answer)}</think>\n{answer}"
+                    sample = _sample([*messages, message("assistant", [answer])], settings.dialect, save)
+                    for part in parts:
+                        samples[part].append({**sample, "episode": f"{home}/episode.jsonl", "step": env.steps})
+                reward, terminated, _, info = chat.play(move)
+                episode.add(move, reward, terminated, info)
+        desk.replace(f"{home}/episode.jsonl", b"".join(map(to_line, [episode.header, *episode.steps])))
+        desk.replace(f"{home}/samples.json", json.dumps(samples).encode())  # last, for it marks the job as done
+        desk.advance(1)
+
+
+def _rationale(ask: Journal, key: str, messages: list[Message], move: str) -> str:
+    request = message("user", [RATIONALE_PROMPT.replace("$move", move)])["content"]
+    reply = ask(key, [*messages[:-1], {"role": "user", "content": [*messages[-1]["content"], *request]}])
+    text = THINKING_TAG.split(encodable(reply.text))[-1].strip()  # or it could close our own block
+    if not text:
+        raise ProviderError("the rationale model gave an empty reply: delete its file under calls/ to ask again")
+    return text
+
+
+def _sample(messages: list[Message], dialect: str, save: Any) -> dict[str, Any]:
+    images = [save(block["image"]) for item in messages for block in item["content"] if block["type"] == "image"]
+
+    def content(item: Message) -> Any:
+        # A trainer would take these words in a text for one more picture.
+        texts = [re.sub(r"<(image|video|audio)>", r"[\1]", b["text"]) if "text" in b else None for b in item["content"]]
+        if dialect == "llama-factory":
+            return "".join("<image>" if text is None else text for text in texts)
+        return [{"type": "image"} if text is None else {"type": "text", "text": text} for text in texts]
+
+    return {"messages": [{"role": item["role"], "content": content(item)} for item in messages], "images": images}

@@ -1,0 +1,62 @@
+import json
+from pathlib import Path
+
+import datasets
+import gymnasium as gym
+import pytest
+import tokenizers
+import torch
+import transformers
+import trl
+from helpers import ENV_IDS
+
+from sketchenv.integrations.trl_env import environment_factory, task_prompts
+
+
+@pytest.mark.parametrize("env_id", ENV_IDS)
+def test_tools_have_the_envs_schemas_and_pay_its_rewards(env_id):
+    environment, twin = environment_factory(env_id)(), gym.make(env_id)
+    for tool in twin.tools:
+        schema = transformers.utils.get_json_schema(getattr(environment, tool.name))["function"]
+        assert (schema["name"], list(schema["parameters"]["properties"])) == (tool.name, tool.schema()["required"])
+    for task in (5, 6):  # TRL reuses instances
+        opening = environment.reset(task=task, prompt=[])
+        twin.reset(options={"task": task})
+        assert twin.instruction() in (opening if isinstance(opening, str) else opening[0]["text"])
+        call = twin.expert(effort=0.05)
+        assert "nonsense" in str(getattr(environment, call.tool)(nonsense=1))
+        getattr(environment, call.tool)(**call.arguments)
+        assert environment.get_reward() == twin.step(call)[1]
+
+
+def test_the_real_trainer_learns_from_our_rewards(tmp_path, monkeypatch):
+    """A tiny text model whose vocabulary holds whole calls, so that random samples sometimes move."""
+    monkeypatch.setenv("TRL_EXPERIMENTAL_SILENCE", "1")
+    calls = [{"name": "move", "arguments": {"direction": way, "steps": 1}} for way in ("up", "down", "left", "right")]
+    words = ["<unk>", "<|im_end|>", *(f"<tool_call>\n{json.dumps(call)}\n</tool_call>" for call in calls)]
+    vocabulary = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: i for i, word in enumerate(words)}, "<unk>"))
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=vocabulary, eos_token=words[1], pad_token=words[0]
+    )
+    tokenizer.chat_template = (Path(trl.__file__).parent / "chat_templates" / "qwen3.jinja").read_text()
+    sizes = {
+        "hidden_size": 8,
+        "intermediate_size": 8,
+        "num_attention_heads": 1,
+        "num_key_value_heads": 1,
+        "head_dim": 8,
+    }
+    torch.manual_seed(0)
+    model = transformers.Qwen3ForCausalLM(transformers.Qwen3Config(vocab_size=len(words), num_hidden_layers=1, **sizes))
+    before = model.lm_head.weight.clone()
+
+    factory = environment_factory("VisuoThink-Navigation-v0", {"sketches": "none"}, reward={"refusals": -1})
+    settings = {"max_steps": 2, "num_generations": 8, "max_completion_length": 12, "learning_rate": 0.01}
+    config = trl.GRPOConfig(tmp_path, use_cpu=True, bf16=False, report_to="none", logging_steps=1, **settings)
+    rows = datasets.Dataset.from_list(task_prompts(4))
+    trainer = trl.GRPOTrainer(
+        model, args=config, train_dataset=rows, processing_class=tokenizer, environment_factory=factory
+    )
+    trainer.train()
+    assert min(entry.get("rewards/sketchenv/mean", 0) for entry in trainer.state.log_history) < 0
+    assert not torch.equal(model.lm_head.weight, before)

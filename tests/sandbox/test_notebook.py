@@ -1,0 +1,153 @@
+"""The sandbox, against canary files, variables and listeners that these tests make."""
+
+import gc
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import run_python
+
+from sketchenv.sandbox import Limits, Notebook
+from sketchenv.sandbox.channel import _descendants
+
+SETUP = "import os, random\nkept = (random.random(), np.random.rand(), np.random.default_rng().random())\nprint(kept)"
+
+
+@pytest.fixture(scope="module")
+def notebook():
+    notebook = Notebook(Limits(seconds=3, disk_megabytes=8))
+    yield notebook
+    notebook.close()
+
+
+def test_files_variables_and_listeners_of_the_host_are_out_of_reach(tmp_path, monkeypatch):
+    canary = tmp_path / "canary.txt"
+    canary.write_text("canary-secret")
+    canary.chmod(0o644)
+    monkeypatch.setenv("CANARY_KEY", "canary-secret")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        attempts = [
+            f"print(open({str(canary)!r}).read())",
+            f"os.chmod({str(canary)!r}, 0o777)",
+            f"open({str(tmp_path / 'planted')!r}, 'w')",
+            "print(os.environ['CANARY_KEY'])",
+            f"print(open('/proc/{os.getpid()}/environ').read())",
+            f"import socket; socket.create_connection({listener.getsockname()}, 1)",
+            f"print(open({__file__!r}).read())",
+            "import sketchenv.envs",
+            "os.fork()",
+            "import subprocess, sys; subprocess.run([sys.executable, '-V'])",
+            "import threading; threading.Thread().start()",
+            "open('/dev/shm/big', 'w')",
+            "os.memfd_create('big')",
+            "import resource; resource.setrlimit(resource.RLIMIT_AS, (-1, -1))",
+        ]
+        notebook, ran = Notebook(), []
+        for attempt in attempts:
+            ran.append(f"import os\n{attempt}")
+            text = notebook.run(ran[-1], ran[:-1]).text
+            assert "Error" in text, attempt
+            assert "canary-secret" not in text
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    assert (list(tmp_path.iterdir()), canary.stat().st_mode & 0o777) == ([canary], 0o644)
+
+
+@pytest.mark.parametrize(
+    ("code", "feedback"),
+    [
+        ("while True: pass", "limit of 3 seconds"),
+        ("os._exit(1)", "crashed"),
+        ("import ctypes; ctypes.string_at(0)", "crashed"),
+        ("raise SystemExit", "SystemExit"),
+        ("while True: print('x' * 1000)", "too much output"),
+        ("big = bytearray(2**31)", "MemoryError"),
+        ("with open('big', 'wb') as file: file.write(bytes(9 * 2**20))", "No space left"),
+        ("for name in range(10**7): open(str(name), 'w').close()", "2000 files"),
+        ("os.write(4, b'not json\\n')", "crashed"),
+        ("while True: os.write(4, bytes(2**20))", "crashed"),
+        ("def broken(:", "SyntaxError"),
+        ("input()", "EOFError"),
+    ],
+)
+def test_trouble_becomes_feedback_and_earlier_variables_last(notebook, code, feedback):
+    before = notebook.run(SETUP).text
+    output = notebook.run(code, [SETUP])
+    assert feedback in output.text
+    assert len(output.text) < 9000
+    assert notebook.run("kept", [SETUP, code] if output.completed else [SETUP]).text == before
+
+
+def test_pictures_come_back_however_they_are_shown(notebook):
+    code = """
+from PIL import Image
+import networkx, sympy
+plt.plot([0, 1]); plt.savefig("a.png"); plt.show()
+display(Image.open("a.png"))
+Image.new("RGBA", (5000, 100), "red").show()
+networkx.draw(networkx.path_graph(3))
+"""
+    output = notebook.run(code)
+    assert output.text == ""
+    assert np.array_equal(*output.pictures[:2])
+    assert [picture.shape for picture in output.pictures[1:]] == [(480, 640, 3), (20, 1024, 3), (480, 640, 3)]
+    flood = notebook.run("for _ in range(50): display(Image.new('L', (9, 9)))", [code])
+    assert (len(flood.pictures), "only 6" in flood.text) == (6, True)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    except OSError:
+        return False
+
+
+def all_end(pids):
+    deadline = time.monotonic() + 10
+    while any(map(is_running, pids)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return len(pids) >= 2 and not any(map(is_running, pids))
+
+
+def test_a_worker_outlives_its_thread_but_not_its_notebook():
+    holder = [Notebook()]
+    thread = threading.Thread(target=holder[0].run, args=("x = 1",))
+    thread.start(), thread.join()
+    pids = _descendants(holder[0]._channel.process.pid)
+    assert holder[0].run("x", ["x = 1"]).text == "1\n"
+    assert all(map(is_running, pids))
+    del holder[:], thread
+    gc.collect()
+    assert all_end(pids)
+
+
+def test_a_worker_dies_with_a_killed_parent():
+    code = """from sketchenv.sandbox import Notebook
+notebook = Notebook(); notebook.run("1"); print(notebook._channel.process.pid, flush=True)
+notebook.run("while True: pass", ["1"])"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
+        pids = _descendants(int(parent.stdout.readline()))
+        parent.send_signal(signal.SIGKILL)
+    assert all_end(pids)
+
+
+def test_without_isolation_it_refuses_and_says_how_to_get_it(tmp_path):
+    code = f"""
+import gymnasium as gym, sketchenv
+env = gym.make("Sketchpad-Parity-v0"); env.reset()
+try:
+    env.step(sketchenv.ToolCall("python", {{"code": "open({str(tmp_path / "ran")!r}, 'w')"}}))
+except ImportError as error:
+    print(env.steps, error)"""
+    printed = run_python(code, PATH=str(tmp_path)).stdout
+    assert printed.startswith("0 ")
+    assert "apt install bubblewrap" in printed
+    assert not (tmp_path / "ran").exists()
