@@ -24,9 +24,7 @@ if __name__ == "__main__":
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 200
     build(1, 1)  # compiles, if need be
     (one, _, _), (two, small_memory, _) = build(28, 1), build(28, 2)
-    print(
-        f"28 references: {one:.0f} s on one worker, {two:.0f} s on two ({one / two:.2f}x), {small_memory:.0f} MB of memory"
-    )
+    print(f"28 references: {one:.0f} s on one worker, {two:.0f} s on two ({one / two:.2f}x), {small_memory:.0f} MB")
     seconds, memory, disk = build(count, 2)
     print(f"{count} references on two workers: {seconds:.0f} s, {memory:.0f} MB of memory, {disk:.0f} MB of disk")
     print(f"projected to 11,000: {seconds * 11_000 / count / 3600:.1f} h, {disk * 11 / count:.1f} GB")

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from sketchenv.cli.display import print_table, progress
-from sketchenv.cli.options import Set, parse_assignments
+from sketchenv.cli.options import Import, Set, parse_assignments
 from sketchenv.evaluation.audit import audit_reward, misranked, rescore_run
 
 FLAGGED = 3
@@ -14,6 +14,7 @@ def audit(
     target: Annotated[str, Argument(metavar="ID_OR_RUN", help="An env to audit, or a run's folder to rescore.")],
     options: Set = None,
     limit: Annotated[int, Option(min=1, help="Test tasks to play.")] = 4,
+    modules: Import = None,
 ) -> None:
     """Compare a reward's returns with true scores. Exits with 3 if it ranks the exploits wrongly."""
     is_run = Path(target, "run.json").is_file()

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import importlib
 import json
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +17,17 @@ Hyper = Annotated[Assignments, Option(metavar="KEY=VALUE", help="A hyperparamete
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="A running Ray cluster, in place of this machine's cores.")]
 BaseUrl = Annotated[str | None, Option(help="The server, if not the provider's own.", rich_help_panel="Models")]
 ApiKeyEnv = Annotated[str | None, Option(help="The key's variable, if not the usual one.", rich_help_panel="Models")]
+
+
+def _import_each(modules: list[str] | None) -> None:
+    for module in modules or ():
+        importlib.import_module(module)
+
+
+Import = Annotated[
+    list[str] | None,
+    Option("--import", metavar="MODULE", callback=_import_each, help="A module that registers an env of your own."),
+]
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 
 

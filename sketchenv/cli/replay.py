@@ -3,12 +3,15 @@ from typing import Annotated
 
 from typer import Argument
 
+from sketchenv.cli.options import Import
 from sketchenv.cli.paint import Out
 from sketchenv.core import Episode
 from sketchenv.core.export import writer_for
 
 
-def replay(record: Annotated[Path, Argument(help="An episode's .jsonl file.")], out: Out) -> None:
+def replay(
+    record: Annotated[Path, Argument(help="An episode's .jsonl file.")], out: Out, modules: Import = None
+) -> None:
     """Play a recorded episode again, as a picture or an animation."""
     episode = Episode.load(record)
     writer_for(out)(episode)

@@ -158,7 +158,7 @@ class Episode(BaseModel):
         """A new env at this episode's start."""
         env_id = self.header.env_id
         if env_id not in gym.registry:  # gym.make would import whatever module a file named
-            raise EpisodeError(f"{env_id} is not registered: import the module that defines it first")
+            raise EpisodeError(f"{env_id} is not registered: import the module that defines it, or pass --import")
         try:
             env = cast(SketchEnv, gym.make(env_id, **{**inert_options(self.header.options), **overrides}).unwrapped)
             env.reset(options=self.problem())
