@@ -52,6 +52,8 @@ class PlanningAgent(LLMAgent):
         # After the first step, this is answered from the run's journal.
         reply = self.ask("plan", [message("system", [prompt, VISUALISE * self.visualise]), *observation[1:]])
         self.notes = {} if env.steps else {"reply": reply}
+        if any(tool.runs_code for tool in env.tools):  # here code is only part of the reasoning
+            reply = reply.model_copy(update={"text": "".join(reply.text.split("```")[::2])})
         try:
             calls = env.read_reply(reply)
         except InvalidCall as mistake:

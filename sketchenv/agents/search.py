@@ -100,7 +100,6 @@ class SearchAgent(LLMAgent):
 def read_vote(text: str, width: int) -> int | None:
     """The chosen branch, counted from 0, or None if the reply names none or several."""
     answer = without_thinking(text[:MAX_REPLY_CHARACTERS])
-    votes = set(
-        re.findall(r"(?i)(?:\bvote\W{0,6}(?:for )?|\A\W*(?=\w*\W*\d+\W*\Z))(?:candidate\W{0,3})?(\d{1,2})\b", answer)
-    )
+    lines = re.findall(r"(?im)\bvote\W{0,3}:\s*(.{1,80})", answer) or [answer] * (len(answer.split()) <= 2)
+    votes = {number for line in lines for number in re.findall(r"\d{1,9}", line)}
     return int(min(votes)) - 1 if len(votes) == 1 and 1 <= int(min(votes)) <= width else None

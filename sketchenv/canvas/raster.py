@@ -24,6 +24,7 @@ from sketchenv.canvas.simd import (
     splat,
     sqrt,
     store,
+    store_bytes,
     to_float,
     total,
     where,
@@ -38,6 +39,7 @@ CONE = np.dtype(
     [(name, np.float32) for name in ("x", "y", "along_x", "along_y", "length", "per_length", "lean", "tie")]
     + [(name, np.float32) for name in ("radius", "radius_change", "t", "t_change", "opacity", "opacity_change")]
     + [(name, np.int32) for name in ("top", "bottom", "left", "right")]
+    + [("fences", np.float32, (2, 2, 2))]  # at each end: a least and a greatest x, each as offset and slope in y
 )
 
 
@@ -94,6 +96,8 @@ def flatten(stroke: np.ndarray, height: int, width: int) -> np.ndarray:
         _shape_cone(cones[index], start, end, height, width)
         cones[index]["opacity"], cones[index]["opacity_change"] = o0, o1 - o0  # of the whole stroke
         start = end
+    for index in range(1, count):
+        _fence_joint(cones[index - 1], cones[index])
     return cones
 
 
@@ -105,6 +109,9 @@ def _shape_cone(cone: np.void, start: tuple, end: tuple, height: int, width: int
     cone["left"] = max(0, math.floor(min(x0 - r0, x1 - r1))) // LANES * LANES
     cone["right"] = min(width, math.ceil(max(x0 + r0, x1 + r1)))
     cone["tie"] = TIE * max(height, width)
+    for side in range(2):
+        fence = cone["fences"][side]
+        fence[0, 0], fence[0, 1], fence[1, 0], fence[1, 1] = cone["left"], 0, cone["right"], 0
 
     length = math.sqrt((x1 - x0) * (x1 - x0) + (y1 - y0) * (y1 - y0))
     if length <= abs(r1 - r0) + 1e-6:  # one end's disc holds the other, and is nearest everywhere
@@ -122,6 +129,31 @@ def _shape_cone(cone: np.void, start: tuple, end: tuple, height: int, width: int
 
 
 @inlined
+def _fence_joint(before: np.void, after: np.void) -> None:
+    """A wide cone is much shorter than its radius, so most of its box is nearer to a neighbour. Past a line across
+    their joint the neighbour wins by more than a tie, and the cone can skip those pixels without changing any.
+    """
+    across_x, across_y = before["along_x"] + after["along_x"], before["along_y"] + after["along_y"]
+    cosine = math.sqrt(across_x * across_x + across_y * across_y) / 2  # of half the turn
+    least_lean, most_lean = min(before["lean"], after["lean"], 0), max(before["lean"], after["lean"], 0)
+    if cosine < 0.8 or most_lean - least_lean > 1 or before["length"] == 0 or after["length"] == 0:
+        return
+    reach = max(before["radius"], after["radius"], after["radius"] + after["radius_change"]) + 1
+    slack = reach * math.sqrt(max(1 - cosine * cosine, 0)) + math.sqrt(16 * reach * after["tie"]) + 0.1
+    nx, ny = across_x / (2 * cosine), across_y / (2 * cosine)
+    _fence(before["fences"][1], after["x"], after["y"], -nx, -ny, (slack - least_lean * reach) / cosine)
+    _fence(after["fences"][0], after["x"], after["y"], nx, ny, (slack + most_lean * reach) / cosine)
+
+
+@inlined
+def _fence(fence: np.ndarray, x: float, y: float, nx: float, ny: float, slack: float) -> None:
+    """Keep the pixels that lie no more than `slack` behind (x, y), looking along (nx, ny)."""
+    nx = math.copysign(max(abs(nx), 1e-4), nx)
+    side = 0 if nx > 0 else 1
+    fence[side, 0], fence[side, 1] = x + side - 0.5 - (slack + ny * (0.5 - y)) / nx, -ny / nx
+
+
+@inlined
 def row_range(cones: np.ndarray) -> tuple[int, int]:
     top, bottom = cones[0]["top"], cones[0]["bottom"]
     for cone in cones:
@@ -129,39 +161,50 @@ def row_range(cones: np.ndarray) -> tuple[int, int]:
     return top, bottom
 
 
+@kernel
+def row_scratch(width: int) -> np.ndarray:
+    """For `weigh_row`: each pixel's least distance so far, and its t. Every call leaves it as it is now."""
+    scratch = np.zeros((2, width + LANES), np.float32)
+    scratch[0] = 1
+    return scratch
+
+
 @inlined
-def weigh_row(cones: np.ndarray, y: int, distances: np.ndarray, weights: np.ndarray) -> tuple[int, int]:
+def weigh_row(cones: np.ndarray, y: int, scratch: np.ndarray, weights: np.ndarray) -> tuple[int, int]:
     """Write the stroke's weight on row `y` into `weights[left:right]`, and return that span.
 
-    Both buffers are as long as a sheet's row; `distances` is scratch.
+    `weights` is as long as a sheet's row.
     """
-    left, right = len(weights), 0
+    left, right, row = len(weights), 0, np.float32(y)
     for cone in cones:
         if cone["top"] <= y < cone["bottom"]:
-            left, right = min(left, cone["left"]), max(right, cone["right"])
+            lines = cone["fences"]
+            least = max(lines[0, 0, 0] + lines[0, 0, 1] * row, lines[1, 0, 0] + lines[1, 0, 1] * row)
+            most = min(lines[0, 1, 0] + lines[0, 1, 1] * row, lines[1, 1, 0] + lines[1, 1, 1] * row)
+            first, last = max(int(least), cone["left"]), min(int(most), cone["right"])
+            if first < last:
+                left, right = min(left, first & -LANES), max(right, last)
+                _keep_nearer(cone, y, first & -LANES, last, scratch)
+    opacity, opacity_change, ts = cones[0]["opacity"], cones[0]["opacity_change"], scratch.shape[1]
     for x in range(left, right, LANES):
-        store(distances, x, splat(1.0))
-        store(weights, x, splat(0.0))
-    for cone in cones:
-        if cone["top"] <= y < cone["bottom"]:
-            _keep_nearer(cone, y, distances, weights)
-    opacity, opacity_change = cones[0]["opacity"], cones[0]["opacity_change"]
-    for x in range(left, right, LANES):  # until here, `weights` held each pixel's t
-        coverage = minimum(maximum(0.5 - load(distances, x), 0.0), 1.0)
-        store(weights, x, coverage * (load(weights, x) * opacity_change + opacity))
+        coverage = minimum(maximum(0.5 - load(scratch, x), 0.0), 1.0)
+        store(weights, x, coverage * (load(scratch, ts + x) * opacity_change + opacity))
+        store(scratch, x, splat(1.0))
+        store(scratch, ts + x, splat(0.0))
     return left, right
 
 
 @inlined
-def _keep_nearer(cone: np.void, y: int, distances: np.ndarray, parameters: np.ndarray) -> None:
+def _keep_nearer(cone: np.void, y: int, left: int, right: int, scratch: np.ndarray) -> None:
     # Fields are read once here: inside the loop, every store would force LLVM to read them again.
     along_x, along_y, lean, tie = cone["along_x"], cone["along_y"], cone["lean"], cone["tie"]
     length, per_length = cone["length"], cone["per_length"]
     radius, radius_change = cone["radius"], cone["radius_change"]
     start_x, t, t_change = cone["x"], cone["t"], cone["t_change"]
     dy = np.float32(y + 0.5) - cone["y"]
-    centres = to_float(lane_numbers() + cone["left"]) + 0.5
-    for x in range(cone["left"], cone["right"], LANES):
+    centres = to_float(lane_numbers() + left) + 0.5
+    ts = scratch.shape[1]
+    for x in range(left, right, LANES):
         dx = centres - start_x
         centres += LANES
         along = dx * along_x + dy * along_y
@@ -169,11 +212,11 @@ def _keep_nearer(cone: np.void, y: int, distances: np.ndarray, parameters: np.nd
         share = minimum(maximum((along + across * lean) * per_length, 0.0), 1.0)
         beyond = along - share * length
         distance = sqrt(beyond * beyond + across * across) - (share * radius_change + radius)
-        nearest = load(distances, x)
+        nearest = load(scratch, x)
         wins = distance <= nearest + tie  # the later cone takes a tie
         # Cones come in order of t, so a maximum can stand in for a masked store, which is slow on AMD CPUs.
-        store(parameters, x, maximum(where(wins, share * t_change + t, 0.0), load(parameters, x)))
-        store(distances, x, minimum(distance, nearest))
+        store(scratch, ts + x, maximum(where(wins, share * t_change + t, 0.0), load(scratch, ts + x)))
+        store(scratch, x, minimum(distance, nearest))
 
 
 @kernel
@@ -188,19 +231,28 @@ def colour_pattern(stroke: np.ndarray) -> np.ndarray:
 @inlined
 def blend_row(
     sheet: np.ndarray, y: int, left: int, right: int, weights: np.ndarray, pattern: np.ndarray
-) -> tuple[int, int]:
-    """Blend a colour into one row, and return the span that took any ink."""
-    first, last = sheet.shape[1], 0
+) -> tuple[int, int, int]:
+    """Blend a colour into one row. Returns the span that took any ink, and how much, in `INK_UNIT`s."""
+    first, last, ink = sheet.shape[1], 0, splat(0)
+    colours = load(pattern, 0), load(pattern, LANES), load(pattern, 2 * LANES)
     for x in range(left, right, LANES):
         weight = load(weights, x)
-        if any_lane(weight > 0.0):
-            first, last = min(first, x), x + LANES
-            parts = per_channel(weight)
-            for part in range(3):
-                at = (y * sheet.shape[1] + x) * 3 + part * LANES
-                old = to_float(load(sheet, at))
-                store(sheet, at, rounded(old + (load(pattern, part * LANES) - old) * parts[part]))
-    return first, last
+        is_inked, parts, at = any_lane(weight > 0.0), per_channel(weight), (y * sheet.shape[1] + x) * 3
+        first, last = min(first, x if is_inked else first), x + LANES if is_inked else last
+        ink += rounded(weight * INK_UNIT)
+        blended = (
+            _blend(sheet, at, colours[0], parts[0]),
+            _blend(sheet, at + LANES, colours[1], parts[1]),
+            _blend(sheet, at + 2 * LANES, colours[2], parts[2]),
+        )
+        store_bytes(sheet, at, blended)
+    return first, last, total(ink)
+
+
+@inlined
+def _blend(sheet: np.ndarray, at: int, colour: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    old = to_float(load(sheet, at))
+    return rounded(old + (colour - old) * weight)
 
 
 @kernel
@@ -222,14 +274,12 @@ def paint(sheet: np.ndarray, width: int, stroke: np.ndarray) -> tuple[np.ndarray
         colour_pattern(stroke),
         empty_spans(sheet),
     )
-    distances, weights = np.empty(sheet.shape[1], np.float32), np.empty(sheet.shape[1], np.float32)
+    scratch, weights = row_scratch(sheet.shape[1]), np.empty(sheet.shape[1] + LANES, np.float32)
     top, bottom = row_range(cones)
     ink = 0
     for y in range(top, bottom):
-        left, right = weigh_row(cones, y, distances, weights)
-        spans[y, 0], spans[y, 1] = blend_row(sheet, y, left, right, weights, pattern)
-        row_ink = splat(0)
-        for x in range(left, right, LANES):
-            row_ink += where(lane_numbers() < width - x, rounded(load(weights, x) * INK_UNIT), 0)
-        ink += total(row_ink)
+        left, right = weigh_row(cones, y, scratch, weights)
+        store(weights, width, splat(0.0))  # the padding takes no ink
+        spans[y, 0], spans[y, 1], row_ink = blend_row(sheet, y, left, right, weights, pattern)
+        ink += row_ink
     return spans, ink / INK_UNIT

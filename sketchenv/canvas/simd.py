@@ -230,6 +230,24 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def store_bytes(typing: Any, array: Any, index: Any, vectors: Any) -> Any:
+    """Three integer vectors as 24 bytes. Narrowing them together takes a third of the shuffles."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def joined(first: Any, second: Any, count: int) -> Any:
+            return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, count), list(range(count))))
+
+        a, b, c = cgutils.unpack_tuple(builder, args[2])
+        wide = joined(joined(a, b, 16), joined(c, c, 16), 32)
+        for name, bound in (("smax", 0), ("smin", 255)):  # no value changes, but LLVM then uses saturating packs
+            wide = _call_llvm(builder, f"llvm.{name}.v32i32", wide, ir.Constant(wide.type, [bound] * 32))
+        narrow = builder.trunc(wide, ir.VectorType(ir.IntType(8), 32))
+        builder.store(joined(narrow, narrow, 24), _pointer(context, builder, array, args, 24)[0], align=1)
+
+    return types.void(array, types.intp, vectors), emit
+
+
+@intrinsic
 def take_ticket(typing: Any, counter: Any) -> Any:
     """Atomically add one to `counter[0]` and return its old value, so that threads can share a queue."""
 

@@ -1,5 +1,6 @@
 """The `sketchenv` command."""
 
+import signal
 import sys
 
 import gymnasium as gym
@@ -27,8 +28,15 @@ app.command()(finetune.finetune)
 app.command()(mcp.mcp)
 
 
+def _interrupt(*_: object) -> None:
+    """The first Ctrl-C lets work in flight be saved. The second is a kill, which every command survives."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     sys.path.append("")  # for your_module:YourAgent; last, so that it hides no installed module
+    signal.signal(signal.SIGINT, _interrupt)
     try:
         app(prog_name="sketchenv")
     except pydantic.ValidationError as error:

@@ -46,6 +46,8 @@ def evaluate(
     retries: Annotated[int | None, _for_models("Further attempts after a failure. Default: 8.", min=0)] = None,
 ) -> None:
     """Evaluate an agent. Exits with 3 if any episode failed or is unfinished."""
+    if method != "search" and given(width=width, depth=depth, rollout=rollout):
+        raise ValueError("--width, --depth and --rollout go with --method search")
     connection = given(base_url=base_url, api_key_env=api_key_env, timeout=timeout, retries=retries)
     sampling = given(max_tokens=max_tokens, temperature=temperature, extra=parse_assignments(extra) or None)
     with progress("steps") as advance:

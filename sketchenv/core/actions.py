@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+_FLOAT32 = np.dtype(np.float32)
+
 
 def read_action(space: spaces.Space[Any], action: Any) -> Any:
     """One action, as a C-contiguous float32 vector or an int."""
     if (
         type(action) is np.ndarray
-        and action.dtype == space.dtype == np.float32
+        and action.dtype == space.dtype == _FLOAT32
         and action.shape == space.shape
         and action.flags.carray
         and math.isfinite(sum(action.tolist()))

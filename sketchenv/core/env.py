@@ -215,7 +215,8 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Play a member of `action_space` or a `ToolCall`. A bad call costs a step; a bad array raises."""
-        self.require_running()
+        if not self.running:
+            self.require_running()
         if isinstance(action, ToolCall):
             try:
                 outcome = Outcome(finished=True) if action.stop else self._call(*self._validate(action))
@@ -259,8 +260,9 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
 
     def observe(self) -> Observation:
         """The current observation, in fresh arrays."""
-        observation = {key: image.copy() for key, image in zip(self.image_keys, self._images(), strict=True)}
-        observation["progress"] = np.array([self.steps / self.budget], np.float32)
+        observation = dict(zip(self.image_keys, map(np.ndarray.copy, self._images())))  # noqa: B905
+        observation["progress"] = progress = np.empty(1, np.float32)
+        progress[0] = self.steps / self.budget
         return observation
 
     def render(self) -> Any:

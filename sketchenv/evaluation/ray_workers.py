@@ -1,6 +1,7 @@
 """Jobs as Ray tasks. The desk becomes an actor on this machine, beside the folder."""
 
 import contextlib
+import logging
 import pickle
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -32,7 +33,7 @@ def ray_workers(address: str, desk: Desk, workers: int | None) -> Iterator[tuple
         raise ValueError("--ray takes a running cluster's HOST:PORT or auto, and runs on one of its machines")
     with contextlib.ExitStack() as cleanup:
         if not ray.is_initialized():
-            ray.init(address, log_to_driver=False, logging_level="warning")
+            ray.init(address, log_to_driver=False, logging_level=logging.WARNING)
             cleanup.callback(ray.shutdown)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor = ray.remote(Desk).options(num_cpus=0, max_concurrency=16, scheduling_strategy=here)

@@ -13,11 +13,11 @@ from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT
 
 def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **options: Any) -> type:
     """The class to pass as `GRPOTrainer(environment_factory=...)`. `options`, such as `reward`, go to `gym.make`."""
-    options, chat = {"split": "train", **options}, {**(chat or {}), "native_tools": True, "history": 0}
+    options, shown = {"split": "train", **options}, {**(chat or {}), "native_tools": True, "history": 0}
 
     class Environment:
         def __init__(self) -> None:
-            self._chat, self._earned = ChatWrapper(make_env(env_id, options), **chat), 0.0
+            self._chat, self._earned = ChatWrapper(make_env(env_id, options), **shown), 0.0
 
         def reset(self, task: int, **other_columns: Any) -> Any:
             """The rollouts that GRPO compares must share a task, so it comes from the dataset's row."""
@@ -34,8 +34,7 @@ def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **optio
             self._earned += self._chat.play(call)[0]
             return _content(self._chat.latest())
 
-    with (env := make_env(env_id, options)):
-        return type("sketchenv", (Environment,), {tool.name: _method(tool) for tool in env.tools})
+    return type("sketchenv", (Environment,), {tool.name: _method(tool) for tool in make_env(env_id, options).tools})
 
 
 def task_prompts(count: int) -> list[dict[str, Any]]:

@@ -59,4 +59,4 @@ class LocalModel:
 def _load(name: str, **processing: Any) -> tuple[Any, Any]:
     device, dtype = ("cuda", "auto") if torch.cuda.is_available() else ("cpu", torch.float32)
     model = transformers.AutoModelForImageTextToText.from_pretrained(name, dtype=dtype)
-    return transformers.AutoProcessor.from_pretrained(name, **processing), model.to(device)  # type: ignore[arg-type]
+    return transformers.AutoProcessor.from_pretrained(name, **processing), model.to(device)

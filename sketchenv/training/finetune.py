@@ -46,6 +46,7 @@ class Recipe(BaseModel, extra="forbid"):
     seed: int = 0
 
 
+_TILE = {"longest_edge": 256}
 PRESETS = {
     "paper": Recipe(),
     "cpu": Recipe(
@@ -53,11 +54,12 @@ PRESETS = {
         rank=16,
         alpha=32,
         learning_rates=(1e-3, 5e-4),
-        steps=(60, 20),
+        steps=(45, 15),
         batch=1,
         device_batch=1,
         train_vision=False,
-        processor={"do_image_splitting": False},
+        # One 256 px tile a picture, in place of 17 of 512 px. Ours have only 128 px to show.
+        processor={"do_image_splitting": False, "size": _TILE, "max_image_size": _TILE, "image_seq_len": 16},
     ),
 }
 
@@ -85,7 +87,7 @@ def finetune(data: Path | str, out: Path | str, preset: str = "cpu", **changes: 
         if (folder / "done").exists():
             peft.set_peft_model_state_dict(model, peft.load_peft_weights(str(folder)))
             continue
-        trainer.train(resume_from_checkpoint=latest and str(latest))
+        trainer.train(resume_from_checkpoint=str(latest) if latest else None)
         trainer.save_model()
         trainer.accelerator.wait_for_everyone()
         (folder / "done").touch()
@@ -101,7 +103,7 @@ def stage_samples(data: Path, recipe: Recipe) -> list[datasets.Dataset]:
     if not (data / "dataset.json").is_file() or not (data / "README.md").is_file():
         raise ValueError(f"{data} is not a finished dataset: make it, or continue it, with `sketchenv dataset`")
     parts = {name: sorted(map(str, data.glob(f"{name}-*.jsonl"))) for name in ("c1", "c2", "demos")}
-    text = {name: datasets.Dataset.from_text(files) for name, files in parts.items() if files}  # type: ignore[arg-type]
+    text = {name: datasets.Dataset.from_text(files) for name, files in parts.items() if files}
     stages: list[Any] = [text["demos"]] if "demos" in text else [text["c1"], text["c2"]]
     if len(stages) == 2:
         count = min(round(len(stages[1]) * recipe.replay / (1 - recipe.replay)), len(stages[0]))
@@ -163,7 +165,7 @@ def _config(recipe: Recipe, stage: int, folder: Path) -> trl.SFTConfig:
         completion_only_loss=True,
         bf16=has_gpu,
         use_cpu=not has_gpu,
-        gradient_checkpointing=has_gpu,
+        activation_checkpointing=has_gpu,
         deepspeed=ZERO_2 if has_gpu and devices > 1 else None,
         remove_unused_columns=False,
         logging_steps=10,

@@ -98,8 +98,10 @@ def test_children_run_together_on_any_env_and_leave_the_real_episode_alone(env_i
 
 
 def test_votes():
-    votes = {"VOTE: 2": 1, "1 fails.\n**Vote:** Candidate 3": 2, "2": 1, "Candidate 1.": 0}
-    votes |= dict.fromkeys(["VOTE: 4", "VOTE: 1 VOTE: 2", "1 or 2", ""])
+    votes = {"VOTE: 2": 1, "1 fails.\n**Vote:** Candidate 3": 2, "2": 1, r"VOTE: \boxed{2}": 1, "Candidate 1.": 0}
+    votes |= dict.fromkeys(
+        ["VOTE: 4", "VOTE: 2 or 3", "I would not vote for 1. 2 is best.", "VOTE: 1 VOTE: 2", "1 or 2", ""]
+    )
     assert {text: read_vote(text, 3) for text in votes} == votes
 
 
@@ -115,6 +117,13 @@ def test_a_plan_is_one_call_whose_moves_are_replayed(tmp_path, method):
             summary = run(server, WALK, tmp_path / str(score), method, limit=1)["all"]
         assert (server.count, summary["score"], summary["figures"]["invalid"]["mean"]) == (1, score, 0)
     assert ("draw the state" in server.last_request["messages"][0]["content"]) == (method == "vot")
+
+
+def test_a_drawing_or_code_beside_a_planned_answer_does_not_void_it(tmp_path):
+    reply = "```\n0 - 3\n```\n```python\npath = [0, 3]\n```\nANSWER: yes\n\nAs you could check."
+    with serving(lambda request: reply) as server:
+        run(server, "Sketchpad-Connectivity-v0", tmp_path, "vot", limit=1)
+    assert RunFolder(tmp_path).episode("Sketchpad-Connectivity-v0", 0).steps[0].feedback.endswith("as yes.")
 
 
 def test_the_executor_sees_text_alone(tmp_path):

@@ -9,25 +9,45 @@ from sketchenv.envs.sketchpad.formulas import evaluate
 
 PROSE = {
     "Parity": {
+        "odd": ["Not even\u2014it is odd"],
         "even": ["Even.", "The function is **even**, not odd.", r"\boxed{\text{even}}"],
         "neither": ["neither", "It is neither even nor odd.", "not even and not odd"],
         None: ["not even", "even or odd", "even, odd, neither", "maybe odd", ""],
     },
-    "Convexity": {"convex": ["It's convex, not concave", "concave up"], None: ["not convex", "convex and concave"]},
+    "Convexity": {
+        "convex": ["It's convex, not concave", "concave up"],
+        None: ["It fails to be convex", "not convex", "convex and concave"],
+    },
     "Connectivity": {
         "yes": ["Yes, they are connected.", "There is a path: 1, 4, 2", "True", "They lie in the same component"],
         "no": [
             "No.",
+            "No \u2014 they are not connected.",
+            "No there is no path",
+            "A path between nodes 3 and 5 does not exist.",
+            "A path cannot be found",
             "There is no path between them",
             "They aren't connected",
             "disconnected",
             "A path does not exist",
         ],
-        None: ["Yes, there is no path", "I cannot tell if they are connected", "yes no"],
+        None: [
+            "Yes, there is no path",
+            "I cannot tell if they are connected",
+            "yes no",
+            "Connected is wrong",
+            "I do not think they are connected",
+        ],
     },
     "Isomorphism": {
         "true": ["The two graphs are isomorphic.", "yes"],
-        "false": ["The two graphs are not isomorphic", "non-isomorphic", "False, there is no isomorphism"],
+        "false": [
+            "The two graphs are not isomorphic",
+            "non-isomorphic",
+            "An isomorphism does not exist",
+            "isomorphic = False",
+            "False, there is no isomorphism",
+        ],
         None: ["true false", "true, false"],
     },
     "Chess": {
@@ -39,7 +59,7 @@ PROSE = {
             "The winner is white",
         ],
         "draw": ["It is a draw", "Black is stalemated, so there is no winner"],
-        None: ["white, black, draw", "White did not win", "White has a rook"],
+        None: ["white, black, draw", "White did not win", "Checkmated: White", "White has a rook"],
     },
 }
 
@@ -69,7 +89,21 @@ def test_prose_is_read_with_care_for_negation(name, answer, text):
         ("45°", 45),
         *[
             (text, None)
-            for text in ("7 or 8", "1 2 3", "1, 2", "5-7", "it is not 7", "x = 3, y = 4", "9**9**9", "nan", "")
+            for text in (
+                "7 or 8",
+                "12 (3+4+5)",
+                "The flow is 12 and the bottleneck is 3",
+                r"2\frac{1}{2}",
+                "8*cos(60°)",
+                "1 2 3",
+                "1, 2",
+                "5-7",
+                "it is not 7",
+                "x = 3, y = 4",
+                "9**9**9",
+                "nan",
+                "",
+            )
         ],
     ],
 )
@@ -86,7 +120,7 @@ def test_letters():
     assert [read_letter(text, options) for text in ("(b)", "B.", "The answer is B", "half open", "(A) Open")] == [
         *"BBBBA"
     ]
-    for text in ("(A) (B)", "A and B", "A, B", "(B) open", "not (A)", "(C)", "A butterfly"):
+    for text in ("(A) (B)", "A and B", "A, B", "(B) open", "not (A)", "(C)", "Option A is incorrect", "A butterfly"):
         with pytest.raises(InvalidCall):
             read_letter(text, options)
 

@@ -184,6 +184,8 @@ print(perpendicular_foot((0, 2), ((0, 0), (1, 1))), intersection(level, ((1, 0),
     messages, *_, info = chat.step(f"```python\n{env.problem['code']}{helpers}\n```")
     assert info["feedback"] == "Output:\n(1.0, 1.0) (1.0, 3.0)"
     assert "construction" in text_of(messages[-1])
+    assert "construction" in text_of(chat.step("```equations\nAB = ((\n```")[0][-1])
+    assert "4.96466" in chat.step("```equations\na/sin(40°) = 7/sin(65)\n```")[4]["feedback"]
     messages, *_, info = chat.step("```equations\nE = 8*sin(30)  # height\n2x + E^2 = 100\n```")
     assert "{'E': 4.0, 'x': 42.0}" in info["feedback"]
     assert "Phase: equations" in text_of(messages[-1])

@@ -47,7 +47,7 @@ def test_the_second_stage_replays_c1(folder):
 
 
 def test_both_stages_resume_and_eval_scores_the_result(folder):
-    settings = {"model": str(folder / "tiny"), "steps": (4, 2)}
+    settings = {"model": str(folder / "tiny"), "steps": (4, 2), "processor": {}}
     weights = finetune(folder / "data", out := folder / "cpu", **settings) / "model.safetensors"
     whole = {name: tensor.clone() for name, tensor in safetensors.torch.load_file(weights).items()}
     for path in ("stage-2/done", "stage-2/checkpoint-2/trainer_state.json", "model/model.safetensors"):

@@ -9,7 +9,7 @@ import numpy as np
 
 from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.lettering import Path
-from sketchenv.canvas.raster import STROKE_SIZE, blend_row, colour_pattern, flatten, row_range, weigh_row
+from sketchenv.canvas.raster import STROKE_SIZE, blend_row, colour_pattern, flatten, row_range, row_scratch, weigh_row
 from sketchenv.canvas.sheet import as_sheet, canvas_shape, visible
 from sketchenv.canvas.simd import LANES, load, splat, store, where
 from sketchenv.core import Outcome, SketchEnv, Tool, ToolCall
@@ -165,18 +165,18 @@ def pen_stroke(path: np.ndarray, size: int, radius: float) -> np.ndarray:
 def _draw_with_pen(
     canvas: np.ndarray, ink: np.ndarray, size: int, path: np.ndarray, radius: float, reach: float
 ) -> None:
-    distances, weights = np.empty(ink.shape[1], np.float32), np.empty(ink.shape[1], np.float32)
+    scratch, weights = row_scratch(ink.shape[1]), np.empty(ink.shape[1], np.float32)
     stroke = pen_stroke(path, size, radius)
     cones, pattern = flatten(stroke, size, size), colour_pattern(stroke)
     top, bottom = row_range(cones)
     for y in range(top, bottom):
-        left, right = weigh_row(cones, y, distances, weights)
+        left, right = weigh_row(cones, y, scratch, weights)
         blend_row(canvas, y, left, right, weights, pattern)
 
     cones = flatten(pen_stroke(path, size, radius * reach), size, size)
     top, bottom = row_range(cones)
     for y in range(top, bottom):
-        left, right = weigh_row(cones, y, distances, weights)
+        left, right = weigh_row(cones, y, scratch, weights)
         for x in range(left, right, LANES):
             at = y * ink.shape[1] + x
             store(ink, at, load(ink, at) | where(load(weights, x) > 0.5, splat(1), 0))

@@ -11,7 +11,7 @@ import numpy as np
 
 from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.lettering import Path
-from sketchenv.canvas.raster import flatten, weigh_row
+from sketchenv.canvas.raster import flatten, row_scratch, weigh_row
 from sketchenv.core import ToolCall
 from sketchenv.core.env import Problem, check_count
 from sketchenv.core.splits import Splits
@@ -122,11 +122,11 @@ def _first_contact(walls: np.ndarray, path: np.ndarray, radius: float) -> tuple[
     """
     size = len(walls)
     cones = flatten(pen_stroke(path, size, radius), size, size)
-    distances, weights = np.empty(size + 8, np.float32), np.empty(size + 8, np.float32)
+    scratch, weights = row_scratch(size), np.empty(size + 8, np.float32)
     for index, cone in enumerate(cones):
         nearest, contact = np.inf, (-1, -1)
         for y in range(cone["top"], cone["bottom"]):
-            left, right = weigh_row(cones[index : index + 1], y, distances, weights)
+            left, right = weigh_row(cones[index : index + 1], y, scratch, weights)
             for x in range(left, right):
                 gap = (x - cone["x"]) ** 2 + (y - cone["y"]) ** 2
                 if weights[x] > 0 and walls[y, x] and gap < nearest:

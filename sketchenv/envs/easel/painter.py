@@ -18,6 +18,7 @@ from sketchenv.canvas.raster import (
     empty_spans,
     flatten,
     row_range,
+    row_scratch,
     weigh_row,
 )
 from sketchenv.canvas.score import (
@@ -193,17 +194,17 @@ def _try(
         ticks = round(candidate[index] * SCALE)
         stroke[index] = (0 if ticks == 1 else ticks) / SCALE  # a path of 0s and 1s would be refused as unscaled
     cones, spans = flatten(stroke, base.size[0], base.size[1]), empty_spans(base.canvas)
-    distances = np.empty(weights.shape[1], np.float32)
+    scratch = row_scratch(weights.shape[1])
     top, bottom = row_range(cones)
     for y in range(top, bottom):
-        spans[y, 0], spans[y, 1] = weigh_row(cones, y, distances, weights[y])
+        spans[y, 0], spans[y, 1] = weigh_row(cones, y, scratch, weights[y])
 
     solved = _solve_colour(base, weights, spans, top, bottom)
     for channel in range(3):
         stroke[TINT + channel] = min(max(round(solved[channel] + 255 * candidate[TINT + channel]), 0), 255) / 255
     pattern = colour_pattern(stroke)
     for y in range(top, bottom):
-        spans[y, 0], spans[y, 1] = blend_row(trial.canvas, y, spans[y, 0], spans[y, 1], weights[y], pattern)
+        spans[y, 0], spans[y, 1], _ = blend_row(trial.canvas, y, spans[y, 0], spans[y, 1], weights[y], pattern)
     rescore(trial, spans)
     value = _value(trial, share_left)
     _roll_back(base, trial, spans)

@@ -1,7 +1,6 @@
 """Where reference pictures come from: the bundled photos and test images, or a user's own."""
 
 import functools
-import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from sketchenv.canvas.images import ImageError, ImageSource, find_images, load_image
+from sketchenv.canvas.resample import resample
 
 DATA = Path(__file__).parent / "data"
 References = ImageSource | Iterable[ImageSource]
@@ -49,11 +49,8 @@ def photo_crop(rng: Random, shape: tuple[int, int]) -> np.ndarray:
     """A random crop of a training photo, mirrored half of the time."""
     photo = training_photo(int(rng.random() * len(bundled("photos/train"))))
     zoom = min(photo.shape[0] / shape[0], photo.shape[1] / shape[1]) * rng.uniform(0.6, 1)
-    height, width = math.ceil(shape[0] * zoom), math.ceil(shape[1] * zoom)
-    top, left = (int(rng.random() * (room + 1)) for room in (photo.shape[0] - height, photo.shape[1] - width))
-    crop = Image.fromarray(photo[top : top + height, left : left + width])
-    crop = crop.resize(shape[::-1], Image.Resampling.BILINEAR)
-    return np.asarray(crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if rng.random() < 0.5 else crop)
+    top, left = (rng.random() * (photo.shape[axis] - shape[axis] * zoom) for axis in (0, 1))
+    return resample(photo, top, left, zoom, shape, rng.random() < 0.5)
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import numpy as np
 
 from sketchenv.canvas.chance import uniform
 from sketchenv.canvas.jit import kernel
-from sketchenv.canvas.raster import STROKE_SIZE, flatten, weigh_row
+from sketchenv.canvas.raster import STROKE_SIZE, flatten, row_scratch, weigh_row
 from sketchenv.envs.grid.tiling_picture import Artwork
 
 
@@ -15,9 +15,9 @@ def covered_cells(art: Artwork, height: int, stroke: np.ndarray) -> int:
     opaque = stroke.copy()
     opaque[7] = opaque[9] = 1
     cones, mask = flatten(opaque, size, size), 0
-    distances, weights = np.empty(size + 8, np.float32), np.empty(size + 8, np.float32)
+    scratch, weights = row_scratch(size), np.empty(size + 8, np.float32)
     for row in range(height):
-        left, right = weigh_row(cones, art.places[0] + row * cell + cell // 2, distances, weights)
+        left, right = weigh_row(cones, art.places[0] + row * cell + cell // 2, scratch, weights)
         for column in range(width):
             x = art.places[1] + column * cell + cell // 2
             if left <= x < right and weights[x] > 0.5:

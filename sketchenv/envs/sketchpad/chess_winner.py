@@ -64,7 +64,7 @@ class ChessEnv(QuestionEnv):
             )
             defeat = rf"\b{other} (?:loses|lost|resign\w+|(?:is|was|has been|got) (?:in )?(?:check)?mated?)\b"
             listed = rf"\b{side}\W+(?:{other}|draw)\b|\b(?:{other}|draw)\W+{side}\b"
-            return rf"{listed}|^(?:the answer is )?{side}$|\b(?:winner is|win for|won by) {side}\b|{victory}|{defeat}"
+            return rf"{listed}|^(?:the answer is )?{side}(?![^|])|\b(?:winner is |winner\||win for |won by ){side}\b|{victory}|{defeat}"
 
         patterns = {"white": wins("white", "black"), "black": wins("black", "white")}
         return read_choice(

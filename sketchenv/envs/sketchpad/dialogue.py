@@ -48,8 +48,13 @@ def read(reply: Reply, tools: Sequence[Tool]) -> list[ToolCall]:
         return read_calls(reply, tools)
     blocks = _FENCE.findall(text)
     kinds = {"python": "python", "py": "python", "python3": "python", "": "python", "equations": "equations"}
-    code = [(kinds[kind.lower()], body, end) for kind, body, end in blocks if kind.lower() in kinds]
     _, *answers = _ANSWER.split(_FENCE.sub("", text))
+    # Beside an answer, a block with no language is a drawing in text.
+    code = [
+        (kinds[kind.lower()], body, end)
+        for kind, body, end in blocks
+        if kind.lower() in kinds and (kind or not answers)
+    ]
     if any(not end for _, _, end in code) or (answers and reply.truncated and "TERMINATE" not in answers[-1]):
         raise InvalidCall("Your reply was cut off. Be brief, and close your code block or answer.")
     if bool(code) == bool(answers) or len({kind for kind, _, _ in code}) > 1:
@@ -57,7 +62,8 @@ def read(reply: Reply, tools: Sequence[Tool]) -> list[ToolCall]:
     if code:
         kind, body = code[0][0], "\n".join(textwrap.dedent(body).strip("\n") for _, body, _ in code)
         return [ToolCall(kind, {"code" if kind == "python" else kind: body})]
-    return [ToolCall(ANSWER.name, {"answer": answer.partition("TERMINATE")[0].strip(" \t\n*")}) for answer in answers]
+    answers = [re.split(r"TERMINATE|\n\s*\n", answer.strip(" \t\n*"))[0].strip(" \t\n*") for answer in answers]
+    return [ToolCall(ANSWER.name, {"answer": answer}) for answer in answers]
 
 
 def write(call: ToolCall) -> str:

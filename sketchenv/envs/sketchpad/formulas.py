@@ -59,4 +59,4 @@ def from_latex(text: str) -> str:
         text = re.sub(r"\\[dt]?frac\s*\{([^{}]*)\}\s*\{([^{}]*)\}", r"((\1)/(\2))", text)
         text = re.sub(r"(sqrt\s*|\^)\{([^{}]*)\}", r"\1(\2)", text)
     text = text.replace("{", "(").replace("}", ")")
-    return re.sub(r"(?<=[\d)])\s*(?=sqrt|pi|\()|(?<=pi)\s*(?=sqrt|\()", "*", text)
+    return re.sub(r"(?<=[\d)])\s*(?=sqrt|pi)|(?<=pi)\s*(?=sqrt)", "*", text)

@@ -68,7 +68,7 @@ class GeometryEnv(QuestionEnv):
         if tool.name == EQUATIONS.name:
             lines = [line for raw in values["equations"].splitlines() if (line := raw.partition("#")[0].strip())]
             outcome = self._run(f"print(solve_equations({lines!r}) or 'There is no real solution.')")
-            self.state.has_equations = True
+            self.state.has_equations |= outcome.feedback.endswith(("]", "solution."))  # not after a mere slip
             return outcome
         if tool.name == PYTHON.name and self.state.has_equations:
             raise InvalidCall("The construction phase is over. Write equations, or answer.")

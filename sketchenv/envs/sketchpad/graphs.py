@@ -11,12 +11,12 @@ import numpy as np
 
 from sketchenv.core import InvalidCall
 from sketchenv.core.env import Problem
-from sketchenv.envs.sketchpad.answers import read_choice, read_number
+from sketchenv.envs.sketchpad.answers import alone, read_choice, read_number
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
 
 Matrix = list[list[int]]
 MAX_NODES = 200
-_YES, _NO = r"^(?:the answer is )?(?:yes|true)$", r"^(?:the answer is )?(?:no|false)$"
+_YES, _NO = alone("yes|true"), alone("no|false")
 
 
 class ConnectivityEnv(QuestionEnv):
@@ -63,9 +63,9 @@ class ConnectivityEnv(QuestionEnv):
         return "yes" if all(any(matrix[node]) for node in nodes) else "no"
 
     def _read_answer(self, text: str) -> str:
-        yes = rf"{_YES}|\b(?:connected|reachable|path)\b(?!.*(?:not|n't) exist| comp)|\bsame (?:connected )?component"
+        yes = rf"{_YES}|\b(?:connected|reachable|path)\b(?! comp)|\bsame (?:connected )?component"
         no = rf"{_NO}|\b(?:disconnected|unconnected|unreachable)\b|\b(?:different|separate) (?:connected )?components"
-        return read_choice(text, {"yes": yes, "no": no + r"|\bpath\b.*(?:not|n't) exist"}, two_sided=True)
+        return read_choice(text, {"yes": yes, "no": no}, two_sided=True)
 
 
 class MaxFlowEnv(QuestionEnv):

@@ -151,7 +151,7 @@ class QuestionEnv(SketchEnv):
 
     def _conclude(self, answer: Any) -> Outcome:
         self.state.verdict["score"] = float(self._agrees(answer, self.problem["label"]))
-        return Outcome("Your answer is recorded.", finished=True)  # the same words whether right or wrong
+        return Outcome(f"Your answer is recorded as {answer}.", finished=True)  # the same words whether right or wrong
 
     def _run(self, code: str) -> Outcome:
         if not self._evidence:

@@ -49,11 +49,11 @@ def solve_equations(equations: Sequence[str]) -> list[dict[str, object]]:
     rules = (*parser.standard_transformations, parser.convert_xor, parser.implicit_multiplication)
     system = []
     for equation in equations:
-        sides = re.split("==?", equation)
+        sides = re.split("==?", equation.replace("°", ""))
         if len(sides) != 2:
             raise ValueError(f"an equation has one equals sign, unlike {equation!r}")
         left, right = (parser.parse_expr(side, known, rules) for side in sides)
-        system.append(left - right)
+        system.append((left - right).evalf())  # exact sines of odd angles would take minutes
     return [
         {str(name): round(float(value), 6) if value.is_number else value for name, value in solution.items()}
         for solution in sympy.solve(system, dict=True)

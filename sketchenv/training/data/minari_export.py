@@ -47,7 +47,7 @@ def _as_arrays(episode: Episode) -> EpisodeBuffer:
             rewards.append(reward)
     return EpisodeBuffer(
         observations={key: np.stack([each[key] for each in observations]) for key in observations[0]},
-        actions=np.array(actions),  # type: ignore[arg-type]
+        actions=np.array(actions),
         rewards=rewards,
         terminations=[False] * (len(rewards) - 1) + [True],
         truncations=[False] * len(rewards),
