@@ -62,3 +62,20 @@ def batch_stepping(env_id, num_envs, steps=256, **options):
         return steps * num_envs
 
     return job
+
+
+def envpool_stepping(env_id, num_envs, steps):
+    import envpool
+
+    envs = envpool.make_gymnasium(env_id, num_envs=num_envs, num_threads=2)
+    envs.reset()
+    actions = np.random.default_rng(0).integers(envs.action_space.n, size=(steps, num_envs))
+    return lambda: len([envs.step(action)[1] for action in actions]) * num_envs
+
+
+def compare(title, jobs):
+    """Each job's cost, and its ratio to the first."""
+    costs = microseconds(jobs)
+    print(f"\n{title}")
+    for name, cost in costs.items():
+        print(f"  {name:45}{cost:8.1f} us  {next(iter(costs.values())) / cost:6.2f}x the speed of the first")

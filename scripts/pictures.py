@@ -27,9 +27,9 @@ def expert_frames(env_id, task, **options):
     return frames
 
 
-def first_references(env_id, count):
+def first_pictures(env_id, count):
     env = gym.make(env_id, split="test")
-    return [env.reset(options={"task": task})[0]["reference"] for task in range(count)]
+    return [env.reset(options={"task": task})[0][env.image_keys[0]] for task in range(count)]
 
 
 def task_sheet(name, env_ids, step):
@@ -42,6 +42,8 @@ if __name__ == "__main__":
     paintings = [expert_frames("Easel-Natural-v0", 21, effort=3), expert_frames("Easel-Abstract-v0", 3, effort=3)]
     moments = (2, 6, 16, 40, -1)
     save_grid("painting.png", [[*(f[step]["canvas"] for step in moments), f[0]["reference"]] for f in paintings])
-    save_grid("references.png", [first_references(env_id, 8) for env_id in sketchenv.envs.SUITES["easel"]], 96)
+    save_grid("references.png", [first_pictures(env_id, 8) for env_id in sketchenv.envs.SUITES["easel"]], 96)
     task_sheet("semantic.png", sketchenv.envs.SUITES["easel-semantic"], -1)
+    geometry, vision = (first_pictures(f"Sketchpad-{name}-v0", 4) for name in ("Geometry", "Vision"))
+    save_grid("sketchpad.png", [geometry, vision], 192)
     task_sheet("grids.png", sketchenv.envs.SUITES["visuothink"], 2)

@@ -64,7 +64,8 @@ class ChessEnv(QuestionEnv):
             )
             defeat = rf"\b{other} (?:loses|lost|resign\w+|(?:is|was|has been|got) (?:in )?(?:check)?mated?)\b"
             listed = rf"\b{side}\W+(?:{other}|draw)\b|\b(?:{other}|draw)\W+{side}\b"
-            return rf"{listed}|^(?:the answer is )?{side}(?![^|])|\b(?:winner is |winner\||win for |won by ){side}\b|{victory}|{defeat}"
+            named = rf"^(?:the answer is )?{side}(?![^|])|\b(?:winner is |winner\||win for |won by ){side}\b"
+            return f"{listed}|{named}|{victory}|{defeat}"
 
         patterns = {"white": wins("white", "black"), "black": wins("black", "white")}
         return read_choice(
