@@ -1,5 +1,6 @@
 """PPO and SAC from Stable-Baselines3, on stacked observations, with defaults that learn in minutes on a CPU."""
 
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -47,8 +48,8 @@ class Reinforcement(Learner):
         self.model = self._build(SB3VecEnv(envs), policy, options | {"seed": seed % 2**31, "device": device})
         self.model.set_logger(Logger(None, []))
 
-    def _build(self, envs: SB3VecEnv, policy: dict[str, Any], options: dict[str, Any]) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _build(self, envs: SB3VecEnv, policy: dict[str, Any], options: dict[str, Any]) -> Any: ...
 
     def learn(self, progress: float) -> tuple[int, list[float]]:
         def watch(variables: dict[str, Any], _: Any) -> bool:

@@ -1,6 +1,6 @@
 """Saves finished episodes as episode files."""
 
-import itertools
+import contextlib
 from pathlib import Path
 from typing import Any, cast
 
@@ -26,13 +26,14 @@ class Shelf:
 
     def add(self, episode: Episode | None, action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> None:
         if episode and episode.add(action, reward, terminated, info).terminated:
-            for self._number in itertools.count(self._number):  # noqa: B020
-                try:
-                    (path := self.folder / f"{self._number}.jsonl").touch(exist_ok=False)
-                except FileExistsError:
-                    continue
-                return episode.save(path)
-        return None
+            episode.save(self._new_file())
+
+    def _new_file(self) -> Path:
+        while True:
+            path, self._number = self.folder / f"{self._number}.jsonl", self._number + 1
+            with contextlib.suppress(FileExistsError):
+                path.touch(exist_ok=False)
+                return path
 
 
 class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any]):

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from helpers import ENV_IDS
+from model_server import serving
 from playwright.sync_api import expect, sync_playwright
 
 from sketchenv.evaluation import evaluate
@@ -82,6 +83,26 @@ def test_the_page_compares_runs_and_replays_exact_frames(tmp_path, visit, monkey
     assert page.locator("#reply").text_content() == ours[1].steps[1].reply
     assert HOSTILE in page.locator("li").inner_text()
     assert page.evaluate("window.hacked") is None
+
+
+def test_a_search_shows_its_tree_vote_and_sketches_and_an_ablation_is_paired(tmp_path, visit):
+    def script(request):
+        return "VOTE: 2 " if "VOTE" in request["messages"][0]["content"] else "```python\nplt.plot([1, 2])\n```"
+
+    common = {"limit": 1, "options": {"budget": 1}}
+    with serving(script) as server:
+        common["model"] = {"base_url": server.url}
+        evaluate(
+            "Sketchpad-Parity-v0", "openai:m", tmp_path / "a", method="search", agent_options={"width": 2}, **common
+        )
+        evaluate("Sketchpad-Parity-v0", "openai:m", tmp_path / "b", chat={"sketches": "blank"}, **common)
+    page = visit(tmp_path / "a", tmp_path / "b")
+    assert page.locator("#branches h3").all_inner_texts() == ["Candidate 1", "Candidate 2, chosen"]
+    assert (page.locator("#branches img").count(), page.locator("#sketches img").count()) == (2, 1)
+    assert "VOTE: 2" in page.locator("#vote").inner_text()
+    assert all(
+        mark in page.locator(".differences tr").nth(1).inner_text() for mark in ("looks ahead", "sketches hidden")
+    )
 
 
 def test_every_env_shows_and_other_rules_are_not_paired(tmp_path, visit):

@@ -5,7 +5,7 @@ import anyio
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ENV_IDS
+from helpers import ENV_IDS, TESTS
 from mcp import Client, StdioServerParameters
 
 from sketchenv.canvas.images import decode_png
@@ -71,3 +71,14 @@ def test_every_env_is_served_and_concurrent_calls_are_all_recorded(tmp_path, env
 
     anyio.run(play)
     assert len(list(RunFolder(tmp_path).episode(env_id, 0).frames())) == 5
+
+
+def test_an_env_from_the_docs_is_served(tmp_path):
+    arguments = ["-m", "sketchenv", "mcp", "new_env:LargerDisc-v0", "--out", str(tmp_path)]
+
+    async def play():
+        server = StdioServerParameters(command=sys.executable, args=arguments, cwd=TESTS.parent / "examples")
+        async with Client(server) as client:
+            return await client.call_tool("point", {"at": [0, 0]})
+
+    assert "Not there" in anyio.run(play).content[0].text

@@ -61,7 +61,7 @@ def training_photo(index: int) -> np.ndarray:
 @functools.lru_cache(maxsize=256)
 def _load_cached(path: str, shape: tuple[int, int], modified: int) -> np.ndarray:
     image = load_image(path, shape)
-    image.flags.writeable = False
+    image.flags.writeable = False  # every env that draws this task shares it
     return image
 
 

@@ -1,5 +1,6 @@
 """Visual Sketchpad's turn: a thought, then a block of code or ANSWER: ... TERMINATE."""
 
+import dataclasses
 import re
 import textwrap
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from sketchenv.core.replies import read_calls, without_thinking
 
 PYTHON = Tool(
     "python",
-    "Run Python, and see what it prints and draws. Variables last from turn to turn.",
+    "Run Python, and see what it prints and shows with plt.show() or display(image). Variables last from turn to turn.",
     (Argument.text("code", "may use matplotlib, numpy, networkx, sympy and PIL", 20_000),),
     runs_code=True,
 )
@@ -40,6 +41,11 @@ PLAN_PROMPT = (
 
 _FENCE = re.compile(r"```[ \t]*(\w*)[^\n`]{0,40}\n(.*?)(```|\Z)", re.DOTALL)
 _ANSWER = re.compile(r"(?:\bANSWER|^[ \t*#]{0,8}(?i:(?:final )?answer))\*{0,2}[ \t]?:", re.MULTILINE)
+
+
+def python_with(helpers: str) -> Tool:
+    """The Python tool with an env's helpers described, for clients that see tools but not our system prompt."""
+    return dataclasses.replace(PYTHON, description=f"{PYTHON.description} {helpers.strip()}")
 
 
 def read(reply: Reply, tools: Sequence[Tool]) -> list[ToolCall]:

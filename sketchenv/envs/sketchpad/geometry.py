@@ -19,11 +19,11 @@ from sketchenv.envs.sketchpad.pictures import pictures_in, read_picture
 from sketchenv.envs.sketchpad.question import QuestionEnv, answer_call, field
 
 LARGEST = 1000  # the number that an array action of 1 stands for
-PHASES = """
-Work in two phases. First add auxiliary lines, by running the diagram's code with more lines in it. These helpers
-are defined, where a point is (x, y) and a line is a pair of points: perpendicular_foot(point, line),
-parallel_through(point, line), intersection(line, line), midpoint(a, b). Then, in place of Python, write equations to
-have them solved, with angles in degrees. After that you cannot draw again.
+CONSTRUCTION = """Work in two phases. First add auxiliary lines, by running the diagram's code with more lines in it.
+These helpers are defined, where a point is (x, y) and a line is a pair of points: perpendicular_foot(point, line),
+parallel_through(point, line), intersection(line, line), midpoint(a, b)."""
+SOLVING = """Then, in place of Python, write equations to have them solved, with angles in degrees. After that you
+cannot draw again.
 ```equations
 h = 8*sin(60)
 x^2 + h^2 = 100
@@ -32,8 +32,8 @@ x^2 + h^2 = 100
 
 class GeometryEnv(QuestionEnv):
     __doc__ = f"Find a length or an angle. The action is that number over 1000.\n\n    {QuestionEnv.__doc__}"
-    tools = (PYTHON, EQUATIONS, ANSWER)
-    system_prompt = f"{dialogue.SYSTEM_PROMPT}\n{PHASES}"
+    tools = (dialogue.python_with(CONSTRUCTION), EQUATIONS, ANSWER)
+    system_prompt = f"{dialogue.SYSTEM_PROMPT}\n\n{CONSTRUCTION}\n{SOLVING}"
     task_file = "ex.json"
 
     def _answer_space(self) -> spaces.Box:

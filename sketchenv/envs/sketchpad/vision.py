@@ -30,6 +30,7 @@ class VisionEnv(QuestionEnv):
     __doc__ = f"""Choose (A) (action 0), (B) (1) and so on. Further options: `detector`, `segmenter` and
     `depth_model`, each a Hugging Face name or a folder, and `detection_threshold`.\n\n    {QuestionEnv.__doc__}"""
     answers = tuple("ABCDEFGH")
+    tools = (dialogue.python_with(TOOLS), dialogue.ANSWER)
     system_prompt = f"{dialogue.SYSTEM_PROMPT}\n{TOOLS}"
     task_file = "request.json"
 
