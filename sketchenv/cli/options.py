@@ -19,9 +19,8 @@ BaseUrl = Annotated[str | None, Option(help="The server, if not the provider's o
 ApiKeyEnv = Annotated[str | None, Option(help="The key's variable, if not the usual one.", rich_help_panel="Models")]
 
 
-def _import_each(modules: list[str] | None) -> None:
-    for module in modules or ():
-        importlib.import_module(module)
+def _import_each(modules: list[str] | None) -> list[str]:
+    return [importlib.import_module(module).__name__ for module in modules or ()]
 
 
 Import = Annotated[
