@@ -31,7 +31,7 @@ def read_choice(text: str, patterns: Mapping[str, str], two_sided: bool = False)
     """
     plain = _DECORATION.sub("", text.lower().replace("\u2019", "'")).strip()
     plain = "|".join(filter(None, _CLAUSE_END.split(plain)))
-    asserted, denied, unread = set(), set(), list(plain)
+    asserted, denied, unread = set[str](), set[str](), list(plain)
     for answer, pattern in patterns.items():
         for match in re.finditer(pattern, plain):
             before, after = _DENIED_BEFORE.search(plain[: match.start()]), _DENIED_AFTER.match(plain, match.end())
