@@ -24,24 +24,32 @@ class Erring:
     """Makes the expert's move, but 30% of the time a wrong one. It votes on the feedback that the ballot quotes."""
 
     def __init__(self, env_id, tasks, options):
-        self.env, self.lock, self.rng = gym.make(env_id, split="test", **options), threading.Lock(), random.Random(0)
+        self.env, self.lock = gym.make(env_id, split="test", **options), threading.Lock()
+        self.sampled = collections.Counter()
         self.tasks = {self.env.reset(options={"task": task})[0]["canvas"].tobytes(): task for task in range(tasks)}
 
     def __call__(self, request):
         if "VOTE" in request["messages"][0]["content"]:
             stories = words(request).split("Candidate ")[1:]
-            merits = [(bool(re.search("reached the goal|is full", story)), -story.count("Turn ")) for story in stories]
+            merits = [
+                (bool(re.search("reached the goal|is full", story)), -story.count("Turn "), story[2:].strip())
+                for story in stories
+            ]
             return f"VOTE: {merits.index(max(merits)) + 1}"
         with self.lock:
             chat = ChatWrapper(self.env)
             chat.reset(options={"task": self.tasks[pictures(request)[0].tobytes()]})
             for said in (item["content"] for item in request["messages"] if item["role"] == "assistant"):
                 chat.play(*chat.read(said))
+            # The same question gets the same answer, unless it is sampled: so threads cannot change the results.
+            question = str([self.env.task, [item["content"] for item in request["messages"][2::2]]])
+            self.sampled[question] += bool(request.get("temperature"))
+            rng = random.Random(f"{question} {(request.get('temperature') and self.sampled[question]) or 0}")
             right = self.env.expert()
             wrong = [
                 call for move in np.flatnonzero(self.env.action_masks()) if (call := self.env.to_call(move)) != right
             ]
-            return str(self.rng.choice(wrong) if wrong and self.rng.random() < 0.3 else right)
+            return str(rng.choice(wrong) if wrong and rng.random() < 0.3 else right)
 
 
 def run(server, env_id, out, method, **settings):

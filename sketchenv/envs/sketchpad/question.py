@@ -151,7 +151,8 @@ class QuestionEnv(SketchEnv):
 
     def _conclude(self, answer: Any) -> Outcome:
         self.state.verdict["score"] = float(self._agrees(answer, self.problem["label"]))
-        return Outcome(f"Your answer is recorded as {answer}.", finished=True)  # the same words whether right or wrong
+        shown = f"{answer:.4g}" if isinstance(answer, float) else answer
+        return Outcome(f"Your answer is recorded as {shown}.", finished=True)  # the same words whether right or wrong
 
     def _run(self, code: str) -> Outcome:
         if not self._evidence:
