@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from sketchenv.sandbox import SandboxUnavailable
+
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test processes already fill the cores
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -12,3 +14,17 @@ settings.load_profile("seeded")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """On a machine without bubblewrap, tests that need the sandbox skip. In CI they fail."""
+    try:
+        return (yield)
+    except SandboxUnavailable as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+pytest_runtest_setup = pytest_runtest_call

@@ -14,6 +14,7 @@ from helpers import TESTS
 
 from sketchenv.agents.painting import SAMPLE_PHOTO
 from sketchenv.cli import app
+from sketchenv.sandbox.isolation import font_list
 
 ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -29,6 +30,8 @@ def blocks(page, *languages):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python", "bash")], ids=lambda page: page.name)
 def test_examples_run(tmp_path, page):
+    if page.name == "sketchpad.md":
+        font_list()  # skips where there is no sandbox
     (tmp_path / "my/photos").mkdir(parents=True)
     for name in ("photos/cat.jpg", "half-done.png"):
         shutil.copy(SAMPLE_PHOTO, tmp_path / "my" / name)

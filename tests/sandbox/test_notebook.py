@@ -16,6 +16,7 @@ from helpers import run_python
 
 from sketchenv.sandbox import Limits, Notebook
 from sketchenv.sandbox.channel import _descendants
+from sketchenv.sandbox.isolation import font_list
 
 SETUP = "import os, random\nkept = (random.random(), np.random.rand(), np.random.default_rng().random())\nprint(kept)"
 
@@ -25,6 +26,11 @@ def notebook():
     notebook = Notebook(Limits(seconds=3, disk_megabytes=8))
     yield notebook
     notebook.close()
+
+
+@pytest.fixture(autouse=True)
+def _needs_the_sandbox():
+    font_list()
 
 
 def test_files_variables_and_listeners_of_the_host_are_out_of_reach(tmp_path, monkeypatch):
