@@ -176,7 +176,8 @@ def weigh_row(cones: np.ndarray, y: int, scratch: np.ndarray, weights: np.ndarra
     `weights` is as long as a sheet's row.
     """
     left, right, row = len(weights), 0, np.float32(y)
-    for cone in cones:
+    for index in range(np.uint64(len(cones))):
+        cone = cones[index]
         if cone["top"] <= y < cone["bottom"]:
             lines = cone["fences"]
             least = max(lines[0, 0, 0] + lines[0, 0, 1] * row, lines[1, 0, 0] + lines[1, 0, 1] * row)
@@ -201,12 +202,12 @@ def _keep_nearer(cone: np.void, y: int, left: int, right: int, scratch: np.ndarr
     length, per_length = cone["length"], cone["per_length"]
     radius, radius_change = cone["radius"], cone["radius_change"]
     start_x, t, t_change = cone["x"], cone["t"], cone["t_change"]
-    dy = np.float32(y + 0.5) - cone["y"]
+    dy = np.float32(y) + np.float32(0.5) - cone["y"]
     centres = to_float(lane_numbers() + left) + 0.5
     ts = scratch.shape[1]
-    for x in range(left, right, LANES):
+    x = left
+    while x < right:  # a range would first work out its length, which shows in loops this short
         dx = centres - start_x
-        centres += LANES
         along = dx * along_x + dy * along_y
         across = absolute(dx * along_y - dy * along_x)
         share = minimum(maximum((along + across * lean) * per_length, 0.0), 1.0)
@@ -217,6 +218,7 @@ def _keep_nearer(cone: np.void, y: int, left: int, right: int, scratch: np.ndarr
         # Cones come in order of t, so a maximum can stand in for a masked store, which is slow on AMD CPUs.
         store(scratch, ts + x, maximum(where(wins, share * t_change + t, 0.0), load(scratch, ts + x)))
         store(scratch, x, minimum(distance, nearest))
+        x, centres = x + LANES, centres + LANES
 
 
 @kernel
