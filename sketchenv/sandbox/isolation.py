@@ -60,6 +60,10 @@ def font_list() -> str:
     done = subprocess.run(_command(Limits(), [], "-c", _FONT_LIST), env={}, capture_output=True, text=True, timeout=120)
     if done.returncode:
         raise SandboxUnavailable(f"the sandbox did not start: {done.stderr.strip()[-300:]}. {HOW_TO_GET_IT}")
+    # A worker cannot write bytecode. Where the installer wrote none, importing sympy would use up a turn's time.
+    specs = [spec for name in PACKAGES if (spec := importlib.util.find_spec(name))]
+    if not all(spec.cached and Path(spec.cached).exists() for spec in specs):
+        subprocess.run([sys.executable, "-P", "-c", "import matplotlib.pyplot, networkx, sympy"], capture_output=True)
     return done.stdout
 
 

@@ -92,7 +92,8 @@ def test_trouble_becomes_feedback_and_earlier_variables_last(notebook, code, fee
     assert notebook.run("kept", [SETUP, code] if output.completed else [SETUP]).text == before
 
 
-def test_pictures_come_back_however_they_are_shown(notebook):
+def test_pictures_come_back_however_they_are_shown():
+    notebook = Notebook(Limits(seconds=60))
     code = """
 from PIL import Image
 import networkx, sympy
