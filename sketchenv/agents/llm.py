@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from string import Template
 from typing import Any, Protocol
 
-from sketchenv.core import InvalidCall, Tool, ToolCall
+from sketchenv.core import Tool, ToolCall
 from sketchenv.core.messages import Message, Reply, message
 from sketchenv.wrappers import ChatWrapper
 
@@ -46,18 +46,11 @@ class PlanningAgent(LLMAgent):
     def act(self, observation: list[Message]) -> ToolCall:
         env = self.env
         tools = "\n\n".join(tool.prompt() for tool in env.tools)
-        prompt = Template(self.wrapper.own_system_prompt or env.plan_prompt).safe_substitute(
+        prompt = Template(self.wrapper.own_system_prompt or env.dialogue.plan_prompt).safe_substitute(
             tools=tools, budget=env.budget
         )
         # After the first step, this is answered from the run's journal.
         reply = self.ask("plan", [message("system", [prompt, VISUALISE * self.visualise]), *observation[1:]])
         self.notes = {} if env.steps else {"reply": reply}
-        if any(tool.runs_code for tool in env.tools):  # here code is only part of the reasoning
-            reply = reply.model_copy(update={"text": "".join(reply.text.split("```")[::2])})
-        try:
-            calls = env.read_reply(reply)
-        except InvalidCall as mistake:
-            calls = [ToolCall(error=str(mistake))]
-        if {call.tool for call in calls} & {tool.name for tool in env.tools if tool.runs_code}:
-            calls = [ToolCall(error="This method runs no code.")]
+        calls = env.dialogue.read_plan(reply, env.tools)
         return calls[env.steps] if env.steps < len(calls) else ToolCall(stop=True)

@@ -13,9 +13,11 @@ import numpy as np
 
 from sketchenv.agents.llm import Ask, LLMAgent
 from sketchenv.canvas.images import thumbnail_url
+from sketchenv.core import InvalidCall
 from sketchenv.core.env import check_count
 from sketchenv.core.messages import Message, Part, Reply, message
-from sketchenv.core.replies import MAX_REPLY_CHARACTERS, without_thinking
+from sketchenv.core.replies import visible_text
+from sketchenv.envs.sketchpad.quantities import Number
 from sketchenv.wrappers import ChatWrapper
 from sketchenv.wrappers.chat import ChatSnapshot
 
@@ -69,7 +71,7 @@ class SearchAgent(LLMAgent):
             parts += [f"\nCandidate {number}:", *branch.shown]
         ballot = [message("system", [VOTE_PROMPT]), self.wrapper.as_message(parts)]
         vote = self.ask(f"{step}/vote", ballot, (), self.rollout_temperature)
-        choice = read_vote(vote.text, self.width)
+        choice = read_vote(vote, self.width)
         tree = {"branches": [branch.steps for branch in branches], "vote": vote.text[-MAX_QUOTED:]}
         self.notes = {"search": {**tree, "chosen": choice or 0, "vote_is_valid": choice is not None}}
         return branches[choice or 0].first
@@ -97,9 +99,12 @@ class SearchAgent(LLMAgent):
         return Branch(replies[0], steps, [*shown, *latest])
 
 
-def read_vote(text: str, width: int) -> int | None:
-    """The chosen branch, counted from 0, or None if the reply names none or several."""
-    answer = without_thinking(text[:MAX_REPLY_CHARACTERS])
-    lines = re.findall(r"(?im)\bvote\W{0,3}:\s*(.{1,80})", answer) or [answer] * (len(answer.split()) <= 2)
-    votes = {number for line in lines for number in re.findall(r"\d{1,9}", line)}
-    return int(min(votes)) - 1 if len(votes) == 1 and 1 <= int(min(votes)) <= width else None
+def read_vote(reply: Reply, width: int) -> int | None:
+    """The chosen branch, counted from 0, or None unless the reply plainly names one."""
+    try:
+        text = visible_text(reply, ())
+        lines = re.findall(r"(?im)\bvote\W{0,3}:[\s*]*(.{1,200})", text) or [text[:200]] * (len(text.split()) <= 2)
+        votes = {Number(whole=True).read(re.sub(r"(?i)candidate|#", "", line)) for line in lines}
+    except InvalidCall:
+        return None
+    return votes.pop() - 1 if len(votes) == 1 and 1 <= min(votes) <= width else None

@@ -6,30 +6,20 @@ import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from sketchenv.core.actions import read_action
-from sketchenv.core.messages import Part, Reply
-from sketchenv.core.replies import read_calls
+from sketchenv.core.dialogue import Dialogue
+from sketchenv.core.messages import Part
 from sketchenv.core.rewards import Reward, Standing, StateFunction
 from sketchenv.core.tools import InvalidCall, Tool, ToolCall
 
 Observation = dict[str, np.ndarray]
 Problem = dict[str, Any]
-SYSTEM_PROMPT = """You solve a visual task, one tool call in each turn.
-
-$tools
-
-End each reply with exactly one call, as a JSON object. A reply without a valid call wastes the turn."""
-PLAN_PROMPT = """You solve a visual task in one reply, with no feedback.
-
-$tools
-
-Think step by step, and write each of your calls once, in order, as a JSON object. At most $budget will be played."""
 ENDLESS = 2**53  # training tasks are numbered below this, which JSON holds exactly
 
 
@@ -39,6 +29,15 @@ class Outcome(NamedTuple):
     feedback: str = ""
     invalid: bool = False
     finished: bool = False
+
+
+class Recorded(Protocol):
+    """What a record says became of a step. `evidence` is what the step left in `info["evidence"]`."""
+
+    metrics: dict[str, float]
+    evidence: dict[str, Any]
+    feedback: str
+    invalid: bool
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
     tools: tuple[Tool, ...]
     history = 0  # earlier turns that a model sees by default
-    system_prompt, plan_prompt = SYSTEM_PROMPT, PLAN_PROMPT
+    dialogue = Dialogue()
     is_rehearsal = False  # set on a copy that an agent looks ahead in, which must not consult a judge
     scoring_is_free = True  # false if the score comes from a paid service
     term_names: ClassVar[tuple[str, ...]] = ("score", "steps", "refusals")  # what `terms` returns
@@ -175,14 +174,6 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         """The present picture as text, for a model that is shown none, if the task has such a form."""
         return ""
 
-    def read_reply(self, reply: Reply) -> list[ToolCall]:
-        """The calls in a model's reply, or `InvalidCall`."""
-        return read_calls(reply, self.tools)
-
-    def write_reply(self, call: ToolCall) -> str:
-        """A reply that makes this call."""
-        return str(call)
-
     def to_call(self, action: Any) -> ToolCall:
         """The tool call nearest to an array action."""
         return self.tools[0].from_array(read_action(self.action_space, action))
@@ -252,11 +243,8 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     def check_ready(self) -> None:
         """Raise now if something is missing that only the end of an episode would need."""
 
-    def recall(self, metrics: dict[str, float], evidence: dict[str, Any]) -> None:
-        """Hear a recorded step's result before replaying it, so that a judge or a sandbox need not be asked again.
-
-        `evidence` is what that step left in `info["evidence"]`.
-        """
+    def recall(self, step: Recorded) -> None:
+        """Hear a recorded step's result before replaying it, so that a judge or a sandbox need not be asked again."""
 
     def observe(self) -> Observation:
         """The current observation, in fresh arrays."""

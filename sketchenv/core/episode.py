@@ -68,7 +68,7 @@ class Step(BaseModel):
 
     def replay(self, env: SketchEnv) -> float:
         """Take this step again, and return the reward that `env` pays for it."""
-        env.recall(self.metrics, self.evidence)
+        env.recall(self)
         reward = env.step(self.playable())[1]
         self.check(env)
         return reward

@@ -21,9 +21,10 @@ class Reply(BaseModel):
     text: str = ""
     calls: list[dict[str, Any]] = []  # native tool calls, each a "name" and "arguments", still unchecked
     reasoning: str = ""  # what a provider returns apart from the answer; never searched for a call
-    truncated: bool = False
-    input_tokens: int = 0
-    output_tokens: int = 0
+    pictures: int = 0  # that came with the text, and cannot be played
+    truncated: bool = False  # by the token limit
+    input_tokens: int = 0  # cached ones included
+    output_tokens: int = 0  # reasoning included
 
 
 def message(role: Literal["system", "user", "assistant"], parts: Iterable[Part]) -> Message:

@@ -70,6 +70,10 @@ class Argument:
     def adapter(self) -> TypeAdapter[Any]:
         return TypeAdapter(self.annotation)
 
+    @functools.cached_property
+    def is_text(self) -> bool:
+        return self.adapter.json_schema().get("type") == "string"
+
     def validate(self, value: Any) -> Any:
         value = value.tolist() if isinstance(value, np.ndarray) else value
         demand = f'"{self.name}" must be {self.expected}, but it was {reprlib.repr(value)}.'

@@ -25,7 +25,7 @@ class Session:
     def catch_up(self) -> None:
         """Play the recorded steps again, which also rebuilds the conversation."""
         for step in self.episode.steps:
-            self.env.recall(step.metrics, step.evidence)
+            self.env.recall(step)
             self.chat.play(step.playable(), step.reply)
             step.check(self.env)
 

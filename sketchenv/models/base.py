@@ -14,8 +14,8 @@ import tenacity
 from PIL import Image
 
 from sketchenv.core import Tool
+from sketchenv.core.markup import MAX_REPLY_CHARACTERS
 from sketchenv.core.messages import Message, Reply
-from sketchenv.core.replies import MAX_REPLY_CHARACTERS
 
 # Some servers answer a wrong key, model or parameter with a plain 400.
 _WRONG_SETUP = re.compile(

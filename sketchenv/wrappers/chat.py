@@ -10,11 +10,12 @@ import numpy as np
 from sketchenv.canvas.images import enlarge, side_by_side
 from sketchenv.core import SketchEnv, Snapshot, ToolCall
 from sketchenv.core.env import check_choice, check_count
+from sketchenv.core.markup import MAX_REPLY_CHARACTERS
 from sketchenv.core.messages import Message, Part, Reply, message
-from sketchenv.core.replies import MAX_REPLY_CHARACTERS, only_call
 
 NATIVE_SYSTEM_PROMPT = "You solve a visual task. Make exactly one tool call in each turn."
 TURN_PROMPT = "Turn $turn of $budget."
+PICTURE_NOTE = "[a picture, which was not played]"
 MAX_UPSCALED_SIDE = 4096
 
 
@@ -72,7 +73,9 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any]):
         self.history = self.task_env.history if history is None else check_count("history", history, 0)
         self.upscale = check_count("upscale", upscale, 1, MAX_UPSCALED_SIDE // max(self.task_env.shape))
         self.show_score, self.images, self.native_tools = show_score, images, native_tools
-        self.system_prompt = system_prompt or (NATIVE_SYSTEM_PROMPT if native_tools else self.task_env.system_prompt)
+        self.system_prompt = system_prompt or (
+            NATIVE_SYSTEM_PROMPT if native_tools else self.task_env.dialogue.system_prompt
+        )
         self.instruction, self.turn_prompt = instruction, turn_prompt
         self.observation_space = Conversations()
         self._turns: tuple[Turn, ...] = ()
@@ -101,15 +104,16 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any]):
         reply = Reply(text=reply) if isinstance(reply, str) else reply
         if not isinstance(reply, Reply):
             return reply, ""
-        said = "\n".join(filter(None, [reply.text, *map(json.dumps, reply.calls)]))
-        return only_call(reply, self.task_env.read_reply), said[:MAX_REPLY_CHARACTERS]
+        parts = [*[PICTURE_NOTE] * reply.pictures, reply.text, *map(json.dumps, reply.calls)]
+        said = "\n".join(filter(None, parts))[:MAX_REPLY_CHARACTERS]
+        return self.task_env.dialogue.read_call(reply, self.task_env.tools), said
 
     def play(self, action: Any, said: str = "") -> tuple[Any, bool, bool, dict[str, Any]]:
         """`step`, for a reply that is already read, and without building the next messages."""
         _, reward, terminated, truncated, info = self.env.step(action)
         if not said.strip() and self.history:
             call = action if isinstance(action, ToolCall) else self.task_env.to_call(action)
-            said = "(no reply)" if call.error else self.task_env.write_reply(call)
+            said = "(no reply)" if call.error else self.task_env.dialogue.write(call)
         turns = (*self._turns[:-1], self._turns[-1]._replace(said=said), self._new_turn(info.get("feedback", "")))
         self._turns = turns[-self.history - 1 :]
         return reward, terminated, truncated, info

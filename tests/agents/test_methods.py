@@ -107,10 +107,20 @@ def test_children_run_together_on_any_env_and_leave_the_real_episode_alone(env_i
 
 def test_votes():
     votes = {"VOTE: 2": 1, "1 fails.\n**Vote:** Candidate 3": 2, "2": 1, r"VOTE: \boxed{2}": 1, "Candidate 1.": 0}
+    votes["VOTE: 2 (it takes 3 turns)"] = 1
+    assert read_vote(Reply(text="VOTE: 2", truncated=True), 3) is None
     votes |= dict.fromkeys(
-        ["VOTE: 4", "VOTE: 2 or 3", "I would not vote for 1. 2 is best.", "VOTE: 1 VOTE: 2", "1 or 2", ""]
+        [
+            "VOTE: 4",
+            "VOTE: 2 or 3",
+            "I would not vote for 1. 2 is best.",
+            "VOTE: 1 VOTE: 2",
+            "1 or 2",
+            "VOTE: not 2",
+            "",
+        ]
     )
-    assert {text: read_vote(text, 3) for text in votes} == votes
+    assert {text: read_vote(Reply(text=text), 3) for text in votes} == votes
 
 
 @pytest.mark.parametrize("method", ["cot", "vot"])

@@ -1,11 +1,14 @@
 import json
+from pathlib import Path
 
 import pytest
+import trl
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers.utils.chat_template_utils import render_jinja_template
 
 from sketchenv.core import Argument, Reply, Tool, ToolCall
-from sketchenv.core.replies import only_call, read_calls
+from sketchenv.core.dialogue import Dialogue
 
 TOOLS = (Tool("dot", "", (Argument.scaled("at", "", 1000, (0, 1)),)), Tool("undo", ""))
 CALL, DRAFT = '{"tool": "dot", "at": [10, 20]}', '{"tool": "dot", "at": [1, 2]}'
@@ -13,7 +16,7 @@ EXPECTED = ToolCall("dot", {"at": [10, 20]})
 
 
 def read(text, **fields):
-    return only_call(Reply(text=text, **fields), lambda reply: read_calls(reply, TOOLS))
+    return Dialogue().read_call(Reply(text=text, **fields), TOOLS)
 
 
 @pytest.mark.parametrize(
@@ -35,6 +38,19 @@ def read(text, **fields):
         '{"action": "dot", "reason": "why not", "at": [10, 20]}',
         '{"dot": {"at": [10, 20]}}',
         'dot({"at": [10, 20]})',
+        f"{DRAFT} would hit a wall, so instead:\n{CALL}",
+        f"My last move was {DRAFT}. This time:\n```json\n{CALL}\n```",
+        f"[Thought] The sun is missing. [Action] {CALL}",
+        f"<|channel>thought {DRAFT}<channel|>{CALL}",
+        f"[THINK]{DRAFT}[/THINK]{CALL}",
+        f"analysisMaybe {DRAFT}\n\nNo.assistantfinal{CALL}",
+        f"<|channel|>analysis<|message|>{DRAFT}<|end|><|start|>assistant<|channel|>final<|message|>{CALL}<|return|>",
+        f'analysisTry {DRAFT}assistantcommentary to=functions.dot json{{"at": [10, 20]}}',
+        '<|tool_calls_section_begin|><|tool_call_begin|>functions.dot:0<|tool_call_argument_begin|>{"at": [10, 20]}'
+        "<|tool_call_end|><|tool_calls_section_end|>",
+        "<tool_call><function=dot><parameter=at>[10, 20]</parameter></function></tool_call>",
+        "```tool_code\nprint(dot(at=[10, 20]))\n```",
+        '{"name": "dot", "arguments": {"at": "[10, 20]"}}',
     ],
 )
 def test_calls_as_models_write_them(text):
@@ -50,6 +66,20 @@ def test_calls_as_models_write_them(text):
         ('{"tool": "dot", "at": [10, 2', "cut off"),
         (f'{DRAFT} No, better: {{"tool": "dot", "at": [10, 20]', "cut off"),
         (f"{DRAFT} {CALL}", "exactly one"),
+        (f"1. {DRAFT}\n2. {CALL}", "exactly one"),
+        (f"First {DRAFT}, and then {CALL}", "exactly one"),
+        (f"<tool_call>{DRAFT}</tool_call> Also <tool_call>{CALL}</tool_call>", "exactly one"),
+        (f"Either {DRAFT} or {CALL} could do it.", "exactly one"),
+        (f"Maybe {CALL} no, that is wrong.", "takes back"),
+        (f"{CALL} would hit a wall.", "takes back"),
+        (f"{CALL}\nThat draws the sun. Wait, it is there already.", "takes back"),
+        (f"I must not play {CALL}", "takes back"),
+        (f"analysisMaybe {CALL}", "no tool call"),
+        (f"<|channel>thought {CALL}", "no tool call"),
+        ("<function=dot><parameter=at>[10, 20]", "cut off"),
+        ("<function=dot><parameter=at>[1, 2]</parameter><parameter=at>[3, 4]</parameter></function>", "twice"),
+        ("<function=dot>" * 30_000, "cut off"),
+        ("<parameter=at><tool_call>" * 19_000, "no tool call"),
         ('{"tool": "dot", "at": [10 20]}', "not valid JSON"),
         ('{"tool": "dot", "at": [1, 2], "at": [3, 4]}', "not valid JSON"),
         ('{"tool": "dot", "at": [0x' + "f" * 5000 + ", 1]}", "not valid JSON"),
@@ -72,8 +102,59 @@ def test_native_calls_come_first_and_a_cut_reply_says_so():
     assert read(DRAFT, calls=[{"name": "dot", "arguments": '{"at": [10, 20]}'}]) == EXPECTED
     assert read("", calls=[{"name": "undo", "arguments": ""}]) == ToolCall("undo")
     assert "cut off" in read("", calls=[{"name": "dot", "arguments": '{"at": [10, 2'}]).error
-    assert "cut off" in read("Let me see", truncated=True).error
+    assert read("", calls=[{"name": "dot", "arguments": {"at": "[10, 20]"}}]) == EXPECTED
+    for text in ("Let me see", f"Maybe {CALL} no, that is wrong, let me", f"How about {CALL}"):
+        assert "cut off" in read(text, truncated=True).error
+    assert "picture" in read("", pictures=1).error
     assert read('{"tool": "erase"}') == ToolCall("erase")
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "qwen3",
+        "qwen3_5_think",
+        "glm4moe",
+        "glm5_3",
+        "gemma4",
+        "gptoss",
+        "deepseekv3",
+        "deepseekv3_v6",
+        "deepseekv4_1_flash",
+        "mistral_medium_3_5",
+        "minicpm5",
+        "muse_spark",
+        "olmo3_instruct",
+        "llama3_2",
+    ],
+)
+def test_a_call_as_each_models_own_chat_template_writes_it(template):
+    arguments = {"at": [10, 20], "note": 'if a < b:\n    print("}", [1, 2])', "count": 3}
+    tool = Tool("dot", "", (*TOOLS[0].arguments, Argument.text("note", "", 99), Argument.integer("count", "", 0, 9)))
+    function = {"name": "dot", "arguments": json.dumps(arguments) if "deepseekv3" in template else arguments}
+    answer = {
+        "role": "assistant",
+        "content": "",
+        "tool_calls": [{"id": "a" * 9, "type": "function", "function": function}],
+    }
+    answer |= dict.fromkeys(("reasoning_content", "reasoning", "thinking"), f"Maybe {DRAFT}")
+    source = (Path(trl.__file__).parent / "chat_templates" / f"{template}.jinja").read_text()
+    conversation = [{"role": "user", "content": "QUESTION"}, answer]
+    [text], _ = render_jinja_template([conversation], chat_template=source, bos_token="", eos_token="")
+    written = text.partition("QUESTION")[2]
+    assert Dialogue().read_call(Reply(text=written), [tool]) == ToolCall("dot", arguments), written
+
+
+def test_a_plan_is_its_closing_list_and_never_a_draft():
+    def plan(text):
+        return [call.error or call.arguments["at"] for call in Dialogue().read_plan(Reply(text=text), TOOLS)]
+
+    both = [[1, 2], [10, 20]]
+    assert plan(f"First {DRAFT}. Then {CALL}.") == both
+    assert plan(f"First {DRAFT}. Then {CALL}. So:\n{DRAFT}\n{CALL}") == both
+    assert plan(f"{CALL} would hit a wall.\nFinal plan:\n1. {DRAFT}\n2. {CALL}") == both
+    assert plan(f"I could try {DRAFT}.\nFinal plan:\n{CALL}") == [[10, 20]]
+    assert "takes back" in plan(f"{DRAFT} would hit a wall, so go {CALL}")[0]
 
 
 prose = st.text(st.characters(exclude_characters="{<[◁"), max_size=30)

@@ -3,23 +3,60 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sketchenv.core import InvalidCall
-from sketchenv.envs.sketchpad.answers import read_letter, read_number
+from sketchenv.core import InvalidCall, Reply, ToolCall
+from sketchenv.envs.sketchpad.answers import Letter
+from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
 from sketchenv.envs.sketchpad.formulas import evaluate
+from sketchenv.envs.sketchpad.functions import PARITY
+from sketchenv.envs.sketchpad.graphs import CONNECTED
+from sketchenv.envs.sketchpad.quantities import Number
 
+read_number = Number().read
 PROSE = {
     "Parity": {
         "odd": ["Not even\u2014it is odd"],
-        "even": ["Even.", "The function is **even**, not odd.", r"\boxed{\text{even}}"],
+        "even": [
+            "Even.",
+            "The function is **even**, not odd.",
+            r"\boxed{\text{even}}",
+            "even (the tanh terms cancel because tanh is odd)",
+            "f(-x) = f(x), so f is even",
+            "Even, since x times an odd function is even",
+            "<answer>even</answer>",
+        ],
         "neither": ["neither", "It is neither even nor odd.", "not even and not odd"],
-        None: ["not even", "even or odd", "even, odd, neither", "maybe odd", ""],
+        None: [
+            "not even",
+            "even or odd",
+            "even, odd, neither",
+            "maybe odd",
+            "",
+            "Even though it looks symmetric, it is lopsided",
+            "The result is odd-looking",
+            "even?",
+            "even (or odd)",
+            "Even: false",
+            "odd. Wait, that is wrong.",
+            "If it were symmetric, the answer is even",
+            "even, I think not",
+            "tanh is odd",
+            "Even. It is odd.",
+        ],
     },
     "Convexity": {
         "convex": ["It's convex, not concave", "concave up"],
         None: ["It fails to be convex", "not convex", "convex and concave"],
     },
     "Connectivity": {
-        "yes": ["Yes, they are connected.", "There is a path: 1, 4, 2", "True", "They lie in the same component"],
+        "yes": [
+            "Yes, they are connected.",
+            "There is a path: 1, 4, 2",
+            "True",
+            "They lie in the same component",
+            "Yes, there is a path with no breaks",
+            "Nodes 3 and 5 are connected.",
+            "yes - no edge is missing",
+        ],
         "no": [
             "No.",
             "No \u2014 they are not connected.",
@@ -35,6 +72,13 @@ PROSE = {
             "Yes, there is no path",
             "I cannot tell if they are connected",
             "yes no",
+            "A path is absent",
+            "The path is blocked",
+            "There is a path, but it is blocked",
+            "There is a path if we add an edge",
+            "No doubt they are connected",
+            "Connected: not really",
+            "They are connected to different trees",
             "Connected is wrong",
             "I do not think they are connected",
         ],
@@ -57,9 +101,20 @@ PROSE = {
             "Black is checkmated",
             "White checkmated Black",
             "The winner is white",
+            "1-0",
+            "White (Black has no legal move)",
         ],
         "draw": ["It is a draw", "Black is stalemated, so there is no winner"],
-        None: ["white, black, draw", "White did not win", "Checkmated: White", "White has a rook"],
+        None: [
+            "white, black, draw",
+            "White did not win",
+            "Checkmated: White",
+            "White has a rook",
+            "White: checkmated",
+            "White resigned?",
+            "White is losing",
+            "1-0 or 0-1",
+        ],
     },
 }
 
@@ -71,9 +126,9 @@ def test_prose_is_read_with_care_for_negation(name, answer, text):
     env = gym.make(f"Sketchpad-{name}-v0")
     if answer is None:
         with pytest.raises(InvalidCall, match="ambiguous"):
-            env._read_answer(text)
+            env._reader().read(text)
     else:
-        assert env._read_answer(text) == answer
+        assert env._reader().read(text) == answer
 
 
 @pytest.mark.parametrize(
@@ -87,11 +142,48 @@ def test_prose_is_read_with_care_for_negation(name, answer, text):
         (r"52 + 4 \sqrt { 3 } + 4 \sqrt { 6 }", 68.726162),
         ("8π/√3", 14.510395),
         ("45°", 45),
+        (r"45^\circ", 45),
+        ("22 (min cut: 12 + 3 + 7)", 22),
+        ("12 (3+4+5)", 12),
+        ("12.31 (to 2 d.p.)", 12.31),
+        ("3 objects.", 3),
+        (r"\boxed{12\text{ cm}}", 12),
+        ("12cm", 12),
+        (r"12 \text{ cm}^2", 12),
+        (r"\frac12", 0.5),
+        (r"\dfrac{1+2}{4}", 0.75),
+        (r"\sqrt[3]{8}", 2),
+        ("2**3", 8),
+        ("12</answer>", 12),
+        ("<|begin_of_box|>12<|end_of_box|>", 12),
+        ("1,200", 1200),
+        ("13.86, because h = 6.93", 13.86),
+        ("22 - the cut is 12, 3 and 7", 22),
+        ("h = 6.93, so the answer is 13.86", 13.86),
+        (r"The flow is 12 + 10 = \boxed{22}.", 22),
         *[
             (text, None)
             for text in (
                 "7 or 8",
-                "12 (3+4+5)",
+                "2 (1 + sqrt(3))",
+                "3 million",
+                "3 halves",
+                "3x",
+                "2k",
+                "3 squared",
+                "50%",
+                "1.2 radians",
+                "3:4",
+                "12,5",
+                "1/2π",
+                "at most 9",
+                "22, or 21",
+                "h = 6.93, so AB = 13.86",
+                "The wrong value is 7",
+                r"not \boxed{7}",
+                r"\binom{5}{2}",
+                r"0.\overline{3}",
+                "{" * 900,
                 "The flow is 12 and the bottleneck is 3",
                 r"2\frac{1}{2}",
                 "8*cos(60°)",
@@ -116,13 +208,77 @@ def test_numbers(text, number):
 
 
 def test_letters():
-    options = ["Open", "Half open"]
-    assert [read_letter(text, options) for text in ("(b)", "B.", "The answer is B", "half open", "(A) Open")] == [
-        *"BBBBA"
-    ]
-    for text in ("(A) (B)", "A and B", "A, B", "(B) open", "not (A)", "(C)", "Option A is incorrect", "A butterfly"):
+    read = Letter("How is the door?", ["Open", "Half open", "Shut, and locked", "image_5", "3"], Number()).read
+    texts = {
+        "A": ["(A) Open", "The door is open", "a", "A: open"],
+        "B": ["(b)", "B.", "The answer is B", "half open", "The cup is not on the shelf. So the answer is (B).", "B)"],
+        "C": ["Shut, and locked.", "(C) Shut, and locked", "Option C is correct"],
+        "D": ["D (image_5)", "**D**, because A is mirrored", r"\boxed{D}"],
+        "E": ["3 objects."],
+    }
+    assert {letter: {read(text) for text in texts[letter]} for letter in texts} == {
+        letter: {letter} for letter in texts
+    }
+    refused = ("(A) (B)", "A and B", "A, B", "(B) open", "not (A)", "(F)", "Option A is incorrect", "A butterfly")
+    for text in (*refused, "(A) looks tempting", "The window is open", "The door is not open", "A (image_5)"):
         with pytest.raises(InvalidCall):
-            read_letter(text, options)
+            read(text)
+
+
+def said(text, **fields):
+    return SketchpadDialogue().read_call(Reply(text=text, **fields), (PYTHON, ANSWER))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ANSWER: B TERMINATE",
+        "**Answer:** B\n\nAs you can see.",
+        "analysisMaybe ANSWER: A\n\nNo.assistantfinalANSWER: B TERMINATE",
+        "Maybe ANSWER: A\n\nNo, it is mirrored.\nANSWER: B TERMINATE",
+        "I must write ANSWER: your answer TERMINATE, so: ANSWER: B TERMINATE",
+        "<function=answer><parameter=answer>\nB\n</parameter></function>",
+        '```json\n{"tool": "answer", "answer": "B"}\n```',
+    ],
+)
+def test_the_answer_that_is_meant_in_a_turn_and_in_a_plan(text):
+    expected = ToolCall("answer", {"answer": "B"})
+    assert [said(text)] == SketchpadDialogue().read_plan(Reply(text=text), (PYTHON, ANSWER)) == [expected]
+
+
+def test_drafted_answers_are_refused_and_other_marks_are_read():
+    assert "cut off" in said("It could be\nANSWER: 7\n\nbut let me", truncated=True).error
+    for text in ("ANSWER: 7\n\nNo, that is wrong.", "ANSWER: 7 TERMINATE\nANSWER: 8 TERMINATE", "Yes, I will draw it."):
+        assert said(text).error
+    for text in ("Hmm.\n\n<answer>12</answer>", r"The flow is $\boxed{12}$.", "It is not 7. So the answer is 12."):
+        assert read_number(said(text).arguments["answer"]) == 12
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("```python\nprint(1)\n```\nExpected:\n```\n1 node(s)\n```", "print(1)"),
+        ("```python\nrow = {'name': 'answer'}\n```", "row = {'name': 'answer'}"),
+        ("Let me see what the answer is:\n```\nprint(1)\n```", "print(1)"),
+        ("```python\na = 1\n```\nAnd draw:\n```py\nb = 2\n```\nWould that do?", "a = 1\nb = 2"),
+        ("```python\na = 1\n```\nWait, better:\n```python\nb = 2\n```", "b = 2"),
+        ("<|channel|>analysis to=python code<|message|>print({1: 2})<|call|>", "print({1: 2})"),
+    ],
+)
+def test_code_is_the_python_alone(text, code):
+    assert said(text) == ToolCall("python", {"code": code})
+
+
+WORDS = "yes no not even odd the answer is 7 , . ( ) so but because or ? \\boxed{ \\frac } $ = cm <answer> ** ^ %"
+
+
+@given(st.lists(st.sampled_from(WORDS.split())), st.sampled_from(["", " "]))
+def test_any_soup_of_words_is_read_or_refused(words, space):
+    for reader in (Number(), CONNECTED, PARITY, Letter("?", ["7", "no"], Number())):
+        try:
+            assert reader.read(space.join(words)) is not None
+        except InvalidCall as mistake:
+            assert reader.usage in str(mistake)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from sketchenv.canvas.lettering import ADVANCE, Path, letter_paths, write
 from sketchenv.canvas.shapes import Drawing
 from sketchenv.canvas.sheet import as_sheet, visible
 from sketchenv.core import Outcome, ToolCall
-from sketchenv.core.env import Problem
+from sketchenv.core.env import Problem, Recorded
 from sketchenv.envs.easel.ink import InkEnv, Page, pen_call
 from sketchenv.envs.easel.judges import OFFLINE, judge_named
 from sketchenv.models import PROVIDERS
@@ -102,8 +102,8 @@ class HandwritingEnv(InkEnv):
         finally:
             self._recorded_score = None
 
-    def recall(self, metrics: dict[str, float], evidence: dict[str, Any]) -> None:
-        self._recorded_score = metrics["score"]
+    def recall(self, step: Recorded) -> None:
+        self._recorded_score = step.metrics["score"]
 
     def settle(self, outcome: Outcome) -> tuple[float, dict[str, Any]]:
         if (outcome.finished or self.steps + 1 == self.budget) and self.state.strokes and not self.is_rehearsal:

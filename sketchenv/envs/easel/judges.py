@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from sketchenv.core.extras import require
+from sketchenv.core.markup import without_thinking
 from sketchenv.core.messages import message
-from sketchenv.core.replies import without_thinking
 from sketchenv.models import ProviderError, connect
 
 OFFLINE = "rapidocr"

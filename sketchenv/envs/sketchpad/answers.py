@@ -1,97 +1,217 @@
-"""Reads a final answer from prose. What is hedged, contradictory or unclear is refused, never guessed."""
+"""Reads a final answer from prose.
 
-import math
+No word is searched for. A clause counts only if the whole of it says an answer, and only where an answer stands: at
+the start, after "the answer is", in a box, or as the conclusion. A reason beside it is ignored. What is hedged, taken
+back, contradicted or not understood is refused.
+"""
+
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from sketchenv.core import InvalidCall
-from sketchenv.envs.sketchpad.formulas import evaluate, from_latex
+from sketchenv.envs.sketchpad.clauses import DECLARATION, Clause, normalise, split_clauses
+from sketchenv.envs.sketchpad.latex import BOX
 
-_HEDGE = re.compile(
-    r"\?|\b(?:or|either|whether|maybe|perhaps|possibly|might|may|could|unsure|unclear|know|tell|determine|if)\b"
+# These three only ever cause a refusal.
+HEDGE = re.compile(
+    r"\b(?:if|unless|whether|suppose|assuming|would|might|may|could|maybe|perhaps|possibly|either|or|doubt|unsure"
+    r"|not|no|never|nor|wrong|incorrect|false|guess|thought)\b"
 )
-_NEGATION = re.compile(
-    r"\b(?:not|no|non|none|never|neither|nor|cannot|without|false|fails?|lacks?|incorrect|wrong|impossible|unlikely)\b|n't"
+_QUALIFIES = re.compile(
+    r"(?:or|if|unless|only if|assuming|maybe|perhaps|possibly|(?:i (?:think|guess) |probably |definitely )?not"
+    r"|i (?:do|am|can) not)\b.*"
+    r"|(?:which |that )?(?:is |was |got )?(?:no|never|false|wrong|incorrect|impossible|unlikely|ruled out|eliminated"
+    r"|unsure|(?:check)?mated|resign\w+|loses|lost)"
 )
-_DENIED_BEFORE = re.compile(
-    r"(?:\b(?:not|no|non|never|neither|nor|cannot|fails to)\b|n't)[ -]*"
-    r"(?:(?:an?|any|be|is|such|exists?|in|the|possible|valid|strictly) ){0,3}$"
+_RETRACTS = re.compile(
+    r"(?:wait|oops|actually|scratch that|on second thought|(?:that|this) (?:is|was) (?:wrong|not))\b"
 )
-_DENIED_AFTER = re.compile(r"(?: (?:between|from)[\w ]*?)? (?:does(?: not|n't) exist|cannot be found|= false)")
-_CLAUSE_END = re.compile(r"\s*(?:[.,;:!\n(){}\u2013\u2014]| - |(?<=^no) (?=the|it\b)|(?<=^yes) )+\s*")
-_TRIGONOMETRY = re.compile("sin|cos|tan")
-_DECORATION = re.compile(r"\\(?:boxed|text|textbf|mathrm)\b|[*_`\"$]")
+_VERB = re.compile(r"\b(?:is|are|equals)\b|[=≈]")
 
 
-def read_choice(text: str, patterns: Mapping[str, str], two_sided: bool = False) -> str:
-    """The one answer whose pattern is asserted. Patterns see lower-case clauses joined by "|".
+class AnswerReader(ABC):
+    """A kind of answer. Subclasses say what one clause means; `read` decides which clause is the answer."""
 
-    A negation counts only right beside what it denies; any other makes the answer ambiguous. If `two_sided`, denying
-    one answer asserts the other. So does denying two of three: what is not even and not odd is neither.
+    usage: str  # how to answer, for the prompt and for a refusal
+    statements_are_specific = True  # false where "h = 3" may be about something other than what was asked
+
+    @abstractmethod
+    def meaning(self, clause: str) -> Any:
+        """The answer that the whole of a normalised clause gives, or None."""
+
+    def agree(self, first: Any, second: Any) -> bool:
+        return bool(first == second)
+
+    def read(self, text: str) -> Any:
+        """The answer that a text gives, or `InvalidCall`."""
+        clauses = split_clauses(self._declare_boxes(normalise(text)))
+        meanings = [self.meaning(_undeclared(clause.text)) for clause in clauses]
+        chosen = self._choose(clauses, meanings)
+        if (
+            chosen is None
+            or self._is_doubted(clauses, meanings, chosen)
+            or self._is_disputed(clauses, meanings, chosen)
+        ):
+            raise self.refusal()
+        return meanings[chosen]
+
+    def refusal(self) -> InvalidCall:
+        return InvalidCall(f"That answer is ambiguous. {self.usage}")
+
+    def _declare_boxes(self, text: str) -> str:
+        """A box says "the answer is", unless the words that lead up to it deny that."""
+        *before_boxes, rest = text.split(BOX)
+        if any(HEDGE.search(re.split(r"[.,;:\n]|\bso\b", before)[-1]) for before in before_boxes):
+            raise self.refusal()
+        return f", {DECLARATION}".join([*(before.removesuffix(DECLARATION) for before in before_boxes), rest])
+
+    def _choose(self, clauses: list[Clause], meanings: list[Any]) -> int | None:
+        """The clause that stands as the answer: the last declared one, or else the first, or else the conclusion."""
+        if declared := [index for index, clause in enumerate(clauses) if clause.text.startswith(DECLARATION)]:
+            return None if any(meanings[index] is None for index in declared) else declared[-1]
+        for index, clause in enumerate(clauses):
+            if meanings[index] is not None:
+                if not clause.is_reason:
+                    return index
+            elif self._denied(clause) is None:  # "Not even: it is odd" leads with its second clause
+                break
+        closing = [index for index, clause in enumerate(clauses) if clause.sentence == clauses[-1].sentence]
+        for index in closing:
+            stands_alone = index == closing[0] and self.statements_are_specific and _VERB.search(clauses[index].text)
+            if (
+                meanings[index] is not None
+                and not clauses[index].is_reason
+                and (clauses[index].concludes or stands_alone)
+            ):
+                return index
+        return None
+
+    def _denied(self, clause: Clause) -> Any:
+        """The answer that a clause such as "it is not odd" rules out, or None."""
+        without_not, count = re.subn(r"\bnot ", "", clause.text)
+        return self.meaning(without_not) if count == 1 else None
+
+    def _is_doubted(self, clauses: list[Clause], meanings: list[Any], chosen: int) -> bool:
+        answer, later = clauses[chosen], clauses[chosen + 1 :]
+        earlier = " ".join(clause.text for clause in clauses[:chosen] if clause.sentence == answer.sentence)
+        if answer.is_question or re.search(r"\b(?:if|unless|suppose|assuming|would|maybe|perhaps)\b", earlier):
+            return True
+        if any(_RETRACTS.match(clause.text) for clause in later):
+            return True
+        for index in _neighbours(clauses, chosen):
+            clause = clauses[index]
+            rules_out_another = self._denied(clause) not in (None, meanings[chosen])
+            if meanings[index] is None and not rules_out_another and _QUALIFIES.fullmatch(clause.text):
+                return True
+            if clause.link == "but" and _VERB.search(answer.text) and not rules_out_another:
+                return True
+        return False
+
+    def _is_disputed(self, clauses: list[Clause], meanings: list[Any], chosen: int) -> bool:
+        """Whether another clause gives another answer, where it could be meant as one."""
+        answer = clauses[chosen].text
+        is_declared, neighbours = answer.startswith(DECLARATION), _neighbours(clauses, chosen)
+        # "OP = 40. The radii are 14 and 6." does not say which number is the answer.
+        needs_quiet = not (self.statements_are_specific or is_declared or clauses[chosen].concludes) and _VERB.search(
+            answer
+        )
+        for index, (clause, meaning) in enumerate(zip(clauses, meanings, strict=True)):
+            if meaning is None:
+                if needs_quiet and not clause.is_reason and re.search(r"\d", clause.text):
+                    return True
+            elif not self.agree(meaning, meanings[chosen]):
+                if clause.text.startswith(DECLARATION) or (needs_quiet and not clause.is_reason):
+                    return True
+                if _VERB.search(clause.text):
+                    is_rival = self.statements_are_specific or (clause.concludes and index > chosen)
+                else:
+                    is_rival = index in (0, *neighbours) or (self.statements_are_specific and not clause.is_reason)
+                if is_rival:
+                    return True
+        return False
+
+
+class Choice(AnswerReader):
+    """One of a few named answers. `phrases` gives each a pattern for every whole clause that says it.
+
+    If `two_sided`, to deny one answer is to give the other.
     """
-    plain = _DECORATION.sub("", text.lower().replace("\u2019", "'")).strip()
-    plain = "|".join(filter(None, _CLAUSE_END.split(plain)))
-    asserted, denied, unread = set[str](), set[str](), list(plain)
-    for answer, pattern in patterns.items():
-        for match in re.finditer(pattern, plain):
-            before, after = _DENIED_BEFORE.search(plain[: match.start()]), _DENIED_AFTER.match(plain, match.end())
-            (denied if bool(before) != bool(after) else asserted).add(answer)
-            start, end = (before or match).start(), (after or match).end()
-            unread[start:end] = " " * (end - start)
-    if len(denied) == len(patterns) - 1 and (two_sided or len(patterns) > 2):
-        asserted |= set(patterns) - denied
-    if _HEDGE.search(plain) or _NEGATION.search("".join(unread)) or len(asserted) != 1 or asserted & denied:
-        raise InvalidCall(f"That answer is ambiguous. Answer with exactly one of: {', '.join(patterns)}.")
-    return asserted.pop()
+
+    def __init__(self, phrases: Mapping[str, str], two_sided: bool = False) -> None:
+        self._phrases = {answer: re.compile(f"{answer}|{pattern}") for answer, pattern in phrases.items()}
+        self._two_sided = two_sided
+        *others, last = phrases
+        self.usage = f"Answer with one word: {', '.join(others)} or {last}."
+
+    def meaning(self, clause: str) -> str | None:
+        if said := self._said(clause):
+            return said
+        without_not, count = re.subn(r"\bnot ", "", clause)
+        if self._two_sided and count == 1 and (denied := self._said(without_not)):
+            return next(answer for answer in self._phrases if answer != denied)
+        return None
+
+    def _said(self, clause: str) -> str | None:
+        return next((answer for answer, pattern in self._phrases.items() if pattern.fullmatch(clause)), None)
 
 
-def alone(words: str) -> str:
-    """A pattern for a clause that is nothing but one of these words."""
-    return rf"(?<![^|])(?:the answer is )?(?:{words})(?![^|])"
+class Letter(AnswerReader):
+    """The letter of a choice, given as the letter, the choice's own words, or both."""
+
+    def __init__(self, question: str, options: Sequence[str], numbers: AnswerReader) -> None:
+        self._options = {chr(ord("a") + index): normalise(text).strip(" .") for index, text in enumerate(options)}
+        self._subject_words = subject_words(question, "it correct right best choice option colour color one")
+        self._numbers = numbers
+        self.usage = f"Answer with one letter: {', '.join(self._options).upper()}."
+
+    def read(self, text: str) -> Any:
+        text = re.sub(r"(?:\(|\A)([A-Za-z])\)(?=\s+(?:[A-Z]|the\b))", r"\1,", text.strip())
+        text = normalise(re.sub(r"(?:(?<!\w)\(|\A)([A-Za-z])\)", r" \1 ", text))
+        for letter, option in self._options.items():  # a choice's own words may hold commas and brackets
+            if option and text.strip(" .") == option and option not in self._options:
+                return letter.upper()
+            text = re.sub(rf"\b{letter}[.:,]? {re.escape(option)}(?=\s*(?:[.,;(]|\Z))", letter, text)
+        return super().read(text)
+
+    def meaning(self, clause: str) -> str | None:
+        subject, verb, named = clause.rpartition(" is ")
+        if not verb or clause in self._options.values():
+            return self._named(clause)
+        if re.fullmatch(r"correct|right|the (?:correct |right |best )?(?:answer|choice|option)", named):
+            return self._named(subject)
+        return self._named(named) if set(re.findall(r"\w+", subject)) <= self._subject_words else None
+
+    def _named(self, words: str) -> str | None:
+        if (bare := re.sub(r"\A(?:option|choice) ", "", words)) in self._options:
+            return bare.upper()
+        number = self._numbers.meaning(words)
+        letters = [
+            letter
+            for letter, option in self._options.items()
+            if words in (option, f"{option} {letter}")
+            or (number is not None and number == self._numbers.meaning(option))
+        ]
+        return letters[0].upper() if len(letters) == 1 else None
 
 
-def read_letter(text: str, options: Sequence[str]) -> str:
-    """A choice's letter, as (B), B or the choice's own words."""
-    plain, letters = _DECORATION.sub("", text).strip(" .{}\n"), [chr(ord("A") + i) for i in range(len(options))]
-    marks = re.findall(r"\(([A-Za-z])\)|^([A-Za-z])(?:$|[.):,])|\b(?i:option|choice|is) ([A-Z])\b", plain)
-    found = {"".join(groups).upper() for groups in marks}
-    rest = plain.lower()
-    for letter, option in sorted(zip(letters, options, strict=True), key=lambda pair: -len(pair[1])):
-        rest, count = re.subn(rf"(?<!\w){re.escape(option.lower().strip(' .'))}(?!\w)", " ", rest)
-        found |= {letter} if count and option else set()
-    if found:
-        found |= set(re.findall(r"(?:\band|[,/&]) ?([A-Z])\b(?! [a-z])", plain))
-    if _HEDGE.search(rest) or _NEGATION.search(rest) or len(found) != 1 or not found <= set(letters):
-        raise InvalidCall(f"That answer is ambiguous. Answer with exactly one letter: {', '.join(letters)}.")
-    return found.pop()
+def said_of(subject: str, predicate: str) -> str:
+    """A pattern for a predicate, alone or said of a subject: "odd", or "the function is odd"."""
+    return rf"(?:(?:{subject}) (?:is|are) )?(?:indeed |clearly |definitely )?(?:{predicate})"
 
 
-def read_number(text: str) -> float:
-    """A number or a formula such as 8*sqrt(3), alone or at the end of a statement."""
-    plain = re.sub(
-        r"\\(?:boxed|text|mathrm)\b|\\[()\[\],;!]|\*\*(?!\s?[\d(])|^\*\*|[`$°]|\^\{?\\circ\}?", "", text
-    ).strip()
-    parts = re.split(r"=|≈|\\approx|\b(?:is|equals|are)\b|:", plain)
-    steps = parts[1:] or parts
-    # In a chain such as "AB = 8*sqrt(3) = 13.86", every step that holds a number must agree with the last.
-    numbers = [_value(step) for step in steps[:-1] if re.search(r"\d", step) and not _TRIGONOMETRY.search(step)]
-    number = _value(steps[-1])
-    is_hedged = _HEDGE.search(plain.lower()) or _NEGATION.search(plain.lower())
-    if (
-        is_hedged
-        or not math.isfinite(number)
-        or not all(math.isclose(other, number, rel_tol=0.05) for other in numbers)
-    ):
-        raise InvalidCall("That answer is ambiguous. Answer with one number alone.")
-    return number
+def subject_words(question: str, more: str) -> frozenset[str]:
+    """The words with which a sentence may name what was asked: the question's own, and a few more."""
+    words = re.findall(r"\w+", f"{question.lower()} the of {more}")
+    return frozenset(word for word in words if not HEDGE.fullmatch(word))
 
 
-def _value(text: str) -> float:
-    """NaN unless the text is plain arithmetic. A range, a mixed fraction or a sine could each mean two things."""
-    text = re.sub(r"\b(?:about|approximately|exactly|degrees?|square|units?|cm|mm|m|in|ft)\b(?:\^2|²)?", " ", text)
-    if _TRIGONOMETRY.search(text) or re.fullmatch(r"\W*[\d.]+-[\d.]+\W*", text):
-        return math.nan
-    try:
-        return float(evaluate(from_latex(text.strip(" .*"))))
-    except ValueError:
-        return math.nan
+def _undeclared(clause: str) -> str:
+    return clause.removeprefix(DECLARATION).removeprefix("that ") if clause.startswith(DECLARATION) else clause
+
+
+def _neighbours(clauses: list[Clause], chosen: int) -> list[int]:
+    """The clause after the chosen one, and the first after it that is no reason."""
+    following = range(chosen + 1, len(clauses))
+    return [*following[:1], *[index for index in following if not clauses[index].is_reason][:1]]

@@ -1,16 +1,35 @@
 """Who won this game of chess?"""
 
-import re
 from pathlib import Path
 from random import Random
 from typing import Any
 
 from sketchenv.core.env import Problem
 from sketchenv.core.extras import require
-from sketchenv.envs.sketchpad.answers import read_choice
+from sketchenv.envs.sketchpad.answers import AnswerReader, Choice, said_of
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
 
 VALUES = {"p": 1, "n": 3, "b": 3, "r": 5, "q": 9}
+_GAME = "it|the game|the result|the position|this"
+_HOW = r"(?: (?:the|this) game)?(?: (?:by|via|with|through|on) [a-z]+(?: material| repetition)?)?"
+
+
+def _wins(side: str, other: str, result: str) -> str:
+    victory = rf"{side} (?:has |is )?(?:wins|won|the winner|(?:check)?mate[sd] {other}|beats? {other}){_HOW}"
+    named = rf"the winner is {side}|{said_of(_GAME, f'(?:a )?(?:win for|won by) {side}')}"
+    defeat = rf"{other} (?:loses|lost|resigns|resigned|(?:is|was|has been|got) (?:in )?(?:check)?mated?){_HOW}"
+    return f"{result}|{victory}|{named}|{defeat}"
+
+
+_DRAWN = said_of(_GAME, "(?:a )?(?:drawn?|stalemate|tied?)") + "|the game end(?:s|ed) in (?:a )?(?:draw|stalemate)"
+_NO_WINNER = "(?:white|black) is (?:stalemated|in stalemate)|(?:there is )?no winner|(?:nobody|no one) (?:wins|won)"
+RESULT = Choice(
+    {
+        "white": _wins("white", "black", "1-0"),
+        "black": _wins("black", "white", "0-1"),
+        "draw": rf"(?:{_DRAWN}){_HOW}|{_NO_WINNER}|1/2 ?- ?1/2|½ ?- ?½|0\.5-0\.5",
+    }
+)
 
 
 class ChessEnv(QuestionEnv):
@@ -41,7 +60,7 @@ class ChessEnv(QuestionEnv):
         _chess()
         super().check_ready()
 
-    def instruction(self) -> str:
+    def _question(self) -> str:
         return (
             "A game of chess ended in this position. Who won: white, black, or is it a draw? The position is in "
             f'FEN, and already defined as a variable:\nfen = "{self.problem["variables"]["fen"]}"'
@@ -57,20 +76,8 @@ class ChessEnv(QuestionEnv):
         fen = self.problem["variables"]["fen"]
         return {"w": "black", "b": "white"}.get("".join(fen.split()[1:2])) or _ahead(fen)
 
-    def _read_answer(self, text: str) -> str:
-        def wins(side: str, other: str) -> str:
-            victory = (
-                rf"\b{side} (?:has |is (?:the )?)?(?:wins?|won|winner|winning|(?:check)?mate[sd] {other}|beats?)\b"
-            )
-            defeat = rf"\b{other} (?:loses|lost|resign\w+|(?:is|was|has been|got) (?:in )?(?:check)?mated?)\b"
-            listed = rf"\b{side}\W+(?:{other}|draw)\b|\b(?:{other}|draw)\W+{side}\b"
-            named = rf"^(?:the answer is )?{side}(?![^|])|\b(?:winner is |winner\||win for |won by ){side}\b"
-            return f"{listed}|{named}|{victory}|{defeat}"
-
-        patterns = {"white": wins("white", "black"), "black": wins("black", "white")}
-        return read_choice(
-            re.sub(r"(?i)\bno winner\b", "draw", text), {**patterns, "draw": r"\b(?:drawn?|stalemated?|tie)\b"}
-        )
+    def _reader(self) -> AnswerReader:
+        return RESULT
 
 
 def _chess() -> Any:

@@ -5,8 +5,9 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from sketchenv.core import Argument, InvalidCall, Reply, Tool, ToolCall
-from sketchenv.core.replies import read_calls, without_thinking
+from sketchenv.core import Argument, InvalidCall, Tool, ToolCall
+from sketchenv.core.dialogue import Dialogue
+from sketchenv.core.replies import Found, find_calls, is_taken_back, meant_call
 
 PYTHON = Tool(
     "python",
@@ -15,7 +16,7 @@ PYTHON = Tool(
     runs_code=True,
 )
 ANSWER = Tool(
-    "answer", "Give your final answer, which ends the task.", (Argument.text("answer", "the answer alone", 600),)
+    "answer", "Give your final answer, which ends the task.", (Argument.text("answer", "the answer alone", 2000),)
 )
 EQUATIONS = Tool(
     "equations",
@@ -34,13 +35,52 @@ You will see what it prints and each picture that it shows with plt.show() or di
 turn to turn. You have matplotlib, numpy, networkx, sympy and PIL, and no network. Reason from your sketch: do not
 call a library function that solves the question outright.
 
-To finish, write: ANSWER: your answer TERMINATE"""
-PLAN_PROMPT = (
-    "You answer a question in one reply, without tools. Think step by step, then write: ANSWER: your answer TERMINATE"
-)
+To finish, write the answer alone, in the form that the question asks for: ANSWER: your answer TERMINATE"""
+PLAN_PROMPT = """You answer a question in one reply, without tools. Think step by step, then write the answer alone, in
+the form that the question asks for: ANSWER: your answer TERMINATE"""
+ONE_OF_TWO = "Write exactly one of these: a ```python block, or ANSWER: your answer TERMINATE."
 
-_FENCE = re.compile(r"```[ \t]*(\w*)[^\n`]{0,40}\n(.*?)(```|\Z)", re.DOTALL)
+_TOOL_OF_LANGUAGE = {"python": "python", "py": "python", "python3": "python", "equations": "equations"}
+_FENCE = re.compile(r"```[ \t]*(?P<language>\w*)[^\n`]{0,40}\n(?P<body>.*?)(?P<end>```|\Z)", re.DOTALL)
+_JSON_CALL = re.compile(r"""["'](?:tool|name)["']\s*:\s*["'](?:python|answer|equations)["']""")
 _ANSWER = re.compile(r"(?:\bANSWER|^[ \t*#]{0,8}(?i:(?:final )?answer))\*{0,2}[ \t]?:", re.MULTILINE)
+_END_OF_ANSWER = re.compile(r"TERMINATE|\n[ \t]*\n|\Z")
+# Other ways in which models mark a final answer. They count only in the last paragraph of a reply without code.
+_OTHER_MARK = re.compile(r"<answer>|<\|begin_of_box\|>|\\boxed\b|\b(?i:the (?:final |correct )?answer is)\b")
+
+
+@dataclasses.dataclass(frozen=True)
+class SketchpadDialogue(Dialogue):
+    """A reply is a block of code or a marked answer. JSON calls are read too."""
+
+    system_prompt: str = SYSTEM_PROMPT
+    plan_prompt: str = PLAN_PROMPT
+
+    def write(self, call: ToolCall) -> str:
+        values = list(call.arguments.values()) if isinstance(call.arguments, dict) else []
+        if len(values) != 1:
+            return str(call)
+        return f"ANSWER: {values[0]} TERMINATE" if call.tool == ANSWER.name else f"```{call.tool}\n{values[0]}\n```"
+
+    def _call_in(self, text: str, tools: Sequence[Tool]) -> ToolCall:
+        if _JSON_CALL.search(without_code := _without_code(text)):
+            return meant_call(find_calls(without_code, tools))
+        prose, blocks = _FENCE.sub("", text), list(_FENCE.finditer(text))
+        answers = _marked_answers(prose)
+        code = [block for block in blocks if block["language"].lower() in _TOOL_OF_LANGUAGE]
+        if not code and not answers:  # beside those, a block with no language is a drawing or the expected output
+            answers = [] if text.rstrip().endswith("```") else _last_paragraph_answer(prose)
+            code = [] if answers else [block for block in blocks if not block["language"]]
+        if bool(code) == bool(answers):
+            raise InvalidCall(ONE_OF_TWO)
+        return _code_call(text, code) if code else _meant_answer(answers)
+
+    def _plan_in(self, text: str, tools: Sequence[Tool]) -> list[ToolCall]:
+        """Here code is only part of the reasoning."""
+        call = self._call_in(_without_code(text), tools)
+        if call.tool != ANSWER.name:
+            raise InvalidCall("This method runs no code.")
+        return [call]
 
 
 def python_with(helpers: str) -> Tool:
@@ -48,32 +88,54 @@ def python_with(helpers: str) -> Tool:
     return dataclasses.replace(PYTHON, description=f"{PYTHON.description} {helpers.strip()}")
 
 
-def read(reply: Reply, tools: Sequence[Tool]) -> list[ToolCall]:
-    text = without_thinking(reply.text)
-    if reply.calls or re.search(r"""["'](?:tool|name)["']\s*:\s*["'](?:python|answer|equations)["']""", text):
-        return read_calls(reply, tools)
-    blocks = _FENCE.findall(text)
-    kinds = {"python": "python", "py": "python", "python3": "python", "": "python", "equations": "equations"}
-    _, *answers = _ANSWER.split(_FENCE.sub("", text))
-    # Beside an answer, a block with no language is a drawing in text.
-    code = [
-        (kinds[kind.lower()], body, end)
-        for kind, body, end in blocks
-        if kind.lower() in kinds and (kind or not answers)
-    ]
-    if any(not end for _, _, end in code) or (answers and reply.truncated and "TERMINATE" not in answers[-1]):
-        raise InvalidCall("Your reply was cut off. Be brief, and close your code block or answer.")
-    if bool(code) == bool(answers) or len({kind for kind, _, _ in code}) > 1:
-        raise InvalidCall("Write exactly one of these: a ```python block, or ANSWER: your answer TERMINATE.")
-    if code:
-        kind, body = code[0][0], "\n".join(textwrap.dedent(body).strip("\n") for _, body, _ in code)
-        return [ToolCall(kind, {"code" if kind == "python" else kind: body})]
-    answers = [re.split(r"TERMINATE|\n\s*\n", answer.strip(" \t\n*"))[0].strip(" \t\n*") for answer in answers]
-    return [ToolCall(ANSWER.name, {"answer": answer}) for answer in answers]
+def _without_code(text: str) -> str:
+    """Keeps the blocks that hold JSON."""
+
+    def keep_json(block: re.Match[str]) -> str:
+        is_code = block["language"].lower() in _TOOL_OF_LANGUAGE or not block["body"].lstrip().startswith(("{", "["))
+        return "" if is_code else block[0]
+
+    return _FENCE.sub(keep_json, text)
 
 
-def write(call: ToolCall) -> str:
-    values = list(call.arguments.values()) if isinstance(call.arguments, dict) else []
-    if len(values) != 1:
-        return str(call)
-    return f"ANSWER: {values[0]} TERMINATE" if call.tool == ANSWER.name else f"```{call.tool}\n{values[0]}\n```"
+def _code_call(text: str, blocks: list[re.Match[str]]) -> ToolCall:
+    """Blocks run as one cell, without those that the reply has taken back."""
+    if not blocks[-1]["end"]:
+        raise InvalidCall("Your code block is cut off. Be brief, and close it.")
+    starts = [*(block.start() for block in blocks[1:]), len(text)]
+    kept = []
+    for block, following in zip(blocks, starts, strict=True):
+        after = _FENCE.sub("", text[block.end() : following])
+        # Only a later block can replace one: "this would show..." after the last is no retraction.
+        if block is blocks[-1] or not is_taken_back(Found(ToolCall(), "", after)):
+            kept.append(block)
+    tools = {_TOOL_OF_LANGUAGE.get(block["language"].lower(), PYTHON.name) for block in kept}
+    if len(tools) > 1:
+        raise InvalidCall("Write either Python or equations in a turn, not both.")
+    tool, cell = tools.pop(), "\n".join(textwrap.dedent(block["body"]).strip("\n") for block in kept)
+    return ToolCall(tool, {"code" if tool == PYTHON.name else "equations": cell})
+
+
+def _marked_answers(prose: str) -> list[Found]:
+    before, *pieces = _ANSWER.split(prose)
+    answers = []
+    for piece in pieces:
+        answer, after = _END_OF_ANSWER.split(piece.lstrip(" \t\n*"), 1)
+        if (answer := answer.strip(" \t\n*")) != "your answer":  # the prompt's template, echoed
+            answers.append(Found(ToolCall(ANSWER.name, {"answer": answer}), before, after))
+        before = after
+    return answers
+
+
+def _last_paragraph_answer(prose: str) -> list[Found]:
+    paragraph = re.split(r"\n[ \t]*\n", prose.strip().removesuffix("TERMINATE").strip())[-1]
+    if _OTHER_MARK.search(paragraph):
+        return [Found(ToolCall(ANSWER.name, {"answer": paragraph}), "", "")]
+    return []
+
+
+def _meant_answer(answers: list[Found]) -> ToolCall:
+    try:
+        return meant_call(answers)
+    except InvalidCall:
+        raise InvalidCall("Your reply gives several answers, or takes its answer back. End it with one.") from None

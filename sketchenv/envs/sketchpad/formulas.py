@@ -1,7 +1,6 @@
 """Evaluates arithmetic from task files and answers. It walks the syntax tree, and runs nothing as code."""
 
 import ast
-import re
 from typing import Any
 
 import numpy as np
@@ -45,18 +44,3 @@ def evaluate(formula: str, **variables: np.ndarray) -> np.ndarray:
             return value(ast.parse(formula.strip().replace("^", "**"), mode="eval").body)
     except (SyntaxError, RecursionError, OverflowError, MemoryError) as error:
         raise ValueError(f"{formula!r:.40} is not a formula") from error
-
-
-def from_latex(text: str) -> str:
-    r"""Turns \frac{8}{\sqrt 3}\pi and 8π/√3 into Python's arithmetic."""
-    for symbol, plain in {"π": " pi", "√": " sqrt", "\u00d7": "*", "·": "*", "\u2212": "-"}.items():
-        text = text.replace(symbol, plain)
-    text = re.sub(r"\\(?:times|cdot)", "*", re.sub(r"\\(?:left|right)|\b(?:math|np)\.", "", text))
-    text = re.sub(r"sqrt\s*([\d.]+)", r"sqrt(\1)", re.sub(r"\\(sqrt|pi)", r" \1", text))
-    previous = ""
-    while text != previous:  # from the innermost braces out
-        previous = text
-        text = re.sub(r"\\[dt]?frac\s*\{([^{}]*)\}\s*\{([^{}]*)\}", r"((\1)/(\2))", text)
-        text = re.sub(r"(sqrt\s*|\^)\{([^{}]*)\}", r"\1(\2)", text)
-    text = text.replace("{", "(").replace("}", ")")
-    return re.sub(r"(?<=[\d)])\s*(?=sqrt|pi)|(?<=pi)\s*(?=sqrt)", "*", text)

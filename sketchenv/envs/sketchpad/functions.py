@@ -8,11 +8,28 @@ from typing import Any
 import numpy as np
 
 from sketchenv.core.env import Problem
-from sketchenv.envs.sketchpad.answers import read_choice
+from sketchenv.envs.sketchpad.answers import AnswerReader, Choice, said_of
 from sketchenv.envs.sketchpad.formulas import evaluate
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
 
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
+_F = r"f(?:\(x\))?"
+_FUNCTION = rf"it|{_F}|(?:the|this) (?:given )?function(?: {_F})?"
+_DOMAIN = r"(?: (?:on|over|for|in) (?:(?:the|its|this) (?:given |whole |entire )?(?:domain|interval)|[-\d.<>=x ]+))?"
+PARITY = Choice(
+    {
+        "even": said_of(_FUNCTION, "(?:an )?even(?: function)?"),
+        "odd": said_of(_FUNCTION, "(?:an )?odd(?: function)?"),
+        "neither": said_of(_FUNCTION, "neither(?: even nor odd| odd nor even)?|not even (?:and not|nor|or) odd"),
+    }
+)
+CONVEXITY = Choice(
+    {
+        "convex": said_of(_FUNCTION, "(?:a )?(?:strictly )?(?:convex|concave[ -]up(?:wards?)?)(?: function)?")
+        + _DOMAIN,
+        "concave": said_of(_FUNCTION, "(?:a )?(?:strictly )?concave(?:[ -]down(?:wards?)?)?(?: function)?") + _DOMAIN,
+    }
+)
 
 
 class FunctionEnv(QuestionEnv):
@@ -52,7 +69,7 @@ class ParityEnv(FunctionEnv):
             if parities(formula) == parities(formula, tolerance=0.15) == [label]:  # so, plain to see in a plot
                 return {"formula": formula, "domain": "", "label": label}
 
-    def instruction(self) -> str:
+    def _question(self) -> str:
         return f"Is this function even, odd or neither?\n{self._function()}"
 
     def _solve(self) -> list[str]:
@@ -65,8 +82,8 @@ class ParityEnv(FunctionEnv):
         }
         return "neither" if len(powers) > 1 else "odd" if powers == {1} else "even"
 
-    def _read_answer(self, text: str) -> str:
-        return read_choice(text, {"even": r"\beven\b", "odd": r"\bodd\b", "neither": r"\bneither\b"})
+    def _reader(self) -> AnswerReader:
+        return PARITY
 
 
 def parities(formula: str, tolerance: float = 1e-9) -> list[str]:
@@ -98,7 +115,7 @@ class ConvexityEnv(FunctionEnv):
             ):
                 return {"formula": formula, "domain": domain, "label": label}
 
-    def instruction(self) -> str:
+    def _question(self) -> str:
         return f"Is this function convex or concave?\n{self._function()}"
 
     def _solve(self) -> list[str]:
@@ -109,9 +126,8 @@ class ConvexityEnv(FunctionEnv):
         first_term = re.split(r"(?<=[\w)]) [+-] (?![^(]*\))", self.problem["formula"])[0]
         return (curvatures(first_term, self.problem["domain"]) or ["convex"])[0]
 
-    def _read_answer(self, text: str) -> str:
-        text = re.sub(r"(?i)concave[ -]up(?:wards?)?", "convex", text)
-        return read_choice(text, {"convex": r"\bconvex\b", "concave": r"\bconcave\b"})
+    def _reader(self) -> AnswerReader:
+        return CONVEXITY
 
 
 def curvatures(formula: str, domain: str) -> list[str]:

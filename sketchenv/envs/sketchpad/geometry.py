@@ -12,10 +12,11 @@ from sketchenv.core import InvalidCall, Outcome, Tool, ToolCall
 from sketchenv.core.actions import read_action
 from sketchenv.core.env import Problem
 from sketchenv.core.messages import Part
-from sketchenv.envs.sketchpad import dialogue, geometry_problems
-from sketchenv.envs.sketchpad.answers import read_number
-from sketchenv.envs.sketchpad.dialogue import ANSWER, EQUATIONS, PYTHON
+from sketchenv.envs.sketchpad import geometry_problems
+from sketchenv.envs.sketchpad.answers import AnswerReader
+from sketchenv.envs.sketchpad.dialogue import ANSWER, EQUATIONS, PYTHON, SYSTEM_PROMPT, SketchpadDialogue, python_with
 from sketchenv.envs.sketchpad.pictures import pictures_in, read_picture
+from sketchenv.envs.sketchpad.quantities import Number
 from sketchenv.envs.sketchpad.question import QuestionEnv, answer_call, field
 
 LARGEST = 1000  # the number that an array action of 1 stands for
@@ -32,8 +33,8 @@ x^2 + h^2 = 100
 
 class GeometryEnv(QuestionEnv):
     __doc__ = f"Find a length or an angle. The action is that number over 1000.\n\n    {QuestionEnv.__doc__}"
-    tools = (dialogue.python_with(CONSTRUCTION), EQUATIONS, ANSWER)
-    system_prompt = f"{dialogue.SYSTEM_PROMPT}\n\n{CONSTRUCTION}\n{SOLVING}"
+    tools = (python_with(CONSTRUCTION), EQUATIONS, ANSWER)
+    dialogue = SketchpadDialogue(f"{SYSTEM_PROMPT}\n\n{CONSTRUCTION}\n{SOLVING}")
     task_file = "ex.json"
 
     def _answer_space(self) -> spaces.Box:
@@ -55,11 +56,11 @@ class GeometryEnv(QuestionEnv):
         pictures = pictures_in(folder)
         return {**problem, "label": label, **({"diagram": read_picture(pictures[0])} if pictures else {})}
 
-    def instruction(self) -> str:
-        code = f"\nThis code draws the diagram:\n```python\n{self.problem['code'].strip()}\n```" * bool(
-            self.problem["code"]
-        )
-        return f"{self.problem['question']}\nAnswer with one number, to within {self.problem['tolerance']:.0%}.{code}"
+    def _question(self) -> str:
+        lines = [self.problem["question"], f"An answer within {self.problem['tolerance']:.0%} counts as right."]
+        if code := self.problem["code"].strip():
+            lines.append(f"This code draws the diagram:\n```python\n{code}\n```")
+        return "\n".join(lines)
 
     def situation(self) -> list[Part]:
         return [*super().situation(), "Phase: equations." if self.state.has_equations else "Phase: construction."]
@@ -78,7 +79,7 @@ class GeometryEnv(QuestionEnv):
         return self._conclude(LARGEST * min(max(float(action[0]), 0), 1))
 
     def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
-        if tool.name != ANSWER.name or not 0 <= (number := read_number(values["answer"])) <= LARGEST:
+        if tool.name != ANSWER.name or not 0 <= (number := self._reader().read(values["answer"])) <= LARGEST:
             raise InvalidCall("That call has no array form.")
         return np.array([number / LARGEST], np.float32)
 
@@ -94,8 +95,8 @@ class GeometryEnv(QuestionEnv):
     def _guess(self) -> float:
         return geometry_problems.measure_diagram(self.problem)
 
-    def _read_answer(self, text: str) -> float:
-        return read_number(text)
+    def _reader(self) -> AnswerReader:
+        return Number(self.problem["question"])
 
 
 def _geomverse_label(fields: dict[str, Any]) -> float:

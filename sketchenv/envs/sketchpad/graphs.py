@@ -9,14 +9,63 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from sketchenv.core import InvalidCall
 from sketchenv.core.env import Problem
-from sketchenv.envs.sketchpad.answers import alone, read_choice, read_number
+from sketchenv.envs.sketchpad.answers import AnswerReader, Choice, said_of
+from sketchenv.envs.sketchpad.quantities import Number
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
 
 Matrix = list[list[int]]
 MAX_NODES = 200
-_YES, _NO = alone("yes|true"), alone("no|false")
+_NODE = r"(?:nodes? )?\d+"
+_NODES = rf"they|them|(?:the |these )?(?:two |query )*nodes|{_NODE}(?: and {_NODE})?"
+_BETWEEN = rf"(?: (?:between|joining|connecting|that joins|that connects) (?:{_NODES})| from {_NODE} to {_NODE})?"
+_TO = rf"(?: (?:to|with|from) (?:{_NODE}|each other)| by (?:a|any) path)?"
+_PATH = rf"(?:such )?(?:valid )?(?:path|route){_BETWEEN}"
+_EXISTS = rf"(?:exists|does exist|can be found|(?:joins|connects) (?:{_NODES})){_BETWEEN}"
+_THERE_IS = "there (?:is|exists|does exist)"
+_LIE_IN = rf"(?:(?:{_NODES}) (?:are|lie|belong) )?(?:in |to )?"
+CONNECTED = Choice(
+    {
+        "yes": "|".join(
+            [
+                "true",
+                said_of(_NODES, "connected|reachable|joined") + _TO,
+                rf"{_THERE_IS} an?y? {_PATH}|(?:a )?{_PATH} {_EXISTS}",
+                rf"{_LIE_IN}the same (?:connected )?component",
+            ]
+        ),
+        "no": "|".join(
+            [
+                "false",
+                said_of(_NODES, "disconnected|unconnected|unreachable") + _TO,
+                rf"(?:{_THERE_IS} )?no {_PATH}(?: {_EXISTS})?",
+                rf"{_LIE_IN}(?:different|separate) (?:connected )?components",
+            ]
+        ),
+    },
+    two_sided=True,
+)
+_GRAPHS = "they|g|(?:the |these )?(?:two )?graphs(?: g and h)?|g and h"
+_MAPPING = "isomorphism(?: between (?:them|g and h))?"
+ISOMORPHIC = Choice(
+    {
+        "true": "|".join(
+            [
+                "yes|isomorphic = true",
+                said_of(_GRAPHS, "isomorphic(?: to h)?"),
+                rf"{_THERE_IS} an {_MAPPING}|an {_MAPPING} (?:exists|does exist)",
+            ]
+        ),
+        "false": "|".join(
+            [
+                "no|isomorphic = false",
+                said_of(_GRAPHS, "non[ -]?isomorphic"),
+                rf"(?:{_THERE_IS} )?no {_MAPPING}(?: exists)?",
+            ]
+        ),
+    },
+    two_sided=True,
+)
 
 
 class ConnectivityEnv(QuestionEnv):
@@ -49,7 +98,7 @@ class ConnectivityEnv(QuestionEnv):
             "label": label_among(fields, self.answers),
         }
 
-    def instruction(self) -> str:
+    def _question(self) -> str:
         _, first, second = self.problem["variables"].values()
         return f"Does a path join nodes {first} and {second} in this undirected graph, yes or no?\n{_listing(self)}"
 
@@ -62,10 +111,8 @@ class ConnectivityEnv(QuestionEnv):
         matrix, *nodes = self.problem["variables"].values()
         return "yes" if all(any(matrix[node]) for node in nodes) else "no"
 
-    def _read_answer(self, text: str) -> str:
-        yes = rf"{_YES}|\b(?:connected|reachable|path)\b(?! comp)|\bsame (?:connected )?component"
-        no = rf"{_NO}|\b(?:disconnected|unconnected|unreachable)\b|\b(?:different|separate) (?:connected )?components"
-        return read_choice(text, {"yes": yes, "no": no}, two_sided=True)
+    def _reader(self) -> AnswerReader:
+        return CONNECTED
 
 
 class MaxFlowEnv(QuestionEnv):
@@ -100,11 +147,11 @@ class MaxFlowEnv(QuestionEnv):
             raise ValueError("sink_node is the same as source_node")
         return {"variables": variables, "label": _whole(fields, "label", 10**12)}
 
-    def instruction(self) -> str:
+    def _question(self) -> str:
         _, source, sink = self.problem["variables"].values()
         return (
             f"In this directed graph, entry [i][j] is the capacity from node i to node j. What is the maximum flow "
-            f"from node {source} to node {sink}? Answer with an integer.\n{_listing(self)}"
+            f"from node {source} to node {sink}?\n{_listing(self)}"
         )
 
     def _solve(self) -> list[int]:
@@ -113,10 +160,8 @@ class MaxFlowEnv(QuestionEnv):
     def _guess(self) -> int:
         return _outer_cut(*self.problem["variables"].values())
 
-    def _read_answer(self, text: str) -> int:
-        if not (number := read_number(text)).is_integer():
-            raise InvalidCall("The answer must be an integer.")
-        return int(number)
+    def _reader(self) -> AnswerReader:
+        return Number(whole=True)
 
 
 class IsomorphismEnv(QuestionEnv):
@@ -142,7 +187,7 @@ class IsomorphismEnv(QuestionEnv):
         variables = {name: _read_matrix(fields, name) for name in ("adjacency_matrix_G", "adjacency_matrix_H")}
         return {"variables": variables, "label": label_among(fields, self.answers)}
 
-    def instruction(self) -> str:
+    def _question(self) -> str:
         return f"Are the undirected graphs G and H isomorphic, true or false?\n{_listing(self)}"
 
     def _solve(self) -> list[str]:
@@ -153,9 +198,8 @@ class IsomorphismEnv(QuestionEnv):
         first, second = (sorted(map(sum, matrix)) for matrix in self.problem["variables"].values())
         return str(first == second).lower()
 
-    def _read_answer(self, text: str) -> str:
-        patterns = {"true": rf"{_YES}|\bisomorphi(?:c|sm)\b", "false": rf"{_NO}|\bnonisomorphic\b"}
-        return read_choice(text, patterns, two_sided=True)
+    def _reader(self) -> AnswerReader:
+        return ISOMORPHIC
 
 
 def _listing(env: QuestionEnv) -> str:

@@ -13,13 +13,14 @@ from gymnasium import spaces
 from PIL import Image, ImageOps
 
 from sketchenv.canvas.sheet import canvas_shape
-from sketchenv.core import InvalidCall, Outcome, Reply, SketchEnv, Tool, ToolCall
+from sketchenv.core import InvalidCall, Outcome, SketchEnv, Tool, ToolCall
 from sketchenv.core.actions import read_action
-from sketchenv.core.env import Problem, check_count
+from sketchenv.core.env import Problem, Recorded, check_count
+from sketchenv.core.episode import EpisodeError
 from sketchenv.core.messages import Part
 from sketchenv.core.task_files import TaskError, find_tasks, read_fields
-from sketchenv.envs.sketchpad import dialogue
-from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON
+from sketchenv.envs.sketchpad.answers import AnswerReader
+from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
 from sketchenv.sandbox import Limits, Notebook
 from sketchenv.sandbox.isolation import font_list
 from sketchenv.sandbox.notebook import ToolHandler, pack_picture, unpack_picture
@@ -48,7 +49,7 @@ class QuestionEnv(SketchEnv):
     tools: tuple[Tool, ...] = (PYTHON, ANSWER)
     history = 1000  # the whole conversation
     term_names = (*SketchEnv.term_names, "solver_calls", "disputed_label", "undecided")
-    system_prompt, plan_prompt = dialogue.SYSTEM_PROMPT, dialogue.PLAN_PROMPT
+    dialogue = SketchpadDialogue()
     state: Sketchpad
 
     answers: ClassVar[Sequence[Any]]  # in the order of the discrete actions
@@ -81,6 +82,7 @@ class QuestionEnv(SketchEnv):
         self._notebook = Notebook(bounds, on_tool)
         self._variables: tuple[Problem | None, dict[str, Any]] = None, {}
         self._evidence: dict[str, Any] = {}
+        self._recorded: Recorded | None = None  # the step that is being replayed
 
     @abstractmethod
     def _deal(self, rng: Random, share: float) -> Problem:
@@ -99,8 +101,15 @@ class QuestionEnv(SketchEnv):
         """The best known answer that does without the skill."""
 
     @abstractmethod
-    def _read_answer(self, text: str) -> Any:
-        """The answer that some prose gives, or `InvalidCall`."""
+    def _question(self) -> str:
+        """The question, in words."""
+
+    @abstractmethod
+    def _reader(self) -> AnswerReader:
+        """What reads this question's answer from prose."""
+
+    def instruction(self) -> str:
+        return f"{self._question()}\n{self._reader().usage}"
 
     def _answer_space(self) -> spaces.Space[Any]:
         return spaces.Discrete(len(self.answers))
@@ -138,11 +147,22 @@ class QuestionEnv(SketchEnv):
 
     def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
         if tool.name == ANSWER.name:
-            return self._conclude(self._read_answer(values["answer"]))
+            return self._answer(values["answer"])
         return self._run(values["code"])
 
+    def _answer(self, text: str) -> Outcome:
+        """A replay keeps the reading that its record holds, where an earlier release read the text otherwise."""
+        try:
+            outcome = self._conclude(self._reader().read(text))
+        except InvalidCall as mistake:
+            outcome = Outcome(str(mistake), invalid=True)
+        if (recorded := self._recorded) and recorded.feedback != outcome.feedback:
+            self.state.verdict["score"] = recorded.metrics["score"]
+            return Outcome(recorded.feedback, recorded.invalid, finished=not recorded.invalid)
+        return outcome
+
     def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
-        if tool.name != ANSWER.name or (answer := self._read_answer(values["answer"])) not in self.answers:
+        if tool.name != ANSWER.name or (answer := self._reader().read(values["answer"])) not in self.answers:
             raise InvalidCall("That call has no array form.")
         return self.answers.index(answer)
 
@@ -155,7 +175,11 @@ class QuestionEnv(SketchEnv):
         return Outcome(f"Your answer is recorded as {shown}.", finished=True)  # the same words whether right or wrong
 
     def _run(self, code: str) -> Outcome:
-        if not self._evidence:
+        if self._recorded:
+            self._evidence, self._recorded = self._recorded.evidence, None
+            if not {"text", "pictures", "completed"} <= self._evidence.keys():
+                raise EpisodeError(f"step {self.steps + 1} lacks the evidence of its code, and a replay runs no code")
+        else:
             if self._variables[0] is not self.problem:
                 self._variables = self.problem, {**self.problem.get("variables", {}), **self._pictures()}
             output = self._notebook.run(code, self.state.cells, self._variables[1])
@@ -169,11 +193,11 @@ class QuestionEnv(SketchEnv):
         text = self._evidence["text"].strip()
         return Outcome(f"Output:\n{text}" if text else "Your code ran, and printed nothing.")
 
-    def recall(self, metrics: dict[str, float], evidence: dict[str, Any]) -> None:
-        self._evidence = evidence
+    def recall(self, step: Recorded) -> None:
+        self._recorded = step
 
     def settle(self, outcome: Outcome) -> tuple[float, dict[str, Any]]:
-        evidence, self._evidence = self._evidence, {}
+        evidence, self._evidence, self._recorded = self._evidence, {}, None
         if outcome.finished or self.steps + 1 == self.budget:  # not sooner: these would hint at the answer
             solutions = self._solve()
             agrees = any(self._agrees(solution, self.problem["label"]) for solution in solutions)
@@ -200,12 +224,6 @@ class QuestionEnv(SketchEnv):
 
     def situation(self) -> list[Part]:
         return list(self.state.drawn[1]) if self.state.drawn[0] == self.steps else []
-
-    def read_reply(self, reply: Reply) -> list[ToolCall]:
-        return dialogue.read(reply, self.tools)
-
-    def write_reply(self, call: ToolCall) -> str:
-        return dialogue.write(call)
 
     def controls(self) -> dict[str, Callable[[int], Any]]:
         return {**super().controls(), "shortcut": lambda seed: answer_call(self._guess())}

@@ -8,9 +8,11 @@ from typing import Any
 
 from sketchenv.core import Outcome
 from sketchenv.core.env import Problem
-from sketchenv.envs.sketchpad import dialogue, vision_problems
-from sketchenv.envs.sketchpad.answers import read_letter
+from sketchenv.envs.sketchpad import vision_problems
+from sketchenv.envs.sketchpad.answers import AnswerReader, Letter
+from sketchenv.envs.sketchpad.dialogue import ANSWER, SYSTEM_PROMPT, SketchpadDialogue, python_with
 from sketchenv.envs.sketchpad.pictures import read_picture
+from sketchenv.envs.sketchpad.quantities import Number
 from sketchenv.envs.sketchpad.question import QuestionEnv, field
 from sketchenv.envs.sketchpad.vision_models import VisionModels
 
@@ -30,8 +32,8 @@ class VisionEnv(QuestionEnv):
     __doc__ = f"""Choose (A) (action 0), (B) (1) and so on. Further options: `detector`, `segmenter` and
     `depth_model`, each a Hugging Face name or a folder, and `detection_threshold`.\n\n    {QuestionEnv.__doc__}"""
     answers = tuple("ABCDEFGH")
-    tools = (dialogue.python_with(TOOLS), dialogue.ANSWER)
-    system_prompt = f"{dialogue.SYSTEM_PROMPT}\n{TOOLS}"
+    tools = (python_with(TOOLS), ANSWER)
+    dialogue = SketchpadDialogue(f"{SYSTEM_PROMPT}\n{TOOLS}")
     task_file = "request.json"
 
     def __init__(self, **options: Any) -> None:
@@ -62,8 +64,8 @@ class VisionEnv(QuestionEnv):
         pictures = {f"image_{number}": read_picture(folder / name) for number, name in enumerate(names, 1)}
         return {"question": question, "options": options, "label": label, **pictures}
 
-    def instruction(self) -> str:
-        return f"{self.problem['question']}\nAnswer with the letter of one choice."
+    def _question(self) -> str:
+        return self.problem["question"]
 
     def _apply(self, action: int) -> Outcome:
         if action >= len(self.problem["options"]):
@@ -76,8 +78,8 @@ class VisionEnv(QuestionEnv):
     def _guess(self) -> str:
         return vision_problems.guess(self.problem)
 
-    def _read_answer(self, text: str) -> str:
-        return read_letter(text, self.problem["options"])
+    def _reader(self) -> AnswerReader:
+        return Letter(self.problem["question"], self.problem["options"], Number())
 
 
 def _options(question: str) -> list[str]:

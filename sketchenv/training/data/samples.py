@@ -12,8 +12,8 @@ from PIL import Image
 from sketchenv.canvas.images import encode_png
 from sketchenv.core import Episode, SketchEnv
 from sketchenv.core.episode import to_line
+from sketchenv.core.markup import THINKING_TAG
 from sketchenv.core.messages import Message, encodable, message
-from sketchenv.core.replies import THINKING_TAG
 from sketchenv.evaluation.calls import Journal
 from sketchenv.evaluation.desk import Desk
 from sketchenv.models import ProviderError
@@ -66,7 +66,7 @@ class Demonstration:
                 move = env.expert(seed, settings.effort)
                 if parts := [part for part in steps if env.steps in steps[part]]:
                     desk.advance()
-                    messages, answer = chat.messages(), env.write_reply(move)
+                    messages, answer = chat.messages(), env.dialogue.write(move)
                     if ask:
                         answer = f"<think>{_rationale(ask, str(env.steps), messages, answer)}</think>\n{answer}"
                     sample = _sample([*messages, message("assistant", [answer])], settings.dialect, save)

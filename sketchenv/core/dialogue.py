@@ -1,0 +1,57 @@
+"""How an env is put to a language model: its prompts, and the reading and writing of replies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sketchenv.core.messages import Reply
+from sketchenv.core.replies import find_calls, meant_call, meant_plan, visible_text
+from sketchenv.core.tools import InvalidCall, Tool, ToolCall
+
+SYSTEM_PROMPT = """You solve a visual task, one tool call in each turn.
+
+$tools
+
+End each reply with exactly one call, as a JSON object. A reply without a valid call wastes the turn."""
+PLAN_PROMPT = """You solve a visual task in one reply, with no feedback.
+
+$tools
+
+Think step by step. End with the words "Final plan:" and then all of your calls, in order, each a JSON object on a line
+of its own. At most $budget will be played."""
+PICTURE_IN_REPLY = "Your reply holds a picture, which cannot be played: only its text is read."
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    """Calls are JSON objects. In a prompt, `$tools` stands for the tools' descriptions."""
+
+    system_prompt: str = SYSTEM_PROMPT
+    plan_prompt: str = PLAN_PROMPT  # for a model that gets one reply and no feedback
+
+    def read_call(self, reply: Reply, tools: Sequence[Tool]) -> ToolCall:
+        """The call that a reply means, or a `ToolCall` whose `error` says why there is none."""
+        try:
+            return self._call_in(visible_text(reply, tools), tools)
+        except InvalidCall as mistake:
+            return _refusal(reply, mistake)
+
+    def read_plan(self, reply: Reply, tools: Sequence[Tool]) -> list[ToolCall]:
+        """The calls of a reply that plans a whole episode, in order, or one that holds an `error`."""
+        try:
+            return self._plan_in(visible_text(reply, tools), tools)
+        except InvalidCall as mistake:
+            return [_refusal(reply, mistake)]
+
+    def write(self, call: ToolCall) -> str:
+        """A reply that makes this call."""
+        return str(call)
+
+    def _call_in(self, text: str, tools: Sequence[Tool]) -> ToolCall:
+        return meant_call(find_calls(text, tools))
+
+    def _plan_in(self, text: str, tools: Sequence[Tool]) -> list[ToolCall]:
+        return meant_plan(find_calls(text, tools))
+
+
+def _refusal(reply: Reply, mistake: InvalidCall) -> ToolCall:
+    return ToolCall(error=f"{PICTURE_IN_REPLY} {mistake}" if reply.pictures else str(mistake))
