@@ -58,3 +58,11 @@ def test_a_stored_version_1_record_still_replays():
     episode = Episode.load(TESTS / "stored" / "episode-v1.jsonl")
     assert episode.finished
     assert len(list(episode.frames())) == 7
+
+
+def test_an_answer_replays_as_it_was_read_then_and_code_is_never_run_again():
+    episodes = [Episode.load(path) for path in sorted(TESTS.glob("stored/run-v1-answers/episodes/*/*.jsonl"))]
+    assert [len(list(episode.frames())) - 1 for episode in episodes] == [1, 2, 3, 2, 1, 1]
+    episodes[2].steps[0].evidence = {}
+    with pytest.raises(EpisodeError, match="step 1 lacks the evidence"):
+        list(episodes[2].frames())
