@@ -20,8 +20,9 @@ HEDGE = re.compile(
     r"|not|no|never|nor|wrong|incorrect|false|guess|thought)\b"
 )
 _QUALIFIES = re.compile(
-    r"(?:or|if|unless|only if|assuming|maybe|perhaps|possibly|(?:i (?:think|guess) |probably |definitely )?not"
-    r"|i (?:do|am|can) not)\b.*"
+    r"(?:or|if|unless|only if|assuming|maybe|perhaps|possibly|i (?:do|am|can) not)\b.*"
+    r"|(?:i think |i guess |probably |definitely |(?:it|they|that|which) (?:is|are) )?not"
+    r"(?: really| sure| quite| certain| so| at all| true| the case| possible| correct| right| likely| this one)?"
     r"|(?:which |that )?(?:is |was |got )?(?:no|never|false|wrong|incorrect|impossible|unlikely|ruled out|eliminated"
     r"|unsure|(?:check)?mated|resign\w+|loses|lost)"
 )
@@ -102,10 +103,13 @@ class AnswerReader(ABC):
             return True
         for index in _neighbours(clauses, chosen):
             clause = clauses[index]
-            rules_out_another = self._denied(clause) not in (None, meanings[chosen])
-            if meanings[index] is None and not rules_out_another and _QUALIFIES.fullmatch(clause.text):
-                return True
-            if clause.link == "but" and _VERB.search(answer.text) and not rules_out_another:
+            denied = self._denied(clause)
+            if denied is not None:
+                if self.agree(denied, meanings[chosen]):
+                    return True
+            elif (meanings[index] is None and _QUALIFIES.fullmatch(clause.text)) or (
+                clause.link == "but" and _VERB.search(answer.text)
+            ):
                 return True
         return False
 
