@@ -1,0 +1,50 @@
+"""Writes files so that a kill or a full disk leaves either the old one or the new."""
+
+import contextlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+
+def replace_file(path: Path | str, data: bytes | Iterable[bytes]) -> None:
+    """Write a whole file. It is on disk when this returns."""
+    file = Path(path).resolve()  # a link keeps pointing at it
+    draft = file.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        with naming_errors(Path(path)), draft.open("wb") as stream:
+            stream.writelines([data] if isinstance(data, bytes) else data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if file.exists():
+            shutil.copymode(file, draft)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """Yields an empty folder, which takes the place of `folder` if the block ends well."""
+    draft, old = (folder.absolute().with_name(f".{folder.name}.{kind}") for kind in ("draft", "old"))
+    for leftover in (draft, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        if folder.exists():
+            folder.rename(old)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def naming_errors(file: Path) -> Iterator[None]:
+    """A failed write, unlike a failed open, does not say which file."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(file)) from error
