@@ -49,11 +49,24 @@ def anthropic_answer(text, call):
     return {"type": "message", "role": "assistant", "content": content, "stop_reason": "end_turn", "usage": usage}
 
 
+def responses_answer(text, call):
+    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+    if call:
+        item = {"type": "function_call", "call_id": "1", "name": call.pop("tool"), "arguments": json.dumps(call)}
+    return {"status": "completed", "output": [item], "usage": {"input_tokens": 100, "output_tokens": 7}}
+
+
 def as_stream(answer):
+    [block] = answer["content"]
+    if block["type"] == "text":
+        start, delta = {**block, "text": ""}, {**block, "type": "text_delta"}
+    else:
+        start, delta = {**block, "input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
     events = [
         {"type": "message_start", "message": {**answer, "content": [], "stop_reason": None}},
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-        {"type": "content_block_delta", "index": 0, "delta": {**answer["content"][0], "type": "text_delta"}},
+        {"type": "content_block_start", "index": 0, "content_block": start},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
         {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 7}},
     ]
     return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
@@ -68,7 +81,7 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(body)
         with server.lock:
             server.count += 1
-            server.last_request, server.last_headers = request, self.headers
+            server.last_request, server.last_headers, server.last_path = request, self.headers, self.path
             fault = server.rng.choice(FAULTS) if server.rng.random() < server.failure_rate else None
         if fault == "timeout":
             time.sleep(STALL_SECONDS)
@@ -78,18 +91,21 @@ class Handler(BaseHTTPRequestHandler):
         elif fault:
             self.send(200 if fault == "null" else int(fault), '{"choices": null, "content": null}')
         elif isinstance(answer := server.script(request), tuple):
-            self.send(answer[0], json.dumps(answer[1]))
+            self.send(answer[0], json.dumps(answer[1]), headers=dict(*answer[2:]))
         else:
-            build = anthropic_answer if self.path.endswith("/messages") else openai_answer
+            build = {"messages": anthropic_answer, "responses": responses_answer, "completions": openai_answer}[
+                self.path.partition("?")[0].rpartition("/")[2]
+            ]
             reply = build(answer, json.loads(answer) if request.get("tools") else None)
             if request.get("stream"):
                 self.send(200, as_stream(reply), "text/event-stream")
             else:
                 self.send(200, json.dumps(reply))
 
-    def send(self, status, text, kind="application/json"):
+    def send(self, status, text, kind="application/json", headers=()):
         self.send_response(status)
-        for name, value in {"Content-Type": kind, "Content-Length": len(text.encode()), "retry-after-ms": 5}.items():
+        usual = {"Content-Type": kind, "Content-Length": len(text.encode()), "retry-after-ms": 5}
+        for name, value in (usual | dict(headers)).items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(text.encode())
@@ -107,7 +123,7 @@ class Server(ThreadingHTTPServer):
 
 @contextlib.contextmanager
 def serving(script, failure_rate=0.0):
-    """`script(request)` returns a reply's text, or a (status, body) pair."""
+    """`script(request)` returns a reply's text, or a status, a body and perhaps headers."""
     with Server(("127.0.0.1", 0), Handler) as server:
         server.script, server.failure_rate, server.rng = script, failure_rate, random.Random(0)
         server.count, server.lock, server.url = 0, threading.Lock(), f"http://127.0.0.1:{server.server_port}"

@@ -25,6 +25,11 @@ class Reply(BaseModel):
     truncated: bool = False  # by the token limit
     input_tokens: int = 0  # cached ones included
     output_tokens: int = 0  # reasoning included
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    usage: dict[str, Any] = {}  # the provider's own account of them
+    model: str = ""  # as the server names it, often with a date
+    notes: list[str] = []  # how the request had to differ from what was asked for
 
 
 def message(role: Literal["system", "user", "assistant"], parts: Iterable[Part]) -> Message:

@@ -3,16 +3,26 @@
 from typing import Any
 
 from sketchenv.core.extras import require
-from sketchenv.models.base import Model, ProviderError, ProviderRefusal
+from sketchenv.models.base import Meter, Model
+from sketchenv.models.errors import ContextOverflow, Declined, ProviderError, ProviderRefusal, Unanswerable
 
-__all__ = ["PROVIDERS", "Model", "ProviderError", "ProviderRefusal", "connect"]
-PROVIDERS = ("openai", "anthropic", "transformers")
+__all__ = [
+    "PROVIDERS",
+    "ContextOverflow",
+    "Declined",
+    "Meter",
+    "Model",
+    "ProviderError",
+    "ProviderRefusal",
+    "Unanswerable",
+    "connect",
+]
+PROVIDERS = ("openai", "openai-responses", "anthropic", "transformers")
 
 
 def connect(name: str, **options: Any) -> Any:
-    """`name` is "openai:MODEL" for any compatible server, "anthropic:MODEL", or "transformers:NAME_OR_FOLDER".
-
-    `Model` lists the options.
+    """`name` is "openai:MODEL" for any compatible server, "openai-responses:MODEL" for the Responses API,
+    "anthropic:MODEL", or "transformers:NAME_OR_FOLDER". `Model` lists the options.
     """
     provider, _, model = name.partition(":")
     if provider not in PROVIDERS or not model:
@@ -22,11 +32,12 @@ def connect(name: str, **options: Any) -> Any:
         from sketchenv.models.local import LocalModel
 
         return LocalModel(model, **options)
-    require("llm", provider)
-    if provider == "openai":
-        from sketchenv.models.openai_chat import OpenAIModel
+    if provider != "anthropic":
+        require("llm", "openai")
+        from sketchenv.models.openai_chat import OpenAIModel, OpenAIResponsesModel
 
-        return OpenAIModel(model, **options)
+        return (OpenAIModel if provider == "openai" else OpenAIResponsesModel)(model, **options)
+    require("llm", "anthropic")
     from sketchenv.models.anthropic_messages import AnthropicModel
 
     return AnthropicModel(model, **options)

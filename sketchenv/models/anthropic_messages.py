@@ -1,79 +1,99 @@
 """Anthropic's messages API."""
 
-from collections.abc import Sequence
+import json
 from typing import Any
 
 import anthropic
-import httpx2
 
-from sketchenv.core import Tool
 from sketchenv.core.messages import Message, Reply, text_of
-from sketchenv.models.base import GarbledAnswer, Model, png_base64
+from sketchenv.models.base import Failure, Model, Request, raise_embedded_error
+from sketchenv.models.pictures import PictureLimits
+from sketchenv.models.server import Provider
 
-DEFAULT_MAX_TOKENS = 8192  # the API demands a limit
+# The API demands a limit, and thinking counts against it. Other providers' models get none, so this is the most that
+# any model allows. It is halved until the model at hand accepts it.
+HIGHEST_MAX_TOKENS, LOWEST_MAX_TOKENS = 128_000, 1000
 STREAM_ABOVE = 16_000  # tokens; a longer reply would outlast an idle connection
 
 
 class AnthropicModel(Model):
     sdk = anthropic
-    prefix = "ANTHROPIC"
+    provider = Provider("ANTHROPIC", "https://api.anthropic.com")
+    picture_limits = PictureLimits(side_of_many=2000, characters=5 * 2**20)
+    _default_max_tokens = HIGHEST_MAX_TOKENS
 
-    def _connect(self, **options: Any) -> anthropic.Anthropic:
-        return anthropic.Anthropic(**options)
-
-    def _request(self, messages: Sequence[Message], tools: Sequence[Tool], body: dict[str, Any]) -> Reply:
-        request: dict[str, Any] = {
+    def _send(self, request: Request) -> Reply:
+        request.max_tokens = request.max_tokens or self._default_max_tokens
+        fields: dict[str, Any] = {
             "model": self.name,
-            "max_tokens": self.max_tokens or DEFAULT_MAX_TOKENS,
-            "messages": [_convert(item) for item in messages if item["role"] != "system"],
-            "extra_body": body,  # the only way in for a temperature, which the SDK no longer takes
+            "max_tokens": request.max_tokens,
+            "messages": [_convert(item) for item in request.messages if item["role"] != "system"],
         }
-        if system := "\n".join(text_of(item) for item in messages if item["role"] == "system"):
-            request["system"] = system
-        if tools:
-            request["tools"] = [
-                {"name": t.name, "description": t.description, "input_schema": t.schema()} for t in tools
+        if system := "\n".join(text_of(item) for item in request.messages if item["role"] == "system"):
+            fields["system"] = system
+        if request.tools:
+            fields["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": t.schema()} for t in request.tools
             ]
-        try:
-            streams = request["max_tokens"] > STREAM_ABOVE
-            return _read(self._stream(request) if streams else self.client.messages.create(**request))
-        except (AttributeError, TypeError, AssertionError, ValueError, RecursionError) as error:
-            raise GarbledAnswer(f"the answer is not a message ({error})") from error
+        # The only way in for a temperature, which the SDK no longer takes.
+        extra = self.extra if request.temperature is None else {"temperature": request.temperature, **self.extra}
+        if request.max_tokens > STREAM_ABOVE:
+            return _read(self._stream({**fields, "extra_body": extra}))
+        return _read(self.client.post("/v1/messages", cast_to=object, body=fields | extra))
 
-    def _stream(self, request: dict[str, Any]) -> Any:
-        with self.client.messages.stream(**request) as stream:
-            try:  # the SDK's retries end once the stream has begun
-                answer = stream.get_final_message()
-            except (anthropic.APIError, httpx2.TransportError) as error:
-                raise GarbledAnswer(f"the stream broke off ({error})") from error
+    def _stream(self, fields: dict[str, Any]) -> Any:
+        with self.client.messages.stream(**fields) as stream:
+            if "json" in stream.response.headers.get("content-type", ""):  # a gateway that does not stream
+                return json.loads(stream.response.read())
+            answer = stream.get_final_message()
         if answer.stop_reason is None:
-            raise GarbledAnswer("the stream ended early")
-        return answer
+            raise Failure("the stream ended early")
+        return answer.to_dict(mode="json", warnings=False)
+
+    def _adapt(self, request: Request, failure: Failure) -> bool:
+        is_ours = not self.max_tokens and "max_tokens" not in self.extra
+        is_too_high = failure.status in (400, 422) and any(
+            name in failure.text for name in ("max_tokens", "completion")
+        )
+        if is_ours and is_too_high and (halved := (request.max_tokens or 0) // 2) >= LOWEST_MAX_TOKENS:
+            request.max_tokens = halved
+            if "context" not in failure.text:  # the room left in the context differs from call to call
+                self._default_max_tokens = min(self._default_max_tokens, halved)
+            return True
+        return super()._adapt(request, failure)
 
 
 def _convert(item: Message) -> dict[str, Any]:
-    content = [_image(block) if block["type"] == "image" else block for block in item["content"]]
-    return {"role": item["role"], "content": content}
+    return {"role": item["role"], "content": [_image(block) if "png" in block else block for block in item["content"]]}
 
 
 def _image(block: dict[str, Any]) -> dict[str, Any]:
-    source = {"type": "base64", "media_type": "image/png", "data": png_base64(block["image"])}
-    return {"type": "image", "source": source}
+    return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": block["png"]}}
 
 
 def _read(answer: Any) -> Reply:
-    def blocks(kind: str) -> list[Any]:
-        return [block for block in answer.content if block.type == kind]
+    def blocks(kind: str) -> list[dict[str, Any]]:
+        return [block for block in answer["content"] if block["type"] == kind]
 
+    raise_embedded_error(answer)
+    usage, ending = answer.get("usage") or {}, answer.get("stop_reason")
     inputs = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-    truncated = answer.stop_reason in ("max_tokens", "model_context_window_exceeded", "pause_turn")
+    truncated = ending in ("max_tokens", "model_context_window_exceeded", "pause_turn")
     # The input of a tool call that was cut off arrives looking whole.
-    calls = [] if truncated else [{"name": block.name, "arguments": block.input} for block in blocks("tool_use")]
-    return Reply(
-        text="".join(block.text for block in blocks("text")),
+    calls = [] if truncated else [{"name": block["name"], "arguments": block["input"]} for block in blocks("tool_use")]
+    reply = Reply(
+        text="".join(block["text"] for block in blocks("text")),
         calls=calls,
-        reasoning="".join(block.thinking for block in blocks("thinking")),
+        reasoning="".join(block["thinking"] for block in blocks("thinking")),
+        pictures=len(blocks("image")),
         truncated=truncated,
-        input_tokens=sum(getattr(answer.usage, name, 0) or 0 for name in inputs),
-        output_tokens=getattr(answer.usage, "output_tokens", 0) or 0,
+        model=answer.get("model") or "",
+        input_tokens=sum(usage.get(name) or 0 for name in inputs),
+        output_tokens=usage.get("output_tokens") or 0,
+        cached_tokens=usage.get("cache_read_input_tokens") or 0,
+        reasoning_tokens=(usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0,
+        usage=usage,
     )
+    if ending == "refusal":
+        raise Failure("the reply was declined (refusal)", declined=reply)
+    return reply

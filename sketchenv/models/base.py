@@ -1,40 +1,72 @@
-"""What the providers share: keys, retries, and which failures are worth another try."""
+"""What the providers share: the options, the retries, and the account of what is billed."""
 
-import base64
+import dataclasses
 import functools
-import io
-import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
-from urllib.parse import urlsplit
 
 import tenacity
-from PIL import Image
 
 from sketchenv.core import Tool
 from sketchenv.core.markup import MAX_REPLY_CHARACTERS
 from sketchenv.core.messages import Message, Reply
+from sketchenv.models.errors import Declined, ProviderError, ProviderRefusal, advice, kind_of_failure
+from sketchenv.models.pictures import RESIZED, PictureLimits, encode_pictures
+from sketchenv.models.server import Provider, Server
 
-# Some servers answer a wrong key, model or parameter with a plain 400.
-_WRONG_SETUP = re.compile(
-    r"api.?key|unsupported.(param|value)|credit balance|(invalid|unknown|no such|not a valid) model"
-    r"|model\b.{0,80}(not.found|not exist|is pinned)|pinned to",
-    re.IGNORECASE,
-)
-
-
-class ProviderError(Exception):
-    """A call failed, after its retries. Other calls may still work."""
+NO_TEMPERATURE = "The model refuses a temperature, so the method's own was not sent."
+LONGEST_WAIT = 120  # seconds, whatever a server asks for
+_BACKOFF = tenacity.wait_exponential(0.5, max=8) + tenacity.wait_random(0, 0.25)
+_INLINE_PICTURE = re.compile(r"data:image/\w+;base64,[\w+/=]{64,}")
 
 
-class ProviderRefusal(ProviderError):
-    """No call will work until the user changes something: the key, the model's name, the address or the quota."""
+class Meter:
+    """Hears of each request, so that a run can count and cap what is billed. This one counts nothing."""
+
+    def charge(self) -> None:
+        """A request is about to be sent. Raise to prevent it."""
+
+    def refund(self) -> None:
+        """The server turned that request away without running the model."""
+
+    def discard(self, reply: Reply) -> None:
+        """That request used these tokens, but gave no answer."""
 
 
-class GarbledAnswer(Exception):
-    """A successful status whose body is not a completion. The SDKs do not retry these."""
+@dataclasses.dataclass
+class Request:
+    messages: list[Message]  # with pictures encoded
+    tools: Sequence[Tool]
+    temperature: float | None
+    max_tokens: int | None
+    notes: list[str]
+
+
+@dataclasses.dataclass
+class Failure(Exception):
+    """One attempt that gave no answer."""
+
+    text: str
+    status: int | None = 200  # None if there was no response
+    was_sent: bool = True
+    retry_after: float | None = None
+    declined: Reply | None = None  # a refusal that came as a reply
+
+    @property
+    def kind(self) -> type[ProviderError]:
+        return Declined if self.declined else kind_of_failure(self.status, self.text)
+
+    @property
+    def is_billed(self) -> bool:
+        """A request that timed out or broke off may have run to its end."""
+        return self.was_sent and (self.status in (None, 200, 408, 504, 524) or self.kind is Declined)
+
+    @property
+    def may_pass(self) -> bool:
+        is_passing = self.status in (None, 200, 408, 409, 429) or self.status in range(500, 600)
+        return self.kind is Declined or (self.kind is ProviderError and is_passing)
 
 
 class Model(ABC):
@@ -42,7 +74,7 @@ class Model(ABC):
 
     Args:
         base_url: the server, if not the provider's own.
-        api_key_env: the environment variable that holds the key.
+        api_key_env: the environment variable that holds the key. Another server gets no key without it.
         max_tokens: the longest reply.
         temperature: sent only if given, because reasoning models refuse it.
         extra: more fields for the request's body, such as {"reasoning_effort": "low"}.
@@ -51,7 +83,8 @@ class Model(ABC):
     """
 
     sdk: Any
-    prefix: ClassVar[str]  # of the provider's environment variables
+    provider: ClassVar[Provider]
+    picture_limits: ClassVar[PictureLimits] = PictureLimits()
 
     def __init__(
         self,
@@ -67,74 +100,127 @@ class Model(ABC):
     ) -> None:
         self.name, self.max_tokens, self.temperature = name, max_tokens, temperature
         self.extra, self.retries = dict(extra or {}), retries
-        self.base_url = base_url or os.environ.get(f"{self.prefix}_BASE_URL") or None
-        address = urlsplit(self.base_url or "")
-        if self.base_url and address.scheme not in ("http", "https"):
-            raise ValueError("the base URL must start with http:// or https://")
-        variable = api_key_env or f"{self.prefix}_API_KEY"
-        key = os.environ.get(variable, "").strip()
-        if not key and (api_key_env or not self.base_url):
-            raise ValueError(f"set the environment variable {variable} to your API key")
-        self._secrets = [text for text in (key, address.password, address.query) if text and len(text) >= 6]
-        self.server = f"{address.netloc.rpartition('@')[2]}{address.path.rstrip('/')}"  # safe to store
-        self._has_answered = False
-        self._options: dict[str, Any] = {
-            "base_url": self.base_url,
-            "api_key_env": api_key_env,
-            "timeout": timeout,
-            "retries": retries,
-        }
-        self._options |= {"max_tokens": max_tokens, "temperature": temperature, "extra": extra}
-        self.client = self._connect(api_key=key or "none", base_url=self.base_url, timeout=timeout, max_retries=retries)
+        self._server = Server(self.provider, base_url, api_key_env)
+        self.server = self._server.name
+        self._has_answered, self._refuses_temperature = False, False
+        self._options: dict[str, Any] = {"base_url": base_url, "api_key_env": api_key_env, "timeout": timeout}
+        self._options |= {"retries": retries, "max_tokens": max_tokens, "temperature": temperature, "extra": extra}
+        self.client = self.sdk.Client(
+            api_key=self._server.key or "none",
+            base_url=self._server.url,
+            default_query=self._server.query,
+            default_headers=self._server.key_headers(),
+            timeout=timeout,
+            max_retries=0,  # the SDK's own retries would be billed unseen
+            http_client=self.sdk.DefaultHttpxClient(event_hooks={"request": [self._server.guard]}),
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy on another machine takes the key from that machine's environment."""
         return functools.partial(type(self), self.name, **self._options), ()
 
     @abstractmethod
-    def _connect(self, **options: Any) -> Any: ...
+    def _send(self, request: Request) -> Reply:
+        """One attempt. It may raise `Failure`, or any of the SDK's errors."""
 
-    @abstractmethod
-    def _request(self, messages: Sequence[Message], tools: Sequence[Tool], body: dict[str, Any]) -> Reply: ...
+    def _adapt(self, request: Request, failure: Failure) -> bool:
+        """Change the request if the server has said that it wants it otherwise. Returns whether to send it again."""
+        is_ours = request.temperature not in (None, self.temperature)  # the user's own is never dropped
+        if failure.status in (400, 422) and "temperature" in failure.text.lower() and is_ours:
+            self._refuses_temperature, request.temperature = True, self.temperature
+            request.notes.append(NO_TEMPERATURE)
+            return True
+        return False
 
     def complete(
-        self, messages: Sequence[Message], tools: Sequence[Tool] = (), temperature: float | None = None
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] = (),
+        temperature: float | None = None,
+        meter: Meter | None = None,
     ) -> Reply:
         """One reply, or `ProviderError`. `tools` are offered as native tools."""
-        temperature = self.temperature if temperature is None else temperature
-        body = self.extra if temperature is None else {"temperature": temperature, **self.extra}
+        encoded, is_resized = encode_pictures(messages, self.picture_limits)
+        request = Request(encoded, tools, self.temperature, self.max_tokens, [RESIZED] if is_resized else [])
+        if temperature is not None and self._refuses_temperature:
+            request.notes.append(NO_TEMPERATURE)
+        elif temperature is not None:
+            request.temperature = temperature
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(GarbledAnswer),
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, Failure) and error.may_pass),
             stop=tenacity.stop_after_attempt(self.retries + 1),
-            wait=tenacity.wait_random_exponential(0.25, 8),
+            wait=_wait,
             reraise=True,
         )
         try:
-            reply = retrying(self._request, messages, tools, body)
-        except (GarbledAnswer, self.sdk.APIError) as error:
-            answered = isinstance(error, self.sdk.APIStatusError)
-            cause = f"status {error.status_code}, {error.body}" if answered else str(error)  # type: ignore[union-attr]
-            kind = ProviderRefusal if self._is_hopeless(error, cause) else ProviderError
-            text = f"{self.name} at {self.server or self.client.base_url.host}: {cause}"
-            raise kind(self._without_secrets(text)[:1000]) from None
+            reply = retrying(self._attempt, request, meter or Meter())
+        except Failure as failure:
+            raise self._error(failure) from None
         self._has_answered = True
+        return self._storable(reply.model_copy(update={"notes": request.notes}))
+
+    def _attempt(self, request: Request, meter: Meter) -> Reply:
+        while True:
+            meter.charge()
+            try:
+                return self._send(request)
+            except Exception as error:
+                failure = self._as_failure(error)
+            if not failure.is_billed:
+                meter.refund()
+            if failure.declined:
+                meter.discard(self._storable(failure.declined))
+            if not self._adapt(request, failure):
+                raise failure
+
+    def _as_failure(self, error: Exception) -> Failure:
+        import httpx2  # it comes with the SDKs
+
+        if isinstance(error, Failure):
+            return error
+        if isinstance(error, self.sdk.APIStatusError):
+            return Failure(str(error.body), error.status_code, retry_after=_retry_after(error.response.headers))
+        if isinstance(error, self.sdk.APIConnectionError | httpx2.TransportError):
+            never_sent = httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout
+            return Failure(str(error), None, was_sent=not isinstance(error.__cause__, never_sent))
+        garbled = AttributeError | TypeError | LookupError | ValueError | AssertionError | RecursionError
+        if isinstance(error, garbled | self.sdk.APIError):
+            return Failure(f"the answer is not one of this API ({type(error).__name__}: {error})")
+        raise error
+
+    def _error(self, failure: Failure) -> ProviderError:
+        is_wrong_address = not failure.was_sent and not self._has_answered
+        cause = failure.text if failure.status in (None, 200) else f"status {failure.status}, {failure.text}"
+        text = self._server.without_secrets(f"{self.name} at {self.server or self._server.host}: {cause}")[:1000]
+        kind = ProviderRefusal if is_wrong_address else failure.kind
+        is_about_the_key = kind is ProviderRefusal and (failure.status in (401, 403) or "key" in cause.lower())
+        return kind(f"{text} {self._server.about_the_key() if is_about_the_key else advice(cause)}".strip())
+
+    def _storable(self, reply: Reply) -> Reply:
+        text, inline_pictures = _INLINE_PICTURE.subn("", reply.text)
         # One character past the limit is kept, so that the reply is still refused as too long.
-        texts = {name: getattr(reply, name)[: MAX_REPLY_CHARACTERS + 1] for name in ("text", "reasoning")}
-        return reply.model_copy(update={name: self._without_secrets(text) for name, text in texts.items()})
-
-    def _is_hopeless(self, error: Exception, cause: str) -> bool:
-        status = getattr(error, "status_code", None)
-        if type(error) is self.sdk.APIConnectionError:
-            return not self._has_answered
-        wrong_setup = status in (400, 422) and bool(_WRONG_SETUP.search(cause))
-        return status in (401, 402, 403, 404) or wrong_setup or "insufficient_quota" in cause
-
-    def _without_secrets(self, text: str) -> str:
-        return functools.reduce(lambda result, secret: result.replace(secret, "*" * len(secret)), self._secrets, text)
+        texts = {"text": text[: MAX_REPLY_CHARACTERS + 1], "reasoning": reply.reasoning[: MAX_REPLY_CHARACTERS + 1]}
+        fields = reply.model_dump() | texts | {"pictures": reply.pictures + inline_pictures}
+        return Reply(**self._server.without_secrets(fields))
 
 
-def png_base64(image: Image.Image) -> str:
-    """Always PNG: JPEG would change the task."""
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG", compress_level=1)
-    return base64.b64encode(buffer.getvalue()).decode()
+def raise_embedded_error(body: Any) -> None:
+    """Some servers report an error inside a 200, with the status that it stands for as its code."""
+    if error := body.get("error"):
+        code = error.get("code") if isinstance(error, dict) else None
+        raise Failure(str(error), code if code in range(400, 600) else 200)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(?:\.\d+)?", headers.get(name, "")):
+            return min(float(headers[name]) * unit, LONGEST_WAIT)
+    return None
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    failure = state.outcome and state.outcome.exception()
+    assert isinstance(failure, Failure)
+    if failure.kind is Declined:
+        return 0
+    return _BACKOFF(state) if failure.retry_after is None else failure.retry_after

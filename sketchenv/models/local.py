@@ -1,15 +1,20 @@
 """A Hugging Face vision-language model in this process, such as the result of `sketchenv finetune`."""
 
 import functools
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
 from sketchenv.core import Tool
 from sketchenv.core.messages import Message, Reply
+from sketchenv.models.base import Meter
+from sketchenv.models.errors import ContextOverflow, ProviderRefusal
+from sketchenv.models.pictures import PictureLimits, within_limits
 
 DEFAULT_MAX_TOKENS = 512
 _lock = threading.Lock()
@@ -35,24 +40,44 @@ class LocalModel:
         _load(name, **self.extra)
 
     def complete(
-        self, messages: Sequence[Message], tools: Sequence[Tool] = (), temperature: float | None = None
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] = (),
+        temperature: float | None = None,
+        meter: Meter | None = None,
     ) -> Reply:
         if tools:
-            raise ValueError("a local model answers in text: leave native_tools off")
-        temperature, limit = (
-            self.temperature if temperature is None else temperature,
-            self.max_tokens or DEFAULT_MAX_TOKENS,
-        )
+            raise ProviderRefusal("a local model answers in text: leave native_tools off")
+        temperature = self.temperature if temperature is None else temperature
         sampling = {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
         with _lock:
             processor, model = _load(self.name, **self.extra)
             inputs = processor.apply_chat_template(
-                list(messages), add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
+                [_with_usable_pictures(item) for item in messages],
+                add_generation_prompt=True,
+                tokenize=True,
+                return_dict=True,
+                return_tensors="pt",
             ).to(model.device, model.dtype)
             length = inputs["input_ids"].shape[1]
-            tokens = model.generate(**inputs, max_new_tokens=limit, **sampling)[0, length:]
-            text = processor.decode(tokens, skip_special_tokens=True)
-        return Reply(text=text, truncated=len(tokens) == limit, input_tokens=length, output_tokens=len(tokens))
+            context = getattr(model.config.get_text_config(), "max_position_embeddings", sys.maxsize)
+            if length >= context:
+                raise ContextOverflow(f"{self.name}: the prompt has {length:,} tokens, and the context {context:,}")
+            (meter or Meter()).charge()
+            limit = min(self.max_tokens or DEFAULT_MAX_TOKENS, context - length)
+            tokens = model.generate(**inputs, max_new_tokens=limit, **sampling)[0, length:].tolist()
+            has_ended = tokens[-1] in np.ravel(model.generation_config.eos_token_id)
+            # Special tokens are kept, for they mark the thinking and the calls.
+            text = processor.decode(tokens[:-1] if has_ended else tokens, skip_special_tokens=False)
+        return Reply(text=text, truncated=not has_ended, input_tokens=length, output_tokens=len(tokens))
+
+
+def _with_usable_pictures(item: Message) -> Message:
+    content = [
+        {**block, "image": within_limits(block["image"], PictureLimits().side)} if "image" in block else block
+        for block in item["content"]
+    ]
+    return {"role": item["role"], "content": content}
 
 
 @functools.lru_cache(maxsize=1)

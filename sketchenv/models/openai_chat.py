@@ -1,66 +1,98 @@
 """OpenAI's chat completions, and the many servers that copy them."""
 
-from collections.abc import Sequence
+import re
 from typing import Any
 
 import openai
 
-from sketchenv.core import Tool
 from sketchenv.core.messages import Message, Reply, text_of
-from sketchenv.models.base import GarbledAnswer, Model, png_base64
+from sketchenv.models import openai_responses
+from sketchenv.models.base import Failure, Model, Request, raise_embedded_error
+from sketchenv.models.server import Provider
+
+_FILTERED = re.compile(r"content.filter|safety|sensitive|refusal|prohibited|recitation|guardrail", re.IGNORECASE)
+_RESPONSES_ONLY = re.compile(
+    r"only (?:supported|available) (?:in|on|via|through).{0,12}responses|not a chat model", re.I
+)
 
 
 class OpenAIModel(Model):
+    """Moves to the Responses API if the server says that the model is served only there."""
+
     sdk = openai
-    prefix = "OPENAI"
+    provider = Provider("OPENAI", "https://api.openai.com/v1")
+    uses_responses = False
 
-    def _connect(self, **options: Any) -> openai.OpenAI:
-        return openai.OpenAI(**options)
+    def _send(self, request: Request) -> Reply:
+        if self.uses_responses:
+            body = openai_responses.write(request, self.extra)
+            return openai_responses.read(self._post("/responses", body))
+        return _read(self._post("/chat/completions", self._write(request)))
 
-    def _request(self, messages: Sequence[Message], tools: Sequence[Tool], body: dict[str, Any]) -> Reply:
-        request: dict[str, Any] = {"messages": [_convert(item) for item in messages]}
-        if self.max_tokens:  # OpenAI's reasoning models refuse the old name, and other servers know no other
-            is_openai = self.client.base_url.host.endswith(("openai.com", "azure.com"))
-            request["max_completion_tokens" if is_openai else "max_tokens"] = self.max_tokens
-        if tools:
-            request["tools"] = [
-                {
-                    "type": "function",
-                    "function": {"name": t.name, "description": t.description, "parameters": t.schema()},
-                }
-                for t in tools
+    def _post(self, path: str, body: dict[str, Any]) -> Any:
+        # The SDK's typed methods would walk the request against its types: a third of a call's CPU time.
+        answer = self.client.post(path, cast_to=object, body={"model": self.name, **body})
+        if not isinstance(answer, dict):
+            raise Failure(f"the answer is not a JSON object, but {str(answer)[:200]!r}")
+        raise_embedded_error(answer)
+        return answer
+
+    def _adapt(self, request: Request, failure: Failure) -> bool:
+        if _RESPONSES_ONLY.search(failure.text) and openai_responses.NOTE not in request.notes:
+            self.uses_responses = True
+            request.notes.append(openai_responses.NOTE)
+            return True
+        return super()._adapt(request, failure)
+
+    def _write(self, request: Request) -> dict[str, Any]:
+        body: dict[str, Any] = {"messages": [_convert(item) for item in request.messages]}
+        if request.max_tokens:  # OpenAI's reasoning models refuse the old name, and other servers know no other
+            is_openai = self._server.host.endswith(("openai.com", "azure.com"))
+            body["max_completion_tokens" if is_openai else "max_tokens"] = request.max_tokens
+        if request.temperature is not None:
+            body["temperature"] = request.temperature
+        if request.tools:
+            functions = [
+                {"name": t.name, "description": t.description, "parameters": t.schema()} for t in request.tools
             ]
-        try:
-            # As plain arguments, the SDK would walk the request against its types: a third of a call's CPU time.
-            return _read(self.client.chat.completions.create(model=self.name, messages=[], extra_body=request | body))
-        except (AttributeError, TypeError, IndexError, ValueError, RecursionError) as error:
-            raise GarbledAnswer(f"the answer is not a chat completion ({error})") from error
+            body["tools"] = [{"type": "function", "function": function} for function in functions]
+        return body | self.extra
+
+
+class OpenAIResponsesModel(OpenAIModel):
+    uses_responses = True
 
 
 def _convert(item: Message) -> dict[str, Any]:
     if item["role"] != "user":
         return {"role": item["role"], "content": text_of(item)}
-    return {
-        "role": "user",
-        "content": [_image(block) if block["type"] == "image" else block for block in item["content"]],
-    }
+    return {"role": "user", "content": [_image(block) if "png" in block else block for block in item["content"]]}
 
 
 def _image(block: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{png_base64(block['image'])}"}}
+    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{block['png']}"}}
 
 
-def _read(completion: Any) -> Reply:
-    choice, usage = completion.choices[0], completion.usage
-    if choice.finish_reason == "error":
-        raise GarbledAnswer("the server failed in the middle of a reply")
-    answer = choice.message
-    content = answer.content or answer.refusal or ""
-    return Reply(
-        text="".join(part.get("text", "") for part in content) if isinstance(content, list) else content,
-        calls=[{"name": call.function.name, "arguments": call.function.arguments} for call in answer.tool_calls or ()],
-        reasoning=str(getattr(answer, "reasoning_content", None) or getattr(answer, "reasoning", None) or ""),
-        truncated=choice.finish_reason == "length",
-        input_tokens=getattr(usage, "prompt_tokens", 0) or 0,
-        output_tokens=getattr(usage, "completion_tokens", 0) or 0,
+def _read(completion: dict[str, Any]) -> Reply:
+    choice = completion["choices"][0]
+    raise_embedded_error(choice)
+    ending, answer = choice.get("finish_reason") or "", choice.get("message") or {}
+    if ending == "error":
+        raise Failure("the server failed in the middle of a reply")
+    content = answer.get("content") or ""
+    parts = content if isinstance(content, list) else [{"text": content}]
+    functions = [call["function"] for call in answer.get("tool_calls") or ()]
+    reply = Reply(
+        text="".join(part.get("text", "") for part in parts),
+        calls=[{"name": function["name"], "arguments": function.get("arguments")} for function in functions],
+        reasoning=str(answer.get("reasoning_content") or answer.get("reasoning") or ""),
+        pictures=len(answer.get("images") or ()) + sum("image" in part.get("type", "") for part in parts),
+        truncated=ending in ("length", "model_length", "max_tokens"),
+        model=completion.get("model") or "",
+        **openai_responses.read_usage(completion.get("usage") or {}, "prompt_tokens", "completion_tokens"),
     )
+    if answer.get("refusal") or _FILTERED.search(ending):
+        raise Failure(f"the reply was declined ({answer.get('refusal') or ending})", declined=reply)
+    if not answer:
+        raise Failure("the answer holds no message")
+    return reply

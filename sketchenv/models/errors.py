@@ -1,0 +1,82 @@
+"""The ways in which a call fails, and how a server's words tell them apart."""
+
+import re
+from typing import ClassVar
+
+_TOO_MANY_PICTURES = re.compile(
+    r"at most \d+ image|too many images|too much media|(?:one|single|up to \d+) images? (?:is|are|per)\b"
+    r"|only supports? (?:up to )?(?:one|a single|\d+) image|maximum (?:number )?of (?:\d+ )?images|image count",
+    re.IGNORECASE,
+)
+_TOO_LONG = re.compile(
+    r"context.?(?:length|window|size|limit|overflow)|(?:prompt|input|request|conversation).{0,20}too.(?:long|large)"
+    r"|max(?:imum)?.(?:prompt|model|input|sequence).len|input (?:token count|tokens|length).{0,40}exceed"
+    r"|range of input length|prompt.{0,30}exceeds|reduce the length|model token limit"
+    r"|`inputs`.{0,40}must (?:be <=|have less)",
+    re.IGNORECASE,
+)
+_FILTERED = re.compile(
+    r"content.?(?:filter|policy|management|moderation)|(?:input|prompt|content|request|message|image).{0,30}flagged"
+    r"|flagged (?:by|as)|usage (?:policy|policies|guidelines)|data.inspection.failed|prohibited.content"
+    r"|(?:inappropriate|sensitive) content|content exists risk|considered high risk|safety (?:system|filter|reasons)",
+    re.IGNORECASE,
+)
+_OUT_OF_FUNDS = re.compile(
+    r"insufficient.(?:quota|balance|credits?|funds)|credit balance|spend(?:ing)?.(?:limit|cap)|usage limits?\b"
+    r"|hard.limit",
+    re.IGNORECASE,
+)
+# Some servers answer a wrong key, model or parameter with a plain 400.
+_WRONG_SETUP = re.compile(
+    r"api.?key|unsupported.(?:param|value)|(?:invalid|unknown|no such|not a valid) model|pinned to|/v1/responses"
+    r"|model\b.{0,80}(?:not.found|not exist|is pinned)|temperature|tools? with reasoning",
+    re.IGNORECASE,
+)
+
+
+class ProviderError(Exception):
+    """A call failed, after its retries. Other calls may still work."""
+
+
+class ProviderRefusal(ProviderError):
+    """No call will work until the user changes something: the key, the model's name, the address or the quota."""
+
+
+class Unanswerable(ProviderError):
+    """This conversation will get no answer, because of what it holds. Its episode ends with the score that it has."""
+
+    ending: ClassVar[str]
+
+
+class ContextOverflow(Unanswerable):
+    ending = "context"
+
+
+class Declined(Unanswerable):
+    """By the model, or by a filter in front of it."""
+
+    ending = "declined"
+
+
+def kind_of_failure(status: int | None, text: str) -> type[ProviderError]:
+    """What an error means, from its HTTP status (None if there was no response) and its body."""
+    if status in (401, 402) or _OUT_OF_FUNDS.search(text) or _TOO_MANY_PICTURES.search(text):
+        return ProviderRefusal
+    if status in (None, 429) or re.search("rate.limit|per min", text, re.IGNORECASE):
+        return ProviderError  # a limit on tokens a minute sounds like one on tokens
+    if status == 413 or _TOO_LONG.search(text):
+        return ContextOverflow
+    if _FILTERED.search(text) and status not in range(500, 600):
+        return Declined
+    if status in (403, 404) or (status in (400, 422) and _WRONG_SETUP.search(text)):
+        return ProviderRefusal
+    return ProviderError
+
+
+def advice(text: str) -> str:
+    """What the user can do about an error, where the server's words do not say."""
+    if _TOO_MANY_PICTURES.search(text):
+        return "With --chat images=joined, each request holds one picture."
+    if "/responses" in text:
+        return "Name the model as openai-responses:MODEL to use the Responses API."
+    return ""

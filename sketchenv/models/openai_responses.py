@@ -1,0 +1,78 @@
+"""The bodies of OpenAI's Responses API."""
+
+from typing import Any
+
+from sketchenv.core.messages import Message, Reply, text_of
+from sketchenv.models.base import Failure, Request
+
+NOTE = "The model is served only by the Responses API, which was used."
+
+
+def write(request: Request, extra: dict[str, Any]) -> dict[str, Any]:
+    body: dict[str, Any] = {"input": [_convert(item) for item in request.messages], "store": False}
+    if request.max_tokens:
+        body["max_output_tokens"] = request.max_tokens
+    if request.temperature is not None:
+        body["temperature"] = request.temperature
+    if request.tools:
+        body["tools"] = [
+            {
+                "type": "function",
+                "name": t.name,
+                "description": t.description,
+                "parameters": t.schema(),
+                "strict": False,
+            }
+            for t in request.tools
+        ]
+    body |= extra
+    if effort := body.pop("reasoning_effort", None):  # its name in chat completions
+        body["reasoning"] = {"effort": effort, **body.get("reasoning", {})}
+    return body
+
+
+def _convert(item: Message) -> dict[str, Any]:
+    if item["role"] != "user":
+        return {"role": item["role"], "content": text_of(item)}
+    content = [
+        {"type": "input_image", "image_url": f"data:image/png;base64,{block['png']}", "detail": "auto"}
+        if "png" in block
+        else {"type": "input_text", "text": block["text"]}
+        for block in item["content"]
+    ]
+    return {"role": "user", "content": content}
+
+
+def read(response: dict[str, Any]) -> Reply:
+    def items(kind: str) -> list[dict[str, Any]]:
+        return [item for item in response["output"] if item["type"] == kind]
+
+    parts = [part for item in items("message") for part in item["content"]]
+    thoughts = [part for item in items("reasoning") for part in item.get("summary") or item.get("content") or ()]
+    cause = (response.get("incomplete_details") or {}).get("reason")
+    reply = Reply(
+        text="\n".join(part["text"] for part in parts if part["type"] == "output_text"),
+        calls=[{"name": call["name"], "arguments": call["arguments"]} for call in items("function_call")],
+        reasoning="\n".join(part["text"] for part in thoughts),
+        pictures=len(items("image_generation_call")),
+        truncated=response.get("status") == "incomplete",
+        model=response.get("model") or "",
+        **read_usage(response.get("usage") or {}, "input_tokens", "output_tokens"),
+    )
+    refusals = [part["refusal"] for part in parts if part["type"] == "refusal"]
+    if refusals or cause == "content_filter":
+        raise Failure(f"the reply was declined ({' '.join(refusals) or cause})", declined=reply)
+    return reply
+
+
+def read_usage(usage: dict[str, Any], inputs: str, outputs: str) -> dict[str, Any]:
+    """The token fields of a `Reply`. The two APIs differ only in the names of the counts."""
+    sent, written = usage.get(inputs) or 0, usage.get(outputs) or 0
+    unlisted = max((usage.get("total_tokens") or 0) - sent - written, 0)  # Gemini bills thinking in the total alone
+    return {
+        "input_tokens": sent,
+        "output_tokens": written + unlisted,
+        "cached_tokens": (usage.get(f"{inputs}_details") or {}).get("cached_tokens") or 0,
+        "reasoning_tokens": (usage.get(f"{outputs}_details") or {}).get("reasoning_tokens") or unlisted,
+        "usage": usage,
+    }

@@ -1,0 +1,61 @@
+"""Pictures as they are sent: always PNG, because JPEG would change the task, and at a size that servers accept."""
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from PIL import Image, ImageOps
+
+from sketchenv.core.messages import Message
+
+SHORTEST_SIDE = 28  # Qwen's processor refuses less than one patch
+RESIZED = "Some pictures were resized, because the server would have refused them."
+
+
+class PictureLimits(NamedTuple):
+    side: int = 8000
+    side_of_many: int = 8000  # in a request with more than `many`
+    many: int = 20
+    characters: int = 20_000_000  # of one picture in base64
+
+
+def encode_pictures(messages: Sequence[Message], limits: PictureLimits) -> tuple[list[Message], bool]:
+    """The messages with each picture as {"type": "image", "png": base64}, and whether any had to be resized."""
+    count = sum(block["type"] == "image" for item in messages for block in item["content"])
+    longest = limits.side if count <= limits.many else limits.side_of_many
+    encoded: list[Message] = []
+    is_resized = False
+    for item in messages:
+        content: list[dict[str, Any]] = []
+        for block in item["content"]:
+            if block["type"] == "image":
+                picture = within_limits(block["image"], longest)
+                while len(png := png_base64(picture)) > limits.characters:
+                    picture = within_limits(picture, round(0.85 * max(picture.size)))
+                is_resized |= picture is not block["image"]
+                block = {"type": "image", "png": png}
+            content.append(block)
+        encoded.append({"role": item["role"], "content": content})
+    return encoded, is_resized
+
+
+def within_limits(picture: Image.Image, longest: int) -> Image.Image:
+    """A thin picture has its pixels repeated, and is padded if that would make it too long."""
+    factor = min(math.ceil(SHORTEST_SIDE / min(picture.size)), min(longest, 2000) // max(picture.size))
+    if factor > 1:
+        picture = picture.resize((picture.width * factor, picture.height * factor), Image.Resampling.NEAREST)
+    if max(picture.size) > longest:
+        size = [max(round(side * longest / max(picture.size)), 1) for side in picture.size]
+        picture = picture.resize((size[0], size[1]), Image.Resampling.LANCZOS)
+    if min(picture.size) < SHORTEST_SIDE:
+        right, bottom = (max(SHORTEST_SIDE - side, 0) for side in picture.size)
+        picture = ImageOps.expand(picture, (0, 0, right, bottom), "white")
+    return picture
+
+
+def png_base64(image: Image.Image) -> str:
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG", compress_level=1)  # time counts for more than size here
+    return base64.b64encode(buffer.getvalue()).decode()
