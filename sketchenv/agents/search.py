@@ -18,6 +18,7 @@ from sketchenv.core.env import check_count
 from sketchenv.core.messages import Message, Part, Reply, message
 from sketchenv.core.replies import visible_text
 from sketchenv.envs.sketchpad.quantities import Number
+from sketchenv.models import Unanswerable
 from sketchenv.wrappers import ChatWrapper
 from sketchenv.wrappers.chat import ChatSnapshot
 
@@ -70,8 +71,11 @@ class SearchAgent(LLMAgent):
         for number, branch in enumerate(branches, 1):
             parts += [f"\nCandidate {number}:", *branch.shown]
         ballot = [message("system", [VOTE_PROMPT]), self.wrapper.as_message(parts)]
-        vote = self.ask(f"{step}/vote", ballot, (), self.rollout_temperature)
-        choice = read_vote(vote, self.width)
+        try:
+            vote = self.ask(f"{step}/vote", ballot, (), self.rollout_temperature)
+            choice = read_vote(vote, self.width)
+        except Unanswerable as cause:  # the episode's own conversation can still go on
+            vote, choice = Reply(text=str(cause)), None
         tree = {"branches": [branch.steps for branch in branches], "vote": vote.text[-MAX_QUOTED:]}
         self.notes = {"search": {**tree, "chosen": choice or 0, "vote_is_valid": choice is not None}}
         return branches[choice or 0].first
@@ -86,9 +90,13 @@ class SearchAgent(LLMAgent):
             env.is_rehearsal = True
             while env.running and len(steps) <= self.rollout:
                 temperature = self.rollout_temperature if steps else self.temperature
-                replies.append(
-                    self.ask(f"{self.env.steps}/{child}/{len(steps)}", chat.messages(), self.tools, temperature)
-                )
+                key = f"{self.env.steps}/{child}/{len(steps)}"
+                try:
+                    replies.append(self.ask(key, chat.messages(), self.tools, temperature))
+                except Unanswerable:
+                    if not steps:  # a proposal is asked in the episode's own conversation
+                        raise
+                    break
                 action, said = chat.read(replies[-1])
                 info = chat.play(action, said)[3]
                 words = {"reply": said[-MAX_QUOTED:], "feedback": info.get("feedback", "")[:MAX_QUOTED]}

@@ -7,7 +7,9 @@ from sketchenv import evaluation
 from sketchenv.agents.names import USAGE
 from sketchenv.cli.display import print_table, progress
 from sketchenv.cli.options import ApiKeyEnv, Assignments, BaseUrl, Chat, Ray, Set, given, parse_assignments
-from sketchenv.evaluation.statistics import label
+from sketchenv.core.episode import ENDINGS
+from sketchenv.evaluation.figures import label
+from sketchenv.evaluation.results import remarks
 
 INCOMPLETE = 3
 
@@ -38,7 +40,7 @@ def evaluate(
     rollout: Annotated[int | None, _for_models("Search: turns played on after a proposal. Default: 10.")] = None,
     base_url: BaseUrl = None,
     api_key_env: ApiKeyEnv = None,
-    max_calls: Annotated[int | None, _for_models("Stop when the run has made this many in all.", min=0)] = None,
+    max_calls: Annotated[int | None, _for_models("Stop after this many billed requests in all.", min=0)] = None,
     max_tokens: Annotated[int | None, _for_models("The longest reply.", min=1)] = None,
     temperature: Annotated[float | None, _for_models("Sent only if given.", min=0)] = None,
     extra: Annotated[Assignments, _for_models("Another field for each request.", metavar="KEY=VALUE")] = None,
@@ -67,7 +69,7 @@ def evaluate(
             ray=ray,
             on_progress=advance,
         )
-    _print_summary(summary)
+    print_summary(summary)
     total = summary["all"]
     if total["finished"] < total["episodes"]:
         print(f"INCOMPLETE: {total['failed']} failed and {total['unfinished']} unfinished episodes are not in these")
@@ -76,13 +78,15 @@ def evaluate(
     print(f"Wrote {out / 'summary.json'}. For pictures, run: sketchenv report {out}")
 
 
-def _print_summary(summary: dict[str, Any]) -> None:
+def print_summary(summary: dict[str, Any]) -> None:
     """One column an env, so that the table stays narrow."""
     groups = summary["envs"] | ({"all": summary["all"]} if len(summary["envs"]) > 1 else {})
     names = {name: None for group in groups.values() for name in group["figures"]}
+    endings = [name for name in ENDINGS if summary["all"]["endings"][name]]
     rows = [
         ["Finished", *(f"{group['finished']} of {group['episodes']}" for group in groups.values())],
         ["Failed", *(group["failed"] for group in groups.values())],
+        *([f"Ending: {name}", *(group["endings"][name] for group in groups.values())] for name in endings),
         *([label(name), *(_cell(group["figures"].get(name)) for group in groups.values())] for name in names),
     ]
     mark = " (privileged: it looks ahead)" if summary["method"] == "search" else " (privileged)" * summary["privileged"]
@@ -92,6 +96,8 @@ def _print_summary(summary: dict[str, Any]) -> None:
         "{calls:,} model calls, {input_tokens:,} tokens in and {output_tokens:,} out, {seconds:,.0f} s of agent time"
     )
     print(spent.format_map(summary["all"]))
+    for remark in remarks(summary["all"]) + summary["notes"]:
+        print(f"NOTE: {remark}")
 
 
 def _cell(figure: dict[str, Any] | None) -> str:

@@ -63,6 +63,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     dialogue = Dialogue()
     is_rehearsal = False  # set on a copy that an agent looks ahead in, which must not consult a judge
     scoring_is_free = True  # false if the score comes from a paid service
+    ask_judge: Callable[..., Any] | None = None  # set by a run, which saves and counts a paid judge's calls
     term_names: ClassVar[tuple[str, ...]] = ("score", "steps", "refusals")  # what `terms` returns
     image_keys: ClassVar[tuple[str, ...]] = ("canvas",)
     _EPISODE_FIELDS: ClassVar[tuple[str, ...]] = ("task", "problem", "steps", "refusals", "running", "metrics")
@@ -100,6 +101,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         self.problem: Problem = {}  # may hold the answer: agents must not read it
         self.state: Any = None
         self.steps, self.refusals, self.running = 0, 0, False
+        self.outcome = Outcome()  # of the latest step
         is_default = reward is None and shaping is None and reward_at == "step"
         self._reward = None if is_default else Reward(self.term_names, reward, reward_at, shaping, gamma)
         self._standing = Standing(0, 0, {})
@@ -222,6 +224,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         """Count a step whose action has been applied, alone or in a batch. Returns its reward and info."""
         self.steps += 1
         self.refusals += outcome.invalid
+        self.outcome = outcome
         self.running = not outcome.finished and self.steps < self.budget
         before, self.metrics = self.metrics, self._measure()
         info = {**self.metrics, "invalid": outcome.invalid}

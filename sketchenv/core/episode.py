@@ -12,11 +12,14 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 
 from sketchenv.canvas.images import decode_png, encode_png
 from sketchenv.core.env import SketchEnv
+from sketchenv.core.files import replace_file
 from sketchenv.core.rewards import inert_options
 from sketchenv.core.tools import ToolCall
 from sketchenv.version import __version__
 
 FORMAT_VERSION = 1
+INTERRUPTIONS = ("context", "declined")  # the model could not be asked: its context overflowed, or it declined
+ENDINGS = ("done", "budget", "stopped", *INTERRUPTIONS)  # by the task's rules, its budget, or the agent's wish
 
 
 class EpisodeError(ValueError):
@@ -57,6 +60,7 @@ class Step(BaseModel):
     invalid: bool = False
     feedback: str = ""
     terminated: bool = False
+    ending: str = ""  # one of ENDINGS, where the record alone would not tell
     reply: str = ""
     reasoning: str = ""
     truncated: bool = False  # the reply reached its token limit
@@ -124,12 +128,29 @@ class Episode(BaseModel):
         return bool(self.steps) and self.steps[-1].terminated
 
     @property
+    def ending(self) -> str:
+        """One of `ENDINGS`, or "" while the episode is unfinished."""
+        if not self.finished:
+            return ""
+        last = self.steps[-1]
+        if last.ending:
+            return last.ending
+        if isinstance(last.action, dict) and last.action.get("stop"):
+            return "stopped"
+        return "budget" if len(self.steps) == self.header.options["budget"] else "done"
+
+    @property
+    def turns(self) -> list[Step]:
+        """The steps that the agent took: all but one that only closes an interrupted episode."""
+        return self.steps[:-1] if self.ending in INTERRUPTIONS else self.steps
+
+    @property
     def metrics(self) -> dict[str, float]:
         """The latest score and its terms."""
         return self.steps[-1].metrics if self.steps else self.header.metrics
 
     def save(self, path: Path | str) -> None:
-        Path(path).write_bytes(b"".join(map(to_line, [self.header, *self.steps])))
+        replace_file(path, map(to_line, [self.header, *self.steps]))
 
     @classmethod
     def load(cls, path: Path | str) -> "Episode":

@@ -1,9 +1,11 @@
-"""Paid calls. Each answer is on disk before it is used, and a resumed episode reads it back."""
+"""Paid calls. Each request is on disk before it is sent, and each answer before it is used."""
 
 import json
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel
 
@@ -12,40 +14,112 @@ from sketchenv.core.episode import to_line
 from sketchenv.core.messages import Message, Reply
 from sketchenv.evaluation.desk import Desk
 from sketchenv.evaluation.folder import RunError, RunFolder
-from sketchenv.models import Model, ProviderError
+from sketchenv.models import Meter, Model, ProviderError, Unanswerable
 
 
 class Call(BaseModel):
-    key: str
+    key: str  # names the call within its episode
     seconds: float
     reply: Reply
 
 
+class BillingEvent(BaseModel):
+    key: str
+    event: Literal["sent", "refunded", "discarded"]
+    reply: Reply | None = None  # a discarded one, for its tokens
+
+
+class Bill(NamedTuple):
+    requests: int  # that the provider may have charged for, answered or not
+    replies: list[Reply]
+    seconds: float
+
+
+Line = TypeVar("Line", bound=BaseModel)
+
+
 def read_calls(folder: RunFolder, name: str) -> list[Call]:
+    return _read_log(folder, name, Call)
+
+
+def read_bill(folder: RunFolder, name: str) -> Bill:
+    """What an episode has cost, from its calls and the log of requests beside them."""
+    calls, events = read_calls(folder, name), _read_log(folder, _requests_log(name), BillingEvent)
+    billed = Counter(event.key for event in events if event.event == "sent")
+    billed -= Counter(event.key for event in events if event.event == "refunded")
+    billed |= Counter(call.key for call in calls)  # a run may hold answers without a log of requests
+    replies = [*(call.reply for call in calls), *(event.reply for event in events if event.reply)]
+    return Bill(billed.total(), replies, sum(call.seconds for call in calls))
+
+
+def _requests_log(calls_log: str) -> str:
+    return calls_log.removesuffix(".jsonl") + ".requests"
+
+
+def _read_log(folder: RunFolder, name: str, kind: type[Line]) -> list[Line]:
     try:
-        return [Call(**json.loads(line)) for line in folder.read(name).splitlines()]
+        return [kind(**json.loads(line)) for line in folder.read(name).splitlines()]
     except (ValueError, TypeError) as error:
         raise RunError(f"{folder.path / name} is damaged: {error}") from error
 
 
 class Journal:
-    """One episode's way to its model."""
+    """One episode's way to its model and its judge. A resumed episode reads its answers back."""
 
     def __init__(self, model: Model | None, desk: Desk, name: str) -> None:
         self._model, self._desk, self._name, self._lock = model, desk, name, threading.Lock()
         self._answers = {call.key: call.reply for call in read_calls(desk, name)}
+        self._unanswerable: dict[str, Unanswerable] = {}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # the copies of an env that a search makes share one account
 
     def __call__(
         self, key: str, messages: Sequence[Message], tools: Sequence[Tool] = (), temperature: float | None = None
     ) -> Reply:
+        return self.ask(self._model, key, messages, tools, temperature)
+
+    def ask(
+        self,
+        model: Model | None,
+        key: str,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] = (),
+        temperature: float | None = None,
+    ) -> Reply:
         if key in self._answers:
             return self._answers[key]
-        if self._model is None:
+        if key in self._unanswerable:
+            raise self._unanswerable[key]
+        if model is None:
             raise ProviderError("this run has no model")
-        self._desk.take_call()
         start = time.monotonic()
-        reply = self._model.complete(messages, tools, temperature)
+        try:
+            reply = model.complete(messages, tools, temperature, _CallMeter(self, self._desk, key))
+        except Unanswerable as error:
+            self._unanswerable[key] = error
+            raise
         with self._lock:
             self._desk.append(self._name, to_line(Call(key=key, seconds=time.monotonic() - start, reply=reply)))
         self._answers[key] = reply
         return reply
+
+    def note(self, event: BillingEvent) -> None:
+        with self._lock:
+            self._desk.append(_requests_log(self._name), to_line(event))
+
+
+class _CallMeter(Meter):
+    def __init__(self, journal: Journal, desk: Desk, key: str) -> None:
+        self._journal, self._desk, self._key = journal, desk, key
+
+    def charge(self) -> None:
+        self._desk.take_call()
+        self._journal.note(BillingEvent(key=self._key, event="sent"))
+
+    def refund(self) -> None:
+        self._journal.note(BillingEvent(key=self._key, event="refunded"))
+        self._desk.return_call()
+
+    def discard(self, reply: Reply) -> None:
+        self._journal.note(BillingEvent(key=self._key, event="discarded", reply=reply))

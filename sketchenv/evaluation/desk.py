@@ -32,11 +32,19 @@ class Desk(RunFolder):
 
     def take_call(self) -> None:
         with self._lock:
+            if self._is_stopping:
+                raise Stopped
+            if self.calls_left is not None and self.calls_left <= 0:
+                self._ran_out = True
+                raise Stopped
             if self.calls_left is not None:
                 self.calls_left -= 1
-                self._ran_out = self.calls_left < 0
-            if self._ran_out or self._is_stopping:
-                raise Stopped
+
+    def return_call(self) -> None:
+        """For a request that was not billed."""
+        with self._lock:
+            if self.calls_left is not None:
+                self.calls_left += 1
 
     def stop(self) -> None:
         self._is_stopping = True

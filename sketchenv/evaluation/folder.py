@@ -4,13 +4,15 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from sketchenv.core import Episode
+from sketchenv.core.episode import to_line
+from sketchenv.core.files import naming_errors, replace_file
 from sketchenv.evaluation.settings import FORMAT_VERSION, RunSettings
 
 OWN_NAMES = ("episodes", "calls", "summary.json", "summary.csv", "episodes.csv", "report.html")
@@ -52,13 +54,16 @@ class RunFolder:
         """Hold the folder for a new or continued run."""
         with self.lock():
             self._check(settings)
-            self.replace("run.json", settings.model_dump_json(indent=1).encode())
+            self.replace("run.json", json.dumps(settings.storable(), indent=1).encode())
             yield
+
+    def check_is_free(self) -> None:
+        if taken := [name for name in OWN_NAMES if (self.path / name).exists()]:
+            raise RunError(f"{self.path} is not a run, and its {taken[0]} would be overwritten")
 
     def _check(self, settings: RunSettings) -> None:
         if not (self.path / "run.json").exists():
-            if taken := [name for name in OWN_NAMES if (self.path / name).exists()]:
-                raise RunError(f"{self.path} is not a run, and its {taken[0]} would be overwritten")
+            self.check_is_free()
         # A run that never got an answer, say for a mistyped model, has nothing to protect.
         elif any(self.path.glob("*/*/*.jsonl")) and (differences := settings.differences(self.settings())):
             raise RunError(f"{self.path} was made with other settings: {'; '.join(differences)}. Use another --out")
@@ -73,7 +78,7 @@ class RunFolder:
         """Add lines to a log, over any line that was cut short. They are on disk when this returns."""
         file = self.path / name
         file.parent.mkdir(parents=True, exist_ok=True)
-        with _naming(file), file.open("a+b") as log:
+        with naming_errors(file), file.open("a+b") as log:
             log.seek(max(log.tell() - 1, 0))
             if log.read(1) not in (b"", b"\n"):
                 log.truncate(len(self.read(name)))
@@ -81,21 +86,22 @@ class RunFolder:
             log.flush()
             os.fsync(log.fileno())
 
-    def replace(self, name: str, data: bytes) -> None:
+    def replace(self, name: str, data: bytes | Iterable[bytes]) -> None:
         """Write a whole file, so that a kill leaves either the old one or the new."""
         file = self.path / name
-        draft = file.with_name(f".{file.name}.draft")
         file.parent.mkdir(parents=True, exist_ok=True)
-        with _naming(file), draft.open("wb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
+        replace_file(file, data)
 
     def episode(self, env_id: str, task: int) -> Episode | None:
         name = log_name("episodes", env_id, task)
         data = self.read(name)
         return Episode.parse(data, str(self.path / name)) if data else None
+
+    def add_step(self, env_id: str, task: int, episode: Episode) -> None:
+        """Store an episode's newest step, and with the first one its header."""
+        entries = [episode.header, *episode.steps] if len(episode.steps) == 1 else episode.steps[-1:]
+        name, lines = log_name("episodes", env_id, task), b"".join(map(to_line, entries))
+        (self.replace if len(episode.steps) == 1 else self.append)(name, lines)
 
     def failure(self, env_id: str, task: int) -> str:
         return self.read(log_name("episodes", env_id, task, "failed")).decode().strip()
@@ -111,12 +117,3 @@ class RunFolder:
 
 def log_name(kind: str, env_id: str, task: int, suffix: str = "jsonl") -> str:
     return "{}/{}/{}.{}".format(kind, re.sub(r"[^\w-]", "_", env_id), task, suffix)
-
-
-@contextlib.contextmanager
-def _naming(file: Path) -> Iterator[None]:
-    """A failed write, unlike a failed open, does not say which file."""
-    try:
-        yield
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(file)) from error

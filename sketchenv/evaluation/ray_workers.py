@@ -28,9 +28,6 @@ class RemoteDesk:
 
 @contextlib.contextmanager
 def ray_workers(address: str, desk: Desk, workers: int | None) -> Iterator[tuple[Any, Any, int]]:
-    # Only ever joins a cluster. Starting one here would probe the cloud providers' metadata addresses.
-    if address == "local" or "://" in address:
-        raise ValueError("--ray takes a running cluster's HOST:PORT or auto, and runs on one of its machines")
     with contextlib.ExitStack() as cleanup:
         if not ray.is_initialized():
             ray.init(address, log_to_driver=False, logging_level=logging.WARNING)

@@ -3,57 +3,84 @@
 import csv
 import io
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sketchenv.core import Episode
-from sketchenv.evaluation.calls import read_calls
+from sketchenv.core.episode import ENDINGS, INTERRUPTIONS
+from sketchenv.evaluation.calls import read_bill
+from sketchenv.evaluation.figures import estimates, figures
 from sketchenv.evaluation.folder import RunFolder, log_name
 from sketchenv.evaluation.settings import FORMAT_VERSION
-from sketchenv.evaluation.statistics import estimates, figures
 
+TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
+REMARKS = {
+    "context": "Episodes that overflowed the model's context, and count with the score that they had",
+    "declined": "Episodes that the model or a filter declined, and that count with the score that they had",
+    "stopped_turns": "Turns whose code was stopped at one of the sandbox's limits, or crashed",
+}
 STATUSES = ("finished", "failed", "unfinished")
-COSTS = ("steps", "calls", "input_tokens", "output_tokens", "seconds")
+COSTS = ("steps", "stopped_turns", "calls", *TOKENS, "seconds")
 
 
 class Result(NamedTuple):
     env_id: str
     task: int
-    status: str
+    ending: str  # one of `ENDINGS`, or "failed" or "unfinished"
     error: str
     costs: dict[str, float]
     figures: dict[str, float]  # empty unless finished
+    models: frozenset[str] = frozenset()  # as the server named them
+    notes: frozenset[str] = frozenset()
+
+    @property
+    def status(self) -> str:
+        return "finished" if self.ending in ENDINGS else self.ending
 
 
 def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
     """Every planned episode, one at a time."""
     for env_id, task in folder.settings().episodes():
-        episode, error = folder.episode(env_id, task), folder.failure(env_id, task)
-        steps, calls = episode.steps if episode else [], read_calls(folder, log_name("calls", env_id, task))
-        spenders: list[Any] = [call.reply for call in calls] or steps  # a user's agent counts its own tokens
+        episode, bill = folder.episode(env_id, task), read_bill(folder, log_name("calls", env_id, task))
+        steps = episode.turns if episode else []
+        spenders: list[Any] = bill.replies or steps  # a user's agent counts its own tokens
         costs = {
             "steps": len(steps),
-            "calls": len(calls),
-            "input_tokens": sum(spender.input_tokens for spender in spenders),
-            "output_tokens": sum(spender.output_tokens for spender in spenders),
-            "seconds": round(sum(item.seconds for item in calls or steps), 3),
+            "stopped_turns": sum(step.evidence.get("completed") is False for step in steps),
+            "calls": bill.requests,
+            **{name: sum(getattr(spender, name, 0) for spender in spenders) for name in TOKENS},
+            "seconds": round(bill.seconds or sum(step.seconds for step in steps), 3),
         }
         if episode and episode.finished:
-            yield Result(env_id, task, "finished", "", costs, figures(episode)), episode
+            cause = episode.steps[-1].feedback if episode.ending in INTERRUPTIONS else ""
+            result = Result(env_id, task, episode.ending, cause, costs, figures(episode))
         else:
-            yield Result(env_id, task, "failed" if error else "unfinished", error, costs, {}), episode
+            cause = folder.failure(env_id, task)
+            result = Result(env_id, task, "failed" if cause else "unfinished", cause, costs, {})
+        models = frozenset(reply.model for reply in bill.replies if reply.model)
+        notes = frozenset(note for reply in bill.replies for note in reply.notes)
+        yield result._replace(models=models, notes=notes), episode
 
 
 def summarise(results: Sequence[Result]) -> dict[str, Any]:
-    """Means are over the finished episodes; the others are counted beside them."""
+    """Means are over the finished episodes, whatever their ending. The others are counted beside them."""
     means = estimates([result.figures for result in results if result.figures])
+    endings = Counter(result.ending for result in results)
     return {
         "episodes": len(results),
         **{status: sum(result.status == status for result in results) for status in STATUSES},
+        "endings": {ending: endings[ending] for ending in (*ENDINGS, "failed", "unfinished")},
         "score": means["score"]["mean"] if means else None,
         "figures": means,
         **{cost: round(sum(result.costs.get(cost, 0) for result in results), 3) for cost in COSTS},
     }
+
+
+def remarks(summary: dict[str, Any]) -> list[str]:
+    """What a reader of these means must know about the episodes behind them."""
+    counts = {**summary["endings"], "stopped_turns": summary["stopped_turns"]}
+    return [f"{remark}: {counts[name]}." for name, remark in REMARKS.items() if counts[name]]
 
 
 def write_results(folder: RunFolder) -> dict[str, Any]:
@@ -61,17 +88,23 @@ def write_results(folder: RunFolder) -> dict[str, Any]:
     envs = {env_id: summarise([r for r in results if r.env_id == env_id]) for env_id in settings.tasks}
     who = {"agent": settings.agent, "method": settings.method, "privileged": settings.privileged}
     summary: dict[str, Any] = {"version": FORMAT_VERSION, **who, "envs": envs, "all": summarise(results)}
+    summary["models"] = sorted({model for result in results for model in result.models})
+    summary["notes"] = sorted({note for result in results for note in result.notes})
     folder.replace("summary.json", json.dumps(summary, indent=1).encode())
 
     groups = {**envs, "all": summary["all"]}
     folder.replace("summary.csv", _csv([{**who, "env": name, **_flat(group)} for name, group in groups.items()]))
-    rows = [{**who, "env": r.env_id, "task": r.task, "status": r.status, **r.figures, **r.costs} for r in results]
+    rows = [
+        {**who, "env": r.env_id, "task": r.task, "status": r.status, "ending": r.ending, **r.figures, **r.costs}
+        for r in results
+    ]
     folder.replace("episodes.csv", _csv([{**row, "error": r.error} for row, r in zip(rows, results, strict=True)]))
     return summary
 
 
 def _flat(group: dict[str, Any]) -> dict[str, Any]:
     columns = {name: group[name] for name in ("episodes", *STATUSES)}
+    columns |= {f"ended_{ending}": group["endings"][ending] for ending in ENDINGS}
     for name, figure in group["figures"].items():
         columns |= {name: figure["mean"], f"{name}_low": figure["low"], f"{name}_high": figure["high"]}
     return columns | {cost: group[cost] for cost in COSTS}

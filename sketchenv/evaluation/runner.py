@@ -4,26 +4,29 @@ import contextlib
 import copy
 import functools
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from sketchenv.agents import Agent
 from sketchenv.agents.names import METHODS, is_model, make_agent
-from sketchenv.core import SketchEnv
+from sketchenv.core import Episode, SketchEnv
 from sketchenv.core.env import check_choice
-from sketchenv.core.episode import EpisodeError
-from sketchenv.evaluation.calls import Journal, read_calls
+from sketchenv.core.episode import EpisodeError, same_problem
+from sketchenv.evaluation.calls import Journal, read_bill
 from sketchenv.evaluation.desk import Desk, Stopped
-from sketchenv.evaluation.folder import RunError, log_name
+from sketchenv.evaluation.folder import RunError, RunFolder, log_name
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.session import Session
 from sketchenv.evaluation.settings import RunSettings, choose_tasks, episode_seed, make_env
-from sketchenv.evaluation.workers import Job, run_jobs
-from sketchenv.models import ProviderError, ProviderRefusal, connect
+from sketchenv.evaluation.workers import Job, check_ray_address, run_jobs
+from sketchenv.models import ProviderError, ProviderRefusal, Unanswerable, connect
 from sketchenv.wrappers import ChatWrapper
 
 MODEL_CONCURRENCY = 16
+ALIKE = 4  # first episodes that, failing in the same way, stop a run
 log = logging.getLogger("sketchenv")
 
 
@@ -48,17 +51,18 @@ def evaluate(
 
     `options` go to `gym.make`, `chat` to `ChatWrapper`, and `model` to `sketchenv.models.connect`.
     """
-    if not is_model(agent) and (model or max_calls is not None):
-        raise ValueError(f"{', '.join(model or ['max_calls'])}: only a language model takes this")
+    if not is_model(agent) and model:
+        raise ValueError(f"{', '.join(model)}: only a language model takes this")
     check_choice("method", method, tuple(METHODS) if is_model(agent) else ("interleaved",))
-    chat = {**(chat or {}), "sketches": "none"} if method == "executor" else chat
+    check_ray_address(ray)
+    chat = _chat_for(method, chat or {})
     client = connect(agent, **(model or {})) if is_model(agent) else None
     settings = RunSettings(
         agent=agent,
         agent_options=agent_options or {},
         tasks=choose_tasks(target, options or {}, limit),
         options=options or {},
-        chat=chat or {},
+        chat=chat,
         model={name: getattr(client, name) for name in ("server", "max_tokens", "temperature", "extra") if client},
         method=method,
         seed=seed,
@@ -66,6 +70,8 @@ def evaluate(
     settings = RunSettings.model_validate_json(settings.model_dump_json())  # as it will read back
     desk = Desk(out)
     envs = {env_id: make_env(env_id, settings.options) for env_id in settings.tasks}
+    if max_calls is not None and not client and all(env.scoring_is_free for env in envs.values()):
+        raise ValueError("max_calls: this run calls no language model")
     total_steps = sum(envs[env_id].budget for env_id, _ in settings.episodes())
     _try_agent(settings, envs, Journal(client, desk, "none"))
     with desk.claim(settings):
@@ -83,10 +89,26 @@ def evaluate(
     return summary
 
 
+def _chat_for(method: str, chat: dict[str, Any]) -> dict[str, Any]:
+    """The chat options with the method's own. One that the method would override or ignore is refused."""
+    if method == "executor" and chat.get("sketches", "none") != "none":
+        raise ValueError("--method executor shows no sketches: leave out the option sketches")
+    if method in ("cot", "vot") and chat.get("native_tools"):
+        raise ValueError(f"--method {method} reads its plan from text: leave out native_tools")
+    return {**chat, "sketches": "none"} if method == "executor" else chat
+
+
+def agent_for(settings: RunSettings, journal: Journal) -> Agent:
+    options = settings.agent_options
+    if settings.method == "search" and settings.model.get("temperature") is not None:
+        options = {"temperature": settings.model["temperature"], **options}  # for the proposals
+    return make_agent(settings.agent, options, journal, settings.method)
+
+
 def _try_agent(settings: RunSettings, envs: dict[str, SketchEnv], journal: Journal) -> None:
     """Find a wrong name or option before the folder is touched, and note what the agent declares."""
     for env_id, env in envs.items():
-        agent = make_agent(settings.agent, settings.agent_options, journal, settings.method)
+        agent = agent_for(settings, journal)
         ChatWrapper(env, **settings.chat)
         only_answers = not getattr(agent, "chat", False) or settings.method in ("cot", "vot")
         if not (only_answers and any(tool.runs_code for tool in env.tools)):  # those need no sandbox
@@ -102,48 +124,75 @@ def _survey(desk: Desk, settings: RunSettings, envs: dict[str, SketchEnv]) -> tu
     """Check the records against their tasks. Returns the episodes left to play, and the calls and steps so far."""
     waiting, calls, steps = [], 0, 0
     for env_id, task in settings.episodes():
-        calls += len(read_calls(desk, log_name("calls", env_id, task)))
+        calls += read_bill(desk, log_name("calls", env_id, task)).requests
         if episode := desk.episode(env_id, task):
-            envs[env_id].reset(options={"task": task})
-            Session(desk, settings, envs[env_id], env_id, task)
+            reset_to_task(desk, envs[env_id], env_id, task, episode)
             steps += envs[env_id].budget if episode.finished else len(episode.steps)
         if not (episode and episode.finished):
             waiting.append((env_id, task))
     return waiting, calls, steps
 
 
+def reset_to_task(folder: RunFolder, env: SketchEnv, env_id: str, task: int, stored: Episode | None) -> None:
+    """Start a task, which must be the one that its record holds."""
+    env.reset(options={"task": task})
+    if stored and not same_problem(stored.problem(), env.problem):
+        raise RunError(f"task {task} of {env_id} has changed since {folder.path} recorded it. Use another --out")
+
+
+def open_session(folder: RunFolder, settings: RunSettings, env: SketchEnv, env_id: str, task: int) -> Session:
+    """Continue a task from its record, and write each new step to the folder. `env` has been reset to the task."""
+    session = Session(env, settings.agent, settings.chat, functools.partial(folder.add_step, env_id, task))
+    if stored := folder.episode(env_id, task):
+        session.resume(stored)
+    return session
+
+
 def _jobs(
     desk: Desk, settings: RunSettings, envs: dict[str, SketchEnv], model: Any, waiting: list[tuple[str, int]]
 ) -> Iterator[Job]:
-    """Tasks are read here and travel with the job, one at a time."""
-    for env_id, task in waiting:
+    """Tasks are read here and travel with the job, one at a time. Those that have failed before come last."""
+    fresh = [episode for episode in waiting if not desk.failure(*episode)]
+    for env_id, task in dict.fromkeys([*fresh, *waiting]):
+        _stop_if_alike([desk.failure(*episode) for episode in fresh[:ALIKE]])
         with _counted_as_failed(desk, env_id, task):
-            envs[env_id].reset(options={"task": task})
+            reset_to_task(desk, envs[env_id], env_id, task, desk.episode(env_id, task))
             yield functools.partial(_play, settings, copy.deepcopy(envs[env_id]), env_id, task, model)
+
+
+def _stop_if_alike(first_failures: list[str]) -> None:
+    kinds = {re.sub(r"[\w-]*\d[\w-]*", "", failure) for failure in first_failures}  # less numbers and request ids
+    if len(first_failures) == ALIKE and all(first_failures) and len(kinds) == 1:
+        raise ProviderRefusal(
+            f"the first {ALIKE} episodes all failed alike, so the run has stopped. The same command tries the others. "
+            + first_failures[0]
+        )
 
 
 def _play(settings: RunSettings, env: SketchEnv, env_id: str, task: int, model: Any, desk: Desk) -> None:
     desk.advance()
     with env, _counted_as_failed(desk, env_id, task):
-        session, journal = (
-            Session(desk, settings, env, env_id, task),
-            Journal(model, desk, log_name("calls", env_id, task)),
-        )
-        session.catch_up()
-        agent = make_agent(settings.agent, settings.agent_options, journal, settings.method)
+        session = open_session(desk, settings, env, env_id, task)
+        journal = Journal(model, desk, log_name("calls", env_id, task))
+        env.ask_judge = journal.ask
+        agent, resumed_at = agent_for(settings, journal), env.steps
         chats = getattr(agent, "chat", False)
         agent.reset(session.chat if chats else env, episode_seed(settings.seed, env_id, task))
         while env.running:
             start = time.monotonic()
-            answer = agent.act(session.chat.messages() if chats else env.observe())
-            session.play(answer, time.monotonic() - start, getattr(agent, "notes", None))
+            try:
+                answer = agent.act(session.chat.messages() if chats else env.observe())
+                session.play(answer, time.monotonic() - start, getattr(agent, "notes", None))
+            except Unanswerable as cause:
+                session.interrupt(cause)
+            if env.steps == resumed_at + 1:
+                desk.set_failure(env_id, task, "")  # not sooner: until now, that was why the episode stood here
             desk.advance(1 if env.running else env.budget - env.steps + 1)
 
 
 @contextlib.contextmanager
 def _counted_as_failed(desk: Desk, env_id: str, task: int) -> Iterator[None]:
     """Record an error as one episode's failure, unless it would end every episode."""
-    desk.set_failure(env_id, task, "")
     try:
         yield
     except (Stopped, ProviderRefusal, RunError, EpisodeError, ImportError):
@@ -152,7 +201,6 @@ def _counted_as_failed(desk: Desk, env_id: str, task: int) -> Iterator[None]:
         if isinstance(error, OSError) and str(error.filename).startswith(str(desk.path)):
             raise  # with nowhere to write, further calls would be paid for and lost
         reason = f"{type(error).__name__}: {error}"
-        log.warning(
-            "%s task %d failed. %s", env_id, task, reason, exc_info=not isinstance(error, ProviderError | ValueError)
-        )
+        is_expected = isinstance(error, ProviderError | ValueError)
+        log.warning("%s task %d failed. %s", env_id, task, reason, exc_info=not is_expected)
         desk.set_failure(env_id, task, reason)

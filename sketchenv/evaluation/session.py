@@ -1,33 +1,41 @@
-"""One episode of a run: continued from its record, and written as it goes."""
+"""Plays one episode, and keeps its record. It knows no storage."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from sketchenv.core import Episode, SketchEnv
-from sketchenv.core.episode import Step, same_problem, to_line
+from sketchenv.core import Episode, SketchEnv, ToolCall
+from sketchenv.core.episode import Step
 from sketchenv.core.messages import Reply
-from sketchenv.evaluation.folder import RunError, RunFolder, log_name
-from sketchenv.evaluation.settings import RunSettings
+from sketchenv.models import Unanswerable
 from sketchenv.wrappers import ChatWrapper
 
 
 class Session:
-    def __init__(self, folder: RunFolder, settings: RunSettings, env: SketchEnv, env_id: str, task: int) -> None:
-        """`env` has just been reset to the task."""
-        self.folder, self.env, self.chat = folder, env, ChatWrapper(env, **settings.chat)
-        self._name = log_name("episodes", env_id, task)
-        self.chat.begin()
-        stored = folder.episode(env_id, task)
-        self.episode = stored or Episode.begin(env, settings.agent)
-        self._unwritten = b"" if stored else to_line(self.episode.header)
-        if stored and not same_problem(stored.problem(), env.problem):
-            raise RunError(f"task {task} of {env_id} has changed since {folder.path} recorded it. Use another --out")
+    """Args:
+    env: just reset to its task.
+    agent: who plays, for the record.
+    chat: options for `ChatWrapper`.
+    on_step: called with the episode after each new step, to store it.
+    """
 
-    def catch_up(self) -> None:
-        """Play the recorded steps again, which also rebuilds the conversation."""
-        for step in self.episode.steps:
+    def __init__(
+        self,
+        env: SketchEnv,
+        agent: str = "",
+        chat: Mapping[str, Any] | None = None,
+        on_step: Callable[[Episode], None] = lambda episode: None,
+    ) -> None:
+        self.env, self.chat, self._on_step = env, ChatWrapper(env, **(chat or {})), on_step
+        self.chat.begin()
+        self.episode = Episode.begin(env, agent)
+
+    def resume(self, stored: Episode) -> None:
+        """Play a record's steps again, which also rebuilds the conversation, and go on with that record."""
+        for step in stored.steps:
             self.env.recall(step)
             self.chat.play(step.playable(), step.reply)
             step.check(self.env)
+        self.episode = stored
 
     def play(self, answer: Any, seconds: float = 0, notes: dict[str, Any] | None = None) -> Step:
         """Take and record a step, from whatever an agent's `act` may return.
@@ -39,10 +47,23 @@ class Session:
         step = self.episode.add(action, reward, not self.env.running, info)
         step.reply, step.seconds = said, round(seconds, 4)
         step.search, answer = (notes or {}).get("search", {}), (notes or {}).get("reply", answer)
+        if self.env.outcome.finished and self.episode.ending == "budget":
+            step.ending = "done"
         if isinstance(answer, Reply):
             step.reply = said or answer.text
             step.reasoning, step.truncated = answer.reasoning, answer.truncated
             step.input_tokens, step.output_tokens = answer.input_tokens, answer.output_tokens
-        self.folder.append(self._name, self._unwritten + to_line(step))
-        self._unwritten = b""
+        self._on_step(self.episode)
         return step
+
+    def interrupt(self, cause: Unanswerable) -> None:
+        """End the episode with the score that it has."""
+        stop = ToolCall(stop=True)
+        try:
+            _, reward, _, _, info = self.env.step(stop)
+        except Unanswerable:  # from the judge, whose silence leaves the score as it stands
+            self.env.is_rehearsal = True
+            _, reward, _, _, info = self.env.step(stop)
+        step = self.episode.add(stop, reward, True, info)
+        step.ending, step.feedback = cause.ending, f"{cause} {step.feedback}".strip()
+        self._on_step(self.episode)

@@ -8,6 +8,7 @@ import gymnasium as gym
 from pydantic import BaseModel, field_validator
 
 from sketchenv.core import SketchEnv
+from sketchenv.core.secrets import without_credentials
 from sketchenv.envs import SUITES
 from sketchenv.version import __version__
 from sketchenv.wrappers import ChatWrapper
@@ -41,15 +42,27 @@ class RunSettings(BaseModel):
     def episodes(self) -> Iterator[tuple[str, int]]:
         return ((env_id, task) for env_id, tasks in self.tasks.items() for task in tasks)
 
+    def storable(self) -> dict[str, Any]:
+        """The settings as JSON values, with no password or key."""
+        return without_credentials(self.model_dump(mode="json"))
+
     def differences(self, stored: "RunSettings") -> list[str]:
         """Why these settings cannot continue a stored run. More tasks of the same envs can."""
-        mine, theirs = (s.model_dump(exclude={"version", "written_by", "tasks"}) for s in (self, stored))
+        mine, theirs = self._decisive(), stored._decisive()
         found = [f"{name} was {theirs[name]!r}, now {mine[name]!r}" for name in mine if mine[name] != theirs[name]]
         if set(self.tasks) != set(stored.tasks):
             found.append(f"the envs were {list(stored.tasks)}, now {list(self.tasks)}")
         elif not set(stored.episodes()) <= set(self.episodes()):
             found.append("it has tasks that this command leaves out")
         return found
+
+    def _decisive(self) -> dict[str, Any]:
+        """All but the tasks that can change a result. Where a key is kept cannot."""
+        fields = {
+            name: value for name, value in self.storable().items() if name not in ("version", "written_by", "tasks")
+        }
+        fields["options"].pop("judge_api_key_env", None)
+        return fields
 
 
 def episode_seed(seed: int, env_id: str, task: int) -> int:

@@ -1,79 +1,64 @@
-"""The figures of one episode, and their means with 95% confidence intervals over tasks."""
+"""Intervals and tests that hold at any number of tasks. docs/statistics.md shows that by simulation."""
 
-import json
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from sketchenv.core import Episode
-
-LABELS = {
-    "score": "Final",
-    "half": "@50%",
-    "auc": "AUC",
-    "best": "Best",
-    "gap": "Gap",
-    "invalid": "Invalid",
-    "truncated": "Truncated",
-    "repeated": "Repeat",
-}
+ALPHA = 0.05
+PERMUTATIONS = 9999  # all sign patterns are tried up to 13 unequal pairs, and this many beyond
 
 
-def score_curve(episode: Episode) -> np.ndarray:
-    """The score from step 0 to the budget. An episode that ends early keeps its last one."""
-    scores = [episode.header.metrics["score"], *(step.metrics["score"] for step in episode.steps)]
-    return np.pad(scores, (0, episode.header.options["budget"] + 1 - len(scores)), "edge")
+def estimate(values: Sequence[float], scale: tuple[float, float] = (0, 1)) -> dict[str, float | None]:
+    """A mean, its standard error, and its 95% interval, for values that lie on `scale`.
 
-
-def figures(episode: Episode) -> dict[str, float]:
-    """The trajectory's figures, then the env's own final terms."""
-    curve, steps = score_curve(episode), episode.steps
-    readable = [_canonical(s.action) for s in steps if not (isinstance(s.action, dict) and "error" in s.action)]
-    trajectory = {
-        "score": curve[-1],
-        "half": curve[(len(curve) - 1) // 2],
-        "auc": curve[1:].mean(),
-        "best": curve[1:].max(),
-        "gap": curve[1:].max() - curve[-1],
-        "invalid": np.mean([step.invalid for step in steps]),
-        "truncated": np.mean([step.truncated for step in steps]),
-        "repeated": (len(readable) - len(set(readable))) / len(steps),
-    }
-    return {name: float(value) for name, value in (trajectory | episode.metrics).items()}
-
-
-def estimate(values: Sequence[float], pass_or_fail: bool = False) -> dict[str, float | None]:
-    """A mean with its percentile bootstrap interval, or Wilson's for passes and failures."""
-    import scipy.stats  # half a second that other commands need not pay
-
+    Each end of the interval allows for one more task, not yet seen, at that end of the scale. So a sample that
+    happens to hold no failure claims no certainty. For passes and failures this is Clopper and Pearson's interval.
+    """
     sample = np.asarray(values, float)
     if len(sample) < 2:
-        low = high = None
-    elif pass_or_fail and set(values) <= {0, 1}:
-        low, high = map(float, scipy.stats.binomtest(int(sample.sum()), len(sample)).proportion_ci(method="wilson"))
-    else:
-        result = scipy.stats.bootstrap((sample,), np.mean, n_resamples=4000, batch=250, method="percentile", rng=0)
-        low, high = map(float, result.confidence_interval)
-    return {"mean": float(sample.mean()), "low": low, "high": high}
+        return {"mean": float(sample.mean()), "low": None, "high": None, "stderr": None}
+    return {
+        "mean": float(sample.mean()),
+        "low": _weighted_mean_quantile(np.append(sample, min(scale[0], sample.min())), ALPHA / 2),
+        "high": _weighted_mean_quantile(np.append(sample, max(scale[1], sample.max())), 1 - ALPHA / 2),
+        "stderr": float(sample.std(ddof=1) / np.sqrt(len(sample))),
+    }
 
 
-def estimates(rows: Sequence[dict[str, float]]) -> dict[str, dict[str, float | None]]:
-    """An estimate of each figure that all of the episodes have."""
-    names = [name for name in (rows[0] if rows else ()) if all(name in row for row in rows)]
-    return {name: estimate([row[name] for row in rows], pass_or_fail=name == "score") for name in names}
+def _weighted_mean_quantile(points: np.ndarray, share: float) -> float:
+    """A quantile of the points' mean under flat Dirichlet weights, which is Gaffke's bound.
+
+    It is read off the beta distribution with the same range, mean and variance: exactly so for two distinct values.
+    """
+    import scipy.stats  # half a second that other commands need not pay
+
+    least, span = points.min(), np.ptp(points)
+    if span == 0:
+        return float(least)
+    scaled = (points - least) / span
+    mean, variance = scaled.mean(), scaled.var() / (len(points) + 1)
+    concentration = mean * (1 - mean) / variance - 1
+    return float(least + span * scipy.stats.beta.ppf(share, mean * concentration, (1 - mean) * concentration))
 
 
-def label(name: str) -> str:
-    spelled = {"ssim": "SSIM", "l1": "L1", "edge_iou": "Edge IoU", "submit_step": "Submit step %"}
-    return (LABELS | spelled).get(name, name.replace("_", " ").capitalize())
+def paired_p_value(differences: Sequence[float]) -> float:
+    """The chance of so large a mean difference, either way, if on each task the two agents could swap scores."""
+    import scipy.stats
 
+    unequal = np.array([difference for difference in differences if difference])  # a tie is the same when swapped
+    if len(unequal) < 2:
+        return 1.0
 
-def _canonical(action: Any) -> str:
-    """The same text for 5, 5.0 and "5", in any order of keys."""
-    text = json.dumps(json.loads(json.dumps(action), parse_float=_shortest), sort_keys=True)
-    return text.replace('"', "")
+    def size_of_mean(sample: np.ndarray, axis: int) -> np.ndarray:
+        return abs(sample.mean(axis))
 
-
-def _shortest(number: str) -> float:
-    return int(value) if (value := float(number)).is_integer() else value
+    result = scipy.stats.permutation_test(
+        (unequal,),
+        size_of_mean,
+        permutation_type="samples",
+        alternative="greater",
+        n_resamples=PERMUTATIONS,
+        batch=1000,
+        rng=0,
+    )
+    return float(result.pvalue)

@@ -7,6 +7,7 @@ alone, so a worker needs no shared disk, and a job that starts again continues f
 import contextlib
 import itertools
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
@@ -19,11 +20,20 @@ log = logging.getLogger("sketchenv")
 Job = Callable[[Desk], None]
 
 
+def check_ray_address(address: str | None) -> None:
+    """A cluster is only ever joined. Starting one here would probe the cloud providers' metadata addresses."""
+    meant = os.environ.get("RAY_ADDRESS", "") if address == "auto" else address or ""
+    if meant.strip() == "local" or "://" in meant:
+        source = "RAY_ADDRESS, which --ray auto follows," if address == "auto" else "--ray"
+        raise ValueError(f"{source} must be a running cluster's HOST:PORT: sketchenv runs on one of its machines")
+
+
 def run_jobs(
     jobs: Iterable[Job], desk: Desk, workers: int | None, ray: str | None, on_progress: Callable[[int], None]
 ) -> bool:
     """Run `workers` jobs at a time, by default one a core. Returns whether the allowance of calls ran out."""
     if ray:
+        check_ray_address(ray)
         require("ray", "ray")
         from sketchenv.evaluation.ray_workers import ray_workers
     with ray_workers(ray, desk, workers) if ray else _threads(desk, workers) as (submit, desk, width):

@@ -11,11 +11,12 @@ from mcp.server.stdio import stdio_server
 
 from sketchenv.core import Tool, ToolCall
 from sketchenv.core.messages import Message, message
+from sketchenv.core.replies import with_typed_arguments
 from sketchenv.evaluation.folder import RunFolder
 from sketchenv.evaluation.results import write_results
-from sketchenv.evaluation.session import Session
+from sketchenv.evaluation.runner import open_session, reset_to_task
 from sketchenv.evaluation.settings import RunSettings, make_env
-from sketchenv.models.base import png_base64
+from sketchenv.models.pictures import png_base64
 from sketchenv.version import __version__
 
 LOOK = Tool("look", "Show the task and its current state. Call this first. It costs no turn.")
@@ -34,9 +35,8 @@ class Table:
         self._open(self._waiting.pop(0) if self._waiting else tasks[-1])
 
     def _open(self, task: int) -> None:
-        self.env.reset(options={"task": task})
-        self.session = Session(self.folder, self.settings, self.env, self.env_id, task)
-        self.session.catch_up()
+        reset_to_task(self.folder, self.env, self.env_id, task, self.folder.episode(self.env_id, task))
+        self.session = open_session(self.folder, self.settings, self.env, self.env_id, task)
 
     def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         with self._lock:
@@ -48,7 +48,7 @@ class Table:
                 return _result(self.session.chat.messages()[-1])
             if not self.env.running:
                 return _refusal("The episode is over." + " Call next_task." * bool(self._waiting))
-            step = self.session.play(ToolCall(name, arguments))
+            step = self.session.play(with_typed_arguments(ToolCall(name, arguments), self.env.tools))
             if step.terminated:
                 write_results(self.folder)
             return _result(self.session.chat.latest(), is_error=step.invalid)
@@ -81,7 +81,9 @@ def serve(env_id: str, tasks: list[int], out: Path, options: dict[str, Any], cha
         env.check_ready()
         for task in tasks:
             env.reset(options={"task": task})  # a wrong number fails before the folder is made
-    chat = {**chat, "history": 0}  # the client keeps its own
+    if chat.get("history") or "system_prompt" in chat:
+        raise ValueError("an MCP client keeps its own history and system prompt: leave those options out")
+    chat = {**chat, "history": 0}
     settings = RunSettings(agent="mcp", tasks={env_id: list(dict.fromkeys(tasks))}, options=options, chat=chat)
     folder = RunFolder(out)
     with folder.claim(settings):

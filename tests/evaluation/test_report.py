@@ -114,3 +114,18 @@ def test_every_env_shows_and_other_rules_are_not_paired(tmp_path, visit):
         page.locator("#groups button", has_text=env_id).click()
         expect(page.locator("#title")).to_contain_text(env_id)
     assert page.locator("section:visible .differences tr", has_text=ENV).filter(has_text="longer").count() == 0
+
+
+def test_only_complete_runs_under_the_same_rules_are_ranked_together(tmp_path, visit):
+    walk = "VisuoThink-Navigation-v0"
+    for budget in (4, 5):
+        evaluate(walk, "expert", tmp_path / f"budget-{budget}", limit=4, options={"budget": budget})
+    answers = iter([(400, {"error": "context_length_exceeded"}), (400, {"error": "Odd"})] * 2)
+    with serving(lambda request: next(answers)) as server:
+        evaluate(walk, "openai:m", tmp_path / "broken", limit=4, options={"budget": 4}, model={"base_url": server.url})
+    page = visit(*tmp_path.iterdir())
+    assert [table.locator("tr").count() for table in page.locator(".ranked").all()] == [5, 5]
+    assert all("4 of 4" in row for row in page.locator(".control").all_inner_texts())
+    assert all(text in page.locator(".incomplete").inner_text() for text in ("broken", "2 failed", "2 context"))
+    assert "overflowed" in page.locator(".remark").inner_text()
+    assert page.locator(".differences .main").count() == 0  # four tasks prove nothing

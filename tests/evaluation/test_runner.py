@@ -56,6 +56,7 @@ def script(monkeypatch):
 
 def run(server, out, agent="openai:m", **options):
     settings = {"limit": TASKS, "options": {"budget": BUDGET}, "model": {"base_url": server.url, "retries": 1}}
+    settings["model"]["api_key_env"] = "OPENAI_API_KEY"
     return evaluate(ENV, agent, out, **{**settings, **options})["envs"][ENV]
 
 
@@ -86,6 +87,7 @@ def test_failures_and_a_kill_change_no_score_and_repeat_no_finished_call(tmp_pat
     with serving(answer, failure_rate=0.3) as server:
         arguments = ["eval", ENV, "--agent", f"{provider}:m", "--base-url", server.url, "--out", tmp_path]
         arguments += ["--limit", TASKS, "--set", f"budget={BUDGET}", "--timeout", 2, "--retries", 20]
+        arguments += ["--api-key-env", "OPENAI_API_KEY"]
         with subprocess.Popen([sys.executable, "-m", "sketchenv", *map(str, arguments)]) as process:
             assert halfway.wait(120)
             process.kill()

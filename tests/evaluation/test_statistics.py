@@ -1,9 +1,13 @@
+import itertools
+
 import numpy as np
 import pytest
+import scipy.stats
 
 from sketchenv.core.episode import Episode, Header, Step
+from sketchenv.evaluation.figures import estimates, figures
 from sketchenv.evaluation.results import _csv
-from sketchenv.evaluation.statistics import estimate, figures
+from sketchenv.evaluation.statistics import estimate, paired_p_value
 
 
 def test_the_figures_of_an_episode_that_ends_early():
@@ -20,15 +24,42 @@ def test_the_figures_of_an_episode_that_ends_early():
     assert figures(Episode(header=header, steps=steps)) == pytest.approx(expected | rates)
 
 
-def test_an_interval_is_close_to_normal_theory(rng):
-    sample = rng.normal(0.5, 0.1, 200)
-    result, half_width = estimate(sample), 1.96 * sample.std() / np.sqrt(200)
-    assert (result["low"], result["high"]) == pytest.approx(sample.mean() + np.array([-1, 1]) * half_width, abs=1e-3)
+@pytest.mark.parametrize(("passes", "count"), [(0, 2), (2, 2), (3, 4), (10, 10), (37, 120)])
+def test_passes_and_failures_get_the_exact_binomial_interval(passes, count):
+    result = estimate([1] * passes + [0] * (count - passes))
+    assert (result["low"], result["high"]) == pytest.approx(scipy.stats.binomtest(passes, count).proportion_ci())
+    assert estimate([0.4])["low"] is None
 
 
-def test_small_and_perfect_samples_claim_no_certainty():
-    assert estimate([0.4]) == {"mean": 0.4, "low": None, "high": None}
-    assert estimate([1.0] * 10, pass_or_fail=True)["low"] == pytest.approx(10 / (10 + 1.96**2), abs=1e-3)
+def test_the_interval_is_close_to_gaffkes_by_sampling(rng):
+    sample = rng.beta(2, 5, 20)
+    weights = scipy.stats.dirichlet.rvs(np.ones(21), 100_000, rng)
+    ends = np.quantile(weights @ np.append(sample, 0), 0.025), np.quantile(weights @ np.append(sample, 1), 0.975)
+    assert (estimate(sample)["low"], estimate(sample)["high"]) == pytest.approx(ends, abs=0.01)
+
+
+def test_equal_values_get_equal_intervals_under_any_name():
+    found = estimates([{"score": 1.0, "best": 1.0}] * 32)
+    assert found["score"] == found["best"]
+    assert found["best"]["low"] < 0.9
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 6, 10, 30])
+def test_coverage_and_false_alarms_by_simulation(rng, count):
+    """benchmarks/intervals.py runs more trials, on more kinds of score."""
+    alarms = []
+    for scores in (np.repeat([0.0, 1.0], [1, 9]), np.append(rng.uniform(0.95, 1, 90), np.zeros(10)), rng.random(100)):
+        intervals = [estimate(rng.choice(scores, count)) for _ in range(200)]
+        assert np.mean([each["low"] <= scores.mean() <= each["high"] for each in intervals]) >= 0.93
+        alarms += [paired_p_value(rng.choice(scores, count) - rng.choice(scores, count)) <= 0.05 for _ in range(100)]
+    assert scipy.stats.binomtest(sum(alarms), len(alarms), 0.05, "greater").pvalue > 0.01
+
+
+def test_the_paired_test_is_exact_by_brute_force():
+    differences = np.array([0.3, -0.1, 0.25, 0, 0.4, 0.05, 0.2])
+    means = abs(np.array(list(itertools.product((1, -1), repeat=7))) @ differences)
+    assert paired_p_value(differences) == pytest.approx(np.mean(means >= abs(differences.sum()) - 1e-12))
+    assert [paired_p_value([1] * count) for count in (1, 4, 6)] == [1, 1 / 8, 1 / 32]
 
 
 def test_formulas_stay_text_in_a_spreadsheet():

@@ -38,7 +38,7 @@ class HandwritingEnv(InkEnv):
         in either case.
     End: on `submit`, or when the budget is spent.
     Options: `split`, `size`, `budget`, `words` for your own, `judge` ("rapidocr", "openai:MODEL" or
-        "anthropic:MODEL") and `judge_url` for the model's server.
+        "anthropic:MODEL"), `judge_url` for the model's server, and `judge_api_key_env` for that server's key.
     Reset options: `task`, or a `word`.
     """
 
@@ -48,14 +48,17 @@ class HandwritingEnv(InkEnv):
         words: str | Sequence[str] | None = None,
         judge: str = OFFLINE,
         judge_url: str | None = None,
+        judge_api_key_env: str | None = None,
         budget: int = 128,
         **common: Any,
     ) -> None:
         if judge != OFFLINE and str(judge).partition(":")[0] not in PROVIDERS:
             raise ValueError(f"judge must be {OFFLINE}, openai:MODEL or anthropic:MODEL, not {judge!r}")
+        if judge == OFFLINE and (judge_url or judge_api_key_env):
+            raise ValueError("judge_url and judge_api_key_env go with a model as the judge, such as judge=openai:MODEL")
         listed = words.split(",") if isinstance(words, str) else words
         self._words = [] if listed is None else [self._read_problem(word)["word"] for word in listed or [""]]
-        self._judge, self.scoring_is_free = (judge, judge_url), judge == OFFLINE
+        self._judge, self.scoring_is_free = (judge, judge_url, judge_api_key_env), judge == OFFLINE
         self._recorded_score: float | None = None
         settings = {"judge": judge}
         super().__init__(
@@ -111,7 +114,10 @@ class HandwritingEnv(InkEnv):
                 self.state.score = self._recorded_score
             else:
                 judge = judge_named(*self._judge)
-                reading, word = judge.read(self.observe()["canvas"])[:100], letters(self.problem["word"])
+                reading, word = (
+                    judge.read(self.observe()["canvas"], self.ask_judge)[:100],
+                    letters(self.problem["word"]),
+                )
                 self.state.score = sum(a == b for a, b in zip(letters(reading), word, strict=False)) / len(word)
                 verdict = f"{outcome.feedback} The judge ({judge.name}) read {reading!r}."
                 outcome = outcome._replace(feedback=verdict.strip())

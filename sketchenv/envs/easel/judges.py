@@ -4,16 +4,19 @@ import functools
 import importlib.metadata
 import re
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from sketchenv.core.extras import require
-from sketchenv.core.markup import without_thinking
-from sketchenv.core.messages import message
-from sketchenv.models import ProviderError, connect
+from sketchenv.core.markup import MAX_REPLY_CHARACTERS, without_thinking
+from sketchenv.core.messages import Reply, message
+from sketchenv.models import Declined, connect
 
 OFFLINE = "rapidocr"
+ATTEMPTS = 3  # to get a transcription from a model
+Ask = Callable[..., Reply]
 MIN_CONFIDENCE = 0.85  # under this, the recogniser is finding letters in scribbles
 PROMPT = (
     "Transcribe the handwriting in this picture letter by letter, exactly as written. Do not correct its spelling, "
@@ -32,7 +35,7 @@ class OfflineJudge:
         options = {"Global.log_level": "error", "EngineConfig.onnxruntime.intra_op_num_threads": 1}
         self._engine, self._lock = rapidocr.RapidOCR(params=options), threading.Lock()
 
-    def read(self, canvas: np.ndarray) -> str:
+    def read(self, canvas: np.ndarray, ask: Ask | None = None) -> str:
         rows, columns = np.nonzero(canvas[..., 0] < 250)
         ink = canvas[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1, ::-1]
         margin = max(len(ink) // 4, 8)
@@ -43,19 +46,22 @@ class OfflineJudge:
 
 
 class ModelJudge:
-    def __init__(self, name: str, base_url: str | None) -> None:
-        self.name, self._model = name, connect(name, base_url=base_url)
+    def __init__(self, name: str, base_url: str | None, api_key_env: str | None) -> None:
+        self.name, self._model = name, connect(name, base_url=base_url, api_key_env=api_key_env)
 
-    def read(self, canvas: np.ndarray) -> str:
-        reply = self._model.complete([message("user", [PROMPT, canvas])])
-        answer = without_thinking(reply.text).strip()
-        if tagged := re.findall(r"<text>([^<]*)</text>", answer):
-            return tagged[-1]
-        if re.fullmatch(r"\S+", answer) and not reply.truncated:
-            return answer
-        raise ProviderError(f"the judge {self.name} gave no transcription, but {answer[:200]!r}")
+    def read(self, canvas: np.ndarray, ask: Ask | None = None) -> str:
+        """`ask(model, key, messages)` makes the call, if a run wants to save and count it."""
+        messages = [message("user", [PROMPT, canvas])]
+        for attempt in range(ATTEMPTS):
+            reply = ask(self._model, f"judge/{attempt}", messages) if ask else self._model.complete(messages)
+            answer = "" if reply.truncated else without_thinking(reply.text[:MAX_REPLY_CHARACTERS]).strip()
+            if tagged := re.findall(r"<text>([^<]*)</text>", answer):
+                return tagged[-1]
+            if re.fullmatch(r"\S+", answer):
+                return answer
+        raise Declined(f"the judge {self.name} gave no transcription, but {reply.text[:200]!r}")
 
 
 @functools.cache
-def judge_named(name: str, base_url: str | None) -> OfflineJudge | ModelJudge:
-    return OfflineJudge() if name == OFFLINE else ModelJudge(name, base_url)
+def judge_named(name: str, base_url: str | None, api_key_env: str | None) -> OfflineJudge | ModelJudge:
+    return OfflineJudge() if name == OFFLINE else ModelJudge(name, base_url, api_key_env)

@@ -2,19 +2,27 @@
 
 import hashlib
 import json
-from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sketchenv.core import Episode
-from sketchenv.evaluation.results import Result, summarise
+from sketchenv.evaluation.figures import figures, score_curve
+from sketchenv.evaluation.results import Result, remarks, summarise
 from sketchenv.evaluation.settings import episode_seed
-from sketchenv.evaluation.statistics import estimate, figures, score_curve
+from sketchenv.evaluation.statistics import ALPHA, paired_p_value
 
 ALL = "All tasks"
 CURVE_POINTS = 101
+
+
+class Scored(NamedTuple):
+    """A finished episode."""
+
+    result: Result
+    curve: np.ndarray  # its score at equal shares of the budget
 
 
 @dataclass
@@ -25,8 +33,7 @@ class Entry:
     is_control: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
-    scores: dict[str, tuple[str, float]] = field(default_factory=dict)  # task identity: env id, final score
-    curves: dict[str, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
+    scored: dict[str, Scored] = field(default_factory=dict)  # by the task's identity
 
     @property
     def tags(self) -> list[str]:
@@ -35,20 +42,31 @@ class Entry:
         tags = {"search": "search: looks ahead", "interleaved": None}.get(str(method), method)
         return [tag for tag in (tags, sketches == "blank" and "sketches hidden") if tag]
 
+    @property
+    def is_complete(self) -> bool:
+        return len(self.scored) == len(self.results)
+
+    @property
+    def remarks(self) -> list[str]:
+        notes = {note for result in self.results for note in result.notes}
+        return remarks(summarise(self.results)) + sorted(notes)
+
     def add(self, result: Result, episode: Episode | None) -> None:
         self.results.append(result)
         if episode and result.figures:
-            self.scores[identity(episode)] = result.env_id, result.figures["score"]
             curve = score_curve(episode)
             shares = np.interp(np.linspace(0, 1, CURVE_POINTS), np.linspace(0, 1, len(curve)), curve)
-            for group in (result.env_id, ALL):
-                self.curves[group].append(shares)
+            self.scored[identity(episode)] = Scored(result, shares)
 
-    def summary(self, group: str) -> dict[str, Any]:
-        return summarise([result for result in self.results if group in (ALL, result.env_id)])
+    def of_env(self, group: str) -> "Entry":
+        """The part of this entry that belongs to one env, or to `ALL`."""
+        results = [result for result in self.results if group in (ALL, result.env_id)]
+        scored = {task: each for task, each in self.scored.items() if group in (ALL, each.result.env_id)}
+        return replace(self, results=results, scored=scored)
 
-    def tasks(self, group: str) -> set[str]:
-        return {key for key, (env_id, _) in self.scores.items() if group in (ALL, env_id)}
+    def on_tasks(self, tasks: Collection[str]) -> "Entry":
+        scored = {task: each for task, each in self.scored.items() if task in tasks}
+        return replace(self, results=[each.result for each in scored.values()], scored=scored)
 
 
 def identity(episode: Episode) -> str:
@@ -74,14 +92,26 @@ def play_controls(controls: dict[str, Entry], env_id: str, task: int, model_epis
                 _, reward, _, _, info = env.step(action)
                 episode.add(action, reward, not env.running, info)
             entry = controls.setdefault(name, Entry(name, name, is_control=True))
-            entry.add(Result(env_id, task, "finished", "", {}, figures(episode)), episode)
+            entry.add(Result(env_id, task, episode.ending, "", {}, figures(episode)), episode)
 
 
-def paired_difference(first: Entry, second: Entry, group: str) -> dict[str, Any] | None:
-    """The first's final score less the second's, over the tasks that both finished."""
-    shared = first.tasks(group) & second.tasks(group)
-    gaps = [score - second.scores[key][1] for key, (_, score) in first.scores.items() if key in shared]
+def paired_difference(first: Entry, second: Entry) -> dict[str, Any] | None:
+    """The first's final score less the second's, over the tasks that both finished under the same rules.
+
+    There is no test if either has unfinished episodes, because those need not be a fair sample.
+    """
+    shared = [task for task in first.scored if task in second.scored]
+    gaps = [first.scored[task].result.figures["score"] - second.scored[task].result.figures["score"] for task in shared]
     if not gaps:
         return None
-    wins, losses = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
-    return {"first": first, "second": second, "tasks": len(gaps), "wins": wins, "losses": losses, **estimate(gaps)}
+    p_value = paired_p_value(gaps) if first.is_complete and second.is_complete else None
+    return {
+        "first": first,
+        "second": second,
+        "tasks": len(gaps),
+        "wins": sum(gap > 0 for gap in gaps),
+        "losses": sum(gap < 0 for gap in gaps),
+        "mean": float(np.mean(gaps)),
+        "p_value": p_value,
+        "is_significant": p_value is not None and p_value <= ALPHA,
+    }

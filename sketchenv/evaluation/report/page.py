@@ -1,18 +1,19 @@
 """Gathers the runs and renders the page."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
+from sketchenv.core.episode import ENDINGS
+from sketchenv.evaluation.figures import label
 from sketchenv.evaluation.folder import RunFolder
 from sketchenv.evaluation.report.entries import ALL, Entry, identity, paired_difference, play_controls
 from sketchenv.evaluation.report.replays import pack
-from sketchenv.evaluation.results import read_results
-from sketchenv.evaluation.statistics import label
+from sketchenv.evaluation.results import read_results, summarise
 from sketchenv.version import __version__
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
@@ -30,7 +31,7 @@ def write_report(
     controls: dict[str, Entry] = {}
     for folder, name in zip(folders, _names([folder.path for folder in folders]), strict=True):
         settings = folder.settings()
-        shown = settings.model_dump(exclude={"tasks", "format", "version", "privileged"})
+        shown = {k: v for k, v in settings.storable().items() if k not in ("tasks", "format", "version", "privileged")}
         entries.append(entry := Entry(name, settings.agent, settings.privileged, settings=shown))
         for result, episode in read_results(folder):
             entry.add(result, episode)
@@ -47,7 +48,13 @@ def write_report(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     page = templates.get_template("page.html").render(
-        entries=entries, groups=groups, env_ids=env_ids, gallery=gallery, label=label, version=__version__
+        entries=entries,
+        groups=groups,
+        env_ids=env_ids,
+        gallery=gallery,
+        label=label,
+        endings=ENDINGS,
+        version=__version__,
     )
     folders[0].replace("report.html", page.encode(errors="replace"))
     return folders[0].path / "report.html"
@@ -62,34 +69,60 @@ def _names(paths: list[Path]) -> list[str]:
     return names
 
 
-def _group(name: str, runs: list[Entry], controls: list[Entry]) -> dict[str, Any]:
-    """The table, the differences and the curves of one env, or of all."""
-    every_task = set().union(*(entry.tasks(name) for entry in runs + controls))
-    controls = [entry for entry in controls if every_task and entry.tasks(name) == every_task]
-    styles = [(colour, "") for colour, _ in zip(itertools.cycle(COLOURS), runs, strict=False)]
-    styles += [("#777", dashes) for dashes, _ in zip(itertools.cycle(CONTROL_DASHES), controls, strict=False)]
-    rows = [
-        {
-            "entry": entry,
-            "summary": summary,
-            "is_partial": entry.tasks(name) != every_task or summary["finished"] < summary["episodes"],
-            "curve": np.mean(entry.curves[name], axis=0).tolist() if entry.curves.get(name) else [],
-            "colour": colour,
-            "dashes": dashes,
-        }
-        for entry, (colour, dashes) in zip(runs + controls, styles, strict=True)
-        if (summary := entry.summary(name))["episodes"]
-    ]
-    rows.sort(key=lambda row: np.inf if row["summary"]["score"] is None else -row["summary"]["score"])
-    best_control = [row["entry"] for row in rows if row["entry"].is_control][:1]
-    pairs = [*itertools.combinations(runs, 2), *itertools.product(runs, best_control)]
+def _group(name: str, every_run: list[Entry], every_control: list[Entry]) -> dict[str, Any]:
+    """The tables, the differences and the curves of one env, or of all."""
+    runs = [part for run in every_run if (part := run.of_env(name)).results]
+    alike: dict[frozenset[str], list[Entry]] = {}
+    for run in (run for run in runs if run.is_complete):
+        alike.setdefault(frozenset(run.scored), []).append(run)
+    boards = [_board(own, _controls_on(every_control, tasks), is_ranked=True) for tasks, own in alike.items()]
+    if incomplete := [run for run in runs if not run.is_complete]:
+        boards.append(_board(incomplete, [], is_ranked=False))
+
+    colours = dict(zip((run.name for run in every_run), itertools.cycle(COLOURS), strict=False))
+    rows, dashes = [row for board in boards for row in board["rows"]], itertools.cycle(CONTROL_DASHES)
+    for row in rows:
+        is_control = row["entry"].is_control
+        row |= (
+            {"colour": "#777", "dashes": next(dashes)}
+            if is_control
+            else {"colour": colours[row["entry"].name], "dashes": ""}
+        )
+
+    pairs = list(itertools.combinations(runs, 2))
+    for run in runs:
+        controls = _controls_on(every_control, run.scored)
+        pairs += [(run, best) for best in sorted(controls, key=_mean_score, reverse=True)[:1]]
     values = [value for row in rows for value in row["curve"]] or [0]
     low = np.floor(min(values) * 10) / 10
     return {
         "name": name,
-        "rows": rows,
+        "boards": boards,
         "columns": list({figure: None for row in rows for figure in row["summary"]["figures"]}),
-        "differences": [difference for a, b in pairs if (difference := paired_difference(a, b, name))],
+        "differences": [difference for pair in pairs if (difference := paired_difference(*pair))],
         "low": low,
         "high": max(np.ceil(max(values) * 10) / 10, low + 0.1),
     }
+
+
+def _controls_on(controls: list[Entry], tasks: Collection[str]) -> list[Entry]:
+    """The controls that played every one of these tasks, on just those."""
+    return [control.on_tasks(tasks) for control in controls if tasks and all(task in control.scored for task in tasks)]
+
+
+def _board(runs: list[Entry], controls: list[Entry], is_ranked: bool) -> dict[str, Any]:
+    """One table. It ranks only complete runs on the same tasks under the same rules."""
+    entries = sorted(runs + controls, key=_mean_score, reverse=True) if is_ranked else runs
+    rows = [
+        {
+            "entry": entry,
+            "summary": summarise(entry.results),
+            "curve": np.mean([each.curve for each in entry.scored.values()], axis=0).tolist() if entry.scored else [],
+        }
+        for entry in entries
+    ]
+    return {"rows": rows, "is_ranked": is_ranked, "tasks": len(runs[0].results), "options": runs[0].settings["options"]}
+
+
+def _mean_score(entry: Entry) -> float:
+    return float(np.mean([each.result.figures["score"] for each in entry.scored.values()]))

@@ -1,0 +1,67 @@
+"""The figures of one episode, and their means over tasks."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sketchenv.core import Episode
+from sketchenv.evaluation.statistics import estimate
+
+LABELS = {
+    "score": "Final",
+    "half": "@50%",
+    "auc": "AUC",
+    "best": "Best",
+    "gap": "Gap",
+    "invalid": "Invalid",
+    "truncated": "Truncated",
+    "repeated": "Repeat",
+}
+SCALES = {"submit_step": (0, 100)}  # of the figures that do not run from 0 to 1
+
+
+def score_curve(episode: Episode) -> np.ndarray:
+    """The score from step 0 to the budget. An episode that ends early keeps its last one."""
+    scores = [episode.header.metrics["score"], *(step.metrics["score"] for step in episode.steps)]
+    return np.pad(scores, (0, episode.header.options["budget"] + 1 - len(scores)), "edge")
+
+
+def figures(episode: Episode) -> dict[str, float]:
+    """The trajectory's figures, then the env's own final terms."""
+    curve, steps = score_curve(episode), episode.turns
+    count = max(len(steps), 1)
+    readable = [_canonical(s.action) for s in steps if not (isinstance(s.action, dict) and "error" in s.action)]
+    trajectory = {
+        "score": curve[-1],
+        "half": curve[(len(curve) - 1) // 2],
+        "auc": curve[1:].mean(),
+        "best": curve[1:].max(),
+        "gap": curve[1:].max() - curve[-1],
+        "invalid": sum(step.invalid for step in steps) / count,
+        "truncated": sum(step.truncated for step in steps) / count,
+        "repeated": (len(readable) - len(set(readable))) / count,
+    }
+    return {name: float(value) for name, value in (trajectory | episode.metrics).items()}
+
+
+def estimates(rows: Sequence[dict[str, float]]) -> dict[str, dict[str, float | None]]:
+    """An estimate of each figure that all of the episodes have."""
+    names = [name for name in (rows[0] if rows else ()) if all(name in row for row in rows)]
+    return {name: estimate([row[name] for row in rows], SCALES.get(name, (0, 1))) for name in names}
+
+
+def label(name: str) -> str:
+    spelled = {"ssim": "SSIM", "l1": "L1", "edge_iou": "Edge IoU", "submit_step": "Submit step %"}
+    return (LABELS | spelled).get(name, name.replace("_", " ").capitalize())
+
+
+def _canonical(action: Any) -> str:
+    """The same text for 5, 5.0 and "5", in any order of keys."""
+    text = json.dumps(json.loads(json.dumps(action), parse_float=_shortest), sort_keys=True)
+    return text.replace('"', "")
+
+
+def _shortest(number: str) -> float:
+    return int(value) if (value := float(number)).is_integer() else value
