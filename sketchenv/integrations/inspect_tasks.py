@@ -17,23 +17,34 @@ from inspect_ai.model import (
 )
 from inspect_ai.scorer import Score, Scorer, Target, grouped, mean, scorer, stderr
 from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.tool import ToolInfo, ToolParams
 
-from sketchenv.core import Episode
+from sketchenv.core import ToolCall
 from sketchenv.core.messages import Message, Reply, text_of
+from sketchenv.core.secrets import without_credentials
 from sketchenv.envs import SUITES
+from sketchenv.evaluation.figures import figures
+from sketchenv.evaluation.session import Session
 from sketchenv.evaluation.settings import choose_tasks, make_env
-from sketchenv.evaluation.statistics import figures
-from sketchenv.models.base import png_base64
-from sketchenv.wrappers import ChatWrapper
+from sketchenv.models import ContextOverflow, Declined, Unanswerable
+from sketchenv.models.pictures import png_base64
 
 Options = dict[str, Any] | None
+ATTEMPTS = 3  # at a reply that a filter declines
 
 
 def build_task(target: str, limit: int | None = None, options: Options = None, chat: Options = None) -> Task:
     """A suite or an env. `limit` counts tasks per env, `options` go to `gym.make` and `chat` to `ChatWrapper`."""
+    if without_credentials(judge_url := (options or {}).get("judge_url")) != judge_url:
+        raise ValueError(
+            "Inspect logs a task's options: give judge_url no password or query, and use judge_api_key_env"
+        )
+    tasks = choose_tasks(target, options or {}, limit)
+    for env_id in tasks:
+        make_env(env_id, options or {}).check_ready()
     samples = [
         Sample(f"{env_id}, task {number}", id=f"{env_id}/{number}", metadata={"env": env_id, "task": number})
-        for env_id, numbers in choose_tasks(target, options or {}, limit).items()
+        for env_id, numbers in tasks.items()
         for number in numbers
     ]
     return Task(samples, solver=play(options or {}, chat or {}), scorer=final_score())
@@ -42,22 +53,39 @@ def build_task(target: str, limit: int | None = None, options: Options = None, c
 @solver
 def play(options: dict[str, Any], chat: dict[str, Any]) -> Solver:
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        env = make_env(state.metadata["env"], options)
-        with (conversation := ChatWrapper(env, **chat)):
-            conversation.reset(options={"task": state.metadata["task"]})
-            episode = Episode.begin(env, str(state.model))
-            while env.running:
-                messages = [_convert(item) for item in conversation.messages()]
-                state.output = await get_model().generate(messages)
-                state.messages = [*messages, state.output.message]
-                truncated = state.output.stop_reason in ("max_tokens", "model_length")
-                action, said = conversation.read(Reply(text=state.output.completion, truncated=truncated))
-                reward, _, _, info = await anyio.to_thread.run_sync(conversation.play, action, said)
-                episode.add(action, reward, not env.running, info).truncated = truncated
-                state.store.set("figures", figures(episode))  # still there if one of Inspect's limits ends the sample
+        with (env := make_env(state.metadata["env"], options)):
+            env.reset(options={"task": state.metadata["task"]})
+            session = Session(env, str(state.model), chat)
+            try:
+                while env.running:
+                    await _take_turn(session, state)
+            except Unanswerable as cause:
+                session.interrupt(cause)
+            finally:
+                if env.running:  # one of Inspect's limits has ended the sample, which is scored as it stands
+                    session.play(ToolCall(stop=True))
+                state.store.set("figures", {**figures(session.episode), "ending": session.episode.ending})
         return state
 
     return solve
+
+
+async def _take_turn(session: Session, state: TaskState) -> None:
+    messages = [_convert(item) for item in session.chat.messages()]
+    offered = session.env.tools if session.chat.native_tools else ()
+    tools = [ToolInfo(name=t.name, description=t.description, parameters=ToolParams(**t.schema())) for t in offered]
+    for _ in range(ATTEMPTS):
+        state.output = output = await get_model().generate(messages, tools)
+        if output.stop_reason != "content_filter":
+            break
+    else:
+        raise Declined(output.completion)
+    if output.stop_reason == "model_length":
+        raise ContextOverflow(output.completion)
+    state.messages = [*messages, output.message]
+    calls = [{"name": call.function, "arguments": call.arguments} for call in output.message.tool_calls or ()]
+    reply = Reply(text=output.completion, calls=calls, truncated=output.stop_reason == "max_tokens")
+    await anyio.to_thread.run_sync(session.play, reply)
 
 
 @scorer(metrics=[mean(), stderr(), grouped(mean(), "env", all=False)])

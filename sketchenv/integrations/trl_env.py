@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from sketchenv.core import Tool, ToolCall
 from sketchenv.core.messages import Message, text_of
+from sketchenv.core.replies import with_typed_arguments
 from sketchenv.evaluation.settings import make_env
 from sketchenv.wrappers import ChatWrapper
 from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT
@@ -14,27 +15,39 @@ from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT
 def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **options: Any) -> type:
     """The class to pass as `GRPOTrainer(environment_factory=...)`. `options`, such as `reward`, go to `gym.make`."""
     options, shown = {"split": "train", **options}, {**(chat or {}), "native_tools": True, "history": 0}
+    with (first := make_env(env_id, options)):
+        first.check_ready()  # the trainer would swallow the error, and train on
 
     class Environment:
         def __init__(self) -> None:
             self._chat, self._earned = ChatWrapper(make_env(env_id, options), **shown), 0.0
+            self._error: Exception | None = None
 
         def reset(self, task: int, **other_columns: Any) -> Any:
             """The rollouts that GRPO compares must share a task, so it comes from the dataset's row."""
             messages, _ = self._chat.reset(options={"task": task})
-            self._earned = 0.0
+            self._earned, self._error = 0.0, None
             return _content(messages[-1])
 
         def get_reward(self) -> float:
+            """A rollout that the model has abandoned is ended here, and paid like any other."""
+            if self._error:
+                raise self._error
+            if self._chat.task_env.running:
+                self._earned += self._chat.play(ToolCall(stop=True))[0]
             return self._earned
 
         def _play(self, call: ToolCall) -> Any:
             if not self._chat.task_env.running:
                 return "The episode is over."
-            self._earned += self._chat.play(call)[0]
+            try:
+                self._earned += self._chat.play(with_typed_arguments(call, first.tools))[0]
+            except Exception as error:  # never the model's mistake, and the trainer would show it to the model
+                self._error = error
+                raise
             return _content(self._chat.latest())
 
-    return type("sketchenv", (Environment,), {tool.name: _method(tool) for tool in make_env(env_id, options).tools})
+    return type("sketchenv", (Environment,), {tool.name: _method(tool) for tool in first.tools})
 
 
 def task_prompts(count: int) -> list[dict[str, Any]]:

@@ -25,3 +25,39 @@ def test_a_suite_runs_by_name_and_scores_as_the_env_does(tmp_path):
     found = {sample.metadata["env"]: sample.scores["final_score"].value for sample in log.samples}
     assert found == dict(zip(SUITES["easel"], scores, strict=True))
     assert log.results.scores[0].metrics["mean"].value == pytest.approx(sum(scores) / 4)
+
+
+def walk(tmp_path, respond, chat=None, **limits):
+    def counted(messages, tools, tool_choice, config):
+        output = respond(tools)
+        output.usage = ModelUsage(total_tokens=50)
+        return output
+
+    arguments = {"id": "VisuoThink-Navigation-v0", "limit": 1, "chat": chat}
+    model = get_model("mockllm/model", custom_outputs=counted)
+    [log] = inspect_ai.eval(
+        "sketchenv/env", model, task_args=arguments, log_dir=str(tmp_path), display="none", **limits
+    )
+    assert log.status == "success"
+    return log.samples[0].scores["final_score"]
+
+
+def test_native_tools_are_sent_and_played(tmp_path):
+    env = gym.make("VisuoThink-Navigation-v0", split="test")
+    env.reset(options={"task": 0})
+
+    def respond(tools):
+        env.step(call := env.expert())
+        assert [tool.parameters.required for tool in tools] == [["direction", "steps"]]
+        return ModelOutput.for_tool_call("mockllm", call.tool, call.arguments)
+
+    assert walk(tmp_path, respond, {"native_tools": True}).value == 1
+
+
+@pytest.mark.parametrize(
+    ("stop_reason", "limits", "ending"),
+    [("stop", {"token_limit": 10}, "stopped"), ("model_length", {}, "context"), ("content_filter", {}, "declined")],
+)
+def test_a_sample_that_cannot_go_on_is_scored_as_it_stands(tmp_path, stop_reason, limits, ending):
+    score = walk(tmp_path, lambda tools: ModelOutput.from_content("mockllm", "Hmm", stop_reason), **limits)
+    assert (score.value, score.metadata["ending"], score.metadata["invalid"]) == (0, ending, 0)

@@ -8,9 +8,11 @@ import tokenizers
 import torch
 import transformers
 import trl
-from helpers import ENV_IDS
+from helpers import ENV_IDS, run_python
 
 from sketchenv.integrations.trl_env import environment_factory, task_prompts
+
+WALK = "VisuoThink-Navigation-v0"
 
 
 @pytest.mark.parametrize("env_id", ENV_IDS)
@@ -27,6 +29,29 @@ def test_tools_have_the_envs_schemas_and_pay_its_rewards(env_id):
         assert "nonsense" in str(getattr(environment, call.tool)(nonsense=1))
         getattr(environment, call.tool)(**call.arguments)
         assert environment.get_reward() == twin.step(call)[1]
+
+
+def test_an_abandoned_rollout_is_ended_and_paid():
+    def reward(moves, **options):
+        environment, twin = environment_factory(WALK, **options)(), gym.make(WALK)
+        environment.reset(task=0), twin.reset(options={"task": 0})
+        for _ in range(moves):
+            environment.move(**twin.expert().arguments)
+            twin.step(twin.expert())
+        assert environment.get_reward() == environment.get_reward()
+        return environment.get_reward()
+
+    assert reward(2, reward="closeness", reward_at="end") == pytest.approx(2 / 3)
+    assert reward(2, shaping={"closeness": 5}) < 0.01 < 0.9 < reward(3, shaping={"closeness": 5})
+
+
+def test_without_a_sandbox_nothing_trains(tmp_path):
+    code = """from sketchenv.integrations.trl_env import environment_factory
+try:
+    environment_factory("Sketchpad-Parity-v0")
+except ImportError as error:
+    print(error)"""
+    assert "bubblewrap" in run_python(code, PATH=str(tmp_path)).stdout
 
 
 def test_the_real_trainer_learns_from_our_rewards(tmp_path, monkeypatch):
