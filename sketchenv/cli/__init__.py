@@ -7,7 +7,7 @@ import gymnasium as gym
 import pydantic
 import typer
 
-from sketchenv.cli import audit, dataset, evaluate, finetune, list_envs, mcp, paint, replay, report, train
+from sketchenv.cli import audit, dataset, evaluate, finetune, list_envs, mcp, paint, regrade, replay, report, train
 from sketchenv.models import ProviderError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(paint.paint)
 app.command()(replay.replay)
 app.command("eval")(evaluate.evaluate)
 app.command()(report.report)
+app.command()(regrade.regrade)
 app.command()(audit.audit)
 app.command()(train.train)
 app.command()(dataset.dataset)

@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from sketchenv.cli.display import print_table, progress
+from sketchenv.cli.evaluate import INCOMPLETE, print_summary
+from sketchenv.cli.options import Import
+from sketchenv.evaluation.regrade import regrade as regrade_run
+
+
+def regrade(
+    run: Annotated[Path, Argument(help="A folder made by `sketchenv eval`. It is left as it is.")],
+    out: Annotated[Path, Option(help="A new folder for the regraded run.")],
+    modules: Import = None,
+) -> None:
+    """Read a run's saved replies again, with today's reader. Calls no model. Exits with 3 if any is unfinished."""
+    with progress("episodes") as advance:
+        summary, changes = regrade_run(run, out, advance)
+    print_summary(summary)
+    rows = [
+        (c.env_id, c.task, c.turn, _shown(c.old_score, "unfinished"), _shown(c.new_score, "unsettled")) for c in changes
+    ]
+    if rows:
+        print_table(("Env", "Task", "Differs from turn", "Was", "Now"), rows)
+    unsettled = sum(change.new_score is None for change in changes)
+    print(f"{len(changes) - unsettled} episodes changed, and {unsettled} cannot be settled. Wrote {out}.")
+    if unsettled:
+        print("In the unsettled ones the conversation would have gone another way, so they are not in the means.")
+    if summary["all"]["finished"] < summary["all"]["episodes"]:
+        print(f"To finish the run, repeat its `sketchenv eval` command with --out {out}")
+        raise Exit(INCOMPLETE)
+
+
+def _shown(score: float | None, otherwise: str) -> str:
+    return otherwise if score is None else f"{score:.3f}"

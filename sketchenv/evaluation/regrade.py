@@ -1,0 +1,188 @@
+"""Reads a run's saved replies again with today's reader. No model is called.
+
+A reply that now reads differently changes what the model would have seen next. Unless it ends the episode, the later
+replies answer a conversation that no longer happens: the episode is cut there, and `sketchenv eval` can continue it.
+"""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sketchenv.agents.names import is_model
+from sketchenv.core import Episode, Reply, Tool, ToolCall
+from sketchenv.core.episode import INTERRUPTIONS, Step, to_line
+from sketchenv.core.replies import with_typed_arguments
+from sketchenv.evaluation.calls import Call, Journal, read_calls
+from sketchenv.evaluation.desk import Desk
+from sketchenv.evaluation.folder import RunError, RunFolder, log_name
+from sketchenv.evaluation.results import write_results
+from sketchenv.evaluation.runner import agent_for
+from sketchenv.evaluation.session import Session
+from sketchenv.evaluation.settings import RunSettings
+from sketchenv.models import ProviderError, Unanswerable
+from sketchenv.models.errors import kind_of_failure
+
+
+class Change(NamedTuple):
+    env_id: str
+    task: int
+    turn: int  # the first that goes differently, counted from 1
+    old_score: float | None  # None if the episode was unfinished
+    new_score: float | None  # None if it cannot be settled
+
+
+class Unsettled(Exception):
+    """From this turn on, the record cannot say what would have happened."""
+
+
+def regrade(
+    run: Path | str, out: Path | str, on_progress: Callable[[int, int], None] = lambda episodes, total: None
+) -> tuple[dict[str, Any], list[Change]]:
+    """Write the run as today's reader sees it into the new folder `out`. Returns its summary, and what changed."""
+    source, target = Desk(run), RunFolder(out)
+    settings = source.settings()
+    if (target.path / "run.json").exists():
+        raise RunError(f"{target.path} already holds a run. Use another --out")
+    planned, changes = list(settings.episodes()), []
+    with target.lock():
+        target.check_is_free()
+        for env_id, task in planned:
+            changes += _regrade_task(source, target, settings, env_id, task)
+            on_progress(1, len(planned))
+        unsettled = [change._asdict() for change in changes if change.new_score is None]
+        settled = [change._asdict() for change in changes if change.new_score is not None]
+        target.replace("regrade.json", json.dumps({"changed": settled, "unsettled": unsettled}, indent=1).encode())
+        target.replace("run.json", json.dumps(settings.storable(), indent=1).encode())  # last: it makes this a run
+        return write_results(target), changes
+
+
+def _regrade_task(source: Desk, target: RunFolder, settings: RunSettings, env_id: str, task: int) -> list[Change]:
+    old, calls_log = source.episode(env_id, task), log_name("calls", env_id, task)
+    calls, failure, change = read_calls(source, calls_log), source.failure(env_id, task), None
+    if old:
+        agent = agent_for(settings, Journal(None, source, calls_log)) if is_model(settings.agent) else None
+        new, turn = _Rereading(old, settings, agent).play(failure)
+        if new.steps:
+            target.replace(log_name("episodes", env_id, task), map(to_line, [new.header, *new.steps]))
+        if turn:
+            old_score, new_score = (episode.metrics["score"] if episode.finished else None for episode in (old, new))
+            change = Change(env_id, task, turn, old_score, new_score)
+            calls = [call for call in calls if _still_holds(call, turn, new.finished)]
+    if calls:
+        target.replace(calls_log, map(to_line, calls))
+    if change:
+        return [change]
+    target.set_failure(env_id, task, failure)
+    if requests := source.read(requests_log := log_name("calls", env_id, task, "requests")):
+        target.replace(requests_log, requests)
+    return []
+
+
+def _still_holds(call: Call, changed_turn: int, is_settled: bool) -> bool:
+    """Whether a saved answer belongs to the conversation as it now goes. A search's key is step/branch/depth."""
+    step, *within = call.key.split("/")
+    if not step.isdecimal():
+        return step == "plan"
+    is_proposal = within[1:] == ["0"]
+    return int(step) + 1 < changed_turn or (int(step) + 1 == changed_turn and (is_settled or not within or is_proposal))
+
+
+class _Rereading:
+    """Plays one episode again from its saved replies. `agent` has saved calls to answer from, or is None."""
+
+    def __init__(self, old: Episode, settings: RunSettings, agent: Any) -> None:
+        self._old, self._agent, self._env = old, agent, old.make_env()
+        self._session = Session(self._env, settings.agent, settings.chat)
+        self._session.episode = Episode(header=old.header)
+        self._is_plan = settings.method in ("cot", "vot")  # its moves do not depend on feedback
+        self._code_tools = [tool.name for tool in self._env.tools if tool.runs_code]
+        self._changed_turn: int | None = None
+        if agent:
+            agent.reset(self._session.chat, 0)
+
+    def play(self, failure: str) -> tuple[Episode, int | None]:
+        """The new record, and the first turn that goes differently. `failure` is why the old one is unfinished."""
+        env, old, new = self._env, self._old, self._session.episode
+        with env:
+            try:
+                while env.running and (self._is_plan or env.steps < len(old.turns)):
+                    self._play_turn(old.turns[env.steps] if env.steps < len(old.turns) else None)
+            except Unsettled:
+                return new, self._changed_turn or len(new.steps) + 1
+            if env.running and old.ending in INTERRUPTIONS:
+                new.steps.append(old.steps[-1])
+            elif env.running and env.scoring_is_free and (cause := _unanswerable(failure)):
+                self._session.interrupt(cause)
+                self._changed_turn = env.steps
+        return new, self._changed_turn
+
+    def _play_turn(self, then: Step | None) -> None:
+        session, env = self._session, self._env
+        answer, notes = self._answer(then)
+        action = session.chat.read(answer)[0]
+        repeated = then if then and not self._changed_turn and _is_same(action, then, env.tools) else None
+        if repeated and (repeated.evidence or not self._code_tools):
+            env.recall(repeated)  # its code has run, or its judge has spoken; an answer is read afresh
+        elif not repeated and (not env.scoring_is_free or getattr(action, "tool", "") in self._code_tools):
+            raise Unsettled  # new code would have to run, or a paid judge to read a new picture
+
+        now = session.play(answer, then.seconds if then else 0, notes)
+        if repeated and now.invalid and repeated.invalid:
+            session.episode.steps[-1] = repeated  # the refusal as the model saw it, whatever today's wording
+            return
+        has_same_result = then and (now.feedback, now.metrics) == (then.feedback, then.metrics)
+        if has_same_result and (repeated or (then and now.terminated and then.terminated)):
+            return
+        if env.running and not self._is_plan:
+            session.episode.steps.pop()
+            raise Unsettled
+        self._changed_turn = self._changed_turn or env.steps
+
+    def _answer(self, then: Step | None) -> tuple[Any, dict[str, Any]]:
+        """The saved reply for this turn, and the agent's notes on it."""
+        if self._agent is None:
+            assert then
+            return _recorded_answer(then), {}
+        try:
+            answer = self._agent.act(self._session.chat.messages())
+        except ProviderError:  # a search now asks something that was never asked
+            raise Unsettled from None
+        notes = getattr(self._agent, "notes", {})
+        if then and _tree(notes.get("search", {})) != _tree(then.search):
+            raise Unsettled
+        return answer, notes
+
+
+def _recorded_answer(step: Step) -> Any:
+    """What an agent without saved calls gave: its text if it wrote any, or else its action."""
+    if not step.reply:
+        return step.playable()
+    kept = step.model_dump(include={"reasoning", "truncated", "input_tokens", "output_tokens"})
+    return Reply(text=step.reply, **kept)
+
+
+def _is_same(action: Any, then: Step, tools: Sequence[Tool]) -> bool:
+    before = then.playable()
+    if not isinstance(action, ToolCall) or not isinstance(before, ToolCall):
+        return bool(action == before)
+    if action.error or before.error:
+        return bool(action.error and before.error)
+    return action == before or (not then.invalid and action == with_typed_arguments(before, tools))
+
+
+def _tree(search: dict[str, Any]) -> Any:
+    """What a search showed the model, but for the wording of refusals."""
+    branches = [
+        [(step["invalid"] or step["feedback"], step["pictures"]) for step in branch]
+        for branch in search.get("branches", ())
+    ]
+    return branches, search.get("chosen")
+
+
+def _unanswerable(failure: str) -> Unanswerable | None:
+    """A failure that today would have ended the episode."""
+    status = re.match(r"ProviderError: .*?: status (\d+),", failure)
+    kind = kind_of_failure(int(status[1]), failure[status.end() :]) if status else ProviderError
+    return kind(failure.removeprefix("ProviderError: ")) if issubclass(kind, Unanswerable) else None

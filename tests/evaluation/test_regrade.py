@@ -1,0 +1,84 @@
+import json
+
+import gymnasium as gym
+import pytest
+from helpers import TESTS, cli, folder_bytes
+from model_server import serving
+
+from sketchenv.core import Reply
+from sketchenv.core.dialogue import Dialogue
+from sketchenv.core.tools import ToolCall
+from sketchenv.evaluation import evaluate
+from sketchenv.evaluation.folder import RunError, RunFolder
+from sketchenv.evaluation.regrade import regrade
+
+OLD_RUN, ENV, WALK = TESTS / "stored" / "run-v1-answers", "Sketchpad-Connectivity-v0", "VisuoThink-Navigation-v0"
+
+
+def test_a_run_of_the_first_release_is_regraded_and_then_finished(tmp_path):
+    before, out = folder_bytes(OLD_RUN), tmp_path / "new"
+    done = cli("regrade", OLD_RUN, "--out", out)
+    assert (done.returncode, folder_bytes(OLD_RUN)) == (3, before)
+    assert "3 episodes changed, and 2 cannot be settled" in done.stdout
+    found = json.loads((out / "regrade.json").read_text())
+    assert [(each["task"], each["turn"]) for each in found["unsettled"]] == [(0, 1), (3, 1)]
+    changed = [(each["task"], each["old_score"], each["new_score"]) for each in found["changed"]]
+    assert changed == [(1, 0, 1), (4, None, 0), (5, None, 1)]
+    assert RunFolder(out).episode(ENV, 2) == RunFolder(OLD_RUN).episode(ENV, 2)
+    with pytest.raises(RunError, match="already holds"):
+        regrade(OLD_RUN, out)
+
+    with serving(lambda request: "ANSWER: no TERMINATE") as server:
+        settings = json.loads((out / "run.json").read_text())
+        settings["model"]["server"] = server.url.removeprefix("http://")
+        (out / "run.json").write_text(json.dumps(settings))
+        summary = evaluate(ENV, "openai:m", out, limit=6, model={"base_url": server.url})["all"]
+    assert (server.count, summary["finished"], summary["endings"]["context"]) == (2, 6, 1)
+    assert RunFolder(out).episode(ENV, 3).steps[0].feedback == "Output:\n1"
+
+
+@pytest.mark.parametrize("method", ["interleaved", "cot", "search"])
+def test_each_method_is_unchanged_by_its_own_reader_and_follows_a_new_one(tmp_path, method, monkeypatch):
+    env, moves = gym.make(WALK, split="test"), []
+    env.reset(options={"task": 0})
+    while env.running:
+        env.step(move := env.expert())
+        moves.append(str(move))
+
+    def answer(request):
+        turn = sum(item["role"] == "assistant" for item in request["messages"])
+        return (
+            "VOTE: 2"
+            if "VOTE" in request["messages"][0]["content"]
+            else "\n".join(moves)
+            if method == "cot"
+            else moves[turn % 3]
+        )
+
+    settings = {"limit": 1, "method": method, "options": {"budget": 3}}
+    with serving(answer) as server:
+        summary = evaluate(WALK, "openai:m", tmp_path / "now", model={"base_url": server.url}, **settings)
+        with monkeypatch.context() as old_reader:
+            old_reader.setattr(Dialogue, "read_call", lambda *_: ToolCall(error="No call."))
+            old_reader.setattr(Dialogue, "read_plan", lambda *_: [ToolCall(error="No call.")])
+            evaluate(WALK, "openai:m", tmp_path / "then", model={"base_url": server.url}, **settings)
+    assert regrade(tmp_path / "now", tmp_path / "same") == (summary, [])
+    [change] = regrade(tmp_path / "then", tmp_path / "other")[1]
+    assert change == (WALK, 0, 1, 0, 1 if method == "cot" else None)
+
+
+class Talker:
+    chat = True
+
+    def reset(self, env, seed):
+        pass
+
+    def act(self, messages):
+        return Reply(text="Hmm" if len(messages) == 2 else "ANSWER: no TERMINATE", output_tokens=3)
+
+
+@pytest.mark.parametrize("agent", ["random", "helpers:Talker"])
+def test_agents_without_saved_calls(tmp_path, agent, monkeypatch):
+    monkeypatch.setattr("helpers.Talker", Talker, raising=False)
+    summary = evaluate(ENV, agent, tmp_path / "run", limit=3)
+    assert regrade(tmp_path / "run", tmp_path / "again") == (summary, [])
