@@ -13,6 +13,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from sketchenv.canvas.cores import available_cores
 from sketchenv.canvas.jit import inlined
 from sketchenv.canvas.simd import take_ticket
 from sketchenv.core.actions import read_actions
@@ -229,10 +230,6 @@ def _repeated(box: spaces.Box, count: int) -> spaces.Box:
     for bound in ("low", "high", "bounded_below", "bounded_above"):
         setattr(batched, bound, np.broadcast_to(getattr(box, bound), batched.shape))
     return batched
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.cache

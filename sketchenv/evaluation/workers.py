@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
+from sketchenv.canvas.cores import available_cores
 from sketchenv.core.extras import require
-from sketchenv.core.vector import available_cores
 from sketchenv.evaluation.desk import Desk, Stopped
 
 log = logging.getLogger("sketchenv")

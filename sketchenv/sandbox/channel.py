@@ -11,6 +11,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
+from sketchenv.sandbox.clock import Clock, core_queue, descendants
 from sketchenv.sandbox.isolation import Limits, start_worker
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -29,19 +30,17 @@ class Channel:
         os.set_blocking(self._to, False)  # a worker that stops reading must not hang us
         self.close = weakref.finalize(self, _kill, self.process, self.owner)
 
-    def exchange(self, message: dict[str, Any], seconds: float) -> dict[str, Any]:
-        """Send one line and receive one, within `seconds`."""
+    def exchange(self, message: dict[str, Any], clock: Clock) -> dict[str, Any]:
+        """Send one line and receive one, before the clock runs out."""
         unsent, received = memoryview(json.dumps(message).encode() + b"\n"), bytearray()
-        deadline = time.monotonic() + seconds
-        with selectors.DefaultSelector() as selector:
+        with core_queue(os.getpid()), selectors.DefaultSelector() as selector:
             selector.register(self._to, selectors.EVENT_WRITE)
             selector.register(self._from, selectors.EVENT_READ)
+            self._signal(signal.SIGCONT)
             while not received.endswith(b"\n"):
-                if time.monotonic() > deadline:
-                    raise WorkerLost(
-                        f"Your code ran past the limit of {self.limits.seconds:g} seconds and was stopped."
-                    )
+                start = time.monotonic()
                 ready = [key.fd for key, _ in selector.select(POLL_SECONDS)]
+                waited = min(time.monotonic() - start, POLL_SECONDS)  # any more was our own wait for a core
                 try:
                     if self._to in ready and not (unsent := unsent[os.write(self._to, unsent) :]):
                         selector.unregister(self._to)
@@ -51,7 +50,11 @@ class Channel:
                             raise BrokenPipeError
                 except BrokenPipeError:
                     raise WorkerLost("Your code crashed Python.") from None
+                # Asked even when the answer is in, so that the outcome does not depend on how often we look.
+                if overrun := clock.overrun(waited):
+                    raise WorkerLost(f"Your code {overrun} and was stopped.")
                 self._check_file_count()
+            self._signal(signal.SIGSTOP)  # code that fakes its own end must not run on
         try:
             return dict(json.loads(received))
         except (ValueError, TypeError, RecursionError):
@@ -68,19 +71,10 @@ class Channel:
         if is_ours and scratch.f_files - scratch.f_ffree > self.limits.files:
             raise WorkerLost(f"Your code made over {self.limits.files} files and was stopped.")
 
-    def pause(self, paused: bool) -> None:
-        """Between cells the worker is frozen, so that code which fakes its own end cannot run on."""
-        for pid in _descendants(self.process.pid)[1:]:
+    def _signal(self, number: int) -> None:
+        for pid in descendants(self.process.pid)[1:]:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGSTOP if paused else signal.SIGCONT)
-
-
-def _descendants(pid: int) -> list[int]:
-    try:
-        children = [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-    except OSError:
-        return []
-    return [each for child in children for each in (child, *_descendants(child))]
+                os.kill(pid, number)
 
 
 def _kill(process: subprocess.Popen[bytes], owner: int) -> None:

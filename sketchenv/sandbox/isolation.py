@@ -14,7 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-PACKAGES = ("matplotlib", "networkx", "numpy", "PIL", "sympy")
+PACKAGES = ("matplotlib", "networkx", "numpy", "PIL", "resvg_py", "sympy")
+SAVING_FOLDERS = (
+    "/mnt/data",
+    "/content",
+    "/workspace",
+)  # where models expect to save; each leads to the scratch folder
 HOW_TO_GET_IT = (
     "The sandbox needs Linux with bubblewrap 0.8 or newer, libseccomp (apt install bubblewrap libseccomp2) and user "
     'namespaces, and in the clone: pip install ".[sketchpad]". See docs/sandbox.md for containers and Ubuntu 24.04.'
@@ -34,7 +39,7 @@ class SandboxUnavailable(ImportError):
 
 @dataclass(frozen=True)
 class Limits:
-    seconds: float = 10  # for one cell, not counting the time that it waits for a tool
+    seconds: float = 10  # of CPU time, for one cell
     memory_megabytes: int = 1024
     disk_megabytes: int = 64
     files: int = 2000
@@ -95,7 +100,11 @@ def _command(limits: Limits, options: list[str], *arguments: str) -> list[str]:
     command = [str(bubblewrap), "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", *options]
     command += ["--uid", "65534", "--gid", "65534", "--cap-drop", "ALL", "--hostname", "sandbox"]
     command += ["--size", str(limits.disk_megabytes * 2**20), "--tmpfs", "/tmp", "--chdir", "/tmp"]
-    for path in dict.fromkeys([*libraries, *sites, python]):
+    mounted = list(dict.fromkeys([*libraries, *sites, python]))
+    for folder in SAVING_FOLDERS:
+        if not any(Path(path).is_relative_to(folder) for path in mounted):
+            command += ["--symlink", "/tmp", folder]
+    for path in mounted:
         command += ["--ro-bind-try", path, path]
     package = Path(__file__).parents[1]
     if str(package.parent) in sites:  # its generators know the answers

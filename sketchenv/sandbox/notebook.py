@@ -8,7 +8,6 @@ import base64
 import dataclasses
 import io
 import os
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,9 +17,10 @@ from pydantic import BaseModel, ValidationError
 
 from sketchenv.canvas.images import encode_png
 from sketchenv.sandbox.channel import Channel, WorkerLost
+from sketchenv.sandbox.clock import Clock
 from sketchenv.sandbox.isolation import HOW_TO_GET_IT, Limits, SandboxUnavailable, font_list
 
-START_SECONDS = 120
+START_SECONDS = 60
 MAX_PICTURE_SIDE = 2048
 ToolHandler = Callable[[str, np.ndarray, list[str]], Any]  # name, picture, words; returns JSON values
 
@@ -81,19 +81,16 @@ class Notebook:
         setup["values"] = {k: v for k, v in (variables or {}).items() if k not in setup["pictures"]}
         self._channel, self._ran, self._variables = Channel(self.limits), [], variables
         try:
-            self._channel.exchange(setup, START_SECONDS)
+            self._channel.exchange(setup, Clock(self._channel.process.pid, START_SECONDS))
         except WorkerLost as loss:
             raise SandboxUnavailable(f"the worker did not start within its limits. {HOW_TO_GET_IT}") from loss
 
     def _execute(self, code: str, seconds: float) -> Output:
         assert self._channel
         request: dict[str, Any] = {"code": code}
+        clock = Clock(self._channel.process.pid, seconds)
         for _ in range(self.limits.tool_calls + 1):
-            start = time.monotonic()
-            self._channel.pause(False)
-            answer = self._channel.exchange(request, seconds)
-            self._channel.pause(True)
-            seconds -= time.monotonic() - start
+            answer = self._channel.exchange(request, clock)
             try:
                 message = _Message(**answer)
                 pictures = [unpack_picture(picture) for picture in message.pictures[: self.limits.pictures]]
@@ -108,7 +105,10 @@ class Notebook:
     def _use_tool(self, message: _Message, pictures: list[np.ndarray]) -> dict[str, Any]:
         if self.on_tool is None or len(pictures) != 1:
             return {"error": "this task has no vision tools"}
-        return self.on_tool(message.tool, pictures[0], message.words)
+        try:
+            return self.on_tool(message.tool, pictures[0], message.words)
+        except (ValueError, TypeError, LookupError, RuntimeError) as error:  # what a model does with an odd request
+            return {"error": f"{message.tool} failed: {error}"[:500]}
 
 
 def pack_picture(picture: np.ndarray) -> str:

@@ -77,7 +77,7 @@ def test_all_six_tools_on_the_default_architectures(tmp_path):
         save(tmp_path / option)
     run = runner(**{option: tmp_path / option for option in models}, detection_threshold=0)
 
-    for call in ("detection(image_1, ['bird'])", "segment_and_mark(image_1)"):
+    for call in ("detection(image_1, ['a bird.'])", "segment_and_mark(image_1)"):
         text, [marked] = run(f"marked, boxes = {call}; display(marked); boxes")
         boxes = np.array(ast.literal_eval(text))
         assert marked.shape == (300, 384, 3)

@@ -141,3 +141,10 @@ def test_a_run_of_the_first_release_reports_and_resumes(tmp_path):
         summary = run(server, out, "Sketchpad-Connectivity-v0", limit=6)["all"]
     assert (server.count, summary["calls"], summary["finished"], summary["score"]) == (2, 12, 6, 0.5)
     assert all((out / name).read_bytes().startswith(data) for name, data in before.items())
+
+
+def test_stopped_turns_are_counted(tmp_path):
+    with serving(lambda request: "```python\nwhile True: pass\n```") as server:
+        options = {"budget": 1, "limits": {"seconds": 0.2}}
+        summary = run(server, tmp_path, "Sketchpad-Parity-v0", limit=2, options=options)["all"]
+    assert (summary["finished"], summary["stopped_turns"]) == (2, 2)

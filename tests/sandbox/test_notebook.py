@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import pytest
 from helpers import run_python
 
 from sketchenv.sandbox import Limits, Notebook
-from sketchenv.sandbox.channel import _descendants
+from sketchenv.sandbox.clock import descendants
 from sketchenv.sandbox.isolation import font_list
 
 SETUP = "import os, random\nkept = (random.random(), np.random.rand(), np.random.default_rng().random())\nprint(kept)"
@@ -110,6 +111,75 @@ networkx.draw(networkx.path_graph(3))
     assert (len(flood.pictures), "only 6" in flood.text) == (6, True)
 
 
+@pytest.mark.parametrize(
+    ("code", "count"),
+    [
+        ("plt.plot([1, 2]); plt.savefig('a.png'); plt.savefig('a.pdf'); plt.close()", 1),
+        ("plt.plot([1, 2]); plt.savefig('/mnt/data/a.png', dpi=300); plt.show()", 1),
+        ("plt.plot([1, 2]); plt.savefig('a.png'); plt.close(); plt.plot([2, 1]); plt.show()", 2),
+        ("plt.plot([1, 2]); plt.show(); plt.savefig('blank.png')", 1),
+        ("plt.plot([1, 2]); plt.gcf().show()", 1),
+        ("plt.plot([1, 2]); plt.savefig('a.png'); plt.close()\nimport IPython.display as d; d.Image('a.png')", 1),
+        ("%matplotlib inline\nfrom IPython.display import display\nnx.draw(nx.path_graph(3))\nexit()\n1/0", 1),
+        ("import matplotlib, sys; matplotlib.use('TkAgg'); plt.plot([1, 2]); sys.exit(0)", 1),
+        (
+            "im = Image.new('RGB', (99, 99))\nfor name in ('DejaVuSans.ttf', 'arial.ttf'):\n"
+            "    ImageDraw.Draw(im).text((9, 9), 'A', font=ImageFont.truetype(name, 40))\nim.save('a.png')",
+            1,
+        ),
+        ("import chess.svg; board = chess.Board(); display(board); display(chess.svg.board(board, size=300))", 2),
+        ("from IPython.display import SVG; import chess.svg; SVG(chess.svg.board(chess.Board()))", 1),
+    ],
+)
+def test_what_would_draw_in_a_notebook_draws(notebook, code, count):
+    output = notebook.run(code)
+    assert (output.text, len(output.pictures)) == ("", count)
+    assert all(picture.std() > 10 for picture in output.pictures)
+
+
+def test_a_figure_can_be_drawn_on_in_later_turns(notebook):
+    cells = [
+        "fig, ax = plt.subplots(); ax.set(xlim=(0, 1), ylim=(0, 1)); plt.show()",
+        "ax.plot([0, 1], 'r'); plt.show()",
+        "print('nothing new')",
+        "ax.add_patch(plt.Circle((0.5, 0.5), 0.2)); display(fig)",
+        "ax.lines[0].set_color('g'); 1/0",
+    ]
+    shown = [notebook.run(cell, cells[:index]).pictures for index, cell in enumerate(cells)]
+    assert [len(pictures) for pictures in shown] == [1, 1, 0, 1, 1]
+    assert len({picture.tobytes() for pictures in shown for picture in pictures}) == 4
+
+
+def test_a_legend_outside_the_axes_is_whole(notebook):
+    [picture] = notebook.run("plt.plot([1, 2], label='a' * 40); plt.legend(bbox_to_anchor=(1, 1), loc=2)").pictures
+    assert picture.shape[1] > 900
+    assert picture[:, -2:].min() == 255
+
+
+def test_long_output_keeps_its_start_and_its_end(notebook):
+    text = notebook.run("print('first')\nfor i in range(300_000): print(i)\nprint('result')").text
+    assert (text[:6], text[-7:], "were cut" in text, len(text) < 8000) == ("first\n", "result\n", True, True)
+
+
+def test_the_limit_counts_cpu_time_so_a_crowd_or_a_nap_stops_nothing(monkeypatch):
+    work = "import time\nstart = time.process_time()\nwhile time.process_time() < start + 0.6: pass"
+    with ThreadPoolExecutor(6) as pool:
+        outputs = pool.map(
+            lambda code: Notebook(Limits(seconds=1)).run(code), [work] * 5 + ["import time; time.sleep(2)"]
+        )
+        assert [output.completed for output in outputs] == [True] * 6
+    monkeypatch.setattr("sketchenv.sandbox.clock.SHORTEST_SLEEP", 0)
+    assert "slept" in Notebook(Limits(seconds=0.1)).run("import time; time.sleep(999)").text
+
+
+def test_a_tools_error_is_feedback():
+    def on_tool(*_):
+        raise ValueError("no such phrase")
+
+    output = Notebook(on_tool=on_tool).run("detection(Image.new('RGB', (9, 9)), 'x')")
+    assert "detection failed: no such phrase" in output.text
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
@@ -128,7 +198,7 @@ def test_a_worker_outlives_its_thread_but_not_its_notebook():
     holder = [Notebook()]
     thread = threading.Thread(target=holder[0].run, args=("x = 1",))
     thread.start(), thread.join()
-    pids = _descendants(holder[0]._channel.process.pid)
+    pids = descendants(holder[0]._channel.process.pid)
     assert holder[0].run("x", ["x = 1"]).text == "1\n"
     assert all(map(is_running, pids))
     del holder[:], thread
@@ -141,7 +211,7 @@ def test_a_worker_dies_with_a_killed_parent():
 notebook = Notebook(); notebook.run("1"); print(notebook._channel.process.pid, flush=True)
 notebook.run("while True: pass", ["1"])"""
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
-        pids = _descendants(int(parent.stdout.readline()))
+        pids = descendants(int(parent.stdout.readline()))
         parent.send_signal(signal.SIGKILL)
     assert all_end(pids)
 

@@ -51,7 +51,8 @@ class VisionModels:
         processor, model = _load("AutoModelForZeroShotObjectDetection", self.detector, "detector")
         found = []
         for name in names:  # one at a time, so that a box's name never depends on how a model splits a phrase
-            inputs = processor(images=image, text=[[name]], return_tensors="pt", truncation=True)
+            phrase = " ".join(name.replace(".", " ").split())  # Grounding DINO takes a full stop for a list of names
+            inputs = processor(images=image, text=[[phrase]], return_tensors="pt", truncation=True)
             [result] = processor.post_process_grounded_object_detection(
                 model(**inputs), threshold=self.detection_threshold, target_sizes=[image.size[::-1]]
             )

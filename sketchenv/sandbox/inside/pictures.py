@@ -1,18 +1,28 @@
-"""Collects what a cell shows: `plt.show()`, `display(...)`, `image.show()` and figures left open."""
+"""Collects what a cell draws: what it shows, the figures that it leaves open or changes, and what it saves."""
 
 import base64
 import io
+import os
+import weakref
+from pathlib import Path
 from typing import Any
 
+import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 from PIL import Image
 
 MAX_SHOWN_SIDE = 1024
-most = 0
+FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
+most = 0  # pictures in a turn
 _shown: list[str] = []
+_saved: dict[Path, str] = {}  # the pictures that this cell has written to files
+_earlier: weakref.WeakKeyDictionary[Figure, int] = weakref.WeakKeyDictionary()  # figures shown, and their artists then
+_save_figure, _save_image = Figure.savefig, Image.Image.save
 
 
 def pack(image: Image.Image, longest: int) -> str:
@@ -28,38 +38,113 @@ def unpack(packed: str) -> Image.Image:
     return Image.open(io.BytesIO(base64.b64decode(packed))).copy()
 
 
-def display(*things: Any) -> None:
-    """Show images and figures, and print anything else."""
+def display(*things: Any, **options: Any) -> None:
+    """Show figures, images and whatever a notebook would draw, and print anything else."""
     for thing in things:
-        if not isinstance(thing, Figure | Image.Image):
+        picture = _picture_of(thing)
+        if picture is None:
             print(repr(thing))
-        elif len(_shown) >= most:
-            print(f"[only {most} pictures are shown in a turn]")
-        elif isinstance(thing, Figure):
-            canvas: Any = thing.canvas
-            canvas.draw()
-            _shown.append(pack(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"), MAX_SHOWN_SIDE))
-            plt.close(thing)
+            continue
+        if file := getattr(picture, "filename", None):
+            _saved.pop(Path(file).resolve(), None)
+        if len(_shown) < most:
+            _shown.append(pack(picture, MAX_SHOWN_SIDE))
         else:
-            _shown.append(pack(thing, MAX_SHOWN_SIDE))
+            print(f"[only {most} pictures are shown in a turn]")
+        if isinstance(thing, Figure):
+            plt.close(thing)
 
 
 def display_result(value: Any) -> None:
+    """The value of a cell's last line, unless it is only what a plotting call returned."""
     first = value[0] if isinstance(value, list) and value else value
     if value is not None and (isinstance(value, Figure) or not isinstance(first, Artist)):
         display(value)
 
 
 def show_figures(*args: Any, **options: Any) -> None:
-    display(*map(plt.figure, plt.get_fignums()))
+    """The open figures, after any that were shown before and have been drawn on since."""
+    opened = [plt.figure(number) for number in plt.get_fignums()]
+    changed = [f for f, count in _earlier.items() if f not in opened and (f.stale or len(f.findobj()) != count)]
+    display(*changed, *(figure for figure in opened if _has_content(figure)))
     plt.close("all")
 
 
 def take_shown() -> list[str]:
+    """End the cell. A file is the only way out that many scripts know, so one that was not shown is shown now."""
     plt.close("all")
-    shown, _shown[:] = _shown[:], []
+    unseen = [picture for picture in dict.fromkeys(_saved.values()) if picture not in _shown]
+    shown = [*_shown, *unseen][:most]
+    _shown.clear()
+    _saved.clear()
     return shown
 
 
-plt.show = show_figures
-Image.Image.show = lambda image, title=None: display(image)  # type: ignore[method-assign, assignment]
+def _has_content(figure: Figure) -> bool:
+    return len(figure.get_children()) > 1  # one is its background
+
+
+def _picture_of(thing: Any) -> Image.Image | None:
+    if isinstance(thing, Image.Image):
+        return thing
+    if isinstance(thing, Figure):
+        return _render(thing)
+    if isinstance(thing, type):  # a class has its instances' methods, but nothing to draw
+        return None
+    if hasattr(thing, "_repr_png_") and (png := thing._repr_png_()):
+        return Image.open(io.BytesIO(png))
+    svg = thing._repr_svg_() if hasattr(thing, "_repr_svg_") else thing
+    is_svg = isinstance(svg, str) and svg.lstrip().startswith(("<svg", "<?xml")) and "<svg" in svg
+    return render_svg(svg) if is_svg else None
+
+
+def render_svg(svg: str) -> Image.Image:
+    import resvg_py
+
+    families: dict[str, Any] = dict.fromkeys(("font_family", "sans_serif_family", "serif_family"), "DejaVu Sans")
+    png = resvg_py.svg_to_bytes(str(svg), dpi=96, skip_system_fonts=True, font_dirs=[str(FONTS)], **families)
+    return Image.open(io.BytesIO(png))
+
+
+def _render(figure: Figure) -> Image.Image:
+    """The figure, with a wider frame if a legend or a label sticks out of it."""
+    canvas = figure.canvas if isinstance(figure.canvas, FigureCanvasAgg) else FigureCanvasAgg(figure)
+    _earlier.pop(figure, None)  # one that cannot be drawn must not fail every later cell
+    canvas.draw()
+    picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    frame, content = figure.bbox_inches, figure.get_tightbbox(canvas.get_renderer())
+    if not (frame.contains(*content.min) and frame.contains(*content.max)):
+        whole, buffer = Bbox.union([frame, content.padded(0.05)]), io.BytesIO()
+        _save_figure(
+            figure, buffer, format="png", bbox_inches=whole, dpi=min(figure.dpi, MAX_SHOWN_SIDE / max(whole.size))
+        )
+        picture = Image.open(buffer)
+    _earlier[figure], figure.stale = len(figure.findobj()), False
+    return picture
+
+
+def _savefig(figure: Figure, fname: Any, **options: Any) -> None:
+    _save_figure(figure, fname, **options)
+    if isinstance(fname, str | os.PathLike):
+        _saved.pop(Path(fname).resolve(), None)  # matplotlib wrote it through Pillow
+        if _has_content(figure):
+            _note_saved(fname, _render(figure))
+
+
+def _save(image: Image.Image, fp: Any, *args: Any, **options: Any) -> None:
+    _save_image(image, fp, *args, **options)
+    if isinstance(fp, str | os.PathLike):
+        _note_saved(fp, image)
+
+
+def _note_saved(file: Any, picture: Image.Image) -> None:
+    if (path := Path(file).resolve()) in _saved or len(_saved) < most:
+        _saved[path] = pack(picture, MAX_SHOWN_SIDE)
+
+
+def install() -> None:
+    plt.show = show_figures
+    Figure.show = lambda figure, warn=True: display(figure)  # type: ignore[method-assign, assignment]
+    Figure.savefig = _savefig  # type: ignore[method-assign, assignment]
+    Image.Image.show = lambda image, title=None: display(image)  # type: ignore[method-assign, assignment]
+    Image.Image.save = _save  # type: ignore[method-assign, assignment]

@@ -15,7 +15,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-FLOOD = 1_000_000  # characters, past which a cell is stopped
+FLOOD = 100_000_000  # characters, past which a cell is stopped
 
 
 class Flood(BaseException):
@@ -23,37 +23,52 @@ class Flood(BaseException):
 
 
 class Capture(io.TextIOBase):
+    """Keeps the start of the output, and its end, where the result usually is."""
+
     def __init__(self, limit: int) -> None:
-        self.kept, self.limit, self.count = "", limit, 0
+        self.start, self.end, self.half, self.count = "", "", limit // 2, 0
 
     def write(self, text: str) -> int:
-        self.kept += text[: self.limit - len(self.kept)]
+        room = self.half - len(self.start)
+        self.start, self.end = self.start + text[:room], (self.end + text[room:])[-self.half :]
         self.count += len(text)
-        if self.count > FLOOD:
+        if self.count - len(text) <= FLOOD < self.count:
             raise Flood("too much output")
         return len(text)
 
+    def kept(self) -> str:
+        cut = self.count - len(self.start) - len(self.end)
+        return f"{self.start}\n[{cut:,} characters were cut]\n{self.end}" if cut else self.start + self.end
+
 
 def run_cell(code: str, name: str, namespace: dict[str, Any], limit: int) -> dict[str, Any]:
-    """Like a notebook, shows the value of a last expression and any figure left open."""
+    """Like a notebook, shows the value of a last expression, and the figures even after an error."""
+    import habits
     import pictures
 
-    output, failure = Capture(limit * 3 // 4), ""
+    output, failures = Capture(limit * 3 // 4), []
     linecache.cache[name] = len(code), None, code.splitlines(keepends=True), name
+
+    def execute() -> None:
+        tree = habits.parse_cell(code, name)
+        habits.import_usual_names(tree, namespace)
+        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+        exec(compile(tree, name, "exec"), namespace)
+        if isinstance(last, ast.Expr):
+            pictures.display_result(eval(compile(ast.Expression(last.value), name, "eval"), namespace))
+
     with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
-        try:
-            tree = ast.parse(code, name)
-            last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-            exec(compile(tree, name, "exec"), namespace)
-            if isinstance(last, ast.Expr):
-                pictures.display_result(eval(compile(ast.Expression(last.value), name, "eval"), namespace))
-            pictures.show_figures()
-        except BaseException as error:
-            report = traceback.TracebackException.from_exception(error)
-            report.stack[:] = [frame for frame in report.stack if frame.filename.startswith("<cell")][-4:]
-            failure = "".join(report.format(chain=False))[-limit // 4 :]
-    cut = "\n[the rest of the output was cut]\n" * (output.count > len(output.kept))
-    return {"text": output.kept + cut + failure, "pictures": pictures.take_shown()}
+        for stage in (execute, pictures.show_figures):
+            try:
+                stage()
+            except habits.CellExit:
+                pass
+            except BaseException as error:
+                report = traceback.TracebackException.from_exception(error)
+                report.stack[:] = [frame for frame in report.stack if frame.filename.startswith("<cell")][-4:]
+                failures.append("".join(report.format(chain=False))[-limit // 4 :])
+        shown = pictures.take_shown()
+    return {"text": output.kept() + "".join(failures[:1]), "pictures": shown}
 
 
 def main() -> None:
@@ -79,13 +94,14 @@ def main() -> None:
     random.seed(0)
 
     import geometry_helpers
-    import matplotlib.pyplot as plt
-    import numpy as np
+    import habits
     import pictures
     import vision_helpers
 
     vision_helpers.ask_parent, pictures.most = exchange, limits["pictures"]
-    namespace = {"__name__": "__main__", "np": np, "plt": plt, "display": pictures.display, **setup["values"]}
+    namespace = {"__name__": "__main__", **setup["values"]}
+    pictures.install()
+    habits.install(namespace)
     namespace |= {name: pictures.unpack(packed) for name, packed in setup["pictures"].items()}
     for module in (geometry_helpers, vision_helpers):
         namespace |= {name: getattr(module, name) for name in module.__all__}
