@@ -1,7 +1,10 @@
-"""The stroke and the score, written straight from their definitions."""
+"""The stroke, the score and a colour space, written straight from their definitions."""
+
+import struct
 
 import numpy as np
 import PIL.Image
+import PIL.ImageCms
 import scipy.ndimage
 import skimage.metrics
 
@@ -38,3 +41,24 @@ def draw_stroke(canvas, stroke):
     weight = np.clip(0.5 - nearest, 0, 1) * opacity[last_nearest, 0, 0]
     colour = 255 * np.clip(stroke[10:], 0, 1)
     return np.round(canvas + (colour - canvas) * weight[..., None]).astype(np.uint8)
+
+
+def display_p3():
+    """An ICC profile: sRGB's, with the primaries of Display P3."""
+    profile = bytearray(PIL.ImageCms.ImageCmsProfile(PIL.ImageCms.createProfile("sRGB")).tobytes())
+    primaries = {
+        b"rXYZ": (0.5151, 0.2412, -0.0011),
+        b"gXYZ": (0.292, 0.6922, 0.0419),
+        b"bXYZ": (0.1571, 0.0666, 0.7841),
+    }
+    for tag, xyz in primaries.items():
+        [start] = struct.unpack_from(">I", profile, profile.index(tag) + 4)
+        struct.pack_into(">3i", profile, start + 8, *(round(65536 * value) for value in xyz))
+    return bytes(profile).replace("sRGB".encode("utf-16-be"), "P3  ".encode("utf-16-be"))
+
+
+def p3_to_srgb(pixels):
+    values = pixels / 255
+    linear = np.where(values > 0.04045, ((values + 0.055) / 1.055) ** 2.4, values / 12.92)
+    linear = (linear @ np.array([[1.2249, -0.2249, 0], [-0.042, 1.042, 0], [-0.0196, -0.0786, 1.0982]]).T).clip(0, 1)
+    return 255 * np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)

@@ -2,6 +2,8 @@
 
 import base64
 import contextlib
+import contextvars
+import functools
 import io
 import os
 from collections.abc import Callable, Iterable
@@ -10,14 +12,41 @@ from typing import Any
 
 import numpy as np
 from natsort import natsorted
-from PIL import Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps
 
 ImageSource = str | os.PathLike[str] | np.ndarray | Image.Image
 
 MAX_PIXELS = 80_000_000
-SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".jfif", ".webp", ".avif", ".gif", ".bmp", ".tif", ".tiff", ".ppm"})
+SUFFIXES = frozenset(
+    {
+        ".png",
+        ".jpg",
+        ".jpeg",
+        ".jfif",
+        ".webp",
+        ".avif",
+        ".gif",
+        ".bmp",
+        ".tif",
+        ".tiff",
+        ".ppm",
+        ".heic",
+        ".heif",
+        ".hif",
+    }
+)
 # Naming the decoders keeps Pillow from handing a mislabelled file to Ghostscript.
-_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
+_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "HEIF")
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+applies_profiles = contextvars.ContextVar("applies_profiles", default=True)  # off only to match an old record
 
 
 class ImageError(ValueError):
@@ -29,7 +58,7 @@ def load_image(source: ImageSource, shape: tuple[int, int] | None = None) -> np.
 
     With `shape`, the picture is scaled to cover (height, width) and cropped about its centre.
     """
-    image = _open(source, _to_rgb)
+    image = open_image(source, _to_rgb)
     if shape is not None and image.size != shape[::-1]:
         image = ImageOps.fit(image, shape[::-1], Image.Resampling.LANCZOS)
     return np.array(image)
@@ -37,18 +66,9 @@ def load_image(source: ImageSource, shape: tuple[int, int] | None = None) -> np.
 
 def load_scaled(source: ImageSource, longer_side: int, shortest_side: int = 1) -> np.ndarray:
     """Like `load_image`, but keeps the aspect ratio, unless a side would fall under `shortest_side`."""
-    image = _open(source, _to_rgb)
+    image = open_image(source, _to_rgb)
     height, width = (max(shortest_side, round(side * longer_side / max(image.size))) for side in image.size[::-1])
     return load_image(image, (height, width))
-
-
-def load_mask(source: ImageSource) -> np.ndarray:
-    """Read a mask as (H, W) zeros and ones. The object is what is opaque, if anything is clear, or else bright."""
-    levels = _open(source, _mask_levels).astype(np.float32)
-    levels /= max(levels.max(), 1e-9)
-    if ((levels > 0.15) & (levels < 0.85)).sum() > 0.3 * (levels > 0.15).sum():
-        raise ImageError("the mask has more than two levels: make the one object white, and the rest black")
-    return (levels > 0.5).view(np.uint8)
 
 
 def find_images(folder: Path) -> list[str]:
@@ -115,16 +135,16 @@ def _is_image_name(name: str) -> bool:
     return not name.startswith(".") and name[name.rfind(".") :].lower() in SUFFIXES
 
 
-def _open(source: ImageSource, convert: Callable[[Image.Image], Any]) -> Any:
+def open_image(source: ImageSource, convert: Callable[[Image.Image], Any]) -> Any:
+    """`convert` of the upright image. Any fault of a file becomes an `ImageError` that names it."""
     if isinstance(source, Image.Image):
         return convert(_upright(source))
     if not isinstance(source, str | os.PathLike):
         return convert(_upright(_from_array(np.asarray(source))))
     try:
-        Image.init()
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles it if it is also rotated.
         with Path(source).expanduser().open("rb") as file:
-            return convert(_upright(Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])))
+            return convert(_upright(Image.open(file, formats=_decoders())))
     except Image.UnidentifiedImageError as error:
         raise ImageError(f"cannot read {source}: it is corrupt, or not one of {', '.join(_FORMATS)}") from error
     except Image.DecompressionBombError as error:
@@ -133,16 +153,22 @@ def _open(source: ImageSource, convert: Callable[[Image.Image], Any]) -> Any:
         raise ImageError(f"cannot read {source}: {getattr(error, 'strerror', None) or error}") from error
 
 
+@functools.cache
+def _decoders() -> list[str]:
+    import pi_heif
+
+    Image.init()
+    pi_heif.register_heif_opener()
+    return [name for name in _FORMATS if name in Image.OPEN]
+
+
 def _upright(image: Image.Image) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise ImageError(f"the image is too large: {image.width} by {image.height} is over {MAX_PIXELS:,} pixels")
-    return ImageOps.exif_transpose(image)
-
-
-def _mask_levels(image: Image.Image) -> np.ndarray:
-    if image.has_transparency_data and (alpha := np.asarray(image.convert("RGBA"))[..., 3]).min() == 0:
-        return alpha
-    return np.asarray(image) if image.mode[0] in "IF" else np.asarray(image.convert("RGB")).max(2)
+    image.load()  # which turns a TIFF, and removes its tag
+    # Pillow's exif_transpose also writes the other tags back, and fails on one of the wrong type.
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
@@ -156,13 +182,29 @@ def _to_rgb(image: Image.Image) -> Image.Image:
             levels = levels.clip(0).astype(np.uint16)
         clear = levels == image.info.get("transparency", -1)
         image = Image.fromarray(np.where(clear, np.uint8(255), np.asarray(_from_array(levels))))
-    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        with contextlib.suppress(ImageCms.PyCMSError):  # viewers, too, ignore a profile that does not fit
-            screen = ImageCms.createProfile("sRGB")
-            image = ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB") or image
+    elif (profile := image.info.get("icc_profile")) and (image.mode == "CMYK" or applies_profiles.get()):
+        image = _in_srgb(image, profile)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    image = image.convert("RGB")
+    image.info = {}  # or its profile and its rotation could be applied again
+    return image
+
+
+def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
+    """A picture that is in sRGB already keeps its exact values."""
+    with contextlib.suppress(OSError, ImageCms.PyCMSError):  # viewers, too, ignore a profile that does not fit
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        name = source.profile.profile_description or ""
+        if "srgb" in name.lower() and "linear" not in name.lower():
+            return image
+        mode = {"CMYK": "CMYK", "GRAY": "L"}.get(source.profile.xcolor_space.strip(), "RGB")
+        screen = ImageCms.createProfile("sRGB")
+        converted = ImageCms.profileToProfile(image.convert(mode), source, screen, outputMode="RGB") or image
+        if image.has_transparency_data:
+            converted.putalpha(image.convert("RGBA").getchannel("A"))
+        return converted
+    return image
 
 
 def _from_array(array: np.ndarray) -> Image.Image:

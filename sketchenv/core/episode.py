@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ValidationError
 
-from sketchenv.canvas.images import decode_png, encode_png
+from sketchenv.canvas.images import applies_profiles, decode_png, encode_png
 from sketchenv.core.env import SketchEnv
 from sketchenv.core.files import replace_file
 from sketchenv.core.rewards import inert_options
@@ -123,6 +123,10 @@ class Episode(BaseModel):
         self.steps.append(step)
         return step
 
+    def branch(self) -> "Episode":
+        """A record that can go on by itself from here."""
+        return Episode(header=self.header, steps=list(self.steps))
+
     @property
     def finished(self) -> bool:
         return bool(self.steps) and self.steps[-1].terminated
@@ -174,6 +178,21 @@ class Episode(BaseModel):
 
     def problem(self) -> dict[str, Any]:
         return {name: _unpack(value) for name, value in self.header.problem.items()}
+
+    def reset_to_task(self, env: SketchEnv, task: int) -> bool:
+        """Reset `env` to a task, and say whether that is the one which this record holds.
+
+        Release 0.1 ignored colour profiles, so a record of a user's photo may hold it unconverted.
+        """
+        for converts in (True, False):
+            token = applies_profiles.set(converts)
+            try:
+                env.reset(options={"task": task})
+            finally:
+                applies_profiles.reset(token)
+            if same_problem(self.problem(), env.problem):
+                return True
+        return False
 
     def make_env(self, **overrides: Any) -> SketchEnv:
         """A new env at this episode's start."""

@@ -14,7 +14,7 @@ from sketchenv.agents import Agent
 from sketchenv.agents.names import METHODS, is_model, make_agent
 from sketchenv.core import Episode, SketchEnv
 from sketchenv.core.env import check_choice
-from sketchenv.core.episode import EpisodeError, same_problem
+from sketchenv.core.episode import EpisodeError
 from sketchenv.evaluation.calls import Journal, read_bill
 from sketchenv.evaluation.desk import Desk, Stopped
 from sketchenv.evaluation.folder import RunError, RunFolder, log_name
@@ -135,8 +135,9 @@ def _survey(desk: Desk, settings: RunSettings, envs: dict[str, SketchEnv]) -> tu
 
 def reset_to_task(folder: RunFolder, env: SketchEnv, env_id: str, task: int, stored: Episode | None) -> None:
     """Start a task, which must be the one that its record holds."""
-    env.reset(options={"task": task})
-    if stored and not same_problem(stored.problem(), env.problem):
+    if stored is None:
+        env.reset(options={"task": task})
+    elif not stored.reset_to_task(env, task):
         raise RunError(f"task {task} of {env_id} has changed since {folder.path} recorded it. Use another --out")
 
 

@@ -1,6 +1,10 @@
+import struct
+
 import numpy as np
 import pytest
-from PIL import Image
+from helpers import TESTS
+from oracles import display_p3, p3_to_srgb
+from PIL import Image, ImageCms, ImageOps
 
 from sketchenv.canvas.images import ImageError, find_images, load_image, load_scaled
 
@@ -116,3 +120,31 @@ def test_deep_grey_is_read_rightly_or_refused(tmp_path):
 def test_a_profile_that_does_not_fit_is_ignored(tmp_path, picture):
     Image.fromarray(picture).convert("CMYK").save(tmp_path / "a.tif", icc_profile=b"nonsense")
     assert np.array_equal(load_image(tmp_path / "a.tif"), picture)
+
+
+def test_an_iphones_heic_is_read_upright_and_in_srgb():
+    """The file is `picture` in Display P3, stored on its side."""
+    [path] = find_images(TESTS / "stored" / "pictures")
+    expected = p3_to_srgb(np.array([[200, 30, 30], [20, 60, 220]]))
+    assert load_image(path).shape == (32, 48, 3)
+    assert abs(load_image(path)[[8, 24], [8, 40]] - expected).max() <= 3
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
+def test_a_wide_gamut_photo_is_converted_to_srgb_once(tmp_path, picture, mode):
+    image = Image.fromarray(picture)
+    (image.quantize() if mode == "P" else image.convert(mode)).save(tmp_path / "p3.png", icc_profile=display_p3())
+    image.save(tmp_path / "srgb.png", icc_profile=ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    assert abs(load_image(tmp_path / "p3.png") - p3_to_srgb(picture)).max() <= 1
+    assert np.array_equal(load_scaled(tmp_path / "p3.png", 48), load_image(tmp_path / "p3.png"))
+    assert np.array_equal(load_image(tmp_path / "srgb.png"), picture)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_pillows_even_beside_a_tag_of_the_wrong_type(tmp_path, picture, orientation):
+    turn, resolution = struct.pack("<HHIHH", 0x112, 3, 1, orientation, 0), struct.pack("<HHI4s", 0x11A, 2, 3, b"72")
+    for name, tags in (("clean.jpg", [turn]), ("odd.jpg", [turn, resolution])):
+        exif = b"Exif\0\0II*\0\x08\0\0\0" + struct.pack("<H", len(tags)) + b"".join(tags) + bytes(4)
+        Image.fromarray(picture).save(tmp_path / name, exif=exif)
+    expected = ImageOps.exif_transpose(Image.open(tmp_path / "clean.jpg"))
+    assert np.array_equal(load_scaled(tmp_path / "odd.jpg", 48), expected)

@@ -1,6 +1,7 @@
 import itertools
 
 import gymnasium as gym
+import matplotlib
 import numpy as np
 import pytest
 import scipy.ndimage
@@ -123,20 +124,62 @@ def test_instructions_in_any_usual_encoding(folder, encoding):
     assert same(problem_in(folder), clean)
 
 
-@pytest.mark.parametrize(
-    "restyle",
-    [
-        lambda mask: mask // 255,
-        lambda mask: mask > 0,
-        lambda mask: (mask // 255).astype(np.uint16),
-        lambda mask: np.dstack([mask // 2, 0 * mask, 0 * mask]),
-        lambda mask: np.dstack([0 * mask] * 3 + [mask]),
-    ],
-)
-def test_masks_as_tools_save_them(folder, restyle):
+def rim(mask):
+    return scipy.ndimage.binary_dilation(mask, iterations=4) & (mask == 0)
+
+
+def in_a_palette(labels):
+    image = Image.fromarray(labels.astype(np.uint8))
+    image.putpalette([0, 0, 0, 128, 0, 0, *[9] * 3 * 253, 224, 224, 192])
+    return image
+
+
+def with_one_clear_pixel(mask):
+    pixels = np.dstack([mask] * 3 + [np.full_like(mask, 255)])
+    pixels[0, 0] = 0
+    return pixels
+
+
+STYLES = {
+    "0 and 1": lambda mask: mask // 255,
+    "one bit": lambda mask: mask > 0,
+    "one bit, black on white": lambda mask: mask == 0,
+    "16 bits": lambda mask: (mask // 255).astype(np.uint16),
+    "red on black": lambda mask: np.dstack([mask // 2, 0 * mask, 0 * mask]),
+    "black on clear": lambda mask: np.dstack([0 * mask] * 3 + [mask]),
+    "a photo cut out": lambda mask: np.dstack(
+        [np.random.default_rng(0).integers(0, 256, (100, 200, 3), np.uint8), mask]
+    ),
+    "black on white": lambda mask: 255 - mask,
+    "red on white": lambda mask: np.dstack([mask | 255, 255 - mask, 255 - mask]),
+    "a void rim": lambda mask: mask // 255 + np.uint8(255) * rim(mask),
+    "a palette with a void rim": lambda mask: in_a_palette(mask // 255 + 255 * rim(mask)),
+    "that palette as colours": lambda mask: in_a_palette(mask // 255 + 255 * rim(mask)).convert("RGB"),
+    "a trimap": lambda mask: (2 - mask // 255 + rim(mask)).astype(np.uint8),
+    "one clear pixel": with_one_clear_pixel,
+    "plt.imsave": lambda mask: matplotlib.colormaps["viridis"](mask, bytes=True),
+    "labels 1 and 2": lambda mask: 1 + mask // 255,
+    "parts 1 and 2": lambda mask: (mask // 255 * (1 + (np.arange(200) > 30))).astype(np.uint8),
+    "a small part 1": lambda mask: (mask // 255 * (1 + (np.arange(200) > 16))).astype(np.uint8),
+    "noise": lambda mask: mask | np.random.default_rng(0).integers(0, 2, mask.shape, np.uint8),
+}
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_masks_as_tools_save_them(folder, style):
     clean, path = problem_in(folder), folder / "cat" / "mask.png"
-    Image.fromarray(restyle(np.array(Image.open(path)))).save(path)
+    restyled = STYLES[style](np.array(Image.open(path)))
+    (restyled if isinstance(restyled, Image.Image) else Image.fromarray(restyled)).save(path)
     assert same(problem_in(folder), clean)
+
+
+@pytest.mark.parametrize("style", ["red on white", "black on white", "red on black"])
+def test_masks_with_soft_edges_and_jpeg_noise(folder, style):
+    clean, path = problem_in(folder), folder / "cat" / "mask.png"
+    soft = scipy.ndimage.gaussian_filter(np.array(Image.open(path)), 1)
+    path.unlink()
+    Image.fromarray(STYLES[style](soft)).save(path.with_suffix(".jpg"), quality=60)
+    assert (problem_in(folder)["mask"] != clean["mask"]).sum() < 0.03 * clean["mask"].sum()
 
 
 @pytest.mark.parametrize(
@@ -145,6 +188,11 @@ def test_masks_as_tools_save_them(folder, restyle):
         (np.zeros((100, 200), np.uint8), "empty"),
         (np.ones((50, 50), np.uint8), "shape"),
         (np.arange(20_000).reshape(100, 200).astype(np.uint8) % 3, "two levels"),
+        (
+            np.repeat(np.uint8([0, 1, 0, 2, 0]), 40) * np.pad(np.ones((50, 1), np.uint8), ((25, 25), (0, 0))),
+            "2 separate",
+        ),
+        (np.tile(np.repeat(np.uint8([0, 255]), [40, 160]), (100, 1)), "either part"),
         (None, "exactly one mask"),
     ],
 )

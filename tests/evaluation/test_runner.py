@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from helpers import ENV_IDS, TESTS, cli
 from model_server import pictures, serving, words
+from oracles import display_p3
 from PIL import Image
 
 from sketchenv import Episode, similarity
@@ -242,3 +243,11 @@ def test_a_stored_version_1_run_gives_its_stored_summary(tmp_path):
     stored = json.loads((tmp_path / "run" / "summary.json").read_text())["all"]
     summary = write_results(RunFolder(tmp_path / "run"))["all"]
     assert all(summary[key] == stored[key] for key in stored if key != "figures")
+
+
+def test_a_run_that_holds_a_photo_without_its_profile_still_resumes(tmp_path):
+    arguments = {"agent": "blank", "out": tmp_path / "run", "options": {"references": str(tmp_path / "a.png")}}
+    Image.new("RGB", (64, 64), (200, 30, 30)).save(tmp_path / "a.png")
+    summary = evaluate(ENV, **arguments)
+    Image.new("RGB", (64, 64), (200, 30, 30)).save(tmp_path / "a.png", icc_profile=display_p3())
+    assert evaluate(ENV, **arguments) == summary

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from sketchenv.canvas.images import SUFFIXES, ImageError, ImageSource, load_image, load_mask
+from sketchenv.canvas.images import SUFFIXES, ImageError, ImageSource, load_image
+from sketchenv.canvas.masks import load_mask
 from sketchenv.core.env import Problem
 from sketchenv.core.task_files import TaskError, find_tasks, read_text
 

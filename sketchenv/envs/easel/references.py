@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from sketchenv.canvas.images import ImageError, ImageSource, find_images, load_image
+from sketchenv.canvas.images import ImageError, ImageSource, applies_profiles, find_images, load_image
 from sketchenv.canvas.resample import resample
 
 DATA = Path(__file__).parent / "data"
@@ -37,7 +37,9 @@ class ImageList:
             return load_image(source, shape)
         # A small set is decoded once, not at every reset. The key notices a file that was replaced.
         small = shape[0] * shape[1] <= 256 * 256 and os.path.exists(source)  # noqa: PTH110
-        return _load_cached(source, shape, Path(source).stat().st_mtime_ns) if small else load_image(source, shape)
+        if small and applies_profiles.get():
+            return _load_cached(source, shape, Path(source).stat().st_mtime_ns)
+        return load_image(source, shape)
 
 
 @functools.cache

@@ -1,0 +1,135 @@
+"""Finds the object in a mask, however a tool saved it. Where that is ambiguous, it says why."""
+
+import numpy as np
+import scipy.ndimage
+from PIL import Image
+
+from sketchenv.canvas.images import ImageError, ImageSource, open_image
+
+HOW_TO_FIX = "make the one object white and the rest black, or the object opaque and the rest transparent"
+MAX_LABELS = 8  # distinct values; a mask with more has soft edges or noise
+VOID = 255  # the label for "neither", with which datasets draw a rim around their objects
+SURROUNDS = 0.9  # the share of the border that marks a colour as the background, however bright
+
+
+def load_mask(source: ImageSource) -> np.ndarray:
+    """Read a mask as (H, W) zeros and ones."""
+    if isinstance(source, np.ndarray) and source.ndim == 2 and np.isin(source, (0, 1)).all():
+        return source.astype(np.uint8)
+    return open_image(source, _find_object).astype(np.uint8)
+
+
+def _find_object(image: Image.Image) -> np.ndarray:
+    if image.mode[0] in "IF":
+        return _from_values(np.asarray(image, np.float32)[..., None])
+    rgba = np.asarray(image.convert("RGBA"))
+    colours, alpha = rgba[..., :3].astype(np.float32), rgba[..., 3]
+    if alpha.min() == 0 < alpha.max():
+        return _from_transparency(colours, alpha > alpha.max() / 2)
+    if image.mode == "P" and (labelled := _without_void(np.asarray(image))) is not None:
+        return labelled
+    return _from_values(colours)
+
+
+def _from_transparency(colours: np.ndarray, opaque: np.ndarray) -> np.ndarray:
+    """The opaque part is the object, unless it is itself a mask of two colours."""
+    visible = colours[opaque]
+    first = np.median(visible, axis=0)
+    distances = abs(visible - first).max(1)
+    is_flat = distances.max() < 0.15 * max(visible.max(), 1)
+    has_two_colours = not is_flat and _blend_shares(visible, first) is not None
+    if opaque.mean() > 0.99 or (has_two_colours and _border(opaque).mean() > 0.5):
+        return _from_values(np.where(opaque[..., None], colours, np.median(_border(colours)[_border(opaque)], axis=0)))
+    if has_two_colours and distances.max() > 200 and (np.ptp(visible, axis=1) < 20).all():
+        raise ImageError(f"the mask is black, white and transparent, so either could be the object: {HOW_TO_FIX}")
+    return opaque
+
+
+def _from_values(values: np.ndarray) -> np.ndarray:
+    """`values` is (H, W, channels): colours, or labels."""
+    if (labelled := _without_void(values.max(2))) is not None:
+        return labelled
+    border = _border(values)
+    background = border[abs(border - np.median(border, axis=0)).sum(1).argmin()]
+    if (values == background).all():
+        return np.full(values.shape[:2], values.any())
+    codes = values @ 256.0 ** np.arange(values.shape[2])
+    kinds, labels = np.unique(codes, return_inverse=True)
+    is_labelled = 2 < len(kinds) <= MAX_LABELS
+    shares = _blend_shares(values.reshape(-1, values.shape[2]), background)
+    if shares is None or (is_labelled and _has_flat_middle(shares.reshape(codes.shape))):
+        if not is_labelled:
+            raise ImageError(f"the mask has more than two levels: {HOW_TO_FIX}")
+        return _from_labels(labels.reshape(codes.shape))
+    other = shares.reshape(codes.shape) > 0.5
+    return _object_of_two(other, np.median(values[other], axis=0), background)
+
+
+def _object_of_two(other: np.ndarray, other_colour: np.ndarray, border_colour: np.ndarray) -> np.ndarray:
+    """`other` marks the colour that holds less of the border. Bright on dark is the rule, and needs no border."""
+    share = 1 - _border(other).mean()
+    if len(other_colour) < 3 or max(border_colour.max(), other_colour.max()) < 32:  # labels, where 0 is no object
+        if not other_colour.any() and share < SURROUNDS:
+            return ~other
+        return other
+    is_colour_on_white = border_colour.min() > 200 and np.ptp(other_colour) > 100
+    if other_colour.sum() > border_colour.sum() or share >= SURROUNDS or is_colour_on_white:
+        return other
+    raise ImageError(
+        f"the mask's brighter part holds {share:.0%} of its border, so either part could be the object: "
+        "save it with 1 for the object and 0 for the rest, or with the rest transparent"
+    )
+
+
+def _blend_shares(pixels: np.ndarray, first: np.ndarray) -> np.ndarray | None:
+    """How far each pixel lies from `first` to a second colour, or None unless two colours explain the picture."""
+    distances = np.linalg.norm(pixels - first, axis=1)
+    span = np.median(pixels[distances > 0.9 * distances.max()], axis=0) - first
+    shares = (pixels - first) @ span / (span @ span)
+    off_the_line = np.linalg.norm(pixels - first - shares[:, None] * span, axis=1) / np.linalg.norm(span)
+    is_neither = (off_the_line > 0.25) | (shares < -0.25) | ((shares > 0.15) & (shares < 0.85))
+    return shares if is_neither.sum() <= 0.3 * (is_neither | (shares > 0.15)).sum() else None
+
+
+def _has_flat_middle(shares: np.ndarray) -> bool:
+    """Whether some of what lies between the two colours is an area, and not just a soft edge."""
+    return bool(scipy.ndimage.binary_erosion((shares > 0.15) & (shares < 0.85), iterations=3).any())
+
+
+def _without_void(labels: np.ndarray) -> np.ndarray | None:
+    """The object of small labels inside a void rim, or None if the mask is of another kind."""
+    is_label, is_void = (labels > 0) & (labels < 128), labels == VOID
+    if not (is_label.any() and is_void.any() and (is_label | is_void | (labels == 0)).all()):
+        return None
+    edge = is_label & scipy.ndimage.binary_dilation(~is_label)
+    if (edge & scipy.ndimage.binary_dilation(is_void)).sum() < 0.5 * edge.sum() or _is_thin(is_label):
+        return None  # noise, or a soft edge, of a white object
+    return _one_object(np.where(is_label, labels, 0), is_label)
+
+
+def _from_labels(labels: np.ndarray) -> np.ndarray:
+    """Several flat values: the border's is the background, and one that only draws a thin rim is left out."""
+    counts = np.bincount(_border(labels))
+    if counts.max() <= 0.5 * counts.sum():
+        raise ImageError(f"the mask has more than two levels, and none is the background: {HOW_TO_FIX}")
+    inside = labels != counts.argmax()
+    outermost = np.bincount(labels[inside & scipy.ndimage.binary_dilation(~inside)])
+    if outermost.max() >= SURROUNDS * outermost.sum() and _is_thin(rim := labels == outermost.argmax(), 0.02):
+        inside &= ~rim
+    return _one_object(labels, inside)
+
+
+def _one_object(labels: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Labels that touch are parts of one object."""
+    count = len(np.unique(labels[inside]))
+    if count > 1 and scipy.ndimage.label(inside, np.ones((3, 3)))[1] > 1:
+        raise ImageError(f"the mask has more than two levels, which mark {count} separate objects: {HOW_TO_FIX}")
+    return inside
+
+
+def _is_thin(region: np.ndarray, share_of_side: float = 0) -> bool:
+    return not scipy.ndimage.binary_erosion(region, iterations=2 + round(share_of_side * max(region.shape))).any()
+
+
+def _border(picture: np.ndarray) -> np.ndarray:
+    return np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
