@@ -22,4 +22,5 @@ server=$!
 trap 'kill $server' EXIT
 curl --silent --fail --retry 120 --retry-delay 1 --retry-connrefused "http://127.0.0.1:$port/health" >/dev/null
 
-sketchenv eval --agent "openai:$model" --base-url "http://127.0.0.1:$port/v1" --max-tokens 96 --concurrency 1 "$@"
+sketchenv eval --agent "openai:$model" --base-url "http://127.0.0.1:$port/v1" \
+    --max-tokens "${MAX_TOKENS:-96}" --concurrency 1 "$@"

@@ -1,9 +1,15 @@
+import resource
+import subprocess
+import sys
+
 import numpy as np
+import pytest
 from helpers import ENV_IDS, cli
 from PIL import Image
 
 from sketchenv import Episode, similarity
 from sketchenv.agents.painting import SAMPLE_PHOTO
+from sketchenv.cli.options import parse_assignments
 
 
 def test_list_names_every_env():
@@ -40,3 +46,46 @@ def test_mistakes_get_a_line_and_lose_nothing(tmp_path):
         assert cause in done.stderr
         assert "Traceback" not in done.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+
+
+def test_ctrl_c_saves_the_strokes_so_far(tmp_path):
+    code = f"""import os, signal, sys
+from sketchenv import cli
+from sketchenv.envs.easel.painting import PaintingEnv
+expert = PaintingEnv.expert
+PaintingEnv.expert = lambda env, *rest: (env.steps == 2 and os.kill(os.getpid(), signal.SIGINT)) or expert(env, *rest)
+sys.argv[1:] = ["paint", "--out", {str(tmp_path / "a.jsonl")!r}]
+cli.main()"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 130
+    assert len(list(Episode.load(tmp_path / "a.jsonl").frames())) == 4
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.gif", "a.jsonl"])
+def test_a_write_that_fails_leaves_the_old_output(tmp_path, name):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    cli("paint", "--strokes", 1, "--out", tmp_path / name)
+    before = (tmp_path / name).read_bytes()
+    done = cli("paint", "--strokes", 9, "--out", tmp_path / name, preexec_fn=small_disk)
+    assert (done.returncode, name in done.stderr) == (1, True)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+@pytest.mark.parametrize(
+    "twice",
+    [
+        "--agent blank --agent=random",
+        "--agent blank --set budget=2 --set budget=3",
+        "--agent blank --chat sketches=none --sketches blank",
+    ],
+)
+def test_an_option_given_twice_is_an_error(tmp_path, twice):
+    done = cli("eval", ENV_IDS[0], *twice.split(), "--out", tmp_path / "run")
+    assert (done.returncode, "given twice" in done.stderr, list(tmp_path.iterdir())) == (1, True, [])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_prompt_file_in_any_usual_encoding(tmp_path, encoding):
+    (tmp_path / "prompt.txt").write_bytes("Café, vite.\r\n$tools".encode(encoding))
+    assert parse_assignments([f"a=@{tmp_path / 'prompt.txt'}"], read_files=True) == {"a": "Café, vite.\n$tools"}

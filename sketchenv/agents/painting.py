@@ -21,13 +21,14 @@ def paint_picture(
     effort: float = 1.0,
     seed: int = 0,
     on_stroke: Callable[[], None] = lambda: None,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> Episode:
     """Paint `image`, scaled so that its longer side is `size`, and return the episode."""
     reference = load_scaled(image, canvas_shape(size)[0], MIN_SIDE)
     env = cast(SketchEnv, gym.make("Easel-Natural-v0", size=reference.shape[:2], budget=strokes))
     env.reset(options={"reference": reference})
     episode = Episode.begin(env, agent="expert")
-    while env.running:
+    while env.running and not should_stop():
         call = env.expert(seed, effort)
         _, reward, _, _, info = env.step(call)
         episode.add(call, reward, not env.running, info)

@@ -2,12 +2,14 @@
 
 import signal
 import sys
+from collections.abc import Callable
 
 import gymnasium as gym
 import pydantic
 import typer
 
 from sketchenv.cli import audit, dataset, evaluate, finetune, list_envs, mcp, paint, regrade, replay, report, train
+from sketchenv.cli.options import StrictCommand
 from sketchenv.models import ProviderError
 
 app = typer.Typer(
@@ -16,17 +18,21 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command("list")(list_envs.list_envs)
-app.command()(paint.paint)
-app.command()(replay.replay)
-app.command("eval")(evaluate.evaluate)
-app.command()(report.report)
-app.command()(regrade.regrade)
-app.command()(audit.audit)
-app.command()(train.train)
-app.command()(dataset.dataset)
-app.command()(finetune.finetune)
-app.command()(mcp.mcp)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "list": list_envs.list_envs,
+    "paint": paint.paint,
+    "replay": replay.replay,
+    "eval": evaluate.evaluate,
+    "report": report.report,
+    "regrade": regrade.regrade,
+    "audit": audit.audit,
+    "train": train.train,
+    "dataset": dataset.dataset,
+    "finetune": finetune.finetune,
+    "mcp": mcp.mcp,
+}
+for _name, _command in COMMANDS.items():
+    app.command(_name, cls=StrictCommand)(_command)
 
 
 def _interrupt(*_: object) -> None:

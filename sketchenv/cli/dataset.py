@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from sketchenv.cli.display import progress
-from sketchenv.cli.options import ApiKeyEnv, BaseUrl, Chat, Ray, Set, given, parse_assignments
+from sketchenv.cli.options import ApiKeyEnv, BaseUrl, Chat, Ray, Set, given, merged, parse_assignments
 
 
 def dataset(
@@ -19,7 +19,7 @@ def dataset(
     effort: Annotated[float, Option(help="The expert's search time, as a factor.")] = 1.0,
     seed: int = 0,
     rationale_model: Annotated[str | None, Option(help="A model, named as for --agent, that explains moves.")] = None,
-    rationale_share: Annotated[float, Option(help="The share of episodes that it explains.")] = 0.1,
+    rationale_share: Annotated[float | None, Option(help="The share of episodes it explains. Default: 0.1.")] = None,
     base_url: BaseUrl = None,
     api_key_env: ApiKeyEnv = None,
     workers: Annotated[int | None, Option("--concurrency", "--workers", min=1, help="Default: the cores.")] = None,
@@ -29,16 +29,18 @@ def dataset(
     from sketchenv.training.data.build import build_dataset
     from sketchenv.training.data.settings import DatasetSettings
 
+    if rationale_share is not None and not rationale_model:
+        raise ValueError("--rationale-share goes with --rationale-model")
     settings = DatasetSettings(
         count=count,
         env_id=env,
-        options=parse_assignments(options) | given(references=references),
+        options=merged(parse_assignments(options), given(references=references)),
         chat=parse_assignments(chat, read_files=True),
         dialect=dialect,
         effort=effort,
         seed=seed,
         rationale_model=rationale_model,
-        rationale_share=rationale_share,
+        **given(rationale_share=rationale_share),
     )
     model = given(base_url=base_url, api_key_env=api_key_env)
     with progress("episodes") as advance:

@@ -6,7 +6,7 @@ from typer import Argument, Exit, Option
 from sketchenv import evaluation
 from sketchenv.agents.names import USAGE
 from sketchenv.cli.display import print_table, progress
-from sketchenv.cli.options import ApiKeyEnv, Assignments, BaseUrl, Chat, Ray, Set, given, parse_assignments
+from sketchenv.cli.options import ApiKeyEnv, Assignments, BaseUrl, Chat, Ray, Set, given, merged, parse_assignments
 from sketchenv.core.episode import ENDINGS
 from sketchenv.evaluation.figures import label
 from sketchenv.evaluation.results import remarks
@@ -59,8 +59,8 @@ def evaluate(
             out,
             limit=limit,
             options=parse_assignments(options),
-            agent_options=parse_assignments(agent_set) | given(width=width, depth=depth, rollout=rollout),
-            chat=parse_assignments(chat, read_files=True) | given(sketches=sketches),
+            agent_options=merged(parse_assignments(agent_set), given(width=width, depth=depth, rollout=rollout)),
+            chat=merged(parse_assignments(chat, read_files=True), given(sketches=sketches)),
             method=method,
             model=connection | sampling,
             seed=seed,

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from sketchenv.cli.options import Hyper, given, parse_assignments
+from sketchenv.cli.options import Hyper, given, merged, parse_assignments
 from sketchenv.core.extras import require
 
 
@@ -18,5 +18,5 @@ def finetune(
     require("finetune", "torch", "transformers", "trl", "peft", "datasets")
     from sketchenv.training.finetune import finetune as run
 
-    merged = run(data, out, preset, **parse_assignments(hyper), **given(model=model))
-    print(f"Wrote {merged}. Evaluate it with --agent transformers:{merged}")
+    folder = run(data, out, preset, **merged(parse_assignments(hyper), given(model=model)))
+    print(f"Wrote {folder}. Evaluate it with --agent transformers:{folder}")

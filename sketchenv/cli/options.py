@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
+from typer.core import TyperCommand
+
+from sketchenv.core.task_files import read_text
 
 Assignments = list[str] | None
 Set = Annotated[Assignments, Option("--set", metavar="KEY=VALUE", help="An option for gym.make. Repeatable.")]
@@ -16,7 +19,7 @@ Chat = Annotated[
 Hyper = Annotated[Assignments, Option(metavar="KEY=VALUE", help="A hyperparameter. Repeatable.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="A running Ray cluster, in place of this machine's cores.")]
 BaseUrl = Annotated[str | None, Option(help="The server, if not the provider's own.", rich_help_panel="Models")]
-ApiKeyEnv = Annotated[str | None, Option(help="The key's variable, if not the usual one.", rich_help_panel="Models")]
+ApiKeyEnv = Annotated[str | None, Option(help="The variable that holds this server's key.", rich_help_panel="Models")]
 
 
 def _import_each(modules: list[str] | None) -> list[str]:
@@ -37,14 +40,40 @@ def parse_assignments(assignments: Assignments, read_files: bool = False) -> dic
         key, equals, text = assignment.partition("=")
         if not key or not equals:
             raise ValueError(f"expected KEY=VALUE, got {assignment!r}")
-        if read_files and text.startswith("@"):
-            parsed[key] = Path(text[1:]).read_text(encoding="utf-8-sig")
-            continue
-        try:
-            parsed[key] = json.loads(text)
-        except ValueError:
-            parsed[key] = _PYTHON_WORDS.get(text, text)
+        value = read_text(Path(text[1:]).expanduser()) if read_files and text.startswith("@") else _value(text)
+        parsed = merged(parsed, {key: value})
     return parsed
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return _PYTHON_WORDS.get(text, text)
+
+
+def merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Two sets of options, which must not contradict each other."""
+    if clashes := [name for name in first.keys() & second.keys() if first[name] != second[name]]:
+        raise ValueError(f"{min(clashes)} is given twice, with different values")
+    return first | second
+
+
+class StrictCommand(TyperCommand):
+    """Refuses an option that is given twice with different values, where Click would silently take the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        single = [option for option in self.params if option.param_type_name == "option" and not option.multiple]
+        named = {
+            flag: option.name for option in single for flag in option.opts if not getattr(option, "is_flag", False)
+        }
+        values: dict[str | None, str] = {}
+        for word, following in zip(args, [*args[1:], ""], strict=False):
+            flag, equals, attached = word.partition("=")
+            value = attached if equals else following
+            if flag in named and values.setdefault(named[flag], value) != value:
+                raise ValueError(f"{flag} is given twice, with different values")
+        return super().parse_args(ctx, args)
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -48,6 +48,7 @@ class Snapshot:
     episode: dict[str, Any]
     state: Any
     random_state: Mapping[str, Any]
+    recording: Any = None  # the episode as played up to here, if it is being recorded
 
 
 class SketchEnv(gym.Env[Observation, Any], ABC):
@@ -101,6 +102,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         self.problem: Problem = {}  # may hold the answer: agents must not read it
         self.state: Any = None
         self.steps, self.refusals, self.running = 0, 0, False
+        self.recording: Any = None  # an `Episode`, kept here by RecordEpisodes so that it follows snapshots
         self.outcome = Outcome()  # of the latest step
         is_default = reward is None and shaping is None and reward_at == "step"
         self._reward = None if is_default else Reward(self.term_names, reward, reward_at, shaping, gamma)
@@ -201,7 +203,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
 
         self._begin(problem)
         self.task, self.problem, self.steps, self.refusals, self.running = task, problem, 0, 0, True
-        self.metrics = self._measure()
+        self.metrics, self.recording = self._measure(), None
         self._take_stock()
         info = {**self._standing.terms, **self.metrics, "invalid": False, "task": -1 if task is None else task}
         return self.observe(), info
@@ -264,7 +266,8 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     def snapshot(self) -> Snapshot:
         self._require_reset()
         episode = {name: getattr(self, name) for name in self._EPISODE_FIELDS}
-        return Snapshot(self._rules(), episode, copy.deepcopy(self.state), self.np_random.bit_generator.state)
+        state, recording = copy.deepcopy(self.state), self.recording and self.recording.branch()
+        return Snapshot(self._rules(), episode, state, self.np_random.bit_generator.state, recording)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a snapshot of this env, or of another with the same settings."""
@@ -272,6 +275,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
             raise ValueError(f"the snapshot is of {snapshot.rules}, but this env is {self._rules()}")
         self._adopt(snapshot.state)
         vars(self).update(snapshot.episode)
+        self.recording = snapshot.recording and snapshot.recording.branch()
         self.np_random.bit_generator.state = snapshot.random_state
         self._take_stock()
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sketchenv.canvas.images import encode_gif, encode_png
 from sketchenv.core.episode import Episode
+from sketchenv.core.files import replace_file
 
 MAX_GIF_FRAMES = 200
 MAX_GIF_PIXELS = 100_000_000  # over all frames, which the encoder holds at once
@@ -24,7 +25,7 @@ def writer_for(path: Path) -> Callable[[Episode], None]:
 
 
 def _write_png(episode: Episode, path: Path) -> None:
-    path.write_bytes(encode_png(collections.deque(episode.frames(), maxlen=1)[0]))
+    replace_file(path, encode_png(collections.deque(episode.frames(), maxlen=1)[0]))
 
 
 def _write_gif(episode: Episode, path: Path) -> None:
@@ -33,4 +34,4 @@ def _write_gif(episode: Episode, path: Path) -> None:
         most = min(MAX_GIF_FRAMES, MAX_GIF_PIXELS // frame[..., 0].size)
         if step == last or step % math.ceil((last + 1) / most) == 0:
             kept.append(frame)
-    path.write_bytes(encode_gif(kept, frame_ms=max(40, min(500, 5000 // len(kept)))))
+    replace_file(path, encode_gif(kept, frame_ms=max(40, min(500, 5000 // len(kept)))))

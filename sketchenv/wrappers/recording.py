@@ -1,10 +1,12 @@
 """Saves finished episodes as episode files."""
 
 import contextlib
+import warnings
 from pathlib import Path
 from typing import Any, cast
 
 import gymnasium as gym
+from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorWrapper
 
 from sketchenv.core import Episode, SketchEnv
@@ -20,13 +22,18 @@ class Shelf:
         self.folder.mkdir(parents=True, exist_ok=True)
         self._begun, self._number = 0, 0
 
-    def begin(self, env: SketchEnv, env_id: str | None = None) -> Episode | None:
+    def begin(self, env: SketchEnv, env_id: str | None = None) -> None:
+        env.recording = Episode.begin(env, env_id=env_id) if self._begun % self.every == 0 else None
         self._begun += 1
-        return Episode.begin(env, env_id=env_id) if (self._begun - 1) % self.every == 0 else None
 
     def add(self, episode: Episode | None, action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> None:
         if episode and episode.add(action, reward, terminated, info).terminated:
-            episode.save(self._new_file())
+            path = self._new_file()
+            try:
+                episode.save(path)
+            except OSError:
+                path.unlink()
+                raise
 
     def _new_file(self) -> Path:
         while True:
@@ -36,25 +43,24 @@ class Shelf:
                 return path
 
 
-class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any]):
+class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Writes each `every`-th episode to `folder` when it ends. Put it inside any wrapper that changes actions."""
 
     def __init__(self, env: gym.Env[Any, Any], folder: Path | str, every: int = 1) -> None:
-        super().__init__(env)
+        RecordConstructorArgs.__init__(self, folder=str(folder), every=every)
+        gym.Wrapper.__init__(self, env)
         _require_own_actions(env)
         self._shelf, self._env = Shelf(folder, every), cast(SketchEnv, env.unwrapped)
-        self._episode: Episode | None = None
 
     def reset(self, **options: Any) -> Any:
         result = self.env.reset(**options)
-        self._episode = self._shelf.begin(self._env)
+        self._shelf.begin(self._env)
         return result
 
     def step(self, action: Any) -> Any:
-        if self._episode:
-            del self._episode.steps[self._env.steps :]  # steps that a restore has taken back
+        episode = _whole_recording(self._env)
         _, reward, terminated, _, info = result = self.env.step(action)
-        self._shelf.add(self._episode, action, float(reward), terminated, info)
+        self._shelf.add(episode, action, float(reward), terminated, info)
         return result
 
 
@@ -65,7 +71,6 @@ class VectorRecordEpisodes(VectorWrapper):
         super().__init__(env)
         _require_own_actions(env)
         self._shelf, self._envs = Shelf(folder, every), [each.unwrapped for each in env.unwrapped.envs]
-        self._episodes: list[Episode | None] = [None] * env.num_envs
 
     def reset(self, **options: Any) -> Any:
         observations, infos = self.env.reset(**options)
@@ -73,18 +78,26 @@ class VectorRecordEpisodes(VectorWrapper):
         return observations, infos
 
     def step(self, actions: Any) -> Any:
+        episodes = list(map(_whole_recording, self._envs))
         _, rewards, terminated, _, merged = result = self.env.step(actions)
         infos = split_infos(merged, self.num_envs)
         for index, info in enumerate(infos):
             if "task" not in (stepped := info.get("final_info", info)):  # only a reset reports the task
-                self._shelf.add(self._episodes[index], actions[index], rewards[index], terminated[index], stepped)
+                self._shelf.add(episodes[index], actions[index], rewards[index], terminated[index], stepped)
         self._begin(infos)
         return result
 
     def _begin(self, infos: list[dict[str, Any]]) -> None:
-        for index, info in enumerate(infos):
+        for env, info in zip(self._envs, infos, strict=True):
             if "task" in info:
-                self._episodes[index] = self._shelf.begin(self._envs[index], self.spec.id if self.spec else None)
+                self._shelf.begin(env, self.spec.id if self.spec else None)
+
+
+def _whole_recording(env: SketchEnv) -> Episode | None:
+    if env.recording and len(env.recording.steps) != env.steps:
+        warnings.warn("an episode is not saved, because some of its steps went around the recorder", stacklevel=3)
+        env.recording = None
+    return env.recording
 
 
 def _require_own_actions(env: Any) -> None:

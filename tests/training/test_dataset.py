@@ -66,7 +66,7 @@ def test_prompts_are_those_that_evaluation_sends(tmp_path, env_id):
     chat = ChatWrapper(episode.make_env())
     chat.begin()
     for step in episode.steps[: sample["step"]]:
-        chat.step(chat.unwrapped.write_reply(step.playable()))
+        chat.step(chat.unwrapped.dialogue.write(step.playable()))
     sent = chat.messages()
     assert list(map(text_of, sent)) == list(map(text_of, sample["messages"][:-1]))
     images = [block["image"] for item in sent for block in item["content"] if "image" in block]
@@ -141,3 +141,14 @@ def test_a_stored_version_1_dataset_grows(tmp_path):
     before = samples_in(out)
     build_dataset(out, DatasetSettings(count=2, env_id="VisuoThink-Navigation-v0", options={"size": 36}))
     assert samples_in(out)[:3] == before
+
+
+def test_a_relative_folder_gets_minari_and_llama_factorys_index(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = DatasetSettings(count=2, env_id="VisuoThink-Navigation-v0", dialect="llama-factory")
+    assert build_dataset("data", settings, minari=True) == {"demos": 6}
+    assert list(tmp_path.glob("data/minari/**/*.hdf5"))
+    described = json.loads((tmp_path / "data/dataset_info.json").read_text())["demos"]
+    samples = list(map(json.loads, (tmp_path / "data" / described["file_name"]).read_text().splitlines()))
+    roles = [item[described["tags"]["role_tag"]] for item in samples[0][described["columns"]["messages"]]]
+    assert (len(samples), roles) == (6, [described["tags"][f"{role}_tag"] for role in ("system", "user", "assistant")])

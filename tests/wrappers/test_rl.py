@@ -77,3 +77,19 @@ def test_recorded_episodes_replay_and_overwrite_nothing(tmp_path, form):
     episodes = [Episode.load(tmp_path / f"{number}.jsonl") for number in range(1, 5)]
     assert [len(list(episode.frames())) for episode in episodes] == [4] * 4
     assert len({episode.header.task for episode in episodes}) == 4
+
+
+def test_a_recording_follows_a_restore_into_a_sibling_branch_or_an_earlier_episode(tmp_path):
+    env = wrappers.RecordEpisodes(gym.make(ENV, budget=3), tmp_path)
+    env.reset(seed=0)
+    root, (left, right, last) = env.unwrapped.snapshot(), actions_for(env, 3)
+    play(env, [left, left])
+    sibling = env.unwrapped.snapshot()
+    env.unwrapped.restore(root)
+    env.step(right)
+    env.reset(seed=1)
+    env.unwrapped.restore(sibling)
+    canvas = env.step(last)[0]["canvas"]
+    episode = Episode.load(tmp_path / "0.jsonl")
+    assert [step.action for step in episode.steps] == np.array([left, left, last]).tolist()
+    assert same(list(episode.frames())[-1], canvas)

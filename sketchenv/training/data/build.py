@@ -13,8 +13,8 @@ import jinja2
 
 from sketchenv.core import Episode, SketchEnv
 from sketchenv.core.env import ENDLESS
-from sketchenv.core.episode import same_problem
 from sketchenv.core.extras import require
+from sketchenv.core.secrets import without_credentials
 from sketchenv.evaluation.desk import Desk
 from sketchenv.evaluation.folder import RunError
 from sketchenv.evaluation.settings import make_env
@@ -45,6 +45,10 @@ def build_dataset(
         raise ValueError("a dataset is made from the training split only")
     if settings.env_id is None and "budget" in settings.options:
         raise ValueError(f"EASEL-Data has {EASEL_STROKES} strokes a reference: for another budget, name an env")
+    if model and not settings.rationale_model:
+        raise ValueError(f"{', '.join(model)}: only a rationale model takes this")
+    if settings.chat.get("native_tools"):
+        raise ValueError("a sample describes its tools in its prompt: leave out native_tools")
     if minari:
         require("minari", "minari", "h5py")
     own = {} if settings.env_id else {"budget": EASEL_STROKES}
@@ -59,6 +63,8 @@ def build_dataset(
         jobs = _jobs(desk, settings, env, explainer, lambda: on_progress(1, settings.count))
         run_jobs(jobs, desk, workers, ray, lambda amount: on_progress(amount, settings.count))
         counts = _gather(desk, settings)
+        if settings.dialect == "llama-factory":
+            _describe_for_llama_factory(desk, list(counts))
         card = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True).get_template(
             "card.md"
         )
@@ -72,14 +78,16 @@ def build_dataset(
 
 def _claim(desk: Desk, settings: DatasetSettings) -> None:
     if (file := desk.path / "dataset.json").exists():
-        stored, mine = json.loads(file.read_bytes()), settings.model_dump()
+        stored, mine = without_credentials(json.loads(file.read_bytes())), without_credentials(settings.model_dump())
         changed = [f"{key} was {stored.get(key)!r}" for key in mine if key != "count" and mine[key] != stored.get(key)]
         changed += [f"count was {stored['count']}"] * (settings.count < stored["count"])
         if changed and any(desk.path.glob("*/*/*")):
             raise RunError(f"{desk.path} was made with other settings: {'; '.join(changed)}. Use another --out")
     elif taken := [path.name for path in desk.path.iterdir() if not path.name.startswith(".")]:
         raise RunError(f"{desk.path} is not a dataset, and already holds {taken[0]}")
-    desk.replace("dataset.json", settings.model_dump_json(indent=1).encode())
+    desk.replace(
+        "dataset.json", json.dumps(without_credentials(settings.model_dump()), indent=1, ensure_ascii=False).encode()
+    )
 
 
 def _jobs(
@@ -90,8 +98,9 @@ def _jobs(
         home = desk.path / folder_of(number)
         is_done = (home / "samples.json").exists()
         if env.num_tasks:
-            env.reset(options={"task": number})
-            if is_done and not same_problem(Episode.load(home / "episode.jsonl").problem(), env.problem):
+            if not is_done:
+                env.reset(options={"task": number})
+            elif not Episode.load(home / "episode.jsonl").reset_to_task(env, number):
                 raise RunError(f"your task {number} has changed since {desk.path} recorded it. Use another --out")
             if "reference" in env.problem and pool.is_test_picture(env.problem["reference"]):
                 log.warning("Your picture number %d is one of the test pictures, and is left out.", number)
@@ -123,3 +132,17 @@ def _gather(desk: Desk, settings: DatasetSettings) -> Counter[str]:
             desk.replace(f"{part}-{first // SHARD:05}.jsonl", "".join(own).encode())
             counts[part] += len(own)
     return counts
+
+
+def _describe_for_llama_factory(desk: Desk, parts: list[str]) -> None:
+    """LLaMA-Factory finds a dataset through dataset_info.json, as one file."""
+    roles = {"user_tag": "user", "assistant_tag": "assistant", "system_tag": "system"}
+    layout = {
+        "formatting": "sharegpt",
+        "columns": {"messages": "messages", "images": "images"},
+        "tags": {"role_tag": "role", "content_tag": "content", **roles},
+    }
+    for part in parts:
+        desk.replace(f"{part}.jsonl", (shard.read_bytes() for shard in sorted(desk.path.glob(f"{part}-*.jsonl"))))
+    described = {part: {"file_name": f"{part}.jsonl", **layout} for part in parts}
+    desk.replace("dataset_info.json", json.dumps(described, indent=1).encode())

@@ -1,7 +1,6 @@
 """The same episodes as a Minari dataset, with lossless pictures."""
 
 import os
-import shutil
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,16 +11,20 @@ import numpy as np
 from minari.data_collector import EpisodeBuffer
 
 from sketchenv.core import Episode, InvalidCall
+from sketchenv.core.files import replacing_folder
 
 DATASET_ID = "sketchenv/expert-v0"
 
 
 def export_minari(folder: Path, files: Iterable[Path]) -> None:
     """Write `folder/minari`, one episode at a time. It appears only when whole."""
-    draft, dataset = folder / ".minari.draft", None
-    shutil.rmtree(draft, ignore_errors=True)
+    dataset = None
     # Minari takes its root from the environment alone, and asks for an author and a link that we cannot know.
-    with mock.patch.dict(os.environ, MINARI_DATASETS_PATH=str(draft)), warnings.catch_warnings():
+    with (
+        replacing_folder(folder / "minari") as draft,
+        mock.patch.dict(os.environ, MINARI_DATASETS_PATH=str(draft)),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", ".* is set to None")
         for episode in map(Episode.load, files):
             if dataset is None:
@@ -29,8 +32,6 @@ def export_minari(folder: Path, files: Iterable[Path]) -> None:
                     DATASET_ID, [], episode.make_env(), algorithm_name="sketchenv expert", jpeg_encoding=False
                 )
             dataset.update_dataset_from_buffer([_as_arrays(episode)])
-    shutil.rmtree(folder / "minari", ignore_errors=True)
-    draft.rename(folder / "minari")
 
 
 def _as_arrays(episode: Episode) -> EpisodeBuffer:

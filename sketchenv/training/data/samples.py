@@ -1,6 +1,7 @@
 """One job of a dataset: the expert plays an episode, and chosen steps become chat samples."""
 
 import json
+import logging
 import re
 from dataclasses import dataclass
 from random import Random
@@ -16,7 +17,7 @@ from sketchenv.core.markup import THINKING_TAG
 from sketchenv.core.messages import Message, encodable, message
 from sketchenv.evaluation.calls import Journal
 from sketchenv.evaluation.desk import Desk
-from sketchenv.models import ProviderError
+from sketchenv.models import ProviderError, Unanswerable
 from sketchenv.training.data.settings import DatasetSettings, folder_of
 from sketchenv.wrappers import ChatWrapper
 
@@ -67,8 +68,8 @@ class Demonstration:
                 if parts := [part for part in steps if env.steps in steps[part]]:
                     desk.advance()
                     messages, answer = chat.messages(), env.dialogue.write(move)
-                    if ask:
-                        answer = f"<think>{_rationale(ask, str(env.steps), messages, answer)}</think>\n{answer}"
+                    if ask and (rationale := _rationale(ask, str(env.steps), messages, answer)):
+                        answer = f"<think>{rationale}</think>\n{answer}"
                     sample = _sample([*messages, message("assistant", [answer])], settings.dialect, save)
                     for part in parts:
                         samples[part].append({**sample, "episode": f"{home}/episode.jsonl", "step": env.steps})
@@ -81,7 +82,11 @@ class Demonstration:
 
 def _rationale(ask: Journal, key: str, messages: list[Message], move: str) -> str:
     request = message("user", [RATIONALE_PROMPT.replace("$move", move)])["content"]
-    reply = ask(key, [*messages[:-1], {"role": "user", "content": [*messages[-1]["content"], *request]}])
+    try:
+        reply = ask(key, [*messages[:-1], {"role": "user", "content": [*messages[-1]["content"], *request]}])
+    except Unanswerable as cause:
+        logging.getLogger("sketchenv").warning("A sample gets no rationale. %s", cause)
+        return ""
     text = THINKING_TAG.split(encodable(reply.text))[-1].strip()  # or it could close our own block
     if not text:
         raise ProviderError("the rationale model gave an empty reply: delete its file under calls/ to ask again")

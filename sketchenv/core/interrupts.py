@@ -1,0 +1,27 @@
+"""Lets Ctrl-C end a loop between two of its rounds, where its work can be saved whole."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def deferred_interrupt() -> Iterator[threading.Event]:
+    """Ctrl-C sets the event, and `KeyboardInterrupt` is raised when the block ends. A second one acts at once."""
+    pressed, usual = threading.Event(), signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread():  # no signal comes here
+        yield pressed
+        return
+
+    def defer(*_: object) -> None:
+        pressed.set()
+        signal.signal(signal.SIGINT, usual)
+
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if pressed.is_set():
+        raise KeyboardInterrupt
