@@ -271,7 +271,7 @@ def test_code_is_the_python_alone(text, code):
     assert said(text) == ToolCall("python", {"code": code})
 
 
-WORDS = "yes no not even odd the answer is 7 , . ( ) so but because or ? \\boxed{ \\frac } $ = cm <answer> ** ^ %"
+WORDS = "yes no not even odd the answer is 7 , . ( ) so but because or ? \\boxed{ \\frac } $ = cm nan inf kcelsius <answer> ** ^ %"
 
 
 @given(st.lists(st.sampled_from(WORDS.split())), st.sampled_from(["", " "]))

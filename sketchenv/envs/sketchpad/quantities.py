@@ -81,7 +81,9 @@ def _is_unit(word: str) -> bool:
         return False
     if word == "unit" or (len(word) > 3 and re.fullmatch(r"\w+[^s]s", word)):
         return True
-    return word in _units() and (_units().Quantity(1, word).check("[length]") or _units().get_name(word) == "degree")
+    readings = _units().parse_unit_name(word)  # by name alone: read as an expression, "nan" or "kdegC" would raise
+    names = [name for _prefix, name, _suffix in readings[:1]]
+    return any(name == "degree" or _units().get_dimensionality(name) == {"[length]": 1} for name in names)
 
 
 @functools.cache
