@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,8 @@ from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^ *(?:from|import) (sketchenv[\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
 _fingerprints: dict[str, str] = {}
 
 
@@ -45,19 +48,28 @@ def _compile(function: Function, **options: bool) -> Function:
 
 
 def _fingerprint(module_name: str) -> str:
-    """Hash a module with all that it imports by name from this package.
+    """Hash a module with all of this package that it imports, directly or not.
 
-    Numba's own key covers one file, so a caller would go stale when a callee elsewhere changed.
+    Numba's own key covers one file, so a kernel would go stale when a callee or a constant elsewhere changed.
     """
     if module_name not in _fingerprints:
-        module = sys.modules[module_name]
-        digest = hashlib.sha256(Path(str(module.__file__)).read_bytes())
-        origins = {str(getattr(value, "__module__", "")) for value in vars(module).values()}
-        _fingerprints[module_name] = ""  # ends import cycles
-        for origin in sorted(name for name in origins if name.startswith("sketchenv.")):
-            digest.update(_fingerprint(origin).encode())
+        files = [Path(str(sys.modules[module_name].__file__))]
+        for file in files:  # which grows
+            files += [imported for imported in _read(file)[1] if imported not in files]
+        digest = hashlib.sha256(b"".join(_read(file)[0] for file in sorted(files)))
         _fingerprints[module_name] = digest.hexdigest()[:16]
     return _fingerprints[module_name]
+
+
+@functools.cache
+def _read(file: Path) -> tuple[bytes, list[Path]]:
+    """A module's source, and the files of this package that it imports."""
+    source, names = file.read_bytes(), []
+    for module, members in _IMPORT.findall(source.decode()):
+        names += [module, *(f"{module}.{member}" for member in re.findall(r"\w+", members))]
+    paths = [_ROOT.joinpath(*name.split(".")) for name in dict.fromkeys(names)]
+    candidates = [candidate for path in paths for candidate in (path.with_suffix(".py"), path / "__init__.py")]
+    return source, [candidate for candidate in candidates if candidate.is_file()]
 
 
 @functools.cache
