@@ -16,6 +16,8 @@ def finetune(
 ) -> None:
     """Fine-tune a vision-language model with LoRA, in two stages."""
     require("finetune", "torch", "transformers", "trl", "peft", "datasets")
+    if preset == "paper" and not model:
+        require("finetune", "torchvision")  # for Qwen's processor
     from sketchenv.training.finetune import finetune as run
 
     folder = run(data, out, preset, **merged(parse_assignments(hyper), given(model=model)))

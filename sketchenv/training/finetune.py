@@ -17,6 +17,7 @@ from PIL import Image
 from pydantic import BaseModel
 
 from sketchenv.core.env import check_choice
+from sketchenv.core.files import replacing_folder
 from sketchenv.evaluation.folder import RunError, RunFolder
 
 FORMAT_VERSION = 1
@@ -73,8 +74,7 @@ def finetune(data: Path | str, out: Path | str, preset: str = "cpu", **changes: 
     transformers.set_seed(recipe.seed)
     processor = transformers.AutoProcessor.from_pretrained(recipe.model, **recipe.processor)
     dtype = torch.bfloat16 if torch.cuda.is_available() else torch.float32
-    model: Any = transformers.AutoModelForImageTextToText.from_pretrained(recipe.model, dtype=dtype)
-    model = peft.get_peft_model(model, lora_config(model, recipe))
+    model = trainable_model(recipe, dtype)
 
     for stage, samples in enumerate(stages):
         folder = out / f"stage-{stage + 1}"
@@ -93,9 +93,20 @@ def finetune(data: Path | str, out: Path | str, preset: str = "cpu", **changes: 
         (folder / "done").touch()
         trainer.accelerator.free_memory()
     if PartialState().is_main_process:
-        model.merge_and_unload().save_pretrained(out / "model")
-        processor.save_pretrained(out / "model")
+        with replacing_folder(out / "model") as draft:
+            model.merge_and_unload().to(dtype).save_pretrained(draft)
+            processor.save_pretrained(draft)
     return out / "model"
+
+
+def trainable_model(recipe: Recipe, dtype: torch.dtype) -> Any:
+    """The model with its adapters. What trains is fp32: in bf16, most updates are too small to move a weight."""
+    model: Any = transformers.AutoModelForImageTextToText.from_pretrained(recipe.model, dtype=dtype)
+    model = peft.get_peft_model(model, lora_config(model, recipe))
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            parameter.data = parameter.data.float()
+    return model
 
 
 def stage_samples(data: Path, recipe: Recipe) -> list[datasets.Dataset]:

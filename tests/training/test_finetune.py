@@ -1,6 +1,7 @@
 """Fine-tuning, on a tiny random model with SmolVLM's architecture. Its tokenizer is downloaded."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -13,13 +14,18 @@ from trl.trainer.sft_trainer import DataCollatorForVisionLanguageModeling
 from sketchenv.evaluation import evaluate
 from sketchenv.training.data.build import build_dataset
 from sketchenv.training.data.settings import DatasetSettings
-from sketchenv.training.finetune import PRESETS, finetune, stage_samples
+from sketchenv.training.finetune import PRESETS, finetune, stage_samples, trainable_model
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder, name, side = tmp_path_factory.mktemp("finetune"), PRESETS["cpu"].model, {"longest_edge": 64}
-    config = transformers.AutoConfig.from_pretrained(name)
+    try:
+        config = transformers.AutoConfig.from_pretrained(name)
+    except OSError:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip("needs access to Hugging Face")
     small = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
     config.text_config.update({**small, "num_hidden_layers": 1, "num_key_value_heads": 2, "head_dim": 8})
     config.vision_config.update({**small, "num_hidden_layers": 5, "image_size": 64})
@@ -44,6 +50,18 @@ def test_loss_falls_on_the_last_answer_alone(folder, dialect):
 def test_the_second_stage_replays_c1(folder):
     first, second = stage_samples(folder / "data", PRESETS["paper"])
     assert (len(first), len(second)) == (56, 24 + 4)
+
+
+def test_what_trains_has_fp32_weights_beside_a_bf16_model(folder):
+    model = trainable_model(PRESETS["paper"].model_copy(update={"model": str(folder / "tiny")}), torch.bfloat16)
+    assert {(p.requires_grad, p.dtype) for p in model.parameters()} == {(True, torch.float32), (False, torch.bfloat16)}
+    [samples, _] = stage_samples(folder / "data", PRESETS["paper"])
+    batch = DataCollatorForVisionLanguageModeling(transformers.AutoProcessor.from_pretrained(folder / "tiny"))(
+        [samples[0]]
+    )
+    with torch.autocast("cpu", torch.bfloat16):
+        model(**batch).loss.backward()
+    assert all(p.grad is not None for name, p in model.named_parameters() if "modules_to_save" in name)
 
 
 def test_both_stages_resume_and_eval_scores_the_result(folder):
