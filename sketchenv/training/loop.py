@@ -13,10 +13,13 @@ from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 
 from sketchenv.core.env import check_choice
+from sketchenv.core.interrupts import deferred_interrupt
+from sketchenv.core.secrets import without_credentials
 from sketchenv.evaluation.folder import RunFolder
 from sketchenv.evaluation.settings import make_env
 from sketchenv.training import checkpoint
 from sketchenv.training.analytic import Analytic
+from sketchenv.training.fingerprint import fingerprint
 from sketchenv.training.learner import Learner, make_batch
 from sketchenv.training.reinforcement import PPOLearner, SACLearner
 
@@ -51,7 +54,8 @@ def train(
         done, spent, curve = stored.get("steps", 0), stored.get("seconds", 0.0), stored.get("curve", [])
         fresh_seed = int(np.random.SeedSequence([seed, done]).generate_state(1)[0])  # no task is dealt twice
         torch.manual_seed(fresh_seed)
-        envs = make_batch(env_id, settings["hyper"]["num_envs"], options or {})
+        discount = {"gamma": settings["hyper"]["gamma"]} if (options or {}).get("shaping") is not None else {}
+        envs = make_batch(env_id, settings["hyper"]["num_envs"], (options or {}) | discount)
         learner = LEARNERS[algo](envs, settings["hyper"], fresh_seed, device)
         if stored:
             learner.load(stored["state"])
@@ -59,21 +63,26 @@ def train(
         def progress() -> float:
             return min(1, max(spent / seconds if seconds else 1, done / steps if steps else 0))
 
+        def save() -> None:
+            state = learner.state()
+            checkpoint.save(folder.path, settings=settings, steps=done, seconds=spent, curve=curve, state=state)
+            folder.replace("curve.json", json.dumps(curve).encode())
+
         shown, saved_at, scores = 0, spent, []
-        with _fresh_log(folder.path / "tensorboard", curve) as log:
-            while progress() < 1:
+        with deferred_interrupt() as interrupted, _fresh_log(folder.path / "tensorboard", curve) as log:
+            if not stored and progress() >= 1:
+                save()  # the untrained policy, to compare with
+            while progress() < 1 and not interrupted.is_set():
                 start = time.monotonic()
                 taken, ended = learner.learn(progress())
                 done, spent = done + taken, spent + time.monotonic() - start
                 scores += ended
-                if progress() >= 1 or spent - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
+                if progress() >= 1 or interrupted.is_set() or spent - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
                     if scores:
                         curve.append({"steps": done, "seconds": spent, "score": float(np.mean(scores))})
                         log.add_scalar("train/score", curve[-1]["score"], done)
                         log.flush()
-                    state = learner.state()
-                    checkpoint.save(folder.path, settings=settings, steps=done, seconds=spent, curve=curve, state=state)
-                    folder.replace("curve.json", json.dumps(curve).encode())
+                    save()
                     saved_at, scores = spent, []
                 on_progress(int(100 * progress()) - shown, 100)
                 shown = int(100 * progress())
@@ -89,16 +98,35 @@ def _settings(env_id: str, algo: str, options: dict[str, Any], hyper: dict[str, 
         raise ValueError(f"{algo} has no hyperparameter {min(unknown)}; its defaults are {defaults}")
     if algo == "analytic" and {"reward", "reward_at", "shaping"} & set(options):
         raise ValueError("analytic follows the renderer's gradients and would ignore a reward: use ppo or sac")
-    settings = {"env_id": env_id, "algo": algo, "options": options, "hyper": defaults | hyper, "seed": seed}
-    settings["env_settings"] = env.settings
-    return json.loads(json.dumps(settings, default=lambda value: getattr(value, "__qualname__", str(value))))
+    hyper = defaults | hyper
+    if options.get("shaping") is not None and options.get("gamma", hyper["gamma"]) != hyper["gamma"]:
+        raise ValueError(
+            f"shaping needs the learner's discount, {hyper['gamma']}, but the env's gamma is {options['gamma']}: "
+            f"leave it out, or add --hyper gamma={options['gamma']}"
+        )
+    functions = {name: options[name] for name in ("reward", "shaping") if _is_function(options.get(name))}
+    settings = {"env_id": env_id, "algo": algo, "options": without_credentials(options), "hyper": hyper, "seed": seed}
+    settings |= {"env_settings": env.settings, "reward_code": {n: fingerprint(f) for n, f in functions.items()}}
+    return json.loads(json.dumps(settings, default=lambda value: getattr(value, "__qualname__", _name_of(value))))
+
+
+def _is_function(reward: Any) -> bool:
+    return callable(reward) or (isinstance(reward, str) and ":" in reward)
+
+
+def _name_of(value: Any) -> str:
+    """Not a callable object's text, which holds its address."""
+    return type(value).__qualname__ if callable(value) else str(value)
 
 
 def _stored_run(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
     if not (folder / checkpoint.NAME).exists():
         return {}
     stored = checkpoint.load(folder)
-    if changed := [f"{key} was {value}" for key, value in stored["settings"].items() if settings[key] != value]:
+    old, new = (without_credentials(each) for each in (stored["settings"], settings))
+    for each in (old, new):
+        each["options"].pop("gamma", None)  # it is the learner's
+    if changed := [f"{key} was {value}" for key, value in old.items() if new[key] != value]:
         raise ValueError(f"{folder} was trained with other settings: {'; '.join(changed)}. Use another --out")
     return stored
 

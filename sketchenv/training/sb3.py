@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 
-from sketchenv.core.vector import split_infos
+from sketchenv.core.vector import NativeVectorEnv, split_infos
 
 
 class SB3VecEnv(VecEnv):
@@ -39,14 +39,14 @@ class SB3VecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> Any:
-        observations, rewards, terminated, _, merged = self.vector_env.step(self._actions)
+        observations, rewards, terminated, truncated, merged = self.vector_env.step(self._actions)
         infos = split_infos(merged, self.num_envs)
         for index, info in enumerate(infos):
             if "final_obs" in info:
                 infos[index] = {**info.pop("final_info"), "terminal_observation": info.pop("final_obs")}
                 self.reset_infos[index] = info
-            infos[index]["TimeLimit.truncated"] = False
-        return observations, rewards.astype(np.float32), terminated, infos
+            infos[index]["TimeLimit.truncated"] = bool(truncated[index] and not terminated[index])
+        return observations, rewards.astype(np.float32), terminated | truncated, infos
 
     def close(self) -> None:
         self.vector_env.close()
@@ -58,8 +58,10 @@ class SB3VecEnv(VecEnv):
         return [self.envs[index].get_wrapper_attr(attr_name) for index in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        if isinstance(batch := self.vector_env.unwrapped, NativeVectorEnv):
+            batch.set_attr(attr_name, value)
         for index in self._get_indices(indices):
-            setattr(self.envs[index], attr_name, value)
+            self.envs[index].set_wrapper_attr(attr_name, value)
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
         return [method(*args, **kwargs) for method in self.get_attr(method_name, indices)]

@@ -10,7 +10,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.folder import RunError
-from sketchenv.training import checkpoint
+from sketchenv.training import checkpoint, loop
+from sketchenv.training.fingerprint import fingerprint
+from sketchenv.training.learner import make_batch
 from sketchenv.training.loop import train
 
 PAINT, WALK = "Easel-Programmatic-v0", "VisuoThink-Navigation-v0"
@@ -94,3 +96,29 @@ def test_a_stored_version_1_checkpoint_plays_and_resumes(tmp_path):
     assert held_out_score(PAINT, f"policy:{tmp_path}", tmp_path / "test", limit=1) == pytest.approx(0.659, abs=0.02)
     train(PAINT, "analytic", tmp_path, steps=2000, hyper={"width": 8, "resolution": 16})
     assert checkpoint.load(tmp_path)["steps"] == 2000
+
+
+def test_shaping_takes_the_learners_discount(tmp_path, monkeypatch):
+    made = []
+    monkeypatch.setattr(loop, "make_batch", lambda *arguments: made.append(arguments[2]) or make_batch(*arguments))
+    train(WALK, "ppo", tmp_path / "a", minutes=0, options={"shaping": "closeness"}, hyper=SMALL)
+    assert (made[0]["gamma"], checkpoint.load(tmp_path / "a")["steps"]) == (0.7, 0)
+    with pytest.raises(ValueError, match="learner's discount"):
+        train(WALK, "ppo", tmp_path / "b", minutes=0, options={"shaping": "closeness", "gamma": 0.99})
+
+
+def test_a_run_continues_only_under_the_same_reward_function(tmp_path):
+    def weighted(weight):
+        return lambda observation, terms: weight * terms["score"]
+
+    def go(reward):
+        train(WALK, "ppo", tmp_path, minutes=0, options={"reward": reward}, hyper=SMALL)
+
+    go(weighted(1)), go(weighted(1))
+    with pytest.raises(ValueError, match="reward_code"):
+        go(weighted(2))
+    network = torch.nn.Linear(1, 1)
+    variants = [lambda o, t: t["l1"], lambda o, t: t["ssim"], lambda o, t: -t["l1"], lambda o, t: network(o)]
+    prints = set(map(fingerprint, variants))
+    torch.nn.init.ones_(network.bias)
+    assert len(prints | {fingerprint(variants[-1])}) == 5
