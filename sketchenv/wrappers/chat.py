@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 
 from sketchenv.canvas.images import enlarge, side_by_side
 from sketchenv.core import SketchEnv, Snapshot, ToolCall
@@ -34,8 +35,11 @@ class Conversations(gym.Space[list[Message]]):
     def contains(self, x: Any) -> bool:
         return isinstance(x, list) and all(isinstance(item, dict) and set(item) == {"role", "content"} for item in x)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Conversations)
 
-class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any]):
+
+class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorArgs):
     """Observations become messages, and `step` takes a reply's text, a `Reply`, a `ToolCall` or an array.
 
     Args:
@@ -64,7 +68,16 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any]):
         instruction: str = "$instruction",
         turn_prompt: str = TURN_PROMPT,
     ) -> None:
-        super().__init__(env)
+        prompts: dict[str, Any] = {
+            "system_prompt": system_prompt,
+            "instruction": instruction,
+            "turn_prompt": turn_prompt,
+        }
+        pictures: dict[str, Any] = {"upscale": upscale, "images": images, "sketches": sketches}
+        RecordConstructorArgs.__init__(
+            self, history=history, show_score=show_score, native_tools=native_tools, **prompts, **pictures
+        )
+        gym.Wrapper.__init__(self, env)
         check_choice("images", images, ("separate", "joined"))
         check_choice("sketches", sketches, ("shown", "blank", "none"))
         self.sketches, self.own_system_prompt = sketches, system_prompt

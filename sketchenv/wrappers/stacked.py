@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
@@ -36,11 +37,12 @@ class Stacker:
         return stacked.reshape(*leading, *self.space.shape)
 
 
-class StackedObservation(gym.ObservationWrapper[np.ndarray, Any, Observation]):
+class StackedObservation(gym.ObservationWrapper[np.ndarray, Any, Observation], RecordConstructorArgs):
     """One uint8 (H, W, C) image, averaged down to `size` px a side if given. See `Stacker` for the channels."""
 
     def __init__(self, env: gym.Env[Any, Any], size: int | None = None, difference: bool = False) -> None:
-        super().__init__(env)
+        RecordConstructorArgs.__init__(self, size=size, difference=difference)
+        gym.ObservationWrapper.__init__(self, env)
         self._stack = Stacker(env.observation_space, size, difference)
         self.observation_space = self._stack.space
 

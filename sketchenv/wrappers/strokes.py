@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorWrapper
 from gymnasium.vector.utils import batch_space
 
@@ -12,13 +13,14 @@ from sketchenv.core.env import check_count
 from sketchenv.core.vector import NativeVectorEnv, merge_infos
 
 
-class MultiStroke(gym.Wrapper[Any, np.ndarray, Any, np.ndarray]):
+class MultiStroke(gym.Wrapper[Any, np.ndarray, Any, np.ndarray], RecordConstructorArgs):
     """The action is `count` strokes end to end. Rewards add up, `info` is that of the last stroke played, and
     strokes past the episode's end are dropped.
     """
 
     def __init__(self, env: gym.Env[Any, Any], count: int) -> None:
-        super().__init__(env)
+        RecordConstructorArgs.__init__(self, count=count)
+        gym.Wrapper.__init__(self, env)
         self.count, self.action_space = count, _repeated(env.action_space, count)
 
     def step(self, action: np.ndarray) -> Any:

@@ -67,3 +67,13 @@ def test_prompts_and_pictures_can_be_changed():
     assert all(part in text_of(messages[1]) for part in ("Quick! Paint", "Score so far", "#1"))
     [picture] = pictures(chat.step("no")[0])
     assert np.array_equal(picture[::3, :192:3], chat.unwrapped.observe()["reference"])
+
+
+@pytest.mark.parametrize("env_id", ["Easel-Programmatic-v0", "VisuoThink-Navigation-v0"])
+def test_gymnasium_can_batch_conversations(env_id):
+    envs = gym.vector.SyncVectorEnv([lambda: ChatWrapper(gym.make(env_id, budget=1))] * 2)
+    envs.reset(seed=0)
+    messages, _, terminated, _, infos = envs.step(["Hmm.", str(envs.envs[1].unwrapped.expert(effort=0.05))])
+    assert (terminated.tolist(), infos["invalid"].tolist()) == ([True, True], [True, False])
+    assert "no tool call" in text_of(messages[0][-1])
+    assert "Turn 1" in text_of(envs.step(["", ""])[0][1][-1])

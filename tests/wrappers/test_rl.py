@@ -93,3 +93,13 @@ def test_a_recording_follows_a_restore_into_a_sibling_branch_or_an_earlier_episo
     episode = Episode.load(tmp_path / "0.jsonl")
     assert [step.action for step in episode.steps] == np.array([left, left, last]).tolist()
     assert same(list(episode.frames())[-1], canvas)
+
+
+def test_a_wrapped_env_is_made_again_from_its_spec(tmp_path):
+    recorded = wrappers.RecordEpisodes(gym.make(ENV), tmp_path, 2)
+    stacked, chat = (
+        wrappers.StackedObservation(wrappers.MultiStroke(recorded, 2), 16),
+        wrappers.ChatWrapper(recorded, upscale=2),
+    )
+    assert same(gym.make(stacked.spec).reset(seed=0), stacked.reset(seed=0))
+    assert gym.make(chat.spec).reset(seed=0)[0] == chat.reset(seed=0)[0]
