@@ -44,6 +44,8 @@ class Drawing:
     """A picture drawn in a unit square, which is scaled to cover the canvas and cropped about its centre."""
 
     def __init__(self, height: int, width: int) -> None:
+        if min(height, width) < 1:
+            raise ValueError(f"a drawing cannot be {height} by {width} px")
         self._sheet, self._width = blank_sheet(height, width), width
 
     @property
@@ -85,6 +87,10 @@ class Drawing:
         places = np.array([ramp.start, ramp.end, *points], np.float64)
         colours = np.array([ramp.first, ramp.second], np.float32)
         style = float(grow), float(blur), float(opacity)
+        if len(places) < 3 or places.shape[1:] != (2,) or colours.shape != (2, 3):
+            raise ValueError("a shape takes at least one point (x, y), and colours of three values")
+        if not abs(places).max() + sum(map(abs, style)) < 1e5:  # false of NaN too
+            raise ValueError("a shape's points and sizes must be finite, on a scale of 0 to 1")
         _fill(self._sheet, self._width, kind, places, colours, ramp.radial, *style)
 
 

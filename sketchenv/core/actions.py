@@ -10,20 +10,33 @@ from gymnasium import spaces
 _FLOAT32 = np.dtype(np.float32)
 
 
-def read_action(space: spaces.Space[Any], action: Any) -> Any:
-    """One action, as a C-contiguous float32 vector or an int."""
-    if (
-        type(action) is np.ndarray
-        and action.dtype == space.dtype == _FLOAT32
-        and action.shape == space.shape
-        and action.flags.carray
-        and math.isfinite(sum(action.tolist()))
-    ):
-        return action  # the usual case, worth a microsecond of a step
-    if isinstance(space, spaces.Discrete) and isinstance(action, int | np.integer) and 0 <= action < space.n:
-        return int(action)
-    checked = read_actions(space, action, ())
-    return int(checked) if isinstance(space, spaces.Discrete) else checked
+class ActionReader:
+    """Reads single actions of one space. The usual cases take a short way, worth microseconds of each step."""
+
+    def __init__(self, space: spaces.Space[Any]) -> None:
+        if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
+            raise TypeError(f"an action space is a Box, Discrete or MultiDiscrete, not {space}")
+        self._space, self._shape = space, space.shape
+        self._is_vector = isinstance(space, spaces.Box) and space.dtype == _FLOAT32 and len(space.shape) == 1
+        self._is_discrete = isinstance(space, spaces.Discrete)
+        low, high = _bounds(space)
+        self._low, self._high = float(np.max(low)), float(np.min(high))  # within these, no value needs clipping
+
+    def __call__(self, action: Any) -> Any:
+        """An int, or a C-contiguous array within the space's bounds."""
+        if self._is_vector and type(action) is np.ndarray and action.dtype == _FLOAT32 and action.shape == self._shape:
+            values = action.tolist()
+            if (
+                action.flags.carray
+                and math.isfinite(sum(values))
+                and self._low <= min(values)
+                and max(values) <= self._high
+            ):
+                return action
+        if self._is_discrete and isinstance(action, int | np.integer) and self._low <= int(action) <= self._high:
+            return int(action)
+        checked = read_actions(self._space, action, ())
+        return int(checked) if self._is_discrete else checked
 
 
 def read_actions(
@@ -38,9 +51,15 @@ def read_actions(
     checked = values if used is None else values[used]
     if not np.isfinite(checked).all():
         raise ValueError("the action holds NaN or infinity")
+    low, high = _bounds(space)
     if isinstance(space, spaces.Box):
-        return np.array(values.clip(space.low, space.high), np.float32, order="C")
-    assert isinstance(space, spaces.Discrete)
-    if values.dtype.kind not in "iu" or ((checked < 0) | (checked >= space.n)).any():
-        raise ValueError(f"an action is an integer from 0 to {space.n - 1}, but got {reprlib.repr(actions)}")
+        return np.array(values.clip(low, high), np.float32, order="C")
+    if values.dtype.kind not in "iu" or ((checked < low) | (checked > high)).any():
+        raise ValueError(f"an action is an integer from {low} to {high}, but got {reprlib.repr(actions)}")
     return np.array(values, np.int64, order="C")
+
+
+def _bounds(space: Any) -> tuple[Any, Any]:
+    if isinstance(space, spaces.Box):
+        return space.low, space.high
+    return space.start, space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1

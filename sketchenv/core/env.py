@@ -3,7 +3,8 @@
 import copy
 import inspect
 import numbers
-from abc import ABC, abstractmethod
+import warnings
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -12,8 +13,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from sketchenv.core.actions import read_action
+from sketchenv.core.actions import ActionReader
 from sketchenv.core.dialogue import Dialogue
+from sketchenv.core.fixed import FixedOptions
 from sketchenv.core.messages import Part
 from sketchenv.core.rewards import Reward, Standing, StateFunction
 from sketchenv.core.tools import InvalidCall, Tool, ToolCall
@@ -51,7 +53,7 @@ class Snapshot:
     recording: Any = None  # the episode as played up to here, if it is being recorded
 
 
-class SketchEnv(gym.Env[Observation, Any], ABC):
+class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     """An env that takes arrays and tool calls through one `step`.
 
     A task defines how a numbered task becomes a *problem* (`_generate`), how a problem becomes a state
@@ -67,6 +69,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     ask_judge: Callable[..., Any] | None = None  # set by a run, which saves and counts a paid judge's calls
     term_names: ClassVar[tuple[str, ...]] = ("score", "steps", "refusals")  # what `terms` returns
     image_keys: ClassVar[tuple[str, ...]] = ("canvas",)
+    fixed: ClassVar[tuple[str, ...]] = ("num_tasks",)  # with the options, see `FixedOptions`
     _EPISODE_FIELDS: ClassVar[tuple[str, ...]] = ("task", "problem", "steps", "refusals", "running", "metrics")
 
     def __init__(
@@ -83,18 +86,20 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         reward: Mapping[str, float] | StateFunction | str | None = None,
         reward_at: str = "step",
         shaping: Mapping[str, float] | StateFunction | str | None = None,
-        gamma: float = 0.99,
+        gamma: float | None = None,
     ) -> None:
         """`own_tasks` counts a user's tasks, which replace the split. `settings` are the options, as JSON
         values, that change the rules: with a problem and the actions, they determine an episode.
         """
         check_choice("split", split, ("train", "test"))
         check_choice("render_mode", render_mode, (None, "rgb_array"))
+        if gamma is not None and shaping is None:
+            warnings.warn("gamma has no effect without shaping", stacklevel=2)
         self.split, self.render_mode, self.shape = split, render_mode, shape
         self.budget = check_count("budget", budget)
         self.num_tasks = own_tasks or (test_tasks if split == "test" else None)
         self.settings = {"budget": self.budget, **(settings or {})}
-        self.action_space = action_space
+        self.action_space, self._read_action = action_space, ActionReader(action_space)
         images = {key: spaces.Box(0, 255, (*shape, 3), np.uint8) for key in self.image_keys}
         self.observation_space: Any = spaces.Dict({**images, "progress": spaces.Box(0, 1, (1,), np.float32)})
 
@@ -132,7 +137,10 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
         if not tool.arguments:
             raise InvalidCall(f"{tool.name} has no array form.")
-        return tool.to_array(values, spaces.flatdim(self.action_space))
+        if isinstance(self.action_space, spaces.Discrete):
+            return int(tool.to_array(values, 1)[0])
+        array = tool.to_array(values, int(np.prod(self.action_space.shape or ()))).reshape(self.action_space.shape)
+        return array if isinstance(self.action_space, spaces.Box) else array.astype(np.int64)
 
     @abstractmethod
     def _images(self) -> tuple[np.ndarray, ...]:
@@ -180,7 +188,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
 
     def to_call(self, action: Any) -> ToolCall:
         """The tool call nearest to an array action."""
-        return self.tools[0].from_array(read_action(self.action_space, action))
+        return self.tools[0].from_array(self._read_action(action))
 
     def to_action(self, call: ToolCall) -> Any:
         """The array action that equals a call, or `InvalidCall`."""
@@ -218,7 +226,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
             except InvalidCall as mistake:
                 outcome = Outcome(str(mistake), invalid=True)
         else:
-            outcome = self._apply(read_action(self.action_space, action))
+            outcome = self._apply(self._read_action(action))
         reward, info = self.settle(outcome)
         return self.observe(), reward, not self.running, False, info
 

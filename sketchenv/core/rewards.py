@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 REWARD_OPTIONS = frozenset({"reward", "reward_at", "shaping", "gamma"})
+DEFAULT_GAMMA = 0.99
 StateFunction = Callable[[dict[str, Any], dict[str, float]], float]  # of the observation and the terms
 
 
@@ -37,8 +38,9 @@ class Reward:
         reward: Mapping[str, float] | StateFunction | str | None,
         reward_at: str,
         shaping: Mapping[str, float] | StateFunction | str | None,
-        gamma: float,
+        gamma: float | None,
     ) -> None:
+        gamma = DEFAULT_GAMMA if gamma is None else gamma
         if reward_at not in ("step", "end"):
             raise ValueError(f"reward_at must be 'step' or 'end', not {reward_at!r}")
         if not (isinstance(gamma, int | float) and 0 <= gamma <= 1):

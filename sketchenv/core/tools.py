@@ -41,10 +41,12 @@ class Argument:
     annotation: Any
     slots: tuple[int, ...] = ()  # where the values go in an array action,
     high: int = 1  # after division by this
+    span: tuple[int, int] | None = None  # the least and the greatest, if it is one integer or a choice's index
+    choices: tuple[str, ...] = ()
 
     @classmethod
     def integer(cls, name: str, description: str, low: int, high: int) -> "Argument":
-        return cls(name, description, f"an integer from {low} to {high}", whole_number(low, high))
+        return cls(name, description, f"an integer from {low} to {high}", whole_number(low, high), span=(low, high))
 
     @classmethod
     def scaled(cls, name: str, description: str, high: int, slots: tuple[int, ...]) -> "Argument":
@@ -58,7 +60,14 @@ class Argument:
         spellings = {choice.casefold(): choice for choice in choices}
         any_case = BeforeValidator(lambda v: spellings.get(v.strip().casefold(), v) if isinstance(v, str) else v)
         expected = "one of " + ", ".join(map(json.dumps, choices))
-        return cls(name, description, expected, Annotated[Literal[choices], any_case])
+        return cls(
+            name,
+            description,
+            expected,
+            Annotated[Literal[choices], any_case],
+            span=(0, len(choices) - 1),
+            choices=choices,
+        )
 
     @classmethod
     def text(cls, name: str, description: str, longest: int) -> "Argument":
@@ -123,18 +132,35 @@ class Tool:
         return values
 
     def to_array(self, values: Mapping[str, Any], size: int) -> np.ndarray:
+        """The array action for checked arguments. An integer stands as itself, and a choice as its index."""
         array = np.zeros(size, np.float32)
-        for argument in self.arguments:
-            array[list(argument.slots)] = np.divide(values[argument.name], argument.high)
+        for argument, slots in self._layout(size):
+            value = values[argument.name]
+            array[slots] = argument.choices.index(value) if argument.choices else np.divide(value, argument.high)
         return array
 
     def from_array(self, array: np.ndarray) -> ToolCall:
         """The call nearest to an array action."""
-        values = np.clip(np.asarray(array, np.float64), 0, 1)
-        return ToolCall(
-            self.name,
-            {a.name: np.rint(values[list(a.slots)] * a.high).astype(int).tolist() for a in self.arguments},
-        )
+        values, arguments = np.ravel(array).astype(np.float64), {}
+        for argument, slots in self._layout(len(values)):
+            if argument.slots:
+                arguments[argument.name] = np.rint(values[slots].clip(0, 1) * argument.high).astype(int).tolist()
+            else:
+                number = round(float(np.clip(values[slots[0]], *argument.span or (0, 0))))
+                arguments[argument.name] = argument.choices[number] if argument.choices else number
+        return ToolCall(self.name, arguments)
+
+    def _layout(self, size: int) -> Iterator[tuple[Argument, list[int]]]:
+        """Each argument's places in an array action. Those that name none take the free ones, in order."""
+        taken = {slot for argument in self.arguments for slot in argument.slots}
+        free = [slot for slot in range(size) if slot not in taken]
+        for argument in self.arguments:
+            if not argument.slots and not (argument.span and free):
+                raise TypeError(
+                    f"the argument {argument.name} of {self.name} has no place in an action of {size} values: "
+                    "override the env's _call to play this tool"
+                )
+            yield argument, list(argument.slots) or [free.pop(0)]
 
 
 def whole_number(low: int, high: int) -> Any:

@@ -189,9 +189,7 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         return self.call(name)
 
     def set_attr(self, name: str, values: Any) -> None:
-        each = values if isinstance(values, list | tuple) else [values] * self.num_envs
-        for env, value in list(zip(self.envs, each, strict=True)):
-            setattr(env, name, value)
+        raise AttributeError(f"{name} cannot be set: a batch's options are fixed when it is made, so make another")
 
 
 def merge_infos(infos: Infos) -> dict[str, Any]:

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import skimage.draw
 import skimage.measure
 
@@ -31,3 +32,12 @@ def test_a_gradient_is_linear_and_the_square_covers_a_wide_canvas():
     drawing = Drawing(20, 100)
     drawing.background(Gradient(BLACK, (255, 255, 255), (0, 0), (1, 0)))
     assert abs(drawing.pixels[..., 0] - (np.arange(100) + 0.5) * 2.55).max() < 0.51
+
+
+@pytest.mark.parametrize(
+    ("points", "colour"),
+    [([], (0, 0, 0)), ([(0, 0)], (0, 0)), ([(np.nan, 0), (1, 1)], (0, 0, 0)), ([(1e300, 0), (0, 1)], (0, 0, 0))],
+)
+def test_what_would_send_the_kernel_out_of_bounds_is_refused(points, colour):
+    with pytest.raises(ValueError, match="a shape"):
+        Drawing(16, 16).polygon(points, colour)

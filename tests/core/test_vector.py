@@ -109,3 +109,19 @@ def test_a_batch_goes_on_after_an_unreadable_file(tmp_path):
         except ValueError:
             failures += 1
     assert 0 < failures < 15
+
+
+@pytest.mark.parametrize("env_id", ENV_IDS)
+@pytest.mark.parametrize("mode", [None, "sync"])
+def test_setting_an_option_raises_and_changes_nothing(env_id, mode):
+    envs = gym.make_vec(env_id, 2, mode)
+    options = {
+        "Natural": ["references"],
+        "Navigation": ["level", "side"],
+        "Tiling": ["level", "board"],
+        "Maze": ["cells"],
+    }
+    for name in ("reward", "size", "budget", "split", "action_space", *options.get(env_id.split("-")[1], ())):
+        with pytest.raises(AttributeError, match=name):
+            envs.set_attr(name, 6)
+    assert same(envs.reset(seed=0), gym.make_vec(env_id, 2, mode).reset(seed=0))

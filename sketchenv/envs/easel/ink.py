@@ -45,6 +45,7 @@ class InkEnv(SketchEnv):
     image_keys = ("reference", "canvas")
     history = 3
     term_names = (*SketchEnv.term_names, "undos", "submit_step")
+    fixed = ("pen_radius",)
     state: Page
     ink_reach = 1.0  # the radius of `Page.ink`, in pen radii
     smallest_size = 64

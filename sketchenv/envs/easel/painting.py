@@ -51,6 +51,7 @@ class PaintingEnv(KernelEnv):
     tools = (BRUSH,)
     image_keys = ("reference", "canvas")
     term_names = (*KernelEnv.term_names, "ssim", "l1", "edge_iou", "mse", "ink")
+    fixed = ("category",)
     state: Painting
 
     def __init__(

@@ -73,6 +73,8 @@ def enclosed(ink: np.ndarray, size: int, grow: float) -> np.ndarray:
 @kernel
 def dice(first: np.ndarray, second: np.ndarray) -> float:
     """Of two masks of zeros and ones, not both empty."""
+    if first.shape != second.shape:
+        raise ValueError("the masks differ in shape")
     a, b, both, each = first.ravel(), second.ravel(), np.int32(0), np.int32(0)
     for index in range(np.uint64(len(a))):
         both, each = np.int32(both + (a[index] & b[index])), np.int32(each + a[index] + b[index])

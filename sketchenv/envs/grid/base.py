@@ -10,7 +10,6 @@ from gymnasium import spaces
 from sketchenv.canvas.jit import inlined
 from sketchenv.canvas.simd import copy_bytes
 from sketchenv.core import Outcome, Tool, ToolCall
-from sketchenv.core.actions import read_action
 from sketchenv.core.env import check_choice
 from sketchenv.core.messages import Part
 from sketchenv.core.vector import KernelEnv
@@ -69,7 +68,7 @@ class GridEnv(KernelEnv):
         return self._stroke_of_move(move) if self.takes_strokes else move
 
     def to_call(self, action: Any) -> ToolCall:
-        action = read_action(self.action_space, action)
+        action = self._read_action(action)
         move = self._move_of_stroke(action) if self.takes_strokes else action
         return self._call_of_move(move) if move >= 0 else ToolCall(error="That stroke stands for no move.")
 

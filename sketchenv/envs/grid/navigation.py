@@ -1,6 +1,7 @@
 """Walk to the goal in straight moves."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,7 +59,7 @@ class NavigationEnv(GridEnv):
     def __init__(
         self,
         *,
-        level: int = 3,
+        level: int | None = None,
         preset: str = "default",
         tasks: Path | str | None = None,
         side: int | None = None,
@@ -67,7 +68,10 @@ class NavigationEnv(GridEnv):
         **common: Any,
     ) -> None:
         check_choice("preset", preset, PRESETS)
-        self.level, self.preset = check_count("level", level, 1, 5 if preset == "paper" else 8), preset
+        if tasks and (level is not None or preset != "default"):
+            warnings.warn("level and preset do not choose among the maps in tasks: all are played", stacklevel=2)
+        level = check_count("level", 3 if level is None else level, 1, 5 if preset == "paper" else 8)
+        self.level, self.preset = level, preset
         self._maps = [maps.read_map(path) for path in find_tasks(tasks, "solution.json")] if tasks else []
         needed = max((max(grid.shape) for grid in self._maps), default=maps.side_for(level))
         self.side = check_count("side", side or max(needed, 9), needed, maps.MAX_SIDE)

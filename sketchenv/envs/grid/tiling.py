@@ -61,6 +61,7 @@ class TilingEnv(GridEnv):
         Outcome("That stroke covers the wrong shape for any piece.", invalid=True),
     )
     term_names = (*GridEnv.term_names, "covered")
+    fixed = ("family", "names", "rows", "columns")
     state: Board
 
     def __init__(

@@ -9,7 +9,6 @@ import numpy as np
 from gymnasium import spaces
 
 from sketchenv.core import InvalidCall, Outcome, Tool, ToolCall
-from sketchenv.core.actions import read_action
 from sketchenv.core.env import Problem
 from sketchenv.core.messages import Part
 from sketchenv.envs.sketchpad import geometry_problems
@@ -84,7 +83,7 @@ class GeometryEnv(QuestionEnv):
         return np.array([number / LARGEST], np.float32)
 
     def to_call(self, action: Any) -> ToolCall:
-        return answer_call(round(LARGEST * float(read_action(self.action_space, action).clip(0, 1)[0]), 4))
+        return answer_call(round(LARGEST * float(self._read_action(action).clip(0, 1)[0]), 4))
 
     def _agrees(self, answer: float, label: float) -> bool:
         return abs(answer - label) <= self.problem["tolerance"] * abs(label) + 1e-9

@@ -14,7 +14,6 @@ from PIL import Image, ImageOps
 
 from sketchenv.canvas.sheet import canvas_shape
 from sketchenv.core import InvalidCall, Outcome, SketchEnv, Tool, ToolCall
-from sketchenv.core.actions import read_action
 from sketchenv.core.env import Problem, Recorded, check_count
 from sketchenv.core.episode import EpisodeError
 from sketchenv.core.messages import Part
@@ -167,7 +166,7 @@ class QuestionEnv(SketchEnv):
         return self.answers.index(answer)
 
     def to_call(self, action: Any) -> ToolCall:
-        return answer_call(self.answers[read_action(self.action_space, action)])
+        return answer_call(self.answers[self._read_action(action)])
 
     def _conclude(self, answer: Any) -> Outcome:
         self.state.verdict["score"] = float(self._agrees(answer, self.problem["label"]))

@@ -35,6 +35,7 @@ class VisionEnv(QuestionEnv):
     tools = (python_with(TOOLS), ANSWER)
     dialogue = SketchpadDialogue(f"{SYSTEM_PROMPT}\n{TOOLS}")
     task_file = "request.json"
+    fixed = tuple(option.name for option in dataclasses.fields(VisionModels))
 
     def __init__(self, **options: Any) -> None:
         defaults = dataclasses.asdict(VisionModels())

@@ -50,7 +50,7 @@ def import_usual_names(tree: ast.Module, namespace: dict[str, Any]) -> None:
 def install(namespace: dict[str, Any]) -> None:
     namespace |= {"display": pictures.display, "exit": _exit, "quit": _exit}
     sys.exit = _exit
-    ImageFont.truetype = _font  # type: ignore[assignment]
+    ImageFont.truetype = _font
     matplotlib.use = lambda *args, **options: None  # there is no window to choose
     shown: dict[str, Any] = {"display": pictures.display, "Image": _image, "SVG": _svg}
     shown |= dict.fromkeys(("HTML", "Markdown", "Latex", "Math"), str) | {"clear_output": lambda wait=False: None}

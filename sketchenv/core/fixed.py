@@ -1,0 +1,38 @@
+"""Keeps an env's options from being assigned once it is made.
+
+Its arrays, spaces and records are sized by them. So `env.size = 512`, as `set_attr` does it, would be ignored in
+silence or would send a kernel out of bounds.
+"""
+
+import inspect
+from abc import ABCMeta
+from typing import Any
+
+
+class FixedOptions(ABCMeta):
+    """Fixes the constructor's keywords, in the built-in envs, and the attributes that a class lists as `fixed`."""
+
+    def __init__(cls, *args: Any) -> None:
+        super().__init__(*args)
+        own, is_built_in = vars(cls), cls.__module__.startswith("sketchenv.")
+        keywords = inspect.getfullargspec(own["__init__"]).kwonlyargs if is_built_in and "__init__" in own else []
+        for name in (*keywords, *own.get("fixed", ())):
+            if not hasattr(cls, name):
+                setattr(cls, name, _Fixed(name))
+
+    def __call__(cls, *args: Any, **options: Any) -> Any:
+        env = super().__call__(*args, **options)
+        env._is_made = True
+        return env
+
+
+class _Fixed:
+    """It has no `__get__`, so reading goes straight to the instance and costs nothing."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __set__(self, env: Any, value: Any) -> None:
+        if getattr(env, "_is_made", False):
+            raise AttributeError(f"{self._name} is fixed when an env is made: make another env to change it")
+        vars(env)[self._name] = value
