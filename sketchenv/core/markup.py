@@ -52,7 +52,8 @@ _PARAMETER = re.compile(
 )
 _GEMMA_STRING = re.compile(r"(?:<\|\"\|>|<escape>)(.*?)(?:<\|\"\|>|<escape>|\Z)", re.DOTALL)
 _PYTHONIC = re.compile(
-    r"(?:```tool_code|<function_calls>|<\|tool_call_start\|>)(?P<body>.*?)(?:```|</function_calls>|<\|tool_call_end\|>|\Z)",
+    r"(?:```tool_code|<function_calls>|<\|(?:tool_call|python)_start\|>|\A\s*+(?=\[\w++\())(?P<body>.*?)"
+    r"(?:```|</function_calls>|<\|(?:tool_call|python)_end\|>|\Z)",
     re.DOTALL,
 )
 
@@ -105,7 +106,7 @@ def _unwrapped(value: str) -> str:
 
 
 def _rewrite_pythonic(block: re.Match[str], tool_names: Collection[str]) -> str:
-    """Calls written as `move(steps=2)`, as Gemma 3 does. Only literals are read, and nothing is run."""
+    """Calls written as `move(steps=2)`, as Gemma 3 and Llama 4 do. Only literals are read, and nothing is run."""
     try:
         nodes = [node for node in ast.walk(ast.parse(block["body"].strip())) if isinstance(node, ast.Call)]
         calls = [

@@ -1,16 +1,17 @@
-"""Finds the tool calls in a model's reply, and tells the one that is meant from its drafts.
+"""Finds the tool calls in a model's reply.
 
-The syntax is forgiving (JSON5), but nothing is repaired or guessed: what is cut off, broken, taken back or unclear
-is refused with a reason.
+The syntax is forgiving (JSON5), but nothing is repaired or guessed: what is cut off or broken is refused
+with a reason.
 """
 
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyjson5
 
+from sketchenv.core.drafts import Found
 from sketchenv.core.markup import CUT_OFF_CALL, with_plain_calls, without_thinking
 from sketchenv.core.messages import Reply
 from sketchenv.core.tools import InvalidCall, Tool, ToolCall
@@ -23,27 +24,6 @@ _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|//[^\n]*+|/\*.
 _NAME_KEYS = ("tool", "name", "tool_name", "function", "action", "type")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input")
 _REMARK_KEYS = ("thought", "thoughts", "thinking", "reason", "reasoning", "explanation", "comment", "description")
-_PACKAGING = re.compile(r"<[^<>\n]{1,40}>|```\w*|\bTERMINATE\b")
-
-# These words only ever cause a refusal, or allow the call that ends the reply. None of them picks a call.
-_DOUBT = r"wait|no|nope|oops|actually|on second thought|scratch that|never mind|correction"
-_FAULT = r"(?:is|was|'s) (?:wrong|incorrect|not|invalid|illegal|blocked|bad|a mistake)|isn't|won't|will not|fails"
-_TAKEN_BACK = re.compile(
-    rf"\A\W*+(?:{_DOUBT}|but|however|hmm+|would|(?:which |that |this |it )?(?:{_FAULT}))\b"
-    rf"|[.!?\n\u2026][ *]{{0,4}}(?:but |hmm+\W{{1,3}})?(?:(?:{_DOUBT})[,.!:\u2014]|(?:that|this) ?(?:{_FAULT})\b)",
-    re.IGNORECASE,
-)
-_RULED_OUT = re.compile(r"(?:\bnot|n't|\bnever|\bavoid)(?: (?:play|use|call|do|make|try))?[ `]*\Z", re.IGNORECASE)
-_IN_SEQUENCE = re.compile(r"<tool_call>|\b(?:then|next|after that|followed by|(?:step|turn|move|call) \d)\b|\Aand\Z")
-_FINAL_LIST = re.compile(r"\b(?:final|plan|summary|in order|all (?:the |my )?(?:calls|moves))\b[^\n]*\Z")
-
-
-class Found(NamedTuple):
-    """A call, with the text between it and its neighbours."""
-
-    call: ToolCall
-    before: str
-    after: str
 
 
 def visible_text(reply: Reply, tools: Sequence[Tool]) -> str:
@@ -80,42 +60,6 @@ def find_calls(text: str, tools: Sequence[Tool]) -> list[Found]:
     return [Found(*fields) for fields in zip(calls, gaps, [*gaps[1:], text[position:]], strict=True)]
 
 
-def meant_call(found: Sequence[Found]) -> ToolCall:
-    """The only call, or the one that ends the reply after drafts. Otherwise `InvalidCall`."""
-    last = found[-1]
-    if is_taken_back(last):
-        raise InvalidCall("Your reply takes back its last call. End it with the one that you mean.")
-    others = [earlier for earlier in found if earlier.call != last.call]
-    if others and (prose_in(last.after) or not _is_draft(others[-1])):
-        raise InvalidCall(f"Your reply holds {len(found)} tool calls. Make exactly one in each turn, at its end.")
-    return last.call
-
-
-def meant_plan(found: Sequence[Found]) -> list[ToolCall]:
-    """The calls of a plan, in order: the list that sums it up if there is one, or else all of them."""
-    start = max(index for index, each in enumerate(found) if index == 0 or _has_words(each.before))
-    earlier, closing = [each.call for each in found[:start]], [each.call for each in found[start:]]
-    heading = prose_in(found[start].before)[-200:]
-    sums_up = heading.endswith("final plan") or (
-        len(closing) > 1 and (closing == earlier or _FINAL_LIST.search(heading))
-    )
-    plan = found[start:] if sums_up else found
-    if any(map(is_taken_back, plan)):
-        raise InvalidCall("Your plan takes back a call. End it with a list of the calls that you mean, in order.")
-    return [each.call for each in plan]
-
-
-def is_taken_back(found: Found) -> bool:
-    return bool(_TAKEN_BACK.search(_PACKAGING.sub("", found.after)) or _RULED_OUT.search(found.before[-40:]))
-
-
-def prose_in(text: str) -> str:
-    """What is left without tags and fences, in lower case. Empty if that holds no letter."""
-    bare = _PACKAGING.sub("", text).lower()
-    letters = [match.start() for match in re.finditer(r"[^\W\d_]", bare)]
-    return bare[letters[0] : letters[-1] + 1] if letters else ""
-
-
 def with_typed_arguments(call: ToolCall, tools: Sequence[Tool]) -> ToolCall:
     """Read a list or a number that came as text, such as "[120, 80]". Some formats have nothing but text."""
     arguments = dict(call.arguments)
@@ -127,19 +71,6 @@ def with_typed_arguments(call: ToolCall, tools: Sequence[Tool]) -> ToolCall:
             except InvalidCall:
                 continue  # the tool's own check words the refusal
     return ToolCall(call.tool, arguments)
-
-
-def _has_words(gap: str) -> bool:
-    return prose_in(gap) not in ("", "step", "turn", "move", "call")  # a list may be numbered
-
-
-def _is_draft(found: Found) -> bool:
-    """False of a call that is followed by another with no words between, or with words that put them in a row."""
-    if is_taken_back(found) or "instead" in found.after.lower():
-        return True
-    words = prose_in(found.after)
-    in_sequence = _IN_SEQUENCE.search(found.after.lower()) or _IN_SEQUENCE.search(words)
-    return bool(words) and not in_sequence
 
 
 def _objects(text: str, matters: Callable[[str, int], Any]) -> Iterator[tuple[str, int, int]]:

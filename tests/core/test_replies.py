@@ -173,3 +173,51 @@ def test_no_prefix_of_a_call_is_a_call():
 def test_any_soup_of_tokens_is_read_or_refused(tokens):
     call = read('{"tool":' + "".join(tokens))
     assert bool(call.error) or isinstance(call.arguments, dict)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"1. Go left: {CALL}\n2. Go up: {DRAFT}",
+        f"I choose {CALL} rather than {DRAFT}",
+        f"First, move left: {CALL}\nSecond, move up: {DRAFT}",
+        f"Now: {CALL}\nAfter this: {DRAFT}",
+        f"My move: {CALL}\n\n(An alternative would be {DRAFT})",
+        f"{CALL}\n\nObservation: You moved.\n\nThought: now up.\n{DRAFT}",
+        f"{DRAFT} hits a wall, so I should go left.",
+        f"My last move {DRAFT} was rejected. Let me think about where to go.",
+        f"{DRAFT}\nBut I should go left.",
+    ],
+)
+def test_a_call_that_is_only_mentioned_or_meant_for_later_is_never_played(text):
+    assert read(text).error
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{CALL}\nThis will not hit a wall.",
+        f"{CALL}\nNo walls are in the way.",
+        f"{CALL}\nWait for the next observation.",
+        f"{CALL}\nHowever, I will need to check the picture afterwards.",
+        f"My previous call {DRAFT} hit a wall. The next move is:\n{CALL}",
+        "[dot(at=[10, 20])]",
+        "<|python_start|>[dot(at=[10, 20])]<|python_end|>",
+    ],
+)
+def test_words_around_a_clear_call_do_not_spoil_it(text):
+    assert read(text) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Draft:\n{DRAFT}\n{DRAFT}\nFinal plan:\n1. Left: {CALL}\n2. Up: {DRAFT}",
+        f"I tried {DRAFT} first; it hits a wall.\n\nFinal plan:\n{CALL} (go left)\n{DRAFT} (go up)",
+        f"First {CALL} then {DRAFT}.\n**Final plan:**\n{CALL} // left leg\n{DRAFT} // up leg",
+        f"Final plan:\n{CALL}\n{DRAFT}\nCheck: after {CALL} I am at (2,3).",
+        f"Final plan:\n{CALL}\n{DRAFT}\n\nThis is not the only route.",
+    ],
+)
+def test_a_final_plan_is_played_without_its_drafts_or_its_check(text):
+    assert Dialogue().read_plan(Reply(text=text), TOOLS) == [EXPECTED, ToolCall("dot", {"at": [1, 2]})]

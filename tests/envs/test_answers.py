@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 
 from sketchenv.core import InvalidCall, Reply, ToolCall
 from sketchenv.envs.sketchpad.answers import Letter
+from sketchenv.envs.sketchpad.chess_winner import RESULT
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
 from sketchenv.envs.sketchpad.formulas import evaluate
-from sketchenv.envs.sketchpad.functions import PARITY
+from sketchenv.envs.sketchpad.functions import CONVEXITY, PARITY
 from sketchenv.envs.sketchpad.graphs import CONNECTED
 from sketchenv.envs.sketchpad.quantities import Number
 
@@ -271,7 +272,8 @@ def test_code_is_the_python_alone(text, code):
     assert said(text) == ToolCall("python", {"code": code})
 
 
-WORDS = "yes no not even odd the answer is 7 , . ( ) so but because or ? \\boxed{ \\frac } $ = cm nan inf kcelsius <answer> ** ^ %"
+WORDS = "yes no not even odd the answer is 7 , . ( ) so but because or ? \\boxed{ \\frac } $ = cm <answer> ** ^ %"
+WORDS += " nan inf kcelsius"
 
 
 @given(st.lists(st.sampled_from(WORDS.split())), st.sampled_from(["", " "]))
@@ -295,3 +297,70 @@ def test_only_arithmetic_is_evaluated(formula):
 def test_latex_and_python_give_the_same_number(a, b, c):
     expected = pytest.approx(a * b**0.5 / c + 2)
     assert read_number(rf"\frac{{{a}\sqrt{{{b}}}}}{{{c}}} + 2") == read_number(f"x = {a}*sqrt({b})/{c} + 2") == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ANSWER: yes\n\nLet me double check. 13 reaches 0 and 7 only. The answer is no.",
+        "ANSWER: yes\n\n13 reaches 0 and 7 only, so the answer is no.",
+        "My first guess was ANSWER: yes\n\nThe nodes lie in different components, so there's no path.",
+        "Once I see the graph, I will write ANSWER: yes TERMINATE if they are connected.",
+        "```\nprint(True)\n```\nIf it prints True, ANSWER: yes",
+        "ANSWER: yes TERMINATE\n\nSorry, I meant no.",
+    ],
+)
+def test_a_guessed_promised_or_withdrawn_answer_is_not_recorded(text):
+    assert said(text).tool != "answer"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Answer: No.\n\nANSWER: no TERMINATE",
+        "### Answer:\nThere's no path.\n\nANSWER: no TERMINATE",
+        "```\nANSWER: no TERMINATE\n```",
+        "If it were joined there would be a path, so ANSWER: no\n\nTERMINATE",
+    ],
+)
+def test_one_answer_however_it_is_framed(text):
+    assert said(text) == ToolCall("answer", {"answer": "no"})
+
+
+def test_a_second_block_that_goes_on_keeps_the_first():
+    text = "```python\nx = 1\n```\nBut we also need to plot it:\n```python\nprint(x)\n```"
+    assert said(text).arguments["code"] == "x = 1\nprint(x)"
+
+
+FIND_AB, FLOW = Number("OP = 52 and the radius is 15. Find AB."), Number("What is the maximum flow?", whole=True)
+
+
+@pytest.mark.parametrize(
+    ("reader", "text", "meant"),
+    [
+        (RESULT, "Black (to move) is stalemated", None),
+        (RESULT, "White, who is to move, is in checkmate", None),
+        (RESULT, "Checkmate, White wins", "white"),
+        (RESULT, "Winner: White", "white"),
+        (CONVEXITY, "concave (up)", "convex"),
+        (CONVEXITY, "The function is convex on (1.5, 4.1).", "convex"),
+        (PARITY, "Even so, the function is lopsided", None),
+        (CONNECTED, "'no'", "no"),
+        *((FIND_AB, text, None) for text in ("AB² = 2479", "AB/2 = 24.9", "OP = 52", r"0.\overline{3}")),
+        (FIND_AB, "h = 15, so AB = 49.79", 49.79),
+        (FIND_AB, "BA = 12", 12),
+        (FIND_AB, r"\overline{AB} = 12.31", 12.31),
+        (FIND_AB, "7.5(1+√9)", 30),
+        (FIND_AB, r"\frac{15}{2}(1+\sqrt{9})", 30),
+        (FIND_AB, "12 sq. units", 12),
+        (FLOW, "The sink capacity is 29, which is only an upper bound", None),
+        (FLOW, "<= 22", None),
+        (FLOW, "The maximum flow is 22. The paths carry 12, 3 and 7.", 22),
+        (FLOW, "The maximum possible flow is 22", 22),
+    ],
+)
+def test_a_statement_counts_only_if_it_is_about_what_was_asked(reader, text, meant):
+    try:
+        assert reader.read(text) == meant
+    except InvalidCall:
+        assert meant is None

@@ -24,8 +24,10 @@ _QUALIFIES = re.compile(
     r"|(?:i think |i guess |probably |definitely |(?:it|they|that|which) (?:is|are) )?not"
     r"(?: really| sure| quite| certain| so| at all| true| the case| possible| correct| right| likely| this one)?"
     r"|(?:which |that )?(?:is |was |got )?(?:no|never|false|wrong|incorrect|impossible|unlikely|ruled out|eliminated"
-    r"|unsure|(?:check)?mated|resign\w+|loses|lost)"
+    r"|unsure|(?:check)?mated|resign\w+|loses|lost|(?:only |just )?an? (?:upper|lower) bound)"
 )
+_PREDICATE = re.compile(r"(?:is|are|was|has|have|gets|got|can|does|must|to move|who)\b")  # with no subject of its own
+_LABEL = re.compile(r"checkmate|winner|result|verdict|conclusion")
 _RETRACTS = re.compile(
     r"(?:wait|oops|actually|scratch that|on second thought|(?:that|this) (?:is|was) (?:wrong|not))\b"
 )
@@ -44,6 +46,10 @@ class AnswerReader(ABC):
 
     def agree(self, first: Any, second: Any) -> bool:
         return bool(first == second)
+
+    def is_specific(self, clause: str) -> bool:
+        """Whether a statement is surely about what was asked."""
+        return self.statements_are_specific
 
     def read(self, text: str) -> Any:
         """The answer that a text gives, or `InvalidCall`."""
@@ -74,13 +80,18 @@ class AnswerReader(ABC):
             return None if any(meanings[index] is None for index in declared) else declared[-1]
         for index, clause in enumerate(clauses):
             if meanings[index] is not None:
+                is_a_step = _VERB.search(clause.text) and not self.is_specific(clause.text)
+                if is_a_step and clauses[-1].concludes and self.is_specific(clauses[-1].text):
+                    break
                 if not clause.is_reason:
                     return index
-            elif self._denied(clause) is None:  # "Not even: it is odd" leads with its second clause
+            elif self._denied(clause) is None and not _LABEL.fullmatch(clause.text):  # "Not even: it is odd"
                 break
         closing = [index for index, clause in enumerate(clauses) if clause.sentence == clauses[-1].sentence]
         for index in closing:
-            stands_alone = index == closing[0] and self.statements_are_specific and _VERB.search(clauses[index].text)
+            stands_alone = (
+                index == closing[0] and self.is_specific(clauses[index].text) and _VERB.search(clauses[index].text)
+            )
             if (
                 meanings[index] is not None
                 and not clauses[index].is_reason
@@ -103,6 +114,8 @@ class AnswerReader(ABC):
             return True
         for index in _neighbours(clauses, chosen):
             clause = clauses[index]
+            if clause.sentence == answer.sentence and not clause.link and _PREDICATE.match(clause.text):
+                return True  # in "Black (to move) is stalemated", the first word is only the subject
             denied = self._denied(clause)
             if denied is not None:
                 if self.agree(denied, meanings[chosen]):
@@ -118,7 +131,7 @@ class AnswerReader(ABC):
         answer = clauses[chosen].text
         is_declared, neighbours = answer.startswith(DECLARATION), _neighbours(clauses, chosen)
         # "OP = 40. The radii are 14 and 6." does not say which number is the answer.
-        needs_quiet = not (self.statements_are_specific or is_declared or clauses[chosen].concludes) and _VERB.search(
+        needs_quiet = not (self.is_specific(answer) or is_declared or clauses[chosen].concludes) and _VERB.search(
             answer
         )
         for index, (clause, meaning) in enumerate(zip(clauses, meanings, strict=True)):
@@ -129,7 +142,7 @@ class AnswerReader(ABC):
                 if clause.text.startswith(DECLARATION) or (needs_quiet and not clause.is_reason):
                     return True
                 if _VERB.search(clause.text):
-                    is_rival = self.statements_are_specific or (clause.concludes and index > chosen)
+                    is_rival = self.is_specific(clause.text) or (clause.concludes and index > chosen)
                 else:
                     is_rival = index in (0, *neighbours) or (self.statements_are_specific and not clause.is_reason)
                 if is_rival:

@@ -15,12 +15,16 @@ _BREAK = re.compile(
     rf"|\b(?P<link>{'|'.join(_REASONS + _CONCLUSIONS)}|but)\b"
 )
 # A bracket that opens a remark, unlike those of "f(x)", "2 * (3 + 4)" and "is (3 + 4)/2".
-_REMARK = re.compile(r"(?<=[\w)°%])(?<!\bis)(?<!sqrt)(?<!equals) +\(")
+_REMARK = re.compile(r"(?<=[\w)°%])(?<!\bis)(?<!sqrt)(?<!equals)(?<!\bon) +\(")
 _REWRITES = (
     (r"</answer>|<\|end_of_box\|>", ""),
     (r"(?<=[\d)])(?:\*\*| \*\* )(?=[\d(])", "^"),
     (r"\*\*|[`\"\u201c\u201d]", ""),
     (r"(?<!\S)\*(\w[^*]*)(?<! )\*(?![\w(])", r"\1"),  # *emphasis*, unlike 2*3*4
+    (r"\A['\[](\w+)['\]]\.?\Z", r"\1"),
+    (r"\beven so\b", "nevertheless"),
+    (r"\bconcave \((up|down)(?:wards?)?\)", r"concave \1"),
+    (r"\bsq\. ", "square "),
     (r"_", " "),
     (r"(?<=\d)[\u2013\u2014](?=\d)|\u2212", "-"),
     (r"\b(it|there|that)['\u2019]s\b", r"\1 is"),

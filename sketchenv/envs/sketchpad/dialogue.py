@@ -1,5 +1,6 @@
 """Visual Sketchpad's turn: a thought, then a block of code or ANSWER: ... TERMINATE."""
 
+import contextlib
 import dataclasses
 import re
 import textwrap
@@ -7,7 +8,8 @@ from collections.abc import Sequence
 
 from sketchenv.core import Argument, InvalidCall, Tool, ToolCall
 from sketchenv.core.dialogue import Dialogue
-from sketchenv.core.replies import Found, find_calls, is_taken_back, meant_call
+from sketchenv.core.drafts import Found, is_taken_back, meant_call
+from sketchenv.core.replies import find_calls
 
 PYTHON = Tool(
     "python",
@@ -44,7 +46,10 @@ _TOOL_OF_LANGUAGE = {"python": "python", "py": "python", "python3": "python", "e
 _FENCE = re.compile(r"```[ \t]*(?P<language>\w*)[^\n`]{0,40}\n(?P<body>.*?)(?P<end>```|\Z)", re.DOTALL)
 _JSON_CALL = re.compile(r"""["'](?:tool|name)["']\s*:\s*["'](?:python|answer|equations)["']""")
 _ANSWER = re.compile(r"(?:\bANSWER|^[ \t*#]{0,8}(?i:(?:final )?answer))\*{0,2}[ \t]?:", re.MULTILINE)
-_END_OF_ANSWER = re.compile(r"TERMINATE|\n[ \t]*\n|\Z")
+_END_OF_ANSWER = re.compile(r"(TERMINATE|\n[ \t]*\n(?!\s*TERMINATE)|\Z)")
+_FENCED_ANSWER = re.compile(r"```(?:text)?[ \t]*\n\s*+(ANSWER:[^`]{1,2000})```")
+# In its own sentence, these make a marked answer a guess, a condition or a promise.
+_NOT_YET = re.compile(r"(?i)\b(?:if|unless|once|when|otherwise|guess|will (?:write|say|reply)|would|was)\b")
 # Other ways in which models mark a final answer. They count only in the last paragraph of a reply without code.
 _OTHER_MARK = re.compile(r"<answer>|<\|begin_of_box\|>|\\boxed\b|\b(?i:the (?:final |correct )?answer is)\b")
 
@@ -65,11 +70,13 @@ class SketchpadDialogue(Dialogue):
     def _call_in(self, text: str, tools: Sequence[Tool]) -> ToolCall:
         if _JSON_CALL.search(without_code := _without_code(text)):
             return meant_call(find_calls(without_code, tools))
+        text = _FENCED_ANSWER.sub(r"\1", text)
         prose, blocks = _FENCE.sub("", text), list(_FENCE.finditer(text))
         answers = _marked_answers(prose)
         code = [block for block in blocks if block["language"].lower() in _TOOL_OF_LANGUAGE]
         if not code and not answers:  # beside those, a block with no language is a drawing or the expected output
-            answers = [] if text.rstrip().endswith("```") else _last_paragraph_answer(prose)
+            ends_with_block = text.rstrip().endswith("```")
+            answers = [] if ends_with_block or _ANSWER.search(prose) else _last_paragraph_answer(prose)
             code = [] if answers else [block for block in blocks if not block["language"]]
         if bool(code) == bool(answers):
             raise InvalidCall(ONE_OF_TWO)
@@ -117,14 +124,18 @@ def _code_call(text: str, blocks: list[re.Match[str]]) -> ToolCall:
 
 
 def _marked_answers(prose: str) -> list[Found]:
+    """The answers after "ANSWER:". If the last one ends in TERMINATE, those that do not are only reasoning."""
     before, *pieces = _ANSWER.split(prose)
-    answers = []
+    answers, terminated = [], []
     for piece in pieces:
-        answer, after = _END_OF_ANSWER.split(piece.lstrip(" \t\n*"), 1)
-        if (answer := answer.strip(" \t\n*")) != "your answer":  # the prompt's template, echoed
+        answer, end, after = _END_OF_ANSWER.split(piece.lstrip(" \t\n*"), 1)
+        answer, lead_in = answer.strip(" \t\n*"), re.split(r"[.!?\n]|\bso\b", before)[-1]
+        is_conditional = _NOT_YET.search(lead_in) or re.match(r"[ ,]*(?:if|unless|only if)\b", after)
+        if answer != "your answer" and not is_conditional:  # the first is the prompt's template, echoed
             answers.append(Found(ToolCall(ANSWER.name, {"answer": answer}), before, after))
+            terminated += answers[-1:] if end == "TERMINATE" else []
         before = after
-    return answers
+    return terminated if terminated[-1:] == answers[-1:] else answers
 
 
 def _last_paragraph_answer(prose: str) -> list[Found]:
@@ -135,7 +146,7 @@ def _last_paragraph_answer(prose: str) -> list[Found]:
 
 
 def _meant_answer(answers: list[Found]) -> ToolCall:
-    try:
-        return meant_call(answers)
-    except InvalidCall:
-        raise InvalidCall("Your reply gives several answers, or takes its answer back. End it with one.") from None
+    if not _OTHER_MARK.search(answers[-1].after):
+        with contextlib.suppress(InvalidCall):
+            return meant_call(answers)
+    raise InvalidCall("Your reply gives several answers, or takes its answer back. End it with one.")

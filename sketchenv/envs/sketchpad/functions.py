@@ -15,7 +15,8 @@ from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
 _F = r"f(?:\(x\))?"
 _FUNCTION = rf"it|{_F}|(?:the|this) (?:given )?function(?: {_F})?"
-_DOMAIN = r"(?: (?:on|over|for|in) (?:(?:the|its|this) (?:given |whole |entire )?(?:domain|interval)|[-\d.<>=x ]+))?"
+_RANGE = r"[-\d.<>=x ]+|[(\[][-\d. ]+[)\]]?"
+_DOMAIN = rf"(?: (?:on|over|for|in) (?:(?:the|its|this) (?:given |whole |entire )?(?:domain|interval)|{_RANGE}))?"
 PARITY = Choice(
     {
         "even": said_of(_FUNCTION, "(?:an )?even(?: function)?"),

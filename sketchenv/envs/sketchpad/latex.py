@@ -7,7 +7,8 @@ from pylatexenc import latexwalker, macrospec
 
 BOX = "\u27e6"  # stands where a \boxed answer began
 _FRACTIONS = ("frac", "dfrac", "tfrac")
-_WRAPPERS = ("text", "textbf", "textit", "textrm", "texttt", "mathrm", "mathbf", "mathit", "operatorname", "mbox")
+_FONTS = ("text", "textbf", "textit", "textrm", "texttt", "mathrm", "mathbf", "mathit", "operatorname", "mbox")
+_WRAPPERS = (*_FONTS, "overline")
 _BOXES = ("boxed", "fbox")
 _SYMBOLS = {
     **dict.fromkeys(("left", "right", "displaystyle", "!"), ""),
@@ -61,7 +62,8 @@ def _macro(node: Any) -> str:
     if node.macroname == "sqrt":
         return f" sqrt({arguments[0]})" if len(arguments) == 1 else f"(({arguments[1]})^(1/({arguments[0]})))"
     if node.macroname in _WRAPPERS:
-        return arguments[0]
+        is_recurring = node.macroname == "overline" and not arguments[0].isalpha()  # 0.\overline{3} is not 0.3
+        return node.latex_verbatim() if is_recurring else arguments[0]
     if node.macroname in _BOXES:
         return BOX + arguments[0]
     return _SYMBOLS.get(node.macroname, node.latex_verbatim()) + node.macro_post_space

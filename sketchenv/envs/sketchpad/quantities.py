@@ -9,7 +9,7 @@ from sketchenv.envs.sketchpad.answers import HEDGE, AnswerReader, subject_words
 from sketchenv.envs.sketchpad.formulas import evaluate
 
 _QUANTITIES = """it value length measure size angle area perimeter side segment line distance total result maximum max
-flow capacity minimum min cut from to node source sink count number there"""
+flow capacity minimum min cut from to node source sink count number there possible"""
 # After a number, these change its value. Any other plural noun only says what was counted.
 _MULTIPLIES = re.compile(r"halves|thirds|quarters|\w+ths|hundreds|thousands|\w+illions|dozens|tens|times|radians|rads")
 _ROUGHLY = r"\b(?:about|approx(?:imately)?|around|roughly|exactly|equal to)\b"
@@ -21,6 +21,9 @@ class Number(AnswerReader):
 
     def __init__(self, question: str = "", whole: bool = False) -> None:
         self._subject_words, self._whole = subject_words(question, _QUANTITIES), whole
+        request = " ".join(re.findall(r"(?i)\b(?:find|what|compute|calculate|determine)\b[^.?\n]*", question))
+        self._asked = _point_names(request)
+        self._not_asked = _point_names(question) - self._asked if self._asked else set()
         self.usage = "Answer with one integer." if whole else "Answer with one number."
 
     def read(self, text: str) -> Any:
@@ -38,6 +41,8 @@ class Number(AnswerReader):
         *steps, last = re.split(r"=|≈|\b(?:is|equals|are)\b", clause)
         if (number := _value(last)) is None:
             return None
+        if steps and self._is_about_something_else(steps[0]):
+            return None
         for step in steps:
             earlier = _value(step)
             fits = self._names_the_quantity(step) if earlier is None else math.isclose(earlier, number, rel_tol=0.05)
@@ -45,10 +50,27 @@ class Number(AnswerReader):
                 return None
         return number
 
+    def is_specific(self, clause: str) -> bool:
+        subject = re.split(r"=|≈|\b(?:is|equals|are)\b", clause)[0]
+        return bool(re.search(r"\bmax\w* (?:possible )?flow\b", subject) or _point_names(subject.upper()) & self._asked)
+
+    def _is_about_something_else(self, subject: str) -> bool:
+        """As in "AB² = 2479", "<= 22", "the sink's capacity is 29", or "OP = 52" where AB was asked for."""
+        has_a_name = re.search("[a-z]", re.sub("sqrt|sin|cos|tan|pi", "", subject))
+        is_transformed = has_a_name and re.search(r"[²³^/*+√]|\d[a-z]|\b(?:sqrt|sin|cos|tan)\b", subject)
+        is_a_capacity = "capacity" in subject and "cut" not in subject
+        is_another_segment = _point_names(subject.upper()) & self._not_asked
+        return bool(is_transformed or is_a_capacity or is_another_segment or re.search("[<>!]", subject))
+
     def _names_the_quantity(self, subject: str) -> bool:
         """Short words pass too: they are the names of points, unknowns and functions."""
         words = re.findall(r"[a-z]+", subject)
         return not HEDGE.search(subject) and all(len(word) <= 4 or word in self._subject_words for word in words)
+
+
+def _point_names(text: str) -> set[str]:
+    """Segments and angles such as AB and ABC, each spelled in the direction that sorts first."""
+    return {min(name, name[::-1]) for name in re.findall(r"\b[A-Z]{2,3}\b", text)}
 
 
 def _value(text: str) -> float | None:
@@ -60,7 +82,7 @@ def _value(text: str) -> float | None:
         return None
     text = re.sub(r"\b\d{1,3}(?:,\d{3})+\b", lambda digits: digits[0].replace(",", ""), text)
     text = re.sub(r"sqrt\s*([\d.]+)", r"sqrt(\1)", text)
-    text = re.sub(r"(?<=[\d)])\s*(?=sqrt|pi)|(?<=pi)\s*(?=sqrt)", "*", text)
+    text = re.sub(r"(?<=[\d)])\s*(?=sqrt|pi)|(?<=[\d)])(?=\([^()]*[-+])|(?<=pi)\s*(?=sqrt)", "*", text)
     try:
         number = float(evaluate(text))
     except ValueError:
