@@ -12,7 +12,7 @@ import tenacity
 from sketchenv.core import Tool
 from sketchenv.core.markup import MAX_REPLY_CHARACTERS
 from sketchenv.core.messages import Message, Reply
-from sketchenv.models.errors import Declined, ProviderError, ProviderRefusal, advice, kind_of_failure
+from sketchenv.models.errors import ContextOverflow, Declined, ProviderError, ProviderRefusal, advice, kind_of_failure
 from sketchenv.models.pictures import RESIZED, PictureLimits, encode_pictures
 from sketchenv.models.server import Provider, Server
 
@@ -155,7 +155,8 @@ class Model(ABC):
         try:
             reply = retrying(self._attempt, request, meter or Meter())
         except Failure as failure:
-            raise self._error(failure) from None
+            is_first_turn = not self._has_answered and all(item["role"] != "assistant" for item in messages)
+            raise self._error(failure, is_first_turn) from None
         self._has_answered = True
         return self._storable(reply.model_copy(update={"notes": request.notes}))
 
@@ -188,11 +189,13 @@ class Model(ABC):
             return Failure(f"the answer is not one of this API ({type(error).__name__}: {error})")
         raise error
 
-    def _error(self, failure: Failure) -> ProviderError:
+    def _error(self, failure: Failure, is_first_turn: bool) -> ProviderError:
         is_wrong_address = not failure.was_sent and not self._has_answered
         cause = failure.text if failure.status in (None, 200) else f"status {failure.status}, {failure.text}"
         text = self._server.without_secrets(f"{self.name} at {self.server or self._server.host}: {cause}")[:1000]
-        kind = ProviderRefusal if is_wrong_address else failure.kind
+        # A limit that leaves no room for the very first prompt is a wrong setting, and no fault of the episode.
+        blames_the_limit = self.max_tokens and str(self.max_tokens) in cause and failure.kind is ContextOverflow
+        kind = ProviderRefusal if is_wrong_address or (blames_the_limit and is_first_turn) else failure.kind
         is_about_the_key = kind is ProviderRefusal and (failure.status in (401, 403) or "key" in cause.lower())
         return kind(f"{text} {self._server.about_the_key() if is_about_the_key else advice(cause)}".strip())
 

@@ -12,7 +12,8 @@ _TOO_LONG = re.compile(
     r"context.?(?:length|window|size|limit|overflow)|(?:prompt|input|request|conversation).{0,20}too.(?:long|large)"
     r"|max(?:imum)?.(?:prompt|model|input|sequence).len|input (?:token count|tokens|length).{0,40}exceed"
     r"|range of input length|prompt.{0,30}exceeds|reduce the length|model token limit"
-    r"|`inputs`.{0,40}must (?:be <=|have less)",
+    r"|`inputs`.{0,40}must (?:be <=|have less)"
+    r"|tokens in the prompt cannot exceed|max_tokens must be at least 1, got -",
     re.IGNORECASE,
 )
 _FILTERED = re.compile(

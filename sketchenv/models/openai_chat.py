@@ -74,10 +74,12 @@ def _image(block: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read(completion: dict[str, Any]) -> Reply:
+    if not completion.get("choices"):
+        raise Failure(f"the answer holds no reply, but {completion!r:.500}")
     choice = completion["choices"][0]
     raise_embedded_error(choice)
     ending, answer = choice.get("finish_reason") or "", choice.get("message") or {}
-    if ending == "error":
+    if ending in ("error", "abort", "aborted", "cancelled", "network_error", "insufficient_system_resource"):
         raise Failure("the server failed in the middle of a reply")
     content = answer.get("content") or ""
     parts = content if isinstance(content, list) else [{"text": content}]

@@ -148,3 +148,23 @@ def test_stopped_turns_are_counted(tmp_path):
         options = {"budget": 1, "limits": {"seconds": 0.2}}
         summary = run(server, tmp_path, "Sketchpad-Parity-v0", limit=2, options=options)["all"]
     assert (summary["finished"], summary["stopped_turns"]) == (2, 2)
+
+
+def test_a_token_limit_that_no_prompt_fits_under_stops_the_run(tmp_path):
+    complaint = {"error": {"message": "max_tokens=32000 cannot be greater than max_model_len=8192"}}
+    with serving(lambda request: (400, complaint)) as server, pytest.raises(ProviderRefusal, match="max_tokens"):
+        evaluate(WALK, "openai:m", tmp_path, limit=2, model={"base_url": server.url, "max_tokens": 32000})
+
+
+def test_a_reply_that_the_server_broke_off_is_not_played(tmp_path):
+    aborted = openai_answer('Maybe {"tool": "move", "direction": "up", "steps": 1} and', None)
+    aborted["choices"][0]["finish_reason"] = "abort"
+    with serving(lambda request: (200, aborted)) as server:
+        summary = run(server, tmp_path, retries=0, limit=1)["all"]
+    assert (summary["failed"], summary["steps"]) == (1, 0)
+
+
+def test_an_error_of_any_layout_inside_a_200_is_quoted(tmp_path):
+    with serving(lambda request: (200, {"choices": None, "base_resp": {"status_msg": "try later"}})) as server:
+        run(server, tmp_path, retries=0, limit=1)
+    assert "try later" in RunFolder(tmp_path).failure(WALK, 0)
