@@ -52,6 +52,18 @@ def read_bill(folder: RunFolder, name: str) -> Bill:
     return Bill(billed.total(), replies, sum(call.seconds for call in calls))
 
 
+def copy_calls(source: RunFolder, target: RunFolder, name: str, kept: Sequence[Call]) -> None:
+    """Copy some of an episode's answers to another run. The others were paid for too, and stay on its bill."""
+    calls, events = read_calls(source, name), _read_log(source, _requests_log(name), BillingEvent)
+    if dropped := [call for call in calls if call not in kept]:
+        logged = {event.key for event in events}
+        events += [BillingEvent(key=call.key, event="sent") for call in calls if call.key not in logged]
+        events += [BillingEvent(key=call.key, event="discarded", reply=call.reply) for call in dropped]
+    for log, lines in ((name, kept), (_requests_log(name), events)):
+        if lines:
+            target.replace(log, map(to_line, lines))
+
+
 def _requests_log(calls_log: str) -> str:
     return calls_log.removesuffix(".jsonl") + ".requests"
 

@@ -14,7 +14,7 @@ from sketchenv.agents.names import is_model
 from sketchenv.core import Episode, Reply, Tool, ToolCall
 from sketchenv.core.episode import INTERRUPTIONS, Step, to_line
 from sketchenv.core.replies import with_typed_arguments
-from sketchenv.evaluation.calls import Call, Journal, read_calls
+from sketchenv.evaluation.calls import Call, Journal, copy_calls, read_calls
 from sketchenv.evaluation.desk import Desk
 from sketchenv.evaluation.folder import RunError, RunFolder, log_name
 from sketchenv.evaluation.results import write_results
@@ -69,14 +69,11 @@ def _regrade_task(source: Desk, target: RunFolder, settings: RunSettings, env_id
         if turn:
             old_score, new_score = (episode.metrics["score"] if episode.finished else None for episode in (old, new))
             change = Change(env_id, task, turn, old_score, new_score)
-            calls = [call for call in calls if _still_holds(call, turn, new.finished)]
-    if calls:
-        target.replace(calls_log, map(to_line, calls))
+    kept = [call for call in calls if not change or _still_holds(call, change.turn, change.new_score is not None)]
+    copy_calls(source, target, calls_log, kept)
     if change:
         return [change]
     target.set_failure(env_id, task, failure)
-    if requests := source.read(requests_log := log_name("calls", env_id, task, "requests")):
-        target.replace(requests_log, requests)
     return []
 
 

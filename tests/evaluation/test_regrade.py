@@ -82,3 +82,14 @@ def test_agents_without_saved_calls(tmp_path, agent, monkeypatch):
     monkeypatch.setattr("helpers.Talker", Talker, raising=False)
     summary = evaluate(ENV, agent, tmp_path / "run", limit=3)
     assert regrade(tmp_path / "run", tmp_path / "again") == (summary, [])
+
+
+def test_calls_that_are_cut_stay_on_the_bill(tmp_path):
+    paid = sum(len(log.read_text().splitlines()) for log in OLD_RUN.glob("calls/*/*.jsonl"))
+    assert regrade(OLD_RUN, tmp_path)[0]["all"]["calls"] == paid
+
+
+def test_a_judges_reading_is_kept(tmp_path):
+    evaluate("Easel-Handwriting-v0", "expert", tmp_path / "old", limit=1)
+    assert regrade(tmp_path / "old", tmp_path / "new")[1] == []
+    assert "read 'HELLO'" in RunFolder(tmp_path / "new").episode("Easel-Handwriting-v0", 0).steps[-1].feedback

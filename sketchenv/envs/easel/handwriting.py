@@ -59,7 +59,7 @@ class HandwritingEnv(InkEnv):
         listed = words.split(",") if isinstance(words, str) else words
         self._words = [] if listed is None else [self._read_problem(word)["word"] for word in listed or [""]]
         self._judge, self.scoring_is_free = (judge, judge_url, judge_api_key_env), judge == OFFLINE
-        self._recorded_score: float | None = None
+        self._recorded: Recorded | None = None
         settings = {"judge": judge}
         super().__init__(
             budget=budget, test_tasks=len(TEST_WORDS), own_tasks=len(self._words), settings=settings, **common
@@ -103,15 +103,16 @@ class HandwritingEnv(InkEnv):
                 self.restore(before)
             raise
         finally:
-            self._recorded_score = None
+            self._recorded = None
 
     def recall(self, step: Recorded) -> None:
-        self._recorded_score = step.metrics["score"]
+        self._recorded = step
 
     def settle(self, outcome: Outcome) -> tuple[float, dict[str, Any]]:
         if (outcome.finished or self.steps + 1 == self.budget) and self.state.strokes and not self.is_rehearsal:
-            if self._recorded_score is not None:
-                self.state.score = self._recorded_score
+            if self._recorded:
+                self.state.score = self._recorded.metrics["score"]
+                outcome = outcome._replace(feedback=self._recorded.feedback)
             else:
                 judge = judge_named(*self._judge)
                 reading, word = (
