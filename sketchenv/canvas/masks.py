@@ -67,6 +67,8 @@ def _from_values(values: np.ndarray) -> np.ndarray:
 
 def _object_of_two(other: np.ndarray, other_colour: np.ndarray, border_colour: np.ndarray) -> np.ndarray:
     """`other` marks the colour that holds less of the border. Bright on dark is the rule, and needs no border."""
+    if _is_only_corners(other):  # of a close-up, whose object runs off every side
+        return ~other
     share = 1 - _border(other).mean()
     if len(other_colour) < 3 or max(border_colour.max(), other_colour.max()) < 32:  # labels, where 0 is no object
         if not other_colour.any() and share < SURROUNDS:
@@ -79,6 +81,12 @@ def _object_of_two(other: np.ndarray, other_colour: np.ndarray, border_colour: n
         f"the mask's brighter part holds {share:.0%} of its border, so either part could be the object: "
         "save it with 1 for the object and 0 for the rest, or with the rest transparent"
     )
+
+
+def _is_only_corners(region: np.ndarray) -> bool:
+    pieces, count = scipy.ndimage.label(region)
+    in_corners = set(pieces[[0, 0, -1, -1], [0, -1, 0, -1]].tolist()) - {0}
+    return len(in_corners) == count >= 3
 
 
 def _blend_shares(pixels: np.ndarray, first: np.ndarray) -> np.ndarray | None:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from sketchenv import ToolCall
+from sketchenv.canvas.masks import load_mask
 from sketchenv.core.task_files import TaskError
 from sketchenv.envs.easel.ink import PEN_RADIUS, pen_call, straight
 from sketchenv.envs.easel.regions import LEFT, REGION, RIGHT, ROW, enclosed, find_runs
@@ -201,3 +202,11 @@ def test_a_bad_mask_is_named(folder, mask, cause):
     path.unlink() if mask is None else Image.fromarray(mask).save(path)
     with pytest.raises(TaskError, match=f"cat.*{cause}"):
         problem_in(folder)
+
+
+@pytest.mark.parametrize("style", ["white on black", "red on white", "black on white"])
+def test_a_close_up_that_leaves_only_the_corners(style):
+    inside = np.zeros((100, 100), np.uint8)
+    inside[skimage.draw.disk((50, 50), 60, shape=inside.shape)] = 255
+    saved = inside if style == "white on black" else STYLES[style](inside)
+    assert np.array_equal(load_mask(saved), inside > 0)

@@ -228,3 +228,8 @@ except ImportError as error:
     assert printed.startswith("0 ")
     assert "apt install bubblewrap" in printed
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_label_far_outside_the_axes_leaves_the_plot_readable(notebook):
+    [picture] = notebook.run("plt.plot([0, 1]); plt.text(1, 8000, 'end'); plt.show()").pictures
+    assert min(picture.shape[:2]) >= 480

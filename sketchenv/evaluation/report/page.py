@@ -53,7 +53,7 @@ def write_report(
         env_ids=env_ids,
         gallery=gallery,
         label=label,
-        endings=ENDINGS,
+        endings=(*ENDINGS, "failed", "unfinished"),
         version=__version__,
     )
     folders[0].replace("report.html", page.encode(errors="replace"))
@@ -121,7 +121,9 @@ def _board(runs: list[Entry], controls: list[Entry], is_ranked: bool) -> dict[st
         }
         for entry in entries
     ]
-    return {"rows": rows, "is_ranked": is_ranked, "tasks": len(runs[0].results), "options": runs[0].settings["options"]}
+    results, options = runs[0].results, runs[0].settings["options"]
+    env_ids = list(dict.fromkeys(result.env_id for result in results))
+    return {"rows": rows, "is_ranked": is_ranked, "tasks": len(results), "env_ids": env_ids, "options": options}
 
 
 def _mean_score(entry: Entry) -> float:

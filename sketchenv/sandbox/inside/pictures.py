@@ -114,7 +114,9 @@ def _render(figure: Figure) -> Image.Image:
     picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     frame, content = figure.bbox_inches, figure.get_tightbbox(canvas.get_renderer())
     if not (frame.contains(*content.min) and frame.contains(*content.max)):
-        whole, buffer = Bbox.union([frame, content.padded(0.05)]), io.BytesIO()
+        reach = frame.expanded(2.5, 2.5)  # a label far outside the axes must not shrink the plot to a line
+        whole, buffer = Bbox.intersection(Bbox.union([frame, content.padded(0.05)]), reach), io.BytesIO()
+        assert whole
         _save_figure(
             figure, buffer, format="png", bbox_inches=whole, dpi=min(figure.dpi, MAX_SHOWN_SIDE / max(whole.size))
         )
