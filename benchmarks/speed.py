@@ -96,9 +96,10 @@ if __name__ == "__main__":
     env = gym.make(ENV_ID, split="test")
     env.reset(seed=0)
     pictures = [env.step(stroke)[0] for stroke in LARGE[:64]][-1]
+    edges = oracles.edges(pictures["reference"])  # found once, as the env has them
     jobs = {
         "scikit-image and SciPy, one score": repeated(
-            lambda: oracles.similarity(pictures["canvas"], pictures["reference"]), 60
+            lambda: oracles.similarity(pictures["canvas"], pictures["reference"], edges), 60
         ),
         "one env": stepping(ENV_ID),
         "64 envs on two threads": batch_stepping(ENV_ID, 64, steps=128, num_threads=2),

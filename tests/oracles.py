@@ -14,10 +14,10 @@ def edges(image):
     return scipy.ndimage.sobel(luma, 0) ** 2 + scipy.ndimage.sobel(luma, 1) ** 2 > 20808
 
 
-def similarity(canvas, reference):
+def similarity(canvas, reference, reference_edges=None):
     ssim = skimage.metrics.structural_similarity(canvas, reference, channel_axis=-1, data_range=255)
     l1 = abs(canvas.astype(int) - reference).mean() / 255
-    drawn, wanted = edges(canvas), edges(reference)
+    drawn, wanted = edges(canvas), edges(reference) if reference_edges is None else reference_edges
     union = (drawn | wanted).sum()
     edge_iou = (drawn & wanted).sum() / union if union else 1.0
     return 0.5 * ssim + 0.3 * (1 - l1) + 0.2 * edge_iou, ssim, l1, edge_iou
