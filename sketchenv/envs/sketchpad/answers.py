@@ -14,7 +14,7 @@ from sketchenv.core import InvalidCall
 from sketchenv.envs.sketchpad.clauses import DECLARATION, Clause, normalise, split_clauses
 from sketchenv.envs.sketchpad.latex import BOX
 
-# These three only ever cause a refusal.
+# The patterns down to _RETRACTS only ever cause a refusal.
 HEDGE = re.compile(
     r"\b(?:if|unless|whether|suppose|assuming|would|might|may|could|maybe|perhaps|possibly|either|or|doubt|unsure"
     r"|not|no|never|nor|wrong|incorrect|false|guess|thought)\b"
@@ -27,11 +27,11 @@ _QUALIFIES = re.compile(
     r"|unsure|(?:check)?mated|resign\w+|loses|lost|(?:only |just )?an? (?:upper|lower) bound)"
 )
 _PREDICATE = re.compile(r"(?:is|are|was|has|have|gets|got|can|does|must|to move|who)\b")  # with no subject of its own
-_LABEL = re.compile(r"checkmate|winner|result|verdict|conclusion")
 _RETRACTS = re.compile(
     r"(?:wait|oops|actually|scratch that|on second thought|(?:that|this) (?:is|was) (?:wrong|not))\b"
 )
-_VERB = re.compile(r"\b(?:is|are|equals)\b|[=≈]")
+_LABEL = re.compile(r"checkmate|winner|result|verdict|conclusion")  # may stand before the answer
+VERB = re.compile(r"\b(?:is|are|equals)\b|[=≈]")
 
 
 class AnswerReader(ABC):
@@ -78,19 +78,26 @@ class AnswerReader(ABC):
         """The clause that stands as the answer: the last declared one, or else the first, or else the conclusion."""
         if declared := [index for index, clause in enumerate(clauses) if clause.text.startswith(DECLARATION)]:
             return None if any(meanings[index] is None for index in declared) else declared[-1]
+        leading = self._leading(clauses, meanings)
+        return self._concluding(clauses, meanings) if leading is None else leading
+
+    def _leading(self, clauses: list[Clause], meanings: list[Any]) -> int | None:
         for index, clause in enumerate(clauses):
             if meanings[index] is not None:
-                is_a_step = _VERB.search(clause.text) and not self.is_specific(clause.text)
+                is_a_step = VERB.search(clause.text) and not self.is_specific(clause.text)
                 if is_a_step and clauses[-1].concludes and self.is_specific(clauses[-1].text):
                     break
                 if not clause.is_reason:
                     return index
             elif self._denied(clause) is None and not _LABEL.fullmatch(clause.text):  # "Not even: it is odd"
                 break
+        return None
+
+    def _concluding(self, clauses: list[Clause], meanings: list[Any]) -> int | None:
         closing = [index for index, clause in enumerate(clauses) if clause.sentence == clauses[-1].sentence]
         for index in closing:
             stands_alone = (
-                index == closing[0] and self.is_specific(clauses[index].text) and _VERB.search(clauses[index].text)
+                index == closing[0] and self.is_specific(clauses[index].text) and VERB.search(clauses[index].text)
             )
             if (
                 meanings[index] is not None
@@ -102,8 +109,8 @@ class AnswerReader(ABC):
 
     def _denied(self, clause: Clause) -> Any:
         """The answer that a clause such as "it is not odd" rules out, or None."""
-        without_not, count = re.subn(r"\bnot ", "", clause.text)
-        return self.meaning(without_not) if count == 1 else None
+        affirmed = _without_not(clause.text)
+        return None if affirmed is None else self.meaning(affirmed)
 
     def _is_doubted(self, clauses: list[Clause], meanings: list[Any], chosen: int) -> bool:
         answer, later = clauses[chosen], clauses[chosen + 1 :]
@@ -121,7 +128,7 @@ class AnswerReader(ABC):
                 if self.agree(denied, meanings[chosen]):
                     return True
             elif (meanings[index] is None and _QUALIFIES.fullmatch(clause.text)) or (
-                clause.link == "but" and _VERB.search(answer.text)
+                clause.link == "but" and VERB.search(answer.text)
             ):
                 return True
         return False
@@ -131,9 +138,7 @@ class AnswerReader(ABC):
         answer = clauses[chosen].text
         is_declared, neighbours = answer.startswith(DECLARATION), _neighbours(clauses, chosen)
         # "OP = 40. The radii are 14 and 6." does not say which number is the answer.
-        needs_quiet = not (self.is_specific(answer) or is_declared or clauses[chosen].concludes) and _VERB.search(
-            answer
-        )
+        needs_quiet = not (self.is_specific(answer) or is_declared or clauses[chosen].concludes) and VERB.search(answer)
         for index, (clause, meaning) in enumerate(zip(clauses, meanings, strict=True)):
             if meaning is None:
                 if needs_quiet and not clause.is_reason and re.search(r"\d", clause.text):
@@ -141,7 +146,7 @@ class AnswerReader(ABC):
             elif not self.agree(meaning, meanings[chosen]):
                 if clause.text.startswith(DECLARATION) or (needs_quiet and not clause.is_reason):
                     return True
-                if _VERB.search(clause.text):
+                if VERB.search(clause.text):
                     is_rival = self.is_specific(clause.text) or (clause.concludes and index > chosen)
                 else:
                     is_rival = index in (0, *neighbours) or (self.statements_are_specific and not clause.is_reason)
@@ -165,8 +170,8 @@ class Choice(AnswerReader):
     def meaning(self, clause: str) -> str | None:
         if said := self._said(clause):
             return said
-        without_not, count = re.subn(r"\bnot ", "", clause)
-        if self._two_sided and count == 1 and (denied := self._said(without_not)):
+        affirmed = _without_not(clause)
+        if self._two_sided and affirmed and (denied := self._said(affirmed)):
             return next(answer for answer in self._phrases if answer != denied)
         return None
 
@@ -222,6 +227,12 @@ def subject_words(question: str, more: str) -> frozenset[str]:
     """The words with which a sentence may name what was asked: the question's own, and a few more."""
     words = re.findall(r"\w+", f"{question.lower()} the of {more}")
     return frozenset(word for word in words if not HEDGE.fullmatch(word))
+
+
+def _without_not(clause: str) -> str | None:
+    """What a clause with exactly one "not" denies."""
+    affirmed, count = re.subn(r"\bnot ", "", clause)
+    return affirmed if count == 1 else None
 
 
 def _undeclared(clause: str) -> str:

@@ -75,7 +75,7 @@ class GeometryEnv(QuestionEnv):
         return super()._call(tool, values)
 
     def _apply(self, action: np.ndarray) -> Outcome:
-        return self._conclude(LARGEST * min(max(float(action[0]), 0), 1))
+        return self._conclude(LARGEST * float(action[0]))
 
     def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
         if tool.name != ANSWER.name or not 0 <= (number := self._reader().read(values["answer"])) <= LARGEST:
@@ -83,7 +83,7 @@ class GeometryEnv(QuestionEnv):
         return np.array([number / LARGEST], np.float32)
 
     def to_call(self, action: Any) -> ToolCall:
-        return answer_call(round(LARGEST * float(self._read_action(action).clip(0, 1)[0]), 4))
+        return answer_call(round(LARGEST * float(self._read_action(action)[0]), 4))
 
     def _agrees(self, answer: float, label: float) -> bool:
         return abs(answer - label) <= self.problem["tolerance"] * abs(label) + 1e-9

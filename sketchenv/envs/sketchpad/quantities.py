@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from sketchenv.envs.sketchpad.answers import HEDGE, AnswerReader, subject_words
+from sketchenv.envs.sketchpad.answers import HEDGE, VERB, AnswerReader, subject_words
 from sketchenv.envs.sketchpad.formulas import evaluate
 
 _QUANTITIES = """it value length measure size angle area perimeter side segment line distance total result maximum max
@@ -38,7 +38,7 @@ class Number(AnswerReader):
 
     def meaning(self, clause: str) -> float | None:
         """In a chain such as "AB = 8*sqrt(3) = 13.86", each step must be a name, or agree with the last."""
-        *steps, last = re.split(r"=|≈|\b(?:is|equals|are)\b", clause)
+        *steps, last = VERB.split(clause)
         if (number := _value(last)) is None:
             return None
         if steps and self._is_about_something_else(steps[0]):
@@ -51,7 +51,7 @@ class Number(AnswerReader):
         return number
 
     def is_specific(self, clause: str) -> bool:
-        subject = re.split(r"=|≈|\b(?:is|equals|are)\b", clause)[0]
+        subject = VERB.split(clause)[0]
         return bool(re.search(r"\bmax\w* (?:possible )?flow\b", subject) or _point_names(subject.upper()) & self._asked)
 
     def _is_about_something_else(self, subject: str) -> bool:
