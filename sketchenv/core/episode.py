@@ -184,13 +184,14 @@ class Episode(BaseModel):
 
         Release 0.1 ignored colour profiles, so a record of a user's photo may hold it unconverted.
         """
+        recorded = self.problem()
         for converts in (True, False):
             token = applies_profiles.set(converts)
             try:
                 env.reset(options={"task": task})
             finally:
                 applies_profiles.reset(token)
-            if same_problem(self.problem(), env.problem):
+            if same_problem(recorded, env.problem):
                 return True
         return False
 

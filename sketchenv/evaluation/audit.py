@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sketchenv.core.rewards import REWARD_OPTIONS
+from sketchenv.core.rewards import DEFAULT_GAMMA, REWARD_OPTIONS
 from sketchenv.evaluation.folder import RunFolder
 from sketchenv.evaluation.settings import choose_tasks, episode_seed, make_env
 
@@ -70,7 +70,7 @@ def misranked(rows: list[Row]) -> list[tuple[Row, Row]]:
 
 def _return(rewards: list[float], options: dict[str, Any]) -> float:
     """Discounted only under shaping, which cancels at its own discount and at no other."""
-    discount = options.get("gamma", 0.99) if options.get("shaping") else 1
+    discount = options.get("gamma", DEFAULT_GAMMA) if options.get("shaping") else 1
     return float(np.dot(rewards, float(discount) ** np.arange(len(rewards))))
 
 

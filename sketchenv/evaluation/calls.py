@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel
@@ -52,10 +52,11 @@ def read_bill(folder: RunFolder, name: str) -> Bill:
     return Bill(billed.total(), replies, sum(call.seconds for call in calls))
 
 
-def copy_calls(source: RunFolder, target: RunFolder, name: str, kept: Sequence[Call]) -> None:
+def copy_calls(source: RunFolder, target: RunFolder, name: str, keeps: Callable[[Call], bool]) -> None:
     """Copy some of an episode's answers to another run. The others were paid for too, and stay on its bill."""
     calls, events = read_calls(source, name), _read_log(source, _requests_log(name), BillingEvent)
-    if dropped := [call for call in calls if call not in kept]:
+    kept, dropped = [call for call in calls if keeps(call)], [call for call in calls if not keeps(call)]
+    if dropped:
         logged = {event.key for event in events}
         events += [BillingEvent(key=call.key, event="sent") for call in calls if call.key not in logged]
         events += [BillingEvent(key=call.key, event="discarded", reply=call.reply) for call in dropped]

@@ -14,7 +14,7 @@ from sketchenv.agents.names import is_model
 from sketchenv.core import Episode, Reply, Tool, ToolCall
 from sketchenv.core.episode import INTERRUPTIONS, Step, to_line
 from sketchenv.core.replies import with_typed_arguments
-from sketchenv.evaluation.calls import Call, Journal, copy_calls, read_calls
+from sketchenv.evaluation.calls import Call, Journal, copy_calls
 from sketchenv.evaluation.desk import Desk
 from sketchenv.evaluation.folder import RunError, RunFolder, log_name
 from sketchenv.evaluation.results import write_results
@@ -60,7 +60,7 @@ def regrade(
 
 def _regrade_task(source: Desk, target: RunFolder, settings: RunSettings, env_id: str, task: int) -> list[Change]:
     old, calls_log = source.episode(env_id, task), log_name("calls", env_id, task)
-    calls, failure, change = read_calls(source, calls_log), source.failure(env_id, task), None
+    failure, change = source.failure(env_id, task), None
     if old:
         agent = agent_for(settings, Journal(None, source, calls_log)) if is_model(settings.agent) else None
         new, turn = _Rereading(old, settings, agent).play(failure)
@@ -69,21 +69,20 @@ def _regrade_task(source: Desk, target: RunFolder, settings: RunSettings, env_id
         if turn:
             old_score, new_score = (episode.metrics["score"] if episode.finished else None for episode in (old, new))
             change = Change(env_id, task, turn, old_score, new_score)
-    kept = [call for call in calls if not change or _still_holds(call, change.turn, change.new_score is not None)]
-    copy_calls(source, target, calls_log, kept)
+    copy_calls(source, target, calls_log, lambda call: change is None or _still_holds(call, change))
     if change:
         return [change]
     target.set_failure(env_id, task, failure)
     return []
 
 
-def _still_holds(call: Call, changed_turn: int, is_settled: bool) -> bool:
+def _still_holds(call: Call, change: Change) -> bool:
     """Whether a saved answer belongs to the conversation as it now goes. A search's key is step/branch/depth."""
     step, *within = call.key.split("/")
     if not step.isdecimal():
         return step == "plan"
-    is_proposal = within[1:] == ["0"]
-    return int(step) + 1 < changed_turn or (int(step) + 1 == changed_turn and (is_settled or not within or is_proposal))
+    turn, is_proposal, is_settled = int(step) + 1, within[1:] == ["0"], change.new_score is not None
+    return turn < change.turn or (turn == change.turn and (is_settled or not within or is_proposal))
 
 
 class _Rereading:

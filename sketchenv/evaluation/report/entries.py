@@ -10,7 +10,7 @@ import numpy as np
 
 from sketchenv.core import Episode
 from sketchenv.evaluation.figures import figures, score_curve
-from sketchenv.evaluation.results import Result, remarks, summarise
+from sketchenv.evaluation.results import Result
 from sketchenv.evaluation.settings import episode_seed
 from sketchenv.evaluation.statistics import ALPHA, paired_p_value
 
@@ -45,11 +45,6 @@ class Entry:
     @property
     def is_complete(self) -> bool:
         return len(self.scored) == len(self.results)
-
-    @property
-    def remarks(self) -> list[str]:
-        notes = {note for result in self.results for note in result.notes}
-        return remarks(summarise(self.results)) + sorted(notes)
 
     def add(self, result: Result, episode: Episode | None) -> None:
         self.results.append(result)

@@ -13,7 +13,7 @@ from sketchenv.evaluation.figures import label
 from sketchenv.evaluation.folder import RunFolder
 from sketchenv.evaluation.report.entries import ALL, Entry, identity, paired_difference, play_controls
 from sketchenv.evaluation.report.replays import pack
-from sketchenv.evaluation.results import read_results, summarise
+from sketchenv.evaluation.results import read_results, remarks, summarise
 from sketchenv.version import __version__
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
@@ -113,17 +113,17 @@ def _controls_on(controls: list[Entry], tasks: Collection[str]) -> list[Entry]:
 def _board(runs: list[Entry], controls: list[Entry], is_ranked: bool) -> dict[str, Any]:
     """One table. It ranks only complete runs on the same tasks under the same rules."""
     entries = sorted(runs + controls, key=_mean_score, reverse=True) if is_ranked else runs
-    rows = [
-        {
-            "entry": entry,
-            "summary": summarise(entry.results),
-            "curve": np.mean([each.curve for each in entry.scored.values()], axis=0).tolist() if entry.scored else [],
-        }
-        for entry in entries
-    ]
+    rows = [_row(entry) for entry in entries]
     results, options = runs[0].results, runs[0].settings["options"]
     env_ids = list(dict.fromkeys(result.env_id for result in results))
     return {"rows": rows, "is_ranked": is_ranked, "tasks": len(results), "env_ids": env_ids, "options": options}
+
+
+def _row(entry: Entry) -> dict[str, Any]:
+    summary, curves = summarise(entry.results), [each.curve for each in entry.scored.values()]
+    notes = sorted({note for result in entry.results for note in result.notes})
+    curve = np.mean(curves, axis=0).tolist() if curves else []
+    return {"entry": entry, "summary": summary, "curve": curve, "remarks": remarks(summary) + notes}
 
 
 def _mean_score(entry: Entry) -> float:
