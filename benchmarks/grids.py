@@ -20,5 +20,8 @@ if __name__ == "__main__":
         "64 envs on two threads, 64 px",
         {"EnvPool's MiniGrid, which draws no picture": envpool_stepping(MINIGRID, 64, 500), **ours},
     )
+    rewards = {"the score": {}, "closeness": {"reward": "closeness"}}
+    walks = {name: gym.make("VisuoThink-Navigation-v0", size=64, **options) for name, options in rewards.items()}
+    compare("One navigation env at 64 px, by reward", {name: stepping(env) for name, env in walks.items()})
     env_ids = ["Easel-Natural-v0", *(env_id for env_id in SUITES["easel-semantic"] if "Handwriting" not in env_id)]
     compare("One env, 128 px", {env_id: stepping(gym.make(env_id, size=128), 2048) for env_id in env_ids})
