@@ -8,8 +8,8 @@ from sketchenv.agents.base import Agent
 from sketchenv.agents.llm import Ask, LLMAgent, PlanningAgent
 from sketchenv.agents.scripted import Control, Expert
 from sketchenv.agents.search import SearchAgent
-from sketchenv.core.extras import require
 from sketchenv.models import PROVIDERS
+from sketchenv.util.extras import require
 
 METHODS: dict[str, Any] = {
     "cot": PlanningAgent,

@@ -14,11 +14,11 @@ import numpy as np
 from sketchenv.agents.llm import Ask, LLMAgent
 from sketchenv.canvas.images import thumbnail_url
 from sketchenv.core import InvalidCall
-from sketchenv.core.env import check_count
 from sketchenv.core.messages import Message, Part, Reply, message
 from sketchenv.core.replies import visible_text
 from sketchenv.envs.sketchpad.quantities import Number
 from sketchenv.models import Unanswerable
+from sketchenv.util.checks import check_count
 from sketchenv.wrappers import ChatWrapper
 from sketchenv.wrappers.chat import ChatSnapshot
 

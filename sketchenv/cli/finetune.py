@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from sketchenv.cli.options import Hyper, given, merged, parse_assignments
-from sketchenv.core.extras import require
+from sketchenv.util.extras import require
 
 
 def finetune(

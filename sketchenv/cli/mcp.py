@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sketchenv.cli.options import Chat, Set, parse_assignments
-from sketchenv.core.extras import require
+from sketchenv.util.extras import require
 
 
 def mcp(

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from sketchenv.cli.display import progress
 from sketchenv.cli.options import Hyper, Set, parse_assignments
-from sketchenv.core.extras import require
+from sketchenv.util.extras import require
 
 
 def train(

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import numbers
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
@@ -19,6 +18,7 @@ from sketchenv.core.fixed import FixedOptions
 from sketchenv.core.messages import Part
 from sketchenv.core.rewards import Reward, Standing, StateFunction
 from sketchenv.core.tools import InvalidCall, Tool, ToolCall
+from sketchenv.util.checks import check_choice, check_count
 
 Observation = dict[str, np.ndarray]
 Problem = dict[str, Any]
@@ -320,16 +320,3 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
                 return tool, tool.validate(call.arguments)
         names = ", ".join(tool.name for tool in self.tools)
         raise InvalidCall(f"There is no tool named {str(call.tool)[:40]!r}. Use one of: {names}.")
-
-
-def check_count(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
-    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not whole or value < low or (high is not None and value > high):
-        limits = f"of at least {low}" if high is None else f"from {low} to {high}"
-        raise ValueError(f"{name} must be a whole number {limits}, not {value!r}")
-    return int(value)
-
-
-def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

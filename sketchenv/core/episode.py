@@ -12,9 +12,9 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 
 from sketchenv.canvas.images import applies_profiles, decode_png, encode_png
 from sketchenv.core.env import SketchEnv
-from sketchenv.core.files import replace_file
 from sketchenv.core.rewards import inert_options
 from sketchenv.core.tools import ToolCall
+from sketchenv.util.files import replace_file
 from sketchenv.version import __version__
 
 FORMAT_VERSION = 1

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sketchenv.canvas.images import encode_gif, encode_png
 from sketchenv.core.episode import Episode
-from sketchenv.core.files import replace_file
+from sketchenv.util.files import replace_file
 
 MAX_GIF_FRAMES = 200
 MAX_GIF_PIXELS = 100_000_000  # over all frames, which the encoder holds at once

@@ -7,6 +7,8 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel
 
+from sketchenv.util.text import encodable
+
 Part = str | np.ndarray
 
 
@@ -47,8 +49,3 @@ def message(role: Literal["system", "user", "assistant"], parts: Iterable[Part])
 
 def text_of(item: Message) -> str:
     return "\n".join(block["text"] for block in item["content"] if block["type"] == "text")
-
-
-def encodable(text: str) -> str:
-    """JSON can deliver half of a surrogate pair, which UTF-8 cannot write."""
-    return text.encode(errors="replace").decode()

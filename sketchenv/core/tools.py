@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-from sketchenv.core.messages import encodable
+from sketchenv.util.text import encodable
 
 
 class InvalidCall(Exception):

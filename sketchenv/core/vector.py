@@ -13,11 +13,12 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from sketchenv.canvas.cores import available_cores
 from sketchenv.canvas.jit import inlined
 from sketchenv.canvas.simd import take_ticket
 from sketchenv.core.actions import read_actions
-from sketchenv.core.env import Observation, Outcome, SketchEnv, check_count
+from sketchenv.core.env import Observation, Outcome, SketchEnv
+from sketchenv.util.checks import check_count
+from sketchenv.util.cores import available_cores
 
 Infos = list[dict[str, Any]]
 # Waking a thread takes about as long as stepping this many pixels, so smaller batches run inline.

@@ -12,8 +12,8 @@ from pydantic import ValidationError
 
 from sketchenv.core import Episode
 from sketchenv.core.episode import to_line
-from sketchenv.core.files import naming_errors, replace_file
 from sketchenv.evaluation.settings import FORMAT_VERSION, RunSettings
+from sketchenv.util.files import naming_errors, replace_file
 
 OWN_NAMES = ("episodes", "calls", "summary.json", "summary.csv", "episodes.csv", "report.html")
 

@@ -13,7 +13,6 @@ from typing import Any
 from sketchenv.agents import Agent
 from sketchenv.agents.names import METHODS, is_model, make_agent
 from sketchenv.core import Episode, SketchEnv
-from sketchenv.core.env import check_choice
 from sketchenv.core.episode import EpisodeError
 from sketchenv.evaluation.calls import Journal, read_bill
 from sketchenv.evaluation.desk import Desk, Stopped
@@ -23,6 +22,7 @@ from sketchenv.evaluation.session import Session
 from sketchenv.evaluation.settings import RunSettings, choose_tasks, episode_seed, make_env
 from sketchenv.evaluation.workers import Job, check_ray_address, run_jobs
 from sketchenv.models import ProviderError, ProviderRefusal, Unanswerable, connect
+from sketchenv.util.checks import check_choice
 from sketchenv.wrappers import ChatWrapper
 
 MODEL_CONCURRENCY = 16

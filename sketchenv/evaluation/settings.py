@@ -8,8 +8,8 @@ import gymnasium as gym
 from pydantic import BaseModel, field_validator
 
 from sketchenv.core import SketchEnv
-from sketchenv.core.secrets import without_credentials
 from sketchenv.envs import SUITES
+from sketchenv.util.secrets import without_credentials
 from sketchenv.version import __version__
 from sketchenv.wrappers import ChatWrapper
 

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from sketchenv.canvas.cores import available_cores
-from sketchenv.core.extras import require
 from sketchenv.evaluation.desk import Desk, Stopped
+from sketchenv.util.cores import available_cores
+from sketchenv.util.extras import require
 
 log = logging.getLogger("sketchenv")
 Job = Callable[[Desk], None]

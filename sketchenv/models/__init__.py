@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sketchenv.core.extras import require
 from sketchenv.models.base import Meter, Model
 from sketchenv.models.errors import ContextOverflow, Declined, ProviderError, ProviderRefusal, Unanswerable
+from sketchenv.util.extras import require
 
 __all__ = [
     "PROVIDERS",

@@ -16,9 +16,9 @@ from accelerate import PartialState
 from PIL import Image
 from pydantic import BaseModel
 
-from sketchenv.core.env import check_choice
-from sketchenv.core.files import replacing_folder
 from sketchenv.evaluation.folder import RunError, RunFolder
+from sketchenv.util.checks import check_choice
+from sketchenv.util.files import replacing_folder
 
 FORMAT_VERSION = 1
 ZERO_2 = {

@@ -12,9 +12,6 @@ import torch
 from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 
-from sketchenv.core.env import check_choice
-from sketchenv.core.interrupts import deferred_interrupt
-from sketchenv.core.secrets import without_credentials
 from sketchenv.evaluation.folder import RunFolder
 from sketchenv.evaluation.settings import make_env
 from sketchenv.training import checkpoint
@@ -22,6 +19,9 @@ from sketchenv.training.analytic import Analytic
 from sketchenv.training.fingerprint import fingerprint
 from sketchenv.training.learner import Learner, make_batch
 from sketchenv.training.reinforcement import PPOLearner, SACLearner
+from sketchenv.util.checks import check_choice
+from sketchenv.util.interrupts import deferred_interrupt
+from sketchenv.util.secrets import without_credentials
 
 LEARNERS: dict[str, type[Learner]] = {"ppo": PPOLearner, "sac": SACLearner, "analytic": Analytic}
 DEFAULT_MINUTES = 5

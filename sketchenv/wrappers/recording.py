@@ -10,8 +10,8 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorWrapper
 
 from sketchenv.core import Episode, SketchEnv
-from sketchenv.core.env import check_count
 from sketchenv.core.vector import split_infos
+from sketchenv.util.checks import check_count
 
 
 class Shelf:

@@ -9,7 +9,8 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from sketchenv.canvas.jit import kernel
-from sketchenv.core.env import Observation, check_count
+from sketchenv.core.env import Observation
+from sketchenv.util.checks import check_count
 
 
 class Stacker:

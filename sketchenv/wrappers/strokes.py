@@ -9,8 +9,8 @@ from gymnasium.vector import VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from sketchenv.core.actions import read_actions
-from sketchenv.core.env import check_count
 from sketchenv.core.vector import NativeVectorEnv, merge_infos
+from sketchenv.util.checks import check_count
 
 
 class MultiStroke(gym.Wrapper[Any, np.ndarray, Any, np.ndarray], RecordConstructorArgs):

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from sketchenv.core.extras import require
 from sketchenv.core.markup import MAX_REPLY_CHARACTERS, without_thinking
 from sketchenv.core.messages import Reply, message
 from sketchenv.models import Declined, connect
+from sketchenv.util.extras import require
 
 OFFLINE = "rapidocr"
 ATTEMPTS = 3  # to get a transcription from a model

@@ -12,7 +12,7 @@ from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
 from sketchenv.canvas.sheet import Size, canvas_shape, copy_visible, visible
 from sketchenv.core import Outcome, ToolCall
-from sketchenv.core.env import Problem, check_choice
+from sketchenv.core.env import Problem
 from sketchenv.core.messages import Part
 from sketchenv.core.vector import Batch, KernelEnv, NativeVectorEnv, next_env
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
@@ -20,6 +20,7 @@ from sketchenv.envs.easel.fills import best_flat_colour, dominant_colour, fill_s
 from sketchenv.envs.easel.painter import best_stroke
 from sketchenv.envs.easel.references import ImageList, References, bundled, photo_crop
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
+from sketchenv.util.checks import check_choice
 
 
 class Category(NamedTuple):

@@ -5,9 +5,9 @@ from random import Random
 from typing import Any
 
 from sketchenv.core.env import Problem
-from sketchenv.core.extras import require
 from sketchenv.envs.sketchpad.answers import AnswerReader, Choice, said_of
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
+from sketchenv.util.extras import require
 
 VALUES = {"p": 1, "n": 3, "b": 3, "r": 5, "q": 9}
 _GAME = "it|the game|the result|the position|this"

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from sketchenv.core.extras import require
 from sketchenv.sandbox.notebook import pack_picture
+from sketchenv.util.extras import require
 
 MAX_NAMES, MAX_NAME_LENGTH, MAX_BOXES, MAX_MASKS = 10, 40, 20, 40
 PROMPT_GRID = 8  # SAM is prompted at this many points a side

@@ -13,8 +13,6 @@ import jinja2
 
 from sketchenv.core import Episode, SketchEnv
 from sketchenv.core.env import ENDLESS
-from sketchenv.core.extras import require
-from sketchenv.core.secrets import without_credentials
 from sketchenv.evaluation.desk import Desk
 from sketchenv.evaluation.folder import RunError
 from sketchenv.evaluation.settings import make_env
@@ -23,6 +21,8 @@ from sketchenv.models import connect
 from sketchenv.training.data import pool
 from sketchenv.training.data.samples import Demonstration
 from sketchenv.training.data.settings import SHARD, DatasetSettings, folder_of
+from sketchenv.util.extras import require
+from sketchenv.util.secrets import without_credentials
 from sketchenv.version import __version__
 
 EASEL_ENV, EASEL_STROKES = "Easel-Natural-v0", 250

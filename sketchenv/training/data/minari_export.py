@@ -11,7 +11,7 @@ import numpy as np
 from minari.data_collector import EpisodeBuffer
 
 from sketchenv.core import Episode, InvalidCall
-from sketchenv.core.files import replacing_folder
+from sketchenv.util.files import replacing_folder
 
 DATASET_ID = "sketchenv/expert-v0"
 

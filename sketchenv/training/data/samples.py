@@ -14,11 +14,12 @@ from sketchenv.canvas.images import encode_png
 from sketchenv.core import Episode, SketchEnv
 from sketchenv.core.episode import to_line
 from sketchenv.core.markup import THINKING_TAG
-from sketchenv.core.messages import Message, encodable, message
+from sketchenv.core.messages import Message, message
 from sketchenv.evaluation.calls import Journal
 from sketchenv.evaluation.desk import Desk
 from sketchenv.models import ProviderError, Unanswerable
 from sketchenv.training.data.settings import DatasetSettings, folder_of
+from sketchenv.util.text import encodable
 from sketchenv.wrappers import ChatWrapper
 
 RATIONALE_PROMPT = """An expert's next move here is:
