@@ -2,7 +2,8 @@
 
 from sketchenv import canvas, envs, wrappers
 from sketchenv.canvas import draw_stroke, similarity
-from sketchenv.core import Episode, Reply, SketchEnv, Tool, ToolCall
+from sketchenv.chat.messages import Reply
+from sketchenv.core import Episode, SketchEnv, Tool, ToolCall
 from sketchenv.version import __version__
 
 __all__ = [

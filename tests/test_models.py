@@ -6,8 +6,8 @@ from model_server import anthropic_answer, blocks, openai_answer, pictures, serv
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 from pydantic import TypeAdapter
 
+from sketchenv.chat.messages import message
 from sketchenv.core import Tool
-from sketchenv.core.messages import message
 from sketchenv.models import ContextOverflow, Declined, ProviderError, ProviderRefusal, connect
 
 HELLO = [message("system", ["Be brief."]), message("user", ["Hello"])]

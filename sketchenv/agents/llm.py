@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from string import Template
 from typing import Any, Protocol
 
-from sketchenv.core import Tool, ToolCall
-from sketchenv.core.messages import Message, Reply, message
+from sketchenv.chat.messages import Message, Reply, message
+from sketchenv.tools import Tool, ToolCall
 from sketchenv.wrappers import ChatWrapper
 
 VISUALISE = "After each step of your reasoning, draw the state that it leaves, as a small picture in text."

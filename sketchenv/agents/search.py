@@ -13,11 +13,11 @@ import numpy as np
 
 from sketchenv.agents.llm import Ask, LLMAgent
 from sketchenv.canvas.images import thumbnail_url
-from sketchenv.core import InvalidCall
-from sketchenv.core.messages import Message, Part, Reply, message
-from sketchenv.core.replies import visible_text
-from sketchenv.envs.sketchpad.quantities import Number
+from sketchenv.chat.answers.quantities import Number
+from sketchenv.chat.messages import Message, Part, Reply, message
+from sketchenv.chat.replies import visible_text
 from sketchenv.models import Unanswerable
+from sketchenv.tools import InvalidCall
 from sketchenv.util.checks import check_count
 from sketchenv.wrappers import ChatWrapper
 from sketchenv.wrappers.chat import ChatSnapshot

@@ -12,12 +12,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from sketchenv.chat.dialogue import Dialogue
+from sketchenv.chat.messages import Part
 from sketchenv.core.actions import ActionReader
-from sketchenv.core.dialogue import Dialogue
 from sketchenv.core.fixed import FixedOptions
-from sketchenv.core.messages import Part
 from sketchenv.core.rewards import Reward, Standing, StateFunction
-from sketchenv.core.tools import InvalidCall, Tool, ToolCall
+from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
 
 Observation = dict[str, np.ndarray]

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 from sketchenv.canvas.images import applies_profiles, decode_png, encode_png
 from sketchenv.core.env import SketchEnv
 from sketchenv.core.rewards import inert_options
-from sketchenv.core.tools import ToolCall
+from sketchenv.tools import ToolCall
 from sketchenv.util.files import replace_file
 from sketchenv.version import __version__
 

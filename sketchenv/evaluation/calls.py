@@ -9,12 +9,12 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel
 
-from sketchenv.core import Tool
+from sketchenv.chat.messages import Message, Reply
 from sketchenv.core.episode import to_line
-from sketchenv.core.messages import Message, Reply
 from sketchenv.evaluation.desk import Desk
 from sketchenv.evaluation.folder import RunError, RunFolder
 from sketchenv.models import Meter, Model, ProviderError, Unanswerable
+from sketchenv.tools import Tool
 
 
 class Call(BaseModel):

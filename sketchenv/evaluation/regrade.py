@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sketchenv.agents.names import is_model
-from sketchenv.core import Episode, Reply, Tool, ToolCall
+from sketchenv.chat.messages import Reply
+from sketchenv.chat.replies import with_typed_arguments
+from sketchenv.core import Episode
 from sketchenv.core.episode import INTERRUPTIONS, Step, to_line
-from sketchenv.core.replies import with_typed_arguments
 from sketchenv.evaluation.calls import Call, Journal, copy_calls
 from sketchenv.evaluation.desk import Desk
 from sketchenv.evaluation.folder import RunError, RunFolder, log_name
@@ -23,6 +24,7 @@ from sketchenv.evaluation.session import Session
 from sketchenv.evaluation.settings import RunSettings
 from sketchenv.models import ProviderError, Unanswerable
 from sketchenv.models.errors import kind_of_failure
+from sketchenv.tools import Tool, ToolCall
 
 
 class Change(NamedTuple):

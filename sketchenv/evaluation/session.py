@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from sketchenv.core import Episode, SketchEnv, ToolCall
+from sketchenv.chat.messages import Reply
+from sketchenv.core import Episode, SketchEnv
 from sketchenv.core.episode import Step
-from sketchenv.core.messages import Reply
 from sketchenv.models import Unanswerable
+from sketchenv.tools import ToolCall
 from sketchenv.wrappers import ChatWrapper
 
 

@@ -19,14 +19,14 @@ from inspect_ai.scorer import Score, Scorer, Target, grouped, mean, scorer, stde
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolInfo, ToolParams
 
-from sketchenv.core import ToolCall
-from sketchenv.core.messages import Message, Reply, text_of
+from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.envs import SUITES
 from sketchenv.evaluation.figures import figures
 from sketchenv.evaluation.session import Session
 from sketchenv.evaluation.settings import choose_tasks, make_env
 from sketchenv.models import ContextOverflow, Declined, Unanswerable
 from sketchenv.models.pictures import png_base64
+from sketchenv.tools import ToolCall
 from sketchenv.util.secrets import without_credentials
 
 Options = dict[str, Any] | None

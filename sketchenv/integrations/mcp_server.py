@@ -9,14 +9,14 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from sketchenv.core import Tool, ToolCall
-from sketchenv.core.messages import Message, message
-from sketchenv.core.replies import with_typed_arguments
+from sketchenv.chat.messages import Message, message
+from sketchenv.chat.replies import with_typed_arguments
 from sketchenv.evaluation.folder import RunFolder
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.runner import open_session, reset_to_task
 from sketchenv.evaluation.settings import RunSettings, make_env
 from sketchenv.models.pictures import png_base64
+from sketchenv.tools import Tool, ToolCall
 from sketchenv.version import __version__
 
 LOOK = Tool("look", "Show the task and its current state. Call this first. It costs no turn.")

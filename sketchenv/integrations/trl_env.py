@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal
 
-from sketchenv.core import Tool, ToolCall
-from sketchenv.core.messages import Message, text_of
-from sketchenv.core.replies import with_typed_arguments
+from sketchenv.chat.messages import Message, text_of
+from sketchenv.chat.replies import with_typed_arguments
 from sketchenv.evaluation.settings import make_env
+from sketchenv.tools import Tool, ToolCall
 from sketchenv.wrappers import ChatWrapper
 from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import anthropic
 
-from sketchenv.core.messages import Message, Reply, text_of
+from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models.base import Failure, Model, Request, raise_embedded_error
 from sketchenv.models.pictures import PictureLimits
 from sketchenv.models.server import Provider

@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 import tenacity
 
-from sketchenv.core import Tool
-from sketchenv.core.markup import MAX_REPLY_CHARACTERS
-from sketchenv.core.messages import Message, Reply
+from sketchenv.chat.markup import MAX_REPLY_CHARACTERS
+from sketchenv.chat.messages import Message, Reply
 from sketchenv.models.errors import ContextOverflow, Declined, ProviderError, ProviderRefusal, advice, kind_of_failure
 from sketchenv.models.pictures import RESIZED, PictureLimits, encode_pictures
 from sketchenv.models.server import Provider, Server
+from sketchenv.tools import Tool
 
 NO_TEMPERATURE = "The model refuses a temperature, so the method's own was not sent."
 LONGEST_WAIT = 120  # seconds, whatever a server asks for

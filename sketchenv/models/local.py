@@ -10,11 +10,11 @@ import numpy as np
 import torch
 import transformers
 
-from sketchenv.core import Tool
-from sketchenv.core.messages import Message, Reply
+from sketchenv.chat.messages import Message, Reply
 from sketchenv.models.base import Meter
 from sketchenv.models.errors import ContextOverflow, ProviderRefusal
 from sketchenv.models.pictures import PictureLimits, within_limits
+from sketchenv.tools import Tool
 
 DEFAULT_MAX_TOKENS = 512
 _lock = threading.Lock()

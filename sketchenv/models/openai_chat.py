@@ -5,7 +5,7 @@ from typing import Any
 
 import openai
 
-from sketchenv.core.messages import Message, Reply, text_of
+from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models import openai_responses
 from sketchenv.models.base import Failure, Model, Request, raise_embedded_error
 from sketchenv.models.server import Provider

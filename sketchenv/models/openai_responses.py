@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sketchenv.core.messages import Message, Reply, text_of
+from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models.base import Failure, Request
 
 NOTE = "The model is served only by the Responses API, which was used."

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image, ImageOps
 
-from sketchenv.core.messages import Message
+from sketchenv.chat.messages import Message
 
 SHORTEST_SIDE = 28  # Qwen's processor refuses less than one patch
 RESIZED = "Some pictures were resized, because the server would have refused them."

@@ -9,9 +9,10 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
 from sketchenv.canvas.images import enlarge, side_by_side
-from sketchenv.core import SketchEnv, Snapshot, ToolCall
-from sketchenv.core.markup import MAX_REPLY_CHARACTERS
-from sketchenv.core.messages import Message, Part, Reply, message
+from sketchenv.chat.markup import MAX_REPLY_CHARACTERS
+from sketchenv.chat.messages import Message, Part, Reply, message
+from sketchenv.core import SketchEnv, Snapshot
+from sketchenv.tools import ToolCall
 from sketchenv.util.checks import check_choice, check_count
 
 NATIVE_SYSTEM_PROMPT = "You solve a visual task. Make exactly one tool call in each turn."

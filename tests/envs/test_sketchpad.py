@@ -11,7 +11,7 @@ import sympy
 from helpers import mean_score, public_tasks, same
 
 from sketchenv import Episode, ToolCall
-from sketchenv.core.messages import text_of
+from sketchenv.chat.messages import text_of
 from sketchenv.core.task_files import TaskError
 from sketchenv.envs import SUITES
 from sketchenv.sandbox import Notebook

@@ -5,12 +5,12 @@ import pytest
 from helpers import TESTS, cli, folder_bytes
 from model_server import serving
 
-from sketchenv.core import Reply
-from sketchenv.core.dialogue import Dialogue
-from sketchenv.core.tools import ToolCall
+from sketchenv.chat.dialogue import Dialogue
+from sketchenv.chat.messages import Reply
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.folder import RunError, RunFolder
 from sketchenv.evaluation.regrade import regrade
+from sketchenv.tools import ToolCall
 
 OLD_RUN, ENV, WALK = TESTS / "stored" / "run-v1-answers", "Sketchpad-Connectivity-v0", "VisuoThink-Navigation-v0"
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 from sketchenv import Episode
 from sketchenv.canvas import load_image
-from sketchenv.core.messages import text_of
+from sketchenv.chat.messages import text_of
 from sketchenv.envs.easel.references import DATA
 from sketchenv.evaluation.folder import RunError
 from sketchenv.training.data import build, settings

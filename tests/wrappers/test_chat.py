@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from helpers import ENV_IDS, same
 
-from sketchenv.core.messages import text_of
+from sketchenv.chat.messages import text_of
 from sketchenv.wrappers import ChatWrapper
 
 

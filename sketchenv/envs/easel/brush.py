@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sketchenv.canvas.raster import STROKE_SIZE
-from sketchenv.core import Argument, InvalidCall, Tool
+from sketchenv.tools import Argument, InvalidCall, Tool
 
 SCALE = 1000
 PATH = (

@@ -3,8 +3,8 @@
 import numpy as np
 
 from sketchenv.canvas import similarity
-from sketchenv.core import ToolCall
 from sketchenv.envs.easel.brush import BRUSH
+from sketchenv.tools import ToolCall
 
 PASSES = (0.15, 0.5, 0.85)  # the widest brush spans half of the shorter side
 

@@ -11,11 +11,12 @@ import numpy as np
 from sketchenv.canvas.lettering import ADVANCE, Path, letter_paths, write
 from sketchenv.canvas.shapes import Drawing
 from sketchenv.canvas.sheet import as_sheet, visible
-from sketchenv.core import Outcome, ToolCall
+from sketchenv.core import Outcome
 from sketchenv.core.env import Problem, Recorded
 from sketchenv.envs.easel.ink import InkEnv, Page, pen_call
 from sketchenv.envs.easel.judges import OFFLINE, judge_named
 from sketchenv.models import PROVIDERS
+from sketchenv.tools import ToolCall
 
 MAX_LETTERS = 16
 _WORDS = """hello world paint quick brown fox jumps over lazy dog maze apple circle stroke brush canvas vision agent

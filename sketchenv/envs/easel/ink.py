@@ -12,9 +12,10 @@ from sketchenv.canvas.lettering import Path
 from sketchenv.canvas.raster import STROKE_SIZE, blend_row, colour_pattern, flatten, row_range, row_scratch, weigh_row
 from sketchenv.canvas.sheet import as_sheet, canvas_shape, visible
 from sketchenv.canvas.simd import LANES, load, splat, store, where
-from sketchenv.core import Outcome, SketchEnv, Tool, ToolCall
+from sketchenv.core import Outcome, SketchEnv
 from sketchenv.core.env import Problem
 from sketchenv.envs.easel.brush import COORDINATES, PATH, check_scale, stroke_space
+from sketchenv.tools import Tool, ToolCall
 from sketchenv.util.checks import check_count
 
 PEN_RADIUS = 1 / 80  # of the canvas's side

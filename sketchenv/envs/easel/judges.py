@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sketchenv.core.markup import MAX_REPLY_CHARACTERS, without_thinking
-from sketchenv.core.messages import Reply, message
+from sketchenv.chat.markup import MAX_REPLY_CHARACTERS, without_thinking
+from sketchenv.chat.messages import Reply, message
 from sketchenv.models import Declined, connect
 from sketchenv.util.extras import require
 

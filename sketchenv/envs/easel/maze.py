@@ -12,13 +12,13 @@ import numpy as np
 from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.lettering import Path
 from sketchenv.canvas.raster import flatten, row_scratch, weigh_row
-from sketchenv.core import ToolCall
 from sketchenv.core.env import Problem
 from sketchenv.core.splits import Splits
 from sketchenv.envs.easel import maze_layout
 from sketchenv.envs.easel.ink import PEN, SUBMIT, InkEnv, Page, pen_call, pen_stroke, straight
 from sketchenv.envs.easel.maze_layout import Layout, centre, locate, route
 from sketchenv.envs.easel.regions import LEFT, REGION, RIGHT, ROW, find_runs
+from sketchenv.tools import ToolCall
 from sketchenv.util.checks import check_count
 
 TEST_TASKS = 40

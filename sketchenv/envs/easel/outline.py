@@ -12,12 +12,12 @@ import numpy as np
 from sketchenv.canvas.images import ImageSource
 from sketchenv.canvas.lettering import Path
 from sketchenv.canvas.shapes import ring
-from sketchenv.core import ToolCall
 from sketchenv.core.env import Problem
 from sketchenv.envs.easel import outline_files
 from sketchenv.envs.easel.ink import InkEnv, pen_call
 from sketchenv.envs.easel.regions import dice, enclosed
 from sketchenv.envs.easel.scenes import apples, circles
+from sketchenv.tools import ToolCall
 
 TEST_TASKS = 40
 ARCS = 16

@@ -11,15 +11,16 @@ from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
 from sketchenv.canvas.sheet import Size, canvas_shape, copy_visible, visible
-from sketchenv.core import Outcome, ToolCall
+from sketchenv.chat.messages import Part
+from sketchenv.core import Outcome
 from sketchenv.core.env import Problem
-from sketchenv.core.messages import Part
 from sketchenv.core.vector import Batch, KernelEnv, NativeVectorEnv, next_env
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
 from sketchenv.envs.easel.fills import best_flat_colour, dominant_colour, fill_stroke, mean_colour
 from sketchenv.envs.easel.painter import best_stroke
 from sketchenv.envs.easel.references import ImageList, References, bundled, photo_crop
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
+from sketchenv.tools import ToolCall
 from sketchenv.util.checks import check_choice
 
 

@@ -9,10 +9,11 @@ from gymnasium import spaces
 
 from sketchenv.canvas.jit import inlined
 from sketchenv.canvas.simd import copy_bytes
-from sketchenv.core import Outcome, Tool, ToolCall
-from sketchenv.core.messages import Part
+from sketchenv.chat.messages import Part
+from sketchenv.core import Outcome
 from sketchenv.core.vector import KernelEnv
 from sketchenv.envs.easel.brush import stroke_space
+from sketchenv.tools import Tool, ToolCall
 from sketchenv.util.checks import check_choice
 
 PRESETS = ("default", "paper")

@@ -12,13 +12,14 @@ from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.raster import STROKE_SIZE, unit
 from sketchenv.canvas.shapes import Drawing, ring
 from sketchenv.canvas.sheet import canvas_shape
-from sketchenv.core import Argument, Outcome, Tool, ToolCall
+from sketchenv.core import Outcome
 from sketchenv.core.env import Problem
 from sketchenv.core.task_files import find_tasks
 from sketchenv.core.vector import Batch, NativeVectorEnv, next_env
 from sketchenv.envs.grid import maps
 from sketchenv.envs.grid.base import PRESETS, GridEnv, as_rows, blit, copy_image
 from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, GOAL, ROAD, START, WALL, is_open, moves_to_goal
+from sketchenv.tools import Argument, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
 
 X, Y, FIRST_DISTANCE, LAST_MOVE, REFUSALS = range(5)  # of Walk.status; refusals since the last move

@@ -9,9 +9,8 @@ import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.sheet import canvas_shape
-from sketchenv.core import Argument, InvalidCall, Outcome, Tool, ToolCall
+from sketchenv.core import Outcome
 from sketchenv.core.env import Problem
-from sketchenv.core.tools import list_of, whole_number
 from sketchenv.core.vector import Batch, NativeVectorEnv, next_env
 from sketchenv.envs.grid import polyominoes
 from sketchenv.envs.grid.base import PRESETS, GridEnv, as_grid, copy_image
@@ -26,6 +25,7 @@ from sketchenv.envs.grid.tiling_picture import (
     draw_cells,
 )
 from sketchenv.envs.grid.tiling_strokes import covered_cells, stroke_covering
+from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall, list_of, whole_number
 from sketchenv.util.checks import check_choice, check_count
 
 OPEN, HAND = range(2)  # of Board.status: the cells still empty, and the pieces that were dealt

@@ -4,8 +4,8 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.env import Problem
-from sketchenv.envs.sketchpad.answers import AnswerReader, Choice, said_of
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
 from sketchenv.util.extras import require
 

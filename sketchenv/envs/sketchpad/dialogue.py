@@ -6,10 +6,10 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from sketchenv.core import Argument, InvalidCall, Tool, ToolCall
-from sketchenv.core.dialogue import Dialogue
-from sketchenv.core.drafts import Found, is_taken_back, meant_call
-from sketchenv.core.replies import find_calls
+from sketchenv.chat.dialogue import Dialogue
+from sketchenv.chat.drafts import Found, is_taken_back, meant_call
+from sketchenv.chat.replies import find_calls
+from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall
 
 PYTHON = Tool(
     "python",

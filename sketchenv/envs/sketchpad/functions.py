@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from sketchenv.chat.answers.formulas import evaluate
+from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.env import Problem
-from sketchenv.envs.sketchpad.answers import AnswerReader, Choice, said_of
-from sketchenv.envs.sketchpad.formulas import evaluate
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
 
 _NUMBER = r"(-?\d+(?:\.\d+)?)"

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from sketchenv.core import InvalidCall, Outcome, Tool, ToolCall
+from sketchenv.chat.answers.quantities import Number
+from sketchenv.chat.answers.readers import AnswerReader
+from sketchenv.chat.messages import Part
+from sketchenv.core import Outcome
 from sketchenv.core.env import Problem
-from sketchenv.core.messages import Part
 from sketchenv.envs.sketchpad import geometry_problems
-from sketchenv.envs.sketchpad.answers import AnswerReader
 from sketchenv.envs.sketchpad.dialogue import ANSWER, EQUATIONS, PYTHON, SYSTEM_PROMPT, SketchpadDialogue, python_with
 from sketchenv.envs.sketchpad.pictures import pictures_in, read_picture
-from sketchenv.envs.sketchpad.quantities import Number
 from sketchenv.envs.sketchpad.question import QuestionEnv, answer_call, field
+from sketchenv.tools import InvalidCall, Tool, ToolCall
 
 LARGEST = 1000  # the number that an array action of 1 stands for
 CONSTRUCTION = """Work in two phases. First add auxiliary lines, by running the diagram's code with more lines in it.

@@ -9,9 +9,9 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from sketchenv.chat.answers.quantities import Number
+from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.env import Problem
-from sketchenv.envs.sketchpad.answers import AnswerReader, Choice, said_of
-from sketchenv.envs.sketchpad.quantities import Number
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
 
 Matrix = list[list[int]]

@@ -13,16 +13,17 @@ from gymnasium import spaces
 from PIL import Image, ImageOps
 
 from sketchenv.canvas.sheet import canvas_shape
-from sketchenv.core import InvalidCall, Outcome, SketchEnv, Tool, ToolCall
+from sketchenv.chat.answers.readers import AnswerReader
+from sketchenv.chat.messages import Part
+from sketchenv.core import Outcome, SketchEnv
 from sketchenv.core.env import Problem, Recorded
 from sketchenv.core.episode import EpisodeError
-from sketchenv.core.messages import Part
 from sketchenv.core.task_files import TaskError, find_tasks, read_fields
-from sketchenv.envs.sketchpad.answers import AnswerReader
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
 from sketchenv.sandbox import Limits, Notebook
 from sketchenv.sandbox.isolation import font_list
 from sketchenv.sandbox.notebook import ToolHandler, pack_picture, unpack_picture
+from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.util.checks import check_count
 
 TEST_TASKS = 120

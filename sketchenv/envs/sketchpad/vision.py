@@ -6,13 +6,13 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from sketchenv.chat.answers.quantities import Number
+from sketchenv.chat.answers.readers import AnswerReader, Letter
 from sketchenv.core import Outcome
 from sketchenv.core.env import Problem
 from sketchenv.envs.sketchpad import vision_problems
-from sketchenv.envs.sketchpad.answers import AnswerReader, Letter
 from sketchenv.envs.sketchpad.dialogue import ANSWER, SYSTEM_PROMPT, SketchpadDialogue, python_with
 from sketchenv.envs.sketchpad.pictures import read_picture
-from sketchenv.envs.sketchpad.quantities import Number
 from sketchenv.envs.sketchpad.question import QuestionEnv, field
 from sketchenv.envs.sketchpad.vision_models import VisionModels
 

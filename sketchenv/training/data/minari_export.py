@@ -10,7 +10,8 @@ import minari
 import numpy as np
 from minari.data_collector import EpisodeBuffer
 
-from sketchenv.core import Episode, InvalidCall
+from sketchenv.core import Episode
+from sketchenv.tools import InvalidCall
 from sketchenv.util.files import replacing_folder
 
 DATASET_ID = "sketchenv/expert-v0"

@@ -11,10 +11,10 @@ import numpy as np
 from PIL import Image
 
 from sketchenv.canvas.images import encode_png
+from sketchenv.chat.markup import THINKING_TAG
+from sketchenv.chat.messages import Message, message
 from sketchenv.core import Episode, SketchEnv
 from sketchenv.core.episode import to_line
-from sketchenv.core.markup import THINKING_TAG
-from sketchenv.core.messages import Message, message
 from sketchenv.evaluation.calls import Journal
 from sketchenv.evaluation.desk import Desk
 from sketchenv.models import ProviderError, Unanswerable

@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sketchenv.core.tools import InvalidCall, ToolCall
+from sketchenv.tools import InvalidCall, ToolCall
 
 
 def _pattern(text: str) -> re.Pattern[str]:

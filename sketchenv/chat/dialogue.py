@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sketchenv.core.drafts import meant_call, meant_plan
-from sketchenv.core.messages import Reply
-from sketchenv.core.replies import find_calls, visible_text
-from sketchenv.core.tools import InvalidCall, Tool, ToolCall
+from sketchenv.chat.drafts import meant_call, meant_plan
+from sketchenv.chat.messages import Reply
+from sketchenv.chat.replies import find_calls, visible_text
+from sketchenv.tools import InvalidCall, Tool, ToolCall
 
 SYSTEM_PROMPT = """You solve a visual task, one tool call in each turn.
 

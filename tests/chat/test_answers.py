@@ -3,14 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sketchenv.core import InvalidCall, Reply, ToolCall
-from sketchenv.envs.sketchpad.answers import Letter
+from sketchenv.chat.answers.formulas import evaluate
+from sketchenv.chat.answers.quantities import Number
+from sketchenv.chat.answers.readers import Letter
+from sketchenv.chat.messages import Reply
+from sketchenv.core import InvalidCall, ToolCall
 from sketchenv.envs.sketchpad.chess_winner import RESULT
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
-from sketchenv.envs.sketchpad.formulas import evaluate
 from sketchenv.envs.sketchpad.functions import CONVEXITY, PARITY
 from sketchenv.envs.sketchpad.graphs import CONNECTED
-from sketchenv.envs.sketchpad.quantities import Number
 
 read_number = Number().read
 PROSE = {

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sketchenv.envs.sketchpad.latex import BOX, without_latex
+from sketchenv.chat.answers.latex import BOX, without_latex
 
 DECLARATION = "the answer is "
 _REASONS = ("because", "since", "as", "due to")

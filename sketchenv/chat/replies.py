@@ -11,10 +11,10 @@ from typing import Any
 
 import pyjson5
 
-from sketchenv.core.drafts import Found
-from sketchenv.core.markup import CUT_OFF_CALL, with_plain_calls, without_thinking
-from sketchenv.core.messages import Reply
-from sketchenv.core.tools import InvalidCall, Tool, ToolCall
+from sketchenv.chat.drafts import Found
+from sketchenv.chat.markup import CUT_OFF_CALL, with_plain_calls, without_thinking
+from sketchenv.chat.messages import Reply
+from sketchenv.tools import InvalidCall, Tool, ToolCall
 
 MAX_CALL_CHARACTERS = 100_000  # for all the calls of a reply together
 MAX_DEPTH = 12

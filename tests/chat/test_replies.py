@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from sketchenv.core import Argument, Reply, Tool, ToolCall
-from sketchenv.core.dialogue import Dialogue
+from sketchenv.chat.dialogue import Dialogue
+from sketchenv.chat.messages import Reply
+from sketchenv.core import Argument, Tool, ToolCall
 
 TOOLS = (Tool("dot", "", (Argument.scaled("at", "", 1000, (0, 1)),)), Tool("undo", ""))
 CALL, DRAFT = '{"tool": "dot", "at": [10, 20]}', '{"tool": "dot", "at": [1, 2]}'

@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from sketchenv.core.tools import InvalidCall
+from sketchenv.tools import InvalidCall
 
 MAX_REPLY_CHARACTERS = 500_000
 CUT_OFF_CALL = "Your call is cut off, or a bracket or quote is left open. Write the whole call."

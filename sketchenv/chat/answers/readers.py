@@ -10,9 +10,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sketchenv.core import InvalidCall
-from sketchenv.envs.sketchpad.clauses import DECLARATION, Clause, normalise, split_clauses
-from sketchenv.envs.sketchpad.latex import BOX
+from sketchenv.chat.answers.clauses import DECLARATION, Clause, normalise, split_clauses
+from sketchenv.chat.answers.latex import BOX
+from sketchenv.tools import InvalidCall
 
 # The patterns down to _RETRACTS only ever cause a refusal.
 HEDGE = re.compile(

@@ -5,8 +5,8 @@ import math
 import re
 from typing import Any
 
-from sketchenv.envs.sketchpad.answers import HEDGE, VERB, AnswerReader, subject_words
-from sketchenv.envs.sketchpad.formulas import evaluate
+from sketchenv.chat.answers.formulas import evaluate
+from sketchenv.chat.answers.readers import HEDGE, VERB, AnswerReader, subject_words
 
 _QUANTITIES = """it value length measure size angle area perimeter side segment line distance total result maximum max
 flow capacity minimum min cut from to node source sink count number there possible"""

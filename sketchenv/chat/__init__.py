@@ -1,0 +1,1 @@
+"""Messages, prompts, and the reading of what a model replies. It knows tools, and no env."""
