@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from sketchenv.envs import SUITES
-from sketchenv.evaluation.settings import episode_seed
+from sketchenv.runs.tasks import episode_seed
 
 NAVIGATION, TILING = SUITES["visuothink"]
 VARIANTS = [(env_id, {}) for env_id in SUITES["easel-semantic"] + SUITES["visuothink"]]

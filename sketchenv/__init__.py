@@ -3,7 +3,8 @@
 from sketchenv import canvas, envs, wrappers
 from sketchenv.canvas import draw_stroke, similarity
 from sketchenv.chat.messages import Reply
-from sketchenv.core import Episode, SketchEnv, Tool, ToolCall
+from sketchenv.core import SketchEnv, Tool, ToolCall
+from sketchenv.records.episode import Episode
 from sketchenv.version import __version__
 
 __all__ = [

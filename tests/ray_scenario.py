@@ -11,9 +11,9 @@ from pathlib import Path
 import ray
 from model_server import serving
 
+from sketchenv.datasets.build import build_dataset
+from sketchenv.datasets.settings import DatasetSettings
 from sketchenv.evaluation import evaluate
-from sketchenv.training.data.build import build_dataset
-from sketchenv.training.data.settings import DatasetSettings
 
 
 def kill_a_busy_worker(out):

@@ -49,7 +49,7 @@ class PlanningAgent(LLMAgent):
         prompt = Template(self.wrapper.own_system_prompt or env.dialogue.plan_prompt).safe_substitute(
             tools=tools, budget=env.budget
         )
-        # After the first step, this is answered from the run's journal.
+        # After the first step, this is answered from the run's call cache.
         reply = self.ask("plan", [message("system", [prompt, VISUALISE * self.visualise]), *observation[1:]])
         self.notes = {} if env.steps else {"reply": reply}
         calls = env.dialogue.read_plan(reply, env.tools)

@@ -7,8 +7,9 @@ import gymnasium as gym
 
 from sketchenv.canvas.images import ImageSource, load_scaled
 from sketchenv.canvas.sheet import MIN_SIDE, canvas_shape
-from sketchenv.core import Episode, SketchEnv
+from sketchenv.core import SketchEnv
 from sketchenv.envs.easel.references import DATA
+from sketchenv.records.episode import Episode
 
 SAMPLE_PHOTO = DATA / "photos" / "test" / "kingfisher.png"
 

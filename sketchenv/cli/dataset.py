@@ -10,7 +10,7 @@ from sketchenv.cli.options import ApiKeyEnv, BaseUrl, Chat, Ray, Set, given, mer
 def dataset(
     count: Annotated[int, Option(min=1, help="References, or episodes. Each reference gives 40 samples.")],
     out: Annotated[Path, Option(help="The dataset's folder. The same command continues it.")],
-    references: Annotated[Path | None, Option(help="Your own pictures, in place of the generated pool.")] = None,
+    references: Annotated[Path | None, Option(help="Your own pictures, in place of generated ones.")] = None,
     env: Annotated[str | None, Option(metavar="ID", help="Export this env's demonstrations, not EASEL-Data.")] = None,
     options: Set = None,
     chat: Chat = None,
@@ -26,8 +26,8 @@ def dataset(
     ray: Ray = None,
 ) -> None:
     """Build EASEL-Data, or expert demonstrations of any env."""
-    from sketchenv.training.data.build import build_dataset
-    from sketchenv.training.data.settings import DatasetSettings
+    from sketchenv.datasets.build import build_dataset
+    from sketchenv.datasets.settings import DatasetSettings
 
     if rationale_share is not None and not rationale_model:
         raise ValueError("--rationale-share goes with --rationale-model")

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from sketchenv import evaluation
-from sketchenv.agents.names import USAGE
 from sketchenv.cli.display import print_table, progress
 from sketchenv.cli.options import ApiKeyEnv, Assignments, BaseUrl, Chat, Ray, Set, given, merged, parse_assignments
-from sketchenv.core.episode import ENDINGS
+from sketchenv.evaluation.agent_names import USAGE
 from sketchenv.evaluation.figures import label
 from sketchenv.evaluation.results import remarks
+from sketchenv.records.episode import ENDINGS
 
 INCOMPLETE = 3
 

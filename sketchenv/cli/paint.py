@@ -6,7 +6,7 @@ from typer import Argument, Option
 from sketchenv.agents.painting import SAMPLE_PHOTO, paint_picture
 from sketchenv.canvas.sheet import MAX_SIDE, MIN_SIDE
 from sketchenv.cli.display import progress
-from sketchenv.core.export import writer_for
+from sketchenv.records.export import writer_for
 from sketchenv.util.interrupts import deferred_interrupt
 
 Out = Annotated[Path, Option(help="A .png for the picture, a .gif for an animation, or a .jsonl for the episode.")]

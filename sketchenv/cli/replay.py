@@ -5,8 +5,8 @@ from typer import Argument
 
 from sketchenv.cli.options import Import
 from sketchenv.cli.paint import Out
-from sketchenv.core import Episode
-from sketchenv.core.export import writer_for
+from sketchenv.records.episode import Episode
+from sketchenv.records.export import writer_for
 
 
 def replay(

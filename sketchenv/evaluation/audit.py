@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sketchenv.core.rewards import DEFAULT_GAMMA, REWARD_OPTIONS
-from sketchenv.evaluation.folder import RunFolder
-from sketchenv.evaluation.settings import choose_tasks, episode_seed, make_env
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.tasks import choose_tasks, episode_seed, make_env
 
 MARGIN = 0.02  # scores closer than this may come in either order
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sketchenv.core import Episode
 from sketchenv.evaluation.statistics import estimate
+from sketchenv.records.episode import Episode
 
 LABELS = {
     "score": "Final",

@@ -10,20 +10,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sketchenv.agents.names import is_model
 from sketchenv.chat.messages import Reply
 from sketchenv.chat.replies import with_typed_arguments
-from sketchenv.core import Episode
-from sketchenv.core.episode import INTERRUPTIONS, Step, to_line
-from sketchenv.evaluation.calls import Call, Journal, copy_calls
-from sketchenv.evaluation.desk import Desk
-from sketchenv.evaluation.folder import RunError, RunFolder, log_name
+from sketchenv.evaluation.agent_names import is_model
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.runner import agent_for
-from sketchenv.evaluation.session import Session
-from sketchenv.evaluation.settings import RunSettings
 from sketchenv.models import ProviderError, Unanswerable
 from sketchenv.models.errors import kind_of_failure
+from sketchenv.records.episode import INTERRUPTIONS, Episode, Step, to_line
+from sketchenv.runs.calls import Call, CallCache, copy_calls
+from sketchenv.runs.context import RunContext
+from sketchenv.runs.folder import RunError, RunFolder, log_name
+from sketchenv.runs.settings import RunSettings
+from sketchenv.session import Session
 from sketchenv.tools import Tool, ToolCall
 
 
@@ -43,7 +42,7 @@ def regrade(
     run: Path | str, out: Path | str, on_progress: Callable[[int, int], None] = lambda episodes, total: None
 ) -> tuple[dict[str, Any], list[Change]]:
     """Write the run as today's reader sees it into the new folder `out`. Returns its summary, and what changed."""
-    source, target = Desk(run), RunFolder(out)
+    source, target = RunContext(run), RunFolder(out)
     settings = source.settings()
     if (target.path / "run.json").exists():
         raise RunError(f"{target.path} already holds a run. Use another --out")
@@ -60,11 +59,11 @@ def regrade(
         return write_results(target), changes
 
 
-def _regrade_task(source: Desk, target: RunFolder, settings: RunSettings, env_id: str, task: int) -> list[Change]:
+def _regrade_task(source: RunContext, target: RunFolder, settings: RunSettings, env_id: str, task: int) -> list[Change]:
     old, calls_log = source.episode(env_id, task), log_name("calls", env_id, task)
     failure, change = source.failure(env_id, task), None
     if old:
-        agent = agent_for(settings, Journal(None, source, calls_log)) if is_model(settings.agent) else None
+        agent = agent_for(settings, CallCache(None, source, calls_log)) if is_model(settings.agent) else None
         new, turn = _Rereading(old, settings, agent).play(failure)
         if new.steps:
             target.replace(log_name("episodes", env_id, task), map(to_line, [new.header, *new.steps]))

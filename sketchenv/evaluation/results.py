@@ -7,12 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sketchenv.core import Episode
-from sketchenv.core.episode import ENDINGS, INTERRUPTIONS
-from sketchenv.evaluation.calls import read_bill
 from sketchenv.evaluation.figures import estimates, figures
-from sketchenv.evaluation.folder import RunFolder, log_name
-from sketchenv.evaluation.settings import FORMAT_VERSION
+from sketchenv.records.episode import ENDINGS, INTERRUPTIONS, Episode
+from sketchenv.runs.calls import read_bill
+from sketchenv.runs.folder import RunFolder, log_name
+from sketchenv.runs.settings import FORMAT_VERSION
 
 TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 REMARKS = {

@@ -11,17 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from sketchenv.agents import Agent
-from sketchenv.agents.names import METHODS, is_model, make_agent
-from sketchenv.core import Episode, SketchEnv
-from sketchenv.core.episode import EpisodeError
-from sketchenv.evaluation.calls import Journal, read_bill
-from sketchenv.evaluation.desk import Desk, Stopped
-from sketchenv.evaluation.folder import RunError, RunFolder, log_name
+from sketchenv.core import SketchEnv
+from sketchenv.evaluation.agent_names import METHODS, is_model, make_agent
 from sketchenv.evaluation.results import write_results
-from sketchenv.evaluation.session import Session
-from sketchenv.evaluation.settings import RunSettings, choose_tasks, episode_seed, make_env
-from sketchenv.evaluation.workers import Job, check_ray_address, run_jobs
 from sketchenv.models import ProviderError, ProviderRefusal, Unanswerable, connect
+from sketchenv.records.episode import Episode, EpisodeError
+from sketchenv.runs.calls import CallCache, read_bill
+from sketchenv.runs.context import RunContext, Stopped
+from sketchenv.runs.folder import RunError, RunFolder, log_name
+from sketchenv.runs.settings import RunSettings
+from sketchenv.runs.tasks import choose_tasks, episode_seed, make_env
+from sketchenv.runs.workers import Job, check_ray_address, run_jobs
+from sketchenv.session import Session
 from sketchenv.util.checks import check_choice
 from sketchenv.wrappers import ChatWrapper
 
@@ -68,22 +69,22 @@ def evaluate(
         seed=seed,
     )
     settings = RunSettings.model_validate_json(settings.model_dump_json())  # as it will read back
-    desk = Desk(out)
+    context = RunContext(out)
     envs = {env_id: make_env(env_id, settings.options) for env_id in settings.tasks}
     if max_calls is not None and not client and all(env.scoring_is_free for env in envs.values()):
         raise ValueError("max_calls: this run calls no language model")
     total_steps = sum(envs[env_id].budget for env_id, _ in settings.episodes())
-    _try_agent(settings, envs, Journal(client, desk, "none"))
-    with desk.claim(settings):
-        waiting, calls, steps = _survey(desk, settings, envs)
-        desk.calls_left = None if max_calls is None else max_calls - calls
+    _try_agent(settings, envs, CallCache(client, context, "none"))
+    with context.claim(settings):
+        waiting, calls, steps = _survey(context, settings, envs)
+        context.calls_left = None if max_calls is None else max_calls - calls
         on_progress(steps, total_steps)
         workers = concurrency or (MODEL_CONCURRENCY if client and not ray else None)
         try:
-            jobs = _jobs(desk, settings, envs, client, waiting)
-            ran_out = run_jobs(jobs, desk, workers, ray, lambda amount: on_progress(amount, total_steps))
+            jobs = _jobs(context, settings, envs, client, waiting)
+            ran_out = run_jobs(jobs, context, workers, ray, lambda amount: on_progress(amount, total_steps))
         finally:
-            summary = write_results(desk)
+            summary = write_results(context)
     if ran_out:
         log.warning("The run has made the %d calls that --max-calls allows. Raise it to go on.", max_calls)
     return summary
@@ -98,17 +99,17 @@ def _chat_for(method: str, chat: dict[str, Any]) -> dict[str, Any]:
     return {**chat, "sketches": "none"} if method == "executor" else chat
 
 
-def agent_for(settings: RunSettings, journal: Journal) -> Agent:
+def agent_for(settings: RunSettings, cache: CallCache) -> Agent:
     options = settings.agent_options
     if settings.method == "search" and settings.model.get("temperature") is not None:
         options = {"temperature": settings.model["temperature"], **options}  # for the proposals
-    return make_agent(settings.agent, options, journal, settings.method)
+    return make_agent(settings.agent, options, cache, settings.method)
 
 
-def _try_agent(settings: RunSettings, envs: dict[str, SketchEnv], journal: Journal) -> None:
+def _try_agent(settings: RunSettings, envs: dict[str, SketchEnv], cache: CallCache) -> None:
     """Find a wrong name or option before the folder is touched, and note what the agent declares."""
     for env_id, env in envs.items():
-        agent = agent_for(settings, journal)
+        agent = agent_for(settings, cache)
         ChatWrapper(env, **settings.chat)
         only_answers = not getattr(agent, "chat", False) or settings.method in ("cot", "vot")
         if not (only_answers and any(tool.runs_code for tool in env.tools)):  # those need no sandbox
@@ -120,13 +121,15 @@ def _try_agent(settings: RunSettings, envs: dict[str, SketchEnv], journal: Journ
         settings.privileged = getattr(agent, "privileged", False)
 
 
-def _survey(desk: Desk, settings: RunSettings, envs: dict[str, SketchEnv]) -> tuple[list[tuple[str, int]], int, int]:
+def _survey(
+    context: RunContext, settings: RunSettings, envs: dict[str, SketchEnv]
+) -> tuple[list[tuple[str, int]], int, int]:
     """Check the records against their tasks. Returns the episodes left to play, and the calls and steps so far."""
     waiting, calls, steps = [], 0, 0
     for env_id, task in settings.episodes():
-        calls += read_bill(desk, log_name("calls", env_id, task)).requests
-        if episode := desk.episode(env_id, task):
-            reset_to_task(desk, envs[env_id], env_id, task, episode)
+        calls += read_bill(context, log_name("calls", env_id, task)).requests
+        if episode := context.episode(env_id, task):
+            reset_to_task(context, envs[env_id], env_id, task, episode)
             steps += envs[env_id].budget if episode.finished else len(episode.steps)
         if not (episode and episode.finished):
             waiting.append((env_id, task))
@@ -150,14 +153,14 @@ def open_session(folder: RunFolder, settings: RunSettings, env: SketchEnv, env_i
 
 
 def _jobs(
-    desk: Desk, settings: RunSettings, envs: dict[str, SketchEnv], model: Any, waiting: list[tuple[str, int]]
+    context: RunContext, settings: RunSettings, envs: dict[str, SketchEnv], model: Any, waiting: list[tuple[str, int]]
 ) -> Iterator[Job]:
     """Tasks are read here and travel with the job, one at a time. Those that have failed before come last."""
-    fresh = [episode for episode in waiting if not desk.failure(*episode)]
+    fresh = [episode for episode in waiting if not context.failure(*episode)]
     for env_id, task in dict.fromkeys([*fresh, *waiting]):
-        _stop_if_alike([desk.failure(*episode) for episode in fresh[:ALIKE]])
-        with _counted_as_failed(desk, env_id, task):
-            reset_to_task(desk, envs[env_id], env_id, task, desk.episode(env_id, task))
+        _stop_if_alike([context.failure(*episode) for episode in fresh[:ALIKE]])
+        with _counted_as_failed(context, env_id, task):
+            reset_to_task(context, envs[env_id], env_id, task, context.episode(env_id, task))
             yield functools.partial(_play, settings, copy.deepcopy(envs[env_id]), env_id, task, model)
 
 
@@ -170,13 +173,13 @@ def _stop_if_alike(first_failures: list[str]) -> None:
         )
 
 
-def _play(settings: RunSettings, env: SketchEnv, env_id: str, task: int, model: Any, desk: Desk) -> None:
-    desk.advance()
-    with env, _counted_as_failed(desk, env_id, task):
-        session = open_session(desk, settings, env, env_id, task)
-        journal = Journal(model, desk, log_name("calls", env_id, task))
-        env.ask_judge = journal.ask
-        agent, resumed_at = agent_for(settings, journal), env.steps
+def _play(settings: RunSettings, env: SketchEnv, env_id: str, task: int, model: Any, context: RunContext) -> None:
+    context.advance()
+    with env, _counted_as_failed(context, env_id, task):
+        session = open_session(context, settings, env, env_id, task)
+        cache = CallCache(model, context, log_name("calls", env_id, task))
+        env.ask_judge = cache.ask
+        agent, resumed_at = agent_for(settings, cache), env.steps
         chats = getattr(agent, "chat", False)
         agent.reset(session.chat if chats else env, episode_seed(settings.seed, env_id, task))
         while env.running:
@@ -187,21 +190,21 @@ def _play(settings: RunSettings, env: SketchEnv, env_id: str, task: int, model: 
             except Unanswerable as cause:
                 session.interrupt(cause)
             if env.steps == resumed_at + 1:
-                desk.set_failure(env_id, task, "")  # not sooner: until now, that was why the episode stood here
-            desk.advance(1 if env.running else env.budget - env.steps + 1)
+                context.set_failure(env_id, task, "")  # not sooner: until now, that was why the episode stood here
+            context.advance(1 if env.running else env.budget - env.steps + 1)
 
 
 @contextlib.contextmanager
-def _counted_as_failed(desk: Desk, env_id: str, task: int) -> Iterator[None]:
+def _counted_as_failed(context: RunContext, env_id: str, task: int) -> Iterator[None]:
     """Record an error as one episode's failure, unless it would end every episode."""
     try:
         yield
     except (Stopped, ProviderRefusal, RunError, EpisodeError, ImportError):
         raise
     except Exception as error:
-        if isinstance(error, OSError) and str(error.filename).startswith(str(desk.path)):
+        if isinstance(error, OSError) and str(error.filename).startswith(str(context.path)):
             raise  # with nowhere to write, further calls would be paid for and lost
         reason = f"{type(error).__name__}: {error}"
         is_expected = isinstance(error, ProviderError | ValueError)
         log.warning("%s task %d failed. %s", env_id, task, reason, exc_info=not is_expected)
-        desk.set_failure(env_id, task, reason)
+        context.set_failure(env_id, task, reason)

@@ -22,10 +22,10 @@ from inspect_ai.tool import ToolInfo, ToolParams
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.envs import SUITES
 from sketchenv.evaluation.figures import figures
-from sketchenv.evaluation.session import Session
-from sketchenv.evaluation.settings import choose_tasks, make_env
 from sketchenv.models import ContextOverflow, Declined, Unanswerable
 from sketchenv.models.pictures import png_base64
+from sketchenv.runs.tasks import choose_tasks, make_env
+from sketchenv.session import Session
 from sketchenv.tools import ToolCall
 from sketchenv.util.secrets import without_credentials
 

@@ -11,11 +11,12 @@ from mcp.server.stdio import stdio_server
 
 from sketchenv.chat.messages import Message, message
 from sketchenv.chat.replies import with_typed_arguments
-from sketchenv.evaluation.folder import RunFolder
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.runner import open_session, reset_to_task
-from sketchenv.evaluation.settings import RunSettings, make_env
 from sketchenv.models.pictures import png_base64
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.settings import RunSettings
+from sketchenv.runs.tasks import make_env
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.version import __version__
 
@@ -23,7 +24,7 @@ LOOK = Tool("look", "Show the task and its current state. Call this first. It co
 NEXT_TASK = Tool("next_task", "Start the next task, once the current episode is over.")
 
 
-class Table:
+class TaskQueue:
     """The tasks that one client plays, in order."""
 
     def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
@@ -54,17 +55,17 @@ class Table:
             return _result(self.session.chat.latest(), is_error=step.invalid)
 
 
-def build_server(table: Table) -> Server[Any]:
+def build_server(queue: TaskQueue) -> Server[Any]:
     """The low-level server passes arguments on unchecked, so that a bad call costs a step as it does elsewhere."""
 
     async def list_tools(context: Any, request: Any) -> types.ListToolsResult:
-        tools = [types.Tool(name=t.name, description=t.description, input_schema=t.schema()) for t in table.tools]
+        tools = [types.Tool(name=t.name, description=t.description, input_schema=t.schema()) for t in queue.tools]
         return types.ListToolsResult(tools=tools)
 
     async def call_tool(context: Any, request: types.CallToolRequestParams) -> types.CallToolResult:
-        return await anyio.to_thread.run_sync(table.call, request.name, request.arguments or {})
+        return await anyio.to_thread.run_sync(queue.call, request.name, request.arguments or {})
 
-    instructions = f"A visual task from {table.env_id}. Call look to see it, then solve it with the other tools."
+    instructions = f"A visual task from {queue.env_id}. Call look to see it, then solve it with the other tools."
     return Server(
         "sketchenv", version=__version__, instructions=instructions, on_list_tools=list_tools, on_call_tool=call_tool
     )
@@ -87,9 +88,9 @@ def serve(env_id: str, tasks: list[int], out: Path, options: dict[str, Any], cha
     settings = RunSettings(agent="mcp", tasks={env_id: list(dict.fromkeys(tasks))}, options=options, chat=chat)
     folder = RunFolder(out)
     with folder.claim(settings):
-        table = Table(folder, settings)
-        with table.env:
-            anyio.run(run, build_server(table))
+        queue = TaskQueue(folder, settings)
+        with queue.env:
+            anyio.run(run, build_server(queue))
         write_results(folder)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from sketchenv.chat.messages import Message, text_of
 from sketchenv.chat.replies import with_typed_arguments
-from sketchenv.evaluation.settings import make_env
+from sketchenv.runs.tasks import make_env
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.wrappers import ChatWrapper
 from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from sketchenv.evaluation.folder import RunFolder
+from sketchenv.runs.folder import RunFolder
 
 FORMAT_VERSION = 1
 NAME = "checkpoint.pt"

@@ -16,7 +16,7 @@ from accelerate import PartialState
 from PIL import Image
 from pydantic import BaseModel
 
-from sketchenv.evaluation.folder import RunError, RunFolder
+from sketchenv.runs.folder import RunError, RunFolder
 from sketchenv.util.checks import check_choice
 from sketchenv.util.files import replacing_folder
 

@@ -12,8 +12,8 @@ import torch
 from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 
-from sketchenv.evaluation.folder import RunFolder
-from sketchenv.evaluation.settings import make_env
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint
 from sketchenv.training.analytic import Analytic
 from sketchenv.training.fingerprint import fingerprint

@@ -9,7 +9,7 @@ from typing import Any
 from sketchenv.core import SketchEnv
 from sketchenv.core.env import Observation
 from sketchenv.core.rewards import inert_options
-from sketchenv.evaluation.settings import make_env
+from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint
 from sketchenv.training.learner import make_batch
 from sketchenv.training.loop import LEARNERS

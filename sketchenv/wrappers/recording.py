@@ -9,12 +9,13 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorWrapper
 
-from sketchenv.core import Episode, SketchEnv
+from sketchenv.core import SketchEnv
 from sketchenv.core.vector import split_infos
+from sketchenv.records.episode import Episode
 from sketchenv.util.checks import check_count
 
 
-class Shelf:
+class EpisodeWriter:
     """A folder of numbered episodes. It never overwrites one, even from another process."""
 
     def __init__(self, folder: Path | str, every: int) -> None:
@@ -50,17 +51,17 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, folder=str(folder), every=every)
         gym.Wrapper.__init__(self, env)
         _require_own_actions(env)
-        self._shelf, self._env = Shelf(folder, every), cast(SketchEnv, env.unwrapped)
+        self._writer, self._env = EpisodeWriter(folder, every), cast(SketchEnv, env.unwrapped)
 
     def reset(self, **options: Any) -> Any:
         result = self.env.reset(**options)
-        self._shelf.begin(self._env)
+        self._writer.begin(self._env)
         return result
 
     def step(self, action: Any) -> Any:
         episode = _whole_recording(self._env)
         _, reward, terminated, _, info = result = self.env.step(action)
-        self._shelf.add(episode, action, float(reward), terminated, info)
+        self._writer.add(episode, action, float(reward), terminated, info)
         return result
 
 
@@ -70,7 +71,7 @@ class VectorRecordEpisodes(VectorWrapper):
     def __init__(self, env: Any, folder: Path | str, every: int = 1) -> None:
         super().__init__(env)
         _require_own_actions(env)
-        self._shelf, self._envs = Shelf(folder, every), [each.unwrapped for each in env.unwrapped.envs]
+        self._writer, self._envs = EpisodeWriter(folder, every), [each.unwrapped for each in env.unwrapped.envs]
 
     def reset(self, **options: Any) -> Any:
         observations, infos = self.env.reset(**options)
@@ -83,14 +84,14 @@ class VectorRecordEpisodes(VectorWrapper):
         infos = split_infos(merged, self.num_envs)
         for index, info in enumerate(infos):
             if "task" not in (stepped := info.get("final_info", info)):  # only a reset reports the task
-                self._shelf.add(episodes[index], actions[index], rewards[index], terminated[index], stepped)
+                self._writer.add(episodes[index], actions[index], rewards[index], terminated[index], stepped)
         self._begin(infos)
         return result
 
     def _begin(self, infos: list[dict[str, Any]]) -> None:
         for env, info in zip(self._envs, infos, strict=True):
             if "task" in info:
-                self._shelf.begin(env, self.spec.id if self.spec else None)
+                self._writer.begin(env, self.spec.id if self.spec else None)
 
 
 def _whole_recording(env: SketchEnv) -> Episode | None:

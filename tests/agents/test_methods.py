@@ -14,7 +14,7 @@ from model_server import pictures, serving, words
 from sketchenv import Reply
 from sketchenv.agents.search import SearchAgent, read_vote
 from sketchenv.evaluation import evaluate
-from sketchenv.evaluation.folder import RunFolder
+from sketchenv.runs.folder import RunFolder
 from sketchenv.wrappers import ChatWrapper
 
 WALK, TILE, PAINT = "VisuoThink-Navigation-v0", "VisuoThink-Tiling-v0", "Easel-Programmatic-v0"

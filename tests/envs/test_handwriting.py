@@ -8,9 +8,9 @@ from sketchenv import ToolCall
 from sketchenv.envs.easel.handwriting import _handwrite
 from sketchenv.envs.easel.ink import pen_call
 from sketchenv.evaluation import evaluate
-from sketchenv.evaluation.folder import RunFolder
 from sketchenv.evaluation.report import write_report
 from sketchenv.models import ProviderError
+from sketchenv.runs.folder import RunFolder
 
 ENV = "Easel-Handwriting-v0"
 

@@ -3,7 +3,7 @@ from helpers import ENV_IDS, cli
 
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.audit import audit_reward, misranked, rescore_run
-from sketchenv.evaluation.folder import RunFolder
+from sketchenv.runs.folder import RunFolder
 
 ENV = "Easel-Programmatic-v0"
 

@@ -11,9 +11,9 @@ from helpers import TESTS, cli, folder_bytes
 from model_server import openai_answer, pictures, serving
 
 from sketchenv.evaluation import evaluate
-from sketchenv.evaluation.folder import RunFolder
 from sketchenv.evaluation.report import write_report
 from sketchenv.models import ProviderRefusal
+from sketchenv.runs.folder import RunFolder
 
 WALK, WRITE = "VisuoThink-Navigation-v0", "Easel-Handwriting-v0"
 FILTERED = openai_answer("", None)

@@ -12,9 +12,9 @@ import platformdirs
 import pytest
 from helpers import TESTS, folder_bytes
 
+from sketchenv.datasets.build import build_dataset
+from sketchenv.datasets.settings import DatasetSettings
 from sketchenv.evaluation import evaluate
-from sketchenv.training.data.build import build_dataset
-from sketchenv.training.data.settings import DatasetSettings
 
 ISOLATED = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 

@@ -8,8 +8,8 @@ from model_server import serving
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Reply
 from sketchenv.evaluation import evaluate
-from sketchenv.evaluation.folder import RunError, RunFolder
 from sketchenv.evaluation.regrade import regrade
+from sketchenv.runs.folder import RunError, RunFolder
 from sketchenv.tools import ToolCall
 
 OLD_RUN, ENV, WALK = TESTS / "stored" / "run-v1-answers", "Sketchpad-Connectivity-v0", "VisuoThink-Navigation-v0"

@@ -10,8 +10,8 @@ from model_server import serving
 from playwright.sync_api import expect, sync_playwright
 
 from sketchenv.evaluation import evaluate
-from sketchenv.evaluation.folder import RunFolder
 from sketchenv.evaluation.report import write_report
+from sketchenv.runs.folder import RunFolder
 
 ENV, OPTIONS = "Easel-Programmatic-v0", {"budget": 6}
 HOSTILE = '</script><script>window.hacked = 1</script><img src=x onerror="window.hacked = 1"><!--'

@@ -17,9 +17,9 @@ from PIL import Image
 
 from sketchenv import Episode, similarity
 from sketchenv.evaluation import evaluate
-from sketchenv.evaluation.folder import RunError, RunFolder
 from sketchenv.evaluation.results import write_results
 from sketchenv.models import ProviderRefusal
+from sketchenv.runs.folder import RunError, RunFolder
 
 ENV, TASKS, BUDGET, KEY = "Easel-Programmatic-v0", 4, 8, "sk-canary-0123456789"
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from sketchenv.core.episode import Episode, Header, Step
 from sketchenv.evaluation.figures import estimates, figures
 from sketchenv.evaluation.results import _csv
 from sketchenv.evaluation.statistics import estimate, paired_p_value
+from sketchenv.records.episode import Episode, Header, Step
 
 
 def test_the_figures_of_an_episode_that_ends_early():

@@ -9,9 +9,9 @@ from helpers import ENV_IDS, TESTS
 from mcp import Client, StdioServerParameters
 
 from sketchenv.canvas.images import decode_png
-from sketchenv.evaluation.folder import RunFolder
-from sketchenv.evaluation.settings import RunSettings
-from sketchenv.integrations.mcp_server import Table, build_server
+from sketchenv.integrations.mcp_server import TaskQueue, build_server
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.settings import RunSettings
 
 ENV = "Easel-Programmatic-v0"
 
@@ -60,14 +60,14 @@ def test_a_client_plays_over_stdio_and_is_recorded(tmp_path):
 
 @pytest.mark.parametrize("env_id", ENV_IDS)
 def test_every_env_is_served_and_concurrent_calls_are_all_recorded(tmp_path, env_id):
-    table = Table(RunFolder(tmp_path), RunSettings(agent="mcp", tasks={env_id: [0]}, chat={"history": 0}))
+    queue = TaskQueue(RunFolder(tmp_path), RunSettings(agent="mcp", tasks={env_id: [0]}, chat={"history": 0}))
 
     async def play():
-        async with Client(build_server(table)) as client:
-            assert table.env.instruction() in (await client.call_tool("look")).content[0].text
+        async with Client(build_server(queue)) as client:
+            assert queue.env.instruction() in (await client.call_tool("look")).content[0].text
             async with anyio.create_task_group() as group:
                 for _ in range(4):
-                    group.start_soon(client.call_tool, table.env.tools[0].name, {"nonsense": 1})
+                    group.start_soon(client.call_tool, queue.env.tools[0].name, {"nonsense": 1})
 
     anyio.run(play)
     assert len(list(RunFolder(tmp_path).episode(env_id, 0).frames())) == 5

@@ -16,11 +16,11 @@ from PIL import Image
 from sketchenv import Episode
 from sketchenv.canvas import load_image
 from sketchenv.chat.messages import text_of
+from sketchenv.datasets import build, settings
+from sketchenv.datasets.build import build_dataset
+from sketchenv.datasets.settings import DatasetSettings
 from sketchenv.envs.easel.references import DATA
-from sketchenv.evaluation.folder import RunError
-from sketchenv.training.data import build, settings
-from sketchenv.training.data.build import build_dataset
-from sketchenv.training.data.settings import DatasetSettings
+from sketchenv.runs.folder import RunError
 from sketchenv.wrappers import ChatWrapper
 
 QUICK = {"effort": 0.02, "options": {"size": 32}}

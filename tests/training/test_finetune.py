@@ -11,9 +11,9 @@ import torch
 import transformers
 from trl.trainer.sft_trainer import DataCollatorForVisionLanguageModeling
 
+from sketchenv.datasets.build import build_dataset
+from sketchenv.datasets.settings import DatasetSettings
 from sketchenv.evaluation import evaluate
-from sketchenv.training.data.build import build_dataset
-from sketchenv.training.data.settings import DatasetSettings
 from sketchenv.training.finetune import PRESETS, finetune, stage_samples, trainable_model
 
 

@@ -17,9 +17,9 @@ from sketchenv.chat.answers.readers import AnswerReader
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome, SketchEnv
 from sketchenv.core.env import Problem, Recorded
-from sketchenv.core.episode import EpisodeError
 from sketchenv.core.task_files import TaskError, find_tasks, read_fields
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
+from sketchenv.records.episode import EpisodeError
 from sketchenv.sandbox import Limits, Notebook
 from sketchenv.sandbox.isolation import font_list
 from sketchenv.sandbox.notebook import ToolHandler, pack_picture, unpack_picture

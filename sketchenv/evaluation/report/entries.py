@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sketchenv.core import Episode
 from sketchenv.evaluation.figures import figures, score_curve
 from sketchenv.evaluation.results import Result
-from sketchenv.evaluation.settings import episode_seed
 from sketchenv.evaluation.statistics import ALPHA, paired_p_value
+from sketchenv.records.episode import Episode
+from sketchenv.runs.tasks import episode_seed
 
 ALL = "All tasks"
 CURVE_POINTS = 101

@@ -8,12 +8,12 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from sketchenv.core.episode import ENDINGS
 from sketchenv.evaluation.figures import label
-from sketchenv.evaluation.folder import RunFolder
 from sketchenv.evaluation.report.entries import ALL, Entry, identity, paired_difference, play_controls
 from sketchenv.evaluation.report.replays import pack
 from sketchenv.evaluation.results import read_results, remarks, summarise
+from sketchenv.records.episode import ENDINGS
+from sketchenv.runs.folder import RunFolder
 from sketchenv.version import __version__
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.

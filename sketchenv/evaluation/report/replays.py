@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from sketchenv.canvas.images import data_url, thumbnail_url
-from sketchenv.core import Episode
-from sketchenv.core.episode import Step
+from sketchenv.records.episode import Episode, Step
 
 MAX_SHOWN_CHARACTERS = 4000
 THUMBNAIL_SIDE = 96

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from sketchenv.chat.messages import Reply
-from sketchenv.core import Episode, SketchEnv
-from sketchenv.core.episode import Step
+from sketchenv.core import SketchEnv
 from sketchenv.models import Unanswerable
+from sketchenv.records.episode import Episode, Step
 from sketchenv.tools import ToolCall
 from sketchenv.wrappers import ChatWrapper
 

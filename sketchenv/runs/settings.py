@@ -1,14 +1,10 @@
 """What a run is. Everything here can change a result, so a folder accepts only its own settings again."""
 
-import hashlib
 from collections.abc import Iterator
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
-import gymnasium as gym
 from pydantic import BaseModel, field_validator
 
-from sketchenv.core import SketchEnv
-from sketchenv.envs import SUITES
 from sketchenv.util.secrets import without_credentials
 from sketchenv.version import __version__
 from sketchenv.wrappers import ChatWrapper
@@ -63,32 +59,3 @@ class RunSettings(BaseModel):
         }
         fields["options"].pop("judge_api_key_env", None)
         return fields
-
-
-def episode_seed(seed: int, env_id: str, task: int) -> int:
-    return int.from_bytes(hashlib.sha256(f"{seed} {env_id} {task}".encode()).digest()[:4])
-
-
-def make_env(env_id: str, options: dict[str, Any]) -> SketchEnv:
-    """An env on its test split, unless the options say otherwise."""
-    try:
-        env = gym.make(env_id, **{"split": "test", **options}).unwrapped
-    except TypeError as error:
-        raise ValueError(f"{env_id} does not take these options: {str(error).partition(' was raised')[0]}") from error
-    if not isinstance(env, SketchEnv):
-        raise ValueError(f"{env_id} is not a SketchEnv")
-    return env
-
-
-def choose_tasks(target: str, options: dict[str, Any], limit: int | None) -> dict[str, list[int]]:
-    """The first `limit` tasks of each env of a suite, or of one env."""
-    if target not in SUITES and target not in gym.registry and ":" not in target:
-        raise ValueError(f"{target} is neither a suite ({', '.join(SUITES)}) nor an id that `sketchenv list` shows")
-    tasks = {}
-    for env_id in SUITES.get(target, [target]):
-        with make_env(env_id, options) as env:
-            counts = [count for count in (cast(SketchEnv, env).num_tasks, limit) if count]
-        if not counts:
-            raise ValueError("the training split is endless: say how many tasks with --limit")
-        tasks[env_id] = list(range(min(counts)))
-    return tasks

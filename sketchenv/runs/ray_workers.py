@@ -1,4 +1,4 @@
-"""Jobs as Ray tasks. The desk becomes an actor on this machine, beside the folder."""
+"""Jobs as Ray tasks. The context becomes an actor on this machine, beside the folder."""
 
 import contextlib
 import logging
@@ -11,44 +11,46 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from sketchenv.evaluation.desk import Desk
+from sketchenv.runs.context import RunContext
 
 RETRIES = 5  # of a task whose worker died
 
 
-class RemoteDesk:
+class RemoteContext:
     def __init__(self, actor: Any, path: Path) -> None:
         self.actor, self.path = actor, path
 
     def __getattr__(self, name: str) -> Any:
-        if not hasattr(Desk, name) or name.startswith("_"):
+        if not hasattr(RunContext, name) or name.startswith("_"):
             raise AttributeError(name)
         return lambda *arguments: _get(getattr(self.actor, name).remote(*arguments))
 
 
 @contextlib.contextmanager
-def ray_workers(address: str, desk: Desk, workers: int | None) -> Iterator[tuple[Any, Any, int]]:
+def ray_workers(address: str, context: RunContext, workers: int | None) -> Iterator[tuple[Any, Any, int]]:
     with contextlib.ExitStack() as cleanup:
         if not ray.is_initialized():
             ray.init(address, log_to_driver=False, logging_level=logging.WARNING)
             cleanup.callback(ray.shutdown)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        actor = ray.remote(Desk).options(num_cpus=0, max_concurrency=16, scheduling_strategy=here)
-        remote_desk = RemoteDesk(actor.remote(desk.path.absolute(), desk.calls_left), desk.path.absolute())
+        actor = ray.remote(RunContext).options(num_cpus=0, max_concurrency=16, scheduling_strategy=here)
+        remote_context = RemoteContext(
+            actor.remote(context.path.absolute(), context.calls_left), context.path.absolute()
+        )
         cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
         width = workers or cores
         task = ray.remote(_run).options(num_cpus=min(1, int(100 * cores / width) / 100), max_retries=RETRIES)
         waiters = cleanup.enter_context(ThreadPoolExecutor(width))
 
-        def submit(job: Callable[[Desk], None]) -> Future[None]:
+        def submit(job: Callable[[RunContext], None]) -> Future[None]:
             # As plain bytes, because Ray would hand a job its arrays read-only.
-            return waiters.submit(_get, task.remote(ray.cloudpickle.dumps(job), remote_desk))
+            return waiters.submit(_get, task.remote(ray.cloudpickle.dumps(job), remote_context))
 
-        yield submit, remote_desk, width
+        yield submit, remote_context, width
 
 
-def _run(job: bytes, desk: Any) -> None:
-    pickle.loads(job)(desk)
+def _run(job: bytes, context: Any) -> None:
+    pickle.loads(job)(context)
 
 
 def _get(reference: Any) -> Any:

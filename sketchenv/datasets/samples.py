@@ -13,12 +13,12 @@ from PIL import Image
 from sketchenv.canvas.images import encode_png
 from sketchenv.chat.markup import THINKING_TAG
 from sketchenv.chat.messages import Message, message
-from sketchenv.core import Episode, SketchEnv
-from sketchenv.core.episode import to_line
-from sketchenv.evaluation.calls import Journal
-from sketchenv.evaluation.desk import Desk
+from sketchenv.core import SketchEnv
+from sketchenv.datasets.settings import DatasetSettings, folder_of
 from sketchenv.models import ProviderError, Unanswerable
-from sketchenv.training.data.settings import DatasetSettings, folder_of
+from sketchenv.records.episode import Episode, to_line
+from sketchenv.runs.calls import CallCache
+from sketchenv.runs.context import RunContext
 from sketchenv.util.text import encodable
 from sketchenv.wrappers import ChatWrapper
 
@@ -44,13 +44,13 @@ class Demonstration:
     env: SketchEnv  # already reset
     explainer: Any  # the model that writes rationales, if any
 
-    def __call__(self, desk: Desk) -> None:
+    def __call__(self, context: RunContext) -> None:
         settings, env, home = self.settings, self.env, folder_of(self.number)
         rng = Random(f"{settings.seed}/{self.number}")
         seed, steps = rng.getrandbits(32), {"demos": range(env.budget)} if settings.env_id else curriculum(rng)
         share = settings.rationale_share * bool(self.explainer)
         is_explained = int((self.number + 1) * share + 1e-9) > int(self.number * share + 1e-9)  # evenly spread
-        ask = Journal(self.explainer, desk, f"calls/{home}.jsonl") if is_explained else None
+        ask = CallCache(self.explainer, context, f"calls/{home}.jsonl") if is_explained else None
 
         samples: dict[str, list[Any]] = {part: [] for part in steps}
         files: dict[bytes, str] = {}
@@ -58,7 +58,7 @@ class Demonstration:
         def save(picture: Image.Image) -> str:
             if (content := picture.tobytes()) not in files:
                 files[content] = f"{home}/{len(files)}.png"
-                desk.replace(files[content], encode_png(np.asarray(picture)))
+                context.replace(files[content], encode_png(np.asarray(picture)))
             return files[content]
 
         with (chat := ChatWrapper(env, **settings.chat)):
@@ -67,7 +67,7 @@ class Demonstration:
             while env.running:
                 move = env.expert(seed, settings.effort)
                 if parts := [part for part in steps if env.steps in steps[part]]:
-                    desk.advance()
+                    context.advance()
                     messages, answer = chat.messages(), env.dialogue.write(move)
                     if ask and (rationale := _rationale(ask, str(env.steps), messages, answer)):
                         answer = f"<think>{rationale}</think>\n{answer}"
@@ -76,12 +76,12 @@ class Demonstration:
                         samples[part].append({**sample, "episode": f"{home}/episode.jsonl", "step": env.steps})
                 reward, terminated, _, info = chat.play(move)
                 episode.add(move, reward, terminated, info)
-        desk.replace(f"{home}/episode.jsonl", b"".join(map(to_line, [episode.header, *episode.steps])))
-        desk.replace(f"{home}/samples.json", json.dumps(samples).encode())  # last, for it marks the job as done
-        desk.advance(1)
+        context.replace(f"{home}/episode.jsonl", b"".join(map(to_line, [episode.header, *episode.steps])))
+        context.replace(f"{home}/samples.json", json.dumps(samples).encode())  # last, for it marks the job as done
+        context.advance(1)
 
 
-def _rationale(ask: Journal, key: str, messages: list[Message], move: str) -> str:
+def _rationale(ask: CallCache, key: str, messages: list[Message], move: str) -> str:
     request = message("user", [RATIONALE_PROMPT.replace("$move", move)])["content"]
     try:
         reply = ask(key, [*messages[:-1], {"role": "user", "content": [*messages[-1]["content"], *request]}])

@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 from pydantic import BaseModel
 
 from sketchenv.chat.messages import Message, Reply
-from sketchenv.core.episode import to_line
-from sketchenv.evaluation.desk import Desk
-from sketchenv.evaluation.folder import RunError, RunFolder
 from sketchenv.models import Meter, Model, ProviderError, Unanswerable
+from sketchenv.records.episode import to_line
+from sketchenv.runs.context import RunContext
+from sketchenv.runs.folder import RunError, RunFolder
 from sketchenv.tools import Tool
 
 
@@ -76,12 +76,12 @@ def _read_log(folder: RunFolder, name: str, kind: type[Line]) -> list[Line]:
         raise RunError(f"{folder.path / name} is damaged: {error}") from error
 
 
-class Journal:
+class CallCache:
     """One episode's way to its model and its judge. A resumed episode reads its answers back."""
 
-    def __init__(self, model: Model | None, desk: Desk, name: str) -> None:
-        self._model, self._desk, self._name, self._lock = model, desk, name, threading.Lock()
-        self._answers = {call.key: call.reply for call in read_calls(desk, name)}
+    def __init__(self, model: Model | None, context: RunContext, name: str) -> None:
+        self._model, self._context, self._name, self._lock = model, context, name, threading.Lock()
+        self._answers = {call.key: call.reply for call in read_calls(context, name)}
         self._unanswerable: dict[str, Unanswerable] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -108,31 +108,31 @@ class Journal:
             raise ProviderError("this run has no model")
         start = time.monotonic()
         try:
-            reply = model.complete(messages, tools, temperature, _CallMeter(self, self._desk, key))
+            reply = model.complete(messages, tools, temperature, _CallMeter(self, self._context, key))
         except Unanswerable as error:
             self._unanswerable[key] = error
             raise
         with self._lock:
-            self._desk.append(self._name, to_line(Call(key=key, seconds=time.monotonic() - start, reply=reply)))
+            self._context.append(self._name, to_line(Call(key=key, seconds=time.monotonic() - start, reply=reply)))
         self._answers[key] = reply
         return reply
 
     def note(self, event: BillingEvent) -> None:
         with self._lock:
-            self._desk.append(_requests_log(self._name), to_line(event))
+            self._context.append(_requests_log(self._name), to_line(event))
 
 
 class _CallMeter(Meter):
-    def __init__(self, journal: Journal, desk: Desk, key: str) -> None:
-        self._journal, self._desk, self._key = journal, desk, key
+    def __init__(self, cache: CallCache, context: RunContext, key: str) -> None:
+        self._cache, self._context, self._key = cache, context, key
 
     def charge(self) -> None:
-        self._desk.take_call()
-        self._journal.note(BillingEvent(key=self._key, event="sent"))
+        self._context.take_call()
+        self._cache.note(BillingEvent(key=self._key, event="sent"))
 
     def refund(self) -> None:
-        self._journal.note(BillingEvent(key=self._key, event="refunded"))
-        self._desk.return_call()
+        self._cache.note(BillingEvent(key=self._key, event="refunded"))
+        self._context.return_call()
 
     def discard(self, reply: Reply) -> None:
-        self._journal.note(BillingEvent(key=self._key, event="discarded", reply=reply))
+        self._cache.note(BillingEvent(key=self._key, event="discarded", reply=reply))

@@ -10,9 +10,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from sketchenv.core import Episode
-from sketchenv.core.episode import to_line
-from sketchenv.evaluation.settings import FORMAT_VERSION, RunSettings
+from sketchenv.records.episode import Episode, to_line
+from sketchenv.runs.settings import FORMAT_VERSION, RunSettings
 from sketchenv.util.files import naming_errors, replace_file
 
 OWN_NAMES = ("episodes", "calls", "summary.json", "summary.csv", "episodes.csv", "report.html")

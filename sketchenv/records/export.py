@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sketchenv.canvas.images import encode_gif, encode_png
-from sketchenv.core.episode import Episode
+from sketchenv.records.episode import Episode
 from sketchenv.util.files import replace_file
 
 MAX_GIF_FRAMES = 200

@@ -3,14 +3,14 @@
 import threading
 from pathlib import Path
 
-from sketchenv.evaluation.folder import RunFolder
+from sketchenv.runs.folder import RunFolder
 
 
 class Stopped(Exception):
     """The run is ending, and this job stays unfinished."""
 
 
-class Desk(RunFolder):
+class RunContext(RunFolder):
     """The run's folder, with its allowance of calls and its progress. Any thread may use it."""
 
     def __init__(self, path: Path | str, calls: int | None = None) -> None:

@@ -10,7 +10,7 @@ import minari
 import numpy as np
 from minari.data_collector import EpisodeBuffer
 
-from sketchenv.core import Episode
+from sketchenv.records.episode import Episode
 from sketchenv.tools import InvalidCall
 from sketchenv.util.files import replacing_folder
 

@@ -4,7 +4,7 @@ import pytest
 from helpers import TESTS
 
 from sketchenv import Episode, ToolCall
-from sketchenv.core.episode import EpisodeError
+from sketchenv.records.episode import EpisodeError
 
 
 @pytest.fixture

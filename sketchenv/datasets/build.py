@@ -11,16 +11,17 @@ from typing import Any
 
 import jinja2
 
-from sketchenv.core import Episode, SketchEnv
+from sketchenv.core import SketchEnv
 from sketchenv.core.env import ENDLESS
-from sketchenv.evaluation.desk import Desk
-from sketchenv.evaluation.folder import RunError
-from sketchenv.evaluation.settings import make_env
-from sketchenv.evaluation.workers import run_jobs
+from sketchenv.datasets.references import generated_reference, is_test_picture
+from sketchenv.datasets.samples import Demonstration
+from sketchenv.datasets.settings import SHARD, DatasetSettings, folder_of
 from sketchenv.models import connect
-from sketchenv.training.data import pool
-from sketchenv.training.data.samples import Demonstration
-from sketchenv.training.data.settings import SHARD, DatasetSettings, folder_of
+from sketchenv.records.episode import Episode
+from sketchenv.runs.context import RunContext
+from sketchenv.runs.folder import RunError
+from sketchenv.runs.tasks import make_env
+from sketchenv.runs.workers import run_jobs
 from sketchenv.util.extras import require
 from sketchenv.util.secrets import without_credentials
 from sketchenv.version import __version__
@@ -57,84 +58,86 @@ def build_dataset(
         raise ValueError(f"the count is {settings.count}, but there are only {env.num_tasks} of your own tasks")
     explainer = connect(settings.rationale_model, **(model or {})) if settings.rationale_model else None
 
-    desk = Desk(out)
-    with desk.lock():
-        _claim(desk, settings)
-        jobs = _jobs(desk, settings, env, explainer, lambda: on_progress(1, settings.count))
-        run_jobs(jobs, desk, workers, ray, lambda amount: on_progress(amount, settings.count))
-        counts = _gather(desk, settings)
+    context = RunContext(out)
+    with context.lock():
+        _claim(context, settings)
+        jobs = _jobs(context, settings, env, explainer, lambda: on_progress(1, settings.count))
+        run_jobs(jobs, context, workers, ray, lambda amount: on_progress(amount, settings.count))
+        counts = _gather(context, settings)
         if settings.dialect == "llama-factory":
-            _describe_for_llama_factory(desk, list(counts))
+            _describe_for_llama_factory(context, list(counts))
         card = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True).get_template(
             "card.md"
         )
-        desk.replace("README.md", card.render(settings=settings, counts=counts, version=__version__).encode())
+        context.replace("README.md", card.render(settings=settings, counts=counts, version=__version__).encode())
         if minari:
-            from sketchenv.training.data.minari_export import export_minari
+            from sketchenv.datasets.minari_export import export_minari
 
-            export_minari(desk.path, _episode_files(desk, settings))
+            export_minari(context.path, _episode_files(context, settings))
     return counts
 
 
-def _claim(desk: Desk, settings: DatasetSettings) -> None:
-    if (file := desk.path / "dataset.json").exists():
+def _claim(context: RunContext, settings: DatasetSettings) -> None:
+    if (file := context.path / "dataset.json").exists():
         stored, mine = without_credentials(json.loads(file.read_bytes())), without_credentials(settings.model_dump())
         changed = [f"{key} was {stored.get(key)!r}" for key in mine if key != "count" and mine[key] != stored.get(key)]
         changed += [f"count was {stored['count']}"] * (settings.count < stored["count"])
-        if changed and any(desk.path.glob("*/*/*")):
-            raise RunError(f"{desk.path} was made with other settings: {'; '.join(changed)}. Use another --out")
-    elif taken := [path.name for path in desk.path.iterdir() if not path.name.startswith(".")]:
-        raise RunError(f"{desk.path} is not a dataset, and already holds {taken[0]}")
-    desk.replace(
+        if changed and any(context.path.glob("*/*/*")):
+            raise RunError(f"{context.path} was made with other settings: {'; '.join(changed)}. Use another --out")
+    elif taken := [path.name for path in context.path.iterdir() if not path.name.startswith(".")]:
+        raise RunError(f"{context.path} is not a dataset, and already holds {taken[0]}")
+    context.replace(
         "dataset.json", json.dumps(without_credentials(settings.model_dump()), indent=1, ensure_ascii=False).encode()
     )
 
 
 def _jobs(
-    desk: Desk, settings: DatasetSettings, env: SketchEnv, explainer: Any, on_done: Callable[[], None]
+    context: RunContext, settings: DatasetSettings, env: SketchEnv, explainer: Any, on_done: Callable[[], None]
 ) -> Iterator[Demonstration]:
     """Tasks are read here and travel with the job, one at a time."""
     for number in range(settings.count):
-        home = desk.path / folder_of(number)
+        home = context.path / folder_of(number)
         is_done = (home / "samples.json").exists()
         if env.num_tasks:
             if not is_done:
                 env.reset(options={"task": number})
             elif not Episode.load(home / "episode.jsonl").reset_to_task(env, number):
-                raise RunError(f"your task {number} has changed since {desk.path} recorded it. Use another --out")
-            if "reference" in env.problem and pool.is_test_picture(env.problem["reference"]):
+                raise RunError(f"your task {number} has changed since {context.path} recorded it. Use another --out")
+            if "reference" in env.problem and is_test_picture(env.problem["reference"]):
                 log.warning("Your picture number %d is one of the test pictures, and is left out.", number)
                 is_done = True
         elif not is_done and settings.env_id:
             env.reset(options={"task": int(Random(f"{settings.seed}/task/{number}").random() * ENDLESS)})
         elif not is_done:
-            env.reset(options={"reference": pool.generated_reference(settings.seed, number, env.shape)})
+            env.reset(options={"reference": generated_reference(settings.seed, number, env.shape)})
         if is_done:
             on_done()
         else:
             yield Demonstration(settings, number, copy.deepcopy(env), explainer)
 
 
-def _episode_files(desk: Desk, settings: DatasetSettings, first: int = 0, count: int | None = None) -> Iterator[Path]:
+def _episode_files(
+    context: RunContext, settings: DatasetSettings, first: int = 0, count: int | None = None
+) -> Iterator[Path]:
     numbers = range(first, min(settings.count, first + (count or settings.count)))
-    return (file for number in numbers if (file := desk.path / folder_of(number) / "episode.jsonl").exists())
+    return (file for number in numbers if (file := context.path / folder_of(number) / "episode.jsonl").exists())
 
 
-def _gather(desk: Desk, settings: DatasetSettings) -> Counter[str]:
+def _gather(context: RunContext, settings: DatasetSettings) -> Counter[str]:
     """Join each shard's samples in order, whichever worker made them."""
     counts: Counter[str] = Counter()
     for first in range(0, settings.count, SHARD):
         lines: dict[str, list[str]] = {}
-        for file in _episode_files(desk, settings, first, SHARD):
+        for file in _episode_files(context, settings, first, SHARD):
             for part, samples in json.loads(file.with_name("samples.json").read_bytes()).items():
                 lines.setdefault(part, []).extend(json.dumps(sample) + "\n" for sample in samples)
         for part, own in lines.items():
-            desk.replace(f"{part}-{first // SHARD:05}.jsonl", "".join(own).encode())
+            context.replace(f"{part}-{first // SHARD:05}.jsonl", "".join(own).encode())
             counts[part] += len(own)
     return counts
 
 
-def _describe_for_llama_factory(desk: Desk, parts: list[str]) -> None:
+def _describe_for_llama_factory(context: RunContext, parts: list[str]) -> None:
     """LLaMA-Factory finds a dataset through dataset_info.json, as one file."""
     roles = {"user_tag": "user", "assistant_tag": "assistant", "system_tag": "system"}
     layout = {
@@ -143,6 +146,6 @@ def _describe_for_llama_factory(desk: Desk, parts: list[str]) -> None:
         "tags": {"role_tag": "role", "content_tag": "content", **roles},
     }
     for part in parts:
-        desk.replace(f"{part}.jsonl", (shard.read_bytes() for shard in sorted(desk.path.glob(f"{part}-*.jsonl"))))
+        context.replace(f"{part}.jsonl", (shard.read_bytes() for shard in sorted(context.path.glob(f"{part}-*.jsonl"))))
     described = {part: {"file_name": f"{part}.jsonl", **layout} for part in parts}
-    desk.replace("dataset_info.json", json.dumps(described, indent=1).encode())
+    context.replace("dataset_info.json", json.dumps(described, indent=1).encode())

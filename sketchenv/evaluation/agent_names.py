@@ -35,9 +35,10 @@ def make_agent(name: str, options: dict[str, Any], ask: Ask, method: str = "inte
     if is_model(name):
         factory, leading = METHODS[method], [ask]
     elif name.startswith("policy:"):
-        # By name, because training is built on this layer. It also keeps torch out of other runs.
         require("train", "torch")
-        factory, leading = _import("sketchenv.training.policy:PolicyAgent"), [name.removeprefix("policy:")]
+        from sketchenv.training.policy import PolicyAgent  # here, to keep torch out of other runs
+
+        factory, leading = PolicyAgent, [name.removeprefix("policy:")]
     elif ":" in name:
         factory, leading = _import(name), []
     else:

@@ -1,0 +1,1 @@
+"""Episodes as files, and what can be made from them."""

@@ -1,0 +1,1 @@
+"""What long jobs share: a folder with its lock and settings, an allowance of paid calls, and workers."""
