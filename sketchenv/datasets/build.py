@@ -19,7 +19,7 @@ from sketchenv.datasets.settings import SHARD, DatasetSettings, folder_of
 from sketchenv.models import connect
 from sketchenv.records.episode import Episode
 from sketchenv.runs.context import RunContext
-from sketchenv.runs.folder import RunError
+from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.runs.tasks import make_env
 from sketchenv.runs.workers import run_jobs
 from sketchenv.util.extras import require
@@ -79,11 +79,11 @@ def build_dataset(
 
 def _claim(context: RunContext, settings: DatasetSettings) -> None:
     if (file := context.path / "dataset.json").exists():
-        stored, mine = without_credentials(json.loads(file.read_bytes())), without_credentials(settings.model_dump())
-        changed = [f"{key} was {stored.get(key)!r}" for key in mine if key != "count" and mine[key] != stored.get(key)]
-        changed += [f"count was {stored['count']}"] * (settings.count < stored["count"])
-        if changed and any(context.path.glob("*/*/*")):
-            raise RunError(f"{context.path} was made with other settings: {'; '.join(changed)}. Use another --out")
+        stored = json.loads(file.read_bytes())
+        count = stored.pop("count")  # which may grow
+        if any(context.path.glob("*/*/*")):
+            conflicts = [f"count was {count}"] if settings.count < count else []
+            require_same_settings(context.path, stored, settings.model_dump(), conflicts)
     elif taken := [path.name for path in context.path.iterdir() if not path.name.startswith(".")]:
         raise RunError(f"{context.path} is not a dataset, and already holds {taken[0]}")
     context.replace(

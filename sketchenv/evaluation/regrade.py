@@ -20,7 +20,8 @@ from sketchenv.models.errors import kind_of_failure
 from sketchenv.records.episode import INTERRUPTIONS, Episode, Step, to_line
 from sketchenv.runs.calls import Call, CallCache, copy_calls
 from sketchenv.runs.context import RunContext
-from sketchenv.runs.folder import RunError, RunFolder, log_name
+from sketchenv.runs.folder import RunFolder, log_name
+from sketchenv.runs.resuming import RunError
 from sketchenv.runs.settings import RunSettings
 from sketchenv.session import Session
 from sketchenv.tools import Tool, ToolCall

@@ -18,7 +18,8 @@ from sketchenv.models import ProviderError, ProviderRefusal, Unanswerable, conne
 from sketchenv.records.episode import Episode, EpisodeError
 from sketchenv.runs.calls import CallCache, read_bill
 from sketchenv.runs.context import RunContext, Stopped
-from sketchenv.runs.folder import RunError, RunFolder, log_name
+from sketchenv.runs.folder import RunFolder, log_name
+from sketchenv.runs.resuming import RunError
 from sketchenv.runs.settings import RunSettings
 from sketchenv.runs.tasks import choose_tasks, episode_seed, make_env
 from sketchenv.runs.workers import Job, check_ray_address, run_jobs

@@ -13,7 +13,8 @@ from sketchenv.chat.messages import Message, Reply
 from sketchenv.models import Meter, Model, ProviderError, Unanswerable
 from sketchenv.records.episode import to_line
 from sketchenv.runs.context import RunContext
-from sketchenv.runs.folder import RunError, RunFolder
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.resuming import RunError
 from sketchenv.tools import Tool
 
 

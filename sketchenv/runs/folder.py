@@ -11,14 +11,11 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from sketchenv.records.episode import Episode, to_line
+from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.runs.settings import FORMAT_VERSION, RunSettings
 from sketchenv.util.files import naming_errors, replace_file
 
 OWN_NAMES = ("episodes", "calls", "summary.json", "summary.csv", "episodes.csv", "report.html")
-
-
-class RunError(ValueError):
-    """A folder cannot be used for this run."""
 
 
 class RunFolder:
@@ -64,8 +61,9 @@ class RunFolder:
         if not (self.path / "run.json").exists():
             self.check_is_free()
         # A run that never got an answer, say for a mistyped model, has nothing to protect.
-        elif any(self.path.glob("*/*/*.jsonl")) and (differences := settings.differences(self.settings())):
-            raise RunError(f"{self.path} was made with other settings: {'; '.join(differences)}. Use another --out")
+        elif any(self.path.glob("*/*/*.jsonl")):
+            stored = self.settings()
+            require_same_settings(self.path, stored.decisive(), settings.decisive(), settings.task_conflicts(stored))
 
     def read(self, name: str) -> bytes:
         """The whole lines of a log. A last line that a kill cut short is left out."""

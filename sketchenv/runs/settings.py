@@ -42,17 +42,15 @@ class RunSettings(BaseModel):
         """The settings as JSON values, with no password or key."""
         return without_credentials(self.model_dump(mode="json"))
 
-    def differences(self, stored: "RunSettings") -> list[str]:
-        """Why these settings cannot continue a stored run. More tasks of the same envs can."""
-        mine, theirs = self._decisive(), stored._decisive()
-        found = [f"{name} was {theirs[name]!r}, now {mine[name]!r}" for name in mine if mine[name] != theirs[name]]
+    def task_conflicts(self, stored: "RunSettings") -> list[str]:
+        """Why these tasks cannot continue a stored run. More tasks of the same envs can."""
         if set(self.tasks) != set(stored.tasks):
-            found.append(f"the envs were {list(stored.tasks)}, now {list(self.tasks)}")
-        elif not set(stored.episodes()) <= set(self.episodes()):
-            found.append("it has tasks that this command leaves out")
-        return found
+            return [f"the envs were {list(stored.tasks)}, now {list(self.tasks)}"]
+        if not set(stored.episodes()) <= set(self.episodes()):
+            return ["it has tasks that this command leaves out"]
+        return []
 
-    def _decisive(self) -> dict[str, Any]:
+    def decisive(self) -> dict[str, Any]:
         """All but the tasks that can change a result. Where a key is kept cannot."""
         fields = {
             name: value for name, value in self.storable().items() if name not in ("version", "written_by", "tasks")

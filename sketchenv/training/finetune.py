@@ -16,7 +16,8 @@ from accelerate import PartialState
 from PIL import Image
 from pydantic import BaseModel
 
-from sketchenv.runs.folder import RunError, RunFolder
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.resuming import require_same_settings
 from sketchenv.util.checks import check_choice
 from sketchenv.util.files import replacing_folder
 
@@ -191,7 +192,6 @@ def _claim(folder: RunFolder, recipe: Recipe, data: Path) -> None:
     made_from = hashlib.sha256((data / "dataset.json").read_bytes()).hexdigest()[:16]
     settings = {"version": FORMAT_VERSION, "dataset": made_from, **recipe.model_dump(mode="json")}
     if (file := folder.path / "finetune.json").exists() and any(folder.path.glob("stage-*/*")):
-        if changed := [key for key, value in json.loads(file.read_bytes()).items() if settings.get(key) != value]:
-            raise RunError(f"{folder.path} was trained with another {changed[0]}. Use another --out")
+        require_same_settings(folder.path, json.loads(file.read_bytes()), settings)
     elif os.environ.get("RANK", "0") == "0":
         folder.replace(file.name, json.dumps(settings, indent=1).encode())

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 
 from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.resuming import require_same_settings
 from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint
 from sketchenv.training.analytic import Analytic
@@ -123,12 +124,13 @@ def _stored_run(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
     if not (folder / checkpoint.NAME).exists():
         return {}
     stored = checkpoint.load(folder)
-    old, new = (without_credentials(each) for each in (stored["settings"], settings))
-    for each in (old, new):
-        each["options"].pop("gamma", None)  # it is the learner's
-    if changed := [f"{key} was {value}" for key, value in old.items() if new[key] != value]:
-        raise ValueError(f"{folder} was trained with other settings: {'; '.join(changed)}. Use another --out")
+    require_same_settings(folder, _without_gamma(stored["settings"]), _without_gamma(settings))
     return stored
+
+
+def _without_gamma(settings: dict[str, Any]) -> dict[str, Any]:
+    """The env's discount is always the learner's, whether or not the command repeats it."""
+    return {**settings, "options": {name: value for name, value in settings["options"].items() if name != "gamma"}}
 
 
 def _fresh_log(folder: Path, curve: Curve) -> SummaryWriter:

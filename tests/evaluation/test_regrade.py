@@ -9,7 +9,8 @@ from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Reply
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.regrade import regrade
-from sketchenv.runs.folder import RunError, RunFolder
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.resuming import RunError
 from sketchenv.tools import ToolCall
 
 OLD_RUN, ENV, WALK = TESTS / "stored" / "run-v1-answers", "Sketchpad-Connectivity-v0", "VisuoThink-Navigation-v0"

@@ -19,7 +19,8 @@ from sketchenv import Episode, similarity
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.results import write_results
 from sketchenv.models import ProviderRefusal
-from sketchenv.runs.folder import RunError, RunFolder
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.resuming import RunError
 
 ENV, TASKS, BUDGET, KEY = "Easel-Programmatic-v0", 4, 8, "sk-canary-0123456789"
 

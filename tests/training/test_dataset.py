@@ -20,7 +20,7 @@ from sketchenv.datasets import build, settings
 from sketchenv.datasets.build import build_dataset
 from sketchenv.datasets.settings import DatasetSettings
 from sketchenv.envs.easel.references import DATA
-from sketchenv.runs.folder import RunError
+from sketchenv.runs.resuming import RunError
 from sketchenv.wrappers import ChatWrapper
 
 QUICK = {"effort": 0.02, "options": {"size": 32}}

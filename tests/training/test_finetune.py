@@ -72,7 +72,7 @@ def test_both_stages_resume_and_eval_scores_the_result(folder):
         (out / path).unlink()  # as if killed while saving
     finetune(folder / "data", out, **settings)
     torch.testing.assert_close(safetensors.torch.load_file(weights), whole)
-    with pytest.raises(ValueError, match="another rank"):
+    with pytest.raises(ValueError, match="rank was"):
         finetune(folder / "data", out, rank=2, **settings)
 
     options = {"limit": 1, "options": {"budget": 2}, "model": {"max_tokens": 4}}

@@ -9,7 +9,7 @@ from helpers import TESTS
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sketchenv.evaluation import evaluate
-from sketchenv.runs.folder import RunError
+from sketchenv.runs.resuming import RunError
 from sketchenv.training import checkpoint, loop
 from sketchenv.training.fingerprint import fingerprint
 from sketchenv.training.learner import make_batch
