@@ -82,10 +82,21 @@ def find_images(folder: Path) -> list[str]:
     return natsorted(sorted(found))
 
 
-def encode_png(image: np.ndarray) -> bytes:
+def encode_png(image: np.ndarray | Image.Image, fast: bool = False) -> bytes:
+    """`fast` compresses less, for a picture that is sent and not stored."""
     buffer = io.BytesIO()
-    Image.fromarray(image).save(buffer, "PNG")
+    picture = Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    picture.save(buffer, "PNG", compress_level=1 if fast else -1)
     return buffer.getvalue()
+
+
+def png_base64(image: np.ndarray | Image.Image, fast: bool = False) -> str:
+    return base64.b64encode(encode_png(image, fast)).decode()
+
+
+def png_url(encoded: str) -> str:
+    """The data URL of what `png_base64` returns."""
+    return f"data:image/png;base64,{encoded}"
 
 
 def decode_png(data: bytes) -> np.ndarray:

@@ -19,11 +19,11 @@ from inspect_ai.scorer import Score, Scorer, Target, grouped, mean, scorer, stde
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolInfo, ToolParams
 
+from sketchenv.canvas.images import png_base64, png_url
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.envs import SUITES
 from sketchenv.evaluation.figures import figures
 from sketchenv.models import ContextOverflow, Declined, Unanswerable
-from sketchenv.models.pictures import png_base64
 from sketchenv.runs.tasks import choose_tasks, make_env
 from sketchenv.session import Session
 from sketchenv.tools import ToolCall
@@ -103,7 +103,7 @@ def _convert(item: Message) -> ChatMessage:
     content: list[Any] = [
         ContentText(text=block["text"])
         if block["type"] == "text"
-        else ContentImage(image=f"data:image/png;base64,{png_base64(block['image'])}")
+        else ContentImage(image=png_url(png_base64(block["image"], fast=True)))
         for block in item["content"]
     ]
     return ChatMessageUser(content=content)

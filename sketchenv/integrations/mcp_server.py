@@ -9,11 +9,11 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
+from sketchenv.canvas.images import png_base64
 from sketchenv.chat.messages import Message, message
 from sketchenv.chat.replies import with_typed_arguments
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.runner import open_session, reset_to_task
-from sketchenv.models.pictures import png_base64
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.settings import RunSettings
 from sketchenv.runs.tasks import make_env
@@ -98,7 +98,7 @@ def _result(shown: Message, is_error: bool = False) -> types.CallToolResult:
     content: list[Any] = [
         types.TextContent(type="text", text=block["text"])
         if block["type"] == "text"
-        else types.ImageContent(type="image", data=png_base64(block["image"]), mime_type="image/png")
+        else types.ImageContent(type="image", data=png_base64(block["image"], fast=True), mime_type="image/png")
         for block in shown["content"]
     ]
     return types.CallToolResult(content=content, is_error=is_error)

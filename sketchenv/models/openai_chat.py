@@ -5,6 +5,7 @@ from typing import Any
 
 import openai
 
+from sketchenv.canvas.images import png_url
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models import openai_responses
 from sketchenv.models.base import Failure, Model, Request, raise_embedded_error
@@ -70,7 +71,7 @@ def _convert(item: Message) -> dict[str, Any]:
 
 
 def _image(block: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{block['png']}"}}
+    return {"type": "image_url", "image_url": {"url": png_url(block["png"])}}
 
 
 def _read(completion: dict[str, Any]) -> Reply:

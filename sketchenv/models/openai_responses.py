@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sketchenv.canvas.images import png_url
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models.base import Failure, Request
 
@@ -35,7 +36,7 @@ def _convert(item: Message) -> dict[str, Any]:
     if item["role"] != "user":
         return {"role": item["role"], "content": text_of(item)}
     content = [
-        {"type": "input_image", "image_url": f"data:image/png;base64,{block['png']}", "detail": "auto"}
+        {"type": "input_image", "image_url": png_url(block["png"]), "detail": "auto"}
         if "png" in block
         else {"type": "input_text", "text": block["text"]}
         for block in item["content"]

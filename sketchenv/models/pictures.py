@@ -1,13 +1,12 @@
 """Pictures as they are sent: always PNG, because JPEG would change the task, and at a size that servers accept."""
 
-import base64
-import io
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from PIL import Image, ImageOps
 
+from sketchenv.canvas.images import png_base64
 from sketchenv.chat.messages import Message
 
 SHORTEST_SIDE = 28  # Qwen's processor refuses less than one patch
@@ -32,7 +31,7 @@ def encode_pictures(messages: Sequence[Message], limits: PictureLimits) -> tuple
         for block in item["content"]:
             if block["type"] == "image":
                 picture = within_limits(block["image"], longest)
-                while len(png := png_base64(picture)) > limits.characters:
+                while len(png := png_base64(picture, fast=True)) > limits.characters:
                     picture = within_limits(picture, round(0.85 * max(picture.size)))
                 is_resized |= picture is not block["image"]
                 block = {"type": "image", "png": png}
@@ -53,9 +52,3 @@ def within_limits(picture: Image.Image, longest: int) -> Image.Image:
         right, bottom = (max(SHORTEST_SIDE - side, 0) for side in picture.size)
         picture = ImageOps.expand(picture, (0, 0, right, bottom), "white")
     return picture
-
-
-def png_base64(image: Image.Image) -> str:
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG", compress_level=1)  # time counts for more than size here
-    return base64.b64encode(buffer.getvalue()).decode()

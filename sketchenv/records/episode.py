@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ValidationError
 
-from sketchenv.canvas.images import applies_profiles, decode_png, encode_png
+from sketchenv.canvas.images import applies_profiles, decode_png, png_base64
 from sketchenv.core.env import SketchEnv
 from sketchenv.core.rewards import inert_options
 from sketchenv.tools import ToolCall
@@ -258,7 +258,7 @@ def _pack_action(action: Any) -> Any:
 
 
 def _pack(value: Any) -> Any:
-    return {"png": base64.b64encode(encode_png(value)).decode()} if isinstance(value, np.ndarray) else value
+    return {"png": png_base64(value)} if isinstance(value, np.ndarray) else value
 
 
 def _unpack(value: Any) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel, ValidationError
 
-from sketchenv.canvas.images import encode_png
+from sketchenv.canvas.images import png_base64
 from sketchenv.sandbox.channel import Channel, WorkerLost
 from sketchenv.sandbox.clock import Clock
 from sketchenv.sandbox.isolation import HOW_TO_GET_IT, Limits, SandboxUnavailable, font_list
@@ -77,7 +77,7 @@ class Notebook:
     def _start(self, variables: dict[str, Any] | None) -> None:
         self.close()
         setup: dict[str, Any] = {"limits": dataclasses.asdict(self.limits), "files": font_list()}
-        setup["pictures"] = {k: pack_picture(v) for k, v in (variables or {}).items() if isinstance(v, np.ndarray)}
+        setup["pictures"] = {k: png_base64(v) for k, v in (variables or {}).items() if isinstance(v, np.ndarray)}
         setup["values"] = {k: v for k, v in (variables or {}).items() if k not in setup["pictures"]}
         self._channel, self._ran, self._variables = Channel(self.limits), [], variables
         try:
@@ -109,10 +109,6 @@ class Notebook:
             return self.on_tool(message.tool, pictures[0], message.words)
         except (ValueError, TypeError, LookupError, RuntimeError) as error:  # what a model does with an odd request
             return {"error": f"{message.tool} failed: {error}"[:500]}
-
-
-def pack_picture(picture: np.ndarray) -> str:
-    return base64.b64encode(encode_png(picture)).decode()
 
 
 def unpack_picture(packed: str) -> np.ndarray:

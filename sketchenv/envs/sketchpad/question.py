@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageOps
 
+from sketchenv.canvas.images import png_base64
 from sketchenv.canvas.sheet import canvas_shape
 from sketchenv.chat.answers.readers import AnswerReader
 from sketchenv.chat.messages import Part
@@ -22,7 +23,7 @@ from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
 from sketchenv.records.episode import EpisodeError
 from sketchenv.sandbox import Limits, Notebook
 from sketchenv.sandbox.isolation import font_list
-from sketchenv.sandbox.notebook import ToolHandler, pack_picture, unpack_picture
+from sketchenv.sandbox.notebook import ToolHandler, unpack_picture
 from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.util.checks import check_count
 
@@ -184,7 +185,7 @@ class QuestionEnv(SketchEnv):
             if self._variables[0] is not self.problem:
                 self._variables = self.problem, {**self.problem.get("variables", {}), **self._pictures()}
             output = self._notebook.run(code, self.state.cells, self._variables[1])
-            self._evidence = output._asdict() | {"pictures": [pack_picture(picture) for picture in output.pictures]}
+            self._evidence = output._asdict() | {"pictures": [png_base64(picture) for picture in output.pictures]}
         pictures = [unpack_picture(picture) for picture in self._evidence["pictures"]]
         self.state.cells += [code] * self._evidence["completed"]
         self.state.solver_calls += bool(re.search(self.banned_solvers, re.sub(r"#.*", "", code)))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from sketchenv.sandbox.notebook import pack_picture
+from sketchenv.sandbox.notebook import png_base64
 from sketchenv.util.extras import require
 
 MAX_NAMES, MAX_NAME_LENGTH, MAX_BOXES, MAX_MASKS = 10, 40, 20, 40
@@ -90,14 +90,14 @@ class VisionModels:
         labels = np.zeros(image.size[::-1], np.uint8)
         for number, mask in enumerate(sorted(kept, key=lambda mask: -mask.sum()), 1):  # small ones on top
             labels[mask] = number
-        return pack_picture(labels)
+        return png_base64(labels)
 
     def _estimate_depth(self, image: Image.Image, _: list[str]) -> str:
         """Brighter is nearer."""
         processor, model = _load("AutoModelForDepthEstimation", self.depth_model, "depth_model")
         output = model(**processor(images=image, return_tensors="pt"))
         nearness = processor.post_process_depth_estimation(output, [image.size[::-1]])[0]["predicted_depth"].numpy()
-        return pack_picture(np.rint(255 * (nearness - nearness.min()) / max(np.ptp(nearness), 1e-30)).astype(np.uint8))
+        return png_base64(np.rint(255 * (nearness - nearness.min()) / max(np.ptp(nearness), 1e-30)).astype(np.uint8))
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sketchenv.canvas.images import data_url, thumbnail_url
+from sketchenv.canvas.images import data_url, png_url, thumbnail_url
 from sketchenv.records.episode import Episode, Step
 
 MAX_SHOWN_CHARACTERS = 4000
@@ -32,7 +32,7 @@ def _words(step: Step | None) -> dict[str, Any]:
     action = step.playable()
     shown = [round(value, 3) for value in action] if isinstance(action, list) else action
     words = {"reply": step.reply or str(shown), "reasoning": step.reasoning, "feedback": step.feedback}
-    sketches = [f"data:image/png;base64,{picture}" for picture in step.evidence.get("pictures", ())]
+    sketches = [png_url(picture) for picture in step.evidence.get("pictures", ())]
     extras = {name: value for name, value in {"sketches": sketches, "search": step.search}.items() if value}
     return {"invalid": step.invalid, **extras, **{name: _clipped(text) for name, text in words.items() if text}}
 
