@@ -15,8 +15,8 @@ import numpy as np
 import skia
 from timing import batch_stepping, compare, envpool_stepping, microseconds, steady_allocator, stepping
 
+from sketchenv.canvas.padded import blank_padded
 from sketchenv.canvas.raster import paint
-from sketchenv.canvas.sheet import blank_sheet
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import oracles
@@ -54,7 +54,7 @@ def each(work, items):
 
 def drawing_jobs():
     """The same curves, skia's at their mean width and opacity."""
-    surface, sheet = skia.Surface(128, 128), blank_sheet(128, 128)
+    surface, padded = skia.Surface(128, 128), blank_padded(128, 128)
     canvas, style = surface.getCanvas(), {"Style": skia.Paint.kStroke_Style, "StrokeCap": skia.Paint.kRound_Cap}
     curves = []
     for stroke in LARGE.tolist():
@@ -69,7 +69,7 @@ def drawing_jobs():
     return {
         "skia, from the curve's numbers": each(lambda *curve: canvas.drawPath(path_of(*curve[:2]), curve[2]), curves),
         "skia, from a ready path": each(canvas.drawPath, [(path_of(*curve[:2]), curve[2]) for curve in curves]),
-        "ours, tapered": each(paint, [(sheet, 128, stroke) for stroke in LARGE]),
+        "ours, tapered": each(paint, [(padded, 128, stroke) for stroke in LARGE]),
     }
 
 

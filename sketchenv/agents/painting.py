@@ -6,7 +6,7 @@ from typing import cast
 import gymnasium as gym
 
 from sketchenv.canvas.images import ImageSource, load_scaled
-from sketchenv.canvas.sheet import MIN_SIDE, canvas_shape
+from sketchenv.canvas.padded import MIN_SIDE, canvas_shape
 from sketchenv.core import SketchEnv
 from sketchenv.envs.easel.references import DATA
 from sketchenv.records.episode import Episode

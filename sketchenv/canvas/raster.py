@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sketchenv.canvas.jit import inlined, kernel
-from sketchenv.canvas.sheet import as_sheet, visible
+from sketchenv.canvas.padded import pad, visible
 from sketchenv.canvas.simd import (
     LANES,
     absolute,
@@ -56,10 +56,10 @@ def draw_stroke(canvas: np.ndarray, stroke: ArrayLike) -> np.ndarray:
     values = np.asarray(stroke, np.float64)
     if values.shape != (STROKE_SIZE,) or not np.isfinite(values).all():
         raise ValueError(f"a stroke is {STROKE_SIZE} finite numbers, not {stroke!r}")
-    sheet = as_sheet(canvas)
+    padded = pad(canvas)
     width = np.shape(canvas)[1]
-    paint(sheet, width, values.clip(0, 1).astype(np.float32))
-    return np.ascontiguousarray(visible(sheet, width))
+    paint(padded, width, values.clip(0, 1).astype(np.float32))
+    return np.ascontiguousarray(visible(padded, width))
 
 
 @inlined
@@ -173,7 +173,7 @@ def row_scratch(width: int) -> np.ndarray:
 def weigh_row(cones: np.ndarray, y: int, scratch: np.ndarray, weights: np.ndarray) -> tuple[int, int]:
     """Write the stroke's weight on row `y` into `weights[left:right]`, and return that span.
 
-    `weights` is as long as a sheet's row.
+    `weights` is as long as a padded row.
     """
     left, right, row = len(weights), 0, np.float32(y)
     for index in range(np.uint64(len(cones))):
@@ -232,56 +232,56 @@ def colour_pattern(stroke: np.ndarray) -> np.ndarray:
 
 @inlined
 def blend_row(
-    sheet: np.ndarray, y: int, left: int, right: int, weights: np.ndarray, pattern: np.ndarray
+    padded: np.ndarray, y: int, left: int, right: int, weights: np.ndarray, pattern: np.ndarray
 ) -> tuple[int, int, int]:
     """Blend a colour into one row. Returns the span that took any ink, and how much, in `INK_UNIT`s."""
-    first, last, ink = sheet.shape[1], 0, splat(0)
+    first, last, ink = padded.shape[1], 0, splat(0)
     colours = load(pattern, 0), load(pattern, LANES), load(pattern, 2 * LANES)
     for x in range(left, right, LANES):
         weight = load(weights, x)
-        is_inked, parts, at = any_lane(weight > 0.0), per_channel(weight), (y * sheet.shape[1] + x) * 3
+        is_inked, parts, at = any_lane(weight > 0.0), per_channel(weight), (y * padded.shape[1] + x) * 3
         first, last = min(first, x if is_inked else first), x + LANES if is_inked else last
         ink += rounded(weight * INK_UNIT)
         blended = (
-            _blend(sheet, at, colours[0], parts[0]),
-            _blend(sheet, at + LANES, colours[1], parts[1]),
-            _blend(sheet, at + 2 * LANES, colours[2], parts[2]),
+            _blend(padded, at, colours[0], parts[0]),
+            _blend(padded, at + LANES, colours[1], parts[1]),
+            _blend(padded, at + 2 * LANES, colours[2], parts[2]),
         )
-        store_bytes(sheet, at, blended)
+        store_bytes(padded, at, blended)
     return first, last, total(ink)
 
 
 @inlined
-def _blend(sheet: np.ndarray, at: int, colour: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    old = to_float(load(sheet, at))
+def _blend(padded: np.ndarray, at: int, colour: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    old = to_float(load(padded, at))
     return rounded(old + (colour - old) * weight)
 
 
 @kernel
-def empty_spans(sheet: np.ndarray) -> np.ndarray:
+def empty_spans(padded: np.ndarray) -> np.ndarray:
     """One (left, right) pair a row, each empty, in a form that `min` and `max` can merge."""
-    spans = np.empty((sheet.shape[0] - 1, 2), np.int64)
+    spans = np.empty((padded.shape[0] - 1, 2), np.int64)
     for y in range(len(spans)):
-        spans[y, 0], spans[y, 1] = sheet.shape[1], 0
+        spans[y, 0], spans[y, 1] = padded.shape[1], 0
     return spans
 
 
 @kernel
-def paint(sheet: np.ndarray, width: int, stroke: np.ndarray) -> tuple[np.ndarray, float]:
-    """Draw on a sheet in place. Returns the (left, right) span of each row that the stroke touched, and the ink
+def paint(padded: np.ndarray, width: int, stroke: np.ndarray) -> tuple[np.ndarray, float]:
+    """Draw in place. Returns the (left, right) span of each row that the stroke touched, and the ink
     that it used: the sum of its weights.
     """
     cones, pattern, spans = (
-        flatten(stroke, sheet.shape[0] - 1, width),
+        flatten(stroke, padded.shape[0] - 1, width),
         colour_pattern(stroke),
-        empty_spans(sheet),
+        empty_spans(padded),
     )
-    scratch, weights = row_scratch(sheet.shape[1]), np.empty(sheet.shape[1] + LANES, np.float32)
+    scratch, weights = row_scratch(padded.shape[1]), np.empty(padded.shape[1] + LANES, np.float32)
     top, bottom = row_range(cones)
     ink = 0
     for y in range(top, bottom):
         left, right = weigh_row(cones, y, scratch, weights)
         store(weights, width, splat(0.0))  # the padding takes no ink
-        spans[y, 0], spans[y, 1], row_ink = blend_row(sheet, y, left, right, weights, pattern)
+        spans[y, 0], spans[y, 1], row_ink = blend_row(padded, y, left, right, weights, pattern)
         ink += row_ink
     return spans, ink / INK_UNIT

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.canvas.padded import blank_padded, pad
 from sketchenv.canvas.raster import paint
-from sketchenv.canvas.sheet import as_sheet, blank_sheet
 from sketchenv.canvas.simd import (
     LANES,
     lane_numbers,
@@ -48,8 +48,8 @@ class Painting(NamedTuple):
     """A canvas, its reference, and what makes rescoring cheap. Kernels update the arrays in place."""
 
     size: np.ndarray  # height, width
-    canvas: np.ndarray  # a sheet
-    reference: np.ndarray  # a sheet
+    canvas: np.ndarray  # padded
+    reference: np.ndarray  # padded
     luma: np.ndarray  # of the canvas, with the border column repeated on each side
     reference_edges: np.ndarray
     tallies: np.ndarray  # (row, block of eight pixels, term)
@@ -68,16 +68,16 @@ def similarity(canvas: np.ndarray, reference: np.ndarray) -> Similarity:
 
 
 def blank_painting(height: int, width: int) -> Painting:
-    """Storage for a painting. Fill its two sheets, then call `score_afresh`."""
-    canvas = blank_sheet(height, width)
-    padded = canvas.shape[1]
+    """Storage for a painting. Fill its two pictures, then call `score_afresh`."""
+    canvas = blank_padded(height, width)
+    padded_width = canvas.shape[1]
     return Painting(
         size=np.array([height, width], np.int64),
         canvas=canvas,
         reference=canvas.copy(),
-        luma=np.zeros((height, padded + 2), np.uint8),
-        reference_edges=np.zeros((height, padded), np.uint8),
-        tallies=np.zeros((height, padded // LANES, 5), np.int32),
+        luma=np.zeros((height, padded_width + 2), np.uint8),
+        reference_edges=np.zeros((height, padded_width), np.uint8),
+        tallies=np.zeros((height, padded_width // LANES, 5), np.int32),
         totals=np.zeros(5, np.int64),
         similarity=np.zeros(6, np.float64),
     )
@@ -87,8 +87,8 @@ def start_painting(reference: np.ndarray, canvas: np.ndarray) -> Painting:
     """A scored painting that holds copies of two images."""
     if np.shape(canvas) != np.shape(reference):
         raise ValueError(f"the canvas has shape {np.shape(canvas)}, but the reference {np.shape(reference)}")
-    sheets = {"canvas": as_sheet(canvas), "reference": as_sheet(reference)}
-    painting = blank_painting(*np.shape(canvas)[:2])._replace(**sheets)
+    pictures = {"canvas": pad(canvas), "reference": pad(reference)}
+    painting = blank_painting(*np.shape(canvas)[:2])._replace(**pictures)
     score_afresh(painting)
     return painting
 
@@ -177,9 +177,9 @@ def _retally(painting: Painting, y: int, x: int, term: int, value: int) -> int:
 
 
 @inlined
-def _update_luma(sheet: np.ndarray, luma: np.ndarray, y: int, left: int, right: int, width: int) -> None:
+def _update_luma(padded: np.ndarray, luma: np.ndarray, y: int, left: int, right: int, width: int) -> None:
     for x in range(left, right, LANES):
-        red, green, blue = load_rgb(sheet, (y * sheet.shape[1] + x) * 3)
+        red, green, blue = load_rgb(padded, (y * padded.shape[1] + x) * 3)
         grey = (red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16  # Pillow's conversion to "L"
         store(luma, y * luma.shape[1] + x + 1, grey)
     luma[y, 0], luma[y, width + 1] = luma[y, 1], luma[y, width]

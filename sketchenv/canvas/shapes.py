@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.canvas.padded import blank_padded, visible
 from sketchenv.canvas.raster import blend_row
-from sketchenv.canvas.sheet import blank_sheet, visible
 from sketchenv.canvas.simd import (
     LANES,
     lane_numbers,
@@ -46,14 +46,14 @@ class Drawing:
     def __init__(self, height: int, width: int) -> None:
         if min(height, width) < 1:
             raise ValueError(f"a drawing cannot be {height} by {width} px")
-        self._sheet, self._width = blank_sheet(height, width), width
+        self._padded, self._width = blank_padded(height, width), width
 
     @property
     def pixels(self) -> np.ndarray:
-        return visible(self._sheet, self._width).copy()
+        return visible(self._padded, self._width).copy()
 
     def paste(self, image: np.ndarray) -> None:
-        visible(self._sheet, self._width)[:] = image
+        visible(self._padded, self._width)[:] = image
 
     def background(self, fill: Fill) -> None:
         self.box(-0.1, -0.1, 1.1, 1.1, fill)
@@ -91,7 +91,7 @@ class Drawing:
             raise ValueError("a shape takes at least one point (x, y), and colours of three values")
         if not abs(places).max() + sum(map(abs, style)) < 1e5:  # false of NaN too
             raise ValueError("a shape's points and sizes must be finite, on a scale of 0 to 1")
-        _fill(self._sheet, self._width, kind, places, colours, ramp.radial, *style)
+        _fill(self._padded, self._width, kind, places, colours, ramp.radial, *style)
 
 
 def ring(x: float, y: float, radii: Sequence[float], turn: float = 0) -> list[Point]:
@@ -110,7 +110,7 @@ def curve(start: Point, control: Point, end: Point, pieces: int = 8) -> list[Poi
 
 @kernel
 def _fill(
-    sheet: np.ndarray,
+    padded: np.ndarray,
     width: int,
     kind: int,
     places: np.ndarray,
@@ -121,7 +121,7 @@ def _fill(
     opacity: float,
 ) -> None:
     """`places` holds the gradient's two ends, then the shape's points."""
-    height = sheet.shape[0] - 1
+    height = padded.shape[0] - 1
     scale = max(height, width)
     for place in places:
         place[0], place[1] = (place[0] - 0.5) * scale + width / 2, (place[1] - 0.5) * scale + height / 2
@@ -132,7 +132,7 @@ def _fill(
     patterns = np.empty((2, 3 * LANES), np.float32)
     for index in range(3 * LANES):
         patterns[0, index], patterns[1, index] = colours[0, index % 3], colours[1, index % 3]
-    weights = np.empty(sheet.shape[1], np.float32)
+    weights = np.empty(padded.shape[1], np.float32)
     for y in range(max(top, 0), min(bottom, height)):
         for x in range(left, right, LANES):
             xs = to_float(lane_numbers() + x) + 0.5
@@ -141,12 +141,12 @@ def _fill(
             else:
                 distance = _to_path(points, kind == _POLYGON, xs, y + 0.5)
             store(weights, x, minimum(maximum(0.5 - (distance - grow) * (1 / softness), 0.0), 1.0) * opacity)
-        blend_row(sheet, y, left, right, weights, patterns[0])
+        blend_row(padded, y, left, right, weights, patterns[0])
         if places[0, 0] != places[1, 0] or places[0, 1] != places[1, 1]:
             for x in range(left, right, LANES):
                 share = _along_gradient(places, radial, to_float(lane_numbers() + x) + 0.5, y + 0.5)
                 store(weights, x, load(weights, x) * share)
-            blend_row(sheet, y, left, right, weights, patterns[1])
+            blend_row(padded, y, left, right, weights, patterns[1])
 
 
 @inlined

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sketchenv.agents.painting import SAMPLE_PHOTO, paint_picture
-from sketchenv.canvas.sheet import MAX_SIDE, MIN_SIDE
+from sketchenv.canvas.padded import MAX_SIDE, MIN_SIDE
 from sketchenv.cli.display import progress
 from sketchenv.records.export import writer_for
 from sketchenv.util.interrupts import deferred_interrupt

@@ -51,7 +51,7 @@ class Limits:
 def start_worker(limits: Limits) -> subprocess.Popen[bytes]:
     with tempfile.TemporaryFile() as rules:
         _write_filter(rules)
-        command = _command(limits, ["--seccomp", str(rules.fileno())], "/inside/worker.py")
+        command = _command(limits, ["--seccomp", str(rules.fileno())], "/guest/worker.py")
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         start: Any = functools.partial(subprocess.Popen, command, bufsize=0, env={}, pass_fds=[rules.fileno()], **pipes)
         return _parent_thread(os.getpid()).submit(start).result()
@@ -109,7 +109,7 @@ def _command(limits: Limits, options: list[str], *arguments: str) -> list[str]:
     package = Path(__file__).parents[1]
     if str(package.parent) in sites:  # its generators know the answers
         command += ["--tmpfs", str(package), "--remount-ro", str(package)]
-    command += ["--ro-bind", str(Path(__file__).with_name("inside")), "/inside"]
+    command += ["--ro-bind", str(Path(__file__).with_name("guest")), "/guest"]
     command += ["--dev", "/dev", "--remount-ro", "/dev", "--remount-ro", "/"]
     for name, value in variables.items():
         command += ["--setenv", name, value]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from sketchenv.canvas.lettering import ADVANCE, Path, letter_paths, write
+from sketchenv.canvas.padded import pad, visible
 from sketchenv.canvas.shapes import Drawing
-from sketchenv.canvas.sheet import as_sheet, visible
 from sketchenv.core import Outcome
 from sketchenv.core.env import Problem, Recorded
 from sketchenv.envs.easel.ink import InkEnv, Page, pen_call
@@ -27,7 +27,7 @@ ONSETS = [*"bcdfghjklmnprstvwxyz", "qu", "ch", "st", "br", "pl"]
 
 @dataclasses.dataclass(kw_only=True)
 class WordPage(Page):
-    sample: np.ndarray  # the word in print, as a sheet
+    sample: np.ndarray  # the word in print, padded
 
 
 class HandwritingEnv(InkEnv):
@@ -86,7 +86,7 @@ class HandwritingEnv(InkEnv):
         sample = Drawing(*self.shape)
         write(sample, problem["word"], 0.5, 0.5, min(0.2, 0.9 / ADVANCE / len(problem["word"])), (0, 0, 0))
         page = self._new_page(np.full((*self.shape, 3), 255, np.uint8))
-        self.state = WordPage(**vars(page), sample=as_sheet(sample.pixels))
+        self.state = WordPage(**vars(page), sample=pad(sample.pixels))
 
     def _images(self) -> tuple[np.ndarray, ...]:
         return visible(self.state.sample, self.shape[1]), super()._images()[1]  # type: ignore[attr-defined]

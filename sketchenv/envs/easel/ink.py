@@ -9,8 +9,8 @@ import numpy as np
 
 from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.lettering import Path
+from sketchenv.canvas.padded import canvas_shape, pad, visible
 from sketchenv.canvas.raster import STROKE_SIZE, blend_row, colour_pattern, flatten, row_range, row_scratch, weigh_row
-from sketchenv.canvas.sheet import as_sheet, canvas_shape, visible
 from sketchenv.canvas.simd import LANES, load, splat, store, where
 from sketchenv.core import Outcome, SketchEnv
 from sketchenv.core.env import Problem
@@ -28,8 +28,8 @@ Stroke = tuple[float, ...]  # the six path values
 
 @dataclass
 class Page:
-    picture: np.ndarray  # the sheet before any ink
-    canvas: np.ndarray  # a sheet
+    picture: np.ndarray  # padded, before any ink
+    canvas: np.ndarray  # padded
     ink: np.ndarray  # 1 where the task counts a pixel as inked
     strokes: list[Stroke] = field(default_factory=list)
     refused: list[Stroke] = field(default_factory=list)
@@ -77,8 +77,8 @@ class InkEnv(SketchEnv):
         return ""
 
     def _new_page(self, picture: np.ndarray) -> Page:
-        sheet = as_sheet(picture)
-        return Page(sheet, sheet.copy(), np.zeros(sheet.shape[:2], np.uint8))
+        padded = pad(picture)
+        return Page(padded, padded.copy(), np.zeros(padded.shape[:2], np.uint8))
 
     def _apply(self, action: np.ndarray) -> Outcome:
         path = tuple(action[:6].tolist())

@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from sketchenv.canvas.chance import uniform
 from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.raster import (
     STROKE_SIZE,
@@ -21,6 +20,7 @@ from sketchenv.canvas.raster import (
     row_scratch,
     weigh_row,
 )
+from sketchenv.canvas.rng import uniform
 from sketchenv.canvas.score import (
     EDGES_IN_BOTH,
     EDGES_IN_EITHER,

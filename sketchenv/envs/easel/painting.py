@@ -8,9 +8,9 @@ import numpy as np
 
 from sketchenv.canvas.images import ImageSource, load_image
 from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.padded import Size, canvas_shape, copy_visible, visible
 from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
-from sketchenv.canvas.sheet import Size, canvas_shape, copy_visible, visible
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
 from sketchenv.core.env import Problem

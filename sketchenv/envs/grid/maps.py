@@ -10,8 +10,8 @@ from random import Random
 
 import numpy as np
 
-from sketchenv.canvas.chance import below
 from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.canvas.rng import below
 from sketchenv.core.env import Problem
 from sketchenv.core.splits import Splits
 from sketchenv.core.task_files import TaskError, read_fields

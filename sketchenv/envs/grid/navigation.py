@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.canvas.padded import canvas_shape
 from sketchenv.canvas.raster import STROKE_SIZE, unit
 from sketchenv.canvas.shapes import Drawing, ring
-from sketchenv.canvas.sheet import canvas_shape
 from sketchenv.core import Outcome
 from sketchenv.core.env import Problem
 from sketchenv.core.task_files import find_tasks

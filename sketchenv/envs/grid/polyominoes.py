@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sketchenv.canvas.chance import below
 from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.canvas.rng import below
 from sketchenv.core.env import Problem
 from sketchenv.core.splits import Splits
 
@@ -57,9 +57,9 @@ def cells_of(mask: int, width: int) -> list[list[int]]:
 
 
 @functools.cache
-def placements(family: str, height: int, width: int) -> Placements:
+def placements(piece_set: str, height: int, width: int) -> Placements:
     found = set()
-    for piece, drawing in enumerate(PIECES[family].values()):
+    for piece, drawing in enumerate(PIECES[piece_set].values()):
         shape = shape_of(drawing)
         for turned in (np.rot90(side, turns) for side in (shape, shape[::-1]) for turns in range(4)):
             mask = mask_of(zip(*turned.nonzero(), strict=True), width)
@@ -72,14 +72,14 @@ def placements(family: str, height: int, width: int) -> Placements:
 
 
 @functools.cache
-def splits(family: str, height: int, width: int, level: int, is_paper: bool) -> Splits:
-    names, table = "".join(PIECES[family]), placements(family, height, width)
+def splits(piece_set: str, height: int, width: int, level: int, is_paper: bool) -> Splits:
+    names, table = "".join(PIECES[piece_set]), placements(piece_set, height, width)
     stock = np.array([PAPER_STOCK.count(name) if is_paper else MAX_CELLS for name in names])
 
     def deal(seed: int) -> Problem:
         board, hand = _deal(table, stock, height, width, level, not is_paper, np.uint64(seed))
         if not hand:
-            raise ValueError(f"no {height} by {width} board of {family} has {level} different pieces to lift out")
+            raise ValueError(f"no {height} by {width} board of {piece_set} has {level} different pieces to lift out")
         return {"board": board, "hand": "".join(name for bit, name in enumerate(names) if hand >> bit & 1)}
 
     return Splits(deal, 32 if is_paper else 100)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
-from sketchenv.canvas.sheet import canvas_shape
+from sketchenv.canvas.padded import canvas_shape
 from sketchenv.core import Outcome
 from sketchenv.core.env import Problem
 from sketchenv.core.vector import Batch, NativeVectorEnv, next_env
@@ -62,7 +62,7 @@ class TilingEnv(GridEnv):
         Outcome("That stroke covers the wrong shape for any piece.", invalid=True),
     )
     term_names = (*GridEnv.term_names, "covered")
-    fixed = ("family", "names", "rows", "columns")
+    fixed = ("piece_set", "names", "rows", "columns")
     state: Board
 
     def __init__(
@@ -79,9 +79,9 @@ class TilingEnv(GridEnv):
         check_choice("preset", preset, PRESETS)
         if preset == "paper" and (pieces or board):
             raise ValueError("the paper's preset fixes the pieces and the board: leave one of them out")
-        self.family = pieces or DEFAULTS[preset][0]
-        check_choice("pieces", self.family, tuple(PIECES))
-        self.names, self._piece_size = "".join(PIECES[self.family]), 5 if self.family == "pentominoes" else 4
+        self.piece_set = pieces or DEFAULTS[preset][0]
+        check_choice("pieces", self.piece_set, tuple(PIECES))
+        self.names, self._piece_size = "".join(PIECES[self.piece_set]), 5 if self.piece_set == "pentominoes" else 4
         board = board or ((6, 6) if pieces == "tetrominoes" else DEFAULTS[preset][1])
         if np.shape(board) != (2,):
             raise ValueError(f"board must be (rows, columns), not {board!r}")
@@ -90,18 +90,23 @@ class TilingEnv(GridEnv):
             raise ValueError(f"the board's cells must be a multiple of {self._piece_size}, and at most {MAX_CELLS}")
         most = 3 if preset == "paper" else min(8, len(self.names), self.rows * self.columns // self._piece_size)
         self.level = check_count("level", DEFAULTS[preset][2] if level is None else level, 1, most)
-        self._deck = self.family, self.rows, self.columns, self.level, preset == "paper"
-        self._table = polyominoes.placements(self.family, self.rows, self.columns)
+        self._deck = self.piece_set, self.rows, self.columns, self.level, preset == "paper"
+        self._table = polyominoes.placements(self.piece_set, self.rows, self.columns)
         shape = canvas_shape(check_count("size", size, 36))
         super().__init__(
             moves=2 * len(self._table.masks),
             shape=shape,
             budget=max(10, 2 * self.level) if budget is None else budget,
             test_tasks=len(polyominoes.splits(*self._deck).test),
-            settings={"size": shape[0], "pieces": self.family, "board": [self.rows, self.columns], "level": self.level},
+            settings={
+                "size": shape[0],
+                "pieces": self.piece_set,
+                "board": [self.rows, self.columns],
+                "level": self.level,
+            },
             **common,
         )
-        self._art = artwork(self.family, self.rows, self.columns, self.level, shape[0])
+        self._art = artwork(self.piece_set, self.rows, self.columns, self.level, shape[0])
         self.state = Board(np.zeros(2, np.int64), np.zeros(len(self.names), np.int64), self._art.background.copy())
 
     @property
@@ -169,7 +174,9 @@ class TilingEnv(GridEnv):
         return stroke
 
     def instruction(self) -> str:
-        shapes = "\n".join(f"{name}:\n" + "\n".join(PIECES[self.family][name].split()) for name in self.problem["hand"])
+        shapes = "\n".join(
+            f"{name}:\n" + "\n".join(PIECES[self.piece_set][name].split()) for name in self.problem["hand"]
+        )
         return (
             f"Cover the white cells of this board, {self.rows} rows by {self.columns} columns, exactly with the pieces "
             "in your hand, which are shown below it. A piece may be turned or flipped. Cells are [row, column], from "

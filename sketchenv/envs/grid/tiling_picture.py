@@ -24,7 +24,7 @@ class Artwork(NamedTuple):
 
 
 @functools.cache
-def artwork(family: str, height: int, width: int, level: int, size: int) -> Artwork:
+def artwork(piece_set: str, height: int, width: int, level: int, size: int) -> Artwork:
     card = min(size // level, size // 4)
     cell = int(min((size - card) / (height + 0.8), size / (width + 1.4)))
     top, left = int(0.7 * cell), (size - width * cell) // 2
@@ -37,11 +37,11 @@ def artwork(family: str, height: int, width: int, level: int, size: int) -> Artw
             background, str(row), (left - 0.4 * cell) / size, (top + (row + 0.5) * cell) / size, 0.35 * cell / size, INK
         )
 
-    names = list(PIECES[family])
+    names = list(PIECES[piece_set])
     colours = [_colour(index, len(names)) for index in range(len(names))]
     tiles = [_tile(cell, (255, 255, 255)), _tile(cell, (88, 92, 104))]
     tiles += [_tile(cell, colour, name) for name, colour in zip(names, colours, strict=True)]
-    cards = [_card(card, PIECES[family][name], colour, name) for name, colour in zip(names, colours, strict=True)]
+    cards = [_card(card, PIECES[piece_set][name], colour, name) for name, colour in zip(names, colours, strict=True)]
     places = np.array([top, left, size - card, (size - level * card) // 2, width])
     return Artwork(background.pixels, np.stack(tiles), np.stack([*cards, np.full_like(cards[0], PAPER)]), places)
 

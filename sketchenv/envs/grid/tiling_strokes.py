@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sketchenv.canvas.chance import uniform
 from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.raster import STROKE_SIZE, flatten, row_scratch, weigh_row
+from sketchenv.canvas.rng import uniform
 from sketchenv.envs.grid.tiling_picture import Artwork
 
 

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from PIL import Image, ImageOps
 
 from sketchenv.canvas.images import png_base64
-from sketchenv.canvas.sheet import canvas_shape
+from sketchenv.canvas.padded import canvas_shape
 from sketchenv.chat.answers.readers import AnswerReader
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome, SketchEnv

@@ -1,6 +1,6 @@
 """The memory layout that kernels draw on.
 
-A sheet is an RGB uint8 array whose rows are padded to whole vectors, with one spare row at the end. A kernel
+A padded picture is an RGB uint8 array whose rows are whole vectors long, with one spare row at the end. A kernel
 can then load and store eight pixels anywhere in the picture with no special case at the border.
 """
 
@@ -24,29 +24,29 @@ def canvas_shape(size: Size) -> tuple[int, int]:
     return height, width
 
 
-def blank_sheet(height: int, width: int) -> np.ndarray:
+def blank_padded(height: int, width: int) -> np.ndarray:
     return np.full((height + 1, -(-width // LANES) * LANES, 3), 255, np.uint8)
 
 
-def visible(sheet: np.ndarray, width: int) -> np.ndarray:
-    """The picture on a sheet, as a view."""
-    return sheet[:-1, :width]
+def visible(padded: np.ndarray, width: int) -> np.ndarray:
+    """The picture without its padding, as a view."""
+    return padded[:-1, :width]
 
 
-def as_sheet(image: np.ndarray) -> np.ndarray:
-    """Copy a uint8 (H, W, 3) image onto a new sheet."""
+def pad(image: np.ndarray) -> np.ndarray:
+    """A padded copy of a uint8 (H, W, 3) image."""
     image = np.asarray(image)
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
         raise ValueError(f"expected a uint8 image of shape (H, W, 3), got {image.dtype} of shape {image.shape}")
     height, width = canvas_shape((image.shape[0], image.shape[1]))
-    sheet = blank_sheet(height, width)
-    visible(sheet, width)[:] = image
-    return sheet
+    padded = blank_padded(height, width)
+    visible(padded, width)[:] = image
+    return padded
 
 
 @inlined
-def copy_visible(sheet: np.ndarray, image: np.ndarray) -> None:
-    """Copy a sheet's picture into a C-contiguous (H, W, 3) image."""
+def copy_visible(padded: np.ndarray, image: np.ndarray) -> None:
+    """Copy a padded picture into a C-contiguous (H, W, 3) image."""
     row_bytes = image.shape[1] * 3
     for y in range(len(image)):
-        copy_bytes(image, y * row_bytes, sheet, y * sheet.shape[1] * 3, row_bytes)
+        copy_bytes(image, y * row_bytes, padded, y * padded.shape[1] * 3, row_bytes)
