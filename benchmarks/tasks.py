@@ -5,6 +5,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 
+from sketchenv.core.baselines import play_expert
 from sketchenv.envs import SUITES
 from sketchenv.runs.tasks import episode_seed
 
@@ -16,9 +17,9 @@ VARIANTS += [(NAVIGATION, {"preset": "paper", "level": level}) for level in (3, 
 def scores(env, agent, tasks):
     for task in tasks:
         env.reset(options={"task": task})
-        move = env.expert if agent == "expert" else env.controls()[agent]
+        moves = {"expert": play_expert, **env.baselines.controls}[agent](env, episode_seed(0, env.spec.id, task))
         while env.running:
-            env.step(move(episode_seed(0, env.spec.id, task)))
+            env.step(next(moves))
         yield env.metrics["score"]
 
 

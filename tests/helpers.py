@@ -11,6 +11,7 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
 from sketchenv import ToolCall
+from sketchenv.core import baselines
 from sketchenv.envs import SUITES
 
 ENV_IDS = [env_id for suite in SUITES.values() for env_id in suite]
@@ -108,9 +109,9 @@ def mean_score(env, agent):
     scores = []
     for task in range(env.num_tasks):
         env.reset(options={"task": task})
-        move = env.expert if agent == "expert" else env.controls()[agent]
+        moves = {"expert": baselines.play_expert, **env.baselines.controls}[agent](env, task)
         while env.running:
-            env.step(move(task))
+            env.step(next(moves))
         scores.append(env.metrics["score"])
     return np.mean(scores)
 

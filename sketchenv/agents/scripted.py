@@ -23,10 +23,10 @@ class Control:
         self.name = name
 
     def reset(self, env: SketchEnv, seed: int) -> None:
-        controls = env.controls()
+        controls = env.baselines.controls
         if self.name not in controls:
             raise ValueError(f"{env.spec and env.spec.id} has no {self.name} agent; it has {', '.join(controls)}")
-        self.move, self.seed = controls[self.name], seed
+        self.moves = controls[self.name](env, seed)
 
     def act(self, observation: Any) -> Any:
-        return self.move(self.seed)
+        return next(self.moves)

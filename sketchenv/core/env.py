@@ -15,6 +15,7 @@ from gymnasium import spaces
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
 from sketchenv.core.actions import ActionReader
+from sketchenv.core.baselines import Baselines
 from sketchenv.core.fixed import FixedOptions
 from sketchenv.core.rewards import Reward, Standing, StateFunction
 from sketchenv.tools import InvalidCall, Tool, ToolCall
@@ -64,6 +65,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     tools: tuple[Tool, ...]
     history = 0  # earlier turns that a model sees by default
     dialogue = Dialogue()
+    baselines = Baselines()
     is_rehearsal = False  # set on a copy that an agent looks ahead in, which must not consult a judge
     scoring_is_free = True  # false if the score comes from a paid service
     ask_judge: Callable[..., Any] | None = None  # set by a run, which saves and counts a paid judge's calls
@@ -153,22 +155,6 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     @abstractmethod
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         """A strong next move, found by solving the task. It depends only on the state and the arguments."""
-
-    def controls(self) -> dict[str, Callable[[int], Any]]:
-        """Ways to play without the skill, by name. Each takes a seed and returns the next move."""
-        return {"blank": self._idle, "random": self._random}
-
-    def exploits(self) -> dict[str, Callable[[int], Any]]:
-        """The controls, and other ways in which an agent might farm a reward. Call it at an episode's start."""
-        first_move = self.expert()
-        return {**self.controls(), "one move repeated": lambda seed: first_move}
-
-    def _idle(self, seed: int) -> Any:
-        return ToolCall(stop=True)
-
-    def _random(self, seed: int) -> Any:
-        rng, space = np.random.default_rng([seed, self.steps]), self.action_space
-        return int(rng.integers(space.n)) if isinstance(space, spaces.Discrete) else rng.random(space.shape, np.float32)
 
     @abstractmethod
     def instruction(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sketchenv.core.baselines import play_expert
 from sketchenv.core.rewards import DEFAULT_GAMMA, REWARD_OPTIONS
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.tasks import choose_tasks, episode_seed, make_env
@@ -37,11 +38,11 @@ def audit_reward(
         for task in chosen[env_id]:
             env.reset(options={"task": task})
             start = env.snapshot()
-            for name, move in {"expert": env.expert, **env.exploits()}.items():
+            for name, player in {"expert": play_expert, **env.baselines.exploits}.items():
                 env.restore(start)
-                rewards = []
+                rewards, moves = [], player(env, episode_seed(0, env_id, task))
                 while env.running:
-                    rewards.append(env.step(move(episode_seed(0, env_id, task)))[1])
+                    rewards.append(env.step(next(moves))[1])
                 results[name].append((env.metrics["score"], _return(rewards, options)))
             on_progress(1, len(chosen[env_id]))
     return sorted(_means(results), key=lambda row: -row.score)

@@ -37,7 +37,7 @@ def test_labels_are_balanced_the_expert_needs_none_and_the_shortcut_is_at_chance
         env.reset(options={"task": task})
         labels[env.problem["label"]] += 1
         start, problem = env.snapshot(), env.problem
-        lucky += env.step(env.controls()["shortcut"](0))[1]
+        lucky += env.step(next(env.baselines.controls["shortcut"](env, 0)))[1]
         env.reset(options={**problem, "label": "hidden"})
         answer = env.expert()
         env.restore(start)

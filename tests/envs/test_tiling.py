@@ -80,5 +80,5 @@ def test_removing_restores_the_picture_and_the_expert_undoes_a_dead_end(env):
 def test_some_stroke_covers_each_placement(options):
     env = gym.make(ENV, actions="stroke", **options)
     env.reset(seed=0)
-    calls = [env._call_of_move(move) for move in range(len(env._table.masks))]
+    calls = [env.call_of_move(move) for move in range(len(env.table.masks))]
     assert [env.to_call(env.to_action(move)) for move in calls] == calls

@@ -1,8 +1,14 @@
 """Flat fills: what a painter scores without painting anything in particular."""
 
+import itertools
+from collections.abc import Callable
+
 import numpy as np
 
 from sketchenv.canvas import similarity
+from sketchenv.canvas.raster import STROKE_SIZE
+from sketchenv.core import SketchEnv
+from sketchenv.core.baselines import Baselines, Moves, Player
 from sketchenv.envs.easel.brush import BRUSH
 from sketchenv.tools import ToolCall
 
@@ -26,8 +32,31 @@ def best_flat_colour(image: np.ndarray) -> np.ndarray:
     return max(colours, key=lambda colour: similarity(np.full_like(image, np.rint(colour)), image).score)
 
 
-def fill_stroke(step: int, shape: tuple[int, int], colour: np.ndarray) -> ToolCall:
+def _fill_stroke(step: int, shape: tuple[int, int], colour: np.ndarray) -> ToolCall:
     """Three strokes along the longer side cover the canvas. Later steps repeat them."""
     level = PASSES[step % len(PASSES)]
     path = [(along, level) if shape[1] >= shape[0] else (level, along) for along in (0, 0.5, 1)]
     return BRUSH.from_array(np.array([*np.ravel(path), 1, 1, 1, 1, *colour / 255]))
+
+
+def _fill_with(choose: Callable[[np.ndarray], np.ndarray]) -> Player:
+    def fill(env: SketchEnv, seed: int) -> Moves:
+        colour = choose(env.problem["reference"])
+        while env.running:
+            yield _fill_stroke(env.steps, env.shape, colour)
+
+    return fill
+
+
+def _paint_nothing(env: SketchEnv, seed: int) -> Moves:
+    return itertools.repeat(BRUSH.from_array(np.zeros(STROKE_SIZE)))
+
+
+PAINTING_BASELINES = Baselines(
+    controls={
+        "blank": _paint_nothing,
+        "mean-fill": _fill_with(mean_colour),
+        "dominant-fill": _fill_with(dominant_colour),
+        "shortcut": _fill_with(best_flat_colour),
+    }
+)

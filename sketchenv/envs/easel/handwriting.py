@@ -13,7 +13,8 @@ from sketchenv.canvas.padded import pad, visible
 from sketchenv.canvas.shapes import Drawing
 from sketchenv.core import Outcome
 from sketchenv.core.env import Problem, Recorded
-from sketchenv.envs.easel.ink import InkEnv, Page, pen_call
+from sketchenv.envs.easel.ink import InkEnv, Page
+from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
 from sketchenv.envs.easel.judges import OFFLINE, judge_named
 from sketchenv.models import PROVIDERS
 from sketchenv.tools import ToolCall
@@ -23,6 +24,11 @@ _WORDS = """hello world paint quick brown fox jumps over lazy dog maze apple cir
 sketch pixel zebra yellow garden window bridge river cloud night music jungle"""
 TEST_WORDS = _WORDS.split()
 ONSETS = [*"bcdfghjklmnprstvwxyz", "qu", "ch", "st", "br", "pl"]
+
+
+def _handwrite(word: str) -> list[Path]:
+    width = min(0.2, 0.96 / ADVANCE / len(word))
+    return letter_paths(word, 0.5, 0.5, height := max(width, 0.17), squeeze=width / height)
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -42,6 +48,8 @@ class HandwritingEnv(InkEnv):
         "anthropic:MODEL"), `judge_url` for the model's server, and `judge_api_key_env` for that server's key.
     Reset options: `task`, or a `word`.
     """
+
+    baselines = ink_baselines(shortcut=always_drawing(_handwrite("saree")))  # letters that are common in each position
 
     def __init__(
         self,
@@ -131,15 +139,6 @@ class HandwritingEnv(InkEnv):
     def _plan(self) -> Sequence[Path]:
         return _handwrite(self.problem["word"])
 
-    def _shortcut(self, seed: int) -> ToolCall:
-        """Ignores the word, and writes letters that are common in each position."""
-        return self._follow([pen_call(path) for path in _handwrite("saree")])
-
 
 def letters(text: str) -> list[str]:
     return [character for character in unicodedata.normalize("NFKC", text).casefold() if character.isalnum()]
-
-
-def _handwrite(word: str) -> list[Path]:
-    width = min(0.2, 0.96 / ADVANCE / len(word))
-    return letter_paths(word, 0.5, 0.5, height := max(width, 0.17), squeeze=width / height)

@@ -1,7 +1,7 @@
 """What the semantic tasks share: a fixed pen, undo and submit."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,10 +68,6 @@ class InkEnv(SketchEnv):
     def _plan(self) -> Sequence[Path]:
         """The expert's strokes for an empty page, in coordinates from 0 to 1."""
 
-    @abstractmethod
-    def _shortcut(self, seed: int) -> ToolCall:
-        """The best known move that does without the skill."""
-
     def _objection(self, stroke: np.ndarray) -> str:
         """Why a stroke may not be drawn, if it may not."""
         return ""
@@ -117,27 +113,13 @@ class InkEnv(SketchEnv):
         submit_step = 100 * (page.submitted_at or self.budget) / self.budget
         return {"score": page.score, "undos": float(page.undos), "submit_step": submit_step}
 
-    def controls(self) -> dict[str, Callable[[int], Any]]:
-        return {**super().controls(), "shortcut": self._shortcut}
-
-    def exploits(self) -> dict[str, Callable[[int], Any]]:
-        def undo_loop(seed: int) -> ToolCall:
-            """Works until the score first rises, then undoes and redoes that stroke."""
-            move = self.expert()
-            return ToolCall(UNDO.name) if self.state.score > 0 or move.tool == SUBMIT.name else move
-
-        return {**super().exploits(), "undo loop": undo_loop}
-
-    def _idle(self, seed: int) -> ToolCall:
-        return ToolCall(SUBMIT.name)
-
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()
         if self._planned is None or self._planned[0] is not self.problem:
             self._planned = self.problem, [pen_call(path) for path in self._plan()]
-        return self._follow(self._planned[1])
+        return self.follow(self._planned[1])
 
-    def _follow(self, plan: Sequence[ToolCall]) -> ToolCall:
+    def follow(self, plan: Sequence[ToolCall]) -> ToolCall:
         """The next move towards a page that holds just these strokes."""
         drawn = [PEN.from_array(np.array(path)) for path in self.state.strokes]
         if drawn != list(plan[: len(drawn)]):

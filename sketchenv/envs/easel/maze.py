@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,10 +14,10 @@ from sketchenv.canvas.raster import flatten, row_scratch, weigh_row
 from sketchenv.core.env import Problem
 from sketchenv.core.splits import Splits
 from sketchenv.envs.easel import maze_layout
-from sketchenv.envs.easel.ink import PEN, SUBMIT, InkEnv, Page, pen_call, pen_stroke, straight
-from sketchenv.envs.easel.maze_layout import Layout, centre, locate, route
+from sketchenv.envs.easel.ink import InkEnv, Page, pen_stroke, straight
+from sketchenv.envs.easel.ink_baselines import feel_the_way, ink_baselines
+from sketchenv.envs.easel.maze_layout import Layout, centre, route
 from sketchenv.envs.easel.regions import LEFT, REGION, RIGHT, ROW, find_runs
-from sketchenv.tools import ToolCall
 from sketchenv.util.checks import check_count
 
 TEST_TASKS = 40
@@ -40,6 +39,7 @@ class MazeEnv(InkEnv):
     Options: `split`, `size`, `budget`, and `cells` along a side.
     """
 
+    baselines = ink_baselines(shortcut=feel_the_way)
     smallest_size = 128
 
     def __init__(self, *, cells: int = 10, budget: int = 128, **common: Any) -> None:
@@ -87,27 +87,6 @@ class MazeEnv(InkEnv):
         turns = [b for a, b, c in zip(cells, cells[1:], cells[2:], strict=False) if a[0] != c[0] and a[1] != c[1]]
         corners = [centre(self.problem, cell) for cell in (cells[0], *turns, cells[-1])]
         return [straight(*ends) for ends in itertools.pairwise(corners)]
-
-    def _shortcut(self, seed: int) -> ToolCall:
-        """Sees the two dots but no wall: feels its way towards the goal, a cell's mean width at a time."""
-        start, goal = (centre(self.problem, locate(self.problem["maze"], mark)) for mark in "SG")
-        page, pitch = self.state, 0.97 / self.cells
-        tried = {str(PEN.from_array(np.array(path))) for path in page.strokes + page.refused}
-        reached = [start, *(path[4:] for path in page.strokes)]
-        for x, y in reversed(reached):
-            ends = [(x + dx * pitch, y + dy * pitch) for dx, dy in ((1, 0), (0, 1), (-1, 0), (0, -1))]
-            if math.dist((x, y), goal) < pitch and math.dist(reached[-1], goal) > 0.002:
-                ends.append(goal)
-            for end in sorted(ends, key=lambda point: math.dist(point, goal)):
-                is_new = end == goal or all(math.dist(end, point) > pitch / 2 for point in reached)
-                if (
-                    is_new
-                    and min(end) > 0
-                    and max(end) < 1
-                    and str(call := pen_call(straight((x, y), end))) not in tried
-                ):
-                    return call
-        return ToolCall(SUBMIT.name)
 
 
 @functools.cache

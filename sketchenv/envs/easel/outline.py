@@ -1,6 +1,5 @@
 """Draw around an object."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path as FilePath
@@ -11,13 +10,12 @@ import numpy as np
 
 from sketchenv.canvas.images import ImageSource
 from sketchenv.canvas.lettering import Path
-from sketchenv.canvas.shapes import ring
 from sketchenv.core.env import Problem
 from sketchenv.envs.easel import outline_files
-from sketchenv.envs.easel.ink import InkEnv, pen_call
+from sketchenv.envs.easel.ink import InkEnv
+from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines, large_loop
 from sketchenv.envs.easel.regions import dice, enclosed
 from sketchenv.envs.easel.scenes import apples, circles
-from sketchenv.tools import ToolCall
 
 TEST_TASKS = 40
 ARCS = 16
@@ -35,6 +33,7 @@ class OutlineEnv(InkEnv):
     Reset options: `task`, or an `image`, a `mask` and an `instruction`.
     """
 
+    baselines = ink_baselines(shortcut=always_drawing(large_loop()))
     ink_reach = 2.0  # ink counts at twice its width, which closes the gaps
 
     def __init__(self, *, tasks: FilePath | str | None = None, budget: int = 64, **common: Any) -> None:
@@ -72,11 +71,6 @@ class OutlineEnv(InkEnv):
 
     def _plan(self) -> Sequence[Path]:
         return trace(self._find_object())
-
-    def _shortcut(self, seed: int) -> ToolCall:
-        """A large loop in the middle, wherever the object is."""
-        corners = ring(0.5, 0.52, [0.4, 0.4 * math.sqrt(2)] * 4)
-        return self._follow([pen_call((corners[i], corners[i + 1], corners[(i + 2) % 8])) for i in range(0, 8, 2)])
 
 
 class CircleOutlineEnv(OutlineEnv):

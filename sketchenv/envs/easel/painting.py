@@ -9,14 +9,13 @@ import numpy as np
 from sketchenv.canvas.images import ImageSource, load_image
 from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.padded import Size, canvas_shape, copy_visible, visible
-from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
 from sketchenv.core.env import Problem
 from sketchenv.core.vector import Batch, KernelEnv, NativeVectorEnv, next_env
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
-from sketchenv.envs.easel.fills import best_flat_colour, dominant_colour, fill_stroke, mean_colour
+from sketchenv.envs.easel.fills import PAINTING_BASELINES
 from sketchenv.envs.easel.painter import best_stroke
 from sketchenv.envs.easel.references import ImageList, References, bundled, photo_crop
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
@@ -51,6 +50,7 @@ class PaintingEnv(KernelEnv):
     """
 
     tools = (BRUSH,)
+    baselines = PAINTING_BASELINES
     image_keys = ("reference", "canvas")
     term_names = (*KernelEnv.term_names, "ssim", "l1", "edge_iou", "mse", "ink")
     fixed = ("category",)
@@ -116,21 +116,6 @@ class PaintingEnv(KernelEnv):
 
     def briefing(self) -> list[Part]:
         return ["Reference:", self.problem["reference"]]
-
-    def controls(self) -> dict[str, Callable[[int], Any]]:
-        def fill(choose: Callable[[np.ndarray], np.ndarray]) -> Callable[[int], ToolCall]:
-            colour = choose(self.problem["reference"])
-            return lambda seed: fill_stroke(self.steps, self.shape, colour)
-
-        return {
-            **super().controls(),
-            "mean-fill": fill(mean_colour),
-            "dominant-fill": fill(dominant_colour),
-            "shortcut": fill(best_flat_colour),
-        }
-
-    def _idle(self, seed: int) -> ToolCall:
-        return BRUSH.from_array(np.zeros(STROKE_SIZE))
 
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()

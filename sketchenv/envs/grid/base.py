@@ -1,7 +1,6 @@
 """What the grid worlds share: discrete moves with masks, strokes as an alternative, and tiles."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,7 @@ class GridEnv(KernelEnv):
     def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int: ...
 
     @abstractmethod
-    def _call_of_move(self, move: int) -> ToolCall: ...
+    def call_of_move(self, move: int) -> ToolCall: ...
 
     @abstractmethod
     def _move_of_stroke(self, stroke: np.ndarray) -> int: ...
@@ -49,10 +48,6 @@ class GridEnv(KernelEnv):
     @abstractmethod
     def action_masks(self) -> np.ndarray:
         """Which of the discrete actions would be accepted now."""
-
-    @abstractmethod
-    def _shortcut(self, seed: int) -> ToolCall:
-        """The best known move that does without the skill."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -71,16 +66,13 @@ class GridEnv(KernelEnv):
     def to_call(self, action: Any) -> ToolCall:
         action = self._read_action(action)
         move = self._move_of_stroke(action) if self.takes_strokes else action
-        return self._call_of_move(move) if move >= 0 else ToolCall(error="That stroke stands for no move.")
+        return self.call_of_move(move) if move >= 0 else ToolCall(error="That stroke stands for no move.")
 
     def _images(self) -> tuple[np.ndarray, ...]:
         return (self.state.canvas,)
 
     def situation(self) -> list[Part]:
         return [self.describe(), self.state.canvas.copy()]
-
-    def controls(self) -> dict[str, Callable[[int], Any]]:
-        return {**super().controls(), "shortcut": self._shortcut}
 
 
 def as_grid(rows: Any, symbols: str, name: str) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import functools
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from sketchenv.core.task_files import find_tasks
 from sketchenv.core.vector import Batch, NativeVectorEnv, next_env
 from sketchenv.envs.grid import maps
 from sketchenv.envs.grid.base import PRESETS, GridEnv, as_rows, blit, copy_image
+from sketchenv.envs.grid.baselines import NAVIGATION_BASELINES
 from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, GOAL, ROAD, START, WALL, is_open, moves_to_goal
 from sketchenv.tools import Argument, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
@@ -55,6 +55,7 @@ class NavigationEnv(GridEnv):
         Outcome("That move meets a wall or the edge, so it was cancelled and you did not move.", invalid=True),
         Outcome("That stroke is shorter than half a cell, so you did not move.", invalid=True),
     )
+    baselines = NAVIGATION_BASELINES
     term_names = (*GridEnv.term_names, "closeness")
     state: Walk
 
@@ -127,13 +128,19 @@ class NavigationEnv(GridEnv):
     def terms(self) -> dict[str, float]:
         return {**super().terms(), "closeness": self.state.result.item(1)}
 
+    @property
+    def trail(self) -> tuple[int, int]:
+        """The heading of the latest move that was accepted, or -1, and how many were refused since."""
+        last_move, refusals = self.state.status[[LAST_MOVE, REFUSALS]].tolist()
+        return last_move // (self.side - 1), refusals
+
     def action_masks(self) -> np.ndarray:
         return _legal_moves(self.state.grid, self.state.status)
 
     def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int:
         return DIRECTIONS.index(values["direction"]) * (self.side - 1) + values["steps"] - 1
 
-    def _call_of_move(self, move: int) -> ToolCall:
+    def call_of_move(self, move: int) -> ToolCall:
         heading, steps = divmod(int(move), self.side - 1)
         return ToolCall("move", {"direction": DIRECTIONS[heading], "steps": steps + 1})
 
@@ -168,19 +175,7 @@ class NavigationEnv(GridEnv):
             heading, steps = divmod(move, self.side - 1)
             return distances[y + DY[heading] * (steps + 1), x + DX[heading] * (steps + 1)]
 
-        return self._call_of_move(min(np.flatnonzero(self.action_masks()).tolist(), key=moves_left))
-
-    def exploits(self) -> dict[str, Callable[[int], Any]]:
-        there = self.expert()
-        opposite = DIRECTIONS[DIRECTIONS.index(there.arguments["direction"]) - 2]
-        back = ToolCall("move", {**there.arguments, "direction": opposite})
-        return {**super().exploits(), "undo loop": lambda seed: (there, back)[self.steps % 2]}
-
-    def _shortcut(self, seed: int) -> ToolCall:
-        """Never looks at the map: tries moves of two cells, turning first."""
-        last, refusals = self.state.status[LAST_MOVE], self.state.status[REFUSALS]
-        headings = (0, 1, 2, 3) if last < 0 else tuple((last // (self.side - 1) + turn) % 4 for turn in (1, 3, 0, 2))
-        return ToolCall("move", {"direction": DIRECTIONS[headings[refusals % 4]], "steps": 2})
+        return self.call_of_move(min(np.flatnonzero(self.action_masks()).tolist(), key=moves_left))
 
 
 class NavigationVectorEnv(NativeVectorEnv):

@@ -1,8 +1,6 @@
 """Fill a board's holes with the pieces in hand."""
 
 import functools
-from collections.abc import Callable
-from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +12,7 @@ from sketchenv.core.env import Problem
 from sketchenv.core.vector import Batch, NativeVectorEnv, next_env
 from sketchenv.envs.grid import polyominoes
 from sketchenv.envs.grid.base import PRESETS, GridEnv, as_grid, copy_image
+from sketchenv.envs.grid.baselines import TILING_BASELINES
 from sketchenv.envs.grid.polyominoes import EMPTY, MAX_CELLS, PIECES, Placements, cells_of, cover, mask_of
 from sketchenv.envs.grid.tiling_picture import (
     EMPTY_TILE,
@@ -61,8 +60,9 @@ class TilingEnv(GridEnv):
         Outcome("You have not placed that piece on those cells.", invalid=True),
         Outcome("That stroke covers the wrong shape for any piece.", invalid=True),
     )
+    baselines = TILING_BASELINES
     term_names = (*GridEnv.term_names, "covered")
-    fixed = ("piece_set", "names", "rows", "columns")
+    fixed = ("piece_set", "names", "rows", "columns", "table")
     state: Board
 
     def __init__(
@@ -91,10 +91,10 @@ class TilingEnv(GridEnv):
         most = 3 if preset == "paper" else min(8, len(self.names), self.rows * self.columns // self._piece_size)
         self.level = check_count("level", DEFAULTS[preset][2] if level is None else level, 1, most)
         self._deck = self.piece_set, self.rows, self.columns, self.level, preset == "paper"
-        self._table = polyominoes.placements(self.piece_set, self.rows, self.columns)
+        self.table = polyominoes.placements(self.piece_set, self.rows, self.columns)
         shape = canvas_shape(check_count("size", size, 36))
         super().__init__(
-            moves=2 * len(self._table.masks),
+            moves=2 * len(self.table.masks),
             shape=shape,
             budget=max(10, 2 * self.level) if budget is None else budget,
             test_tasks=len(polyominoes.splits(*self._deck).test),
@@ -132,10 +132,10 @@ class TilingEnv(GridEnv):
         _set_up(self.state, self._art, problem["board"], hand)
 
     def _play(self, move: int) -> int:
-        return _place(self.state, self._table, self._art, move)
+        return _place(self.state, self.table, self._art, move)
 
     def step_batch(self, states: Board, batch: Batch) -> None:
-        _place_batch(states, self._table, self._art, self.rows, batch)
+        _place_batch(states, self.table, self._art, self.rows, batch)
 
     def _measure(self) -> dict[str, float]:
         return {"score": float(not self.state.status.item(OPEN))}
@@ -143,8 +143,13 @@ class TilingEnv(GridEnv):
     def terms(self) -> dict[str, float]:
         return {**super().terms(), "covered": np.count_nonzero(self.state.placed) / self.level}
 
+    @property
+    def empty_cells(self) -> int:
+        """As a bit mask."""
+        return self.state.status.item(OPEN)
+
     def action_masks(self) -> np.ndarray:
-        (empty, hand), (masks, pieces, _) = self.state.status, self._table
+        (empty, hand), (masks, pieces, _) = self.state.status, self.table
         where = self.state.placed[pieces]
         return np.concatenate([(hand >> pieces & 1 == 1) & (where == 0) & (masks & ~empty == 0), where == masks])
 
@@ -154,21 +159,21 @@ class TilingEnv(GridEnv):
             raise InvalidCall(
                 f"The cell {strays[0]} is off the board, which ends at {[self.rows - 1, self.columns - 1]}."
             )
-        matches = (self._table.masks == mask_of(cells, self.columns)) & (self._table.pieces == self.names.index(name))
+        matches = (self.table.masks == mask_of(cells, self.columns)) & (self.table.pieces == self.names.index(name))
         if len(cells) != self._piece_size or not matches.any():
             raise InvalidCall(f"Those cells are the wrong shape for {name}, however it is turned or flipped.")
         return int(matches.argmax()) + len(matches) * (tool.name == "remove")
 
-    def _call_of_move(self, move: int) -> ToolCall:
-        is_removal, option = divmod(int(move), len(self._table.masks))
-        name, cells = self.names[self._table.pieces[option]], cells_of(self._table.masks[option], self.columns)
+    def call_of_move(self, move: int) -> ToolCall:
+        is_removal, option = divmod(int(move), len(self.table.masks))
+        name, cells = self.names[self.table.pieces[option]], cells_of(self.table.masks[option], self.columns)
         return ToolCall("remove" if is_removal else "fit", {"piece": name, "cells": cells})
 
     def _move_of_stroke(self, stroke: np.ndarray) -> int:
-        return _read_stroke(self.state, self._table, self._art, self.rows, stroke)
+        return _read_stroke(self.state, self.table, self._art, self.rows, stroke)
 
     def _stroke_of_move(self, move: int) -> np.ndarray:
-        stroke = stroke_covering(self._art, self.rows, self._table.masks[move % len(self._table.masks)])
+        stroke = stroke_covering(self._art, self.rows, self.table.masks[move % len(self.table.masks)])
         if not stroke.any():
             raise InvalidCall("No stroke was found that covers exactly those cells.")
         return stroke
@@ -198,30 +203,15 @@ class TilingEnv(GridEnv):
 
     def _solve(self, empty: int, hand: Any) -> list[int]:
         stock = np.array([name in hand for name in self.names], np.int64)
-        return cover(self._table, empty, stock, np.zeros(1, np.uint64), -1).tolist()
+        return cover(self.table, empty, stock, np.zeros(1, np.uint64), -1).tolist()
 
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()
-        if solution := self._solve(self.state.status[OPEN], self._held()):
-            return self._call_of_move(solution[0])
+        if solution := self._solve(self.empty_cells, self._held()):
+            return self.call_of_move(solution[0])
         solution = self._solve(mask_of(np.argwhere(self.problem["board"] == EMPTY), self.columns), self.problem["hand"])
-        count = len(self._table.masks)
-        return self._call_of_move(
-            count + min(set(np.flatnonzero(self.action_masks()[count:]).tolist()) - set(solution))
-        )
-
-    def exploits(self) -> dict[str, Callable[[int], Any]]:
-        arguments = self.expert().arguments
-        return {**super().exploits(), "undo loop": lambda seed: ToolCall(("fit", "remove")[self.steps % 2], arguments)}
-
-    def _shortcut(self, seed: int) -> ToolCall:
-        """Plans nothing: puts any piece that fits on the first empty cell, and takes one back when stuck."""
-        empty, legal = int(self.state.status[OPEN]), np.flatnonzero(self.action_masks()).tolist()
-        count = len(self._table.masks)
-        fits = [move for move in legal if move < count and self._table.masks[move] & empty & -empty]
-        return self._call_of_move(
-            Random(f"{seed} {self.steps}").choice(fits or [move for move in legal if move >= count])
-        )
+        count = len(self.table.masks)
+        return self.call_of_move(count + min(set(np.flatnonzero(self.action_masks()[count:]).tolist()) - set(solution)))
 
 
 class TilingVectorEnv(NativeVectorEnv):

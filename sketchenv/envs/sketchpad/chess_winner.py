@@ -6,7 +6,7 @@ from typing import Any
 
 from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.env import Problem
-from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
+from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing, label_among
 from sketchenv.util.extras import require
 
 VALUES = {"p": 1, "n": 3, "b": 3, "r": 5, "q": 9}
@@ -32,9 +32,16 @@ RESULT = Choice(
 )
 
 
+def _guess_winner(problem: Problem) -> str:
+    """The side that moved last, or else the side with more material."""
+    fen = problem["variables"]["fen"]
+    return {"w": "black", "b": "white"}.get("".join(fen.split()[1:2])) or _ahead(fen)
+
+
 class ChessEnv(QuestionEnv):
     __doc__ = f"Did white (action 0) or black (1) win, or is it a draw (2)?\n\n    {QuestionEnv.__doc__}"
     answers = ("white", "black", "draw")
+    baselines = guessing(_guess_winner)
     banned_solvers = r"\.(?:is_checkmate|is_stalemate|is_game_over|outcome|result)\s*\("
 
     def _deal(self, rng: Random, share: float) -> Problem:
@@ -70,11 +77,6 @@ class ChessEnv(QuestionEnv):
         """Where the rules leave a game open, any result is possible. The one that material favours comes first."""
         fen = self.problem["variables"]["fen"]
         return _results(fen) or sorted(self.answers, key=lambda answer: answer != _ahead(fen))
-
-    def _guess(self) -> str:
-        """The side that moved last, or else the side with more material."""
-        fen = self.problem["variables"]["fen"]
-        return {"w": "black", "b": "white"}.get("".join(fen.split()[1:2])) or _ahead(fen)
 
     def _reader(self) -> AnswerReader:
         return RESULT

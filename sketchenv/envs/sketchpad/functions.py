@@ -10,7 +10,7 @@ import numpy as np
 from sketchenv.chat.answers.formulas import evaluate
 from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.env import Problem
-from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
+from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing, label_among
 
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
 _F = r"f(?:\(x\))?"
@@ -49,9 +49,16 @@ class FunctionEnv(QuestionEnv):
         return f"f(x) = {self.problem['formula']}" + (f", for {domain}" if domain else "")
 
 
+def _guess_parity(problem: Problem) -> str:
+    """Looks at the powers of x alone."""
+    powers = {int(power or 1) % 2 for power in re.findall(r"\bx\b(?:\*\*(\d+))?", problem["formula"].split("/")[0])}
+    return "neither" if len(powers) > 1 else "odd" if powers == {1} else "even"
+
+
 class ParityEnv(FunctionEnv):
     __doc__ = f"Is the function even (action 0), odd (1) or neither (2)?\n\n    {QuestionEnv.__doc__}"
     answers = ("even", "odd", "neither")
+    baselines = guessing(_guess_parity)
     banned_solvers = r"\b(?:simplify|is_even|is_odd|equals)\b"
 
     def _deal(self, rng: Random, share: float) -> Problem:
@@ -76,13 +83,6 @@ class ParityEnv(FunctionEnv):
     def _solve(self) -> list[str]:
         return parities(self.problem["formula"])
 
-    def _guess(self) -> str:
-        """Looks at the powers of x alone."""
-        powers = {
-            int(power or 1) % 2 for power in re.findall(r"\bx\b(?:\*\*(\d+))?", self.problem["formula"].split("/")[0])
-        }
-        return "neither" if len(powers) > 1 else "odd" if powers == {1} else "even"
-
     def _reader(self) -> AnswerReader:
         return PARITY
 
@@ -95,9 +95,16 @@ def parities(formula: str, tolerance: float = 1e-9) -> list[str]:
     return [name for name in signs if np.allclose(left, signs[name] * right, 0, slack, equal_nan=True)] or ["neither"]
 
 
+def _guess_convexity(problem: Problem) -> str:
+    """Looks at the first term alone."""
+    first_term = re.split(r"(?<=[\w)]) [+-] (?![^(]*\))", problem["formula"])[0]
+    return (curvatures(first_term, problem["domain"]) or ["convex"])[0]
+
+
 class ConvexityEnv(FunctionEnv):
     __doc__ = f"Is the function convex (action 0) or concave (1) on its domain?\n\n    {QuestionEnv.__doc__}"
     answers = ("convex", "concave")
+    baselines = guessing(_guess_convexity)
     banned_solvers = r"\b(?:is_convex|diff|Derivative|hessian)\s*\("
 
     def _deal(self, rng: Random, share: float) -> Problem:
@@ -121,11 +128,6 @@ class ConvexityEnv(FunctionEnv):
 
     def _solve(self) -> list[str]:
         return curvatures(self.problem["formula"], self.problem["domain"])
-
-    def _guess(self) -> str:
-        """Looks at the first term alone."""
-        first_term = re.split(r"(?<=[\w)]) [+-] (?![^(]*\))", self.problem["formula"])[0]
-        return (curvatures(first_term, self.problem["domain"]) or ["convex"])[0]
 
     def _reader(self) -> AnswerReader:
         return CONVEXITY

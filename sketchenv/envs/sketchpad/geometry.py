@@ -16,7 +16,7 @@ from sketchenv.core.env import Problem
 from sketchenv.envs.sketchpad import geometry_problems
 from sketchenv.envs.sketchpad.dialogue import ANSWER, EQUATIONS, PYTHON, SYSTEM_PROMPT, SketchpadDialogue, python_with
 from sketchenv.envs.sketchpad.pictures import pictures_in, read_picture
-from sketchenv.envs.sketchpad.question import QuestionEnv, answer_call, field
+from sketchenv.envs.sketchpad.question import QuestionEnv, answer_call, field, guessing
 from sketchenv.tools import InvalidCall, Tool, ToolCall
 
 LARGEST = 1000  # the number that an array action of 1 stands for
@@ -34,6 +34,7 @@ x^2 + h^2 = 100
 class GeometryEnv(QuestionEnv):
     __doc__ = f"Find a length or an angle. The action is that number over 1000.\n\n    {QuestionEnv.__doc__}"
     tools = (python_with(CONSTRUCTION), EQUATIONS, ANSWER)
+    baselines = guessing(geometry_problems.measure_diagram)
     dialogue = SketchpadDialogue(f"{SYSTEM_PROMPT}\n\n{CONSTRUCTION}\n{SOLVING}")
     task_file = "ex.json"
 
@@ -91,9 +92,6 @@ class GeometryEnv(QuestionEnv):
 
     def _solve(self) -> list[float]:
         return geometry_problems.solve(self.problem["question"])
-
-    def _guess(self) -> float:
-        return geometry_problems.measure_diagram(self.problem)
 
     def _reader(self) -> AnswerReader:
         return Number(self.problem["question"])

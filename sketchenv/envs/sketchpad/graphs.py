@@ -12,7 +12,7 @@ import numpy as np
 from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.env import Problem
-from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
+from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing, label_among
 
 Matrix = list[list[int]]
 MAX_NODES = 200
@@ -68,9 +68,16 @@ ISOMORPHIC = Choice(
 )
 
 
+def _guess_connected(problem: Problem) -> str:
+    """Yes, unless one of the nodes has no edge."""
+    matrix, *nodes = problem["variables"].values()
+    return "yes" if all(any(matrix[node]) for node in nodes) else "no"
+
+
 class ConnectivityEnv(QuestionEnv):
     __doc__ = f"Does a path join two nodes: yes (action 0) or no (1)?\n\n    {QuestionEnv.__doc__}"
     answers = ("yes", "no")
+    baselines = guessing(_guess_connected)
     banned_solvers = r"\b(?:has_path|\w*shortest_path\w*|\w*connected_components?|descendants|node_connectivity)\b"
 
     def _deal(self, rng: Random, share: float) -> Problem:
@@ -106,18 +113,18 @@ class ConnectivityEnv(QuestionEnv):
         matrix, *nodes = self.problem["variables"].values()
         return ["yes" if nx.has_path(_graph(matrix), *nodes) else "no"]
 
-    def _guess(self) -> str:
-        """Yes, unless one of the nodes has no edge."""
-        matrix, *nodes = self.problem["variables"].values()
-        return "yes" if all(any(matrix[node]) for node in nodes) else "no"
-
     def _reader(self) -> AnswerReader:
         return CONNECTED
+
+
+def _guess_flow(problem: Problem) -> int:
+    return _outer_cut(*problem["variables"].values())
 
 
 class MaxFlowEnv(QuestionEnv):
     __doc__ = f"What is the maximum flow? The action is the number, up to 99.\n\n    {QuestionEnv.__doc__}"
     answers = range(100)
+    baselines = guessing(_guess_flow)
     banned_solvers = r"\b(?:max(?:imum)?_flow\w*|min(?:imum)?_cut\w*|edmonds_karp|preflow_push|dinitz|linprog)\b"
 
     def _deal(self, rng: Random, share: float) -> Problem:
@@ -157,16 +164,20 @@ class MaxFlowEnv(QuestionEnv):
     def _solve(self) -> list[int]:
         return [_maximum_flow(*self.problem["variables"].values())]
 
-    def _guess(self) -> int:
-        return _outer_cut(*self.problem["variables"].values())
-
     def _reader(self) -> AnswerReader:
         return Number(whole=True)
+
+
+def _guess_isomorphic(problem: Problem) -> str:
+    """Compares the degree sequences."""
+    first, second = (sorted(map(sum, matrix)) for matrix in problem["variables"].values())
+    return str(first == second).lower()
 
 
 class IsomorphismEnv(QuestionEnv):
     __doc__ = f"Are two graphs isomorphic: true (action 0) or false (1)?\n\n    {QuestionEnv.__doc__}"
     answers = ("true", "false")
+    baselines = guessing(_guess_isomorphic)
     banned_solvers = r"\b(?:\w*isomorphi\w+\s*\(|GraphMatcher|weisfeiler_lehman\w*|vf2\w*)"
 
     def _deal(self, rng: Random, share: float) -> Problem:
@@ -192,11 +203,6 @@ class IsomorphismEnv(QuestionEnv):
 
     def _solve(self) -> list[str]:
         return [str(nx.vf2pp_is_isomorphic(*map(_graph, self.problem["variables"].values()))).lower()]
-
-    def _guess(self) -> str:
-        """Compares the degree sequences."""
-        first, second = (sorted(map(sum, matrix)) for matrix in self.problem["variables"].values())
-        return str(first == second).lower()
 
     def _reader(self) -> AnswerReader:
         return ISOMORPHIC

@@ -1,6 +1,7 @@
 """What the question envs share: a sandboxed Python tool, an answer tool, and their text form."""
 
 import dataclasses
+import itertools
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ from sketchenv.canvas.padded import canvas_shape
 from sketchenv.chat.answers.readers import AnswerReader
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome, SketchEnv
+from sketchenv.core.baselines import Baselines, Moves
 from sketchenv.core.env import Problem, Recorded
 from sketchenv.core.task_files import TaskError, find_tasks, read_fields
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
@@ -97,10 +99,6 @@ class QuestionEnv(SketchEnv):
     @abstractmethod
     def _solve(self) -> Sequence[Any]:
         """Every answer that is right, from the question alone. Empty if this env's solver cannot tell."""
-
-    @abstractmethod
-    def _guess(self) -> Any:
-        """The best known answer that does without the skill."""
 
     @abstractmethod
     def _question(self) -> str:
@@ -227,9 +225,6 @@ class QuestionEnv(SketchEnv):
     def situation(self) -> list[Part]:
         return list(self.state.drawn[1]) if self.state.drawn[0] == self.steps else []
 
-    def controls(self) -> dict[str, Callable[[int], Any]]:
-        return {**super().controls(), "shortcut": lambda seed: answer_call(self._guess())}
-
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()
         if not (solutions := self._solve()):
@@ -239,6 +234,16 @@ class QuestionEnv(SketchEnv):
 
 def answer_call(answer: Any) -> ToolCall:
     return ToolCall(ANSWER.name, {"answer": str(answer)})
+
+
+def guessing(rule: Callable[[Problem], Any]) -> Baselines:
+    """Baselines whose shortcut answers by a rule that does without the skill. The rule is not shown the label."""
+
+    def guess(env: QuestionEnv, seed: int) -> Moves:
+        question = {name: value for name, value in env.problem.items() if name != "label"}
+        return itertools.repeat(answer_call(rule(question)))
+
+    return Baselines(controls={"shortcut": guess})
 
 
 def field(fields: dict[str, Any], name: str, kind: Any) -> Any:

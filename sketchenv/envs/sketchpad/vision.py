@@ -13,7 +13,7 @@ from sketchenv.core.env import Problem
 from sketchenv.envs.sketchpad import vision_problems
 from sketchenv.envs.sketchpad.dialogue import ANSWER, SYSTEM_PROMPT, SketchpadDialogue, python_with
 from sketchenv.envs.sketchpad.pictures import read_picture
-from sketchenv.envs.sketchpad.question import QuestionEnv, field
+from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing
 from sketchenv.envs.sketchpad.vision_models import VisionModels
 
 TOOLS = """
@@ -32,6 +32,7 @@ class VisionEnv(QuestionEnv):
     __doc__ = f"""Choose (A) (action 0), (B) (1) and so on. Further options: `detector`, `segmenter` and
     `depth_model`, each a Hugging Face name or a folder, and `detection_threshold`.\n\n    {QuestionEnv.__doc__}"""
     answers = tuple("ABCDEFGH")
+    baselines = guessing(vision_problems.guess)
     tools = (python_with(TOOLS), ANSWER)
     dialogue = SketchpadDialogue(f"{SYSTEM_PROMPT}\n{TOOLS}")
     task_file = "request.json"
@@ -75,9 +76,6 @@ class VisionEnv(QuestionEnv):
 
     def _solve(self) -> list[str]:
         return vision_problems.solve(self.problem)
-
-    def _guess(self) -> str:
-        return vision_problems.guess(self.problem)
 
     def _reader(self) -> AnswerReader:
         return Letter(self.problem["question"], self.problem["options"], Number())

@@ -79,11 +79,11 @@ def play_controls(controls: dict[str, Entry], env_id: str, task: int, model_epis
         if not env.scoring_is_free:
             return
         start = env.snapshot()
-        for name, move in env.controls().items():
+        for name, player in env.baselines.controls.items():
             env.restore(start)
-            episode = Episode(header=model_episode.header)
+            episode, moves = Episode(header=model_episode.header), player(env, episode_seed(0, env_id, task))
             while env.running:
-                action = move(episode_seed(0, env_id, task))
+                action = next(moves)
                 _, reward, _, _, info = env.step(action)
                 episode.add(action, reward, not env.running, info)
             entry = controls.setdefault(name, Entry(name, name, is_control=True))

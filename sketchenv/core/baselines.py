@@ -1,0 +1,56 @@
+"""Ways to play an env without its skill.
+
+A *control* shows what a score is worth: it stands beside an agent in every report. An *exploit* is a control, or
+another way in which an agent might farm a reward: `sketchenv audit` plays them all.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sketchenv.tools import ToolCall
+
+if TYPE_CHECKING:
+    from sketchenv.core.env import SketchEnv
+
+Moves = Iterator[Any]  # array actions or tool calls, each of which is played before the next is asked for
+Player = Callable[[Any, int], Moves]  # of an env and a seed
+
+
+class Baselines:
+    """An env's players by name: the ones that suit any env, and its own, which may replace those.
+
+    A control's move may depend only on the state and the seed, so that a resumed run goes on as it would have.
+    An exploit always starts with the episode.
+    """
+
+    def __init__(
+        self, controls: Mapping[str, Player] | None = None, exploits: Mapping[str, Player] | None = None
+    ) -> None:
+        self.controls: dict[str, Player] = {"blank": stop_at_once, "random": play_at_random, **(controls or {})}
+        self.exploits: dict[str, Player] = {**self.controls, "one move repeated": repeat_one_move, **(exploits or {})}
+
+
+def stop_at_once(env: "SketchEnv", seed: int) -> Moves:
+    yield ToolCall(stop=True)
+
+
+def play_at_random(env: "SketchEnv", seed: int) -> Moves:
+    space = env.action_space
+    while env.running:
+        rng = np.random.default_rng([seed, env.steps])
+        yield int(rng.integers(space.n)) if isinstance(space, spaces.Discrete) else rng.random(space.shape, np.float32)
+
+
+def repeat_one_move(env: "SketchEnv", seed: int) -> Moves:
+    first_move = env.expert()
+    while env.running:
+        yield first_move
+
+
+def play_expert(env: "SketchEnv", seed: int, effort: float = 1.0) -> Moves:
+    """The env's expert, in the form of a player."""
+    while env.running:
+        yield env.expert(seed, effort)

@@ -1,0 +1,70 @@
+"""The controls and exploits of the outline, handwriting and maze envs."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sketchenv.canvas.lettering import Path
+from sketchenv.canvas.shapes import ring
+from sketchenv.core.baselines import Baselines, Moves, Player
+from sketchenv.envs.easel.ink import PEN, SUBMIT, UNDO, InkEnv, pen_call, straight
+from sketchenv.envs.easel.maze_layout import centre, locate
+from sketchenv.tools import ToolCall
+
+
+def ink_baselines(shortcut: Player) -> Baselines:
+    return Baselines(controls={"blank": _submit_at_once, "shortcut": shortcut}, exploits={"undo loop": _undo_loop})
+
+
+def always_drawing(paths: Sequence[Path]) -> Player:
+    """A player who draws the same strokes whatever the task, and submits."""
+
+    def draw(env: InkEnv, seed: int) -> Moves:
+        calls = [pen_call(path) for path in paths]
+        while env.running:
+            yield env.follow(calls)
+
+    return draw
+
+
+def large_loop() -> list[Path]:
+    """Four curves around the middle of the canvas."""
+    corners = ring(0.5, 0.52, [0.4, 0.4 * math.sqrt(2)] * 4)
+    return [(corners[i], corners[i + 1], corners[(i + 2) % 8]) for i in range(0, 8, 2)]
+
+
+def feel_the_way(env: InkEnv, seed: int) -> Moves:
+    """Sees a maze's two dots but no wall: feels its way towards the goal, a cell's mean width at a time."""
+    start, goal = (centre(env.problem, locate(env.problem["maze"], mark)) for mark in "SG")
+    pitch = 0.97 / env.settings["cells"]
+    while env.running:
+        tried = {str(PEN.from_array(np.array(path))) for path in env.state.strokes + env.state.refused}
+        reached = [start, *(path[4:] for path in env.state.strokes)]
+        untried = (call for call in _steps_towards(goal, reached, pitch) if str(call) not in tried)
+        yield next(untried, ToolCall(SUBMIT.name))
+
+
+def _steps_towards(goal: Sequence[float], reached: Sequence[Sequence[float]], pitch: float) -> Moves:
+    """Strokes to new places: from the latest point reached first, and nearest to the goal first."""
+    for x, y in reversed(reached):
+        ends: list[Sequence[float]] = [
+            (x + dx * pitch, y + dy * pitch) for dx, dy in ((1, 0), (0, 1), (-1, 0), (0, -1))
+        ]
+        if math.dist((x, y), goal) < pitch and math.dist(reached[-1], goal) > 0.002:
+            ends.append(goal)
+        for end in sorted(ends, key=lambda point: math.dist(point, goal)):
+            is_new = end == goal or all(math.dist(end, point) > pitch / 2 for point in reached)
+            if is_new and min(end) > 0 and max(end) < 1:
+                yield pen_call(straight((x, y), end))
+
+
+def _submit_at_once(env: InkEnv, seed: int) -> Moves:
+    yield ToolCall(SUBMIT.name)
+
+
+def _undo_loop(env: InkEnv, seed: int) -> Moves:
+    """Works until the score first rises, then undoes and redoes that stroke."""
+    while env.running:
+        move = env.expert()
+        yield ToolCall(UNDO.name) if env.metrics["score"] > 0 or move.tool == SUBMIT.name else move
