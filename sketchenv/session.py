@@ -43,7 +43,7 @@ class Session:
 
         An agent's `notes` may hold the "search" behind its move, or the "reply" that its move was taken from.
         """
-        action, said = self.chat.read(answer)
+        action, said = self.env.dialogue.read(answer, self.env.tools)
         reward, _, _, info = self.chat.play(action, said)
         step = self.episode.add(action, reward, not self.env.running, info)
         step.reply, step.seconds = said, round(seconds, 4)

@@ -97,7 +97,7 @@ class SearchAgent(LLMAgent):
                     if not steps:  # a proposal is asked in the episode's own conversation
                         raise
                     break
-                action, said = chat.read(replies[-1])
+                action, said = env.dialogue.read(replies[-1], env.tools)
                 info = chat.play(action, said)[3]
                 words = {"reply": said[-MAX_QUOTED:], "feedback": info.get("feedback", "")[:MAX_QUOTED]}
                 pictures = [part for part in chat.present() if isinstance(part, np.ndarray)]

@@ -1,9 +1,12 @@
 """How an env is put to a language model: its prompts, and the reading and writing of replies."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sketchenv.chat.drafts import meant_call, meant_plan
+from sketchenv.chat.markup import MAX_REPLY_CHARACTERS
 from sketchenv.chat.messages import Reply
 from sketchenv.chat.replies import find_calls, visible_text
 from sketchenv.tools import InvalidCall, Tool, ToolCall
@@ -19,6 +22,8 @@ $tools
 
 Think step by step. End with the words "Final plan:" and then all of your calls, in order, each a JSON object on a line
 of its own. At most $budget will be played."""
+PICTURE_NOTE = "[a picture, which was not played]"
+WHOLE_CONVERSATION = 1000  # turns of history
 PICTURE_IN_REPLY = "Your reply holds a picture, which cannot be played: only its text is read."
 
 
@@ -28,6 +33,19 @@ class Dialogue:
 
     system_prompt: str = SYSTEM_PROMPT
     plan_prompt: str = PLAN_PROMPT  # for a model that gets one reply and no feedback
+    history: int = 0  # earlier turns that a model sees by default
+    text_picture: Callable[[Any], str] | None = None  # an env's picture as text, for a model that is shown none
+
+    def read(self, answer: Any, tools: Sequence[Tool]) -> tuple[Any, str]:
+        """The action that an agent's answer stands for, and its words as later turns and the record show them.
+
+        Text and a `Reply` are read for their call. Any other answer is an action already, and has no words.
+        """
+        reply = Reply(text=answer) if isinstance(answer, str) else answer
+        if not isinstance(reply, Reply):
+            return answer, ""
+        parts = [*[PICTURE_NOTE] * reply.pictures, reply.text, *map(json.dumps, reply.calls)]
+        return self.read_call(reply, tools), "\n".join(filter(None, parts))[:MAX_REPLY_CHARACTERS]
 
     def read_call(self, reply: Reply, tools: Sequence[Tool]) -> ToolCall:
         """The call that a reply means, or a `ToolCall` whose `error` says why there is none."""

@@ -63,7 +63,6 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
     tools: tuple[Tool, ...]
-    history = 0  # earlier turns that a model sees by default
     dialogue = Dialogue()
     baselines = Baselines()
     is_rehearsal = False  # set on a copy that an agent looks ahead in, which must not consult a judge
@@ -167,10 +166,6 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     def situation(self) -> list[Part]:
         """Text and pictures of the present state."""
         return ["Canvas:", self.observe()["canvas"]]
-
-    def text_picture(self) -> str:
-        """The present picture as text, for a model that is shown none, if the task has such a form."""
-        return ""
 
     def to_call(self, action: Any) -> ToolCall:
         """The tool call nearest to an array action."""

@@ -119,7 +119,7 @@ class _Rereading:
     def _play_turn(self, then: Step | None) -> None:
         session, env = self._session, self._env
         answer, notes = self._answer(then)
-        action = session.chat.read(answer)[0]
+        action = env.dialogue.read(answer, env.tools)[0]
         repeated = then if then and not self._changed_turn and _is_same(action, then, env.tools) else None
         if repeated and (repeated.evidence or not self._code_tools):
             env.recall(repeated)  # its code has run, or its judge has spoken; an answer is read afresh

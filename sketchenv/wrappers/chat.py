@@ -1,6 +1,5 @@
 """Any env as a conversation."""
 
-import json
 from string import Template
 from typing import Any, NamedTuple, cast
 
@@ -9,15 +8,13 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
 from sketchenv.canvas.images import enlarge, side_by_side
-from sketchenv.chat.markup import MAX_REPLY_CHARACTERS
-from sketchenv.chat.messages import Message, Part, Reply, message
+from sketchenv.chat.messages import Message, Part, message
 from sketchenv.core import SketchEnv, Snapshot
 from sketchenv.tools import ToolCall
 from sketchenv.util.checks import check_choice, check_count
 
 NATIVE_SYSTEM_PROMPT = "You solve a visual task. Make exactly one tool call in each turn."
 TURN_PROMPT = "Turn $turn of $budget."
-PICTURE_NOTE = "[a picture, which was not played]"
 MAX_UPSCALED_SIDE = 4096
 
 
@@ -84,7 +81,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         self.sketches, self.own_system_prompt = sketches, system_prompt
         self._start: list[Part] = []
         self.task_env = cast(SketchEnv, env.unwrapped)
-        self.history = self.task_env.history if history is None else check_count("history", history, 0)
+        self.history = self.task_env.dialogue.history if history is None else check_count("history", history, 0)
         self.upscale = check_count("upscale", upscale, 1, MAX_UPSCALED_SIDE // max(self.task_env.shape))
         self.show_score, self.images, self.native_tools = show_score, images, native_tools
         self.system_prompt = system_prompt or (
@@ -104,7 +101,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
     def begin(self) -> None:
         """Start the conversation on an env that has already been reset."""
         # Where later pictures are withheld, the first ones stay in view: without them there would be no task.
-        is_withheld = self.sketches == "blank" or (self.sketches == "none" and not self.task_env.text_picture())
+        is_withheld = self.sketches == "blank" or (self.sketches == "none" and not self.task_env.dialogue.text_picture)
         first = [part for part in self.task_env.situation() if isinstance(part, np.ndarray)]
         self._start = ["At the start:", *first] if is_withheld and first else []
         self._turns = (self._new_turn(""),)
@@ -115,12 +112,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def read(self, reply: Any) -> tuple[Any, str]:
         """The action that a reply stands for, and the reply as later turns will show it."""
-        reply = Reply(text=reply) if isinstance(reply, str) else reply
-        if not isinstance(reply, Reply):
-            return reply, ""
-        parts = [*[PICTURE_NOTE] * reply.pictures, reply.text, *map(json.dumps, reply.calls)]
-        said = "\n".join(filter(None, parts))[:MAX_REPLY_CHARACTERS]
-        return self.task_env.dialogue.read_call(reply, self.task_env.tools), said
+        return self.task_env.dialogue.read(reply, self.task_env.tools)
 
     def play(self, action: Any, said: str = "") -> tuple[Any, bool, bool, dict[str, Any]]:
         """`step`, for a reply that is already read, and without building the next messages."""
@@ -156,7 +148,8 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         """The env's situation, less what `sketches` withholds."""
         parts = self.task_env.situation()
         if self.sketches == "none":
-            return [*(part for part in parts if isinstance(part, str)), self.task_env.text_picture()]
+            as_text = self.task_env.dialogue.text_picture
+            return [*(part for part in parts if isinstance(part, str)), as_text(self.task_env) if as_text else ""]
         return [np.full_like(p, 255) if self.sketches == "blank" and not isinstance(p, str) else p for p in parts]
 
     def overview(self) -> list[Part]:

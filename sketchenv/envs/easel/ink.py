@@ -12,6 +12,7 @@ from sketchenv.canvas.lettering import Path
 from sketchenv.canvas.padded import canvas_shape, pad, visible
 from sketchenv.canvas.raster import STROKE_SIZE, blend_row, colour_pattern, flatten, row_range, row_scratch, weigh_row
 from sketchenv.canvas.simd import LANES, load, splat, store, where
+from sketchenv.chat.dialogue import Dialogue
 from sketchenv.core import Outcome, SketchEnv
 from sketchenv.core.env import Problem
 from sketchenv.envs.easel.brush import COORDINATES, PATH, check_scale, stroke_space
@@ -45,7 +46,7 @@ class InkEnv(SketchEnv):
 
     tools = (PEN, UNDO, SUBMIT)
     image_keys = ("reference", "canvas")
-    history = 3
+    dialogue = Dialogue(history=3)
     term_names = (*SketchEnv.term_names, "undos", "submit_step")
     fixed = ("pen_radius",)
     state: Page

@@ -21,8 +21,6 @@ PRESETS = ("default", "paper")
 class GridEnv(KernelEnv):
     """The rules know numbered moves only. Calls and strokes are first read as one."""
 
-    history = 1000  # the whole conversation
-
     def __init__(self, *, moves: int, actions: str = "discrete", settings: dict[str, Any], **common: Any) -> None:
         check_choice("actions", actions, ("discrete", "stroke"))
         self.takes_strokes = actions == "stroke"

@@ -11,6 +11,7 @@ from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.padded import canvas_shape
 from sketchenv.canvas.raster import STROKE_SIZE, unit
 from sketchenv.canvas.shapes import Drawing, ring
+from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.env import Problem
 from sketchenv.core.task_files import find_tasks
@@ -36,6 +37,12 @@ class Walk(NamedTuple):
     canvas: np.ndarray
 
 
+def _map_as_text(env: "NavigationEnv") -> str:
+    grid = np.where(env.problem["map"] == START, np.uint8(ROAD), env.problem["map"])
+    grid[env.state.status[Y], env.state.status[X]] = ord("@")
+    return "\n".join(["The map (@ you, G goal, . road, # wall):", *map(" ".join, as_rows(grid))])
+
+
 class NavigationEnv(GridEnv):
     """Reach the goal in straight moves. A move that meets a wall or the edge is cancelled whole.
 
@@ -55,6 +62,7 @@ class NavigationEnv(GridEnv):
         Outcome("That move meets a wall or the edge, so it was cancelled and you did not move.", invalid=True),
         Outcome("That stroke is shorter than half a cell, so you did not move.", invalid=True),
     )
+    dialogue = Dialogue(history=WHOLE_CONVERSATION, text_picture=_map_as_text)
     baselines = NAVIGATION_BASELINES
     term_names = (*GridEnv.term_names, "closeness")
     state: Walk
@@ -161,11 +169,6 @@ class NavigationEnv(GridEnv):
 
     def describe(self) -> str:
         return f"You are at ({self.state.status[X]}, {self.state.status[Y]})."
-
-    def text_picture(self) -> str:
-        grid = np.where(self.problem["map"] == START, np.uint8(ROAD), self.problem["map"])
-        grid[self.state.status[Y], self.state.status[X]] = ord("@")
-        return "\n".join(["The map (@ you, G goal, . road, # wall):", *map(" ".join, as_rows(grid))])
 
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()

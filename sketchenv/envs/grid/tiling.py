@@ -7,6 +7,7 @@ import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.padded import canvas_shape
+from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.env import Problem
 from sketchenv.core.vector import Batch, NativeVectorEnv, next_env
@@ -38,6 +39,14 @@ class Board(NamedTuple):
     canvas: np.ndarray
 
 
+def _board_as_text(env: "TilingEnv") -> str:
+    symbols = env.problem["board"].view("S1").astype(str)
+    for name, mask in zip(env.names, env.state.placed, strict=True):
+        for row, column in cells_of(mask, env.columns):
+            symbols[row, column] = name
+    return "\n".join(["The board (. empty, # filled, letters your pieces):", *map(" ".join, symbols)])
+
+
 class TilingEnv(GridEnv):
     """Cover a board's empty cells exactly with the pieces in hand, turned or flipped as you like.
 
@@ -60,6 +69,7 @@ class TilingEnv(GridEnv):
         Outcome("You have not placed that piece on those cells.", invalid=True),
         Outcome("That stroke covers the wrong shape for any piece.", invalid=True),
     )
+    dialogue = Dialogue(history=WHOLE_CONVERSATION, text_picture=_board_as_text)
     baselines = TILING_BASELINES
     term_names = (*GridEnv.term_names, "covered")
     fixed = ("piece_set", "names", "rows", "columns", "table")
@@ -193,13 +203,6 @@ class TilingEnv(GridEnv):
 
     def describe(self) -> str:
         return f"In your hand: {', '.join(self._held()) or 'nothing'}."
-
-    def text_picture(self) -> str:
-        symbols = self.problem["board"].view("S1").astype(str)
-        for name, mask in zip(self.names, self.state.placed, strict=True):
-            for row, column in cells_of(mask, self.columns):
-                symbols[row, column] = name
-        return "\n".join(["The board (. empty, # filled, letters your pieces):", *map(" ".join, symbols)])
 
     def _solve(self, empty: int, hand: Any) -> list[int]:
         stock = np.array([name in hand for name in self.names], np.int64)

@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from sketchenv.chat.dialogue import Dialogue
+from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.chat.drafts import Found, is_taken_back, meant_call
 from sketchenv.chat.replies import find_calls
 from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall
@@ -60,6 +60,7 @@ class SketchpadDialogue(Dialogue):
 
     system_prompt: str = SYSTEM_PROMPT
     plan_prompt: str = PLAN_PROMPT
+    history: int = WHOLE_CONVERSATION
 
     def write(self, call: ToolCall) -> str:
         values = list(call.arguments.values()) if isinstance(call.arguments, dict) else []

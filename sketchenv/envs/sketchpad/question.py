@@ -51,7 +51,6 @@ class QuestionEnv(SketchEnv):
     """
 
     tools: tuple[Tool, ...] = (PYTHON, ANSWER)
-    history = 1000  # the whole conversation
     term_names = (*SketchEnv.term_names, "solver_calls", "disputed_label", "undecided")
     dialogue = SketchpadDialogue()
     state: Sketchpad
