@@ -9,6 +9,7 @@ import dataclasses
 import io
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,26 +30,34 @@ class Output(NamedTuple):
     text: str
     pictures: list[np.ndarray]
     completed: bool  # false if the worker was lost, and with it all that this cell did
+    raised: bool  # true if the cell ended in an error, or was lost
 
 
 class _Message(BaseModel):
     text: str = ""
     pictures: list[str] = []
+    raised: bool = False
     tool: str = ""
     words: list[str] = []
 
 
 class Notebook:
-    """The worker starts with the first cell, and ends with `close`, this object or the process."""
+    """The worker starts with the first cell, and ends with `close`, this object or the process.
 
-    def __init__(self, limits: Limits | None = None, on_tool: ToolHandler | None = None) -> None:
-        self.limits, self.on_tool = limits or Limits(), on_tool
+    `helpers` is a Python file that runs in the worker, and whose `__all__` every cell can use. Its `ask_parent` is set
+    to a function that reaches `on_tool`.
+    """
+
+    def __init__(
+        self, limits: Limits | None = None, on_tool: ToolHandler | None = None, helpers: Path | None = None
+    ) -> None:
+        self.limits, self.on_tool, self.helpers = limits or Limits(), on_tool, helpers
         self._channel: Channel | None = None
         self._ran: list[str] = []
         self._variables: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Notebook, (self.limits, self.on_tool)  # a copy gets a worker of its own
+        return Notebook, (self.limits, self.on_tool, self.helpers)  # a copy gets a worker of its own
 
     def run(self, code: str, earlier: Sequence[str] = (), variables: dict[str, Any] | None = None) -> Output:
         """Run a cell after the `earlier` ones. `variables` are JSON values, and arrays that become Pillow images."""
@@ -60,7 +69,7 @@ class Notebook:
             return self._execute(code, self.limits.seconds)
         except WorkerLost as loss:
             self.close()
-            return Output(f"{loss} Variables from your earlier turns are kept.", [], False)
+            return Output(f"{loss} Variables from your earlier turns are kept.", [], False, True)
         except BaseException:
             self.close()
             raise
@@ -77,6 +86,7 @@ class Notebook:
     def _start(self, variables: dict[str, Any] | None) -> None:
         self.close()
         setup: dict[str, Any] = {"limits": dataclasses.asdict(self.limits), "files": font_list()}
+        setup["helpers"] = self.helpers.read_text("utf-8") if self.helpers else ""
         setup["pictures"] = {k: png_base64(v) for k, v in (variables or {}).items() if isinstance(v, np.ndarray)}
         setup["values"] = {k: v for k, v in (variables or {}).items() if k not in setup["pictures"]}
         self._channel, self._ran, self._variables = Channel(self.limits), [], variables
@@ -98,7 +108,7 @@ class Notebook:
                 raise WorkerLost("Your code crashed Python.") from None
             if not message.tool:
                 self._ran.append(code)
-                return Output(message.text[: self.limits.characters + 200], pictures, True)
+                return Output(message.text[: self.limits.characters + 200], pictures, True, message.raised)
             request = self._use_tool(message, pictures)
         raise WorkerLost(f"Your code made over {self.limits.tool_calls} tool calls and was stopped.")
 

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from helpers import run_python
 
+from sketchenv.envs.sketchpad.vision import VisionEnv
 from sketchenv.sandbox import Limits, Notebook
 from sketchenv.sandbox.clock import descendants
 from sketchenv.sandbox.isolation import font_list
@@ -176,7 +177,7 @@ def test_a_tools_error_is_feedback():
     def on_tool(*_):
         raise ValueError("no such phrase")
 
-    output = Notebook(on_tool=on_tool).run("detection(Image.new('RGB', (9, 9)), 'x')")
+    output = Notebook(on_tool=on_tool, helpers=VisionEnv.helpers).run("detection(Image.new('RGB', (9, 9)), 'x')")
     assert "detection failed: no such phrase" in output.text
 
 

@@ -16,7 +16,7 @@ from sketchenv.core.env import Problem
 from sketchenv.envs.sketchpad import geometry_problems
 from sketchenv.envs.sketchpad.dialogue import ANSWER, EQUATIONS, PYTHON, SYSTEM_PROMPT, SketchpadDialogue, python_with
 from sketchenv.envs.sketchpad.pictures import pictures_in, read_picture
-from sketchenv.envs.sketchpad.question import QuestionEnv, answer_call, field, guessing
+from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, answer_call, field, guessing
 from sketchenv.tools import InvalidCall, Tool, ToolCall
 
 LARGEST = 1000  # the number that an array action of 1 stands for
@@ -36,6 +36,7 @@ class GeometryEnv(QuestionEnv):
     tools = (python_with(CONSTRUCTION), EQUATIONS, ANSWER)
     baselines = guessing(geometry_problems.measure_diagram)
     dialogue = SketchpadDialogue(f"{SYSTEM_PROMPT}\n\n{CONSTRUCTION}\n{SOLVING}")
+    helpers = GUEST / "geometry_helpers.py"
     task_file = "ex.json"
 
     def _answer_space(self) -> spaces.Box:

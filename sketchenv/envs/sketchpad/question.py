@@ -30,6 +30,7 @@ from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.util.checks import check_count
 
 TEST_TASKS = 120
+GUEST = Path(__file__).with_name("guest")  # code that runs in the sandbox, and is never imported here
 
 
 @dataclasses.dataclass
@@ -57,6 +58,7 @@ class QuestionEnv(SketchEnv):
 
     answers: ClassVar[Sequence[Any]]  # in the order of the discrete actions
     task_file: ClassVar[str] = "example.json"
+    helpers: ClassVar[Path | None] = None  # a file under `GUEST`, whose functions the model's code can call
     banned_solvers: ClassVar[str] = r"(?!)"  # a pattern for calls that would do the thinking
 
     def __init__(
@@ -82,7 +84,7 @@ class QuestionEnv(SketchEnv):
             settings=settings,
             **common,
         )
-        self._notebook = Notebook(bounds, on_tool)
+        self._notebook = Notebook(bounds, on_tool, self.helpers)
         self._variables: tuple[Problem | None, dict[str, Any]] = None, {}
         self._evidence: dict[str, Any] = {}
         self._recorded: Recorded | None = None  # the step that is being replayed

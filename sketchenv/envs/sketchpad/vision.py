@@ -13,7 +13,7 @@ from sketchenv.core.env import Problem
 from sketchenv.envs.sketchpad import vision_problems
 from sketchenv.envs.sketchpad.dialogue import ANSWER, SYSTEM_PROMPT, SketchpadDialogue, python_with
 from sketchenv.envs.sketchpad.pictures import read_picture
-from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing
+from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, field, guessing
 from sketchenv.envs.sketchpad.vision_models import VisionModels
 
 TOOLS = """
@@ -35,6 +35,7 @@ class VisionEnv(QuestionEnv):
     baselines = guessing(vision_problems.guess)
     tools = (python_with(TOOLS), ANSWER)
     dialogue = SketchpadDialogue(f"{SYSTEM_PROMPT}\n{TOOLS}")
+    helpers = GUEST / "vision_helpers.py"
     task_file = "request.json"
     fixed = tuple(option.name for option in dataclasses.fields(VisionModels))
 

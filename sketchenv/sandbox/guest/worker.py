@@ -68,7 +68,15 @@ def run_cell(code: str, name: str, namespace: dict[str, Any], limit: int) -> dic
                 report.stack[:] = [frame for frame in report.stack if frame.filename.startswith("<cell")][-4:]
                 failures.append("".join(report.format(chain=False))[-limit // 4 :])
         shown = pictures.take_shown()
-    return {"text": output.kept() + "".join(failures[:1]), "pictures": shown}
+    return {"text": output.kept() + "".join(failures[:1]), "pictures": shown, "raised": bool(failures)}
+
+
+def load_helpers(source: str, ask_parent: Any) -> dict[str, Any]:
+    """The names in `__all__` of a module that the parent has sent. The module can call the parent's tools."""
+    module: dict[str, Any] = {"__name__": "helpers"}
+    exec(compile(source, "<helpers>", "exec"), module)
+    module["ask_parent"] = ask_parent
+    return {name: module[name] for name in module.get("__all__", ())}
 
 
 def main() -> None:
@@ -93,18 +101,15 @@ def main() -> None:
     os.urandom = random._urandom = random.Random(0).randbytes  # type: ignore[attr-defined]
     random.seed(0)
 
-    import geometry_helpers
     import habits
     import pictures
-    import vision_helpers
 
-    vision_helpers.ask_parent, pictures.most = exchange, limits["pictures"]
+    pictures.most = limits["pictures"]
     namespace = {"__name__": "__main__", **setup["values"]}
     pictures.install()
     habits.install(namespace)
     namespace |= {name: pictures.unpack(packed) for name, packed in setup["pictures"].items()}
-    for module in (geometry_helpers, vision_helpers):
-        namespace |= {name: getattr(module, name) for name in module.__all__}
+    namespace |= load_helpers(setup["helpers"], exchange)
     reply: dict[str, Any] = {}
     for number in range(1, 2**31):
         reply = run_cell(exchange(reply)["code"], f"<cell {number}>", namespace, limits["characters"])
