@@ -5,6 +5,7 @@ from typing import Any
 
 from sketchenv.chat.messages import Reply
 from sketchenv.core import SketchEnv
+from sketchenv.core.judge import NO_JUDGE
 from sketchenv.models import Unanswerable
 from sketchenv.records.episode import Episode, Step
 from sketchenv.tools import ToolCall
@@ -33,8 +34,8 @@ class Session:
     def resume(self, stored: Episode) -> None:
         """Play a record's steps again, which also rebuilds the conversation, and go on with that record."""
         for step in stored.steps:
-            self.env.recall(step)
-            self.chat.play(step.playable(), step.reply)
+            with step.repeated_in(self.env):
+                self.chat.play(step.playable(), step.reply)
             step.check(self.env)
         self.episode = stored
 
@@ -63,7 +64,7 @@ class Session:
         try:
             _, reward, _, _, info = self.env.step(stop)
         except Unanswerable:  # from the judge, whose silence leaves the score as it stands
-            self.env.is_rehearsal = True
+            self.env.judge = NO_JUDGE
             _, reward, _, _, info = self.env.step(stop)
         step = self.episode.add(stop, reward, True, info)
         step.ending, step.feedback = cause.ending, f"{cause} {step.feedback}".strip()

@@ -99,7 +99,6 @@ class Tool:
     name: str
     description: str
     arguments: tuple[Argument, ...] = ()
-    runs_code: bool = field(default=False, kw_only=True)
     check: Callable[[dict[str, Any]], None] | None = None  # raises InvalidCall for a bad combination
 
     def schema(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import pytest
 from helpers import TESTS
 
 from sketchenv import Episode, ToolCall
-from sketchenv.records.episode import EpisodeError
+from sketchenv.records.replaying import EpisodeError
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from sketchenv.canvas.images import thumbnail_url
 from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.messages import Message, Part, Reply, message
 from sketchenv.chat.replies import visible_text
+from sketchenv.core.judge import NO_JUDGE
 from sketchenv.models import Unanswerable
 from sketchenv.tools import InvalidCall
 from sketchenv.util.checks import check_count
@@ -87,7 +88,7 @@ class SearchAgent(LLMAgent):
         latest: list[np.ndarray] = []
         with chat:
             chat.restore(start)
-            env.is_rehearsal = True
+            env.judge = NO_JUDGE
             while env.running and len(steps) <= self.rollout:
                 temperature = self.rollout_temperature if steps else self.temperature
                 key = f"{self.env.steps}/{child}/{len(steps)}"

@@ -4,9 +4,9 @@ import copy
 import inspect
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -16,7 +16,9 @@ from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
 from sketchenv.core.actions import ActionReader
 from sketchenv.core.baselines import Baselines
+from sketchenv.core.code_runner import NO_CODE_RUNNER, CodeRunner, Evidence
 from sketchenv.core.fixed import FixedOptions
+from sketchenv.core.judge import NO_JUDGE, Judge
 from sketchenv.core.rewards import Reward, Standing, StateFunction
 from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
@@ -32,15 +34,7 @@ class Outcome(NamedTuple):
     feedback: str = ""
     invalid: bool = False
     finished: bool = False
-
-
-class Recorded(Protocol):
-    """What a record says became of a step. `evidence` is what the step left in `info["evidence"]`."""
-
-    metrics: dict[str, float]
-    evidence: dict[str, Any]
-    feedback: str
-    invalid: bool
+    evidence: Evidence | None = None
 
 
 @dataclass(frozen=True)
@@ -65,9 +59,8 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     tools: tuple[Tool, ...]
     dialogue = Dialogue()
     baselines = Baselines()
-    is_rehearsal = False  # set on a copy that an agent looks ahead in, which must not consult a judge
-    scoring_is_free = True  # false if the score comes from a paid service
-    ask_judge: Callable[..., Any] | None = None  # set by a run, which saves and counts a paid judge's calls
+    judge: Judge = NO_JUDGE
+    code_runner: CodeRunner = NO_CODE_RUNNER
     term_names: ClassVar[tuple[str, ...]] = ("score", "steps", "refusals")  # what `terms` returns
     image_keys: ClassVar[tuple[str, ...]] = ("canvas",)
     fixed: ClassVar[tuple[str, ...]] = ("num_tasks",)  # with the options, see `FixedOptions`
@@ -143,6 +136,10 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         array = tool.to_array(values, int(np.prod(self.action_space.shape or ()))).reshape(self.action_space.shape)
         return array if isinstance(self.action_space, spaces.Box) else array.astype(np.int64)
 
+    def _finish(self, outcome: Outcome) -> Outcome:
+        """Do what only the last step may, such as asking the judge. Gets and returns that step's outcome."""
+        return outcome
+
     @abstractmethod
     def _images(self) -> tuple[np.ndarray, ...]:
         """The pictures named by `image_keys`. Views will do: the base copies them."""
@@ -213,6 +210,8 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
 
     def settle(self, outcome: Outcome) -> tuple[float, dict[str, Any]]:
         """Count a step whose action has been applied, alone or in a batch. Returns its reward and info."""
+        if outcome.finished or self.steps + 1 == self.budget:
+            outcome = self._finish(outcome)
         self.steps += 1
         self.refusals += outcome.invalid
         self.outcome = outcome
@@ -221,6 +220,8 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         info = {**self.metrics, "invalid": outcome.invalid}
         if outcome.feedback:
             info["feedback"] = outcome.feedback  # type: ignore[assignment]
+        if outcome.evidence:
+            info["evidence"] = outcome.evidence  # type: ignore[assignment]
         if self._reward is None:
             return self.metrics["score"] - before["score"], info
         standing, self._standing = self._standing, self._reward.standing(self)
@@ -234,12 +235,6 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         """Every quantity that a reward or a potential can weigh."""
         return {**self.metrics, "steps": float(self.steps), "refusals": float(self.refusals)}
 
-    def check_ready(self) -> None:
-        """Raise now if something is missing that only the end of an episode would need."""
-
-    def recall(self, step: Recorded) -> None:
-        """Hear a recorded step's result before replaying it, so that a judge or a sandbox need not be asked again."""
-
     def observe(self) -> Observation:
         """The current observation, in fresh arrays."""
         observation = dict(zip(self.image_keys, map(np.ndarray.copy, self._images())))  # noqa: B905
@@ -251,6 +246,9 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         """The observation's pictures, side by side."""
         self._require_reset()
         return np.hstack(self._images()) if self.render_mode else None
+
+    def close(self) -> None:
+        self.code_runner.close()
 
     def snapshot(self) -> Snapshot:
         self._require_reset()

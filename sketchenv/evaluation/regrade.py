@@ -4,6 +4,7 @@ A reply that now reads differently changes what the model would have seen next. 
 replies answer a conversation that no longer happens: the episode is cut there, and `sketchenv eval` can continue it.
 """
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 
 from sketchenv.chat.messages import Reply
 from sketchenv.chat.replies import with_typed_arguments
+from sketchenv.core.code_runner import NO_CODE_RUNNER, CodeCannotRun
+from sketchenv.core.judge import NO_JUDGE
 from sketchenv.evaluation.agent_names import is_model
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.runner import agent_for
@@ -95,7 +98,7 @@ class _Rereading:
         self._session = Session(self._env, settings.agent, settings.chat)
         self._session.episode = Episode(header=old.header)
         self._is_plan = settings.method in ("cot", "vot")  # its moves do not depend on feedback
-        self._code_tools = [tool.name for tool in self._env.tools if tool.runs_code]
+        self._env.code_runner = NO_CODE_RUNNER
         self._changed_turn: int | None = None
         if agent:
             agent.reset(self._session.chat, 0)
@@ -107,11 +110,11 @@ class _Rereading:
             try:
                 while env.running and (self._is_plan or env.steps < len(old.turns)):
                     self._play_turn(old.turns[env.steps] if env.steps < len(old.turns) else None)
-            except Unsettled:
+            except (Unsettled, CodeCannotRun):
                 return new, self._changed_turn or len(new.steps) + 1
             if env.running and old.ending in INTERRUPTIONS:
                 new.steps.append(old.steps[-1])
-            elif env.running and env.scoring_is_free and (cause := _unanswerable(failure)):
+            elif env.running and not env.judge.is_paid and (cause := _unanswerable(failure)):
                 self._session.interrupt(cause)
                 self._changed_turn = env.steps
         return new, self._changed_turn
@@ -121,12 +124,12 @@ class _Rereading:
         answer, notes = self._answer(then)
         action = env.dialogue.read(answer, env.tools)[0]
         repeated = then if then and not self._changed_turn and _is_same(action, then, env.tools) else None
-        if repeated and (repeated.evidence or not self._code_tools):
-            env.recall(repeated)  # its code has run, or its judge has spoken; an answer is read afresh
-        elif not repeated and (not env.scoring_is_free or getattr(action, "tool", "") in self._code_tools):
-            raise Unsettled  # new code would have to run, or a paid judge to read a new picture
-
-        now = session.play(answer, then.seconds if then else 0, notes)
+        if not repeated and env.judge.is_paid:
+            raise Unsettled  # the judge would have to read a new picture
+        # What its code did and what a judge said still hold. An answer is read afresh.
+        is_settled = repeated and (repeated.evidence or env.judge is not NO_JUDGE)
+        with repeated.repeated_in(env) if repeated and is_settled else contextlib.nullcontext():
+            now = session.play(answer, then.seconds if then else 0, notes)
         if repeated and now.invalid and repeated.invalid:
             session.episode.steps[-1] = repeated  # the refusal as the model saw it, whatever today's wording
             return

@@ -15,13 +15,14 @@ from sketchenv.core import SketchEnv
 from sketchenv.evaluation.agent_names import METHODS, is_model, make_agent
 from sketchenv.evaluation.results import write_results
 from sketchenv.models import ProviderError, ProviderRefusal, Unanswerable, connect
-from sketchenv.records.episode import Episode, EpisodeError
+from sketchenv.records.episode import Episode
+from sketchenv.records.replaying import EpisodeError
 from sketchenv.runs.calls import CallCache, read_bill
 from sketchenv.runs.context import RunContext, Stopped
 from sketchenv.runs.folder import RunFolder, log_name
 from sketchenv.runs.resuming import RunError
 from sketchenv.runs.settings import RunSettings
-from sketchenv.runs.tasks import choose_tasks, episode_seed, make_env
+from sketchenv.runs.tasks import check_ready, choose_tasks, episode_seed, make_env
 from sketchenv.runs.workers import Job, check_ray_address, run_jobs
 from sketchenv.session import Session
 from sketchenv.util.checks import check_choice
@@ -72,7 +73,7 @@ def evaluate(
     settings = RunSettings.model_validate_json(settings.model_dump_json())  # as it will read back
     context = RunContext(out)
     envs = {env_id: make_env(env_id, settings.options) for env_id in settings.tasks}
-    if max_calls is not None and not client and all(env.scoring_is_free for env in envs.values()):
+    if max_calls is not None and not client and not any(env.judge.is_paid for env in envs.values()):
         raise ValueError("max_calls: this run calls no language model")
     total_steps = sum(envs[env_id].budget for env_id, _ in settings.episodes())
     _try_agent(settings, envs, CallCache(client, context, "none"))
@@ -113,8 +114,7 @@ def _try_agent(settings: RunSettings, envs: dict[str, SketchEnv], cache: CallCac
         agent = agent_for(settings, cache)
         ChatWrapper(env, **settings.chat)
         only_answers = not getattr(agent, "chat", False) or settings.method in ("cot", "vot")
-        if not (only_answers and any(tool.runs_code for tool in env.tools)):  # those need no sandbox
-            env.check_ready()
+        check_ready(env, runs_code=not only_answers)
         if settings.agent.partition(":")[0] in (settings.agent, "policy"):  # a user's own reset may be costly
             env.reset(options={"task": settings.tasks[env_id][0]})
             agent.reset(env, 0)
@@ -179,7 +179,7 @@ def _play(settings: RunSettings, env: SketchEnv, env_id: str, task: int, model: 
     with env, _counted_as_failed(context, env_id, task):
         session = open_session(context, settings, env, env_id, task)
         cache = CallCache(model, context, log_name("calls", env_id, task))
-        env.ask_judge = cache.ask
+        env.judge = env.judge.asking_through(cache.ask)
         agent, resumed_at = agent_for(settings, cache), env.steps
         chats = getattr(agent, "chat", False)
         agent.reset(session.chat if chats else env, episode_seed(settings.seed, env_id, task))

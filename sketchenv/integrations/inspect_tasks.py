@@ -24,7 +24,7 @@ from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.envs import SUITES
 from sketchenv.evaluation.figures import figures
 from sketchenv.models import ContextOverflow, Declined, Unanswerable
-from sketchenv.runs.tasks import choose_tasks, make_env
+from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
 from sketchenv.session import Session
 from sketchenv.tools import ToolCall
 from sketchenv.util.secrets import without_credentials
@@ -41,7 +41,7 @@ def build_task(target: str, limit: int | None = None, options: Options = None, c
         )
     tasks = choose_tasks(target, options or {}, limit)
     for env_id in tasks:
-        make_env(env_id, options or {}).check_ready()
+        check_ready(make_env(env_id, options or {}))
     samples = [
         Sample(f"{env_id}, task {number}", id=f"{env_id}/{number}", metadata={"env": env_id, "task": number})
         for env_id, numbers in tasks.items()

@@ -16,7 +16,7 @@ from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.runner import open_session, reset_to_task
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.settings import RunSettings
-from sketchenv.runs.tasks import make_env
+from sketchenv.runs.tasks import check_ready, make_env
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.version import __version__
 
@@ -79,7 +79,7 @@ def serve(env_id: str, tasks: list[int], out: Path, options: dict[str, Any], cha
             await server.run(reading, writing, server.create_initialization_options())
 
     with (env := make_env(env_id, options)):
-        env.check_ready()
+        check_ready(env)
         for task in tasks:
             env.reset(options={"task": task})  # a wrong number fails before the folder is made
     if chat.get("history") or "system_prompt" in chat:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from sketchenv.chat.messages import Message, text_of
 from sketchenv.chat.replies import with_typed_arguments
-from sketchenv.runs.tasks import make_env
+from sketchenv.runs.tasks import check_ready, make_env
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.wrappers import ChatWrapper
 from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT
@@ -16,7 +16,7 @@ def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **optio
     """The class to pass as `GRPOTrainer(environment_factory=...)`. `options`, such as `reward`, go to `gym.make`."""
     options, shown = {"split": "train", **options}, {**(chat or {}), "native_tools": True, "history": 0}
     with (first := make_env(env_id, options)):
-        first.check_ready()  # the trainer would swallow the error, and train on
+        check_ready(first)  # the trainer would swallow the error, and train on
 
     class Environment:
         def __init__(self) -> None:

@@ -1,6 +1,7 @@
 """The episode record: JSON lines, a header and then one line a step. docs/episodes.md has the format."""
 
 import base64
+import contextlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +13,9 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 
 from sketchenv.canvas.images import applies_profiles, decode_png, png_base64
 from sketchenv.core.env import SketchEnv
+from sketchenv.core.judge import Verdict
 from sketchenv.core.rewards import inert_options
+from sketchenv.records.replaying import EpisodeError, repeating
 from sketchenv.tools import ToolCall
 from sketchenv.util.files import replace_file
 from sketchenv.version import __version__
@@ -20,10 +23,6 @@ from sketchenv.version import __version__
 FORMAT_VERSION = 1
 INTERRUPTIONS = ("context", "declined")  # the model could not be asked: its context overflowed, or it declined
 ENDINGS = ("done", "budget", "stopped", *INTERRUPTIONS)  # by the task's rules, its budget, or the agent's wish
-
-
-class EpisodeError(ValueError):
-    """A record cannot be read, or does not replay to its own scores."""
 
 
 def _has_score(metrics: dict[str, float]) -> dict[str, float]:
@@ -72,10 +71,14 @@ class Step(BaseModel):
 
     def replay(self, env: SketchEnv) -> float:
         """Take this step again, and return the reward that `env` pays for it."""
-        env.recall(self)
-        reward = env.step(self.playable())[1]
+        with self.repeated_in(env):
+            reward = env.step(self.playable())[1]
         self.check(env)
         return reward
+
+    def repeated_in(self, env: SketchEnv) -> contextlib.AbstractContextManager[None]:
+        """Within the block, this record answers for the env's judge and code runner."""
+        return repeating(env, Verdict(self.metrics["score"], self.feedback, self.invalid), self.evidence)
 
     def check(self, env: SketchEnv) -> None:
         """Raise unless an env that has just replayed this step has the recorded score."""

@@ -36,3 +36,10 @@ def choose_tasks(target: str, options: dict[str, Any], limit: int | None) -> dic
             raise ValueError("the training split is endless: say how many tasks with --limit")
         tasks[env_id] = list(range(min(counts)))
     return tasks
+
+
+def check_ready(env: SketchEnv, runs_code: bool = True) -> None:
+    """Raise now if the env's judge or sandbox would fail later, when turns have been paid for."""
+    env.judge.check_ready()
+    if runs_code:
+        env.code_runner.check_ready()

@@ -158,7 +158,7 @@ def test_a_conversation_with_snapshots_and_a_record_that_needs_no_sandbox(monkey
         episode.add(action, reward, terminated, info)
         return chat.messages()[-1]
 
-    assert env._notebook._channel is None
+    assert env.code_runner.notebook._channel is None
     shown = say("Draw it.\n```python\nimport networkx as nx\ng = nx.Graph(np.array(adjacency_matrix))\nnx.draw(g)\n```")
     assert [block["type"] for block in shown["content"]] == ["text", "image", "text"]
     snapshot, twin = chat.snapshot(), copy.deepcopy(chat)
@@ -169,7 +169,7 @@ def test_a_conversation_with_snapshots_and_a_record_that_needs_no_sandbox(monkey
     assert "exactly one" in text_of(say(f"{check}\nANSWER: yes TERMINATE"))
     assert "cut off" in text_of(say("```python\nprint(1"))
     say(f"<think>ANSWER: no</think>**ANSWER:** {episode.steps[1].feedback.split()[-1]}. TERMINATE")
-    assert (env.metrics["score"], env.metrics["solver_calls"], env._notebook._channel) == (1, 1, None)
+    assert (env.metrics["score"], env.metrics["solver_calls"], env.code_runner.notebook._channel) == (1, 1, None)
 
     monkeypatch.delattr(Notebook, "run")
     assert same(list(episode.frames())[-1], env.observe()["canvas"])

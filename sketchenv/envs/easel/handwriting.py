@@ -1,7 +1,6 @@
 """Write a word."""
 
 import dataclasses
-import unicodedata
 from collections.abc import Sequence
 from random import Random
 from typing import Any
@@ -12,11 +11,11 @@ from sketchenv.canvas.lettering import ADVANCE, Path, letter_paths, write
 from sketchenv.canvas.padded import pad, visible
 from sketchenv.canvas.shapes import Drawing
 from sketchenv.core import Outcome
-from sketchenv.core.env import Problem, Recorded
-from sketchenv.envs.easel.ink import InkEnv, Page
+from sketchenv.core.env import Problem
+from sketchenv.core.judge import Verdict
+from sketchenv.envs.easel.ink import SUBMIT, InkEnv, Page
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
-from sketchenv.envs.easel.judges import OFFLINE, judge_named
-from sketchenv.models import PROVIDERS
+from sketchenv.envs.easel.judges import OFFLINE, HandwritingJudge, letters
 from sketchenv.tools import ToolCall
 
 MAX_LETTERS = 16
@@ -61,21 +60,13 @@ class HandwritingEnv(InkEnv):
         budget: int = 128,
         **common: Any,
     ) -> None:
-        if judge != OFFLINE and str(judge).partition(":")[0] not in PROVIDERS:
-            raise ValueError(f"judge must be {OFFLINE}, openai:MODEL or anthropic:MODEL, not {judge!r}")
-        if judge == OFFLINE and (judge_url or judge_api_key_env):
-            raise ValueError("judge_url and judge_api_key_env go with a model as the judge, such as judge=openai:MODEL")
+        self.judge = HandwritingJudge(judge, judge_url, judge_api_key_env)
         listed = words.split(",") if isinstance(words, str) else words
         self._words = [] if listed is None else [self._read_problem(word)["word"] for word in listed or [""]]
-        self._judge, self.scoring_is_free = (judge, judge_url, judge_api_key_env), judge == OFFLINE
-        self._recorded: Recorded | None = None
         settings = {"judge": judge}
         super().__init__(
             budget=budget, test_tasks=len(TEST_WORDS), own_tasks=len(self._words), settings=settings, **common
         )
-
-    def check_ready(self) -> None:
-        judge_named(*self._judge)
 
     def _generate(self, task: int) -> Problem:
         if self.num_tasks:
@@ -103,42 +94,27 @@ class HandwritingEnv(InkEnv):
         return 0.0  # asking the judge after every stroke would let an agent climb on its quirks
 
     def step(self, action: Any) -> Any:
-        may_end = self.running and (isinstance(action, ToolCall) or self.steps + 1 == self.budget)
-        before = self.snapshot() if may_end else None
+        """A judge that fails costs no step."""
+        submits = isinstance(action, ToolCall) and action.tool == SUBMIT.name
+        if not (self.running and (submits or self.steps + 1 == self.budget)):
+            return super().step(action)
+        before = self.snapshot()
         try:
             return super().step(action)
-        except Exception:  # a judge that fails costs no step
-            if before:
-                self.restore(before)
+        except Exception:
+            self.restore(before)
             raise
-        finally:
-            self._recorded = None
 
-    def recall(self, step: Recorded) -> None:
-        self._recorded = step
-
-    def settle(self, outcome: Outcome) -> tuple[float, dict[str, Any]]:
-        if (outcome.finished or self.steps + 1 == self.budget) and self.state.strokes and not self.is_rehearsal:
-            if self._recorded:
-                self.state.score = self._recorded.metrics["score"]
-                outcome = outcome._replace(feedback=self._recorded.feedback)
-            else:
-                judge = judge_named(*self._judge)
-                reading, word = (
-                    judge.read(self.observe()["canvas"], self.ask_judge)[:100],
-                    letters(self.problem["word"]),
-                )
-                self.state.score = sum(a == b for a, b in zip(letters(reading), word, strict=False)) / len(word)
-                verdict = f"{outcome.feedback} The judge ({judge.name}) read {reading!r}."
-                outcome = outcome._replace(feedback=verdict.strip())
-        return super().settle(outcome)
+    def _finish(self, outcome: Outcome) -> Outcome:
+        if not self.state.strokes:
+            return outcome
+        unjudged = Verdict(self.state.score, outcome.feedback, outcome.invalid)
+        verdict = self.judge.verdict(self.observe()["canvas"], self.problem, unjudged)
+        self.state.score = verdict.score
+        return outcome._replace(feedback=verdict.feedback)
 
     def instruction(self) -> str:
         return f'Write the word "{self.problem["word"]}" legibly, in one line from left to right, then submit.'
 
     def _plan(self) -> Sequence[Path]:
         return _handwrite(self.problem["word"])
-
-
-def letters(text: str) -> list[str]:
-    return [character for character in unicodedata.normalize("NFKC", text).casefold() if character.isalnum()]

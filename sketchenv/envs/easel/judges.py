@@ -1,22 +1,23 @@
-"""Who reads the handwriting. A judge sees the ink alone, and is never told the word."""
+"""Who reads the handwriting. A reader sees the ink alone, and is never told the word."""
 
+import dataclasses
 import functools
 import importlib.metadata
 import re
 import threading
-from collections.abc import Callable
+import unicodedata
 from typing import Any
 
 import numpy as np
 
 from sketchenv.chat.markup import MAX_REPLY_CHARACTERS, without_thinking
-from sketchenv.chat.messages import Reply, message
-from sketchenv.models import Declined, connect
+from sketchenv.chat.messages import message
+from sketchenv.core.judge import Ask, Judge, Verdict
+from sketchenv.models import PROVIDERS, Declined, connect
 from sketchenv.util.extras import require
 
 OFFLINE = "rapidocr"
 ATTEMPTS = 3  # to get a transcription from a model
-Ask = Callable[..., Reply]
 MIN_CONFIDENCE = 0.85  # under this, the recogniser is finding letters in scribbles
 PROMPT = (
     "Transcribe the handwriting in this picture letter by letter, exactly as written. Do not correct its spelling, "
@@ -24,7 +25,44 @@ PROMPT = (
 )
 
 
-class OfflineJudge:
+@dataclasses.dataclass(frozen=True)
+class HandwritingJudge(Judge):
+    """The score is the share of the word's letters that a reader finds in their right position."""
+
+    name: str = OFFLINE
+    base_url: str | None = dataclasses.field(default=None, repr=False)  # it may hold a password
+    api_key_env: str | None = None
+    ask: Ask | None = None
+
+    def __post_init__(self) -> None:
+        if self.name != OFFLINE and str(self.name).partition(":")[0] not in PROVIDERS:
+            raise ValueError(f"judge must be {OFFLINE}, openai:MODEL or anthropic:MODEL, not {self.name!r}")
+        if self.name == OFFLINE and (self.base_url or self.api_key_env):
+            raise ValueError("judge_url and judge_api_key_env go with a model as the judge, such as judge=openai:MODEL")
+
+    @property
+    def is_paid(self) -> bool:
+        return self.name != OFFLINE
+
+    def verdict(self, canvas: np.ndarray, problem: dict[str, Any], unjudged: Verdict) -> Verdict:
+        reader, word = _reader(self.name, self.base_url, self.api_key_env), letters(problem["word"])
+        reading = reader.read(canvas, self.ask)[:100]
+        score = sum(read == meant for read, meant in zip(letters(reading), word, strict=False)) / len(word)
+        feedback = f"{unjudged.feedback} The judge ({reader.name}) read {reading!r}.".strip()
+        return Verdict(score, feedback, unjudged.invalid)
+
+    def asking_through(self, ask: Ask) -> Judge:
+        return dataclasses.replace(self, ask=ask)
+
+    def check_ready(self) -> None:
+        _reader(self.name, self.base_url, self.api_key_env)
+
+
+def letters(text: str) -> list[str]:
+    return [character for character in unicodedata.normalize("NFKC", text).casefold() if character.isalnum()]
+
+
+class OfflineReader:
     """A text recogniser that keeps misspellings. Its weights come with its package."""
 
     def __init__(self) -> None:
@@ -45,7 +83,7 @@ class OfflineJudge:
         return result.txts[0] if result.txts and result.scores[0] >= MIN_CONFIDENCE else ""
 
 
-class ModelJudge:
+class ModelReader:
     def __init__(self, name: str, base_url: str | None, api_key_env: str | None) -> None:
         self.name, self._model = name, connect(name, base_url=base_url, api_key_env=api_key_env)
 
@@ -63,5 +101,5 @@ class ModelJudge:
 
 
 @functools.cache
-def judge_named(name: str, base_url: str | None, api_key_env: str | None) -> OfflineJudge | ModelJudge:
-    return OfflineJudge() if name == OFFLINE else ModelJudge(name, base_url, api_key_env)
+def _reader(name: str, base_url: str | None, api_key_env: str | None) -> OfflineReader | ModelReader:
+    return OfflineReader() if name == OFFLINE else ModelReader(name, base_url, api_key_env)

@@ -63,9 +63,9 @@ class ChessEnv(QuestionEnv):
             raise ValueError(f"fen: {str(error)[:120]}") from error
         return {"variables": {"fen": fen}, "label": label_among(fields, self.answers)}
 
-    def check_ready(self) -> None:
-        _chess()
-        super().check_ready()
+    def _begin(self, problem: Problem) -> None:
+        _chess()  # only the end needs it, but a missing extra must not cost a model's turns
+        super()._begin(problem)
 
     def _question(self) -> str:
         return (

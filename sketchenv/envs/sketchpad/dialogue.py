@@ -15,7 +15,6 @@ PYTHON = Tool(
     "python",
     "Run Python, and see what it prints and shows with plt.show() or display(image). Variables last from turn to turn.",
     (Argument.text("code", "may use matplotlib, numpy, networkx, sympy and PIL", 20_000),),
-    runs_code=True,
 )
 ANSWER = Tool(
     "answer", "Give your final answer, which ends the task.", (Argument.text("answer", "the answer alone", 2000),)
@@ -24,7 +23,6 @@ EQUATIONS = Tool(
     "equations",
     "Solve a system of equations. This ends the construction phase.",
     (Argument.text("equations", "one on each line, such as h = 8*sin(60); angles are in degrees", 4000),),
-    runs_code=True,
 )
 SYSTEM_PROMPT = """You answer a question, and may sketch to help yourself think.
 

@@ -12,6 +12,7 @@ from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import AnswerReader
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
+from sketchenv.core.code_runner import Evidence
 from sketchenv.core.env import Problem
 from sketchenv.envs.sketchpad import geometry_problems
 from sketchenv.envs.sketchpad.dialogue import ANSWER, EQUATIONS, PYTHON, SYSTEM_PROMPT, SketchpadDialogue, python_with
@@ -71,7 +72,8 @@ class GeometryEnv(QuestionEnv):
         if tool.name == EQUATIONS.name:
             lines = [line for raw in values["equations"].splitlines() if (line := raw.partition("#")[0].strip())]
             outcome = self._run(f"print(solve_equations({lines!r}) or 'There is no real solution.')")
-            self.state.has_equations |= outcome.feedback.endswith(("]", "solution."))  # not after a mere slip
+            if outcome.evidence and _were_solved(outcome.evidence):  # a mere slip does not end the construction
+                self.state.has_equations = True
             return outcome
         if tool.name == PYTHON.name and self.state.has_equations:
             raise InvalidCall("The construction phase is over. Write equations, or answer.")
@@ -96,6 +98,12 @@ class GeometryEnv(QuestionEnv):
 
     def _reader(self) -> AnswerReader:
         return Number(self.problem["question"])
+
+
+def _were_solved(equations: Evidence) -> bool:
+    if "raised" in equations:
+        return not equations["raised"]
+    return equations["text"].strip().endswith(("]", "solution."))  # all that an older record can tell
 
 
 def _geomverse_label(fields: dict[str, Any]) -> float:

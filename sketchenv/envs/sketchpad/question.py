@@ -13,18 +13,17 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageOps
 
-from sketchenv.canvas.images import png_base64
 from sketchenv.canvas.padded import canvas_shape
 from sketchenv.chat.answers.readers import AnswerReader
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome, SketchEnv
 from sketchenv.core.baselines import Baselines, Moves
-from sketchenv.core.env import Problem, Recorded
+from sketchenv.core.code_runner import SandboxRunner
+from sketchenv.core.env import Problem
+from sketchenv.core.judge import Verdict
 from sketchenv.core.task_files import TaskError, find_tasks, read_fields
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
-from sketchenv.records.episode import EpisodeError
 from sketchenv.sandbox import Limits, Notebook
-from sketchenv.sandbox.isolation import font_list
 from sketchenv.sandbox.notebook import ToolHandler, unpack_picture
 from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.util.checks import check_count
@@ -84,10 +83,7 @@ class QuestionEnv(SketchEnv):
             settings=settings,
             **common,
         )
-        self._notebook = Notebook(bounds, on_tool, self.helpers)
-        self._variables: tuple[Problem | None, dict[str, Any]] = None, {}
-        self._evidence: dict[str, Any] = {}
-        self._recorded: Recorded | None = None  # the step that is being replayed
+        self.code_runner = SandboxRunner(Notebook(bounds, on_tool, self.helpers))
 
     @abstractmethod
     def _deal(self, rng: Random, share: float) -> Problem:
@@ -152,15 +148,17 @@ class QuestionEnv(SketchEnv):
         return self._run(values["code"])
 
     def _answer(self, text: str) -> Outcome:
-        """A replay keeps the reading that its record holds, where an earlier release read the text otherwise."""
+        """The only judge here is a replay's, which keeps the recorded reading where the reader has since changed."""
         try:
             outcome = self._conclude(self._reader().read(text))
         except InvalidCall as mistake:
             outcome = Outcome(str(mistake), invalid=True)
-        if (recorded := self._recorded) and recorded.feedback != outcome.feedback:
-            self.state.verdict["score"] = recorded.metrics["score"]
-            return Outcome(recorded.feedback, recorded.invalid, finished=not recorded.invalid)
-        return outcome
+        unjudged = Verdict(self._measure()["score"], outcome.feedback, outcome.invalid)
+        verdict = self.judge.verdict(self.state.canvas, self.problem, unjudged)
+        if verdict.feedback == outcome.feedback:
+            return outcome
+        self.state.verdict["score"] = verdict.score
+        return Outcome(verdict.feedback, verdict.invalid, finished=not verdict.invalid)
 
     def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
         if tool.name != ANSWER.name or (answer := self._reader().read(values["answer"])) not in self.answers:
@@ -176,36 +174,24 @@ class QuestionEnv(SketchEnv):
         return Outcome(f"Your answer is recorded as {shown}.", finished=True)  # the same words whether right or wrong
 
     def _run(self, code: str) -> Outcome:
-        if self._recorded:
-            self._evidence, self._recorded = self._recorded.evidence, None
-            if not {"text", "pictures", "completed"} <= self._evidence.keys():
-                raise EpisodeError(f"step {self.steps + 1} lacks the evidence of its code, and a replay runs no code")
-        else:
-            if self._variables[0] is not self.problem:
-                self._variables = self.problem, {**self.problem.get("variables", {}), **self._pictures()}
-            output = self._notebook.run(code, self.state.cells, self._variables[1])
-            self._evidence = output._asdict() | {"pictures": [png_base64(picture) for picture in output.pictures]}
-        pictures = [unpack_picture(picture) for picture in self._evidence["pictures"]]
-        self.state.cells += [code] * self._evidence["completed"]
+        evidence = self.code_runner.run(code, self.state.cells, self.problem)
+        pictures = [unpack_picture(picture) for picture in evidence["pictures"]]
+        if evidence["completed"]:
+            self.state.cells.append(code)
         self.state.solver_calls += bool(re.search(self.banned_solvers, re.sub(r"#.*", "", code)))
         self.state.drawn = self.steps + 1, pictures
         if pictures:
             self.state.canvas = self._fitted(pictures[-1])
-        text = self._evidence["text"].strip()
-        return Outcome(f"Output:\n{text}" if text else "Your code ran, and printed nothing.")
+        text = evidence["text"].strip()
+        return Outcome(f"Output:\n{text}" if text else "Your code ran, and printed nothing.", evidence=evidence)
 
-    def recall(self, step: Recorded) -> None:
-        self._recorded = step
-
-    def settle(self, outcome: Outcome) -> tuple[float, dict[str, Any]]:
-        evidence, self._evidence, self._recorded = self._evidence, {}, None
-        if outcome.finished or self.steps + 1 == self.budget:  # not sooner: these would hint at the answer
-            solutions = self._solve()
-            agrees = any(self._agrees(solution, self.problem["label"]) for solution in solutions)
-            self.state.verdict |= {"disputed_label": bool(solutions) and not agrees, "undecided": len(solutions) != 1}
-            self._notebook.close()
-        reward, info = super().settle(outcome)
-        return reward, info | ({"evidence": evidence} if evidence else {})
+    def _finish(self, outcome: Outcome) -> Outcome:
+        """Any sooner, these flags would hint at the answer."""
+        solutions = self._solve()
+        agrees = any(self._agrees(solution, self.problem["label"]) for solution in solutions)
+        self.state.verdict |= {"disputed_label": bool(solutions) and not agrees, "undecided": len(solutions) != 1}
+        self.code_runner.close()
+        return outcome
 
     def _images(self) -> tuple[np.ndarray, ...]:
         return (self.state.canvas,)
@@ -213,12 +199,6 @@ class QuestionEnv(SketchEnv):
     def _measure(self) -> dict[str, float]:
         verdict = {name: float(self.state.verdict.get(name, 0)) for name in ("score", "disputed_label", "undecided")}
         return {**verdict, "solver_calls": float(self.state.solver_calls)}
-
-    def check_ready(self) -> None:
-        font_list()
-
-    def close(self) -> None:
-        self._notebook.close()
 
     def briefing(self) -> list[Part]:
         return [part for name, picture in self._pictures().items() for part in (f"{name}:", picture)]

@@ -76,7 +76,7 @@ def identity(episode: Episode) -> str:
 def play_controls(controls: dict[str, Entry], env_id: str, task: int, model_episode: Episode) -> None:
     """Add each of the env's controls on this episode's task."""
     with (env := model_episode.make_env()):
-        if not env.scoring_is_free:
+        if env.judge.is_paid:
             return
         start = env.snapshot()
         for name, player in env.baselines.controls.items():

@@ -1,0 +1,44 @@
+"""A judge and a code runner that repeat a record, so that a replay calls no model and runs no code."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from sketchenv.core import SketchEnv
+from sketchenv.core.code_runner import CodeRunner, Evidence
+from sketchenv.core.judge import Judge, Verdict
+
+
+class EpisodeError(ValueError):
+    """A record cannot be read, or does not replay to its own scores."""
+
+
+class RecordedJudge(Judge):
+    def __init__(self, recorded: Verdict) -> None:
+        self._recorded = recorded
+
+    def verdict(self, canvas: np.ndarray, problem: dict[str, Any], unjudged: Verdict) -> Verdict:
+        return self._recorded
+
+
+class RecordedRunner(CodeRunner):
+    def __init__(self, evidence: Mapping[str, Any], step: int) -> None:
+        self._evidence, self._step = evidence, step
+
+    def run(self, code: str, earlier: Sequence[str], problem: dict[str, Any]) -> Evidence:
+        if not {"text", "pictures", "completed"} <= self._evidence.keys():
+            raise EpisodeError(f"step {self._step} lacks the evidence of its code, and a replay runs no code")
+        return cast(Evidence, dict(self._evidence))
+
+
+@contextlib.contextmanager
+def repeating(env: SketchEnv, verdict: Verdict, evidence: Mapping[str, Any]) -> Iterator[None]:
+    """Within the block, the env's next step gets this verdict from its judge and this evidence for its code."""
+    live = env.judge, env.code_runner
+    env.judge, env.code_runner = RecordedJudge(verdict), RecordedRunner(evidence, env.steps + 1)
+    try:
+        yield
+    finally:
+        env.judge, env.code_runner = live
