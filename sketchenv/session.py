@@ -1,23 +1,36 @@
-"""Plays one episode, and keeps its record. It knows no storage."""
+"""The one way in which an episode is played and recorded. It knows no folder."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+import copy
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 from sketchenv.chat.messages import Reply
 from sketchenv.core import SketchEnv
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.models import Unanswerable
-from sketchenv.records.episode import Episode, Step
+from sketchenv.records.episode import Episode, Header, Step
 from sketchenv.tools import ToolCall
 from sketchenv.wrappers import ChatWrapper
 
 
+class Move(NamedTuple):
+    """An answer, with what lay behind it for the record."""
+
+    answer: Any  # an array action, a `ToolCall`, a reply's text or a `Reply`
+    source: Reply | None = None  # the reply that the answer was taken from
+    search: dict[str, Any] | None = None  # the tree that chose it
+
+
 class Session:
-    """Args:
-    env: just reset to its task.
-    agent: who plays, for the record.
-    chat: options for `ChatWrapper`.
-    on_step: called with the episode after each new step, to store it.
+    """An env, the record of its episode, and the conversation about it if there is one.
+
+    Args:
+        env: just reset to its task.
+        agent: who plays, for the record.
+        chat: options for `ChatWrapper`, or None if nobody will read messages.
+        on_step: called with the episode after each new step, to store it or to show progress.
+        header: of an earlier record of the same task, which saves encoding its pictures again.
     """
 
     def __init__(
@@ -25,47 +38,87 @@ class Session:
         env: SketchEnv,
         agent: str = "",
         chat: Mapping[str, Any] | None = None,
-        on_step: Callable[[Episode], None] = lambda episode: None,
+        on_step: Callable[[Episode], None] | None = None,
+        header: Header | None = None,
     ) -> None:
-        self.env, self.chat, self._on_step = env, ChatWrapper(env, **(chat or {})), on_step
-        self.chat.begin()
-        self.episode = Episode.begin(env, agent)
+        self.env, self._on_step = env, on_step
+        self.episode = Episode(header=header) if header else Episode.begin(env, agent)
+        self._chat = None if chat is None else ChatWrapper(env, **chat)
+        if self._chat:
+            self._chat.begin()
+
+    @property
+    def chat(self) -> ChatWrapper:
+        if self._chat is None:
+            raise ValueError("this session has no conversation: make it with chat={}")
+        return self._chat
+
+    def play(self, move: Any, seconds: float = 0) -> Step:
+        """Take and record one step. `move` is a `Move` or its bare answer, and `seconds` the time that it took."""
+        answer, source, search = move if isinstance(move, Move) else Move(move)
+        action, said = self.env.dialogue.read(answer, self.env.tools)
+        step = self._take(action, said)
+        step.reply, step.seconds, step.search = said, round(seconds, 4), search or {}
+        if isinstance(reply := source or answer, Reply):
+            step.reply = said or reply.text
+            step.reasoning, step.truncated = reply.reasoning, reply.truncated
+            step.input_tokens, step.output_tokens = reply.input_tokens, reply.output_tokens
+        self._announce()
+        return step
+
+    def play_out(self, moves: Iterable[Any], timed: bool = False) -> Episode:
+        """Play until the episode or the moves end. Each move is asked for only once the last has been played.
+
+        If `timed`, each step records how long its move took, and so the record differs from run to run.
+        """
+        remaining = iter(moves)
+        while self.env.running:
+            start = time.monotonic()
+            try:
+                move = next(remaining, _NO_MORE)
+                if move is _NO_MORE:
+                    break
+                self.play(move, time.monotonic() - start if timed else 0)
+            except Unanswerable as cause:
+                self.interrupt(cause)
+        return self.episode
+
+    def interrupt(self, cause: Unanswerable) -> None:
+        """End the episode with the score that it has, because a model cannot be asked."""
+        try:
+            step = self._take(ToolCall(stop=True))
+        except Unanswerable:  # from the judge, whose silence leaves the score as it stands
+            self.env.judge = NO_JUDGE
+            step = self._take(ToolCall(stop=True))
+        step.ending, step.feedback = cause.ending, f"{cause} {step.feedback}".strip()
+        self._announce()
 
     def resume(self, stored: Episode) -> None:
         """Play a record's steps again, which also rebuilds the conversation, and go on with that record."""
         for step in stored.steps:
             with step.repeated_in(self.env):
-                self.chat.play(step.playable(), step.reply)
+                self._take(step.playable(), step.reply)
             step.check(self.env)
         self.episode = stored
 
-    def play(self, answer: Any, seconds: float = 0, notes: dict[str, Any] | None = None) -> Step:
-        """Take and record a step, from whatever an agent's `act` may return.
+    def fork(self) -> "Session":
+        """A copy to look ahead in. It has no judge to ask, and reports its steps to nobody."""
+        fork = copy.copy(self)
+        fork.env, fork._chat = copy.deepcopy((self.env, self._chat))
+        fork.env.judge, fork._on_step = NO_JUDGE, None
+        fork.episode = Episode(header=self.episode.header, steps=list(self.episode.steps))
+        return fork
 
-        An agent's `notes` may hold the "search" behind its move, or the "reply" that its move was taken from.
-        """
-        action, said = self.env.dialogue.read(answer, self.env.tools)
-        reward, _, _, info = self.chat.play(action, said)
-        step = self.episode.add(action, reward, not self.env.running, info)
-        step.reply, step.seconds = said, round(seconds, 4)
-        step.search, answer = (notes or {}).get("search", {}), (notes or {}).get("reply", answer)
-        if self.env.outcome.finished and self.episode.ending == "budget":
+    def _take(self, action: Any, said: str = "") -> Step:
+        reward, terminated, _, info = self._chat.play(action, said) if self._chat else self.env.step(action)[1:]
+        step = self.episode.add(action, reward, terminated, info)
+        if self.env.finished and self.episode.ending == "budget":  # solved on the last step
             step.ending = "done"
-        if isinstance(answer, Reply):
-            step.reply = said or answer.text
-            step.reasoning, step.truncated = answer.reasoning, answer.truncated
-            step.input_tokens, step.output_tokens = answer.input_tokens, answer.output_tokens
-        self._on_step(self.episode)
         return step
 
-    def interrupt(self, cause: Unanswerable) -> None:
-        """End the episode with the score that it has."""
-        stop = ToolCall(stop=True)
-        try:
-            _, reward, _, _, info = self.env.step(stop)
-        except Unanswerable:  # from the judge, whose silence leaves the score as it stands
-            self.env.judge = NO_JUDGE
-            _, reward, _, _, info = self.env.step(stop)
-        step = self.episode.add(stop, reward, True, info)
-        step.ending, step.feedback = cause.ending, f"{cause} {step.feedback}".strip()
-        self._on_step(self.episode)
+    def _announce(self) -> None:
+        if self._on_step:
+            self._on_step(self.episode)
+
+
+_NO_MORE = object()

@@ -1,17 +1,39 @@
-"""The protocol that every agent follows."""
+"""What a run asks of an agent."""
 
-from typing import Any, Protocol
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+from sketchenv.core import SketchEnv
+from sketchenv.session import Session
 
 
-class Agent(Protocol):
-    """One instance plays one episode.
+class Agent(ABC):
+    chats = False  # true if it reads the session's conversation
+    may_run_code = False  # true if it might call a tool that needs the sandbox
+    privileged = False  # true if it reads hidden state or looks ahead, which marks its scores
+    fingerprint = ""  # of its weights, if those can change under one name
 
-    Two class attributes are optional, and false by default. `chat = True` asks for messages in place of arrays.
-    `privileged = True` declares that the agent reads hidden state or looks ahead, and marks its scores so.
-    """
+    def check(self, env: SketchEnv) -> None:  # noqa: B027
+        """Raise if this agent cannot play the env. It is called before a run's folder is touched."""
 
-    def reset(self, env: Any, seed: int) -> None:
-        """Called before the first `act`, with the env (a `ChatWrapper` if `chat`) at the step to play."""
+    @abstractmethod
+    def moves(self, session: Session, seed: int) -> Iterator[Any]:
+        """Moves for `Session.play`, from the step at which the session stands. Each is played before the next."""
 
-    def act(self, observation: Any) -> Any:
-        """An array action, a `ToolCall`, a reply's text or a `Reply`."""
+
+class UserAgent(Agent):
+    """A user's class: `reset(env, seed)`, `act(observation)`, and optionally `chat` and `privileged`."""
+
+    def __init__(self, agent: Any) -> None:
+        if not (hasattr(agent, "reset") and hasattr(agent, "act")):
+            raise TypeError("it needs the methods reset(env, seed) and act(observation)")
+        self._agent = agent
+        self.chats = self.may_run_code = getattr(agent, "chat", False)
+        self.privileged = getattr(agent, "privileged", False)
+
+    def moves(self, session: Session, seed: int) -> Iterator[Any]:
+        self._agent.reset(session.chat if self.chats else session.env, seed)  # now, so that no step is timed with it
+        observe = session.chat.messages if self.chats else session.env.observe
+        return (self._agent.act(observe()) for _ in itertools.count())

@@ -1,12 +1,13 @@
 """A language model that plays turn by turn, or plans everything in one reply."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from string import Template
 from typing import Any, Protocol
 
+from sketchenv.agents.base import Agent
 from sketchenv.chat.messages import Message, Reply, message
+from sketchenv.session import Move, Session
 from sketchenv.tools import Tool, ToolCall
-from sketchenv.wrappers import ChatWrapper
 
 VISUALISE = "After each step of your reasoning, draw the state that it leaves, as a small picture in text."
 
@@ -19,18 +20,20 @@ class Ask(Protocol):
     ) -> Reply: ...
 
 
-class LLMAgent:
-    chat = True
+class LLMAgent(Agent):
+    chats = may_run_code = True
 
     def __init__(self, ask: Ask) -> None:
         self.ask = ask
 
-    def reset(self, env: ChatWrapper, seed: int) -> None:
-        self.wrapper, self.env = env, env.task_env
-        self.tools = self.env.tools if env.native_tools else ()
+    def moves(self, session: Session, seed: int) -> Iterator[Any]:
+        while session.env.running:
+            yield self.take_turn(session, str(session.env.steps))
 
-    def act(self, observation: list[Message]) -> Any:
-        return self.ask(str(self.env.steps), observation, self.tools)
+    def take_turn(self, session: Session, key: str, temperature: float | None = None) -> Reply:
+        """The model's reply to the session's conversation."""
+        tools = session.env.tools if session.chat.native_tools else ()
+        return self.ask(key, session.chat.messages(), tools, temperature)
 
 
 class PlanningAgent(LLMAgent):
@@ -38,19 +41,21 @@ class PlanningAgent(LLMAgent):
     told to draw each state in text.
     """
 
+    may_run_code = False
+
     def __init__(self, ask: Ask, visualise: bool = False) -> None:
         super().__init__(ask)
         self.visualise = visualise
-        self.notes: dict[str, Any] = {}
 
-    def act(self, observation: list[Message]) -> ToolCall:
-        env = self.env
+    def moves(self, session: Session, seed: int) -> Iterator[Any]:
+        env, chat = session.env, session.chat
         tools = "\n\n".join(tool.prompt() for tool in env.tools)
-        prompt = Template(self.wrapper.own_system_prompt or env.dialogue.plan_prompt).safe_substitute(
-            tools=tools, budget=env.budget
+        template = Template(chat.own_system_prompt or env.dialogue.plan_prompt)
+        system = message(
+            "system", [template.safe_substitute(tools=tools, budget=env.budget), VISUALISE * self.visualise]
         )
-        # After the first step, this is answered from the run's call cache.
-        reply = self.ask("plan", [message("system", [prompt, VISUALISE * self.visualise]), *observation[1:]])
-        self.notes = {} if env.steps else {"reply": reply}
-        calls = env.dialogue.read_plan(reply, env.tools)
-        return calls[env.steps] if env.steps < len(calls) else ToolCall(stop=True)
+        reply = self.ask("plan", [system, *chat.messages()[1:]])  # a resumed episode gets the saved reply
+        plan = [*env.dialogue.read_plan(reply, env.tools), ToolCall(stop=True)]
+        while env.running:
+            call = plan[min(env.steps, len(plan) - 1)]  # a plan that was read otherwise may have run longer
+            yield Move(call, source=None if env.steps else reply)

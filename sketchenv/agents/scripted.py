@@ -1,32 +1,29 @@
-"""The expert and the controls. Each env supplies its own; a move depends only on the state and the seed."""
+"""The expert and the controls, as agents. Each env supplies its own."""
 
-from typing import Any
-
+from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
+from sketchenv.core.baselines import Moves, play_expert
+from sketchenv.session import Session
 
 
-class Expert:
+class Expert(Agent):
     privileged = True
 
     def __init__(self, effort: float = 1.0) -> None:
         self.effort = effort
 
-    def reset(self, env: SketchEnv, seed: int) -> None:
-        self.env, self.seed = env, seed
-
-    def act(self, observation: Any) -> Any:
-        return self.env.expert(self.seed, self.effort)
+    def moves(self, session: Session, seed: int) -> Moves:
+        return play_expert(session.env, seed, self.effort)
 
 
-class Control:
+class Control(Agent):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def reset(self, env: SketchEnv, seed: int) -> None:
-        controls = env.baselines.controls
-        if self.name not in controls:
-            raise ValueError(f"{env.spec and env.spec.id} has no {self.name} agent; it has {', '.join(controls)}")
-        self.moves = controls[self.name](env, seed)
+    def check(self, env: SketchEnv) -> None:
+        if self.name not in env.baselines.controls:
+            known = ", ".join(env.baselines.controls)
+            raise ValueError(f"{env.spec and env.spec.id} has no {self.name} agent; it has {known}")
 
-    def act(self, observation: Any) -> Any:
-        return next(self.moves)
+    def moves(self, session: Session, seed: int) -> Moves:
+        return session.env.baselines.controls[self.name](session.env, seed)

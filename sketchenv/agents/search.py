@@ -4,8 +4,8 @@ At each turn the model proposes several moves. Each is played on to its end in a
 what those rollouts showed, and the winner's first move alone is made in the real episode.
 """
 
-import copy
 import re
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -14,14 +14,12 @@ import numpy as np
 from sketchenv.agents.llm import Ask, LLMAgent
 from sketchenv.canvas.images import thumbnail_url
 from sketchenv.chat.answers.quantities import Number
-from sketchenv.chat.messages import Message, Part, Reply, message
+from sketchenv.chat.messages import Part, Reply, message
 from sketchenv.chat.replies import visible_text
-from sketchenv.core.judge import NO_JUDGE
 from sketchenv.models import Unanswerable
+from sketchenv.session import Move, Session
 from sketchenv.tools import InvalidCall
 from sketchenv.util.checks import check_count
-from sketchenv.wrappers import ChatWrapper
-from sketchenv.wrappers.chat import ChatSnapshot
 
 VOTE_PROMPT = """You judge candidate next moves for a task. Each was tried, and played on for some turns.
 Choose the one whose outcome solves the task best, and then in the fewest turns. End with: VOTE: its number"""
@@ -57,52 +55,54 @@ class SearchAgent(LLMAgent):
         self.width, self.depth = check_count("width", width, 2, 32), check_count("depth", depth)
         self.rollout, self.temperature = check_count("rollout", rollout, 0), temperature
         self.rollout_temperature = rollout_temperature
-        self.notes: dict[str, Any] = {}
 
-    def act(self, observation: list[Message]) -> Reply:
-        self.notes, step = {}, self.env.steps
-        if step >= self.depth:
-            return self.ask(str(step), observation, self.tools, self.rollout_temperature)
-        start = self.wrapper.snapshot()
-        copies = [copy.deepcopy(self.wrapper) for _ in range(self.width)]
-        with ThreadPoolExecutor(self.width) as pool:
-            branches = list(pool.map(self._explore, copies, [start] * self.width, range(self.width)))
+    def moves(self, session: Session, seed: int) -> Iterator[Any]:
+        while session.env.running:
+            if session.env.steps < self.depth:
+                yield self._search(session)
+            else:
+                yield self.take_turn(session, str(session.env.steps), self.rollout_temperature)
 
-        parts = self.wrapper.overview()
+    def _search(self, session: Session) -> Move:
+        forks = [session.fork() for _ in range(self.width)]
+        with ThreadPoolExecutor(self.width) as threads:
+            branches = list(threads.map(self._explore, forks, range(self.width)))
+
+        parts = session.chat.overview()
         for number, branch in enumerate(branches, 1):
             parts += [f"\nCandidate {number}:", *branch.shown]
-        ballot = [message("system", [VOTE_PROMPT]), self.wrapper.as_message(parts)]
+        ballot = [message("system", [VOTE_PROMPT]), session.chat.as_message(parts)]
         try:
-            vote = self.ask(f"{step}/vote", ballot, (), self.rollout_temperature)
+            vote = self.ask(f"{session.env.steps}/vote", ballot, (), self.rollout_temperature)
             choice = read_vote(vote, self.width)
         except Unanswerable as cause:  # the episode's own conversation can still go on
             vote, choice = Reply(text=str(cause)), None
-        tree = {"branches": [branch.steps for branch in branches], "vote": vote.text[-MAX_QUOTED:]}
-        self.notes = {"search": {**tree, "chosen": choice or 0, "vote_is_valid": choice is not None}}
-        return branches[choice or 0].first
+        tree = {
+            "branches": [branch.steps for branch in branches],
+            "vote": vote.text[-MAX_QUOTED:],
+            "chosen": choice or 0,
+            "vote_is_valid": choice is not None,
+        }
+        return Move(branches[choice or 0].first, search=tree)
 
-    def _explore(self, chat: ChatWrapper, start: ChatSnapshot, child: int) -> Branch:
-        env, replies = chat.task_env, []
+    def _explore(self, fork: Session, child: int) -> Branch:
+        env, root, replies = fork.env, fork.env.steps, []
         steps: list[dict[str, Any]] = []
         shown: list[Part] = []
         latest: list[np.ndarray] = []
-        with chat:
-            chat.restore(start)
-            env.judge = NO_JUDGE
+        with env:
             while env.running and len(steps) <= self.rollout:
                 temperature = self.rollout_temperature if steps else self.temperature
-                key = f"{self.env.steps}/{child}/{len(steps)}"
                 try:
-                    replies.append(self.ask(key, chat.messages(), self.tools, temperature))
+                    replies.append(self.take_turn(fork, f"{root}/{child}/{len(steps)}", temperature))
                 except Unanswerable:
                     if not steps:  # a proposal is asked in the episode's own conversation
                         raise
                     break
-                action, said = env.dialogue.read(replies[-1], env.tools)
-                info = chat.play(action, said)[3]
-                words = {"reply": said[-MAX_QUOTED:], "feedback": info.get("feedback", "")[:MAX_QUOTED]}
-                pictures = [part for part in chat.present() if isinstance(part, np.ndarray)]
-                steps.append({**words, "invalid": info["invalid"], "pictures": list(map(thumbnail_url, pictures))})
+                step = fork.play(replies[-1])
+                words = {"reply": step.reply[-MAX_QUOTED:], "feedback": step.feedback[:MAX_QUOTED]}
+                pictures = [part for part in fork.chat.present() if isinstance(part, np.ndarray)]
+                steps.append({**words, "invalid": step.invalid, "pictures": list(map(thumbnail_url, pictures))})
                 shown += [f"Turn {env.steps}: {words['reply']}", words["feedback"]]
                 latest = pictures or latest
         return Branch(replies[0], steps, [*shown, *latest])

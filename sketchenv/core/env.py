@@ -64,7 +64,15 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     term_names: ClassVar[tuple[str, ...]] = ("score", "steps", "refusals")  # what `terms` returns
     image_keys: ClassVar[tuple[str, ...]] = ("canvas",)
     fixed: ClassVar[tuple[str, ...]] = ("num_tasks",)  # with the options, see `FixedOptions`
-    _EPISODE_FIELDS: ClassVar[tuple[str, ...]] = ("task", "problem", "steps", "refusals", "running", "metrics")
+    _EPISODE_FIELDS: ClassVar[tuple[str, ...]] = (
+        "task",
+        "problem",
+        "steps",
+        "refusals",
+        "running",
+        "finished",
+        "metrics",
+    )
 
     def __init__(
         self,
@@ -102,7 +110,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         self.state: Any = None
         self.steps, self.refusals, self.running = 0, 0, False
         self.recording: Any = None  # an `Episode`, kept here by RecordEpisodes so that it follows snapshots
-        self.outcome = Outcome()  # of the latest step
+        self.finished = False  # true once a move, and not just the budget, has ended the episode
         is_default = reward is None and shaping is None and reward_at == "step"
         self._reward = None if is_default else Reward(self.term_names, reward, reward_at, shaping, gamma)
         self._standing = Standing(0, 0, {})
@@ -189,7 +197,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
 
         self._begin(problem)
         self.task, self.problem, self.steps, self.refusals, self.running = task, problem, 0, 0, True
-        self.metrics, self.recording = self._measure(), None
+        self.metrics, self.recording, self.finished = self._measure(), None, False
         self._take_stock()
         info = {**self._standing.terms, **self.metrics, "invalid": False, "task": -1 if task is None else task}
         return self.observe(), info
@@ -214,7 +222,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
             outcome = self._finish(outcome)
         self.steps += 1
         self.refusals += outcome.invalid
-        self.outcome = outcome
+        self.finished = outcome.finished
         self.running = not outcome.finished and self.steps < self.budget
         before, self.metrics = self.metrics, self._measure()
         info = {**self.metrics, "invalid": outcome.invalid}

@@ -4,7 +4,7 @@ import functools
 import pkgutil
 from typing import Any
 
-from sketchenv.agents.base import Agent
+from sketchenv.agents.base import Agent, UserAgent
 from sketchenv.agents.llm import Ask, LLMAgent, PlanningAgent
 from sketchenv.agents.scripted import Control, Expert
 from sketchenv.agents.search import SearchAgent
@@ -30,26 +30,19 @@ def is_model(name: str) -> bool:
 
 def make_agent(name: str, options: dict[str, Any], ask: Ask, method: str = "interleaved") -> Agent:
     """`options` go to the agent's constructor. Only a model uses `ask` and `method`."""
-    factory: Any
-    leading: list[Any]
-    if is_model(name):
-        factory, leading = METHODS[method], [ask]
-    elif name.startswith("policy:"):
-        require("train", "torch")
-        from sketchenv.training.policy import PolicyAgent  # here, to keep torch out of other runs
-
-        factory, leading = PolicyAgent, [name.removeprefix("policy:")]
-    elif ":" in name:
-        factory, leading = _import(name), []
-    else:
-        factory, leading = (Expert, []) if name == "expert" else (Control, [name])
     try:
-        agent = factory(*leading, **options)
+        if is_model(name):
+            return METHODS[method](ask, **options)
+        if name.startswith("policy:"):
+            require("train", "torch")
+            from sketchenv.training.policy import PolicyAgent  # here, to keep torch out of other runs
+
+            return PolicyAgent(name.removeprefix("policy:"), **options)
+        if ":" in name:
+            return UserAgent(_import(name)(**options))
+        return Expert(**options) if name == "expert" else Control(name, **options)
     except TypeError as error:
         raise ValueError(f"cannot make the agent {name}: {error}") from error
-    if not (hasattr(agent, "reset") and hasattr(agent, "act")):
-        raise ValueError(f"the agent {name} needs the methods reset(env, seed) and act(observation)")
-    return agent
 
 
 def _import(name: str) -> Any:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sketchenv.agents.base import Agent
 from sketchenv.chat.messages import Reply
 from sketchenv.chat.replies import with_typed_arguments
 from sketchenv.core.code_runner import NO_CODE_RUNNER, CodeCannotRun
@@ -26,7 +27,7 @@ from sketchenv.runs.context import RunContext
 from sketchenv.runs.folder import RunFolder, log_name
 from sketchenv.runs.resuming import RunError
 from sketchenv.runs.settings import RunSettings
-from sketchenv.session import Session
+from sketchenv.session import Move, Session
 from sketchenv.tools import Tool, ToolCall
 
 
@@ -93,15 +94,13 @@ def _still_holds(call: Call, change: Change) -> bool:
 class _Rereading:
     """Plays one episode again from its saved replies. `agent` has saved calls to answer from, or is None."""
 
-    def __init__(self, old: Episode, settings: RunSettings, agent: Any) -> None:
-        self._old, self._agent, self._env = old, agent, old.make_env()
-        self._session = Session(self._env, settings.agent, settings.chat)
-        self._session.episode = Episode(header=old.header)
+    def __init__(self, old: Episode, settings: RunSettings, agent: Agent | None) -> None:
+        self._old, self._env = old, old.make_env()
+        self._session = Session(self._env, settings.agent, settings.chat, header=old.header)
         self._is_plan = settings.method in ("cot", "vot")  # its moves do not depend on feedback
         self._env.code_runner = NO_CODE_RUNNER
         self._changed_turn: int | None = None
-        if agent:
-            agent.reset(self._session.chat, 0)
+        self._moves = agent.moves(self._session, 0) if agent else None
 
     def play(self, failure: str) -> tuple[Episode, int | None]:
         """The new record, and the first turn that goes differently. `failure` is why the old one is unfinished."""
@@ -121,15 +120,15 @@ class _Rereading:
 
     def _play_turn(self, then: Step | None) -> None:
         session, env = self._session, self._env
-        answer, notes = self._answer(then)
-        action = env.dialogue.read(answer, env.tools)[0]
+        move = self._saved_move(then)
+        action = env.dialogue.read(move.answer, env.tools)[0]
         repeated = then if then and not self._changed_turn and _is_same(action, then, env.tools) else None
         if not repeated and env.judge.is_paid:
             raise Unsettled  # the judge would have to read a new picture
         # What its code did and what a judge said still hold. An answer is read afresh.
         is_settled = repeated and (repeated.evidence or env.judge is not NO_JUDGE)
         with repeated.repeated_in(env) if repeated and is_settled else contextlib.nullcontext():
-            now = session.play(answer, then.seconds if then else 0, notes)
+            now = session.play(move, then.seconds if then else 0)
         if repeated and now.invalid and repeated.invalid:
             session.episode.steps[-1] = repeated  # the refusal as the model saw it, whatever today's wording
             return
@@ -141,19 +140,19 @@ class _Rereading:
             raise Unsettled
         self._changed_turn = self._changed_turn or env.steps
 
-    def _answer(self, then: Step | None) -> tuple[Any, dict[str, Any]]:
-        """The saved reply for this turn, and the agent's notes on it."""
-        if self._agent is None:
+    def _saved_move(self, then: Step | None) -> Move:
+        """This turn's move, from the saved reply."""
+        if self._moves is None:
             assert then
-            return _recorded_answer(then), {}
+            return Move(_recorded_answer(then))
         try:
-            answer = self._agent.act(self._session.chat.messages())
+            answer = next(self._moves)
         except ProviderError:  # a search now asks something that was never asked
             raise Unsettled from None
-        notes = getattr(self._agent, "notes", {})
-        if then and _tree(notes.get("search", {})) != _tree(then.search):
+        move = answer if isinstance(answer, Move) else Move(answer)
+        if then and _tree(move.search or {}) != _tree(then.search):
             raise Unsettled
-        return answer, notes
+        return move
 
 
 def _recorded_answer(step: Step) -> Any:

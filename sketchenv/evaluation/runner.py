@@ -5,16 +5,15 @@ import copy
 import functools
 import logging
 import re
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from sketchenv.agents import Agent
+from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
 from sketchenv.evaluation.agent_names import METHODS, is_model, make_agent
 from sketchenv.evaluation.results import write_results
-from sketchenv.models import ProviderError, ProviderRefusal, Unanswerable, connect
+from sketchenv.models import ProviderError, ProviderRefusal, connect
 from sketchenv.records.episode import Episode
 from sketchenv.records.replaying import EpisodeError
 from sketchenv.runs.calls import CallCache, read_bill
@@ -110,16 +109,12 @@ def agent_for(settings: RunSettings, cache: CallCache) -> Agent:
 
 def _try_agent(settings: RunSettings, envs: dict[str, SketchEnv], cache: CallCache) -> None:
     """Find a wrong name or option before the folder is touched, and note what the agent declares."""
-    for env_id, env in envs.items():
-        agent = agent_for(settings, cache)
+    agent = agent_for(settings, cache)
+    settings.fingerprint, settings.privileged = agent.fingerprint, agent.privileged
+    for env in envs.values():
         ChatWrapper(env, **settings.chat)
-        only_answers = not getattr(agent, "chat", False) or settings.method in ("cot", "vot")
-        check_ready(env, runs_code=not only_answers)
-        if settings.agent.partition(":")[0] in (settings.agent, "policy"):  # a user's own reset may be costly
-            env.reset(options={"task": settings.tasks[env_id][0]})
-            agent.reset(env, 0)
-        settings.fingerprint = getattr(agent, "fingerprint", "")
-        settings.privileged = getattr(agent, "privileged", False)
+        check_ready(env, agent.may_run_code)
+        agent.check(env)
 
 
 def _survey(
@@ -143,14 +138,6 @@ def reset_to_task(folder: RunFolder, env: SketchEnv, env_id: str, task: int, sto
         env.reset(options={"task": task})
     elif not stored.reset_to_task(env, task):
         raise RunError(f"task {task} of {env_id} has changed since {folder.path} recorded it. Use another --out")
-
-
-def open_session(folder: RunFolder, settings: RunSettings, env: SketchEnv, env_id: str, task: int) -> Session:
-    """Continue a task from its record, and write each new step to the folder. `env` has been reset to the task."""
-    session = Session(env, settings.agent, settings.chat, functools.partial(folder.add_step, env_id, task))
-    if stored := folder.episode(env_id, task):
-        session.resume(stored)
-    return session
 
 
 def _jobs(
@@ -177,22 +164,21 @@ def _stop_if_alike(first_failures: list[str]) -> None:
 def _play(settings: RunSettings, env: SketchEnv, env_id: str, task: int, model: Any, context: RunContext) -> None:
     context.advance()
     with env, _counted_as_failed(context, env_id, task):
-        session = open_session(context, settings, env, env_id, task)
         cache = CallCache(model, context, log_name("calls", env_id, task))
         env.judge = env.judge.asking_through(cache.ask)
-        agent, resumed_at = agent_for(settings, cache), env.steps
-        chats = getattr(agent, "chat", False)
-        agent.reset(session.chat if chats else env, episode_seed(settings.seed, env_id, task))
-        while env.running:
-            start = time.monotonic()
-            try:
-                answer = agent.act(session.chat.messages() if chats else env.observe())
-                session.play(answer, time.monotonic() - start, getattr(agent, "notes", None))
-            except Unanswerable as cause:
-                session.interrupt(cause)
+        agent, stored = agent_for(settings, cache), context.episode(env_id, task)
+        resumed_at = len(stored.steps) if stored else 0
+
+        def on_step(episode: Episode) -> None:
+            context.add_step(env_id, task, episode)
             if env.steps == resumed_at + 1:
                 context.set_failure(env_id, task, "")  # not sooner: until now, that was why the episode stood here
             context.advance(1 if env.running else env.budget - env.steps + 1)
+
+        session = Session(env, settings.agent, settings.chat if agent.chats else None, on_step)
+        if stored:
+            session.resume(stored)
+        session.play_out(agent.moves(session, episode_seed(settings.seed, env_id, task)), timed=True)
 
 
 @contextlib.contextmanager

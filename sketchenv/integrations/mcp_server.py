@@ -1,5 +1,6 @@
 """Serves an env's tools over MCP, and records the episodes as a run."""
 
+import functools
 import threading
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ from sketchenv.canvas.images import png_base64
 from sketchenv.chat.messages import Message, message
 from sketchenv.chat.replies import with_typed_arguments
 from sketchenv.evaluation.results import write_results
-from sketchenv.evaluation.runner import open_session, reset_to_task
+from sketchenv.evaluation.runner import reset_to_task
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.settings import RunSettings
 from sketchenv.runs.tasks import check_ready, make_env
+from sketchenv.session import Session
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.version import __version__
 
@@ -36,8 +38,12 @@ class TaskQueue:
         self._open(self._waiting.pop(0) if self._waiting else tasks[-1])
 
     def _open(self, task: int) -> None:
-        reset_to_task(self.folder, self.env, self.env_id, task, self.folder.episode(self.env_id, task))
-        self.session = open_session(self.folder, self.settings, self.env, self.env_id, task)
+        stored = self.folder.episode(self.env_id, task)
+        store_step = functools.partial(self.folder.add_step, self.env_id, task)
+        reset_to_task(self.folder, self.env, self.env_id, task, stored)
+        self.session = Session(self.env, self.settings.agent, self.settings.chat, store_step)
+        if stored:
+            self.session.resume(stored)
 
     def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         with self._lock:

@@ -38,8 +38,8 @@ def choose_tasks(target: str, options: dict[str, Any], limit: int | None) -> dic
     return tasks
 
 
-def check_ready(env: SketchEnv, runs_code: bool = True) -> None:
+def check_ready(env: SketchEnv, may_run_code: bool = True) -> None:
     """Raise now if the env's judge or sandbox would fail later, when turns have been paid for."""
     env.judge.check_ready()
-    if runs_code:
+    if may_run_code:
         env.code_runner.check_ready()

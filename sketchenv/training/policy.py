@@ -3,13 +3,15 @@
 import functools
 import hashlib
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
-from sketchenv.core.env import Observation
 from sketchenv.core.rewards import inert_options
 from sketchenv.runs.tasks import make_env
+from sketchenv.session import Session
 from sketchenv.training import checkpoint
 from sketchenv.training.learner import make_batch
 from sketchenv.training.loop import LEARNERS
@@ -34,19 +36,21 @@ def _load(path: str, modified: Any) -> Policy:
     return Policy(path)
 
 
-class PolicyAgent:
+class PolicyAgent(Agent):
     def __init__(self, path: str) -> None:
         file = Path(path, checkpoint.NAME) if Path(path).is_dir() else Path(path)
         self._policy = _load(path, file.exists() and file.stat().st_mtime_ns)
         self.fingerprint = self._policy.fingerprint
 
-    def reset(self, env: SketchEnv, seed: int) -> None:
+    def check(self, env: SketchEnv) -> None:
         trained, resolution = self._policy.env, self._policy.learner.hyper["resolution"]
         if (env.action_space, env.image_keys) != (trained.action_space, trained.image_keys):
             raise ValueError(f"the policy was trained on {self._policy.env_id} with {self._policy.options}")
         Stacker(env.observation_space, resolution)  # refuses pictures smaller than the policy sees
-        self._env = env
 
-    def act(self, observation: Observation) -> Any:
-        with self._policy.lock:
-            return self._policy.learner.act(observation, self._env)
+    def moves(self, session: Session, seed: int) -> Iterator[Any]:
+        env = session.env
+        while env.running:
+            with self._policy.lock:
+                action = self._policy.learner.act(env.observe(), env)
+            yield action

@@ -15,6 +15,7 @@ from sketchenv import Reply
 from sketchenv.agents.search import SearchAgent, read_vote
 from sketchenv.evaluation import evaluate
 from sketchenv.runs.folder import RunFolder
+from sketchenv.session import Session
 from sketchenv.wrappers import ChatWrapper
 
 WALK, TILE, PAINT = "VisuoThink-Navigation-v0", "VisuoThink-Tiling-v0", "Easel-Programmatic-v0"
@@ -82,9 +83,8 @@ def test_a_search_resumes_in_the_middle_of_its_tree(tmp_path):
 
 @pytest.mark.parametrize("env_id", [PAINT, "Easel-Maze-v0", "Easel-Handwriting-v0", "Sketchpad-Geometry-v0"])
 def test_children_run_together_on_any_env_and_leave_the_real_episode_alone(env_id):
-
-    chat = ChatWrapper(env := gym.make(env_id, budget=3), show_score=True)
-    messages, _ = chat.reset(seed=0)
+    env = gym.make(env_id, budget=3)
+    env.reset(seed=0)
     move = "```python\nplt.plot([1, 2])\n```" if "Geometry" in env_id else str(env.expert(effort=0.05))
     together, asked = threading.Barrier(2, timeout=60), {}
 
@@ -95,14 +95,14 @@ def test_children_run_together_on_any_env_and_leave_the_real_episode_alone(env_i
         together.wait()
         return Reply(text=f"From {key}\n{move}")
 
-    agent, before = SearchAgent(ask, width=2), env.observe()
-    agent.reset(chat, 0)
-    assert agent.act(messages).text.startswith("From 0/1/0")
-    assert (env.steps, chat.messages()) == (0, messages)
+    session, before = Session(env, chat={"show_score": True}), env.observe()
+    messages, chosen = session.chat.messages(), next(SearchAgent(ask, width=2).moves(session, 0))
+    assert chosen.answer.text.startswith("From 0/1/0")
+    assert (env.steps, session.chat.messages()) == (0, messages)
     assert np.array_equal(env.observe()["canvas"], before["canvas"])
     assert collections.Counter(temperature for temperature, _ in asked.values()) == {0.8: 2, 0: 5}
     assert not re.search("Score so far|The judge", str(asked["0/vote"]))
-    assert all(step["pictures"] for branch in agent.notes["search"]["branches"] for step in branch)
+    assert all(step["pictures"] for branch in chosen.search["branches"] for step in branch)
 
 
 def test_votes():
