@@ -8,6 +8,7 @@ import numpy as np
 from sketchenv.core.baselines import play_expert
 from sketchenv.envs import SUITES
 from sketchenv.runs.tasks import episode_seed
+from sketchenv.session import Session
 
 NAVIGATION, TILING = SUITES["visuothink"]
 VARIANTS = [(env_id, {}) for env_id in SUITES["easel-semantic"] + SUITES["visuothink"]]
@@ -17,10 +18,8 @@ VARIANTS += [(NAVIGATION, {"preset": "paper", "level": level}) for level in (3, 
 def scores(env, agent, tasks):
     for task in tasks:
         env.reset(options={"task": task})
-        moves = {"expert": play_expert, **env.baselines.controls}[agent](env, episode_seed(0, env.spec.id, task))
-        while env.running:
-            env.step(next(moves))
-        yield env.metrics["score"]
+        player = {"expert": play_expert, **env.baselines.controls}[agent]
+        yield Session(env).play_out(player(env, episode_seed(0, env.spec.id, task))).metrics["score"]
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from sketchenv import ToolCall
 from sketchenv.core import baselines
 from sketchenv.envs import SUITES
+from sketchenv.session import Session
 
 ENV_IDS = [env_id for suite in SUITES.values() for env_id in suite]
 TESTS = Path(__file__).parent
@@ -109,10 +110,8 @@ def mean_score(env, agent):
     scores = []
     for task in range(env.num_tasks):
         env.reset(options={"task": task})
-        moves = {"expert": baselines.play_expert, **env.baselines.controls}[agent](env, task)
-        while env.running:
-            env.step(next(moves))
-        scores.append(env.metrics["score"])
+        player = {"expert": baselines.play_expert, **env.baselines.controls}[agent]
+        scores.append(Session(env).play_out(player(env, task)).metrics["score"])
     return np.mean(scores)
 
 

@@ -10,6 +10,7 @@ from sketchenv.canvas.padded import MIN_SIDE, canvas_shape
 from sketchenv.core import SketchEnv
 from sketchenv.envs.easel.references import DATA
 from sketchenv.records.episode import Episode
+from sketchenv.session import Session
 
 SAMPLE_PHOTO = DATA / "photos" / "test" / "kingfisher.png"
 
@@ -28,10 +29,8 @@ def paint_picture(
     reference = load_scaled(image, canvas_shape(size)[0], MIN_SIDE)
     env = cast(SketchEnv, gym.make("Easel-Natural-v0", size=reference.shape[:2], budget=strokes))
     env.reset(options={"reference": reference})
-    episode = Episode.begin(env, agent="expert")
+    session = Session(env, "expert")
     while env.running and not should_stop():
-        call = env.expert(seed, effort)
-        _, reward, _, _, info = env.step(call)
-        episode.add(call, reward, not env.running, info)
+        session.play(env.expert(seed, effort))
         on_stroke()
-    return episode
+    return session.episode

@@ -1,8 +1,11 @@
 """The expert and the controls, as agents. Each env supplies its own."""
 
+from collections.abc import Iterator, Mapping
+
 from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
-from sketchenv.core.baselines import Moves, play_expert
+from sketchenv.core.baselines import Moves, Player, play_expert
+from sketchenv.records.episode import Episode, Header
 from sketchenv.session import Session
 
 
@@ -27,3 +30,13 @@ class Control(Agent):
 
     def moves(self, session: Session, seed: int) -> Moves:
         return session.env.baselines.controls[self.name](session.env, seed)
+
+
+def play_each(
+    env: SketchEnv, players: Mapping[str, Player], seed: int, header: Header | None = None
+) -> Iterator[tuple[str, Episode]]:
+    """Each player's name and episode, on the task that the env has just been reset to."""
+    start, header = env.snapshot(), header or Episode.begin(env).header
+    for name, player in players.items():
+        env.restore(start)
+        yield name, Session(env, header=header).play_out(player(env, seed))

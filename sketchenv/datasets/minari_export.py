@@ -1,16 +1,21 @@
 """The same episodes as a Minari dataset, with lossless pictures."""
 
+import contextlib
+import itertools
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import minari
 import numpy as np
 from minari.data_collector import EpisodeBuffer
 
+from sketchenv.core import SketchEnv
 from sketchenv.records.episode import Episode
+from sketchenv.session import Session
 from sketchenv.tools import InvalidCall
 from sketchenv.util.files import replacing_folder
 
@@ -36,22 +41,25 @@ def export_minari(folder: Path, files: Iterable[Path]) -> None:
 
 
 def _as_arrays(episode: Episode) -> EpisodeBuffer:
-    """An array cannot submit, so where the expert did, its last stroke repeats until the budget ends."""
     with (env := episode.make_env()):
-        observations, actions, rewards = [env.observe()], [], []
-        while env.running:
-            try:
-                actions.append(env.to_action(episode.steps[min(env.steps, len(episode.steps) - 1)].playable()))
-            except InvalidCall:
-                actions.append(actions[-1])
-            observation, reward, *_ = env.step(actions[-1])
-            observations.append(observation)
-            rewards.append(reward)
+        observations, actions = [env.observe()], _array_actions(env, episode)
+        session = Session(env, header=episode.header, on_step=lambda _: observations.append(env.observe()))
+        steps = session.play_out(actions).steps
     return EpisodeBuffer(
         observations={key: np.stack([each[key] for each in observations]) for key in observations[0]},
-        actions=np.array(actions),
-        rewards=rewards,
-        terminations=[False] * (len(rewards) - 1) + [True],
-        truncations=[False] * len(rewards),
+        actions=np.array([step.action for step in steps], env.action_space.dtype),
+        rewards=[step.reward for step in steps],
+        terminations=[step.terminated for step in steps],
+        truncations=[False] * len(steps),
         infos={},
     )
+
+
+def _array_actions(env: SketchEnv, episode: Episode) -> Iterator[Any]:
+    """An array cannot submit, so where the expert did, its last stroke repeats until the budget ends."""
+    action = None
+    for step in episode.steps:
+        with contextlib.suppress(InvalidCall):
+            action = env.to_action(step.playable())
+        yield action
+    yield from itertools.repeat(action)

@@ -14,13 +14,14 @@ from sketchenv.canvas.images import encode_png
 from sketchenv.chat.markup import THINKING_TAG
 from sketchenv.chat.messages import Message, message
 from sketchenv.core import SketchEnv
+from sketchenv.core.baselines import Moves, play_expert
 from sketchenv.datasets.settings import DatasetSettings, folder_of
 from sketchenv.models import ProviderError, Unanswerable
-from sketchenv.records.episode import Episode, to_line
+from sketchenv.records.episode import to_line
 from sketchenv.runs.calls import CallCache
 from sketchenv.runs.context import RunContext
+from sketchenv.session import Session
 from sketchenv.util.text import encodable
-from sketchenv.wrappers import ChatWrapper
 
 RATIONALE_PROMPT = """An expert's next move here is:
 $move
@@ -61,21 +62,21 @@ class Demonstration:
                 context.replace(files[content], encode_png(np.asarray(picture)))
             return files[content]
 
-        with (chat := ChatWrapper(env, **settings.chat)):
-            chat.begin()
-            episode = Episode.begin(env, "expert")
-            while env.running:
-                move = env.expert(seed, settings.effort)
+        def sampled_moves(session: Session) -> Moves:
+            for move in play_expert(env, seed, settings.effort):
                 if parts := [part for part in steps if env.steps in steps[part]]:
                     context.advance()
-                    messages, answer = chat.messages(), env.dialogue.write(move)
+                    messages, answer = session.chat.messages(), env.dialogue.write(move)
                     if ask and (rationale := _rationale(ask, str(env.steps), messages, answer)):
                         answer = f"<think>{rationale}</think>\n{answer}"
                     sample = _sample([*messages, message("assistant", [answer])], settings.dialect, save)
                     for part in parts:
                         samples[part].append({**sample, "episode": f"{home}/episode.jsonl", "step": env.steps})
-                reward, terminated, _, info = chat.play(move)
-                episode.add(move, reward, terminated, info)
+                yield move
+
+        with env:
+            session = Session(env, "expert", settings.chat)
+            episode = session.play_out(sampled_moves(session))
         context.replace(f"{home}/episode.jsonl", b"".join(map(to_line, [episode.header, *episode.steps])))
         context.replace(f"{home}/samples.json", json.dumps(samples).encode())  # last, for it marks the job as done
         context.advance(1)

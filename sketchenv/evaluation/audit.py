@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sketchenv.agents.scripted import play_each
 from sketchenv.core.baselines import play_expert
 from sketchenv.core.rewards import DEFAULT_GAMMA, REWARD_OPTIONS
 from sketchenv.runs.folder import RunFolder
@@ -35,15 +36,12 @@ def audit_reward(
         raise ValueError(f"audit one env at a time: {', '.join(chosen)}")
     results = defaultdict(list)
     with (env := make_env(env_id, options)):
+        players = {"expert": play_expert, **env.baselines.exploits}
         for task in chosen[env_id]:
             env.reset(options={"task": task})
-            start = env.snapshot()
-            for name, player in {"expert": play_expert, **env.baselines.exploits}.items():
-                env.restore(start)
-                rewards, moves = [], player(env, episode_seed(0, env_id, task))
-                while env.running:
-                    rewards.append(env.step(next(moves))[1])
-                results[name].append((env.metrics["score"], _return(rewards, options)))
+            for name, episode in play_each(env, players, episode_seed(0, env_id, task)):
+                rewards = [step.reward for step in episode.steps]
+                results[name].append((episode.metrics["score"], _return(rewards, options)))
             on_progress(1, len(chosen[env_id]))
     return sorted(_means(results), key=lambda row: -row.score)
 

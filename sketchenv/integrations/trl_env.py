@@ -7,8 +7,8 @@ from typing import Any, Literal
 from sketchenv.chat.messages import Message, text_of
 from sketchenv.chat.replies import with_typed_arguments
 from sketchenv.runs.tasks import check_ready, make_env
+from sketchenv.session import Session
 from sketchenv.tools import Tool, ToolCall
-from sketchenv.wrappers import ChatWrapper
 from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT
 
 
@@ -20,32 +20,32 @@ def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **optio
 
     class Environment:
         def __init__(self) -> None:
-            self._chat, self._earned = ChatWrapper(make_env(env_id, options), **shown), 0.0
+            self._env = make_env(env_id, options)
             self._error: Exception | None = None
 
         def reset(self, task: int, **other_columns: Any) -> Any:
             """The rollouts that GRPO compares must share a task, so it comes from the dataset's row."""
-            messages, _ = self._chat.reset(options={"task": task})
-            self._earned, self._error = 0.0, None
-            return _content(messages[-1])
+            self._env.reset(options={"task": task})
+            self._session, self._error = Session(self._env, chat=shown), None
+            return _content(self._session.chat.messages()[-1])
 
         def get_reward(self) -> float:
             """A rollout that the model has abandoned is ended here, and paid like any other."""
             if self._error:
                 raise self._error
-            if self._chat.task_env.running:
-                self._earned += self._chat.play(ToolCall(stop=True))[0]
-            return self._earned
+            if self._env.running:
+                self._session.play(ToolCall(stop=True))
+            return sum(step.reward for step in self._session.episode.steps)
 
         def _play(self, call: ToolCall) -> Any:
-            if not self._chat.task_env.running:
+            if not self._env.running:
                 return "The episode is over."
             try:
-                self._earned += self._chat.play(with_typed_arguments(call, first.tools))[0]
+                self._session.play(with_typed_arguments(call, first.tools))
             except Exception as error:  # never the model's mistake, and the trainer would show it to the model
                 self._error = error
                 raise
-            return _content(self._chat.latest())
+            return _content(self._session.chat.latest())
 
     return type("sketchenv", (Environment,), {tool.name: _method(tool) for tool in first.tools})
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sketchenv.agents.scripted import play_each
 from sketchenv.evaluation.figures import figures, score_curve
 from sketchenv.evaluation.results import Result
 from sketchenv.evaluation.statistics import ALPHA, paired_p_value
@@ -78,14 +79,8 @@ def play_controls(controls: dict[str, Entry], env_id: str, task: int, model_epis
     with (env := model_episode.make_env()):
         if env.judge.is_paid:
             return
-        start = env.snapshot()
-        for name, player in env.baselines.controls.items():
-            env.restore(start)
-            episode, moves = Episode(header=model_episode.header), player(env, episode_seed(0, env_id, task))
-            while env.running:
-                action = next(moves)
-                _, reward, _, _, info = env.step(action)
-                episode.add(action, reward, not env.running, info)
+        seed = episode_seed(0, env_id, task)
+        for name, episode in play_each(env, env.baselines.controls, seed, model_episode.header):
             entry = controls.setdefault(name, Entry(name, name, is_control=True))
             entry.add(Result(env_id, task, episode.ending, "", {}, figures(episode)), episode)
 
