@@ -4,6 +4,7 @@ from sketchenv import canvas, envs, wrappers
 from sketchenv.canvas import draw_stroke, similarity
 from sketchenv.chat.messages import Reply
 from sketchenv.core import SketchEnv, Tool, ToolCall
+from sketchenv.core.reward_functions import batched
 from sketchenv.records.episode import Episode
 from sketchenv.version import __version__
 
@@ -14,6 +15,7 @@ __all__ = [
     "Tool",
     "ToolCall",
     "__version__",
+    "batched",
     "canvas",
     "draw_stroke",
     "envs",

@@ -3,7 +3,7 @@
 import functools
 import json
 import reprlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -160,6 +160,17 @@ class Tool:
                     "override the env's _call to play this tool"
                 )
             yield argument, list(argument.slots) or [free.pop(0)]
+
+
+def check_call(call: ToolCall, tools: Sequence[Tool]) -> tuple[Tool, dict[str, Any]]:
+    """The tool that a call names, and its arguments as plain values. Raises `InvalidCall`."""
+    if call.error:
+        raise InvalidCall(call.error)
+    for tool in tools:
+        if tool.name == call.tool:
+            return tool, tool.validate(call.arguments)
+    names = ", ".join(tool.name for tool in tools)
+    raise InvalidCall(f"There is no tool named {str(call.tool)[:40]!r}. Use one of: {names}.")
 
 
 def whole_number(low: int, high: int) -> Any:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from sketchenv.tools import InvalidCall, Tool
+
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -57,6 +59,16 @@ def read_actions(
     if values.dtype.kind not in "iu" or ((checked < low) | (checked > high)).any():
         raise ValueError(f"an action is an integer from {low} to {high}, but got {reprlib.repr(actions)}")
     return np.array(values, np.int64, order="C")
+
+
+def action_of_call(space: spaces.Space[Any], tool: Tool, values: dict[str, Any]) -> Any:
+    """The member of `space` that equals a tool's checked arguments."""
+    if not tool.arguments:
+        raise InvalidCall(f"{tool.name} has no array form.")
+    if isinstance(space, spaces.Discrete):
+        return int(tool.to_array(values, 1)[0])
+    array = tool.to_array(values, math.prod(space.shape or ())).reshape(space.shape)
+    return array if isinstance(space, spaces.Box) else array.astype(np.int64)
 
 
 def _bounds(space: Any) -> tuple[Any, Any]:

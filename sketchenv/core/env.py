@@ -1,11 +1,7 @@
-"""The base of every env: budget, tasks, tool calls and snapshots."""
+"""The base of every env. docs/new-env.md shows how to write one."""
 
-import copy
-import inspect
-import warnings
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import gymnasium as gym
@@ -14,65 +10,53 @@ from gymnasium import spaces
 
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
-from sketchenv.core.actions import ActionReader
+from sketchenv.core.actions import ActionReader, action_of_call
 from sketchenv.core.baselines import Baselines
 from sketchenv.core.code_runner import NO_CODE_RUNNER, CodeRunner, Evidence
 from sketchenv.core.fixed import FixedOptions
 from sketchenv.core.judge import NO_JUDGE, Judge
-from sketchenv.core.rewards import Reward, Standing, StateFunction
-from sketchenv.tools import InvalidCall, Tool, ToolCall
+from sketchenv.core.reward_functions import RewardFunction, value_of_one
+from sketchenv.core.rewards import Definition, RewardRule, Valuation
+from sketchenv.core.snapshots import Snapshot
+from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
+from sketchenv.tools import InvalidCall, Tool, ToolCall, check_call
 from sketchenv.util.checks import check_choice, check_count
 
 Observation = dict[str, np.ndarray]
-Problem = dict[str, Any]
-ENDLESS = 2**53  # training tasks are numbered below this, which JSON holds exactly
 
 
 class Outcome(NamedTuple):
     """What became of an action."""
 
-    feedback: str = ""
-    invalid: bool = False
-    finished: bool = False
-    evidence: Evidence | None = None
+    feedback: str = ""  # a sentence for the agent
+    invalid: bool = False  # the action was refused
+    finished: bool = False  # it ends the episode
+    evidence: Evidence | None = None  # what its code did
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """All that an episode's future depends on. It can be pickled, and restored any number of times."""
-
-    rules: tuple[str, dict[str, Any]]
-    episode: dict[str, Any]
-    state: Any
-    random_state: Mapping[str, Any]
-    recording: Any = None  # the episode as played up to here, if it is being recorded
+def ends_episode(finished: Any, steps: Any, budget: int) -> Any:
+    """Whether the step that brings the count to `steps` is the last. Takes one env's values, or a batch's arrays."""
+    return finished | (steps >= budget)
 
 
 class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     """An env that takes arrays and tool calls through one `step`.
 
-    A task defines how a numbered task becomes a *problem* (`_generate`), how a problem becomes a state
-    (`_begin`), its rules (`_apply`), its pictures (`_images`) and its score (`_measure`).
+    task number --_generate--> problem --_begin--> state --_apply--> new state --_images, _measure--> observation, score
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
     tools: tuple[Tool, ...]
+    image_keys: ClassVar[tuple[str, ...]] = ("canvas",)
+    term_names: ClassVar[tuple[str, ...]] = ("score", "steps", "refusals")  # what a reward can weigh
+    family: ClassVar[str] = ""  # the kind of task, by which a learner chooses its defaults
+    fixed: ClassVar[tuple[str, ...]] = ("num_tasks",)  # with the options, see `FixedOptions`
+
+    # Parts that an env may replace.
     dialogue = Dialogue()
     baselines = Baselines()
     judge: Judge = NO_JUDGE
     code_runner: CodeRunner = NO_CODE_RUNNER
-    term_names: ClassVar[tuple[str, ...]] = ("score", "steps", "refusals")  # what `terms` returns
-    image_keys: ClassVar[tuple[str, ...]] = ("canvas",)
-    fixed: ClassVar[tuple[str, ...]] = ("num_tasks",)  # with the options, see `FixedOptions`
-    _EPISODE_FIELDS: ClassVar[tuple[str, ...]] = (
-        "task",
-        "problem",
-        "steps",
-        "refusals",
-        "running",
-        "finished",
-        "metrics",
-    )
 
     def __init__(
         self,
@@ -85,166 +69,145 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         settings: Mapping[str, Any] | None = None,
         split: str = "train",
         render_mode: str | None = None,
-        reward: Mapping[str, float] | StateFunction | str | None = None,
+        reward: Definition | None = None,
         reward_at: str = "step",
-        shaping: Mapping[str, float] | StateFunction | str | None = None,
+        shaping: Definition | None = None,
         gamma: float | None = None,
     ) -> None:
-        """`own_tasks` counts a user's tasks, which replace the split. `settings` are the options, as JSON
-        values, that change the rules: with a problem and the actions, they determine an episode.
+        """`shape` is the pictures' height and width. `own_tasks` counts a user's tasks, which replace the split.
+        `settings` are the options, as JSON values, that change the rules: with a problem and the actions, they
+        determine an episode.
         """
         check_choice("split", split, ("train", "test"))
         check_choice("render_mode", render_mode, (None, "rgb_array"))
-        if gamma is not None and shaping is None:
-            warnings.warn("gamma has no effect without shaping", stacklevel=2)
         self.split, self.render_mode, self.shape = split, render_mode, shape
         self.budget = check_count("budget", budget)
-        self.num_tasks = own_tasks or (test_tasks if split == "test" else None)
         self.settings = {"budget": self.budget, **(settings or {})}
+        self.num_tasks = own_tasks or (test_tasks if split == "test" else None)
+        self.task_source = TaskSource(self.num_tasks)
+        self.reward_rule = RewardRule(self.term_names, reward, reward_at, shaping, gamma)
         self.action_space, self._read_action = action_space, ActionReader(action_space)
         images = {key: spaces.Box(0, 255, (*shape, 3), np.uint8) for key in self.image_keys}
         self.observation_space: Any = spaces.Dict({**images, "progress": spaces.Box(0, 1, (1,), np.float32)})
 
-        self.task: int | None = None  # None for a problem that was passed to reset
+        self.task = NO_TASK
         self.problem: Problem = {}  # may hold the answer: agents must not read it
         self.state: Any = None
-        self.steps, self.refusals, self.running = 0, 0, False
-        self.recording: Any = None  # an `Episode`, kept here by RecordEpisodes so that it follows snapshots
-        self.finished = False  # true once a move, and not just the budget, has ended the episode
-        is_default = reward is None and shaping is None and reward_at == "step"
-        self._reward = None if is_default else Reward(self.term_names, reward, reward_at, shaping, gamma)
-        self._standing = Standing(0, 0, {})
-        self.metrics: dict[str, float] = {}
+        self.steps = self.refusals = 0
+        self.running = self.finished = False  # `finished`: a move, and not just the budget, ended the episode
+        self.metrics: dict[str, float] = {}  # what `_measure` last returned
+        self.valuation: Valuation | None = None  # of the present state, once a step has needed it
+        self.recording: list[Any] = []  # kept here by RecordEpisodes, so that it follows snapshots
+
+    # Hooks that every env fills in.
 
     @abstractmethod
     def _generate(self, task: int) -> Problem:
-        """The content of a task, as arrays and JSON values. Changes nothing."""
-
-    def _read_problem(self, **fields: Any) -> Problem:
-        """Check a problem that was passed as reset options. Changes nothing."""
-        return fields
+        """Gets a task's number, and returns its content as uint8 images and JSON values. Changes nothing."""
 
     @abstractmethod
     def _begin(self, problem: Problem) -> None:
-        """Set `state` for a new episode."""
+        """Gets a problem, and sets `self.state`, which must hold all that a step can change."""
 
     @abstractmethod
     def _apply(self, action: Any) -> Outcome:
-        """Play a checked member of `action_space`."""
-
-    def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
-        """Play a checked call. A task overrides this for tools that have no array form."""
-        return self._apply(self._encode(tool, values))
-
-    def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
-        if not tool.arguments:
-            raise InvalidCall(f"{tool.name} has no array form.")
-        if isinstance(self.action_space, spaces.Discrete):
-            return int(tool.to_array(values, 1)[0])
-        array = tool.to_array(values, int(np.prod(self.action_space.shape or ()))).reshape(self.action_space.shape)
-        return array if isinstance(self.action_space, spaces.Box) else array.astype(np.int64)
-
-    def _finish(self, outcome: Outcome) -> Outcome:
-        """Do what only the last step may, such as asking the judge. Gets and returns that step's outcome."""
-        return outcome
+        """Gets a checked member of `action_space`, changes `self.state` by the rules, and returns what happened."""
 
     @abstractmethod
     def _images(self) -> tuple[np.ndarray, ...]:
-        """The pictures named by `image_keys`. Views will do: the base copies them."""
+        """Returns the uint8 (H, W, 3) pictures that `image_keys` names. Views will do: the base copies them."""
 
     @abstractmethod
     def _measure(self) -> dict[str, float]:
-        """The "score" so far, and any terms of it."""
-
-    @abstractmethod
-    def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
-        """A strong next move, found by solving the task. It depends only on the state and the arguments."""
+        """Returns the "score" so far and any other terms that `info` always shows, with the same keys each time."""
 
     @abstractmethod
     def instruction(self) -> str:
-        """The task, in words for a model."""
+        """Returns the task, in words for a model."""
+
+    @abstractmethod
+    def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
+        """Returns a strong next move, found by solving the task. `effort` scales the search, if there is one."""
+
+    # Hooks that an env may override.
+
+    def _read_problem(self, **fields: Any) -> Problem:
+        """Gets a problem that was passed as reset options, and returns it checked. Changes nothing."""
+        return fields
+
+    def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
+        """As `_apply`, for a tool and its checked arguments. Raise `InvalidCall` to refuse it."""
+        return self._apply(self._encode(tool, values))
+
+    def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
+        """Gets a tool and its checked arguments, and returns the array action that equals them."""
+        return action_of_call(self.action_space, tool, values)
+
+    def _finish(self, outcome: Outcome) -> Outcome:
+        """Gets the last step's outcome and returns it, after what only the end may do, such as asking the judge."""
+        return outcome
+
+    def to_call(self, action: Any) -> ToolCall:
+        """Gets an array action, and returns the nearest tool call."""
+        return self.tools[0].from_array(self._read_action(action))
+
+    def terms(self) -> dict[str, float]:
+        """Returns the present value of each of `term_names`."""
+        return {**self.metrics, "steps": float(self.steps), "refusals": float(self.refusals)}
 
     def briefing(self) -> list[Part]:
-        """Text and pictures that hold for the whole episode."""
+        """Returns the text and pictures that a model is shown for the whole episode."""
         return []
 
     def situation(self) -> list[Part]:
-        """Text and pictures of the present state."""
+        """Returns the text and pictures that show a model the present state."""
         return ["Canvas:", self.observe()["canvas"]]
 
-    def to_call(self, action: Any) -> ToolCall:
-        """The tool call nearest to an array action."""
-        return self.tools[0].from_array(self._read_action(action))
-
-    def to_action(self, call: ToolCall) -> Any:
-        """The array action that equals a call, or `InvalidCall`."""
-        return self._encode(*self._validate(call))
+    # What the base does with them.
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         """Start a task: the one that the seed picks, `options["task"]`, or a problem given field by field."""
-        fields = {key: value for key, value in (options or {}).items() if key != "reset_mask" and value is not None}
-        task = fields.pop("task", None)
-        if task is not None:
-            task = check_count("task", task, 0, (self.num_tasks or ENDLESS) - 1)
-        if fields:
-            self._check_fields(fields, task)
+        task, fields = self.task_source.requested(options, self._read_problem)
         super().reset(seed=seed)
-        if task is None and not fields:
-            task = int(self.np_random.random() * (self.num_tasks or ENDLESS))
-        problem = self._read_problem(**fields) if task is None else self._generate(task)
-
+        if task is None:
+            task = NO_TASK if fields else self.task_source.draw(self.np_random, 1).item()
+        problem = self._read_problem(**fields) if fields else self._generate(task)
         self._begin(problem)
-        self.task, self.problem, self.steps, self.refusals, self.running = task, problem, 0, 0, True
-        self.metrics, self.recording, self.finished = self._measure(), None, False
-        self._take_stock()
-        info = {**self._standing.terms, **self.metrics, "invalid": False, "task": -1 if task is None else task}
-        return self.observe(), info
+        self.task, self.problem, self.steps, self.refusals = task, problem, 0, 0
+        self.running, self.finished, self.valuation, self.recording = True, False, None, []
+        self.metrics = self._measure()
+        return self.observe(), self._info(Outcome())
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Play a member of `action_space` or a `ToolCall`. A bad call costs a step; a bad array raises."""
         if not self.running:
             self.require_running()
+        before = self.valuation or self._valuate()
         if isinstance(action, ToolCall):
             try:
-                outcome = Outcome(finished=True) if action.stop else self._call(*self._validate(action))
+                outcome = Outcome(finished=True) if action.stop else self._call(*check_call(action, self.tools))
             except InvalidCall as mistake:
                 outcome = Outcome(str(mistake), invalid=True)
         else:
             outcome = self._apply(self._read_action(action))
-        reward, info = self.settle(outcome)
+        reward, info = self.settle(outcome, before)
         return self.observe(), reward, not self.running, False, info
 
-    def settle(self, outcome: Outcome) -> tuple[float, dict[str, Any]]:
-        """Count a step whose action has been applied, alone or in a batch. Returns its reward and info."""
-        if outcome.finished or self.steps + 1 == self.budget:
+    def settle(self, outcome: Outcome, before: Valuation) -> tuple[float, dict[str, Any]]:
+        ended = bool(ends_episode(outcome.finished, self.steps + 1, self.budget))
+        if ended:
             outcome = self._finish(outcome)
         self.steps += 1
         self.refusals += outcome.invalid
-        self.finished = outcome.finished
-        self.running = not outcome.finished and self.steps < self.budget
-        before, self.metrics = self.metrics, self._measure()
-        info = {**self.metrics, "invalid": outcome.invalid}
-        if outcome.feedback:
-            info["feedback"] = outcome.feedback  # type: ignore[assignment]
-        if outcome.evidence:
-            info["evidence"] = outcome.evidence  # type: ignore[assignment]
-        if self._reward is None:
-            return self.metrics["score"] - before["score"], info
-        standing, self._standing = self._standing, self._reward.standing(self)
-        return self._reward.pay(standing, self._standing, not self.running), self._standing.terms | info
-
-    def _take_stock(self) -> None:
-        if self._reward:
-            self._standing = self._reward.standing(self)
-
-    def terms(self) -> dict[str, float]:
-        """Every quantity that a reward or a potential can weigh."""
-        return {**self.metrics, "steps": float(self.steps), "refusals": float(self.refusals)}
+        self.running, self.finished = not ended, outcome.finished
+        self.metrics, self.valuation = self._measure(), None  # first, in case a reward function raises
+        self.valuation = self._valuate()
+        return self.reward_rule.pay(before, self.valuation), self._info(outcome)
 
     def observe(self) -> Observation:
-        """The current observation, in fresh arrays."""
+        """The present observation, in fresh arrays."""
         observation = dict(zip(self.image_keys, map(np.ndarray.copy, self._images())))  # noqa: B905
         observation["progress"] = progress = np.empty(1, np.float32)
         progress[0] = self.steps / self.budget
@@ -258,27 +221,17 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     def close(self) -> None:
         self.code_runner.close()
 
+    def to_action(self, call: ToolCall) -> Any:
+        """The array action that equals a call, or `InvalidCall`."""
+        return self._encode(*check_call(call, self.tools))
+
     def snapshot(self) -> Snapshot:
         self._require_reset()
-        episode = {name: getattr(self, name) for name in self._EPISODE_FIELDS}
-        state, recording = copy.deepcopy(self.state), self.recording and self.recording.branch()
-        return Snapshot(self._rules(), episode, state, self.np_random.bit_generator.state, recording)
+        return Snapshot.of(self)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a snapshot of this env, or of another with the same settings."""
-        if snapshot.rules != self._rules():
-            raise ValueError(f"the snapshot is of {snapshot.rules}, but this env is {self._rules()}")
-        self._adopt(snapshot.state)
-        vars(self).update(snapshot.episode)
-        self.recording = snapshot.recording and snapshot.recording.branch()
-        self.np_random.bit_generator.state = snapshot.random_state
-        self._take_stock()
-
-    def _adopt(self, state: Any) -> None:
-        self.state = copy.deepcopy(state)
-
-    def _rules(self) -> tuple[str, dict[str, Any]]:
-        return type(self).__name__, self.settings
+        snapshot.restore(self)
 
     def require_running(self) -> None:
         if not self.running:
@@ -289,21 +242,20 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         if not self.metrics:
             raise gym.error.ResetNeeded("no episode has begun: call reset() first")
 
-    def _check_fields(self, fields: dict[str, Any], task: int | None) -> None:
-        signature = inspect.signature(self._read_problem)
-        usage = f'reset takes the option "task", or else a problem with the fields {list(signature.parameters)}'
-        try:
-            signature.bind(**fields)
-        except TypeError as error:
-            raise ValueError(f"{usage}, but got {list(fields)}") from error
-        if task is not None:
-            raise ValueError(f"{usage}, but got both")
+    def _valuate(self) -> Valuation:
+        def evaluate(function: RewardFunction, wanted: bool) -> float:
+            return value_of_one(function, self.observe(), self.terms()) if wanted else 0.0
 
-    def _validate(self, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
-        if call.error:
-            raise InvalidCall(call.error)
-        for tool in self.tools:
-            if tool.name == call.tool:
-                return tool, tool.validate(call.arguments)
-        names = ", ".join(tool.name for tool in self.tools)
-        raise InvalidCall(f"There is no tool named {str(call.tool)[:40]!r}. Use one of: {names}.")
+        terms = self.terms() if self.reward_rule.extra_terms else self.metrics
+        return self.reward_rule.valuation(terms, evaluate, self.running, not self.running)
+
+    def _info(self, outcome: Outcome) -> dict[str, Any]:
+        info: dict[str, Any] = {**self.metrics, "invalid": outcome.invalid, "task": self.task}
+        if self.reward_rule.extra_terms:
+            terms = self.terms()
+            info |= {name: terms[name] for name in self.reward_rule.extra_terms}
+        if outcome.feedback:
+            info["feedback"] = outcome.feedback
+        if outcome.evidence:
+            info["evidence"] = outcome.evidence
+        return info

@@ -2,96 +2,104 @@
 
 A reward is built from a *value* of the state, and pays that value's change at each step, or the value itself once at
 the end. Over an episode the two differ only by a constant, so going back and forth earns nothing.
+
+The arithmetic here serves one env and a batch alike: each number is a float, or an array with one for each env.
 """
 
 import math
 import numbers
-import pkgutil
+import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
+
+from sketchenv.core.reward_functions import RewardFunction, load_if_named
+from sketchenv.util.checks import check_choice
 
 REWARD_OPTIONS = frozenset({"reward", "reward_at", "shaping", "gamma"})
 DEFAULT_GAMMA = 0.99
-StateFunction = Callable[[dict[str, Any], dict[str, float]], float]  # of the observation and the terms
+Definition = Mapping[str | RewardFunction, float] | RewardFunction | str
+Evaluate = Callable[[RewardFunction, Any], Any]  # a function's values where they are wanted, and 0 elsewhere
 
 
-class Measurable(Protocol):
-    running: bool
+class Valuation(NamedTuple):
+    """All that a reward needs to know of a state."""
 
-    def terms(self) -> dict[str, float]: ...
-
-    def observe(self) -> dict[str, Any]: ...
-
-
-class Standing(NamedTuple):
-    """What the next step's reward is measured from."""
-
-    value: float
-    potential: float
-    terms: dict[str, float]  # for `info`
+    value: Any
+    potential: Any
 
 
-class Reward:
+class WeightedSum:
+    """Of terms and of users' functions."""
+
+    def __init__(self, option: str, definition: Definition | None, term_names: tuple[str, ...]) -> None:
+        self.terms: list[tuple[str, float]] = []
+        self.functions: list[tuple[RewardFunction, float]] = []
+        for part, weight in weighted_parts(option, definition):
+            if not (isinstance(weight, numbers.Real) and math.isfinite(weight)):
+                raise ValueError(f"the weight of {part} must be a finite number, not {weight!r}")
+            if callable(part):
+                self.functions.append((part, float(weight)))
+            elif part in term_names:
+                self.terms.append((part, float(weight)))
+            else:
+                raise ValueError(f"{option} has no term {part!r}; this env's terms are {', '.join(term_names)}")
+
+    def total(self, terms: Mapping[str, Any], evaluate: Evaluate, wanted: Any) -> Any:
+        """The sum where it is `wanted`, and 0 elsewhere."""
+        total = 0.0
+        for name, weight in self.terms:
+            total = total + weight * terms[name]
+        for function, weight in self.functions:
+            total = total + weight * evaluate(function, wanted)
+        return total * wanted
+
+
+class RewardRule:
+    """The options `reward`, `reward_at`, `shaping` and `gamma`, checked."""
+
     def __init__(
         self,
-        terms: tuple[str, ...],
-        reward: Mapping[str, float] | StateFunction | str | None,
+        term_names: tuple[str, ...],
+        reward: Definition | None,
         reward_at: str,
-        shaping: Mapping[str, float] | StateFunction | str | None,
+        shaping: Definition | None,
         gamma: float | None,
     ) -> None:
+        check_choice("reward_at", reward_at, ("step", "end"))
+        if gamma is not None and shaping is None:
+            warnings.warn("gamma has no effect without shaping", stacklevel=3)
         gamma = DEFAULT_GAMMA if gamma is None else gamma
-        if reward_at not in ("step", "end"):
-            raise ValueError(f"reward_at must be 'step' or 'end', not {reward_at!r}")
         if not (isinstance(gamma, int | float) and 0 <= gamma <= 1):
             raise ValueError(f"gamma must be from 0 to 1, not {gamma!r}")
-        self._value = _read("reward", "score" if reward is None else reward, terms)
-        self._potential = {} if shaping is None else _read("shaping", shaping, terms)
+        self._value = WeightedSum("reward", "score" if reward is None else reward, term_names)
+        self._potential = WeightedSum("shaping", shaping, term_names)
         self._at_end, self._gamma = reward_at == "end", gamma
-        parts = (self._value, self._potential)
-        self._shown = terms if any(map(callable, parts)) else [n for p in parts if isinstance(p, dict) for n in p]
+        has_function = self._value.functions or self._potential.functions
+        used = term_names if has_function else dict(self._value.terms + self._potential.terms)
+        self.extra_terms = [name for name in used if name != "score"]  # which `info` then shows as well
 
-    def standing(self, env: Measurable) -> Standing:
-        terms = env.terms()
-        shown = {name: terms[name] for name in self._shown}
+    def valuation(self, terms: Mapping[str, Any], evaluate: Evaluate, running: Any, ended: Any) -> Valuation:
+        """Of states in which the episode is `running` or has `ended`. An env that is neither gets zeros."""
+        value = self._value.total(terms, evaluate, ended if self._at_end else running | ended)
         # A potential is zero once the episode is over: that is what leaves the best policy unchanged.
-        potential = _evaluate(self._potential, env, terms) if env.running else 0.0
-        return Standing(_evaluate(self._value, env, terms), potential, shown)
+        return Valuation(value, self._potential.total(terms, evaluate, running))
 
-    def pay(self, before: Standing, after: Standing, ended: bool) -> float:
-        earned = after.value * ended if self._at_end else after.value - before.value
-        return earned + self._gamma * after.potential - before.potential
+    def pay(self, before: Valuation, after: Valuation) -> Any:
+        return after.value - before.value + self._gamma * after.potential - before.potential
+
+
+def weighted_parts(option: str, definition: Any) -> list[tuple[Any, Any]]:
+    """Each term or function of a definition, with its weight. Whatever a "module:name" stands for is loaded."""
+    if definition is None:
+        return []
+    definition = load_if_named(option, definition)
+    if isinstance(definition, str) or callable(definition):
+        return [(definition, 1.0)]
+    if not isinstance(definition, Mapping) or not definition:
+        raise ValueError(f"{option} must be weights over terms, one term or a function, not {definition!r}")
+    return [(load_if_named(option, part), weight) for part, weight in definition.items()]
 
 
 def inert_options(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Options from a file, without any that could name code to import."""
     return {name: value for name, value in stored.items() if name not in REWARD_OPTIONS}
-
-
-def _evaluate(definition: dict[str, float] | StateFunction, env: Measurable, terms: dict[str, float]) -> float:
-    if isinstance(definition, dict):
-        return sum((weight * terms[name] for name, weight in definition.items()), 0.0)
-    value = float(definition(env.observe(), terms))
-    if not math.isfinite(value):
-        raise ValueError(f"the reward function {definition!r} returned {value}")
-    return value
-
-
-def _read(option: str, definition: Any, terms: tuple[str, ...]) -> dict[str, float] | StateFunction:
-    if isinstance(definition, str) and ":" in definition:
-        try:
-            definition = pkgutil.resolve_name(definition)
-        except (ImportError, AttributeError, ValueError) as error:
-            usage = f'{option} is JSON such as {{"score": 1}}, a term, or module:function'
-            raise ValueError(f"cannot load {definition}: {error}. {usage}") from error
-    if callable(definition):
-        return definition
-    weights = {definition: 1.0} if isinstance(definition, str) else definition
-    if not isinstance(weights, Mapping) or not weights:
-        raise ValueError(f"{option} must be weights over terms, one term or a function, not {definition!r}")
-    for name, weight in weights.items():
-        if name not in terms:
-            raise ValueError(f"{option} has no term {name!r}; this env's terms are {', '.join(terms)}")
-        if not (isinstance(weight, numbers.Real) and math.isfinite(weight)):
-            raise ValueError(f"the weight of {name} must be a finite number, not {weight!r}")
-    return {name: float(weight) for name, weight in weights.items()}

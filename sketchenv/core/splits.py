@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sketchenv.core.env import ENDLESS, Problem
+from sketchenv.core.tasks import ENDLESS, Problem
 
 
 class Splits:

@@ -54,9 +54,12 @@ class KernelEnv(SketchEnv):
     def step_batch(self, states: Any, batch: Batch) -> None:
         """Run the kernel of `_apply` over stacked states, without the GIL."""
 
-    def _adopt(self, state: Any) -> None:
-        for mine, theirs in zip(self.state, state, strict=True):
+    def restore(self, snapshot: Any) -> None:
+        own = self.state
+        super().restore(snapshot)
+        for mine, theirs in zip(own, self.state, strict=True):
             mine[...] = theirs
+        self.state = own
 
 
 class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
@@ -141,10 +144,11 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
             images=np.empty((len(first.image_keys), self.num_envs, *first.shape, 3), np.uint8),
             outcomes=np.zeros(self.num_envs, np.int64),
         )
+        before = {env: env.valuation or env._valuate() for env in self.envs if env.running}
         self._run(batch)
 
         settled = [
-            env.settle(first.outcomes[outcome]) if stepped else (0.0, {})
+            env.settle(first.outcomes[outcome], before[env]) if stepped else (0.0, {})
             for env, outcome, stepped in zip(self.envs, batch.outcomes.tolist(), running.tolist(), strict=True)
         ]
         rewards, infos = np.array([reward for reward, _ in settled]), [info for _, info in settled]

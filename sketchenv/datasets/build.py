@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 
 from sketchenv.core import SketchEnv
-from sketchenv.core.env import ENDLESS
+from sketchenv.core.tasks import ENDLESS
 from sketchenv.datasets.references import generated_reference, is_test_picture
 from sketchenv.datasets.samples import Demonstration
 from sketchenv.datasets.settings import SHARD, DatasetSettings, folder_of

@@ -15,6 +15,7 @@ from sketchenv.canvas.images import applies_profiles, decode_png, png_base64
 from sketchenv.core.env import SketchEnv
 from sketchenv.core.judge import Verdict
 from sketchenv.core.rewards import inert_options
+from sketchenv.core.tasks import NO_TASK
 from sketchenv.records.replaying import EpisodeError, repeating
 from sketchenv.tools import ToolCall
 from sketchenv.util.files import replace_file
@@ -69,6 +70,19 @@ class Step(BaseModel):
     evidence: dict[str, Any] = {}  # what the sandbox printed and drew
     search: dict[str, Any] = {}  # the tree behind the move
 
+    @classmethod
+    def of(cls, header: Header, action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> "Step":
+        """The record of an action and of what `step` returned for it."""
+        return cls(
+            action=_pack_action(action),
+            reward=reward,
+            metrics={name: info[name] for name in header.metrics},
+            invalid=info["invalid"],
+            feedback=info.get("feedback", ""),
+            terminated=terminated,
+            evidence=info.get("evidence", {}),
+        )
+
     def replay(self, env: SketchEnv) -> float:
         """Take this step again, and return the reward that `env` pays for it."""
         with self.repeated_in(env):
@@ -105,7 +119,7 @@ class Episode(BaseModel):
             written_by=f"sketchenv {__version__}",
             env_id=env_id,
             options=env.settings,
-            task=env.task,
+            task=None if env.task == NO_TASK else env.task,
             problem={name: _pack(value) for name, value in env.problem.items()},
             metrics=env.metrics,
             agent=agent,
@@ -114,21 +128,8 @@ class Episode(BaseModel):
 
     def add(self, action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> Step:
         """Record a step from what it returned."""
-        step = Step(
-            action=_pack_action(action),
-            reward=reward,
-            metrics={name: info[name] for name in self.header.metrics},
-            invalid=info["invalid"],
-            feedback=info.get("feedback", ""),
-            terminated=terminated,
-            evidence=info.get("evidence", {}),
-        )
-        self.steps.append(step)
-        return step
-
-    def branch(self) -> "Episode":
-        """A record that can go on by itself from here."""
-        return Episode(header=self.header, steps=list(self.steps))
+        self.steps.append(Step.of(self.header, action, reward, terminated, info))
+        return self.steps[-1]
 
     @property
     def finished(self) -> bool:

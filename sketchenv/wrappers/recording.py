@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorWrapper
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.vector import split_infos
-from sketchenv.records.episode import Episode
+from sketchenv.records.episode import Episode, Step
 from sketchenv.util.checks import check_count
 
 
@@ -24,14 +25,18 @@ class EpisodeWriter:
         self._begun, self._number = 0, 0
 
     def begin(self, env: SketchEnv, env_id: str | None = None) -> None:
-        env.recording = Episode.begin(env, env_id=env_id) if self._begun % self.every == 0 else None
+        """Start the env's `recording`, a header and then the steps, if this episode is one of those to save."""
+        env.recording = [Episode.begin(env, env_id=env_id).header] if self._begun % self.every == 0 else []
         self._begun += 1
 
-    def add(self, episode: Episode | None, action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> None:
-        if episode and episode.add(action, reward, terminated, info).terminated:
+    def add(self, recording: list[Any], action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> None:
+        if not recording:
+            return
+        recording.append(Step.of(recording[0], action, reward, terminated, info))
+        if terminated:
             path = self._new_file()
             try:
-                episode.save(path)
+                Episode(header=recording[0], steps=recording[1:]).save(path)
             except OSError:
                 path.unlink()
                 raise
@@ -59,9 +64,9 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         return result
 
     def step(self, action: Any) -> Any:
-        episode = _whole_recording(self._env)
+        recording = _whole_recording(self._env)
         _, reward, terminated, _, info = result = self.env.step(action)
-        self._writer.add(episode, action, float(reward), terminated, info)
+        self._writer.add(recording, action, float(reward), terminated, info)
         return result
 
 
@@ -75,29 +80,25 @@ class VectorRecordEpisodes(VectorWrapper):
 
     def reset(self, **options: Any) -> Any:
         observations, infos = self.env.reset(**options)
-        self._begin(split_infos(infos, self.num_envs))
+        for index in np.flatnonzero(infos["_task"]):
+            self._writer.begin(self._envs[index], self.spec.id if self.spec else None)
         return observations, infos
 
     def step(self, actions: Any) -> Any:
-        episodes = list(map(_whole_recording, self._envs))
+        recordings = [_whole_recording(env) if env.running else [] for env in self._envs]
         _, rewards, terminated, _, merged = result = self.env.step(actions)
-        infos = split_infos(merged, self.num_envs)
-        for index, info in enumerate(infos):
-            if "task" not in (stepped := info.get("final_info", info)):  # only a reset reports the task
-                self._writer.add(episodes[index], actions[index], rewards[index], terminated[index], stepped)
-        self._begin(infos)
+        for index, info in enumerate(split_infos(merged, self.num_envs)):
+            stepped = info.get("final_info", info)
+            self._writer.add(recordings[index], actions[index], rewards[index], terminated[index], stepped)
+            if self._envs[index].steps == 0:
+                self._writer.begin(self._envs[index], self.spec.id if self.spec else None)
         return result
 
-    def _begin(self, infos: list[dict[str, Any]]) -> None:
-        for env, info in zip(self._envs, infos, strict=True):
-            if "task" in info:
-                self._writer.begin(env, self.spec.id if self.spec else None)
 
-
-def _whole_recording(env: SketchEnv) -> Episode | None:
-    if env.recording and len(env.recording.steps) != env.steps:
+def _whole_recording(env: SketchEnv) -> list[Any]:
+    if env.recording and len(env.recording) != 1 + env.steps:
         warnings.warn("an episode is not saved, because some of its steps went around the recorder", stacklevel=3)
-        env.recording = None
+        env.recording = []
     return env.recording
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from helpers import ENV_IDS, actions_for, play, same
 
-from sketchenv import draw_stroke
+from sketchenv import batched, draw_stroke
 
 ENV = "Easel-Programmatic-v0"
 
@@ -74,8 +74,26 @@ def test_shaping_moves_the_discounted_return_by_a_constant_and_survives_a_restor
         ({"shaping": 3}, "weights over terms"),
         ({"reward_at": "never"}, "reward_at"),
         ({"reward": lambda observation, terms: np.nan}, "returned nan"),
+        ({"reward": batched(lambda observations, terms: terms["l1"] * np.nan)}, "returned nan"),
+        ({"reward": batched(lambda observations, terms: terms["l1"].mean())}, r"must return shape \(1,\)"),
     ],
 )
 def test_mistakes_are_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         episode(**options)
+
+
+def test_a_batched_function_serves_one_env_and_is_weighed_with_terms(monkeypatch):
+    def rednesses(observations, terms):
+        return observations["canvas"][..., 0].mean((1, 2)) / 255 + terms["ssim"]
+
+    monkeypatch.setattr("helpers.rednesses", batched(rednesses), raising=False)
+    expected = 2 * np.array(episode(reward=redness)[1]) - episode(reward="l1")[1]
+    for function in (redness, batched(rednesses), "helpers:rednesses"):
+        assert episode(reward={function: 2, "l1": -1})[1] == pytest.approx(expected)
+
+
+def test_a_final_reward_is_computed_only_at_the_end():
+    seen = []
+    episode(reward=lambda observation, terms: seen.append(terms["steps"]) or 0, reward_at="end")
+    assert seen == [6]

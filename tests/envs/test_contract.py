@@ -133,3 +133,9 @@ def test_the_expert_solves_fixed_tasks_and_its_record_replays(env_id, tmp_path):
     assert sum(step.reward for step in episode.steps) == pytest.approx(info["score"] - first["score"])
     episode.save(tmp_path / "episode.jsonl")
     assert same(list(Episode.load(tmp_path / "episode.jsonl").frames())[-1], env.observe()["canvas"])
+
+
+def test_info_has_the_same_numbers_at_reset_and_at_every_step(env):
+    first, later = env.reset(seed=0)[1], [result[4] for result in play(env, actions_for(env, 3))]
+    assert all(isinstance(value, int | float) for value in first.values())
+    assert all(info.keys() - {"feedback"} == first.keys() and info["task"] == first["task"] for info in later)

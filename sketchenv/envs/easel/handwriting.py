@@ -11,8 +11,8 @@ from sketchenv.canvas.lettering import ADVANCE, Path, letter_paths, write
 from sketchenv.canvas.padded import pad, visible
 from sketchenv.canvas.shapes import Drawing
 from sketchenv.core import Outcome
-from sketchenv.core.env import Problem
 from sketchenv.core.judge import Verdict
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.ink import SUBMIT, InkEnv, Page
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
 from sketchenv.envs.easel.judges import OFFLINE, HandwritingJudge, letters

@@ -14,7 +14,7 @@ from sketchenv.canvas.raster import STROKE_SIZE, blend_row, colour_pattern, flat
 from sketchenv.canvas.simd import LANES, load, splat, store, where
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.core import Outcome, SketchEnv
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import COORDINATES, PATH, check_scale, stroke_space
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.util.checks import check_count

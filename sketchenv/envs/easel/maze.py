@@ -11,8 +11,8 @@ import numpy as np
 from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.lettering import Path
 from sketchenv.canvas.raster import flatten, row_scratch, weigh_row
-from sketchenv.core.env import Problem
 from sketchenv.core.splits import Splits
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import maze_layout
 from sketchenv.envs.easel.ink import InkEnv, Page, pen_stroke, straight
 from sketchenv.envs.easel.ink_baselines import feel_the_way, ink_baselines

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sketchenv.canvas.shapes import Drawing
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 
 Cell = tuple[int, int]  # (x, y) in the rows of text, so both are odd
 STEPS = ((2, 0), (0, 2), (-2, 0), (0, -2))

@@ -10,7 +10,7 @@ import numpy as np
 
 from sketchenv.canvas.images import ImageSource
 from sketchenv.canvas.lettering import Path
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import outline_files
 from sketchenv.envs.easel.ink import InkEnv
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines, large_loop

@@ -7,8 +7,8 @@ from PIL import Image, ImageOps
 
 from sketchenv.canvas.images import SUFFIXES, ImageError, ImageSource, load_image
 from sketchenv.canvas.masks import load_mask
-from sketchenv.core.env import Problem
 from sketchenv.core.task_files import TaskError, find_tasks, read_text
+from sketchenv.core.tasks import Problem
 
 
 def find(folder: Path | str) -> tuple[Path, ...]:

@@ -12,7 +12,7 @@ from sketchenv.canvas.padded import Size, canvas_shape, copy_visible, visible
 from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 from sketchenv.core.vector import Batch, KernelEnv, NativeVectorEnv, next_env
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
 from sketchenv.envs.easel.fills import PAINTING_BASELINES
@@ -49,6 +49,7 @@ class PaintingEnv(KernelEnv):
     Reset options: `task`, or a `reference` and optionally a `canvas` to start from.
     """
 
+    family = "painting"
     tools = (BRUSH,)
     baselines = PAINTING_BASELINES
     image_keys = ("reference", "canvas")

@@ -12,9 +12,9 @@ import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.rng import below
-from sketchenv.core.env import Problem
 from sketchenv.core.splits import Splits
 from sketchenv.core.task_files import TaskError, read_fields
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.grid.base import as_grid
 
 ROAD, WALL, START, GOAL = b".#SG"

@@ -13,8 +13,8 @@ from sketchenv.canvas.raster import STROKE_SIZE, unit
 from sketchenv.canvas.shapes import Drawing, ring
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
-from sketchenv.core.env import Problem
 from sketchenv.core.task_files import find_tasks
+from sketchenv.core.tasks import Problem
 from sketchenv.core.vector import Batch, NativeVectorEnv, next_env
 from sketchenv.envs.grid import maps
 from sketchenv.envs.grid.base import PRESETS, GridEnv, as_rows, blit, copy_image
@@ -56,6 +56,7 @@ class NavigationEnv(GridEnv):
     Reset options: `task`, or a `map` as rows of . # S G.
     """
 
+    family = "navigation"
     outcomes = (
         Outcome("You moved."),
         Outcome("You reached the goal.", finished=True),

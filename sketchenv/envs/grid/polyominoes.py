@@ -11,8 +11,8 @@ import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.rng import below
-from sketchenv.core.env import Problem
 from sketchenv.core.splits import Splits
+from sketchenv.core.tasks import Problem
 
 FILLED, EMPTY = b"#."
 MAX_CELLS = 60

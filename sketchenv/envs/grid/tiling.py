@@ -9,7 +9,7 @@ from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.padded import canvas_shape
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 from sketchenv.core.vector import Batch, NativeVectorEnv, next_env
 from sketchenv.envs.grid import polyominoes
 from sketchenv.envs.grid.base import PRESETS, GridEnv, as_grid, copy_image

@@ -5,7 +5,7 @@ from random import Random
 from typing import Any
 
 from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing, label_among
 from sketchenv.util.extras import require
 

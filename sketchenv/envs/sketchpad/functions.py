@@ -9,7 +9,7 @@ import numpy as np
 
 from sketchenv.chat.answers.formulas import evaluate
 from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing, label_among
 
 _NUMBER = r"(-?\d+(?:\.\d+)?)"

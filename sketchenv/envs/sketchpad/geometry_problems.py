@@ -16,7 +16,7 @@ import numpy as np
 
 from sketchenv.canvas.lettering import write
 from sketchenv.canvas.shapes import Drawing, Point, ring
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 
 Points = dict[str, Point]
 

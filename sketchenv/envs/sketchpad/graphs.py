@@ -11,7 +11,7 @@ import numpy as np
 
 from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing, label_among
 
 Matrix = list[list[int]]

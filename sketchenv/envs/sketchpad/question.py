@@ -19,9 +19,9 @@ from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome, SketchEnv
 from sketchenv.core.baselines import Baselines, Moves
 from sketchenv.core.code_runner import SandboxRunner
-from sketchenv.core.env import Problem
 from sketchenv.core.judge import Verdict
 from sketchenv.core.task_files import TaskError, find_tasks, read_fields
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
 from sketchenv.sandbox import Limits, Notebook
 from sketchenv.sandbox.notebook import ToolHandler, unpack_picture

@@ -9,7 +9,7 @@ from typing import Any
 from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import AnswerReader, Letter
 from sketchenv.core import Outcome
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad import vision_problems
 from sketchenv.envs.sketchpad.dialogue import ANSWER, SYSTEM_PROMPT, SketchpadDialogue, python_with
 from sketchenv.envs.sketchpad.pictures import read_picture

@@ -8,7 +8,7 @@ import numpy as np
 
 from sketchenv.canvas.images import enlarge
 from sketchenv.canvas.shapes import Drawing
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.references import bundled, photo_crop
 from sketchenv.envs.easel.scenes.programmatic import flat_shape
 

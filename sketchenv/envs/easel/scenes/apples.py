@@ -8,7 +8,7 @@ import numpy as np
 
 from sketchenv.canvas.lettering import write
 from sketchenv.canvas.shapes import Colour, Drawing, Gradient, Point, curve
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.scenes.objects import mask_of, objects_in, scatter
 from sketchenv.envs.easel.scenes.palette import INK, darker, downwards, hsv, lighter
 

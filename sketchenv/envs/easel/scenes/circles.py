@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 
 from sketchenv.canvas.shapes import Drawing
-from sketchenv.core.env import Problem
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.scenes.objects import mask_of, objects_in, scatter
 from sketchenv.envs.easel.scenes.palette import hsv
 from sketchenv.envs.easel.scenes.programmatic import flat_shape

@@ -1,0 +1,91 @@
+"""Users' own reward functions, which take one state at a time or a whole batch."""
+
+import functools
+import pkgutil
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from sketchenv.util.extras import require
+
+RewardFunction = Callable[[dict[str, Any], dict[str, Any]], Any]  # of the observation and the terms
+
+
+class Batched:
+    """A reward function that takes many states in one call. See `batched`."""
+
+    def __init__(self, function: RewardFunction, device: Any) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.device = function, device
+
+    def __call__(self, observations: dict[str, Any], terms: dict[str, Any]) -> Any:
+        if self.device is None:
+            return self.function(observations, terms)
+        import torch
+
+        def as_tensors(arrays: dict[str, Any]) -> dict[str, Any]:
+            return {name: torch.as_tensor(array, device=self.device) for name, array in arrays.items()}
+
+        with torch.no_grad():
+            values = self.function(as_tensors(observations), as_tensors(terms))
+        return torch.as_tensor(values).detach().cpu().double().numpy()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # Gymnasium copies an env's options, and a copy of a network would stop learning
+
+    def __reduce__(self) -> Any:
+        """A decorated function is pickled by its name, which now stands for this object."""
+        name = getattr(self, "__qualname__", "")
+        is_decorated = getattr(sys.modules.get(self.__module__), name, None) is self
+        return name if is_decorated else (Batched, (self.function, self.device))
+
+
+def batched(function: RewardFunction | None = None, *, device: Any = None) -> Any:
+    """Mark a reward function as one that takes `n` states at once, and returns `n` values.
+
+    Its observations and terms have a first axis of length `n`. They are NumPy arrays or, given a torch `device`,
+    tensors on it, and then no gradients are kept. Use it as `batched(function)`, `@batched` or `@batched(device=...)`.
+    """
+    if device is not None:
+        require("train", "torch")
+    return functools.partial(batched, device=device) if function is None else Batched(function, device)
+
+
+def load_if_named(option: str, part: Any) -> Any:
+    """What "module:function" names. Anything else comes back as it is."""
+    if not (isinstance(part, str) and ":" in part):
+        return part
+    try:
+        return pkgutil.resolve_name(part)
+    except (ImportError, AttributeError, ValueError) as error:
+        usage = f'{option} is JSON such as {{"score": 1}}, a term, or module:function'
+        raise ValueError(f"cannot load {part}: {error}. {usage}") from error
+
+
+def value_of_one(function: RewardFunction, observation: dict[str, np.ndarray], terms: dict[str, float]) -> float:
+    if isinstance(function, Batched):
+        observations = {key: array[None] for key, array in observation.items()}
+        return values_of_many(function, observations, {name: np.array([term]) for name, term in terms.items()}).item()
+    value = float(function(observation, terms))
+    if not np.isfinite(value):
+        raise ValueError(f"the reward function {function!r} returned {value}")
+    return value
+
+
+def values_of_many(
+    function: RewardFunction, observations: dict[str, np.ndarray], terms: Mapping[str, np.ndarray]
+) -> np.ndarray:
+    """A float64 value for each of the states, which lie along the arrays' first axis."""
+    count = len(observations["progress"])
+    if not isinstance(function, Batched):
+        each_observation = ({key: array[index] for key, array in observations.items()} for index in range(count))
+        each_terms = ({name: term.item(index) for name, term in terms.items()} for index in range(count))
+        return np.array(list(map(functools.partial(value_of_one, function), each_observation, each_terms)))
+    values, name = np.asarray(function(observations, dict(terms)), np.float64), function.function
+    if values.shape not in ((count,), (count, 1)):
+        raise ValueError(f"the reward function {name!r} must return shape ({count},), not {values.shape}")
+    if not np.isfinite(values).all():
+        raise ValueError(f"the reward function {name!r} returned {values[~np.isfinite(values)][0]}")
+    return values.reshape(count)
