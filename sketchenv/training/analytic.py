@@ -14,7 +14,6 @@ from torch import Tensor, nn
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.env import Observation
-from sketchenv.envs.easel.painting import PaintingEnv
 from sketchenv.training.differentiable import ssim, stroke_weights
 from sketchenv.training.learner import Learner, decayed
 from sketchenv.wrappers.stacked import Stacker
@@ -68,7 +67,7 @@ def coloured(shapes: Tensor, canvas: Tensor, reference: Tensor) -> tuple[Tensor,
 class Analytic(Learner):
     @staticmethod
     def defaults(env: SketchEnv) -> dict[str, Any]:
-        if not isinstance(env, PaintingEnv):
+        if env.family != "painting":
             raise ValueError("analytic trains on the painting envs only: use ppo or sac")
         return {
             "num_envs": 16,

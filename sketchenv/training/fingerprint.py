@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import pkgutil
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -10,12 +9,25 @@ from typing import Any
 import numpy as np
 import torch
 
+from sketchenv.core.reward_functions import Batched
+from sketchenv.core.rewards import weighted_parts
+
 MAX_DEPTH = 8  # of functions that call functions, and objects that hold objects
+
+
+def reward_fingerprints(options: Mapping[str, Any]) -> dict[str, str]:
+    """For `reward` and `shaping`, where they use functions: a digest of each, with its weight."""
+    found = {}
+    for option in ("reward", "shaping"):
+        parts = weighted_parts(option, options.get(option))
+        if digests := [f"{weight} * {fingerprint(part)}" for part, weight in parts if callable(part)]:
+            found[option] = " + ".join(digests)
+    return found
 
 
 def fingerprint(function: Any) -> str:
     """A digest of a callable's code, and of the constants, variables and weights that it uses."""
-    function = pkgutil.resolve_name(function) if isinstance(function, str) else function
+    function = function.function if isinstance(function, Batched) else function
     home = getattr(function.func if isinstance(function, functools.partial) else function, "__module__", "")
     return hashlib.sha256(repr(_describe(function, home, MAX_DEPTH)).encode()).hexdigest()[:16]
 

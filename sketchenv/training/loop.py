@@ -17,7 +17,7 @@ from sketchenv.runs.resuming import require_same_settings
 from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint
 from sketchenv.training.analytic import Analytic
-from sketchenv.training.fingerprint import fingerprint
+from sketchenv.training.fingerprint import reward_fingerprints
 from sketchenv.training.learner import Learner, make_batch
 from sketchenv.training.reinforcement import PPOLearner, SACLearner
 from sketchenv.util.checks import check_choice
@@ -105,19 +105,22 @@ def _settings(env_id: str, algo: str, options: dict[str, Any], hyper: dict[str, 
             f"shaping needs the learner's discount, {hyper['gamma']}, but the env's gamma is {options['gamma']}: "
             f"leave it out, or add --hyper gamma={options['gamma']}"
         )
-    functions = {name: options[name] for name in ("reward", "shaping") if _is_function(options.get(name))}
-    settings = {"env_id": env_id, "algo": algo, "options": without_credentials(options), "hyper": hyper, "seed": seed}
-    settings |= {"env_settings": env.settings, "reward_code": {n: fingerprint(f) for n, f in functions.items()}}
-    return json.loads(json.dumps(settings, default=lambda value: getattr(value, "__qualname__", _name_of(value))))
+    settings = {"env_id": env_id, "algo": algo, "options": _storable(options), "hyper": hyper, "seed": seed}
+    settings |= {"env_settings": env.settings, "reward_code": reward_fingerprints(options)}
+    return json.loads(json.dumps(settings, default=_name_of))
 
 
-def _is_function(reward: Any) -> bool:
-    return callable(reward) or (isinstance(reward, str) and ":" in reward)
+def _storable(options: dict[str, Any]) -> dict[str, Any]:
+    """The options without credentials, and with a name for each function that a reward weighs."""
+    return {
+        option: {_name_of(key): item for key, item in value.items()} if isinstance(value, dict) else value
+        for option, value in without_credentials(options).items()
+    }
 
 
 def _name_of(value: Any) -> str:
     """Not a callable object's text, which holds its address."""
-    return type(value).__qualname__ if callable(value) else str(value)
+    return getattr(value, "__qualname__", type(value).__qualname__ if callable(value) else str(value))
 
 
 def _stored_run(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:

@@ -14,8 +14,6 @@ from stable_baselines3.common.logger import Logger
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.env import Observation
-from sketchenv.envs.easel.painting import PaintingEnv
-from sketchenv.envs.grid.navigation import NavigationEnv
 from sketchenv.training.features import CentredMap, SmallCNN
 from sketchenv.training.learner import Learner, decayed
 from sketchenv.training.sb3 import SB3VecEnv
@@ -74,9 +72,10 @@ class Reinforcement(Learner):
 
 
 def _common_defaults(env: SketchEnv) -> dict[str, Any]:
-    if isinstance(env, NavigationEnv):
-        return {"resolution": env.side, "features": "centred", "layers": [256, 256], "reward_scale": 1.0, "gamma": 0.7}
-    if isinstance(env, PaintingEnv):  # a stroke's worth shows at once, and is a small number
+    if env.family == "navigation":
+        side = env.settings["side"]
+        return {"resolution": side, "features": "centred", "layers": [256, 256], "reward_scale": 1.0, "gamma": 0.7}
+    if env.family == "painting":  # a stroke's worth shows at once, and is a small number
         return {"resolution": 16, "features": "cnn", "layers": [128], "reward_scale": 20.0, "gamma": 0.7}
     return {"resolution": 32, "features": "cnn", "layers": [256], "reward_scale": 1.0, "gamma": 0.95}
 

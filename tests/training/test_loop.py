@@ -8,6 +8,7 @@ import torch
 from helpers import TESTS
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from sketchenv import batched
 from sketchenv.evaluation import evaluate
 from sketchenv.runs.resuming import RunError
 from sketchenv.training import checkpoint, loop
@@ -117,6 +118,8 @@ def test_a_run_continues_only_under_the_same_reward_function(tmp_path):
     go(weighted(1)), go(weighted(1))
     with pytest.raises(ValueError, match="reward_code"):
         go(weighted(2))
+    with pytest.raises(ValueError, match="reward_code"):
+        go({"score": 1, batched(weighted(1)): 1})
     network = torch.nn.Linear(1, 1)
     variants = [lambda o, t: t["l1"], lambda o, t: t["ssim"], lambda o, t: -t["l1"], lambda o, t: network(o)]
     prints = set(map(fingerprint, variants))
