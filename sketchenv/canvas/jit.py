@@ -25,7 +25,7 @@ def kernel(function: Function) -> Function:
 
     There is no `fastmath`: fused or reordered arithmetic would make pixels depend on the CPU.
     """
-    return _compile(function)
+    return _compile(function, _nrt=True)  # or it would inherit the setting of an inlined caller
 
 
 def inlined(function: Function) -> Function:

@@ -1,0 +1,1 @@
+"""Batches of envs that live in arrays. docs/architecture.md describes a step."""

@@ -1,0 +1,60 @@
+"""The base of the envs that have a native batch."""
+
+import copy
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sketchenv.core import Outcome, SketchEnv
+from sketchenv.core.tasks import Problem
+from sketchenv.vector.kernels import Work
+from sketchenv.vector.states import rows_of
+
+
+class ArrayEnv(SketchEnv):
+    """An env whose rules are kernels, and whose state is a named tuple of arrays.
+
+    The state is made once, in the constructor, and `_begin` and the rules change it in place. So a batch can stack
+    many, and run the same kernels on each row. Besides its own arrays, a state has
+    - `terms`: float64, with the values that `state_terms` names, and
+    - `pictures`: the arrays that `image_keys` names, which may be padded.
+    """
+
+    state_terms: ClassVar[tuple[str, ...]]
+    metric_names: ClassVar[tuple[str, ...]]  # the first of those, which `info` always shows
+    outcomes: ClassVar[tuple[Outcome, ...]] = (Outcome(),)  # the rules return an index into these
+    pixels_per_thread: ClassVar[int] = 4 * 128 * 128  # a batch with fewer steps faster than another thread wakes
+
+    def __init_subclass__(cls) -> None:
+        cls.term_names = tuple(dict.fromkeys([*SketchEnv.term_names, *getattr(cls, "state_terms", ())]))
+
+    @abstractmethod
+    def play_batch(self, states: Any, work: Work) -> None:
+        """Gets stacked states and a step's work, and does it in a kernel. Several threads may call it at once."""
+
+    def begin_batch(self, states: Any, rows: np.ndarray, tasks: np.ndarray) -> list[Problem | None]:
+        """Gets stacked states, and starts a task in each of `rows`. Returns the problems.
+
+        A family whose generator is a kernel can override this, and return None for a problem that it never built.
+        """
+        dealer, problems = copy.copy(self), []
+        for row, task in zip(rows.tolist(), tasks.tolist(), strict=True):
+            dealer.state = rows_of(states, row)
+            problems.append(self._generate(task))
+            dealer._begin(problems[-1])
+        return list(problems)
+
+    def outcome(self, state: Any, index: int) -> Outcome:
+        """Gets a state and the index that the rules have just returned for it. Returns that outcome, in detail."""
+        return self.outcomes[index]
+
+    def _images(self) -> tuple[np.ndarray, ...]:
+        height, width = self.shape
+        return tuple([picture[:height, :width] for picture in self.state.pictures])
+
+    def _measure(self) -> dict[str, float]:
+        return dict(zip(self.metric_names, self.state.terms.tolist()))  # noqa: B905
+
+    def terms(self) -> dict[str, float]:
+        return super().terms() | dict(zip(self.state_terms, self.state.terms.tolist(), strict=True))

@@ -1,0 +1,132 @@
+"""Every env's present episode, as arrays, with its next one standing ready."""
+
+import contextlib
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+
+from sketchenv.core.env import Observation
+from sketchenv.core.tasks import NO_TASK
+from sketchenv.vector.array_env import ArrayEnv
+from sketchenv.vector.kernels import copy_pictures
+from sketchenv.vector.states import rows_of, set_rows, stacked
+from sketchenv.vector.task_queues import TaskQueues
+
+
+class Episodes:
+    """`states` has two rows for each env: the one in play, and a spare in which its next task is begun ahead of time.
+    A reset then only swaps the two.
+
+    `states`, `tasks` and `problems` are indexed by row, and the other arrays by env.
+    """
+
+    def __init__(self, env: ArrayEnv, count: int) -> None:
+        self.env, self.count = env, count
+        self.states = stacked(env.state, 2 * count)
+        self.tasks = np.full(2 * count, NO_TASK)
+        self.problems = np.full(2 * count, None)
+        self.rows = 2 * np.arange(count)  # an env's other row is `row ^ 1`
+        self.steps, self.refusals = np.zeros(count, np.int64), np.zeros(count, np.int64)
+        self.begun, self.running, self.finished = (np.zeros(count, bool) for _ in range(3))
+        self.is_valued = np.zeros(count, bool)  # false where the state has changed other than by a step
+        self._singles = [copy.copy(env) for _ in range(count)]
+        self._queues = TaskQueues(self._singles)
+        # Each env prepares at another step of its episode, which spreads the work evenly.
+        self._preparing_step = np.arange(count) % env.budget
+
+    def terms(self) -> dict[str, np.ndarray]:
+        """Each term's value in every env, in fresh float64 arrays."""
+        columns = self.states.terms.T.take(self.rows, axis=1)
+        terms = dict(zip(self.env.state_terms, columns, strict=True))
+        return terms | {"steps": self.steps.astype(np.float64), "refusals": self.refusals.astype(np.float64)}
+
+    def progress(self) -> np.ndarray:
+        return (self.steps / self.env.budget).astype(np.float32)[:, None]
+
+    def new_images(self, count: int) -> np.ndarray:
+        """Room for the pictures of `count` envs. It is one block, which the allocator then reuses: separate ones
+        would go back to the system on every step.
+        """
+        return np.empty((len(self.env.image_keys), count, *self.env.shape, 3), np.uint8)
+
+    def show(self, indices: np.ndarray, images: np.ndarray, places: np.ndarray) -> None:
+        """Copy these envs' pictures to their `places` in `images`."""
+        for pictures, block in zip(self.states.pictures, images, strict=True):
+            copy_pictures(pictures, self.rows[indices], block, places)
+
+    def observe(self, indices: np.ndarray) -> Observation:
+        """These envs' observations, in fresh arrays."""
+        images = self.new_images(len(indices))
+        self.show(indices, images, np.arange(len(indices)))
+        return {**dict(zip(self.env.image_keys, images, strict=True)), "progress": self.progress()[indices]}
+
+    def prepare_ahead(self, playing: np.ndarray) -> None:
+        """Begin the next task of the envs whose turn it is."""
+        due = (playing & (self.steps == self._preparing_step)).nonzero()[0]
+        with contextlib.suppress(Exception):  # it is raised again when that task is needed
+            self._prepare(due)
+
+    def restart(self, indices: np.ndarray) -> None:
+        """Move these envs to their next tasks. If one cannot be begun, it is skipped, and no env has moved."""
+        try:
+            self._prepare(indices)
+        except Exception:
+            self._skip_the_failing_task(indices)
+        self._queues.pop(indices)
+        self.tasks[self.rows[indices]] = NO_TASK  # the rows that become spares hold no fresh task
+        self.rows[indices] ^= 1
+        self.steps[indices] = self.refusals[indices] = 0
+        self.running[indices] = True
+        self.finished[indices] = self.is_valued[indices] = False
+
+    def _prepare(self, indices: np.ndarray) -> None:
+        if not len(indices):
+            return
+        spares, tasks = self.rows[indices] ^ 1, self._queues.peek(indices)
+        is_missing = self.tasks[spares] != tasks
+        if is_missing.any():
+            spares, tasks = spares[is_missing], tasks[is_missing]
+            self.tasks[spares] = NO_TASK  # in case the next line raises half way
+            self.problems[spares] = self.env.begin_batch(self.states, spares, tasks)
+            self.tasks[spares] = tasks
+
+    def _skip_the_failing_task(self, indices: np.ndarray) -> None:
+        for index in indices.tolist():
+            try:
+                self._prepare(np.array([index]))
+            except Exception as error:
+                self._queues.pop(index)
+                raise error from error.__cause__
+
+    @contextlib.contextmanager
+    def single(self, index: int) -> Iterator[ArrayEnv]:
+        """One env of the batch as an ordinary env, for the length of the block. What it does there is kept."""
+        env, row = self._singles[index], self.rows.item(index)
+        self._queues.give_back(index)
+        env.state = view = rows_of(self.states, row)
+        if self.begun[index]:
+            self._load(env, index, row)
+        problem, steps = env.problem, env.steps
+        try:
+            yield env
+        finally:
+            if env.state is not view:  # it was restored
+                set_rows(self.states, row, env.state)
+            if env.state is not view or env.problem is not problem or env.steps != steps:
+                self._store(env, index, row)
+
+    def _load(self, env: ArrayEnv, index: int, row: int) -> None:
+        env.task, env.steps, env.refusals = self.tasks.item(row), self.steps.item(index), self.refusals.item(index)
+        env.running, env.finished = self.running.item(index), self.finished.item(index)
+        env.metrics, env.valuation = env._measure(), None
+        if self.problems[row] is None:
+            self.problems[row] = env._generate(env.task)
+        if env.problem is not self.problems[row]:
+            env.problem, env.recording = self.problems[row], []
+
+    def _store(self, env: ArrayEnv, index: int, row: int) -> None:
+        self.tasks[row], self.problems[row] = env.task, env.problem
+        self.steps[index], self.refusals[index] = env.steps, env.refusals
+        self.running[index], self.finished[index] = env.running, env.finished
+        self.begun[index], self.is_valued[index] = True, False

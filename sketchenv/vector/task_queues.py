@@ -1,0 +1,35 @@
+"""The tasks that the envs of a batch will play next."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sketchenv.core import SketchEnv
+
+LENGTH = 64
+
+
+class TaskQueues:
+    """Each env's own generator picks its tasks, as in a single env. It picks `LENGTH` at a time, ahead of their use."""
+
+    def __init__(self, envs: Sequence[SketchEnv]) -> None:
+        self._envs = envs
+        self._tasks = np.zeros((len(envs), LENGTH), np.int64)
+        self._used = np.full(len(envs), LENGTH)
+
+    def peek(self, indices: np.ndarray) -> np.ndarray:
+        """The next task of each of these envs."""
+        for index in indices[self._used[indices] == LENGTH].tolist():
+            env = self._envs[index]
+            self._tasks[index], self._used[index] = env.task_source.draw(env.np_random, LENGTH), 0
+        return self._tasks[indices, self._used[indices]]
+
+    def pop(self, indices: np.ndarray | int) -> None:
+        """Go on to the task after the one that `peek` gave."""
+        self._used[indices] += 1
+
+    def give_back(self, index: int) -> None:
+        """Empty an env's queue, and rewind its generator to where a single env's would be."""
+        if unused := LENGTH - self._used.item(index):
+            self._envs[index].np_random.bit_generator.advance(-unused)  # type: ignore[attr-defined]
+            self._used[index] = LENGTH
