@@ -1,0 +1,164 @@
+"""The native vector env: a step is one kernel call on each thread, and a few operations on arrays."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from sketchenv.core.actions import read_actions
+from sketchenv.core.env import Observation
+from sketchenv.util.checks import check_count
+from sketchenv.util.cores import available_cores
+from sketchenv.vector.array_env import ArrayEnv
+from sketchenv.vector.episodes import Episodes
+from sketchenv.vector.infos import Infos, feedback_for, for_all, only_for
+from sketchenv.vector.stepper import Stepper, StepResult
+
+Transition = tuple[Observation, np.ndarray, np.ndarray, np.ndarray, Infos]
+
+
+class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
+    """Equal to `SyncVectorEnv` step for step, but that `info` holds text only with `feedback=True`.
+
+    Other keywords go to the env. Observations are always fresh arrays.
+    """
+
+    env_class: ClassVar[Callable[..., ArrayEnv]]
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        num_threads: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        feedback: bool = False,
+        **options: Any,
+    ) -> None:
+        self.num_envs = check_count("num_envs", num_envs)
+        self.num_threads = available_cores() if num_threads is None else check_count("num_threads", num_threads)
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        env = type(self).env_class(**options)
+        self.episodes = Episodes(env, self.num_envs)
+        self._stepper = Stepper(self.episodes, self.num_threads, feedback)
+        self._info_terms = [*env.metric_names, *env.reward_rule.extra_terms]
+        self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
+        self.render_mode = env.render_mode
+        self.single_observation_space, self.single_action_space = env.observation_space, env.action_space
+        boxes = {key: _repeated(box, self.num_envs) for key, box in env.observation_space.items()}
+        self.observation_space = spaces.Dict(boxes)  # type: ignore[arg-type]
+        self.action_space = batch_space(env.action_space, self.num_envs)
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, Infos]:
+        if seed is None or isinstance(seed, int | np.integer):
+            seed = [None if seed is None else int(seed) + index for index in range(self.num_envs)]
+        if len(seed) != self.num_envs:
+            raise ValueError(f"got {len(seed)} seeds for {self.num_envs} envs")
+        mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
+        if mask.shape != (self.num_envs,) or mask.dtype != bool or not mask.any():
+            raise ValueError(f"reset_mask must be {self.num_envs} booleans, not all false, but got {mask!r}")
+        for index in np.flatnonzero(mask).tolist():
+            with self.single(index) as env:
+                env.reset(seed=seed[index], options=options)
+        columns = self._columns(self.episodes.terms(), invalid=np.zeros(self.num_envs, bool))
+        return self.episodes.observe(np.arange(self.num_envs)), only_for(columns, mask)
+
+    def step(self, actions: np.ndarray) -> Transition:
+        return self.step_several([actions])
+
+    def step_several(self, sequence: Sequence[np.ndarray]) -> Transition:
+        """Play several batches of actions as one step. Rewards add up, and an env stops where its episode ends."""
+        episodes = self.episodes
+        playing = episodes.running.copy()
+        if not playing.all():
+            self._require_autoreset(~playing)
+        checked = [read_actions(self.single_action_space, actions, (self.num_envs,), playing) for actions in sequence]
+        result = self._stepper.play(checked, playing)
+        terminated = playing & ~episodes.running
+        # Under same-step resets too, an env whose reset has raised tries again.
+        restarting = ~episodes.running if self.autoreset_mode == AutoresetMode.SAME_STEP else ~playing
+        if restarting.any():
+            infos = self._restart(restarting, terminated & restarting, result)
+        else:
+            infos = for_all(self._columns(result.terms, result.invalid), self.num_envs)
+        if result.feedback:
+            infos |= feedback_for(result.feedback, ~restarting)
+        observations = dict(zip(episodes.env.image_keys, result.images, strict=True), progress=episodes.progress())
+        return observations, result.rewards, terminated, np.zeros(self.num_envs, bool), infos
+
+    def _require_autoreset(self, waiting: np.ndarray) -> None:
+        stuck = waiting if self.autoreset_mode == AutoresetMode.DISABLED else waiting & ~self.episodes.begun
+        if stuck.any():
+            with self.single(int(stuck.argmax())) as env:
+                env.require_running()
+
+    def _restart(self, restarting: np.ndarray, just_ended: np.ndarray, result: StepResult) -> Infos:
+        """Reset envs, and put their first pictures into the result. Returns the step's infos."""
+        episodes, indices = self.episodes, restarting.nonzero()[0]
+        final = self._final_infos(just_ended, result) if just_ended.any() else {}
+        episodes.restart(indices)
+        episodes.show(indices, result.images, indices)
+        return for_all(self._columns(episodes.terms(), result.invalid & ~restarting), self.num_envs) | final
+
+    def _final_infos(self, ended: np.ndarray, result: StepResult) -> Infos:
+        """What same-step resets keep of the episodes that have ended."""
+        indices = ended.nonzero()[0]
+        last = self.episodes.observe(indices)
+        final_obs = np.full(self.num_envs, None)
+        final_obs[indices] = [dict(zip(last, arrays)) for arrays in zip(*last.values())]  # noqa: B905
+        final_info = only_for(self._columns(result.terms, result.invalid), ended)
+        if result.feedback:
+            final_info |= feedback_for(result.feedback, ended)
+        return {
+            "final_obs": final_obs,
+            "_final_obs": ended.copy(),
+            "final_info": final_info,
+            "_final_info": ended.copy(),
+        }
+
+    def _columns(self, terms: dict[str, np.ndarray], invalid: np.ndarray) -> dict[str, np.ndarray]:
+        """The numbers that `info` holds."""
+        tasks = self.episodes.tasks[self.episodes.rows]
+        return {name: terms[name] for name in self._info_terms} | {"invalid": invalid, "task": tasks}
+
+    def single(self, index: int) -> contextlib.AbstractContextManager[ArrayEnv]:
+        """`with envs.single(3) as env:` lends one env of the batch as an ordinary env."""
+        return self.episodes.single(index)
+
+    def render(self) -> tuple[Any, ...]:
+        return self.call("render")
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method, or read an attribute, of each env."""
+        results = []
+        for index in range(self.num_envs):
+            with self.single(index) as env:
+                found = getattr(env, name)
+                results.append(found(*args, **kwargs) if callable(found) else found)
+        return tuple(results)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        raise AttributeError(f"{name} cannot be set: a batch's options are fixed when it is made, so make another")
+
+
+def single_env(envs: VectorEnv, index: int) -> contextlib.AbstractContextManager[Any]:
+    """Lends one env of a native batch or of a `SyncVectorEnv`, through any vector wrappers."""
+    batch: Any = envs.unwrapped
+    return batch.single(index) if isinstance(batch, NativeVectorEnv) else contextlib.nullcontext(batch.envs[index])
+
+
+def _repeated(box: spaces.Box, count: int) -> spaces.Box:
+    """`batch_space`, without four arrays of bounds that are each as large as a batch of observations."""
+    batched = copy.copy(box)
+    batched._shape = (count, *box.shape)
+    for bound in ("low", "high", "bounded_below", "bounded_above"):
+        setattr(batched, bound, np.broadcast_to(getattr(box, bound), batched.shape))
+    return batched

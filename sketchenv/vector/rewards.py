@@ -1,0 +1,44 @@
+"""An env's reward rule, applied to a whole batch."""
+
+import numpy as np
+
+from sketchenv.core.reward_functions import RewardFunction, values_of_many
+from sketchenv.core.rewards import Valuation
+from sketchenv.vector.episodes import Episodes
+
+
+class BatchRewards:
+    """Keeps each env's valuation from one step to the next, so that a user's function sees each state once."""
+
+    def __init__(self, episodes: Episodes) -> None:
+        self._episodes, self._rule = episodes, episodes.env.reward_rule
+        self._latest = Valuation(np.zeros(episodes.count), np.zeros(episodes.count))
+
+    def prepare(self, playing: np.ndarray) -> None:
+        """Before a step: value the states that no step has led to, such as an episode's first."""
+        unvalued = playing & ~self._episodes.is_valued
+        if unvalued.any():
+            self._revalue(unvalued, self._episodes.terms())
+
+    def pay(self, played: np.ndarray, terms: dict[str, np.ndarray]) -> np.ndarray:
+        """After a step: each env's reward, which is 0 for those that have not `played`."""
+        before = self._latest
+        self._revalue(played, terms)
+        return np.where(played, self._rule.pay(before, self._latest), 0.0)
+
+    def _revalue(self, chosen: np.ndarray, terms: dict[str, np.ndarray]) -> None:
+        episodes = self._episodes
+
+        def evaluate(function: RewardFunction, wanted: np.ndarray) -> np.ndarray:
+            values, indices = np.zeros(episodes.count), wanted.nonzero()[0]
+            if len(indices):
+                own_terms = {name: term[indices] for name, term in terms.items()}
+                values[indices] = values_of_many(function, episodes.observe(indices), own_terms)
+            return values
+
+        episodes.is_valued &= ~chosen  # in case a function raises
+        value, potential = self._rule.valuation(terms, evaluate, chosen & episodes.running, chosen & ~episodes.running)
+        self._latest = Valuation(
+            np.where(chosen, value, self._latest.value), np.where(chosen, potential, self._latest.potential)
+        )
+        episodes.is_valued |= chosen

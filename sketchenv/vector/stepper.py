@@ -1,0 +1,89 @@
+"""Plays actions in a batch, and counts and pays the steps: `SketchEnv.step`, in arrays."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sketchenv.core.env import ends_episode
+from sketchenv.core.judge import NO_JUDGE
+from sketchenv.vector.episodes import Episodes
+from sketchenv.vector.kernels import Work
+from sketchenv.vector.rewards import BatchRewards
+from sketchenv.vector.states import rows_of, set_rows
+from sketchenv.vector.threads import run_together
+
+
+class StepResult(NamedTuple):
+    images: np.ndarray  # (image key, env, H, W, 3), not filled in for envs that have not played
+    rewards: np.ndarray
+    terms: dict[str, np.ndarray]
+    invalid: np.ndarray
+    feedback: list[str] | None
+
+
+class Stepper:
+    def __init__(self, episodes: Episodes, threads: int, gives_feedback: bool) -> None:
+        self._episodes, self._env = episodes, episodes.env
+        self._threads, self._gives_feedback = threads, gives_feedback
+        self._rewards = BatchRewards(episodes)
+        self._is_invalid = np.array([outcome.invalid for outcome in self._env.outcomes])
+        self._finishes = np.array([outcome.finished for outcome in self._env.outcomes])
+
+    def play(self, sequence: Sequence[np.ndarray], playing: np.ndarray) -> StepResult:
+        """Play checked batches of actions in turn, in the envs that are `playing` and for as long as they run."""
+        episodes, count = self._episodes, self._episodes.count
+        images, outcomes, rewards = episodes.new_images(count), np.zeros(count, np.int64), np.zeros(count)
+        feedback = [""] * count if self._gives_feedback else None
+        for actions in sequence:
+            work = Work(playing.nonzero()[0], np.zeros(1, np.int64), episodes.rows, actions, images, outcomes)
+            self._rewards.prepare(playing)
+            if self._env.judge is NO_JUDGE or not ends_episode(False, episodes.steps + playing, self._env.budget).any():
+                self._apply(work, playing, feedback)
+            else:
+                self._apply_and_judge(work, playing, feedback)
+            self._count(outcomes, playing)
+            terms = episodes.terms()
+            rewards += self._rewards.pay(playing, terms)
+            playing = playing & episodes.running
+        return StepResult(images, rewards, terms, self._is_invalid[outcomes], feedback)
+
+    def _apply(self, work: Work, playing: np.ndarray, feedback: list[str] | None) -> None:
+        episodes, (height, width) = self._episodes, self._env.shape
+        worth_waking = len(work.queue) * height * width // self._env.pixels_per_thread
+        run_together(
+            lambda: self._env.play_batch(episodes.states, work),
+            min(self._threads, len(work.queue), worth_waking),
+            meanwhile=lambda: episodes.prepare_ahead(playing),
+        )
+        if feedback is not None:
+            for index in work.queue.tolist():
+                state = rows_of(episodes.states, work.rows[index])
+                feedback[index] = self._env.outcome(state, work.outcomes[index]).feedback
+
+    def _apply_and_judge(self, work: Work, playing: np.ndarray, feedback: list[str] | None) -> None:
+        """The judge sees each env that spends its budget. If it fails, no env has taken this step."""
+        episodes, rows = self._episodes, work.rows[work.queue]
+        is_last = ends_episode(False, episodes.steps[work.queue] + 1, self._env.budget)
+        waiting, before = iter(work.queue[is_last].tolist()), rows_of(episodes.states, rows)
+
+        def judge_the_waiting() -> None:
+            for index in waiting:  # which the threads share
+                with episodes.single(index) as env:
+                    outcome = env._finish(env.outcome(env.state, work.outcomes[index]))
+                if feedback is not None:
+                    feedback[index] = outcome.feedback
+
+        try:
+            self._apply(work, playing, feedback)
+            run_together(judge_the_waiting, min(self._threads, int(is_last.sum())))
+        except BaseException:
+            set_rows(episodes.states, rows, before)
+            raise
+
+    def _count(self, outcomes: np.ndarray, played: np.ndarray) -> None:
+        episodes = self._episodes
+        episodes.steps += played
+        episodes.refusals += self._is_invalid[outcomes] & played
+        episodes.finished |= self._finishes[outcomes] & played
+        episodes.running &= ~ends_episode(episodes.finished, episodes.steps, self._env.budget)
