@@ -48,5 +48,8 @@ def pad(image: np.ndarray) -> np.ndarray:
 def copy_visible(padded: np.ndarray, image: np.ndarray) -> None:
     """Copy a padded picture into a C-contiguous (H, W, 3) image."""
     row_bytes = image.shape[1] * 3
+    if padded.shape[1] == image.shape[1]:
+        copy_bytes(image, 0, padded, 0, len(image) * row_bytes)
+        return
     for y in range(len(image)):
         copy_bytes(image, y * row_bytes, padded, y * padded.shape[1] * 3, row_bytes)

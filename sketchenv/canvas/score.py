@@ -54,7 +54,11 @@ class Painting(NamedTuple):
     reference_edges: np.ndarray
     tallies: np.ndarray  # (row, block of eight pixels, term)
     totals: np.ndarray  # the tallies' sum for each term
-    similarity: np.ndarray  # the fields of Similarity, then the mean squared error and the canvases of ink used
+    terms: np.ndarray  # the fields of Similarity, then the mean squared error and the canvases of ink used
+
+    @property
+    def pictures(self) -> tuple[np.ndarray, ...]:
+        return self.reference, self.canvas
 
 
 def similarity(canvas: np.ndarray, reference: np.ndarray) -> Similarity:
@@ -64,7 +68,7 @@ def similarity(canvas: np.ndarray, reference: np.ndarray) -> Similarity:
     >>> similarity(white, white)
     Similarity(score=1.0, ssim=1.0, l1=0.0, edge_iou=1.0)
     """
-    return Similarity(*start_painting(reference, canvas).similarity[:4].tolist())
+    return Similarity(*start_painting(reference, canvas).terms[:4].tolist())
 
 
 def blank_painting(height: int, width: int) -> Painting:
@@ -79,7 +83,7 @@ def blank_painting(height: int, width: int) -> Painting:
         reference_edges=np.zeros((height, padded_width), np.uint8),
         tallies=np.zeros((height, padded_width // LANES, 5), np.int32),
         totals=np.zeros(5, np.int64),
-        similarity=np.zeros(6, np.float64),
+        terms=np.zeros(6, np.float64),
     )
 
 
@@ -104,14 +108,14 @@ def score_afresh(painting: Painting) -> None:
         for x in range(0, width, LANES):
             at = y * painting.reference_edges.shape[1] + x
             store(painting.reference_edges, at, _edges(painting.luma, y, x, width))
-    painting.similarity[5] = 0
+    painting.terms[5] = 0
     rescore(painting, spans)
 
 
 @kernel
 def apply_stroke(painting: Painting, stroke: np.ndarray) -> None:
     spans, ink = paint(painting.canvas, painting.size[1], stroke)
-    painting.similarity[5] += ink / (painting.size[0] * painting.size[1])
+    painting.terms[5] += ink / (painting.size[0] * painting.size[1])
     rescore(painting, spans)
 
 
@@ -136,7 +140,7 @@ def rescore(painting: Painting, spans: np.ndarray) -> None:
             _sum_columns(painting, y, left, right + LANES, columns, column_rows)
             _recount_ssim(painting, y, left, right, columns)
 
-    totals, result = painting.totals, painting.similarity
+    totals, result = painting.totals, painting.terms
     ssim = totals[SSIM] / (SSIM_UNIT * 3 * (height - WINDOW + 1) * (width - WINDOW + 1))
     l1 = totals[ERROR] / (255 * 3 * height * width)
     edge_iou = totals[EDGES_IN_BOTH] / totals[EDGES_IN_EITHER] if totals[EDGES_IN_EITHER] else 1.0

@@ -192,10 +192,6 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
                 outcome = Outcome(str(mistake), invalid=True)
         else:
             outcome = self._apply(self._read_action(action))
-        reward, info = self.settle(outcome, before)
-        return self.observe(), reward, not self.running, False, info
-
-    def settle(self, outcome: Outcome, before: Valuation) -> tuple[float, dict[str, Any]]:
         ended = bool(ends_episode(outcome.finished, self.steps + 1, self.budget))
         if ended:
             outcome = self._finish(outcome)
@@ -204,7 +200,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         self.running, self.finished = not ended, outcome.finished
         self.metrics, self.valuation = self._measure(), None  # first, in case a reward function raises
         self.valuation = self._valuate()
-        return self.reward_rule.pay(before, self.valuation), self._info(outcome)
+        return self.observe(), self.reward_rule.pay(before, self.valuation), ended, False, self._info(outcome)
 
     def observe(self) -> Observation:
         """The present observation, in fresh arrays."""

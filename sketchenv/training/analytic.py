@@ -16,6 +16,7 @@ from sketchenv.core import SketchEnv
 from sketchenv.core.env import Observation
 from sketchenv.training.differentiable import ssim, stroke_weights
 from sketchenv.training.learner import Learner, decayed
+from sketchenv.vector.native import single_env
 from sketchenv.wrappers.stacked import Stacker
 
 BRUSHES = ((0.05, -1.8), (0.15, 0.5))  # each cell's fine and broad proposal: half length, and the radius as a logit
@@ -98,8 +99,9 @@ class Analytic(Learner):
     def learn(self, progress: float) -> tuple[int, list[float]]:
         if self._observations is None:
             self._observations, _ = self.envs.reset(seed=int(self._rng.integers(2**40)))
-            for env in self.envs.unwrapped.envs:  # type: ignore[attr-defined]
-                env.steps = int(self._rng.integers(env.budget))  # so that a batch spans all stages of a painting
+            for index in range(self.envs.num_envs):
+                with single_env(self.envs, index) as env:
+                    env.steps = int(self._rng.integers(env.budget))  # so that a batch spans all stages of a painting
             self._is_cut_short = np.ones(self.envs.num_envs, bool)
         canvas, reference = self._images(self._observations)
         shapes, merits = self.network(canvas, reference)

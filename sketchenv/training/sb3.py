@@ -1,5 +1,6 @@
 """A Stable-Baselines3 `VecEnv` over the native batch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -7,7 +8,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 
-from sketchenv.core.vector import NativeVectorEnv, split_infos
+from sketchenv.vector.infos import split_infos
+from sketchenv.vector.native import NativeVectorEnv, single_env
 
 
 class SB3VecEnv(VecEnv):
@@ -17,7 +19,6 @@ class SB3VecEnv(VecEnv):
         if envs.metadata.get("autoreset_mode") != AutoresetMode.SAME_STEP:
             raise ValueError('Stable-Baselines3 resets in the same step: make the env with autoreset_mode="SameStep"')
         self.vector_env = envs
-        self.envs: list[gym.Env[Any, Any]] = envs.unwrapped.envs  # type: ignore[attr-defined]
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 
     def reset(self) -> Any:
@@ -55,16 +56,26 @@ class SB3VecEnv(VecEnv):
         return self.env_method("render")
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        return [self.envs[index].get_wrapper_attr(attr_name) for index in self._get_indices(indices)]
+        return self._each(indices, lambda env: env.get_wrapper_attr(attr_name))
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         if isinstance(batch := self.vector_env.unwrapped, NativeVectorEnv):
             batch.set_attr(attr_name, value)
-        for index in self._get_indices(indices):
-            self.envs[index].set_wrapper_attr(attr_name, value)
+        else:
+            self._each(indices, lambda env: env.set_wrapper_attr(attr_name, value))
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
-        return [method(*args, **kwargs) for method in self.get_attr(method_name, indices)]
+        batch = self.vector_env.unwrapped
+        if method_name == "action_masks" and hasattr(batch, "action_masks"):  # MaskablePPO asks at every step
+            return list(batch.action_masks()[list(self._get_indices(indices))])
+        return self._each(indices, lambda env: env.get_wrapper_attr(method_name)(*args, **kwargs))
+
+    def _each(self, indices: Any, use: Callable[[gym.Env[Any, Any]], Any]) -> list[Any]:
+        results = []
+        for index in self._get_indices(indices):
+            with single_env(self.vector_env, index) as env:
+                results.append(use(env))
+        return results
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]

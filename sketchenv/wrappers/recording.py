@@ -11,9 +11,10 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorWrapper
 
 from sketchenv.core import SketchEnv
-from sketchenv.core.vector import split_infos
 from sketchenv.records.episode import Episode, Step
 from sketchenv.util.checks import check_count
+from sketchenv.vector.infos import split_infos
+from sketchenv.vector.native import single_env
 
 
 class EpisodeWriter:
@@ -76,23 +77,29 @@ class VectorRecordEpisodes(VectorWrapper):
     def __init__(self, env: Any, folder: Path | str, every: int = 1) -> None:
         super().__init__(env)
         _require_own_actions(env)
-        self._writer, self._envs = EpisodeWriter(folder, every), [each.unwrapped for each in env.unwrapped.envs]
+        self._writer = EpisodeWriter(folder, every)
 
     def reset(self, **options: Any) -> Any:
         observations, infos = self.env.reset(**options)
-        for index in np.flatnonzero(infos["_task"]):
-            self._writer.begin(self._envs[index], self.spec.id if self.spec else None)
+        for index in np.flatnonzero(infos["_task"]).tolist():
+            with single_env(self, index) as env:
+                self._writer.begin(env.unwrapped, self.spec.id if self.spec else None)
         return observations, infos
 
     def step(self, actions: Any) -> Any:
-        recordings = [_whole_recording(env) if env.running else [] for env in self._envs]
+        recordings = list(map(self._running_recording, range(self.num_envs)))
         _, rewards, terminated, _, merged = result = self.env.step(actions)
         for index, info in enumerate(split_infos(merged, self.num_envs)):
             stepped = info.get("final_info", info)
             self._writer.add(recordings[index], actions[index], rewards[index], terminated[index], stepped)
-            if self._envs[index].steps == 0:
-                self._writer.begin(self._envs[index], self.spec.id if self.spec else None)
+            with single_env(self, index) as env:
+                if env.unwrapped.steps == 0:
+                    self._writer.begin(env.unwrapped, self.spec.id if self.spec else None)
         return result
+
+    def _running_recording(self, index: int) -> list[Any]:
+        with single_env(self, index) as env:
+            return _whole_recording(env.unwrapped) if env.unwrapped.running else []
 
 
 def _whole_recording(env: SketchEnv) -> list[Any]:

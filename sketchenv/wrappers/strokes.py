@@ -9,8 +9,8 @@ from gymnasium.vector import VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from sketchenv.core.actions import read_actions
-from sketchenv.core.vector import NativeVectorEnv, merge_infos
 from sketchenv.util.checks import check_count
+from sketchenv.vector.native import NativeVectorEnv
 
 
 class MultiStroke(gym.Wrapper[Any, np.ndarray, Any, np.ndarray], RecordConstructorArgs):
@@ -46,15 +46,8 @@ class VectorMultiStroke(VectorWrapper):
         self.action_space = batch_space(self.single_action_space, env.num_envs)
 
     def step(self, actions: Any) -> Any:
-        resetting = ~np.array(self.env.get_attr("running"))
-        strokes = read_actions(self.single_action_space, actions, (self.num_envs,), ~resetting)
-        strokes = strokes.reshape(self.num_envs, self.count, -1)
-        observations, earned, ended, infos = self.env.step_each(strokes[:, 0])
-        for index in range(1, self.count):
-            observations, rewards, terminated, latest = self.env.step_each(strokes[:, index], resetting | ended)
-            earned, ended = earned + rewards, ended | terminated
-            infos = [new or old for new, old in zip(latest, infos, strict=True)]
-        return observations, earned, ended, np.zeros(self.num_envs, bool), merge_infos(infos)
+        strokes = read_actions(self.single_action_space, actions, (self.num_envs,), self.env.episodes.running)
+        return self.env.step_several(list(strokes.reshape(self.num_envs, self.count, -1).swapaxes(0, 1)))
 
 
 def _repeated(space: gym.Space[Any], count: int) -> gym.spaces.Box:

@@ -19,8 +19,8 @@ def test_rescoring_equals_scoring_afresh_and_scikit_image(strokes, height, width
     for stroke in strokes:
         apply_stroke(painting, np.array(stroke, np.float32))
     canvas = painting.canvas[:height, :width].copy()
-    assert tuple(painting.similarity[:4]) == similarity(canvas, reference)
-    assert painting.similarity[:4] == pytest.approx(oracles.similarity(canvas, reference), abs=1e-6)
+    assert tuple(painting.terms[:4]) == similarity(canvas, reference)
+    assert painting.terms[:4] == pytest.approx(oracles.similarity(canvas, reference), abs=1e-6)
 
 
 def test_the_score_does_not_drift(rng):
@@ -28,7 +28,7 @@ def test_the_score_does_not_drift(rng):
     painting = start_painting(reference, np.full_like(reference, 255))
     for stroke in rng.random((20_000, 13), np.float32) ** 2:
         apply_stroke(painting, stroke)
-    assert tuple(painting.similarity[:4]) == similarity(painting.canvas[:128], reference)
+    assert tuple(painting.terms[:4]) == similarity(painting.canvas[:128], reference)
 
 
 @pytest.mark.parametrize("shape", [(16, 16), (16, 2048), (2048, 17), (1024, 1280)])

@@ -10,7 +10,7 @@ from sketchenv.training.sb3 import SB3VecEnv
 
 @pytest.mark.parametrize("env_id", ["Easel-Programmatic-v0", "VisuoThink-Navigation-v0"])
 def test_equal_to_dummy_vec_env_across_episode_ends(env_id):
-    ours = SB3VecEnv(gym.make_vec(env_id, 3, budget=3, autoreset_mode="SameStep"))
+    ours = SB3VecEnv(gym.make_vec(env_id, 3, budget=3, autoreset_mode="SameStep", feedback=True))
     dummy = DummyVecEnv([lambda: gym.make(env_id, budget=3)] * 3)
     results = {}
     for envs in (ours, dummy):

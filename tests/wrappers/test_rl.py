@@ -42,7 +42,7 @@ def test_the_vector_forms_equal_the_single_forms(env_id, options, mode):
     def wrap(env):
         return wrappers.StackedObservation(wrappers.MultiStroke(env, 3), 12)
 
-    native = gym.make_vec(env_id, 6, autoreset_mode=mode, **options)
+    native = gym.make_vec(env_id, 6, autoreset_mode=mode, feedback=True, **options)
     native = wrappers.VectorStackedObservation(wrappers.VectorMultiStroke(native, 3), 12)
     sync = gym.make_vec(env_id, 6, "sync", {"autoreset_mode": mode}, [wrap], **options)
     assert same(native.reset(seed=0), sync.reset(seed=0))

@@ -120,7 +120,7 @@ def _jitter(rng: np.ndarray) -> float:
 @inlined
 def _value(painting: Painting, share_left: float) -> float:
     """The score, leaning from edges towards colour while strokes remain: details laid early get painted over."""
-    score, l1, edge_iou = painting.similarity[0], painting.similarity[2], painting.similarity[3]
+    score, l1, edge_iou = painting.terms[0], painting.terms[2], painting.terms[3]
     return score - share_left * (EARLY_COLOUR_WEIGHT * l1 + 0.18 * edge_iou)
 
 

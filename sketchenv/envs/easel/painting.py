@@ -8,12 +8,11 @@ import numpy as np
 
 from sketchenv.canvas.images import ImageSource, load_image
 from sketchenv.canvas.jit import kernel
-from sketchenv.canvas.padded import Size, canvas_shape, copy_visible, visible
+from sketchenv.canvas.padded import Size, canvas_shape
 from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
 from sketchenv.core.tasks import Problem
-from sketchenv.core.vector import Batch, KernelEnv, NativeVectorEnv, next_env
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
 from sketchenv.envs.easel.fills import PAINTING_BASELINES
 from sketchenv.envs.easel.painter import best_stroke
@@ -21,6 +20,9 @@ from sketchenv.envs.easel.references import ImageList, References, bundled, phot
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
 from sketchenv.tools import ToolCall
 from sketchenv.util.checks import check_choice
+from sketchenv.vector.array_env import ArrayEnv
+from sketchenv.vector.kernels import Work, next_env, row_of, show
+from sketchenv.vector.native import NativeVectorEnv
 
 
 class Category(NamedTuple):
@@ -38,7 +40,7 @@ CATEGORIES = {
 }
 
 
-class PaintingEnv(KernelEnv):
+class PaintingEnv(ArrayEnv):
     """Paint a copy of a reference picture on a white canvas.
 
     Action: a stroke, as 13 values in [0, 1] or a `brush_stroke` call.
@@ -53,7 +55,8 @@ class PaintingEnv(KernelEnv):
     tools = (BRUSH,)
     baselines = PAINTING_BASELINES
     image_keys = ("reference", "canvas")
-    term_names = (*KernelEnv.term_names, "ssim", "l1", "edge_iou", "mse", "ink")
+    metric_names = ("score", "ssim", "l1", "edge_iou")
+    state_terms = (*metric_names, "mse", "ink")
     fixed = ("category",)
     state: Painting
 
@@ -99,18 +102,8 @@ class PaintingEnv(KernelEnv):
         apply_stroke(self.state, action)
         return self.outcomes[0]
 
-    def step_batch(self, states: Painting, batch: Batch) -> None:
-        _paint_batch(states, batch)
-
-    def _images(self) -> tuple[np.ndarray, ...]:
-        return visible(self.state.reference, self.shape[1]), visible(self.state.canvas, self.shape[1])
-
-    def _measure(self) -> dict[str, float]:
-        score, ssim, l1, edge_iou, _, _ = self.state.similarity.tolist()
-        return {"score": score, "ssim": ssim, "l1": l1, "edge_iou": edge_iou}
-
-    def terms(self) -> dict[str, float]:
-        return {**super().terms(), "mse": self.state.similarity.item(4), "ink": self.state.similarity.item(5)}
+    def play_batch(self, states: Painting, work: Work) -> None:
+        _paint_batch(states, work)
 
     def instruction(self) -> str:
         return "Paint the canvas, one stroke in each turn, until it matches the reference as closely as possible."
@@ -129,13 +122,11 @@ class PaintingVectorEnv(NativeVectorEnv):
 
 
 @kernel
-def _paint_batch(states: Painting, batch: Batch) -> None:
-    size, canvas, reference, luma, edges, tallies, totals, similarity = states
-    for _ in batch.queue:
-        i = next_env(batch)
-        if i < 0:
-            break
-        painting = Painting(size[i], canvas[i], reference[i], luma[i], edges[i], tallies[i], totals[i], similarity[i])
-        apply_stroke(painting, batch.actions[i])
-        copy_visible(painting.reference, batch.images[0, i])
-        copy_visible(painting.canvas, batch.images[1, i])
+def _paint_batch(states: Painting, work: Work) -> None:
+    index = next_env(work)
+    while index >= 0:
+        painting = row_of(states, work.rows[index])
+        apply_stroke(painting, row_of(work.actions, index))
+        show(painting.reference, work, 0, index)
+        show(painting.canvas, work, 1, index)
+        index = next_env(work)

@@ -1,7 +1,7 @@
 """What the grid worlds share: discrete moves with masks, strokes as an alternative, and tiles."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -10,16 +10,21 @@ from sketchenv.canvas.jit import inlined
 from sketchenv.canvas.simd import copy_bytes
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
-from sketchenv.core.vector import KernelEnv
 from sketchenv.envs.easel.brush import stroke_space
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.util.checks import check_choice
+from sketchenv.vector.array_env import ArrayEnv
+from sketchenv.vector.native import NativeVectorEnv
+from sketchenv.vector.states import as_one_row
 
 PRESETS = ("default", "paper")
 
 
-class GridEnv(KernelEnv):
+class GridEnv(ArrayEnv):
     """The rules know numbered moves only. Calls and strokes are first read as one."""
+
+    metric_names = ("score",)
+    pixels_per_thread = 128 * 128 * 128  # a move changes few of them, so a step is little more than a copy
 
     def __init__(self, *, moves: int, actions: str = "discrete", settings: dict[str, Any], **common: Any) -> None:
         check_choice("actions", actions, ("discrete", "stroke"))
@@ -44,12 +49,16 @@ class GridEnv(KernelEnv):
     def _stroke_of_move(self, move: int) -> np.ndarray: ...
 
     @abstractmethod
-    def action_masks(self) -> np.ndarray:
-        """Which of the discrete actions would be accepted now."""
+    def legal_moves(self, states: Any, rows: np.ndarray) -> np.ndarray:
+        """For each of these rows of stacked states, which of the discrete actions would be accepted."""
 
     @abstractmethod
     def describe(self) -> str:
         """The state as text."""
+
+    def action_masks(self) -> np.ndarray:
+        """Which of the discrete actions would be accepted now."""
+        return self.legal_moves(as_one_row(self.state), np.zeros(1, np.int64))[0]
 
     def _apply(self, action: Any) -> Outcome:
         return self.outcomes[self._play(self._move_of_stroke(action) if self.takes_strokes else action)]
@@ -66,11 +75,14 @@ class GridEnv(KernelEnv):
         move = self._move_of_stroke(action) if self.takes_strokes else action
         return self.call_of_move(move) if move >= 0 else ToolCall(error="That stroke stands for no move.")
 
-    def _images(self) -> tuple[np.ndarray, ...]:
-        return (self.state.canvas,)
-
     def situation(self) -> list[Part]:
         return [self.describe(), self.state.canvas.copy()]
+
+
+class GridVectorEnv(NativeVectorEnv):
+    def action_masks(self) -> np.ndarray:
+        """(envs, actions) booleans: which of the discrete actions each env would accept now."""
+        return cast(GridEnv, self.episodes.env).legal_moves(self.episodes.states, self.episodes.rows)
 
 
 def as_grid(rows: Any, symbols: str, name: str) -> np.ndarray:
@@ -96,8 +108,3 @@ def blit(canvas: np.ndarray, tile: np.ndarray, top: int, left: int) -> None:
     row_bytes = tile.shape[1] * 3
     for y in range(len(tile)):
         copy_bytes(canvas, ((top + y) * canvas.shape[1] + left) * 3, tile, y * row_bytes, row_bytes)
-
-
-@inlined
-def copy_image(source: np.ndarray, target: np.ndarray) -> None:
-    copy_bytes(target, 0, source, 0, source.size)

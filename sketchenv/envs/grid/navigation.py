@@ -15,13 +15,13 @@ from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.task_files import find_tasks
 from sketchenv.core.tasks import Problem
-from sketchenv.core.vector import Batch, NativeVectorEnv, next_env
 from sketchenv.envs.grid import maps
-from sketchenv.envs.grid.base import PRESETS, GridEnv, as_rows, blit, copy_image
+from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_rows, blit
 from sketchenv.envs.grid.baselines import NAVIGATION_BASELINES
 from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, GOAL, ROAD, START, WALL, is_open, moves_to_goal
 from sketchenv.tools import Argument, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
+from sketchenv.vector.kernels import Work, next_env, row_of, show
 
 X, Y, FIRST_DISTANCE, LAST_MOVE, REFUSALS = range(5)  # of Walk.status; refusals since the last move
 MOVED, ARRIVED, BLOCKED, NO_MOVE = range(4)
@@ -33,8 +33,12 @@ class Walk(NamedTuple):
     grid: np.ndarray  # the map in the top left corner, and 0 beyond it
     distances: np.ndarray  # moves to the goal
     status: np.ndarray
-    result: np.ndarray  # the score and the closeness
+    terms: np.ndarray  # the score and the closeness
     canvas: np.ndarray
+
+    @property
+    def pictures(self) -> tuple[np.ndarray, ...]:
+        return (self.canvas,)
 
 
 def _map_as_text(env: "NavigationEnv") -> str:
@@ -65,7 +69,7 @@ class NavigationEnv(GridEnv):
     )
     dialogue = Dialogue(history=WHOLE_CONVERSATION, text_picture=_map_as_text)
     baselines = NAVIGATION_BASELINES
-    term_names = (*GridEnv.term_names, "closeness")
+    state_terms = ("score", "closeness")
     state: Walk
 
     def __init__(
@@ -128,14 +132,8 @@ class NavigationEnv(GridEnv):
     def _play(self, move: int) -> int:
         return _walk(self.state, self._tiles, move)
 
-    def step_batch(self, states: Walk, batch: Batch) -> None:
-        _walk_batch(states, self._tiles, batch)
-
-    def _measure(self) -> dict[str, float]:
-        return {"score": self.state.result.item(0)}
-
-    def terms(self) -> dict[str, float]:
-        return {**super().terms(), "closeness": self.state.result.item(1)}
+    def play_batch(self, states: Walk, work: Work) -> None:
+        _walk_batch(states, self._tiles, work)
 
     @property
     def trail(self) -> tuple[int, int]:
@@ -143,8 +141,8 @@ class NavigationEnv(GridEnv):
         last_move, refusals = self.state.status[[LAST_MOVE, REFUSALS]].tolist()
         return last_move // (self.side - 1), refusals
 
-    def action_masks(self) -> np.ndarray:
-        return _legal_moves(self.state.grid, self.state.status)
+    def legal_moves(self, states: Walk, rows: np.ndarray) -> np.ndarray:
+        return _legal_moves(states, rows)
 
     def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int:
         return DIRECTIONS.index(values["direction"]) * (self.side - 1) + values["steps"] - 1
@@ -182,7 +180,7 @@ class NavigationEnv(GridEnv):
         return self.call_of_move(min(np.flatnonzero(self.action_masks()).tolist(), key=moves_left))
 
 
-class NavigationVectorEnv(NativeVectorEnv):
+class NavigationVectorEnv(GridVectorEnv):
     env_class = NavigationEnv
 
 
@@ -217,7 +215,7 @@ def _draw_cell(walk: Walk, tiles: np.ndarray, x: int, y: int) -> None:
 def _begin_walk(walk: Walk, tiles: np.ndarray, grid: np.ndarray) -> None:
     if grid.shape != walk.grid.shape:
         walk.canvas.ravel()[:] = OFF_THE_MAP
-    walk.grid[:], walk.distances[:], walk.result[:] = 0, 0, 0
+    walk.grid[:], walk.distances[:], walk.terms[:] = 0, 0, 0
     distances = moves_to_goal(grid)
     for y, x in np.ndindex(grid.shape):
         walk.grid[y, x], walk.distances[y, x] = grid[y, x], distances[y, x]
@@ -228,21 +226,29 @@ def _begin_walk(walk: Walk, tiles: np.ndarray, grid: np.ndarray) -> None:
         _draw_cell(walk, tiles, x, y)
 
 
+@inlined
+def _room(walk: Walk, heading: int) -> int:
+    """How many cells the walker can go this way."""
+    cells = 0
+    while is_open(walk.grid, walk.status[X] + DX[heading] * (cells + 1), walk.status[Y] + DY[heading] * (cells + 1)):
+        cells += 1
+    return cells
+
+
 @kernel
 def _walk(walk: Walk, tiles: np.ndarray, move: int) -> int:
     if move < 0:
         return NO_MOVE
     heading, steps = divmod(move, len(walk.grid) - 1)
-    x, y = old_x, old_y = walk.status[X], walk.status[Y]
-    for _ in range(steps + 1):
-        x, y = x + DX[heading], y + DY[heading]
-        if not is_open(walk.grid, x, y):
-            walk.status[REFUSALS] += 1
-            return BLOCKED
+    if steps >= _room(walk, heading):
+        walk.status[REFUSALS] += 1
+        return BLOCKED
+    old_x, old_y = walk.status[X], walk.status[Y]
+    x, y = old_x + DX[heading] * (steps + 1), old_y + DY[heading] * (steps + 1)
     walk.status[X], walk.status[Y], walk.status[LAST_MOVE], walk.status[REFUSALS] = x, y, move, 0
     _draw_cell(walk, tiles, old_x, old_y)
     _draw_cell(walk, tiles, x, y)
-    walk.result[0], walk.result[1] = walk.grid[y, x] == GOAL, 1 - walk.distances[y, x] / walk.status[FIRST_DISTANCE]
+    walk.terms[0], walk.terms[1] = walk.grid[y, x] == GOAL, 1 - walk.distances[y, x] / walk.status[FIRST_DISTANCE]
     return ARRIVED if walk.grid[y, x] == GOAL else MOVED
 
 
@@ -256,29 +262,25 @@ def _read_stroke(walk: Walk, tiles: np.ndarray, stroke: np.ndarray) -> int:
 
 
 @kernel
-def _legal_moves(grid: np.ndarray, status: np.ndarray) -> np.ndarray:
-    legal = np.zeros((4, len(grid) - 1), np.bool_)
-    for heading in range(4):
-        for steps in range(1, len(grid)):
-            if not is_open(grid, status[X] + DX[heading] * steps, status[Y] + DY[heading] * steps):
-                break
-            legal[heading, steps - 1] = True
-    return legal.ravel()
+def _legal_moves(states: Walk, rows: np.ndarray) -> np.ndarray:
+    legal = np.zeros((len(rows), 4, states.grid.shape[1] - 1), np.bool_)
+    for index, heading in np.ndindex(len(rows), 4):
+        legal[index, heading, : _room(row_of(states, rows[index]), heading)] = True
+    return legal.reshape(len(rows), -1)
 
 
-@kernel
-def _move_in_batch(walk: Walk, tiles: np.ndarray, actions: np.ndarray, i: int) -> int:
+@inlined
+def _move_of_action(walk: Walk, tiles: np.ndarray, actions: np.ndarray, index: int) -> int:
     if actions.ndim == 1:  # decided at compile time
-        return actions[i]
-    return _read_stroke(walk, tiles, actions[i])
+        return actions[index]
+    return _read_stroke(walk, tiles, actions[index])
 
 
 @kernel
-def _walk_batch(states: Walk, tiles: np.ndarray, batch: Batch) -> None:
-    for _ in batch.queue:
-        i = next_env(batch)
-        if i < 0:
-            break
-        walk = Walk(states.grid[i], states.distances[i], states.status[i], states.result[i], states.canvas[i])
-        batch.outcomes[i] = _walk(walk, tiles, _move_in_batch(walk, tiles, batch.actions, i))
-        copy_image(walk.canvas, batch.images[0, i])
+def _walk_batch(states: Walk, tiles: np.ndarray, work: Work) -> None:
+    index = next_env(work)
+    while index >= 0:
+        walk = row_of(states, work.rows[index])
+        work.outcomes[index] = _walk(walk, tiles, _move_of_action(walk, tiles, work.actions, index))
+        show(walk.canvas, work, 0, index)
+        index = next_env(work)

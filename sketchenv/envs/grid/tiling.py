@@ -10,9 +10,8 @@ from sketchenv.canvas.padded import canvas_shape
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.tasks import Problem
-from sketchenv.core.vector import Batch, NativeVectorEnv, next_env
 from sketchenv.envs.grid import polyominoes
-from sketchenv.envs.grid.base import PRESETS, GridEnv, as_grid, copy_image
+from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_grid
 from sketchenv.envs.grid.baselines import TILING_BASELINES
 from sketchenv.envs.grid.polyominoes import EMPTY, MAX_CELLS, PIECES, Placements, cells_of, cover, mask_of
 from sketchenv.envs.grid.tiling_picture import (
@@ -27,6 +26,7 @@ from sketchenv.envs.grid.tiling_picture import (
 from sketchenv.envs.grid.tiling_strokes import covered_cells, stroke_covering
 from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall, list_of, whole_number
 from sketchenv.util.checks import check_choice, check_count
+from sketchenv.vector.kernels import Work, next_env, row_of, show
 
 OPEN, HAND = range(2)  # of Board.status: the cells still empty, and the pieces that were dealt
 FITTED, SOLVED, REMOVED, OCCUPIED, NOT_IN_HAND, NOT_THERE, NO_SHAPE = range(7)
@@ -36,7 +36,12 @@ DEFAULTS = {"default": ("pentominoes", (5, 6), 4), "paper": ("tetrominoes", (5, 
 class Board(NamedTuple):
     status: np.ndarray
     placed: np.ndarray  # each piece's cells, or 0
+    terms: np.ndarray  # the score, and the share of the hand that is placed
     canvas: np.ndarray
+
+    @property
+    def pictures(self) -> tuple[np.ndarray, ...]:
+        return (self.canvas,)
 
 
 def _board_as_text(env: "TilingEnv") -> str:
@@ -71,7 +76,7 @@ class TilingEnv(GridEnv):
     )
     dialogue = Dialogue(history=WHOLE_CONVERSATION, text_picture=_board_as_text)
     baselines = TILING_BASELINES
-    term_names = (*GridEnv.term_names, "covered")
+    state_terms = ("score", "covered")
     fixed = ("piece_set", "names", "rows", "columns", "table")
     state: Board
 
@@ -117,7 +122,12 @@ class TilingEnv(GridEnv):
             **common,
         )
         self._art = artwork(self.piece_set, self.rows, self.columns, self.level, shape[0])
-        self.state = Board(np.zeros(2, np.int64), np.zeros(len(self.names), np.int64), self._art.background.copy())
+        self.state = Board(
+            status=np.zeros(2, np.int64),
+            placed=np.zeros(len(self.names), np.int64),
+            terms=np.zeros(2),
+            canvas=self._art.background.copy(),
+        )
 
     @property
     def tools(self) -> tuple[Tool, ...]:  # type: ignore[override]
@@ -144,24 +154,16 @@ class TilingEnv(GridEnv):
     def _play(self, move: int) -> int:
         return _place(self.state, self.table, self._art, move)
 
-    def step_batch(self, states: Board, batch: Batch) -> None:
-        _place_batch(states, self.table, self._art, self.rows, batch)
-
-    def _measure(self) -> dict[str, float]:
-        return {"score": float(not self.state.status.item(OPEN))}
-
-    def terms(self) -> dict[str, float]:
-        return {**super().terms(), "covered": np.count_nonzero(self.state.placed) / self.level}
+    def play_batch(self, states: Board, work: Work) -> None:
+        _place_batch(states, self.table, self._art, self.rows, work)
 
     @property
     def empty_cells(self) -> int:
         """As a bit mask."""
         return self.state.status.item(OPEN)
 
-    def action_masks(self) -> np.ndarray:
-        (empty, hand), (masks, pieces, _) = self.state.status, self.table
-        where = self.state.placed[pieces]
-        return np.concatenate([(hand >> pieces & 1 == 1) & (where == 0) & (masks & ~empty == 0), where == masks])
+    def legal_moves(self, states: Board, rows: np.ndarray) -> np.ndarray:
+        return _legal_moves(states, self.table, rows)
 
     def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int:
         name, cells = values["piece"], values["cells"]
@@ -217,7 +219,7 @@ class TilingEnv(GridEnv):
         return self.call_of_move(count + min(set(np.flatnonzero(self.action_masks()[count:]).tolist()) - set(solution)))
 
 
-class TilingVectorEnv(NativeVectorEnv):
+class TilingVectorEnv(GridVectorEnv):
     env_class = TilingEnv
 
 
@@ -238,7 +240,7 @@ def _set_up(board: Board, art: Artwork, grid: np.ndarray, hand: int) -> None:
     empty = 0
     for bit, symbol in enumerate(grid.ravel()):
         empty |= int(symbol == EMPTY) << bit
-    board.status[OPEN], board.status[HAND], board.placed[:] = empty, hand, 0
+    board.status[OPEN], board.status[HAND], board.placed[:], board.terms[:] = empty, hand, 0, 0
     draw_cells(board.canvas, art, empty, EMPTY_TILE)
     draw_cells(board.canvas, art, (1 << grid.size) - 1 & ~empty, FILLED_TILE)
     for piece in range(len(board.placed)):
@@ -257,9 +259,19 @@ def _place(board: Board, table: Placements, art: Artwork, move: int) -> int:
         return refusal
     board.status[OPEN] ^= mask
     board.placed[piece] ^= mask
+    _count_terms(board)
     draw_cells(board.canvas, art, mask, EMPTY_TILE if is_removal else FIRST_PIECE_TILE + piece)
     draw_card(board.canvas, art, board.status[HAND], piece, is_removal == 1)
     return REMOVED if is_removal else FITTED if board.status[OPEN] else SOLVED
+
+
+@inlined
+def _count_terms(board: Board) -> None:
+    dealt = placed = 0
+    for piece in range(len(board.placed)):
+        dealt += board.status[HAND] >> piece & 1
+        placed += board.placed[piece] != 0
+    board.terms[0], board.terms[1] = board.status[OPEN] == 0, placed / dealt
 
 
 @inlined
@@ -282,19 +294,30 @@ def _read_stroke(board: Board, table: Placements, art: Artwork, rows: int, strok
 
 
 @kernel
-def _move_in_batch(board: Board, table: Placements, art: Artwork, rows: int, actions: np.ndarray, i: int) -> int:
+def _legal_moves(states: Board, table: Placements, rows: np.ndarray) -> np.ndarray:
+    legal = np.empty((len(rows), 2, len(table.masks)), np.bool_)
+    for index, is_removal in np.ndindex(len(rows), 2):
+        board = row_of(states, rows[index])
+        for option in range(len(table.masks)):
+            legal[index, is_removal, option] = not _refusal(
+                board, table.masks[option], table.pieces[option], is_removal
+            )
+    return legal.reshape(len(rows), -1)
+
+
+@inlined
+def _move_of_action(board: Board, table: Placements, art: Artwork, height: int, actions: np.ndarray, index: int) -> int:
     if actions.ndim == 1:  # decided at compile time
-        return actions[i]
-    return _read_stroke(board, table, art, rows, actions[i])
+        return actions[index]
+    return _read_stroke(board, table, art, height, actions[index])
 
 
 @kernel
-def _place_batch(states: Board, table: Placements, art: Artwork, rows: int, batch: Batch) -> None:
-    for _ in batch.queue:
-        i = next_env(batch)
-        if i < 0:
-            break
-        board = Board(states.status[i], states.placed[i], states.canvas[i])
-        move = _move_in_batch(board, table, art, rows, batch.actions, i)
-        batch.outcomes[i] = _place(board, table, art, move)
-        copy_image(board.canvas, batch.images[0, i])
+def _place_batch(states: Board, table: Placements, art: Artwork, height: int, work: Work) -> None:
+    index = next_env(work)
+    while index >= 0:
+        board = row_of(states, work.rows[index])
+        move = _move_of_action(board, table, art, height, work.actions, index)
+        work.outcomes[index] = _place(board, table, art, move)
+        show(board.canvas, work, 0, index)
+        index = next_env(work)

@@ -7,7 +7,7 @@ import pytest
 from gymnasium.vector import AutoresetMode
 from helpers import ENV_IDS, run_python, same
 
-from sketchenv.core import vector
+from sketchenv.vector.native import NativeVectorEnv
 
 VARIANTS = [(env_id, {}) for env_id in ENV_IDS if gym.spec(env_id).vector_entry_point]
 VARIANTS += [
@@ -17,17 +17,17 @@ VARIANTS += [
 
 
 def pair(env_id, mode, **options):
-    native = gym.make_vec(env_id, 5, num_threads=3, autoreset_mode=mode, **options)
+    native = gym.make_vec(env_id, 5, num_threads=3, autoreset_mode=mode, feedback=True, **options)
     sync = gym.make_vec(env_id, 5, "sync", vector_kwargs={"autoreset_mode": mode}, **options)
-    assert isinstance(native, vector.NativeVectorEnv)
+    assert isinstance(native, NativeVectorEnv)
     return native, sync
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize(("env_id", "options"), VARIANTS, ids=str)
 def test_equal_to_sync_vector_env(env_id, options, mode, monkeypatch):
-    monkeypatch.setattr(vector, "PIXELS_PER_THREAD", 1)
     native, sync = pair(env_id, mode, budget=3, render_mode="rgb_array", **options)
+    monkeypatch.setattr(native.episodes.env, "pixels_per_thread", 1)
     assert (native.observation_space, native.action_space) == (sync.observation_space, sync.action_space)
     assert native.metadata["autoreset_mode"] is mode
     results = [(native.reset(seed=[3, 1, 4, 1, 5]), sync.reset(seed=[3, 1, 4, 1, 5]))]
@@ -74,8 +74,9 @@ def test_copies_and_snapshots_keep_the_state(rng):
     envs.reset(seed=0)
     copies, snapshots = [copy.deepcopy(envs), pickle.loads(pickle.dumps(envs)), envs], envs.call("snapshot")
     expected = envs.step(actions)
-    for env, snapshot in zip(envs.envs, snapshots, strict=True):
-        env.restore(snapshot)
+    for index, snapshot in enumerate(snapshots):
+        with envs.single(index) as env:
+            env.restore(snapshot)
     assert all(same(other.step(actions), expected) for other in copies)
 
 
