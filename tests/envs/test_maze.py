@@ -9,8 +9,9 @@ import pytest
 from helpers import play_expert
 
 from sketchenv import ToolCall, draw_stroke
-from sketchenv.envs.easel.ink import pen_call, pen_stroke, straight
+from sketchenv.envs.easel.ink import pen_call, straight
 from sketchenv.envs.easel.maze_layout import WALL_COLOUR, centre, locate, route
+from sketchenv.envs.easel.page import pen_stroke
 
 MAZES = ["Easel-SimpleMaze-v0", "Easel-Maze-v0"]
 
@@ -36,7 +37,7 @@ def test_a_stroke_is_rejected_exactly_when_its_ink_would_reach_a_wall(env_id, si
     walls = (env.reset(seed=0)[0]["canvas"] == WALL_COLOUR).all(2)
     for _ in range(400):
         action = np.tile(rng.random(2), 7)[:13] + rng.normal(0, rng.choice([0.005, 0.03, 0.4]), 13)
-        stroke = pen_stroke(action.clip(0, 1).astype(np.float32), size, env.pen_radius)
+        stroke = pen_stroke(action.clip(0, 1).astype(np.float32), size, env.pen.radius)
         darkness = 255 - draw_stroke(np.full((size, size, 3), 255, np.uint8), [*stroke[:10], 0, 0, 0])[..., 0]
         observation, _, _, _, info = env.step(action)
         verdicts.add(info["invalid"])

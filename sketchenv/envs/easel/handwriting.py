@@ -1,22 +1,24 @@
 """Write a word."""
 
-import dataclasses
 from collections.abc import Sequence
 from random import Random
 from typing import Any
 
 import numpy as np
 
+from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.lettering import ADVANCE, Path, letter_paths, write
-from sketchenv.canvas.padded import pad, visible
 from sketchenv.canvas.shapes import Drawing
 from sketchenv.core import Outcome
 from sketchenv.core.judge import Verdict
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.easel.ink import SUBMIT, InkEnv, Page
+from sketchenv.envs.easel.ink import SUBMIT, InkEnv
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
 from sketchenv.envs.easel.judges import OFFLINE, HandwritingJudge, letters
+from sketchenv.envs.easel.page import SCORE, Page, Pen, add_stroke
 from sketchenv.tools import ToolCall
+from sketchenv.vector.kernels import Work, next_env, row_of, show
+from sketchenv.vector.native import NativeVectorEnv
 
 MAX_LETTERS = 16
 _WORDS = """hello world paint quick brown fox jumps over lazy dog maze apple circle stroke brush canvas vision agent
@@ -28,11 +30,6 @@ ONSETS = [*"bcdfghjklmnprstvwxyz", "qu", "ch", "st", "br", "pl"]
 def _handwrite(word: str) -> list[Path]:
     width = min(0.2, 0.96 / ADVANCE / len(word))
     return letter_paths(word, 0.5, 0.5, height := max(width, 0.17), squeeze=width / height)
-
-
-@dataclasses.dataclass(kw_only=True)
-class WordPage(Page):
-    sample: np.ndarray  # the word in print, padded
 
 
 class HandwritingEnv(InkEnv):
@@ -81,14 +78,23 @@ class HandwritingEnv(InkEnv):
             raise ValueError(f"a word is text with a letter or digit, up to {MAX_LETTERS} long, not {word!r}")
         return {"word": word.strip()}
 
+    def _blank_goal(self) -> np.ndarray:
+        return np.zeros(1, np.uint8)  # only the judge scores
+
     def _begin(self, problem: Problem) -> None:
         sample = Drawing(*self.shape)
         write(sample, problem["word"], 0.5, 0.5, min(0.2, 0.9 / ADVANCE / len(problem["word"])), (0, 0, 0))
-        page = self._new_page(np.full((*self.shape, 3), 255, np.uint8))
-        self.state = WordPage(**vars(page), sample=pad(sample.pixels))
+        self._turn_page(sample.pixels)
 
-    def _images(self) -> tuple[np.ndarray, ...]:
-        return visible(self.state.sample, self.shape[1]), super()._images()[1]  # type: ignore[attr-defined]
+    def _wipe(self) -> None:
+        self.state.canvas[:], self.state.ink[:] = 255, 0  # the word in print is on the reference alone
+
+    def _apply(self, action: np.ndarray) -> Outcome:
+        add_stroke(self.state, self.pen, action)
+        return self.outcomes[0]
+
+    def play_batch(self, states: Page, work: Work) -> None:
+        _write_batch(states, self.pen, work)
 
     def _rescore(self) -> float:
         return 0.0  # asking the judge after every stroke would let an agent climb on its quirks
@@ -106,11 +112,11 @@ class HandwritingEnv(InkEnv):
             raise
 
     def _finish(self, outcome: Outcome) -> Outcome:
-        if not self.state.strokes:
+        if not self.paths():
             return outcome
-        unjudged = Verdict(self.state.score, outcome.feedback, outcome.invalid)
+        unjudged = Verdict(0.0, outcome.feedback, outcome.invalid)
         verdict = self.judge.verdict(self.observe()["canvas"], self.problem, unjudged)
-        self.state.score = verdict.score
+        self.state.terms[SCORE] = verdict.score
         return outcome._replace(feedback=verdict.feedback)
 
     def instruction(self) -> str:
@@ -118,3 +124,18 @@ class HandwritingEnv(InkEnv):
 
     def _plan(self) -> Sequence[Path]:
         return _handwrite(self.problem["word"])
+
+
+class HandwritingVectorEnv(NativeVectorEnv):
+    env_class = HandwritingEnv
+
+
+@kernel
+def _write_batch(pages: Page, pen: Pen, work: Work) -> None:
+    index = next_env(work)
+    while index >= 0:
+        page = row_of(pages, work.rows[index])
+        add_stroke(page, pen, row_of(work.actions, index))
+        show(page.reference, work, 0, index)
+        show(page.canvas, work, 1, index)
+        index = next_env(work)

@@ -10,6 +10,7 @@ from sketchenv.canvas.shapes import ring
 from sketchenv.core.baselines import Baselines, Moves, Player
 from sketchenv.envs.easel.ink import PEN, SUBMIT, UNDO, InkEnv, pen_call, straight
 from sketchenv.envs.easel.maze_layout import centre, locate
+from sketchenv.envs.easel.page import REFUSED
 from sketchenv.tools import ToolCall
 
 
@@ -39,8 +40,8 @@ def feel_the_way(env: InkEnv, seed: int) -> Moves:
     start, goal = (centre(env.problem, locate(env.problem["maze"], mark)) for mark in "SG")
     pitch = 0.97 / env.settings["cells"]
     while env.running:
-        tried = {str(PEN.from_array(np.array(path))) for path in env.state.strokes + env.state.refused}
-        reached = [start, *(path[4:] for path in env.state.strokes)]
+        tried = {str(PEN.from_array(np.array(path))) for path in env.paths() + env.paths(REFUSED)}
+        reached = [start, *(path[4:] for path in env.paths())]
         untried = (call for call in _steps_towards(goal, reached, pitch) if str(call) not in tried)
         yield next(untried, ToolCall(SUBMIT.name))
 

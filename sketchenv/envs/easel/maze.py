@@ -3,29 +3,37 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.lettering import Path
 from sketchenv.canvas.raster import flatten, row_scratch, weigh_row
+from sketchenv.core import Outcome
 from sketchenv.core.splits import Splits
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import maze_layout
-from sketchenv.envs.easel.ink import InkEnv, Page, pen_stroke, straight
+from sketchenv.envs.easel.ink import InkEnv, straight
 from sketchenv.envs.easel.ink_baselines import feel_the_way, ink_baselines
-from sketchenv.envs.easel.maze_layout import Layout, centre, route
+from sketchenv.envs.easel.maze_layout import centre, route
+from sketchenv.envs.easel.page import REFUSED, SCORE, Page, Pen, add_stroke, note_stroke, pen_stroke
 from sketchenv.envs.easel.regions import LEFT, REGION, RIGHT, ROW, find_runs
 from sketchenv.util.checks import check_count
+from sketchenv.vector.kernels import Work, next_env, row_of, show
+from sketchenv.vector.native import NativeVectorEnv
 
 TEST_TASKS = 40
+ACCEPTED, TOUCHES_WALL = range(2)
 
 
-@dataclass(kw_only=True)
-class MazePage(Page):
-    layout: Layout
+class Course(NamedTuple):
+    """A maze's `Page.goal`. The first three are those of `maze_layout.Layout`."""
+
+    walls: np.ndarray
+    start: np.ndarray
+    progress: np.ndarray
+    contact: np.ndarray  # where the latest stroke touched a wall, from 0 to 1000
 
 
 class MazeEnv(InkEnv):
@@ -40,6 +48,7 @@ class MazeEnv(InkEnv):
     """
 
     baselines = ink_baselines(shortcut=feel_the_way)
+    outcomes = (Outcome(), Outcome("That stroke touches a wall at [{}, {}], so it was not drawn.", invalid=True))
     smallest_size = 128
 
     def __init__(self, *, cells: int = 10, budget: int = 128, **common: Any) -> None:
@@ -61,20 +70,27 @@ class MazeEnv(InkEnv):
             raise ValueError("the maze's lines xs and ys must run from 0 to 1000")
         return problem
 
+    def _blank_goal(self) -> Course:
+        walls, start = np.zeros(self.shape, np.uint8), np.zeros(self.shape, np.uint8)
+        return Course(walls, start, progress=np.zeros(self.shape, np.int32), contact=np.zeros(2, np.int64))
+
     def _begin(self, problem: Problem) -> None:
-        layout = maze_layout.lay_out(problem, self.shape[0])
-        self.state = MazePage(**vars(self._new_page(layout.picture)), layout=layout)
+        layout, course = maze_layout.lay_out(problem, self.shape[0]), self.state.goal
+        self._turn_page(layout.picture)
+        course.walls[:], course.start[:], course.progress[:] = layout.walls, layout.start, layout.progress
 
-    @property
-    def _layout(self) -> Layout:
-        return self.state.layout  # type: ignore[attr-defined]
+    def _apply(self, action: np.ndarray) -> Outcome:
+        return self.outcome(self.state, _try_stroke(self.state, self.pen, action))
 
-    def _objection(self, stroke: np.ndarray) -> str:
-        x, y = _first_contact(self._layout.walls, stroke, self.pen_radius)
-        return "" if x < 0 else f"That stroke touches a wall at [{x}, {y}], so it was not drawn."
+    def play_batch(self, states: Page, work: Work) -> None:
+        _maze_batch(states, self.pen, work)
+
+    def outcome(self, state: Page, index: int) -> Outcome:
+        outcome = self.outcomes[index]
+        return outcome._replace(feedback=outcome.feedback.format(*state.goal.contact.tolist()))
 
     def _rescore(self) -> float:
-        return _progress(self.state.ink, self._layout.start, self._layout.progress)
+        return _progress(self.state.ink, self.state.goal.start, self.state.goal.progress)
 
     def instruction(self) -> str:
         return (
@@ -87,6 +103,10 @@ class MazeEnv(InkEnv):
         turns = [b for a, b, c in zip(cells, cells[1:], cells[2:], strict=False) if a[0] != c[0] and a[1] != c[1]]
         corners = [centre(self.problem, cell) for cell in (cells[0], *turns, cells[-1])]
         return [straight(*ends) for ends in itertools.pairwise(corners)]
+
+
+class MazeVectorEnv(NativeVectorEnv):
+    env_class = MazeEnv
 
 
 @functools.cache
@@ -129,3 +149,26 @@ def _progress(ink: np.ndarray, start: np.ndarray, progress: np.ndarray) -> float
             for x in range(run[LEFT], run[RIGHT]):
                 furthest = max(furthest, progress[run[ROW], x])
     return furthest / progress.max() if furthest else 0.0
+
+
+@kernel
+def _try_stroke(page: Page, pen: Pen, path: np.ndarray) -> int:
+    course = page.goal
+    course.contact[0], course.contact[1] = _first_contact(course.walls, path, pen.radius)
+    if course.contact[0] >= 0:
+        note_stroke(page, path, REFUSED)
+        return TOUCHES_WALL
+    add_stroke(page, pen, path)
+    page.terms[SCORE] = _progress(page.ink, course.start, course.progress)
+    return ACCEPTED
+
+
+@kernel
+def _maze_batch(pages: Page, pen: Pen, work: Work) -> None:
+    index = next_env(work)
+    while index >= 0:
+        page = row_of(pages, work.rows[index])
+        work.outcomes[index] = _try_stroke(page, pen, row_of(work.actions, index))
+        show(page.reference, work, 0, index)
+        show(page.canvas, work, 1, index)
+        index = next_env(work)

@@ -9,13 +9,18 @@ from typing import Any
 import numpy as np
 
 from sketchenv.canvas.images import ImageSource
+from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.lettering import Path
+from sketchenv.core import Outcome
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import outline_files
 from sketchenv.envs.easel.ink import InkEnv
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines, large_loop
+from sketchenv.envs.easel.page import SCORE, Page, Pen, add_stroke
 from sketchenv.envs.easel.regions import dice, enclosed
 from sketchenv.envs.easel.scenes import apples, circles
+from sketchenv.vector.kernels import Work, next_env, row_of, show
+from sketchenv.vector.native import NativeVectorEnv
 
 TEST_TASKS = 40
 ARCS = 16
@@ -55,13 +60,22 @@ class OutlineEnv(InkEnv):
     def _read_problem(self, image: ImageSource, mask: ImageSource, instruction: str) -> Problem:  # type: ignore[override]
         return outline_files.fit(image, mask, instruction, self.shape[0])
 
+    def _blank_goal(self) -> np.ndarray:
+        return np.zeros(self.shape, np.uint8)  # the object's mask
+
     def _begin(self, problem: Problem) -> None:
-        self.state = self._new_page(problem["image"])
+        self._turn_page(problem["image"])
+        self.state.goal[:] = problem["mask"]
+
+    def _apply(self, action: np.ndarray) -> Outcome:
+        _outline(self.state, self.pen, action)
+        return self.outcomes[0]
+
+    def play_batch(self, states: Page, work: Work) -> None:
+        _outline_batch(states, self.pen, work)
 
     def _rescore(self) -> float:
-        # Growing the holes by the ink's radius puts their border on the pen's centre line.
-        region = enclosed(self.state.ink, self.shape[0], self.pen_radius * self.ink_reach + 0.5)
-        return dice(region, self.problem["mask"])
+        return _overlap(self.state, self.pen)
 
     def instruction(self) -> str:
         return (
@@ -93,6 +107,14 @@ class AppleOutlineEnv(OutlineEnv):
         return apples.find_apple(self.problem["image"], self.problem["instruction"])
 
 
+class CircleOutlineVectorEnv(NativeVectorEnv):
+    env_class = CircleOutlineEnv
+
+
+class AppleOutlineVectorEnv(NativeVectorEnv):
+    env_class = AppleOutlineEnv
+
+
 def trace(mask: np.ndarray) -> list[Path]:
     """Curves along a mask's longest contour, each through the ends and the middle of an equal arc."""
     import skimage.measure
@@ -106,3 +128,26 @@ def trace(mask: np.ndarray) -> list[Path]:
     marks = np.column_stack([np.interp(stops, along, points[:, axis]) for axis in (0, 1)])
     arcs = zip(marks[:-1:2], marks[1::2], marks[2::2], strict=True)
     return [(tuple(start), tuple(2 * middle - (start + end) / 2), tuple(end)) for start, middle, end in arcs]
+
+
+@kernel
+def _overlap(page: Page, pen: Pen) -> float:
+    # Growing the holes by the ink's radius puts their border on the pen's centre line.
+    return dice(enclosed(page.ink, pen.size, pen.radius * pen.reach + 0.5), page.goal)
+
+
+@kernel
+def _outline(page: Page, pen: Pen, path: np.ndarray) -> None:
+    add_stroke(page, pen, path)
+    page.terms[SCORE] = _overlap(page, pen)
+
+
+@kernel
+def _outline_batch(pages: Page, pen: Pen, work: Work) -> None:
+    index = next_env(work)
+    while index >= 0:
+        page = row_of(pages, work.rows[index])
+        _outline(page, pen, row_of(work.actions, index))
+        show(page.reference, work, 0, index)
+        show(page.canvas, work, 1, index)
+        index = next_env(work)

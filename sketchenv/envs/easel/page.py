@@ -1,0 +1,100 @@
+"""A page that is drawn on with a fixed pen: its state, and the kernels that ink it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.padded import blank_padded
+from sketchenv.canvas.raster import STROKE_SIZE, blend_row, colour_pattern, flatten, row_range, row_scratch, weigh_row
+from sketchenv.canvas.simd import LANES, load, splat, store, where
+
+PEN_COLOUR = (20, 30, 130)
+PATH_SIZE = 6  # the values of a stroke that count
+DRAWN, REFUSED, UNDONE = range(3)  # what became of a stroke
+SCORE, UNDOS, SUBMIT_STEP = range(3)  # of Page.terms
+
+
+class Pen(NamedTuple):
+    size: int  # of the page, in pixels a side
+    radius: float  # in pixels
+    reach: float  # the radius of `Page.ink`, in pen radii
+
+
+class Page(NamedTuple):
+    reference: np.ndarray  # padded
+    canvas: np.ndarray  # padded
+    ink: np.ndarray  # 1 where the task counts a pixel as inked
+    paths: np.ndarray  # of every stroke that was tried, in order
+    fates: np.ndarray  # of each of those
+    tried: np.ndarray  # how many there are
+    terms: np.ndarray
+    goal: Any  # what the task scores the ink against: an array, or a named tuple of them
+
+    @property
+    def pictures(self) -> tuple[np.ndarray, ...]:
+        return self.reference, self.canvas
+
+    def strokes_that_were(self, fate: int) -> np.ndarray:
+        """Their indices in `paths`."""
+        return np.flatnonzero(self.fates[: self.tried[0]] == fate)
+
+
+def blank_page(size: int, budget: int, goal: Any) -> Page:
+    canvas = blank_padded(size, size)
+    return Page(
+        reference=canvas.copy(),
+        canvas=canvas,
+        ink=np.zeros(canvas.shape[:2], np.uint8),
+        paths=np.zeros((budget, PATH_SIZE), np.float32),
+        fates=np.zeros(budget, np.uint8),
+        tried=np.zeros(1, np.int64),
+        terms=np.zeros(3),
+        goal=goal,
+    )
+
+
+@kernel
+def note_stroke(page: Page, path: np.ndarray, fate: int) -> None:
+    place = min(page.tried[0], len(page.fates) - 1)  # there is room for a whole budget, and no bounds check
+    for index in range(PATH_SIZE):
+        page.paths[place, index] = path[index]
+    page.fates[place], page.tried[0] = fate, place + 1
+
+
+@kernel
+def add_stroke(page: Page, pen: Pen, path: np.ndarray) -> None:
+    note_stroke(page, path, DRAWN)
+    draw_path(page, pen, path)
+
+
+@kernel
+def pen_stroke(path: np.ndarray, size: int, radius: float) -> np.ndarray:
+    """The painting stroke that follows a path with an opaque pen of `radius` pixels."""
+    stroke = np.ones(STROKE_SIZE, np.float32)
+    for index in range(PATH_SIZE):
+        stroke[index] = path[index]
+    stroke[6] = stroke[8] = (radius - 0.5) / (size / 4 - 0.5)
+    stroke[10], stroke[11], stroke[12] = PEN_COLOUR[0] / 255, PEN_COLOUR[1] / 255, PEN_COLOUR[2] / 255
+    return stroke
+
+
+@kernel
+def draw_path(page: Page, pen: Pen, path: np.ndarray) -> None:
+    """Put a stroke on the canvas and into `ink`."""
+    canvas, ink, (size, radius, reach) = page.canvas, page.ink, pen
+    scratch, weights = row_scratch(ink.shape[1]), np.empty(ink.shape[1], np.float32)
+    stroke = pen_stroke(path, size, radius)
+    cones, pattern = flatten(stroke, size, size), colour_pattern(stroke)
+    top, bottom = row_range(cones)
+    for y in range(top, bottom):
+        left, right = weigh_row(cones, y, scratch, weights)
+        blend_row(canvas, y, left, right, weights, pattern)
+
+    cones = flatten(pen_stroke(path, size, radius * reach), size, size)
+    top, bottom = row_range(cones)
+    for y in range(top, bottom):
+        left, right = weigh_row(cones, y, scratch, weights)
+        for x in range(left, right, LANES):
+            at = y * ink.shape[1] + x
+            store(ink, at, load(ink, at) | where(load(weights, x) > 0.5, splat(1), 0))
