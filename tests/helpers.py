@@ -16,6 +16,7 @@ from sketchenv.envs import SUITES
 from sketchenv.session import Session
 
 ENV_IDS = [env_id for suite in SUITES.values() for env_id in suite]
+NATIVE_IDS = [env_id for env_id in ENV_IDS if env_id not in SUITES["sketchpad"]]
 TESTS = Path(__file__).parent
 
 

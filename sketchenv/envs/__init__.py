@@ -7,13 +7,14 @@ import gymnasium as gym
 SUITES: dict[str, list[str]] = {}
 
 
-def _register(suite: str, name: str, entry_point: str, vector: str | None = None, **options: Any) -> None:
+def _register(suite: str, name: str, entry_point: str, **options: Any) -> None:
+    """Beside each class `XEnv`, its module has an `XVectorEnv`."""
     env_id = f"{name}-v0"
     SUITES.setdefault(suite, []).append(env_id)
     gym.register(
         env_id,
         entry_point=f"{__name__}.{entry_point}",
-        vector_entry_point=vector and f"{__name__}.{vector}",
+        vector_entry_point=f"{__name__}.{entry_point.removesuffix('Env')}VectorEnv",
         kwargs=options,
         # SketchEnv makes both checks itself. A TimeLimit is left out as well: it would not rewind on restore.
         order_enforce=False,
@@ -22,21 +23,15 @@ def _register(suite: str, name: str, entry_point: str, vector: str | None = None
 
 
 for _category in ("Programmatic", "Spatial", "Abstract", "Natural"):
-    _register(
-        "easel",
-        f"Easel-{_category}",
-        "easel.painting:PaintingEnv",
-        "easel.painting:PaintingVectorEnv",
-        category=_category.lower(),
-    )
+    _register("easel", f"Easel-{_category}", "easel.painting:PaintingEnv", category=_category.lower())
 
 _register("easel-semantic", "Easel-CircleOutline", "easel.outline:CircleOutlineEnv")
 _register("easel-semantic", "Easel-AppleOutline", "easel.outline:AppleOutlineEnv")
 _register("easel-semantic", "Easel-Handwriting", "easel.handwriting:HandwritingEnv")
 _register("easel-semantic", "Easel-SimpleMaze", "easel.maze:MazeEnv", cells=6, budget=64)
 _register("easel-semantic", "Easel-Maze", "easel.maze:MazeEnv", cells=10, budget=128)
-_register("visuothink", "VisuoThink-Navigation", "grid.navigation:NavigationEnv", "grid.navigation:NavigationVectorEnv")
-_register("visuothink", "VisuoThink-Tiling", "grid.tiling:TilingEnv", "grid.tiling:TilingVectorEnv")
+_register("visuothink", "VisuoThink-Navigation", "grid.navigation:NavigationEnv")
+_register("visuothink", "VisuoThink-Tiling", "grid.tiling:TilingEnv")
 _register("sketchpad", "Sketchpad-Geometry", "sketchpad.geometry:GeometryEnv")
 _register("sketchpad", "Sketchpad-Parity", "sketchpad.functions:ParityEnv")
 _register("sketchpad", "Sketchpad-Convexity", "sketchpad.functions:ConvexityEnv")

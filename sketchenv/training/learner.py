@@ -37,7 +37,7 @@ class Learner(ABC):
 
 
 def make_batch(env_id: str, count: int, options: dict[str, Any]) -> VectorEnv:
-    """The native vector env where there is one."""
+    """The id's own batch, or Gymnasium's for a user's env that has none."""
     if gym.spec(env_id.rpartition(":")[2]).vector_entry_point:
         return gym.make_vec(env_id, count, autoreset_mode="SameStep", **options)
     return gym.make_vec(env_id, count, "sync", vector_kwargs={"autoreset_mode": "SameStep"}, **options)

@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import pickle
 
@@ -5,18 +6,34 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
-from helpers import ENV_IDS, run_python, same
+from helpers import ENV_IDS, NATIVE_IDS, run_python, same
 
+from sketchenv import batched
+from sketchenv.tools import InvalidCall
 from sketchenv.vector.native import NativeVectorEnv
 
-VARIANTS = [(env_id, {}) for env_id in ENV_IDS if gym.spec(env_id).vector_entry_point]
+
+def brightness(observation, terms):
+    return int(observation["canvas"].sum()) / 1e6 + terms["ink"]
+
+
+def brightnesses(observations, terms):
+    return observations["canvas"].sum((1, 2, 3)) / 1e6 + observations["progress"][:, 0] * terms["l1"]
+
+
+VARIANTS = [(env_id, {}) for env_id in NATIVE_IDS]
 VARIANTS += [
     ("VisuoThink-Navigation-v0", {"actions": "stroke", "preset": "paper", "level": 1, "shaping": "closeness"}),
     ("VisuoThink-Tiling-v0", {"actions": "stroke", "preset": "paper", "reward": "covered"}),
+    ("VisuoThink-Tiling-v0", {"split": "test", "reward": {"covered": 1, "refusals": -0.1}, "reward_at": "end"}),
+    ("Easel-SimpleMaze-v0", {"size": 131, "reward": {"score": 2, "steps": -0.01}, "shaping": "refusals"}),
+    ("Easel-Programmatic-v0", {"reward": {"mse": -1, brightness: 3}, "shaping": batched(brightnesses), "gamma": 0.5}),
 ]
 
 
 def pair(env_id, mode, **options):
+    if "Handwriting" in env_id:
+        pytest.importorskip("rapidocr")
     native = gym.make_vec(env_id, 5, num_threads=3, autoreset_mode=mode, feedback=True, **options)
     sync = gym.make_vec(env_id, 5, "sync", vector_kwargs={"autoreset_mode": mode}, **options)
     assert isinstance(native, NativeVectorEnv)
@@ -24,7 +41,9 @@ def pair(env_id, mode, **options):
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize(("env_id", "options"), VARIANTS, ids=str)
+@pytest.mark.parametrize(
+    ("env_id", "options"), VARIANTS, ids=lambda value: value if isinstance(value, str) else " ".join(value)
+)
 def test_equal_to_sync_vector_env(env_id, options, mode, monkeypatch):
     native, sync = pair(env_id, mode, budget=3, render_mode="rgb_array", **options)
     monkeypatch.setattr(native.episodes.env, "pixels_per_thread", 1)
@@ -45,6 +64,64 @@ def test_equal_to_sync_vector_env(env_id, options, mode, monkeypatch):
         assert same(ours, theirs)
     assert same(native.render(), sync.render())
     assert results[-1][0][0] in native.observation_space
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+@pytest.mark.parametrize("env_id", [env_id for env_id in NATIVE_IDS if "Natural" not in env_id][3:])
+def test_equal_to_sync_when_experts_score_and_finish_early(env_id, mode):
+    """Random actions hardly ever thread a maze, write a word or end before the budget."""
+    native, sync = pair(env_id, mode, budget=20, size=128, shaping="score")
+    assert same(native.reset(seed=0), sync.reset(seed=0))
+    actions, best = sync.action_space.sample(), 0
+    for _ in range(45):
+        for index in range(5):
+            with native.single(index) as env, contextlib.suppress(InvalidCall, gym.error.ResetNeeded):
+                actions[index] = env.to_action(env.expert())  # where it would submit, its last stroke repeats
+        ours = native.step(actions)
+        assert same(ours, sync.step(actions))
+        best = max(best, ours[4].get("final_info", ours[4])["score"].max())
+    assert best > 0.5
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "paper"}], ids=str)
+@pytest.mark.parametrize("env_id", ["VisuoThink-Navigation-v0", "VisuoThink-Tiling-v0"])
+def test_a_long_run_deals_the_same_grids_and_masks(env_id, options):
+    """Past the end of a queue of tasks, and at a level where training often meets a test task and deals again."""
+    native, sync = pair(env_id, AutoresetMode.SAME_STEP, budget=1, size=40, level=1, **options)
+    native.reset(seed=0), sync.reset(seed=0)
+    for step, actions in enumerate(sync.action_space.sample() for _ in range(150)):
+        assert same(native.step(actions), sync.step(actions))
+        assert same(native.action_masks(), np.stack(sync.call("action_masks")))
+        if step == 100:
+            assert same(*([each.random_state for each in envs.call("snapshot")] for envs in (native, sync)))
+
+
+def test_no_step_begins_more_than_its_share_of_tasks(monkeypatch):
+    envs, begun = gym.make_vec("Easel-Programmatic-v0", 12, budget=6, autoreset_mode="SameStep"), []
+    envs.reset(seed=0)
+    generate = envs.episodes.env._generate
+    monkeypatch.setattr(envs.episodes.env, "_generate", lambda task: begun.append(task) or generate(task))
+    for step in range(1, 19):
+        envs.step(envs.action_space.sample())
+        assert len(begun) == 2 * step
+
+
+def test_a_failing_judge_costs_the_batch_no_step(monkeypatch):
+    native, sync = pair("Easel-Handwriting-v0", AutoresetMode.SAME_STEP, budget=1, size=64)
+    native.reset(seed=0), sync.reset(seed=0)
+    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+        broken.setattr(type(native.episodes.env.judge), "verdict", lambda *_: 1 / 0)
+        native.step(sync.action_space.sample())
+    assert same(native.step(actions := sync.action_space.sample()), sync.step(actions))
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_a_question_batch_takes_an_autoreset_mode(mode):
+    ours, other = (gym.make_vec("Sketchpad-Parity-v0", 2, autoreset_mode=m) for m in (mode.value, "NextStep"))
+    sync = gym.make_vec("Sketchpad-Parity-v0", 2, "sync", {"autoreset_mode": mode})
+    assert (ours.metadata["autoreset_mode"], other.metadata["autoreset_mode"]) == (mode, AutoresetMode.NEXT_STEP)
+    assert same(ours.reset(seed=0), sync.reset(seed=0))
+    assert same(ours.step(np.array([0, 1])), sync.step(np.array([0, 1])))
 
 
 def test_odd_sizes_and_loose_actions(rng):

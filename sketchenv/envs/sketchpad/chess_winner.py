@@ -8,6 +8,7 @@ from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing, label_among
 from sketchenv.util.extras import require
+from sketchenv.vector.sync import sync_batch
 
 VALUES = {"p": 1, "n": 3, "b": 3, "r": 5, "q": 9}
 _GAME = "it|the game|the result|the position|this"
@@ -124,3 +125,6 @@ def _cornered_black_king(rng: Random, with_check: bool) -> Any:
             board = chess.Board("8/8/8/8/8/8/8/8 b - - 0 1")
             board.set_piece_map({8 * y + x: chess.Piece.from_symbol(symbol) for x, y, symbol in pieces})
             return board
+
+
+ChessVectorEnv = sync_batch(ChessEnv)

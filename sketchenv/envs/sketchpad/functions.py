@@ -11,6 +11,7 @@ from sketchenv.chat.answers.formulas import evaluate
 from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing, label_among
+from sketchenv.vector.sync import sync_batch
 
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
 _F = r"f(?:\(x\))?"
@@ -150,3 +151,7 @@ def _interval(domain: str) -> tuple[float, float]:
     low, high = match[1] or match[3], match[2]
     start = float(low) if low else float(high) - 10 if high else -5
     return start, float(high) if high else start + 10
+
+
+ParityVectorEnv = sync_batch(ParityEnv)
+ConvexityVectorEnv = sync_batch(ConvexityEnv)

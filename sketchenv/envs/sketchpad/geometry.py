@@ -19,6 +19,7 @@ from sketchenv.envs.sketchpad.dialogue import ANSWER, EQUATIONS, PYTHON, SYSTEM_
 from sketchenv.envs.sketchpad.pictures import pictures_in, read_picture
 from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, answer_call, field, guessing
 from sketchenv.tools import InvalidCall, Tool, ToolCall
+from sketchenv.vector.sync import sync_batch
 
 LARGEST = 1000  # the number that an array action of 1 stands for
 CONSTRUCTION = """Work in two phases. First add auxiliary lines, by running the diagram's code with more lines in it.
@@ -124,3 +125,6 @@ def _finite(value: Any, name: str) -> float:
     except (TypeError, ValueError, OverflowError):
         pass
     raise ValueError(f"{name} must be a number, not {value!r:.40}")
+
+
+GeometryVectorEnv = sync_batch(GeometryEnv)

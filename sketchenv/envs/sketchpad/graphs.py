@@ -13,6 +13,7 @@ from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing, label_among
+from sketchenv.vector.sync import sync_batch
 
 Matrix = list[list[int]]
 MAX_NODES = 200
@@ -255,3 +256,8 @@ def _whole(fields: dict[str, Any], name: str, most: int) -> int:
     if not text.isdecimal() or len(text) > 15 or int(text) > most:
         raise ValueError(f"{name} must be a whole number from 0 to {most}, not {text!r:.40}")
     return int(text)
+
+
+ConnectivityVectorEnv = sync_batch(ConnectivityEnv)
+MaxFlowVectorEnv = sync_batch(MaxFlowEnv)
+IsomorphismVectorEnv = sync_batch(IsomorphismEnv)

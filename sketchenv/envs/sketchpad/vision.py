@@ -15,6 +15,7 @@ from sketchenv.envs.sketchpad.dialogue import ANSWER, SYSTEM_PROMPT, SketchpadDi
 from sketchenv.envs.sketchpad.pictures import read_picture
 from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, field, guessing
 from sketchenv.envs.sketchpad.vision_models import VisionModels
+from sketchenv.vector.sync import sync_batch
 
 TOOLS = """
 The pictures are defined as PIL images named image_1, image_2 and so on. These tools are defined too. A box is
@@ -91,3 +92,6 @@ def _options(question: str) -> list[str]:
         if ord(letter.upper()) - ord("A") == len(options):
             options.append(text.strip().split("\n")[0])
     return options
+
+
+VisionVectorEnv = sync_batch(VisionEnv)
