@@ -49,12 +49,21 @@ def stepping(env, steps=4096, actions=None):
     return job
 
 
-def batch_stepping(env_id, num_envs, steps=256, **options):
-    """The same for a vector env. Resetting in the same step means that every counted step is a real one."""
-    envs = gym.make_vec(env_id, num_envs, autoreset_mode="SameStep", **options)
+def started_batch(env_id, num_envs, steps, sync=False, **options):
+    """A vector env and actions for it. Resetting in the same step means that every counted step is a real one."""
+    mode = {"autoreset_mode": "SameStep"}
+    if sync:
+        envs = gym.make_vec(env_id, num_envs, "sync", mode, **options)
+    else:
+        envs = gym.make_vec(env_id, num_envs, **mode, **options)
     envs.reset(seed=0)
     envs.action_space.seed(0)
-    actions = np.stack([envs.action_space.sample() for _ in range(steps)])
+    return envs, np.stack([envs.action_space.sample() for _ in range(steps)])
+
+
+def batch_stepping(env_id, num_envs, steps=256, **options):
+    """As `stepping`, for a vector env."""
+    envs, actions = started_batch(env_id, num_envs, steps, **options)
 
     def job():
         for action in actions:
@@ -73,9 +82,9 @@ def envpool_stepping(env_id, num_envs, steps):
     return lambda: len([envs.step(action)[1] for action in actions]) * num_envs
 
 
-def compare(title, jobs):
+def compare(title, jobs, rounds=7):
     """Each job's cost, and its ratio to the first."""
-    costs = microseconds(jobs)
+    costs = microseconds(jobs, rounds)
     print(f"\n{title}")
     for name, cost in costs.items():
         print(f"  {name:45}{cost:8.1f} us  {next(iter(costs.values())) / cost:6.2f}x the speed of the first")
