@@ -6,10 +6,11 @@ from typing import Any, cast
 import numpy as np
 from gymnasium import spaces
 
-from sketchenv.canvas.jit import inlined
+from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.simd import copy_bytes
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
+from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import stroke_space
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.util.checks import check_choice
@@ -23,6 +24,7 @@ PRESETS = ("default", "paper")
 class GridEnv(ArrayEnv):
     """The rules know numbered moves only. Calls and strokes are first read as one."""
 
+    _test_hashes: frozenset[int] | None = None  # set if a batch may use `_deal_into`
     metric_names = ("score",)
     pixels_per_thread = 128 * 128 * 128  # a move changes few of them, so a step is little more than a copy
 
@@ -55,6 +57,19 @@ class GridEnv(ArrayEnv):
     @abstractmethod
     def describe(self) -> str:
         """The state as text."""
+
+    @abstractmethod
+    def _deal_into(self, states: Any, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """In one kernel, generate a problem from each seed and begin it in its row. Returns a hash of each."""
+
+    def begin_batch(self, states: Any, rows: np.ndarray, tasks: np.ndarray) -> list[Problem | None]:
+        if self._test_hashes is None:
+            return super().begin_batch(states, rows, tasks)
+        hashes = self._deal_into(states, rows, tasks).tolist()
+        if not self._test_hashes.isdisjoint(hashes):  # `_generate` knows how to avoid a test task
+            clashes = [index for index, found in enumerate(hashes) if found in self._test_hashes]
+            super().begin_batch(states, rows[clashes], tasks[clashes])
+        return [None] * len(rows)
 
     def action_masks(self) -> np.ndarray:
         """Which of the discrete actions would be accepted now."""
@@ -107,4 +122,18 @@ def as_rows(grid: np.ndarray) -> list[str]:
 def blit(canvas: np.ndarray, tile: np.ndarray, top: int, left: int) -> None:
     row_bytes = tile.shape[1] * 3
     for y in range(len(tile)):
-        copy_bytes(canvas, ((top + y) * canvas.shape[1] + left) * 3, tile, y * row_bytes, row_bytes)
+        target, source = ((top + y) * canvas.shape[1] + left) * 3, y * row_bytes
+        if 16 <= row_bytes <= 32:  # two copies of a constant size, which overlap, need no call to memcpy
+            copy_bytes(canvas, target, tile, source, 16)
+            copy_bytes(canvas, target + row_bytes - 16, tile, source + row_bytes - 16, 16)
+        else:
+            copy_bytes(canvas, target, tile, source, row_bytes)
+
+
+@kernel
+def content_hash(grid: np.ndarray, salt: int) -> int:
+    """Of a grid of symbols and a number. It wraps around."""
+    found = np.uint64(salt)
+    for symbol in grid.flat:
+        found = found * np.uint64(0x100000001B3) + np.uint64(symbol)
+    return np.int64(found)  # type: ignore[return-value]

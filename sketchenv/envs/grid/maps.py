@@ -31,7 +31,7 @@ def side_for(level: int) -> int:
 @functools.cache
 def splits(preset: str, level: int) -> Splits:
     if preset == "default":
-        return Splits(lambda seed: {"map": _branching_map(side_for(level), level, np.uint64(seed))})
+        return Splits(lambda seed: {"map": branching_map(side_for(level), level, np.uint64(seed))})
     turns = itertools.product(range(4), *[(1, -1)] * (level - 1))
     test = [_corridor(list(itertools.accumulate(turn)), Random(index), 0) for index, turn in enumerate(turns)]
     return Splits(functools.partial(_paper_training_map, level), test=test)
@@ -62,7 +62,7 @@ def _corridor(headings: list[int], rng: Random, uneven: float) -> Problem:
 
 
 @kernel
-def _branching_map(side: int, level: int, seed: np.uint64) -> np.ndarray:
+def branching_map(side: int, level: int, seed: np.uint64) -> np.ndarray:
     """A route of `level` uneven segments, with dead ends. Roads form a tree, so the route is the only one."""
     rng, grid = np.full(1, seed), np.empty((side, side), np.uint8)
     segments = 0
@@ -81,8 +81,10 @@ def _branching_map(side: int, level: int, seed: np.uint64) -> np.ndarray:
     branches = 0
     for _ in range(40 * side):
         x, y = below(rng, side), below(rng, side)
-        if grid[y, x] != WALL and branches < side + 3:
+        if grid[y, x] != WALL:
             branches += _dig(grid, x, y, below(rng, 4), 1 + below(rng, 4)) > 0
+            if branches == side + 3:
+                break
     return grid
 
 

@@ -16,9 +16,9 @@ from sketchenv.core import Outcome
 from sketchenv.core.task_files import find_tasks
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.grid import maps
-from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_rows, blit
+from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_rows, blit, content_hash
 from sketchenv.envs.grid.baselines import NAVIGATION_BASELINES
-from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, GOAL, ROAD, START, WALL, is_open, moves_to_goal
+from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, GOAL, ROAD, START, WALL, branching_map, is_open, moves_to_goal
 from sketchenv.tools import Argument, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work, next_env, row_of, show
@@ -26,6 +26,8 @@ from sketchenv.vector.kernels import Work, next_env, row_of, show
 X, Y, FIRST_DISTANCE, LAST_MOVE, REFUSALS = range(5)  # of Walk.status; refusals since the last move
 MOVED, ARRIVED, BLOCKED, NO_MOVE = range(4)
 ROAD_TILE, WALL_TILE, GOAL_TILE, AGENT_TILE = range(4)
+TILE_OF_SYMBOL = np.full(256, ROAD_TILE)
+TILE_OF_SYMBOL[[WALL, GOAL]] = WALL_TILE, GOAL_TILE
 OFF_THE_MAP = 128  # grey
 
 
@@ -101,6 +103,8 @@ class NavigationEnv(GridEnv):
             settings={"size": shape[0], "side": self.side},
             **common,
         )
+        if self.num_tasks is None and preset == "default":
+            self._test_hashes = frozenset(content_hash(test["map"], 0) for test in maps.splits(preset, level).test)
         self._tiles = _tiles(size // self.side)
         cells = (self.side, self.side)
         self.state = Walk(
@@ -128,6 +132,9 @@ class NavigationEnv(GridEnv):
 
     def _begin(self, problem: Problem) -> None:
         _begin_walk(self.state, self._tiles, problem["map"])
+
+    def _deal_into(self, states: Walk, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        return _deal_walks(states, self._tiles, rows, seeds, maps.side_for(self.level), self.level)
 
     def _play(self, move: int) -> int:
         return _walk(self.state, self._tiles, move)
@@ -206,24 +213,37 @@ def _tiles(cell: int) -> np.ndarray:
 
 @inlined
 def _draw_cell(walk: Walk, tiles: np.ndarray, x: int, y: int) -> None:
-    kind = WALL_TILE if walk.grid[y, x] == WALL else GOAL_TILE if walk.grid[y, x] == GOAL else ROAD_TILE
-    kind = AGENT_TILE if x == walk.status[X] and y == walk.status[Y] else kind
-    blit(walk.canvas, tiles[kind], y * tiles.shape[1], x * tiles.shape[1])
+    kind = AGENT_TILE if x == walk.status[X] and y == walk.status[Y] else TILE_OF_SYMBOL[walk.grid[y, x]]
+    blit(walk.canvas, row_of(tiles, kind), y * tiles.shape[1], x * tiles.shape[1])
 
 
 @kernel
 def _begin_walk(walk: Walk, tiles: np.ndarray, grid: np.ndarray) -> None:
     if grid.shape != walk.grid.shape:
         walk.canvas.ravel()[:] = OFF_THE_MAP
-    walk.grid[:], walk.distances[:], walk.terms[:] = 0, 0, 0
+        walk.grid[:], walk.distances[:] = 0, 0
     distances = moves_to_goal(grid)
-    for y, x in np.ndindex(grid.shape):
-        walk.grid[y, x], walk.distances[y, x] = grid[y, x], distances[y, x]
-        if grid[y, x] == START:
-            walk.status[X], walk.status[Y], walk.status[FIRST_DISTANCE] = x, y, distances[y, x]
-    walk.status[LAST_MOVE], walk.status[REFUSALS] = -1, 0
-    for y, x in np.ndindex(grid.shape):
-        _draw_cell(walk, tiles, x, y)
+    for y in range(grid.shape[0]):
+        for x in range(grid.shape[1]):
+            walk.grid[y, x], walk.distances[y, x] = grid[y, x], distances[y, x]
+            if grid[y, x] == START:
+                walk.status[X], walk.status[Y], walk.status[FIRST_DISTANCE] = x, y, distances[y, x]
+    walk.status[LAST_MOVE], walk.status[REFUSALS], walk.terms[0], walk.terms[1] = -1, 0, 0, 0
+    for y in range(grid.shape[0]):
+        for x in range(grid.shape[1]):
+            _draw_cell(walk, tiles, x, y)
+
+
+@kernel
+def _deal_walks(
+    states: Walk, tiles: np.ndarray, rows: np.ndarray, seeds: np.ndarray, side: int, level: int
+) -> np.ndarray:
+    hashes = np.empty(len(rows), np.int64)
+    for index in range(len(rows)):
+        grid = branching_map(side, level, np.uint64(seeds[index]))
+        _begin_walk(row_of(states, rows[index]), tiles, grid)
+        hashes[index] = content_hash(grid, 0)
+    return hashes
 
 
 @inlined

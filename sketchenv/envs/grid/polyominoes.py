@@ -71,13 +71,18 @@ def placements(piece_set: str, height: int, width: int) -> Placements:
     return Placements(masks, pieces, np.searchsorted(firsts, np.arange(height * width + 1)))
 
 
+def stock_of(piece_set: str, is_paper: bool) -> np.ndarray:
+    """How many of each piece may tile a board."""
+    return np.array([PAPER_STOCK.count(name) if is_paper else MAX_CELLS for name in PIECES[piece_set]])
+
+
 @functools.cache
 def splits(piece_set: str, height: int, width: int, level: int, is_paper: bool) -> Splits:
     names, table = "".join(PIECES[piece_set]), placements(piece_set, height, width)
-    stock = np.array([PAPER_STOCK.count(name) if is_paper else MAX_CELLS for name in names])
+    stock = stock_of(piece_set, is_paper)
 
     def deal(seed: int) -> Problem:
-        board, hand = _deal(table, stock, height, width, level, not is_paper, np.uint64(seed))
+        board, hand = deal_board(table, stock, height, width, level, not is_paper, np.uint64(seed))
         if not hand:
             raise ValueError(f"no {height} by {width} board of {piece_set} has {level} different pieces to lift out")
         return {"board": board, "hand": "".join(name for bit, name in enumerate(names) if hand >> bit & 1)}
@@ -116,7 +121,7 @@ def cover(table: Placements, empty: int, stock: np.ndarray, rng: np.ndarray, pat
 
 
 @kernel
-def _deal(
+def deal_board(
     table: Placements, stock: np.ndarray, height: int, width: int, level: int, adjacent: bool, seed: np.uint64
 ) -> tuple[np.ndarray, int]:
     """Tile the board, then lift out pieces of different types. Adjacent ones leave a hole that hides their shapes."""

@@ -11,9 +11,9 @@ from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.grid import polyominoes
-from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_grid
+from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_grid, content_hash
 from sketchenv.envs.grid.baselines import TILING_BASELINES
-from sketchenv.envs.grid.polyominoes import EMPTY, MAX_CELLS, PIECES, Placements, cells_of, cover, mask_of
+from sketchenv.envs.grid.polyominoes import EMPTY, MAX_CELLS, PIECES, Placements, cells_of, cover, deal_board, mask_of
 from sketchenv.envs.grid.tiling_picture import (
     EMPTY_TILE,
     FILLED_TILE,
@@ -121,6 +121,10 @@ class TilingEnv(GridEnv):
             },
             **common,
         )
+        self._stock = polyominoes.stock_of(self.piece_set, preset == "paper")
+        if self.num_tasks is None:
+            tests = polyominoes.splits(*self._deck).test
+            self._test_hashes = frozenset(content_hash(test["board"], self._hand_mask(test)) for test in tests)
         self._art = artwork(self.piece_set, self.rows, self.columns, self.level, shape[0])
         self.state = Board(
             status=np.zeros(2, np.int64),
@@ -148,8 +152,13 @@ class TilingEnv(GridEnv):
         return {"board": grid, "hand": "".join(sorted(hand))}
 
     def _begin(self, problem: Problem) -> None:
-        hand = sum([1 << self.names.index(name) for name in problem["hand"]])
-        _set_up(self.state, self._art, problem["board"], hand)
+        _set_up(self.state, self._art, problem["board"], self._hand_mask(problem))
+
+    def _hand_mask(self, problem: Problem) -> int:
+        return sum([1 << self.names.index(name) for name in problem["hand"]])
+
+    def _deal_into(self, states: Board, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        return _deal_boards(states, self.table, self._art, rows, seeds, self._stock, *self._deck[1:])
 
     def _play(self, move: int) -> int:
         return _place(self.state, self.table, self._art, move)
@@ -246,6 +255,29 @@ def _set_up(board: Board, art: Artwork, grid: np.ndarray, hand: int) -> None:
     for piece in range(len(board.placed)):
         if hand >> piece & 1:
             draw_card(board.canvas, art, hand, piece, True)
+
+
+@kernel
+def _deal_boards(
+    states: Board,
+    table: Placements,
+    art: Artwork,
+    rows: np.ndarray,
+    seeds: np.ndarray,
+    stock: np.ndarray,
+    height: int,
+    width: int,
+    level: int,
+    is_paper: bool,
+) -> np.ndarray:
+    hashes = np.empty(len(rows), np.int64)
+    for index in range(len(rows)):
+        grid, hand = deal_board(table, stock, height, width, level, not is_paper, np.uint64(seeds[index]))
+        if not hand:
+            raise ValueError("no board was found that has so many different pieces to lift out")
+        _set_up(row_of(states, rows[index]), art, grid, hand)
+        hashes[index] = content_hash(grid, hand)
+    return hashes
 
 
 @kernel
