@@ -10,6 +10,7 @@ from sketchenv.canvas.jit import inlined
 from sketchenv.canvas.simd import LANES, copy_bytes
 
 MIN_SIDE, MAX_SIDE = 16, 2048
+CHUNK = 128  # bytes, which LLVM copies without a call
 Size = int | tuple[int, int]
 
 
@@ -49,7 +50,16 @@ def copy_visible(padded: np.ndarray, image: np.ndarray) -> None:
     """Copy a padded picture into a C-contiguous (H, W, 3) image."""
     row_bytes = image.shape[1] * 3
     if padded.shape[1] == image.shape[1]:
-        copy_bytes(image, 0, padded, 0, len(image) * row_bytes)
+        _copy_run(image, 0, padded, 0, len(image) * row_bytes)
         return
     for y in range(len(image)):
-        copy_bytes(image, y * row_bytes, padded, y * padded.shape[1] * 3, row_bytes)
+        _copy_run(image, y * row_bytes, padded, y * padded.shape[1] * 3, row_bytes)
+
+
+@inlined
+def _copy_run(target: np.ndarray, target_index: int, source: np.ndarray, source_index: int, count: int) -> None:
+    """In vectors: on AMD CPUs, the C library's memcpy is several times slower for some pairs of addresses."""
+    whole = count - count % CHUNK
+    for done in range(0, whole, CHUNK):
+        copy_bytes(target, target_index + done, source, source_index + done, CHUNK)
+    copy_bytes(target, target_index + whole, source, source_index + whole, count - whole)

@@ -51,12 +51,12 @@ def read_actions(
     if values.shape != shape:
         raise ValueError(f"the action must have shape {shape}, not {values.shape}")
     checked = values if used is None else values[used]
-    if not np.isfinite(checked).all():
+    if values.dtype.kind == "f" and not np.isfinite(checked).all():
         raise ValueError("the action holds NaN or infinity")
     low, high = _bounds(space)
     if isinstance(space, spaces.Box):
         return np.array(values.clip(low, high), np.float32, order="C")
-    if values.dtype.kind not in "iu" or ((checked < low) | (checked > high)).any():
+    if values.dtype.kind not in "iu" or np.count_nonzero((checked < low) | (checked > high)):
         raise ValueError(f"an action is an integer from {low} to {high}, but got {reprlib.repr(actions)}")
     return np.array(values, np.int64, order="C")
 

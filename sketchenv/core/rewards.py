@@ -51,7 +51,7 @@ class WeightedSum:
             total = total + weight * terms[name]
         for function, weight in self.functions:
             total = total + weight * evaluate(function, wanted)
-        return total * wanted
+        return total * wanted if self.terms or self.functions else 0.0
 
 
 class RewardRule:

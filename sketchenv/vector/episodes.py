@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sketchenv.canvas.jit import kernel
 from sketchenv.core.env import Observation
 from sketchenv.core.tasks import NO_TASK
 from sketchenv.vector.array_env import ArrayEnv
@@ -30,16 +31,17 @@ class Episodes:
         self.steps, self.refusals = np.zeros(count, np.int64), np.zeros(count, np.int64)
         self.begun, self.running, self.finished = (np.zeros(count, bool) for _ in range(3))
         self.is_valued = np.zeros(count, bool)  # false where the state has changed other than by a step
+        self._is_ready = np.zeros(count, bool)  # true if the spare is known to hold the next task
         self._singles = [copy.copy(env) for _ in range(count)]
+        self._term_names = (*env.state_terms, "steps", "refusals")
         self._queues = TaskQueues(self._singles)
         # Each env prepares at another step of its episode, which spreads the work evenly.
         self._preparing_step = np.arange(count) % env.budget
 
     def terms(self) -> dict[str, np.ndarray]:
         """Each term's value in every env, in fresh float64 arrays."""
-        columns = self.states.terms.T.take(self.rows, axis=1)
-        terms = dict(zip(self.env.state_terms, columns, strict=True))
-        return terms | {"steps": self.steps.astype(np.float64), "refusals": self.refusals.astype(np.float64)}
+        columns = _gather_terms(self.states.terms, self.rows, self.steps, self.refusals)
+        return {name: columns[index] for index, name in enumerate(self._term_names)}
 
     def progress(self) -> np.ndarray:
         return (self.steps / self.env.budget).astype(np.float32)[:, None]
@@ -69,27 +71,29 @@ class Episodes:
 
     def restart(self, indices: np.ndarray) -> None:
         """Move these envs to their next tasks. If one cannot be begun, it is skipped, and no env has moved."""
+        unready = indices[~self._is_ready[indices]]
         try:
-            self._prepare(indices)
+            self._prepare(unready)
         except Exception:
-            self._skip_the_failing_task(indices)
+            self._skip_the_failing_task(unready)
         self._queues.pop(indices)
         self.tasks[self.rows[indices]] = NO_TASK  # the rows that become spares hold no fresh task
         self.rows[indices] ^= 1
         self.steps[indices] = self.refusals[indices] = 0
         self.running[indices] = True
-        self.finished[indices] = self.is_valued[indices] = False
+        self.finished[indices] = self.is_valued[indices] = self._is_ready[indices] = False
 
     def _prepare(self, indices: np.ndarray) -> None:
         if not len(indices):
             return
         spares, tasks = self.rows[indices] ^ 1, self._queues.peek(indices)
         is_missing = self.tasks[spares] != tasks
-        if is_missing.any():
+        if np.count_nonzero(is_missing):
             spares, tasks = spares[is_missing], tasks[is_missing]
             self.tasks[spares] = NO_TASK  # in case the next line raises half way
             self.problems[spares] = self.env.begin_batch(self.states, spares, tasks)
             self.tasks[spares] = tasks
+        self._is_ready[indices] = True
 
     def _skip_the_failing_task(self, indices: np.ndarray) -> None:
         for index in indices.tolist():
@@ -104,6 +108,7 @@ class Episodes:
         """One env of the batch as an ordinary env, for the length of the block. What it does there is kept."""
         env, row = self._singles[index], self.rows.item(index)
         self._queues.give_back(index)
+        self._is_ready[index] = False  # the block may use or seed the generator
         env.state = view = rows_of(self.states, row)
         if self.begun[index]:
             self._load(env, index, row)
@@ -130,3 +135,14 @@ class Episodes:
         self.steps[index], self.refusals[index] = env.steps, env.refusals
         self.running[index], self.finished[index] = env.running, env.finished
         self.begun[index], self.is_valued[index] = True, False
+
+
+@kernel
+def _gather_terms(terms: np.ndarray, rows: np.ndarray, steps: np.ndarray, refusals: np.ndarray) -> np.ndarray:
+    """(term, env): the state's terms, and then the two counts."""
+    columns = np.empty((terms.shape[1] + 2, len(rows)))
+    for index, row in enumerate(rows):
+        for term in range(terms.shape[1]):
+            columns[term, index] = terms[row, term]
+        columns[-2, index], columns[-1, index] = steps[index], refusals[index]
+    return columns

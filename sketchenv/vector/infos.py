@@ -8,8 +8,8 @@ Infos = dict[str, Any]
 
 
 def for_all(columns: dict[str, np.ndarray], count: int) -> Infos:
-    masks = np.ones((len(columns), count), bool)
-    return columns | {f"_{key}": mask for key, mask in zip(columns, masks, strict=True)}
+    everyone = np.full(count, True)
+    return columns | {f"_{key}": everyone.copy() for key in columns}
 
 
 def only_for(columns: dict[str, np.ndarray], chosen: np.ndarray) -> Infos:

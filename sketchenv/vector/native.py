@@ -75,14 +75,14 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         """Play several batches of actions as one step. Rewards add up, and an env stops where its episode ends."""
         episodes = self.episodes
         playing = episodes.running.copy()
-        if not playing.all():
+        if np.count_nonzero(~playing):
             self._require_autoreset(~playing)
         checked = [read_actions(self.single_action_space, actions, (self.num_envs,), playing) for actions in sequence]
         result = self._stepper.play(checked, playing)
         terminated = playing & ~episodes.running
         # Under same-step resets too, an env whose reset has raised tries again.
         restarting = ~episodes.running if self.autoreset_mode == AutoresetMode.SAME_STEP else ~playing
-        if restarting.any():
+        if np.count_nonzero(restarting):
             infos = self._restart(restarting, terminated & restarting, result)
         else:
             infos = for_all(self._columns(result.terms, result.invalid), self.num_envs)
@@ -100,7 +100,7 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
     def _restart(self, restarting: np.ndarray, just_ended: np.ndarray, result: StepResult) -> Infos:
         """Reset envs, and put their first pictures into the result. Returns the step's infos."""
         episodes, indices = self.episodes, restarting.nonzero()[0]
-        final = self._final_infos(just_ended, result) if just_ended.any() else {}
+        final = self._final_infos(just_ended, result) if np.count_nonzero(just_ended) else {}
         episodes.restart(indices)
         episodes.show(indices, result.images, indices)
         return for_all(self._columns(episodes.terms(), result.invalid & ~restarting), self.num_envs) | final
@@ -109,8 +109,9 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         """What same-step resets keep of the episodes that have ended."""
         indices = ended.nonzero()[0]
         last = self.episodes.observe(indices)
-        final_obs = np.full(self.num_envs, None)
-        final_obs[indices] = [dict(zip(last, arrays)) for arrays in zip(*last.values())]  # noqa: B905
+        final_obs = np.empty(self.num_envs, object)  # all None
+        for place, index in enumerate(indices.tolist()):
+            final_obs[index] = {key: array[place] for key, array in last.items()}
         final_info = only_for(self._columns(result.terms, result.invalid), ended)
         if result.feedback:
             final_info |= feedback_for(result.feedback, ended)

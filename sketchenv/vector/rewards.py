@@ -17,7 +17,7 @@ class BatchRewards:
     def prepare(self, playing: np.ndarray) -> None:
         """Before a step: value the states that no step has led to, such as an episode's first."""
         unvalued = playing & ~self._episodes.is_valued
-        if unvalued.any():
+        if np.count_nonzero(unvalued):
             self._revalue(unvalued, self._episodes.terms())
 
     def pay(self, played: np.ndarray, terms: dict[str, np.ndarray]) -> np.ndarray:
