@@ -5,6 +5,7 @@ its nearest cone and is then blended once. docs/stroke.md has the definition.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +33,7 @@ from sketchenv.canvas.simd import (
 
 STROKE_SIZE = 13
 FLATNESS = 0.2  # px between the curve and its chords, at most
+BAND = 8  # rows that a cone visits at a time: more would not fit in the CPU's first cache
 INK_UNIT = 2**16
 TIE = 4e-6  # distances within this share of the longer side are equal: a few float32 rounding errors
 
@@ -161,64 +163,97 @@ def row_range(cones: np.ndarray) -> tuple[int, int]:
     return top, bottom
 
 
+class Scratch(NamedTuple):
+    """What is known so far about some rows. Between uses it is as `row_scratch` made it."""
+
+    nearest: np.ndarray  # (row, 2, x): each pixel's least distance, and the t of the cone that has it
+    spans: np.ndarray  # (row, 2): the left and right of the pixels that any cone has visited
+
+
 @kernel
-def row_scratch(width: int) -> np.ndarray:
-    """For `weigh_row`: each pixel's least distance so far, and its t. Every call leaves it as it is now."""
-    scratch = np.zeros((2, width + LANES), np.float32)
-    scratch[0] = 1
-    return scratch
+def row_scratch(width: int, rows: int = 1) -> Scratch:
+    nearest, spans = np.empty((rows, 2, width + LANES), np.float32), np.empty((rows, 2), np.int64)
+    for row in range(rows):
+        for x in range(width + LANES):
+            nearest[row, 0, x], nearest[row, 1, x] = 1, 0
+        spans[row, 0], spans[row, 1] = width + LANES, 0
+    return Scratch(nearest, spans)
 
 
 @inlined
-def weigh_row(cones: np.ndarray, y: int, scratch: np.ndarray, weights: np.ndarray) -> tuple[int, int]:
+def weigh_row(cones: np.ndarray, y: int, scratch: Scratch, weights: np.ndarray) -> tuple[int, int]:
     """Write the stroke's weight on row `y` into `weights[left:right]`, and return that span.
 
     `weights` is as long as a padded row.
     """
-    left, right, row = len(weights), 0, np.float32(y)
-    for index in range(np.uint64(len(cones))):
-        cone = cones[index]
-        if cone["top"] <= y < cone["bottom"]:
-            lines = cone["fences"]
-            least = max(lines[0, 0, 0] + lines[0, 0, 1] * row, lines[1, 0, 0] + lines[1, 0, 1] * row)
-            most = min(lines[0, 1, 0] + lines[0, 1, 1] * row, lines[1, 1, 0] + lines[1, 1, 1] * row)
-            first, last = max(int(least), cone["left"]), min(int(most), cone["right"])
-            if first < last:
-                left, right = min(left, first & -LANES), max(right, last)
-                _keep_nearer(cone, y, first & -LANES, last, scratch)
-    opacity, opacity_change, ts = cones[0]["opacity"], cones[0]["opacity_change"], scratch.shape[1]
-    for x in range(left, right, LANES):
-        coverage = minimum(maximum(0.5 - load(scratch, x), 0.0), 1.0)
-        store(weights, x, coverage * (load(scratch, ts + x) * opacity_change + opacity))
-        store(scratch, x, splat(1.0))
-        store(scratch, ts + x, splat(0.0))
-    return left, right
+    _find_nearest(cones, y, y + 1, scratch)
+    return _take_weights(cones, scratch, 0, weights)
 
 
 @inlined
-def _keep_nearer(cone: np.void, y: int, left: int, right: int, scratch: np.ndarray) -> None:
+def _find_nearest(cones: np.ndarray, top: int, bottom: int, scratch: Scratch) -> None:
+    """Fill the scratch, whose first row stands for `top`."""
+    for index in range(np.uint64(len(cones))):
+        cone = cones[index]
+        if cone["top"] < bottom and top < cone["bottom"]:
+            _keep_nearer(cone, top, bottom, scratch)
+
+
+@inlined
+def _keep_nearer(cone: np.void, top: int, bottom: int, scratch: Scratch) -> None:
     # Fields are read once here: inside the loop, every store would force LLVM to read them again.
     along_x, along_y, lean, tie = cone["along_x"], cone["along_y"], cone["lean"], cone["tie"]
     length, per_length = cone["length"], cone["per_length"]
     radius, radius_change = cone["radius"], cone["radius_change"]
     start_x, t, t_change = cone["x"], cone["t"], cone["t_change"]
-    dy = np.float32(y) + np.float32(0.5) - cone["y"]
-    centres = to_float(lane_numbers() + left) + 0.5
-    ts = scratch.shape[1]
-    x = left
-    while x < right:  # a range would first work out its length, which shows in loops this short
-        dx = centres - start_x
-        along = dx * along_x + dy * along_y
-        across = absolute(dx * along_y - dy * along_x)
-        share = minimum(maximum((along + across * lean) * per_length, 0.0), 1.0)
-        beyond = along - share * length
-        distance = sqrt(beyond * beyond + across * across) - (share * radius_change + radius)
-        nearest = load(scratch, x)
-        wins = distance <= nearest + tie  # the later cone takes a tie
-        # Cones come in order of t, so a maximum can stand in for a masked store, which is slow on AMD CPUs.
-        store(scratch, ts + x, maximum(where(wins, share * t_change + t, 0.0), load(scratch, ts + x)))
-        store(scratch, x, minimum(distance, nearest))
-        x, centres = x + LANES, centres + LANES
+    known, spans, plane = scratch.nearest, scratch.spans, scratch.nearest.shape[2]
+    for y in range(max(top, cone["top"]), min(bottom, cone["bottom"])):
+        left, right = _between_fences(cone, y)
+        if left >= right:
+            continue
+        row, x = np.uint64(y - top), left & -LANES
+        spans[row, 0], spans[row, 1] = min(spans[row, 0], x), max(spans[row, 1], right)
+        distances, ts = 2 * (y - top) * plane, (2 * (y - top) + 1) * plane
+        dy = np.float32(y) + np.float32(0.5) - cone["y"]
+        centres = to_float(lane_numbers() + x) + 0.5
+        while x < right:  # a range would first work out its length, which shows in loops this short
+            dx = centres - start_x
+            along = dx * along_x + dy * along_y
+            across = absolute(dx * along_y - dy * along_x)
+            share = minimum(maximum((along + across * lean) * per_length, 0.0), 1.0)
+            beyond = along - share * length
+            distance = sqrt(beyond * beyond + across * across) - (share * radius_change + radius)
+            nearest = load(known, distances + x)
+            wins = distance <= nearest + tie  # the later cone takes a tie
+            # Cones come in order of t, so a maximum can stand in for a masked store, which is slow on AMD CPUs.
+            store(known, ts + x, maximum(where(wins, share * t_change + t, 0.0), load(known, ts + x)))
+            store(known, distances + x, minimum(distance, nearest))
+            x, centres = x + LANES, centres + LANES
+
+
+@inlined
+def _between_fences(cone: np.void, y: int) -> tuple[int, int]:
+    lines, row = cone["fences"], np.float32(y)
+    least = max(lines[0, 0, 0] + lines[0, 0, 1] * row, lines[1, 0, 0] + lines[1, 0, 1] * row)
+    most = min(lines[0, 1, 0] + lines[0, 1, 1] * row, lines[1, 1, 0] + lines[1, 1, 1] * row)
+    return max(int(least), cone["left"]), min(int(most), cone["right"])
+
+
+@inlined
+def _take_weights(cones: np.ndarray, scratch: Scratch, row: int, weights: np.ndarray) -> tuple[int, int]:
+    """Turn a row of the scratch into weights, and clear it. Returns their span."""
+    known, plane = scratch.nearest, scratch.nearest.shape[2]
+    left, right = scratch.spans[row, 0], scratch.spans[row, 1]
+    scratch.spans[row, 0], scratch.spans[row, 1] = plane, 0
+    opacity, opacity_change = cones[0]["opacity"], cones[0]["opacity_change"]
+    distances, ts, x = 2 * row * plane, (2 * row + 1) * plane, left
+    while x < right:
+        coverage = minimum(maximum(0.5 - load(known, distances + x), 0.0), 1.0)
+        store(weights, x, coverage * (load(known, ts + x) * opacity_change + opacity))
+        store(known, distances + x, splat(1.0))
+        store(known, ts + x, splat(0.0))
+        x += LANES
+    return left, right
 
 
 @kernel
@@ -276,12 +311,14 @@ def paint(padded: np.ndarray, width: int, stroke: np.ndarray) -> tuple[np.ndarra
         colour_pattern(stroke),
         empty_spans(padded),
     )
-    scratch, weights = row_scratch(padded.shape[1]), np.empty(padded.shape[1] + LANES, np.float32)
+    scratch, weights = row_scratch(padded.shape[1], BAND), np.empty(padded.shape[1] + LANES, np.float32)
     top, bottom = row_range(cones)
     ink = 0
-    for y in range(top, bottom):
-        left, right = weigh_row(cones, y, scratch, weights)
-        store(weights, width, splat(0.0))  # the padding takes no ink
-        spans[y, 0], spans[y, 1], row_ink = blend_row(padded, y, left, right, weights, pattern)
-        ink += row_ink
+    for band in range(top, bottom, BAND):
+        _find_nearest(cones, band, band + BAND, scratch)
+        for y in range(band, min(band + BAND, bottom)):
+            left, right = _take_weights(cones, scratch, y - band, weights)
+            store(weights, width, splat(0.0))  # the padding takes no ink
+            spans[y, 0], spans[y, 1], row_ink = blend_row(padded, y, left, right, weights, pattern)
+            ink += row_ink
     return spans, ink / INK_UNIT
