@@ -10,18 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
-from sketchenv.canvas.padded import blank_padded, pad
+from sketchenv.canvas.padded import MAX_SIDE, blank_padded, pad
 from sketchenv.canvas.raster import paint
 from sketchenv.canvas.simd import (
     LANES,
+    dot_halves,
     lane_numbers,
     load,
     load_rgb,
     maximum,
-    per_channel,
     rounded,
     splat,
     store,
+    swap_halves,
     to_float,
     total,
     where,
@@ -34,6 +35,7 @@ LUMINANCE_FLOOR = (0.01 * 255) ** 2 * AREA * AREA
 CONTRAST_FLOOR = (0.03 * 255) ** 2 * AREA * (AREA - 1)
 SSIM_UNIT = 2**24  # a window's SSIM is tallied in fixed point
 EDGE_THRESHOLD = 20808  # a Sobel magnitude of 0.1, squared and scaled to integers
+PLANE = 3 * (MAX_SIDE + 2 * LANES)  # room for one moment's column sums; a constant saves the inner loops registers
 SSIM, ERROR, EDGES_IN_BOTH, EDGES_IN_EITHER, SQUARED_ERROR = range(5)
 
 
@@ -131,14 +133,7 @@ def rescore(painting: Painting, spans: np.ndarray) -> None:
         left, right = merged_span(spans, max(y - 1, top), min(y + 2, bottom))
         _recount_edges(painting, y, max(left - LANES, 0), min(right + 1, width))
 
-    blocks = painting.tallies.shape[1] + 1
-    columns, column_rows = np.empty((3, blocks * 3 * LANES), np.int32), np.full(blocks, -2)
-    for y in range(max(top - WINDOW + 1, 0), min(bottom, height - WINDOW + 1)):
-        left, right = merged_span(spans, max(y, top), min(y + WINDOW, bottom))
-        left, right = max(left - LANES, 0), min(right, width - WINDOW + 1)
-        if left < right:
-            _sum_columns(painting, y, left, right + LANES, columns, column_rows)
-            _recount_ssim(painting, y, left, right, columns)
+    _recount_windows(painting, spans, top, bottom)
 
     totals, result = painting.totals, painting.terms
     ssim = totals[SSIM] / (SSIM_UNIT * 3 * (height - WINDOW + 1) * (width - WINDOW + 1))
@@ -151,6 +146,29 @@ def rescore(painting: Painting, spans: np.ndarray) -> None:
         l1,
         edge_iou,
     )
+
+
+@kernel
+def _recount_windows(painting: Painting, spans: np.ndarray, top: int, bottom: int) -> None:
+    """Recount every SSIM window that holds a pixel of `spans`, which are empty outside rows `top` to `bottom`."""
+    height, width = painting.size[0], painting.size[1]
+    columns, fractions = np.empty(3 * PLANE, np.int32), np.empty(2 * PLANE, np.float32)
+    summed_left = summed_right = 0  # the part of `columns` that is right for the row above
+    for y in range(max(top - WINDOW + 1, 0), min(bottom, height - WINDOW + 1)):
+        left, right = merged_span(spans, max(y, top), min(y + WINDOW, bottom))
+        left, right = max(left - LANES, 0), min(right, width - WINDOW + 1)
+        if left >= right:
+            summed_left = summed_right = 0
+            continue
+        end = (right + 2 * LANES - 1) // LANES * LANES  # a window reaches into the next block
+        slide_left = min(max(summed_left, left), end)
+        slide_right = max(min(summed_right, end), slide_left)
+        _sum_columns(painting, y, left, slide_left, columns)
+        _slide_columns(painting, y, slide_left, slide_right, columns)
+        _sum_columns(painting, y, slide_right, end, columns)
+        summed_left, summed_right = left, end
+        _find_fractions(columns, left, end - LANES, fractions)
+        _recount_ssim(painting, y, left, right, fractions)
 
 
 @inlined
@@ -182,10 +200,12 @@ def _retally(painting: Painting, y: int, x: int, term: int, value: int) -> int:
 
 @inlined
 def _update_luma(padded: np.ndarray, luma: np.ndarray, y: int, left: int, right: int, width: int) -> None:
-    for x in range(left, right, LANES):
+    x = left
+    while x < right:  # a range would first work out its length, which shows in loops this short
         red, green, blue = load_rgb(padded, (y * padded.shape[1] + x) * 3)
         grey = (red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16  # Pillow's conversion to "L"
         store(luma, y * luma.shape[1] + x + 1, grey)
+        x += LANES
     luma[y, 0], luma[y, width + 1] = luma[y, 1], luma[y, width]
 
 
@@ -205,63 +225,75 @@ def _edges(luma: np.ndarray, y: int, x: int, width: int) -> Any:
 @inlined
 def _recount_edges(painting: Painting, y: int, left: int, right: int) -> None:
     width, both, either = painting.size[1], 0, 0
-    for x in range(left, right, LANES):
+    x = left
+    while x < right:
         drawn = _edges(painting.luma, y, x, width)
         wanted = load(painting.reference_edges, y * painting.reference_edges.shape[1] + x)
         counts = total((drawn & wanted) | (drawn | wanted) << 8)  # two counts for the price of one
         both += _retally(painting, y, x, EDGES_IN_BOTH, counts & 255)
         either += _retally(painting, y, x, EDGES_IN_EITHER, counts >> 8)
+        x += LANES
     painting.totals[EDGES_IN_BOTH] += both
     painting.totals[EDGES_IN_EITHER] += either
 
 
 @inlined
 def _recount_error(painting: Painting, y: int, left: int, right: int) -> None:
-    width, change, squared_change, pixel_of_lane = painting.size[1], 0, 0, per_channel(lane_numbers())
-    for x in range(left, right, LANES):
+    """The padding is white in both pictures, so it adds nothing."""
+    change = squared_change = 0
+    x = left
+    while x < right:
         errors, squares = splat(0), splat(0)
         for part in range(3):
             at = (y * painting.canvas.shape[1] + x) * 3 + part * LANES
-            gap = where(pixel_of_lane[part] < width - x, load(painting.canvas, at) - load(painting.reference, at), 0)
-            errors, squares = errors + maximum(gap, 0 - gap), squares + gap * gap
+            gap = load(painting.canvas, at) - load(painting.reference, at)
+            distance = maximum(gap, 0 - gap)
+            errors, squares = errors + distance, squares + dot_halves(distance, distance)
         change += _retally(painting, y, x, ERROR, total(errors))
         squared_change += _retally(painting, y, x, SQUARED_ERROR, total(squares))
+        x += LANES
     painting.totals[ERROR] += change
     painting.totals[SQUARED_ERROR] += squared_change
 
 
 @inlined
 def _moments(painting: Painting, at: int) -> tuple[Any, Any, Any]:
-    """What SSIM sums over a window: both values (packed in one word), their product, their squared gap."""
+    """What SSIM sums over a window: both values (packed in one word), their product, their squares' sum."""
     drawn, wanted = load(painting.canvas, at), load(painting.reference, at)
-    return drawn | wanted << 16, drawn * wanted, (drawn - wanted) * (drawn - wanted)
+    values = drawn | wanted << 16
+    return values, drawn * wanted, dot_halves(values, values)
 
 
 @inlined
-def _sum_columns(
-    painting: Painting, y: int, left: int, right: int, columns: np.ndarray, column_rows: np.ndarray
-) -> None:
-    """Sum the moments over rows y to y + 6. A block that was summed for the row above only slides down."""
-    stride, plane = painting.canvas.shape[1] * 3, columns.shape[1]
-    for x in range(left, right, LANES):
-        block = np.uint64(x) // np.uint64(LANES)
-        slides = column_rows[block] == y - 1
-        column_rows[block] = y
+def _sum_columns(painting: Painting, y: int, left: int, right: int, columns: np.ndarray) -> None:
+    """Sum the moments over rows y to y + 6, for the blocks from `left` to `right`."""
+    stride, at = painting.canvas.shape[1] * 3, left * 3
+    while at < right * 3:
+        values, products, squares = _moments(painting, y * stride + at)
+        for row in range(1, WINDOW):
+            more = _moments(painting, (y + row) * stride + at)
+            values, products, squares = values + more[0], products + more[1], squares + more[2]
+        store(columns, at, values)
+        store(columns, PLANE + at, products)
+        store(columns, 2 * PLANE + at, squares)
+        at += LANES
+
+
+@inlined
+def _slide_columns(painting: Painting, y: int, left: int, right: int, columns: np.ndarray) -> None:
+    """The same, where `columns` holds the sums that begin one row higher."""
+    stride, start = painting.canvas.shape[1] * 3, left * 3
+    while start < right * 3:
         for part in range(3):
-            at = x * 3 + part * LANES
-            values, products, gaps = _moments(painting, (y + WINDOW - 1) * stride + at)
-            if slides:
-                leaving = _moments(painting, (y - 1) * stride + at)
-                values += load(columns, at) - leaving[0]
-                products += load(columns, plane + at) - leaving[1]
-                gaps += load(columns, 2 * plane + at) - leaving[2]
-            else:
-                for row in range(y, y + WINDOW - 1):
-                    entering = _moments(painting, row * stride + at)
-                    values, products, gaps = values + entering[0], products + entering[1], gaps + entering[2]
-            store(columns, at, values)
-            store(columns, plane + at, products)
-            store(columns, 2 * plane + at, gaps)
+            at = start + part * LANES
+            entering, leaving = (
+                _moments(painting, (y + WINDOW - 1) * stride + at),
+                _moments(painting, (y - 1) * stride + at),
+            )
+            store(columns, at, load(columns, at) + entering[0] - leaving[0])
+            store(columns, PLANE + at, load(columns, PLANE + at) + entering[1] - leaving[1])
+            store(columns, 2 * PLANE + at, load(columns, 2 * PLANE + at) + entering[2] - leaving[2])
+        start += 3 * LANES
 
 
 @inlined
@@ -273,23 +305,34 @@ def _window_sum(columns: np.ndarray, at: int) -> Any:
 
 
 @inlined
-def _recount_ssim(painting: Painting, y: int, left: int, right: int, columns: np.ndarray) -> None:
-    """Recount the windows whose top left corner is in row `y`, from `left` to `right`."""
-    plane, windows_in_row = columns.shape[1], painting.size[1] - WINDOW + 1
-    change, pixel_of_lane = 0, per_channel(lane_numbers())
-    for x in range(left, right, LANES):
+def _find_fractions(columns: np.ndarray, left: int, right: int, fractions: np.ndarray) -> None:
+    """Each window's SSIM, as a numerator and, one `PLANE` further on, a denominator."""
+    at = left * 3
+    while at < right * 3:
+        values = _window_sum(columns, at)
+        agreement, energy = dot_halves(values, swap_halves(values)), dot_halves(values, values)
+        # These differences must be taken in integers: in float32 they cancel on bright, flat images.
+        covariance = 2 * AREA * _window_sum(columns, PLANE + at) - agreement
+        variances = AREA * _window_sum(columns, 2 * PLANE + at) - energy
+        store(fractions, at, (to_float(agreement) + LUMINANCE_FLOOR) * (to_float(covariance) + CONTRAST_FLOOR))
+        store(fractions, PLANE + at, (to_float(energy) + LUMINANCE_FLOOR) * (to_float(variances) + CONTRAST_FLOOR))
+        at += LANES
+
+
+@inlined
+def _recount_ssim(painting: Painting, y: int, left: int, right: int, fractions: np.ndarray) -> None:
+    """Recount the windows whose top left corner is in row `y`, from `left` to `right`.
+
+    In one loop with `_find_fractions`, the chain of instructions would be too long for the CPU to overlap.
+    """
+    for part in range(3):  # windows that would cross the right border count for nothing
+        store(fractions, (painting.size[1] - WINDOW + 1) * 3 + part * LANES, splat(0.0))
+    change, x = 0, left
+    while x < right:
         tally = splat(0)
         for part in range(3):
             at = x * 3 + part * LANES
-            values = _window_sum(columns, at)
-            drawn, wanted = values & 0xFFFF, values >> 16
-            agreement, mean_gap = 2 * drawn * wanted, (drawn - wanted) * (drawn - wanted)
-            # These differences must be taken in integers: in float32 they cancel on bright, flat images.
-            covariance = 2 * AREA * _window_sum(columns, plane + at) - agreement
-            variances = covariance + AREA * _window_sum(columns, 2 * plane + at) - mean_gap
-            numerator = (to_float(agreement) + LUMINANCE_FLOOR) * (to_float(covariance) + CONTRAST_FLOOR)
-            luminance = to_float(agreement + mean_gap) + LUMINANCE_FLOOR
-            ssim = numerator / (luminance * (to_float(variances) + CONTRAST_FLOOR))
-            tally += where(pixel_of_lane[part] < windows_in_row - x, rounded(ssim * SSIM_UNIT), 0)
+            tally += rounded(load(fractions, at) / load(fractions, PLANE + at) * SSIM_UNIT)
         change += _retally(painting, y, x, SSIM, total(tally))
+        x += LANES
     painting.totals[SSIM] += change

@@ -8,7 +8,7 @@ Loads and stores index an array's memory as if it were flat, and check no bounds
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -35,8 +35,12 @@ class _VectorModel(models.PrimitiveModel):
 FLOATS, INTEGERS, MASK = Vector(types.float32), Vector(types.int32), Vector(types.boolean)
 
 
-def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT32, LANES), lanes))
+def _lanes(numbers: Sequence[int]) -> Any:
+    return ir.Constant(ir.VectorType(_INT32, len(numbers)), list(numbers))
+
+
+def _shuffle(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, _lanes(lanes))
 
 
 def _broadcast(context: Any, builder: Any, value: Any, given: Any, wanted: Vector) -> Any:
@@ -164,7 +168,7 @@ def splat(typing: Any, scalar: Any) -> Any:
 @intrinsic
 def lane_numbers(typing: Any) -> Any:
     """0 to 7."""
-    return INTEGERS(), lambda *_: ir.Constant(ir.VectorType(_INT32, LANES), list(range(LANES)))
+    return INTEGERS(), lambda *_: _lanes(range(LANES))
 
 
 @intrinsic
@@ -188,6 +192,29 @@ def per_channel(typing: Any, vector: Any) -> Any:
     return result(vector), emit
 
 
+_HALVES = ir.VectorType(ir.IntType(16), 2 * LANES)
+
+
+@intrinsic
+def dot_halves(typing: Any, first: Any, second: Any) -> Any:
+    """Each lane holds two 16-bit numbers: low times low plus high times high. On x86 this is one instruction."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = [builder.sext(builder.bitcast(arg, _HALVES), ir.VectorType(_INT32, 2 * LANES)) for arg in args]
+        products = builder.mul(*wide)
+        return builder.add(*(_shuffle(builder, products, range(half, 2 * LANES, 2)) for half in (0, 1)))
+
+    return INTEGERS(INTEGERS, INTEGERS), emit
+
+
+def _swap_halves(builder: Any, vector: Any) -> Any:
+    swapped = _shuffle(builder, builder.bitcast(vector, _HALVES), [half ^ 1 for half in range(2 * LANES)])
+    return builder.bitcast(swapped, vector.type)
+
+
+swap_halves = _define_unary("swap_halves", INTEGERS, INTEGERS, _swap_halves)
+
+
 def _pointer(context: Any, builder: Any, array: Any, args: Any, count: int = LANES) -> tuple[Any, Any]:
     address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
     stored = ir.VectorType(context.get_data_type(array.dtype), count)
@@ -208,14 +235,21 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def load_rgb(typing: Any, array: Any, index: Any) -> Any:
-    """Eight RGB pixels as a red, a green and a blue vector. Reads 32 bytes."""
+    """Eight RGB pixels as a red, a green and a blue vector. Reads 28 bytes."""
     result = types.UniTuple(INTEGERS, 3)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        raw = builder.load(_pointer(context, builder, array, args, 32)[0], align=1)
-        channels = [_shuffle(builder, raw, list(range(channel, 3 * LANES, 3))) for channel in range(3)]
-        wide = context.get_value_type(INTEGERS)
-        return context.make_tuple(builder, result, [builder.zext(channel, wide) for channel in channels])
+        # Four pixels go into each half of a vector, so that one byte shuffle can pick out a channel.
+        places = args[1], builder.add(args[1], args[1].type(12))
+        halves = [builder.load(_pointer(context, builder, array, (args[0], at), 16)[0], align=1) for at in places]
+        raw = builder.shuffle_vector(*halves, _lanes(range(32)))
+        channels = []
+        for channel in range(3):
+            firsts = [16 * (pixel // 4) + 3 * (pixel % 4) + channel for pixel in range(LANES)]
+            order = [place for first in firsts for place in (first, 32, 32, 32)]  # 32 is a zero
+            widened = builder.shuffle_vector(raw, ir.Constant(raw.type, None), _lanes(order))
+            channels.append(builder.bitcast(widened, context.get_value_type(INTEGERS)))
+        return context.make_tuple(builder, result, channels)
 
     return result(array, types.intp), emit
 
@@ -235,7 +269,7 @@ def store_bytes(typing: Any, array: Any, index: Any, vectors: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def joined(first: Any, second: Any, count: int) -> Any:
-            return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, count), list(range(count))))
+            return builder.shuffle_vector(first, second, _lanes(range(count)))
 
         a, b, c = cgutils.unpack_tuple(builder, args[2])
         wide = joined(joined(a, b, 16), joined(c, c, 16), 32)
@@ -245,6 +279,18 @@ def store_bytes(typing: Any, array: Any, index: Any, vectors: Any) -> Any:
         builder.store(joined(narrow, narrow, 24), _pointer(context, builder, array, args, 24)[0], align=1)
 
     return types.void(array, types.intp, vectors), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask the CPU to fetch an element into its second cache, and do not wait for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_pointer(context, builder, array, args)[0], cgutils.voidptr_t)
+        read, second_cache, data = _INT32(0), _INT32(2), _INT32(1)
+        _call_llvm(builder, "llvm.prefetch.p0", address, read, second_cache, data, result=ir.VoidType())
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic
