@@ -282,18 +282,6 @@ def store_bytes(typing: Any, array: Any, index: Any, vectors: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Ask the CPU to fetch an element into its second cache, and do not wait for it."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_pointer(context, builder, array, args)[0], cgutils.voidptr_t)
-        read, second_cache, data = _INT32(0), _INT32(2), _INT32(1)
-        _call_llvm(builder, "llvm.prefetch.p0", address, read, second_cache, data, result=ir.VoidType())
-
-    return types.void(array, types.intp), emit
-
-
-@intrinsic
 def take_ticket(typing: Any, counter: Any) -> Any:
     """Atomically add one to `counter[0]` and return its old value, so that threads can share a queue."""
 

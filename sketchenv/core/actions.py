@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from sketchenv.canvas.jit import kernel
 from sketchenv.tools import InvalidCall, Tool
 
 _FLOAT32 = np.dtype(np.float32)
@@ -26,15 +27,9 @@ class ActionReader:
 
     def __call__(self, action: Any) -> Any:
         """An int, or a C-contiguous array within the space's bounds."""
-        if self._is_vector and type(action) is np.ndarray and action.dtype == _FLOAT32 and action.shape == self._shape:
-            values = action.tolist()
-            if (
-                action.flags.carray
-                and math.isfinite(sum(values))
-                and self._low <= min(values)
-                and max(values) <= self._high
-            ):
-                return action
+        is_usual = self._is_vector and type(action) is np.ndarray and action.dtype == _FLOAT32
+        if is_usual and action.shape == self._shape and action.flags.carray and _within(action, self._low, self._high):
+            return action
         if self._is_discrete and isinstance(action, int | np.integer) and self._low <= int(action) <= self._high:
             return int(action)
         checked = read_actions(self._space, action, ())
@@ -75,3 +70,11 @@ def _bounds(space: Any) -> tuple[Any, Any]:
     if isinstance(space, spaces.Box):
         return space.low, space.high
     return space.start, space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
+
+
+@kernel
+def _within(values: np.ndarray, low: float, high: float) -> bool:
+    for value in values:  # noqa: SIM110
+        if not (low <= value <= high and math.isfinite(value)):
+            return False
+    return True

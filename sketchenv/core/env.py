@@ -1,7 +1,7 @@
 """The base of every env. docs/new-env.md shows how to write one."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import gymnasium as gym
@@ -15,7 +15,6 @@ from sketchenv.core.baselines import Baselines
 from sketchenv.core.code_runner import NO_CODE_RUNNER, CodeRunner, Evidence
 from sketchenv.core.fixed import FixedOptions
 from sketchenv.core.judge import NO_JUDGE, Judge
-from sketchenv.core.reward_functions import RewardFunction, value_of_one
 from sketchenv.core.rewards import Definition, RewardRule, Valuation
 from sketchenv.core.snapshots import Snapshot
 from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
@@ -114,7 +113,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         """Gets a checked member of `action_space`, changes `self.state` by the rules, and returns what happened."""
 
     @abstractmethod
-    def _images(self) -> tuple[np.ndarray, ...]:
+    def _images(self) -> Sequence[np.ndarray]:
         """Returns the uint8 (H, W, 3) pictures that `image_keys` names. Views will do: the base copies them."""
 
     @abstractmethod
@@ -184,7 +183,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         """Play a member of `action_space` or a `ToolCall`. A bad call costs a step; a bad array raises."""
         if not self.running:
             self.require_running()
-        before = self.valuation or self._valuate()
+        before = self.valuation or self.reward_rule.valuation_of(self)
         if isinstance(action, ToolCall):
             try:
                 outcome = Outcome(finished=True) if action.stop else self._call(*check_call(action, self.tools))
@@ -199,12 +198,14 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         self.refusals += outcome.invalid
         self.running, self.finished = not ended, outcome.finished
         self.metrics, self.valuation = self._measure(), None  # first, in case a reward function raises
-        self.valuation = self._valuate()
+        self.valuation = self.reward_rule.valuation_of(self)
         return self.observe(), self.reward_rule.pay(before, self.valuation), ended, False, self._info(outcome)
 
     def observe(self) -> Observation:
         """The present observation, in fresh arrays."""
-        observation = dict(zip(self.image_keys, map(np.ndarray.copy, self._images())))  # noqa: B905
+        observation, images = {}, self._images()
+        for index, key in enumerate(self.image_keys):
+            observation[key] = images[index].copy()
         observation["progress"] = progress = np.empty(1, np.float32)
         progress[0] = self.steps / self.budget
         return observation
@@ -237,13 +238,6 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     def _require_reset(self) -> None:
         if not self.metrics:
             raise gym.error.ResetNeeded("no episode has begun: call reset() first")
-
-    def _valuate(self) -> Valuation:
-        def evaluate(function: RewardFunction, wanted: bool) -> float:
-            return value_of_one(function, self.observe(), self.terms()) if wanted else 0.0
-
-        terms = self.terms() if self.reward_rule.extra_terms else self.metrics
-        return self.reward_rule.valuation(terms, evaluate, self.running, not self.running)
 
     def _info(self, outcome: Outcome) -> dict[str, Any]:
         info: dict[str, Any] = {**self.metrics, "invalid": outcome.invalid, "task": self.task}

@@ -10,10 +10,14 @@ import math
 import numbers
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from sketchenv.core.reward_functions import RewardFunction, load_if_named
+from sketchenv.core.reward_functions import RewardFunction, load_if_named, value_of_one
 from sketchenv.util.checks import check_choice
+
+if TYPE_CHECKING:
+    from sketchenv.core.env import SketchEnv
 
 REWARD_OPTIONS = frozenset({"reward", "reward_at", "shaping", "gamma"})
 DEFAULT_GAMMA = 0.99
@@ -21,7 +25,8 @@ Definition = Mapping[str | RewardFunction, float] | RewardFunction | str
 Evaluate = Callable[[RewardFunction, Any], Any]  # a function's values where they are wanted, and 0 elsewhere
 
 
-class Valuation(NamedTuple):
+@dataclass(slots=True)
+class Valuation:
     """All that a reward needs to know of a state."""
 
     value: Any
@@ -51,7 +56,7 @@ class WeightedSum:
             total = total + weight * terms[name]
         for function, weight in self.functions:
             total = total + weight * evaluate(function, wanted)
-        return total * wanted if self.terms or self.functions else 0.0
+        return total * wanted
 
 
 class RewardRule:
@@ -72,8 +77,9 @@ class RewardRule:
         if not (isinstance(gamma, int | float) and 0 <= gamma <= 1):
             raise ValueError(f"gamma must be from 0 to 1, not {gamma!r}")
         self._value = WeightedSum("reward", "score" if reward is None else reward, term_names)
-        self._potential = WeightedSum("shaping", shaping, term_names)
+        self._potential, self._is_shaped = WeightedSum("shaping", shaping, term_names), shaping is not None
         self._at_end, self._gamma = reward_at == "end", gamma
+        self._is_default = reward is None and shaping is None and not self._at_end
         has_function = self._value.functions or self._potential.functions
         used = term_names if has_function else dict(self._value.terms + self._potential.terms)
         self.extra_terms = [name for name in used if name != "score"]  # which `info` then shows as well
@@ -82,7 +88,17 @@ class RewardRule:
         """Of states in which the episode is `running` or has `ended`. An env that is neither gets zeros."""
         value = self._value.total(terms, evaluate, ended if self._at_end else running | ended)
         # A potential is zero once the episode is over: that is what leaves the best policy unchanged.
-        return Valuation(value, self._potential.total(terms, evaluate, running))
+        return Valuation(value, self._potential.total(terms, evaluate, running) if self._is_shaped else 0.0)
+
+    def valuation_of(self, env: "SketchEnv") -> Valuation:
+        """Of a single env's present state."""
+        if self._is_default:  # the same result, a microsecond or two sooner
+            return Valuation(env.metrics["score"], 0.0)
+
+        def evaluate(function: RewardFunction, wanted: bool) -> float:
+            return value_of_one(function, env.observe(), env.terms()) if wanted else 0.0
+
+        return self.valuation(env.terms(), evaluate, env.running, not env.running)
 
     def pay(self, before: Valuation, after: Valuation) -> Any:
         return after.value - before.value + self._gamma * after.potential - before.potential

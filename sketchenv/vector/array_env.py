@@ -49,9 +49,9 @@ class ArrayEnv(SketchEnv):
         """Gets a state and the index that the rules have just returned for it. Returns that outcome, in detail."""
         return self.outcomes[index]
 
-    def _images(self) -> tuple[np.ndarray, ...]:
+    def _images(self) -> list[np.ndarray]:
         height, width = self.shape
-        return tuple([picture[:height, :width] for picture in self.state.pictures])
+        return [picture[:height, :width] for picture in self.state.pictures]
 
     def _measure(self) -> dict[str, float]:
         return dict(zip(self.metric_names, self.state.terms.tolist()))  # noqa: B905

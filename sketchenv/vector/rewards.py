@@ -37,8 +37,7 @@ class BatchRewards:
             return values
 
         episodes.is_valued &= ~chosen  # in case a function raises
-        value, potential = self._rule.valuation(terms, evaluate, chosen & episodes.running, chosen & ~episodes.running)
-        self._latest = Valuation(
-            np.where(chosen, value, self._latest.value), np.where(chosen, potential, self._latest.potential)
-        )
+        old = self._latest
+        new = self._rule.valuation(terms, evaluate, chosen & episodes.running, chosen & ~episodes.running)
+        self._latest = Valuation(np.where(chosen, new.value, old.value), np.where(chosen, new.potential, old.potential))
         episodes.is_valued |= chosen
