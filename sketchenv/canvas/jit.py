@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
@@ -31,6 +31,22 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A kernel for inner loops. It cannot allocate, so its arrays need no reference counts."""
     return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def for_fixed_types(function: Function) -> Function:
+    """A quicker way to call a kernel from Python, for a caller whose arguments always have the same types.
+
+    Numba otherwise looks their types up at every call, which takes 2 microseconds for each named tuple.
+    """
+    compiled: Any = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            compiled = cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
+        return compiled(*arguments)
+
+    return cast(Function, call)
 
 
 def _compile(function: Function, **options: bool) -> Function:

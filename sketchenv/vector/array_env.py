@@ -2,6 +2,7 @@
 
 import copy
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -49,7 +50,7 @@ class ArrayEnv(SketchEnv):
         """Gets a state and the index that the rules have just returned for it. Returns that outcome, in detail."""
         return self.outcomes[index]
 
-    def _images(self) -> list[np.ndarray]:
+    def _images(self) -> Sequence[np.ndarray]:
         height, width = self.shape
         return [picture[:height, :width] for picture in self.state.pictures]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.lettering import ADVANCE, Path, letter_paths, write
 from sketchenv.canvas.shapes import Drawing
 from sketchenv.core import Outcome
@@ -90,7 +90,7 @@ class HandwritingEnv(InkEnv):
         self.state.canvas[:], self.state.ink[:] = 255, 0  # the word in print is on the reference alone
 
     def _apply(self, action: np.ndarray) -> Outcome:
-        add_stroke(self.state, self.pen, action)
+        _write_one(self.state, self.pen, action)
         return self.outcomes[0]
 
     def play_batch(self, states: Page, work: Work) -> None:
@@ -128,6 +128,9 @@ class HandwritingEnv(InkEnv):
 
 class HandwritingVectorEnv(NativeVectorEnv):
     env_class = HandwritingEnv
+
+
+_write_one = for_fixed_types(add_stroke)
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.lettering import Path
 from sketchenv.canvas.raster import flatten, row_scratch, weigh_row
 from sketchenv.core import Outcome
@@ -48,7 +48,7 @@ class MazeEnv(InkEnv):
     """
 
     baselines = ink_baselines(shortcut=feel_the_way)
-    outcomes = (Outcome(), Outcome("That stroke touches a wall at [{}, {}], so it was not drawn.", invalid=True))
+    outcomes = (Outcome(), Outcome(invalid=True))
     smallest_size = 128
 
     def __init__(self, *, cells: int = 10, budget: int = 128, **common: Any) -> None:
@@ -80,14 +80,15 @@ class MazeEnv(InkEnv):
         course.walls[:], course.start[:], course.progress[:] = layout.walls, layout.start, layout.progress
 
     def _apply(self, action: np.ndarray) -> Outcome:
-        return self.outcome(self.state, _try_stroke(self.state, self.pen, action))
+        return self.outcome(self.state, _try_one_stroke(self.state, self.pen, action))
 
     def play_batch(self, states: Page, work: Work) -> None:
         _maze_batch(states, self.pen, work)
 
     def outcome(self, state: Page, index: int) -> Outcome:
-        outcome = self.outcomes[index]
-        return outcome._replace(feedback=outcome.feedback.format(*state.goal.contact.tolist()))
+        if index == ACCEPTED:
+            return self.outcomes[index]
+        return Outcome(f"That stroke touches a wall at {state.goal.contact.tolist()}, so it was not drawn.", True)
 
     def _rescore(self) -> float:
         return _progress(self.state.ink, self.state.goal.start, self.state.goal.progress)
@@ -161,6 +162,9 @@ def _try_stroke(page: Page, pen: Pen, path: np.ndarray) -> int:
     add_stroke(page, pen, path)
     page.terms[SCORE] = _progress(page.ink, course.start, course.progress)
     return ACCEPTED
+
+
+_try_one_stroke = for_fixed_types(_try_stroke)
 
 
 @kernel

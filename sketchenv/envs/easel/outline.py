@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sketchenv.canvas.images import ImageSource
-from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.lettering import Path
 from sketchenv.core import Outcome
 from sketchenv.core.tasks import Problem
@@ -68,7 +68,7 @@ class OutlineEnv(InkEnv):
         self.state.goal[:] = problem["mask"]
 
     def _apply(self, action: np.ndarray) -> Outcome:
-        _outline(self.state, self.pen, action)
+        _outline_one(self.state, self.pen, action)
         return self.outcomes[0]
 
     def play_batch(self, states: Page, work: Work) -> None:
@@ -140,6 +140,9 @@ def _overlap(page: Page, pen: Pen) -> float:
 def _outline(page: Page, pen: Pen, path: np.ndarray) -> None:
     add_stroke(page, pen, path)
     page.terms[SCORE] = _overlap(page, pen)
+
+
+_outline_one = for_fixed_types(_outline)
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sketchenv.canvas.images import ImageSource, load_image
-from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.padded import Size, canvas_shape
 from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
 from sketchenv.chat.messages import Part
@@ -99,7 +99,7 @@ class PaintingEnv(ArrayEnv):
         score_afresh(self.state)
 
     def _apply(self, action: np.ndarray) -> Outcome:
-        apply_stroke(self.state, action)
+        _paint_one(self.state, action)
         return self.outcomes[0]
 
     def play_batch(self, states: Painting, work: Work) -> None:
@@ -119,6 +119,9 @@ class PaintingEnv(ArrayEnv):
 
 class PaintingVectorEnv(NativeVectorEnv):
     env_class = PaintingEnv
+
+
+_paint_one = for_fixed_types(apply_stroke)
 
 
 @kernel

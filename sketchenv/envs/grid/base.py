@@ -90,6 +90,9 @@ class GridEnv(ArrayEnv):
         move = self._move_of_stroke(action) if self.takes_strokes else action
         return self.call_of_move(move) if move >= 0 else ToolCall(error="That stroke stands for no move.")
 
+    def _images(self) -> tuple[np.ndarray, ...]:
+        return self.state.pictures  # which have no padding
+
     def situation(self) -> list[Part]:
         return [self.describe(), self.state.canvas.copy()]
 

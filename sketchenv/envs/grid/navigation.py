@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.canvas.jit import for_fixed_types, inlined, kernel
 from sketchenv.canvas.padded import canvas_shape
 from sketchenv.canvas.raster import STROKE_SIZE, unit
 from sketchenv.canvas.shapes import Drawing, ring
@@ -137,7 +137,7 @@ class NavigationEnv(GridEnv):
         return _deal_walks(states, self._tiles, rows, seeds, maps.side_for(self.level), self.level)
 
     def _play(self, move: int) -> int:
-        return _walk(self.state, self._tiles, move)
+        return _walk_one(self.state, self._tiles, move)
 
     def play_batch(self, states: Walk, work: Work) -> None:
         _walk_batch(states, self._tiles, work)
@@ -270,6 +270,9 @@ def _walk(walk: Walk, tiles: np.ndarray, move: int) -> int:
     _draw_cell(walk, tiles, x, y)
     walk.terms[0], walk.terms[1] = walk.grid[y, x] == GOAL, 1 - walk.distances[y, x] / walk.status[FIRST_DISTANCE]
     return ARRIVED if walk.grid[y, x] == GOAL else MOVED
+
+
+_walk_one = for_fixed_types(_walk)
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.canvas.jit import for_fixed_types, inlined, kernel
 from sketchenv.canvas.padded import canvas_shape
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
@@ -161,7 +161,7 @@ class TilingEnv(GridEnv):
         return _deal_boards(states, self.table, self._art, rows, seeds, self._stock, *self._deck[1:])
 
     def _play(self, move: int) -> int:
-        return _place(self.state, self.table, self._art, move)
+        return _place_one(self.state, self.table, self._art, move)
 
     def play_batch(self, states: Board, work: Work) -> None:
         _place_batch(states, self.table, self._art, self.rows, work)
@@ -295,6 +295,9 @@ def _place(board: Board, table: Placements, art: Artwork, move: int) -> int:
     draw_cells(board.canvas, art, mask, EMPTY_TILE if is_removal else FIRST_PIECE_TILE + piece)
     draw_card(board.canvas, art, board.status[HAND], piece, is_removal == 1)
     return REMOVED if is_removal else FITTED if board.status[OPEN] else SOLVED
+
+
+_place_one = for_fixed_types(_place)
 
 
 @inlined
