@@ -65,18 +65,22 @@ class Stepper:
         """The judge sees each env that spends its budget. If it fails, no env has taken this step."""
         episodes, rows = self._episodes, work.rows[work.queue]
         is_last = ends_episode(False, episodes.steps[work.queue] + 1, self._env.budget)
-        waiting, before = iter(work.queue[is_last].tolist()), rows_of(episodes.states, rows)
+        waiting, before = work.queue[is_last].tolist(), rows_of(episodes.states, rows)
+        shared = iter(waiting)  # each thread takes the next
 
         def judge_the_waiting() -> None:
-            for index in waiting:  # which the threads share
-                with episodes.single(index) as env:
-                    outcome = env._finish(env.outcome(env.state, work.outcomes[index]))
-                if feedback is not None:
-                    feedback[index] = outcome.feedback
+            try:
+                for index in shared:
+                    with episodes.single(index) as env:
+                        outcome = env._finish(env.outcome(env.state, work.outcomes[index]))
+                    if feedback is not None:
+                        feedback[index] = outcome.feedback
+            finally:
+                waiting.clear()  # after a failure, the other threads pay for no more verdicts
 
         try:
             self._apply(work, playing, feedback)
-            run_together(judge_the_waiting, min(self._threads, int(is_last.sum())))
+            run_together(judge_the_waiting, min(self._threads, len(waiting)))
         except BaseException:
             set_rows(episodes.states, rows, before)
             raise

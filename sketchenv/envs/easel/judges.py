@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import importlib.metadata
 import re
-import threading
 import unicodedata
 from typing import Any
 
@@ -71,15 +70,14 @@ class OfflineReader:
 
         self.name = f"{OFFLINE} {importlib.metadata.version(OFFLINE)}"
         options = {"Global.log_level": "error", "EngineConfig.onnxruntime.intra_op_num_threads": 1}
-        self._engine, self._lock = rapidocr.RapidOCR(params=options), threading.Lock()
+        self._engine = rapidocr.RapidOCR(params=options)  # it keeps nothing of a call, so threads can share it
 
     def read(self, canvas: np.ndarray, ask: Ask | None = None) -> str:
         rows, columns = np.nonzero(canvas[..., 0] < 250)
         ink = canvas[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1, ::-1]
         margin = max(len(ink) // 4, 8)
         framed = np.pad(ink, ((margin, margin), (margin, margin), (0, 0)), constant_values=255)
-        with self._lock:
-            result: Any = self._engine(framed, use_det=False, use_cls=False)
+        result: Any = self._engine(framed, use_det=False, use_cls=False)
         return result.txts[0] if result.txts and result.scores[0] >= MIN_CONFIDENCE else ""
 
 
