@@ -2,6 +2,7 @@
 python benchmarks/batches.py [grids] [ink] [resets] [network]   (needs envpool and torch)
 """
 
+import itertools
 import sys
 import time
 
@@ -15,17 +16,18 @@ from sketchenv.envs import SUITES
 PAINTING = "Easel-Natural-v0"
 
 
-def against_sync(env_id, size, steps):
+def against_sync(env_id, size, steps, **options):
     return {
-        "SyncVectorEnv": batch_stepping(env_id, 128, steps, sync=True, size=size),
-        "native, on two threads": batch_stepping(env_id, 128, steps, size=size, num_threads=2),
+        "SyncVectorEnv": batch_stepping(env_id, 128, steps, sync=True, size=size, **options),
+        "native, on two threads": batch_stepping(env_id, 128, steps, size=size, num_threads=2, **options),
     }
 
 
 def grids():
-    for env_id in SUITES["visuothink"]:
-        envpool = {"EnvPool's MiniGrid, which draws no picture": envpool_stepping("MiniGrid-Empty-8x8-v0", 128, 200)}
-        compare(f"128 of {env_id}, 64 px", against_sync(env_id, 64, 200) | envpool, rounds=15)
+    """EnvPool resets in the next step, which then counts as a step. So does the default mode here."""
+    envpool = {"EnvPool's MiniGrid, which draws no picture": envpool_stepping("MiniGrid-Empty-8x8-v0", 128, 110)}
+    for env_id, mode in itertools.product(SUITES["visuothink"], ("NextStep", "SameStep")):
+        compare(f"128 of {env_id}, 64 px, {mode}", against_sync(env_id, 64, 110, autoreset_mode=mode) | envpool, 21)
 
 
 def ink():

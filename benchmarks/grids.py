@@ -1,8 +1,8 @@
-"""The grid and semantic envs beside their peers: python benchmarks/grids.py (needs minigrid and envpool)"""
+"""Single grid and semantic envs beside their peers: python benchmarks/grids.py (needs minigrid)"""
 
 import gymnasium as gym
 from minigrid.wrappers import RGBImgObsWrapper
-from timing import batch_stepping, compare, envpool_stepping, steady_allocator, stepping
+from timing import compare, steady_allocator, stepping
 
 from sketchenv.envs import SUITES
 
@@ -15,11 +15,6 @@ if __name__ == "__main__":
         minigrid = stepping(RGBImgObsWrapper(gym.make(MINIGRID), tile_size=size // 8), 500)
         ours = {env_id: stepping(gym.make(env_id, size=size)) for env_id in SUITES["visuothink"]}
         compare(f"One env, {size} px pictures", {"MiniGrid with RGBImgObsWrapper": minigrid, **ours})
-    ours = {env_id: batch_stepping(env_id, 64, size=64, num_threads=2) for env_id in SUITES["visuothink"]}
-    compare(
-        "64 envs on two threads, 64 px",
-        {"EnvPool's MiniGrid, which draws no picture": envpool_stepping(MINIGRID, 64, 500), **ours},
-    )
     rewards = {"the score": {}, "closeness": {"reward": "closeness"}}
     walks = {name: gym.make("VisuoThink-Navigation-v0", size=64, **options) for name, options in rewards.items()}
     compare("One navigation env at 64 px, by reward", {name: stepping(env) for name, env in walks.items()})

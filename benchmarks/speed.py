@@ -108,7 +108,7 @@ if __name__ == "__main__":
         "EnvPool Pong, 64 envs on two threads": envpool_stepping("Pong-v5", 64, 10),
         "a copy of the observation": repeated(lambda: [array.copy() for array in pictures.values()], 5000),
     }
-    compare("A step at 128 px, uniform random actions, resets included", jobs)
+    compare("A step at 128 px, uniform random actions, resets included", jobs, rounds=15)
     compare("Drawing a stroke at 128 px", drawing_jobs())
 
     print("\nOne env, by canvas size: uniform strokes, small strokes, a copy of the observation")

@@ -49,9 +49,9 @@ def stepping(env, steps=4096, actions=None):
     return job
 
 
-def started_batch(env_id, num_envs, steps, sync=False, **options):
+def started_batch(env_id, num_envs, steps, sync=False, autoreset_mode="SameStep", **options):
     """A vector env and actions for it. Resetting in the same step means that every counted step is a real one."""
-    mode = {"autoreset_mode": "SameStep"}
+    mode = {"autoreset_mode": autoreset_mode}
     if sync:
         envs = gym.make_vec(env_id, num_envs, "sync", mode, **options)
     else:
