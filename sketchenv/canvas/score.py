@@ -14,6 +14,8 @@ from sketchenv.canvas.padded import MAX_SIDE, blank_padded, pad
 from sketchenv.canvas.raster import paint
 from sketchenv.canvas.simd import (
     LANES,
+    as_bits,
+    count_bits,
     dot_halves,
     lane_numbers,
     load,
@@ -25,7 +27,6 @@ from sketchenv.canvas.simd import (
     swap_halves,
     to_float,
     total,
-    where,
 )
 
 WINDOW = 7
@@ -53,7 +54,7 @@ class Painting(NamedTuple):
     canvas: np.ndarray  # padded
     reference: np.ndarray  # padded
     luma: np.ndarray  # of the canvas, with the border column repeated on each side
-    reference_edges: np.ndarray
+    reference_edges: np.ndarray  # (row, block of eight pixels): a bit for each pixel
     tallies: np.ndarray  # (row, block of eight pixels, term)
     totals: np.ndarray  # the tallies' sum for each term
     terms: np.ndarray  # the fields of Similarity, then the mean squared error and the canvases of ink used
@@ -82,7 +83,7 @@ def blank_painting(height: int, width: int) -> Painting:
         canvas=canvas,
         reference=canvas.copy(),
         luma=np.zeros((height, padded_width + 2), np.uint8),
-        reference_edges=np.zeros((height, padded_width), np.uint8),
+        reference_edges=np.zeros((height, padded_width // LANES), np.uint8),
         tallies=np.zeros((height, padded_width // LANES, 5), np.int32),
         totals=np.zeros(5, np.int64),
         terms=np.zeros(6, np.float64),
@@ -108,8 +109,7 @@ def score_afresh(painting: Painting) -> None:
         _update_luma(painting.reference, painting.luma, y, 0, width, width)
     for y in range(height):
         for x in range(0, width, LANES):
-            at = y * painting.reference_edges.shape[1] + x
-            store(painting.reference_edges, at, _edges(painting.luma, y, x, width))
+            painting.reference_edges[y, x // LANES] = _edges(painting.luma, y, x, width)
     painting.terms[5] = 0
     rescore(painting, spans)
 
@@ -210,8 +210,8 @@ def _update_luma(padded: np.ndarray, luma: np.ndarray, y: int, left: int, right:
 
 
 @inlined
-def _edges(luma: np.ndarray, y: int, x: int, width: int) -> Any:
-    """1 where a pixel is on an edge, for eight pixels."""
+def _edges(luma: np.ndarray, y: int, x: int, width: int) -> int:
+    """A bit for each of eight pixels, set where it is on an edge."""
     stride = luma.shape[1]
     above, level, below = max(y - 1, 0) * stride + x, y * stride + x, min(y + 1, len(luma) - 1) * stride + x
     falling = load(luma, below + 2) - load(luma, above)
@@ -219,7 +219,7 @@ def _edges(luma: np.ndarray, y: int, x: int, width: int) -> Any:
     across = falling + rising + 2 * (load(luma, level + 2) - load(luma, level))
     down = falling - rising + 2 * (load(luma, below + 1) - load(luma, above + 1))
     is_edge = (across * across + down * down > EDGE_THRESHOLD) & (lane_numbers() < width - x)
-    return where(is_edge, splat(1), 0)
+    return as_bits(is_edge)
 
 
 @inlined
@@ -228,10 +228,9 @@ def _recount_edges(painting: Painting, y: int, left: int, right: int) -> None:
     x = left
     while x < right:
         drawn = _edges(painting.luma, y, x, width)
-        wanted = load(painting.reference_edges, y * painting.reference_edges.shape[1] + x)
-        counts = total((drawn & wanted) | (drawn | wanted) << 8)  # two counts for the price of one
-        both += _retally(painting, y, x, EDGES_IN_BOTH, counts & 255)
-        either += _retally(painting, y, x, EDGES_IN_EITHER, counts >> 8)
+        wanted = painting.reference_edges[np.uint64(y), np.uint64(x) // np.uint64(LANES)]
+        both += _retally(painting, y, x, EDGES_IN_BOTH, count_bits(drawn & wanted))
+        either += _retally(painting, y, x, EDGES_IN_EITHER, count_bits(drawn | wanted))
         x += LANES
     painting.totals[EDGES_IN_BOTH] += both
     painting.totals[EDGES_IN_EITHER] += either

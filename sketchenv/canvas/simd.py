@@ -156,6 +156,15 @@ any_lane = _define_unary(
     types.boolean,
     lambda b, v: _call_llvm(b, "llvm.vector.reduce.or.v8i1", v, result=ir.IntType(1)),
 )
+as_bits = _define_unary("as_bits", MASK, types.uint8, lambda b, v: b.bitcast(v, ir.IntType(LANES)))
+
+
+@intrinsic
+def count_bits(typing: Any, number: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(context.cast(builder, args[0], number, types.int64))
+
+    return types.int64(number), emit
 
 
 @intrinsic
