@@ -57,33 +57,34 @@ def network():
     def judge(observations, terms):
         return critic(observations["canvas"].permute(0, 3, 1, 2) / 255)
 
-    envs, actions = started_batch(PAINTING, 64, 128, num_threads=2)
+    canvases = torch.from_numpy(gym.make_vec(PAINTING, 64).reset(seed=0)[0]["reference"])
 
-    def step_then_network():
-        for action in actions:
-            with torch.no_grad():
-                judge({"canvas": torch.from_numpy(envs.step(action)[0]["canvas"])}, {})
-        return actions.shape[0] * actions.shape[1]
+    def network_alone():
+        with torch.no_grad():
+            return sum(len(judge({"canvas": canvases}, {})) for _ in range(128))
 
     def one_at_a_time(observation, terms):
         with torch.no_grad():
             return judge({"canvas": torch.from_numpy(observation["canvas"][None])}, {}).item()
 
-    def stepping_with(**options):
-        return batch_stepping(PAINTING, 64, 128, num_threads=2, **options)
+    def stepping_with(steps=128, **options):
+        return batch_stepping(PAINTING, 64, steps, num_threads=2, **options)
 
     mixed = {batched(judge, device="cpu"): 1, "ssim": 1}
     jobs = {
-        "the step, and then the network": step_then_network,
         "the step alone": stepping_with(),
+        "the network alone": network_alone,
         "the network as a batched reward, with a term": stepping_with(reward=mixed),
         "the same with reward_at='end'": stepping_with(reward=mixed, reward_at="end"),
-        "the network called for each env": stepping_with(reward=one_at_a_time),
+        "the network called for each env": stepping_with(16, reward=one_at_a_time),
     }
-    print(f"\n64 of {PAINTING} on two threads, with a small network")
-    costs = microseconds(jobs)
-    for name, cost in costs.items():
-        print(f"  {name:45}{cost:8.1f} us  {cost / next(iter(costs.values())):6.2f}x the cost of the first")
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        print(f"\n64 of {PAINTING} on two threads, and a small network on {threads}")
+        costs = microseconds(jobs, rounds=15)
+        both = costs["the step alone"] + costs["the network alone"]
+        for name, cost in costs.items():
+            print(f"  {name:45}{cost:8.1f} us  {cost / both:6.2f}x the sum of the first two")
 
 
 if __name__ == "__main__":

@@ -20,16 +20,21 @@ class Batched:
         functools.update_wrapper(self, function, updated=())
         self.function, self.device = function, device
 
-    def __call__(self, observations: dict[str, Any], terms: dict[str, Any]) -> Any:
+    def __call__(self, observations: dict[str, np.ndarray], terms: dict[str, np.ndarray]) -> Any:
+        """The observations may be the very ones that the agent will get, so the function must not change them."""
         if self.device is None:
-            return self.function(observations, terms)
+            return self.function({key: _read_only(array) for key, array in observations.items()}, terms)
         import torch
 
-        def as_tensors(arrays: dict[str, Any]) -> dict[str, Any]:
-            return {name: torch.as_tensor(array, device=self.device) for name, array in arrays.items()}
-
+        with torch.inference_mode(False):  # or they would not count their changes
+            pictures, numbers = (
+                {name: torch.as_tensor(array, device=self.device) for name, array in arrays.items()}
+                for arrays in (observations, terms)
+            )
         with torch.no_grad():
-            values = self.function(as_tensors(observations), as_tensors(terms))
+            values = self.function(dict(pictures), numbers)
+        if any(tensor._version for tensor in pictures.values()):
+            raise ValueError(f"the reward function {self.function!r} changed its read-only observation: clone it first")
         return torch.as_tensor(values).detach().cpu().double().numpy()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -42,11 +47,18 @@ class Batched:
         return name if is_decorated else (Batched, (self.function, self.device))
 
 
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def batched(function: RewardFunction | None = None, *, device: Any = None) -> Any:
     """Mark a reward function as one that takes `n` states at once, and returns `n` values.
 
     Its observations and terms have a first axis of length `n`. They are NumPy arrays or, given a torch `device`,
-    tensors on it, and then no gradients are kept. Use it as `batched(function)`, `@batched` or `@batched(device=...)`.
+    tensors on it, and then no gradients are kept. The observations are read-only.
+    Use it as `batched(function)`, `@batched` or `@batched(device=...)`.
     """
     if device is not None:
         require("train", "torch")

@@ -80,8 +80,8 @@ class RewardRule:
         self._potential, self._is_shaped = WeightedSum("shaping", shaping, term_names), shaping is not None
         self._at_end, self._gamma = reward_at == "end", gamma
         self._is_default = reward is None and shaping is None and not self._at_end
-        has_function = self._value.functions or self._potential.functions
-        used = term_names if has_function else dict(self._value.terms + self._potential.terms)
+        self.functions = [function for function, _ in self._value.functions + self._potential.functions]
+        used = term_names if self.functions else dict(self._value.terms + self._potential.terms)
         self.extra_terms = [name for name in used if name != "score"]  # which `info` then shows as well
 
     def valuation(self, terms: Mapping[str, Any], evaluate: Evaluate, running: Any, ended: Any) -> Valuation:

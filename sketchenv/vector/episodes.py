@@ -43,9 +43,6 @@ class Episodes:
         columns = _gather_terms(self.states.terms, self.rows, self.steps, self.refusals)
         return {name: columns[index] for index, name in enumerate(self._term_names)}
 
-    def progress(self) -> np.ndarray:
-        return (self.steps / self.env.budget).astype(np.float32)[:, None]
-
     def new_images(self, count: int) -> np.ndarray:
         """Room for the pictures of `count` envs. It is one block, which the allocator then reuses: separate ones
         would go back to the system on every step.
@@ -61,7 +58,13 @@ class Episodes:
         """These envs' observations, in fresh arrays."""
         images = self.new_images(len(indices))
         self.show(indices, images, np.arange(len(indices)))
-        return {**dict(zip(self.env.image_keys, images, strict=True)), "progress": self.progress()[indices]}
+        return self.with_progress(images, indices)
+
+    def with_progress(self, images: np.ndarray, indices: np.ndarray | slice = slice(None)) -> Observation:
+        """The observations of these envs, whose pictures are in `images`."""
+        observations = {key: images[index] for index, key in enumerate(self.env.image_keys)}
+        observations["progress"] = (self.steps[indices] / self.env.budget).astype(np.float32)[:, None]
+        return observations
 
     def prepare_ahead(self, playing: np.ndarray) -> None:
         """Begin the next task of the envs whose turn it is."""

@@ -88,8 +88,7 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
             infos = for_all(self._columns(result.terms, result.invalid), self.num_envs)
         if result.feedback:
             infos |= feedback_for(result.feedback, ~restarting)
-        observations = dict(zip(episodes.env.image_keys, result.images, strict=True), progress=episodes.progress())
-        return observations, result.rewards, terminated, np.zeros(self.num_envs, bool), infos
+        return episodes.with_progress(result.images), result.rewards, terminated, np.zeros(self.num_envs, bool), infos
 
     def _require_autoreset(self, waiting: np.ndarray) -> None:
         stuck = waiting if self.autoreset_mode == AutoresetMode.DISABLED else waiting & ~self.episodes.begun

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sketchenv.core.reward_functions import RewardFunction, values_of_many
+from sketchenv.core.reward_functions import Batched, RewardFunction, values_of_many
 from sketchenv.core.rewards import Valuation
 from sketchenv.vector.episodes import Episodes
 
@@ -20,20 +20,27 @@ class BatchRewards:
         if np.count_nonzero(unvalued):
             self._revalue(unvalued, self._episodes.terms())
 
-    def pay(self, played: np.ndarray, terms: dict[str, np.ndarray]) -> np.ndarray:
-        """After a step: each env's reward, which is 0 for those that have not `played`."""
+    def pay(self, played: np.ndarray, terms: dict[str, np.ndarray], images: np.ndarray | None) -> np.ndarray:
+        """After a step: each env's reward, which is 0 for those that have not `played`.
+
+        `images` are every env's pictures, if they are at hand and will not be overwritten. That saves a copy.
+        """
         before = self._latest
-        self._revalue(played, terms)
+        self._revalue(played, terms, images)
         return np.where(played, self._rule.pay(before, self._latest), 0.0)
 
-    def _revalue(self, chosen: np.ndarray, terms: dict[str, np.ndarray]) -> None:
+    def _revalue(self, chosen: np.ndarray, terms: dict[str, np.ndarray], images: np.ndarray | None = None) -> None:
         episodes = self._episodes
 
         def evaluate(function: RewardFunction, wanted: np.ndarray) -> np.ndarray:
             values, indices = np.zeros(episodes.count), wanted.nonzero()[0]
-            if len(indices):
-                own_terms = {name: term[indices] for name, term in terms.items()}
-                values[indices] = values_of_many(function, episodes.observe(indices), own_terms)
+            if not len(indices):
+                return values
+            if images is not None and isinstance(function, Batched) and len(indices) == episodes.count:
+                observations = episodes.with_progress(images)
+            else:
+                observations = episodes.observe(indices)
+            values[indices] = values_of_many(function, observations, {name: terms[name][indices] for name in terms})
             return values
 
         episodes.is_valued &= ~chosen  # in case a function raises

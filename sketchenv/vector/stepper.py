@@ -7,11 +7,12 @@ import numpy as np
 
 from sketchenv.core.env import ends_episode
 from sketchenv.core.judge import NO_JUDGE
+from sketchenv.core.reward_functions import Batched
 from sketchenv.vector.episodes import Episodes
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.rewards import BatchRewards
 from sketchenv.vector.states import rows_of, set_rows
-from sketchenv.vector.threads import run_together
+from sketchenv.vector.threads import rest_torch_threads, run_together
 
 
 class StepResult(NamedTuple):
@@ -27,6 +28,8 @@ class Stepper:
         self._episodes, self._env = episodes, episodes.env
         self._threads, self._gives_feedback = threads, gives_feedback
         self._rewards = BatchRewards(episodes)
+        functions = self._env.reward_rule.functions
+        self._has_network = any(isinstance(each, Batched) and str(each.device) == "cpu" for each in functions)
         self._is_invalid = np.array([outcome.invalid for outcome in self._env.outcomes])
         self._finishes = np.array([outcome.finished for outcome in self._env.outcomes])
 
@@ -44,17 +47,22 @@ class Stepper:
                 self._apply_and_judge(work, playing, feedback)
             self._count(outcomes, playing)
             terms = episodes.terms()
-            rewards += self._rewards.pay(playing, terms)
-            playing = playing & episodes.running
+            still_playing = playing & episodes.running
+            is_final = (
+                actions is sequence[-1] and np.count_nonzero(still_playing) == count
+            )  # no reset will draw on them
+            rewards += self._rewards.pay(playing, terms, images if is_final else None)
+            playing = still_playing
         return StepResult(images, rewards, terms, self._is_invalid[outcomes], feedback)
 
     def _apply(self, work: Work, playing: np.ndarray, feedback: list[str] | None) -> None:
         episodes, (height, width) = self._episodes, self._env.shape
         worth_waking = len(work.queue) * height * width // self._env.pixels_per_thread
+        threads = min(self._threads, len(work.queue), worth_waking)
+        if threads > 1 and self._has_network:
+            rest_torch_threads()
         run_together(
-            lambda: self._env.play_batch(episodes.states, work),
-            min(self._threads, len(work.queue), worth_waking),
-            meanwhile=lambda: episodes.prepare_ahead(playing),
+            lambda: self._env.play_batch(episodes.states, work), threads, lambda: episodes.prepare_ahead(playing)
         )
         if feedback is not None:
             for index in work.queue.tolist():

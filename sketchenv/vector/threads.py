@@ -1,9 +1,12 @@
 """Runs a kernel on several threads at once."""
 
+import ctypes
 import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+
+SOFT_PAUSE = 1  # omp_pause_soft, which keeps every setting
 
 
 def run_together(work: Callable[[], None], threads: int, meanwhile: Callable[[], None] = lambda: None) -> None:
@@ -20,6 +23,22 @@ def run_together(work: Callable[[], None], threads: int, meanwhile: Callable[[],
         wait(helpers)
     for helper in helpers:
         helper.result()
+
+
+def rest_torch_threads() -> None:
+    """After a network has run, its OpenMP threads spin for milliseconds on the cores that a step needs, which
+    doubles the step's time. This lets them rest until torch next wants them.
+    """
+    if pause := _openmp_pause():
+        pause(SOFT_PAUSE)
+
+
+@functools.cache
+def _openmp_pause() -> Callable[[int], int] | None:
+    """A function of OpenMP 5, which not every build of torch has."""
+    import torch
+
+    return getattr(ctypes.CDLL(torch._C.__file__), "omp_pause_resource_all", None)
 
 
 @functools.cache

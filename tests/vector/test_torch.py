@@ -67,14 +67,37 @@ def test_a_network_takes_the_whole_batch_and_is_weighed_with_terms(reward_at, ca
     assert mixed == pytest.approx(2 * parts[0] + parts[1], abs=1e-5)
 
 
-@batched
-def scribbling(observations, terms):
+def scribble(observations, terms):
     observations["canvas"][:] = 0
     return terms["score"]
 
 
-def test_a_function_cannot_change_what_the_agent_sees_and_survives_copying():
-    envs, plain = gym.make_vec(PAINT, 2, reward=scribbling), gym.make_vec(PAINT, 2)
+@pytest.mark.parametrize("device", [None, "cpu"])
+def test_a_batched_function_may_not_change_what_the_agent_sees(device):
+    with pytest.raises(ValueError, match="read-only"), torch.inference_mode():
+        rewards_of(gym.make_vec(PAINT, 8, reward=batched(scribble, device=device)), 1)
+
+
+def test_a_function_may_keep_what_it_was_shown():
+    kept = []
+
+    def keep(observations, terms):
+        kept.append((observations, copy.deepcopy(observations)))
+        return terms["score"]
+
+    rewards_of(gym.make_vec(PAINT, 8, reward=batched(keep), budget=3, autoreset_mode="SameStep"), 7)
+    assert all(same(*pair) for pair in kept)
+
+
+@batched(device="cpu")
+def score(observations, terms):
+    return terms["score"]
+
+
+def test_a_decorated_function_survives_copying_and_torch_keeps_its_thread_count():
+    envs, plain = gym.make_vec(PAINT, 32, reward=score, num_threads=2), gym.make_vec(PAINT, 32)
     envs.reset(seed=0), plain.reset(seed=0)
-    copies, expected = [copy.deepcopy(envs), pickle.loads(pickle.dumps(envs)), envs], plain.step(np.ones((2, 13)) / 3)
-    assert all(same(other.step(np.ones((2, 13)) / 3)[:4], expected[:4]) for other in copies)
+    actions, threads = plain.action_space.sample(), torch.get_num_threads()
+    copies, expected = [copy.deepcopy(envs), pickle.loads(pickle.dumps(envs)), envs], plain.step(actions)
+    assert all(same(other.step(actions)[:4], expected[:4]) for other in copies)
+    assert torch.get_num_threads() == threads
