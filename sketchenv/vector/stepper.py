@@ -41,19 +41,24 @@ class Stepper:
         for actions in sequence:
             work = Work(playing.nonzero()[0], np.zeros(1, np.int64), episodes.rows, actions, images, outcomes)
             self._rewards.prepare(playing)
-            if self._env.judge is NO_JUDGE or not ends_episode(False, episodes.steps + playing, self._env.budget).any():
-                self._apply(work, playing, feedback)
-            else:
+            if self._needs_judge(playing):
                 self._apply_and_judge(work, playing, feedback)
+            else:
+                self._apply(work, playing, feedback)
             self._count(outcomes, playing)
-            terms = episodes.terms()
-            still_playing = playing & episodes.running
-            is_final = (
-                actions is sequence[-1] and np.count_nonzero(still_playing) == count
-            )  # no reset will draw on them
+            terms, still_playing = episodes.terms(), playing & episodes.running
+            # Otherwise a later action, or a reset, will draw over the images.
+            is_final = actions is sequence[-1] and np.count_nonzero(still_playing) == count
             rewards += self._rewards.pay(playing, terms, images if is_final else None)
             playing = still_playing
         return StepResult(images, rewards, terms, self._is_invalid[outcomes], feedback)
+
+    def _needs_judge(self, playing: np.ndarray) -> bool:
+        return self._env.judge is not NO_JUDGE and bool((playing & self._is_last_step()).any())
+
+    def _is_last_step(self) -> np.ndarray:
+        """An array cannot submit, so only the budget ends an episode that is judged."""
+        return ends_episode(False, self._episodes.steps + 1, self._env.budget)
 
     def _apply(self, work: Work, playing: np.ndarray, feedback: list[str] | None) -> None:
         episodes, (height, width) = self._episodes, self._env.shape
@@ -72,8 +77,7 @@ class Stepper:
     def _apply_and_judge(self, work: Work, playing: np.ndarray, feedback: list[str] | None) -> None:
         """The judge sees each env that spends its budget. If it fails, no env has taken this step."""
         episodes, rows = self._episodes, work.rows[work.queue]
-        is_last = ends_episode(False, episodes.steps[work.queue] + 1, self._env.budget)
-        waiting, before = work.queue[is_last].tolist(), rows_of(episodes.states, rows)
+        waiting, before = np.flatnonzero(playing & self._is_last_step()).tolist(), rows_of(episodes.states, rows)
         shared = iter(waiting)  # each thread takes the next
 
         def judge_the_waiting() -> None:
