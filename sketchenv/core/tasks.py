@@ -20,7 +20,7 @@ class TaskSource:
         self._limit = count or ENDLESS
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Random tasks, each from one step of the generator."""
+        """Random tasks. Drawing several at once gives the same ones as drawing them in turn."""
         return (rng.random(count) * self._limit).astype(np.int64)
 
     def requested(

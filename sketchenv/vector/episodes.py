@@ -29,9 +29,12 @@ class Episodes:
         self.problems = np.full(2 * count, None)
         self.rows = 2 * np.arange(count)  # an env's other row is `row ^ 1`
         self.steps, self.refusals = np.zeros(count, np.int64), np.zeros(count, np.int64)
+        # As in `SketchEnv`; `begun` is true from an env's first reset on.
         self.begun, self.running, self.finished = (np.zeros(count, bool) for _ in range(3))
         self.is_valued = np.zeros(count, bool)  # false where the state has changed other than by a step
-        self._is_ready = np.zeros(count, bool)  # true if the spare is known to hold the next task
+        # A spare is ready if its task is the next in its env's queue. This only spares a reset that comparison.
+        self._is_ready = np.zeros(count, bool)
+        self.lent: set[int] = set()  # the envs that `single` has handed out
         self._singles = [copy.copy(env) for _ in range(count)]
         self._term_names = (*env.state_terms, "steps", "refusals")
         self._queues = TaskQueues(self._singles)
@@ -110,18 +113,24 @@ class Episodes:
     def single(self, index: int) -> Iterator[ArrayEnv]:
         """One env of the batch as an ordinary env, for the length of the block. What it does there is kept."""
         env, row = self._singles[index], self.rows.item(index)
+        if index in self.lent:  # to an outer block, which will store it
+            yield env
+            return
         self._queues.give_back(index)
         self._is_ready[index] = False  # the block may use or seed the generator
-        env.state = view = rows_of(self.states, row)
+        env.state, env.spec = rows_of(self.states, row), self.env.spec
         if self.begun[index]:
             self._load(env, index, row)
-        problem, steps = env.problem, env.steps
+        view, metrics, steps = env.state, env.metrics, env.steps
+        self.lent.add(index)
         try:
             yield env
         finally:
-            if env.state is not view:  # it was restored
+            self.lent.discard(index)
+            is_restored = env.state is not view
+            if is_restored:
                 set_rows(self.states, row, env.state)
-            if env.state is not view or env.problem is not problem or env.steps != steps:
+            if is_restored or env.metrics is not metrics or env.steps != steps:  # a reset or step makes new metrics
                 self._store(env, index, row)
 
     def _load(self, env: ArrayEnv, index: int, row: int) -> None:

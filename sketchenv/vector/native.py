@@ -55,6 +55,7 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Infos]:
+        self._require_none_lent()
         if seed is None or isinstance(seed, int | np.integer):
             seed = [None if seed is None else int(seed) + index for index in range(self.num_envs)]
         if len(seed) != self.num_envs:
@@ -73,6 +74,7 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
 
     def step_several(self, sequence: Sequence[np.ndarray]) -> Transition:
         """Play several batches of actions as one step. Rewards add up, and an env stops where its episode ends."""
+        self._require_none_lent()
         episodes = self.episodes
         playing = episodes.running.copy()
         if np.count_nonzero(~playing):
@@ -89,6 +91,10 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         if result.feedback:
             infos |= feedback_for(result.feedback, ~restarting)
         return episodes.with_progress(result.images), result.rewards, terminated, np.zeros(self.num_envs, bool), infos
+
+    def _require_none_lent(self) -> None:
+        if self.episodes.lent:
+            raise RuntimeError("the batch cannot step or reset inside `with envs.single(...)`: end that block first")
 
     def _require_autoreset(self, waiting: np.ndarray) -> None:
         stuck = waiting if self.autoreset_mode == AutoresetMode.DISABLED else waiting & ~self.episodes.begun
@@ -127,8 +133,16 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         return {name: terms[name] for name in self._info_terms} | {"invalid": invalid, "task": tasks}
 
     def single(self, index: int) -> contextlib.AbstractContextManager[ArrayEnv]:
-        """`with envs.single(3) as env:` lends one env of the batch as an ordinary env."""
-        return self.episodes.single(index)
+        """`with envs.single(3) as env:` lends one env of the batch as an ordinary env, until the block ends."""
+        return self.episodes.single(range(self.num_envs)[index])
+
+    @property  # type: ignore[misc]
+    def np_random(self) -> Any:
+        return self.get_attr("np_random")
+
+    @property
+    def np_random_seed(self) -> Any:
+        return self.get_attr("np_random_seed")
 
     def render(self) -> tuple[Any, ...]:
         return self.call("render")

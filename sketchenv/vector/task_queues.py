@@ -1,6 +1,7 @@
 """The tasks that the envs of a batch will play next."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +17,13 @@ class TaskQueues:
         self._envs = envs
         self._tasks = np.zeros((len(envs), LENGTH), np.int64)
         self._used = np.full(len(envs), LENGTH)
+        self._random_states: dict[int, Any] = {}  # from before each queue was filled
 
     def peek(self, indices: np.ndarray) -> np.ndarray:
         """The next task of each of these envs."""
         for index in indices[self._used[indices] == LENGTH].tolist():
             env = self._envs[index]
+            self._random_states[index] = env.np_random.bit_generator.state
             self._tasks[index], self._used[index] = env.task_source.draw(env.np_random, LENGTH), 0
         return self._tasks[indices, self._used[indices]]
 
@@ -30,6 +33,8 @@ class TaskQueues:
 
     def give_back(self, index: int) -> None:
         """Empty an env's queue, and rewind its generator to where a single env's would be."""
-        if unused := LENGTH - self._used.item(index):
-            self._envs[index].np_random.bit_generator.advance(-unused)  # type: ignore[attr-defined]
+        if self._used[index] < LENGTH:
+            env = self._envs[index]
+            env.np_random.bit_generator.state = self._random_states[index]
+            env.task_source.draw(env.np_random, self._used.item(index))
             self._used[index] = LENGTH

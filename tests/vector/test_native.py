@@ -203,3 +203,20 @@ def test_setting_an_option_raises_and_changes_nothing(env_id, mode):
         with pytest.raises(AttributeError, match=name):
             envs.set_attr(name, 6)
     assert same(envs.reset(seed=0), gym.make_vec(env_id, 2, mode).reset(seed=0))
+
+
+def test_all_that_a_lent_env_does_is_kept():
+    envs = gym.make_vec("VisuoThink-Navigation-v0", 2, split="test")
+    envs.reset(seed=3, options={"task": 0})
+    assert envs.np_random_seed == (3, 4)
+    for _ in range(3):
+        envs.step(envs.action_masks().argmin(1))
+    with envs.single(0) as env:  # the same task and the same number of steps, but now solved
+        env.reset(options={"task": 0})
+        while env.running:
+            env.step(env.expert())
+            assert envs.get_attr("steps") == (env.steps, 3)
+        with pytest.raises(RuntimeError, match="end that block"):
+            envs.step(np.zeros(2, int))
+    assert (envs.get_attr("running"), envs.get_attr("refusals")) == ((False, True), (0, 3))
+    assert envs.step(envs.action_masks().argmin(1))[1].tolist() == [0, 0]
