@@ -110,14 +110,13 @@ class Episode(BaseModel):
     steps: list[Step] = []
 
     @classmethod
-    def begin(cls, env: SketchEnv, agent: str = "", env_id: str | None = None) -> "Episode":
+    def begin(cls, env: SketchEnv, agent: str = "") -> "Episode":
         """An empty record for an env that has just been reset."""
-        env_id = env.spec.id if env.spec else env_id
-        if env_id is None:
+        if env.spec is None:
             raise EpisodeError("only an env from gym.make can be recorded: replay needs its id")
         header = Header(
             written_by=f"sketchenv {__version__}",
-            env_id=env_id,
+            env_id=env.spec.id,
             options=env.settings,
             task=None if env.task == NO_TASK else env.task,
             problem={name: _pack(value) for name, value in env.problem.items()},

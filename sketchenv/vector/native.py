@@ -17,12 +17,13 @@ from sketchenv.util.cores import available_cores
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.episodes import Episodes
 from sketchenv.vector.infos import Infos, feedback_for, for_all, only_for
+from sketchenv.vector.specs import SharesItsSpec
 from sketchenv.vector.stepper import Stepper, StepResult
 
 Transition = tuple[Observation, np.ndarray, np.ndarray, np.ndarray, Infos]
 
 
-class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
+class NativeVectorEnv(SharesItsSpec, VectorEnv[Observation, np.ndarray, np.ndarray]):
     """Equal to `SyncVectorEnv` step for step, but that `info` holds text only with `feedback=True`.
 
     Other keywords go to the env. Observations are always fresh arrays.
@@ -43,7 +44,9 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         env = type(self).env_class(**options)
         self.episodes = Episodes(env, self.num_envs)
-        self._stepper = Stepper(self.episodes, self.num_threads, feedback)
+        self._stepper, self._shows_feedback = Stepper(self.episodes, self.num_threads), feedback
+        self.keeps_feedback = False  # a recorder sets this, and then reads `latest_feedback`
+        self.latest_feedback: list[str] = []
         self._info_terms = [*env.metric_names, *env.reward_rule.extra_terms]
         self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
         self.render_mode = env.render_mode
@@ -80,7 +83,8 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         if np.count_nonzero(~playing):
             self._require_autoreset(~playing)
         checked = [read_actions(self.single_action_space, actions, (self.num_envs,), playing) for actions in sequence]
-        result = self._stepper.play(checked, playing)
+        result = self._stepper.play(checked, playing, self._shows_feedback or self.keeps_feedback)
+        self.latest_feedback = result.feedback
         terminated = playing & ~episodes.running
         # Under same-step resets too, an env whose reset has raised tries again.
         restarting = ~episodes.running if self.autoreset_mode == AutoresetMode.SAME_STEP else ~playing
@@ -88,7 +92,7 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
             infos = self._restart(restarting, terminated & restarting, result)
         else:
             infos = for_all(self._columns(result.terms, result.invalid), self.num_envs)
-        if result.feedback:
+        if self._shows_feedback:
             infos |= feedback_for(result.feedback, ~restarting)
         return episodes.with_progress(result.images), result.rewards, terminated, np.zeros(self.num_envs, bool), infos
 
@@ -118,7 +122,7 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         for place, index in enumerate(indices.tolist()):
             final_obs[index] = {key: array[place] for key, array in last.items()}
         final_info = only_for(self._columns(result.terms, result.invalid), ended)
-        if result.feedback:
+        if self._shows_feedback:
             final_info |= feedback_for(result.feedback, ended)
         return {
             "final_obs": final_obs,
@@ -131,6 +135,9 @@ class NativeVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         """The numbers that `info` holds."""
         tasks = self.episodes.tasks[self.episodes.rows]
         return {name: terms[name] for name in self._info_terms} | {"invalid": invalid, "task": tasks}
+
+    def _spec_holders(self) -> list[Any]:
+        return [self.episodes.env]
 
     def single(self, index: int) -> contextlib.AbstractContextManager[ArrayEnv]:
         """`with envs.single(3) as env:` lends one env of the batch as an ordinary env, until the block ends."""

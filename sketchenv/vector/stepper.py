@@ -20,24 +20,23 @@ class StepResult(NamedTuple):
     rewards: np.ndarray
     terms: dict[str, np.ndarray]
     invalid: np.ndarray
-    feedback: list[str] | None
+    feedback: list[str]  # empty unless it was asked for
 
 
 class Stepper:
-    def __init__(self, episodes: Episodes, threads: int, gives_feedback: bool) -> None:
-        self._episodes, self._env = episodes, episodes.env
-        self._threads, self._gives_feedback = threads, gives_feedback
+    def __init__(self, episodes: Episodes, threads: int) -> None:
+        self._episodes, self._env, self._threads = episodes, episodes.env, threads
         self._rewards = BatchRewards(episodes)
         functions = self._env.reward_rule.functions
         self._has_network = any(isinstance(each, Batched) and str(each.device) == "cpu" for each in functions)
         self._is_invalid = np.array([outcome.invalid for outcome in self._env.outcomes])
         self._finishes = np.array([outcome.finished for outcome in self._env.outcomes])
 
-    def play(self, sequence: Sequence[np.ndarray], playing: np.ndarray) -> StepResult:
+    def play(self, sequence: Sequence[np.ndarray], playing: np.ndarray, with_feedback: bool) -> StepResult:
         """Play checked batches of actions in turn, in the envs that are `playing` and for as long as they run."""
         episodes, count = self._episodes, self._episodes.count
         images, outcomes, rewards = episodes.new_images(count), np.zeros(count, np.int64), np.zeros(count)
-        feedback = [""] * count if self._gives_feedback else None
+        feedback = [""] * count if with_feedback else []
         for actions in sequence:
             work = Work(playing.nonzero()[0], np.zeros(1, np.int64), episodes.rows, actions, images, outcomes)
             self._rewards.prepare(playing)
@@ -60,7 +59,7 @@ class Stepper:
         """An array cannot submit, so only the budget ends an episode that is judged."""
         return ends_episode(False, self._episodes.steps + 1, self._env.budget)
 
-    def _apply(self, work: Work, playing: np.ndarray, feedback: list[str] | None) -> None:
+    def _apply(self, work: Work, playing: np.ndarray, feedback: list[str]) -> None:
         episodes, (height, width) = self._episodes, self._env.shape
         worth_waking = len(work.queue) * height * width // self._env.pixels_per_thread
         threads = min(self._threads, len(work.queue), worth_waking)
@@ -69,12 +68,12 @@ class Stepper:
         run_together(
             lambda: self._env.play_batch(episodes.states, work), threads, lambda: episodes.prepare_ahead(playing)
         )
-        if feedback is not None:
+        if feedback:
             for index in work.queue.tolist():
                 state = rows_of(episodes.states, work.rows[index])
                 feedback[index] = self._env.outcome(state, work.outcomes[index]).feedback
 
-    def _apply_and_judge(self, work: Work, playing: np.ndarray, feedback: list[str] | None) -> None:
+    def _apply_and_judge(self, work: Work, playing: np.ndarray, feedback: list[str]) -> None:
         """The judge sees each env that spends its budget. If it fails, no env has taken this step."""
         episodes, rows = self._episodes, work.rows[work.queue]
         waiting, before = np.flatnonzero(playing & self._is_last_step()).tolist(), rows_of(episodes.states, rows)
@@ -85,7 +84,7 @@ class Stepper:
                 for index in shared:
                     with episodes.single(index) as env:
                         outcome = env._finish(env.outcome(env.state, work.outcomes[index]))
-                    if feedback is not None:
+                    if feedback:
                         feedback[index] = outcome.feedback
             finally:
                 waiting.clear()  # after a failure, the other threads pay for no more verdicts

@@ -8,6 +8,12 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from sketchenv.core import SketchEnv
 from sketchenv.util.checks import check_count
+from sketchenv.vector.specs import SharesItsSpec
+
+
+class SyncBatch(SharesItsSpec, SyncVectorEnv):
+    def _spec_holders(self) -> list[Any]:
+        return self.envs
 
 
 def sync_batch(env_class: Callable[..., SketchEnv]) -> Callable[..., SyncVectorEnv]:
@@ -17,6 +23,6 @@ def sync_batch(env_class: Callable[..., SketchEnv]) -> Callable[..., SyncVectorE
         num_envs: int = 1, autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP, **options: Any
     ) -> SyncVectorEnv:
         makers = [functools.partial(env_class, **options)] * check_count("num_envs", num_envs)
-        return SyncVectorEnv(makers, autoreset_mode=AutoresetMode(autoreset_mode))
+        return SyncBatch(makers, autoreset_mode=AutoresetMode(autoreset_mode))
 
     return make

@@ -14,7 +14,7 @@ from sketchenv.core import SketchEnv
 from sketchenv.records.episode import Episode, Step
 from sketchenv.util.checks import check_count
 from sketchenv.vector.infos import split_infos
-from sketchenv.vector.native import single_env
+from sketchenv.vector.native import NativeVectorEnv, single_env
 
 
 class EpisodeWriter:
@@ -25,9 +25,9 @@ class EpisodeWriter:
         self.folder.mkdir(parents=True, exist_ok=True)
         self._begun, self._number = 0, 0
 
-    def begin(self, env: SketchEnv, env_id: str | None = None) -> None:
+    def begin(self, env: SketchEnv) -> None:
         """Start the env's `recording`, a header and then the steps, if this episode is one of those to save."""
-        env.recording = [Episode.begin(env, env_id=env_id).header] if self._begun % self.every == 0 else []
+        env.recording = [Episode.begin(env).header] if self._begun % self.every == 0 else []
         self._begun += 1
 
     def add(self, recording: list[Any], action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> None:
@@ -78,12 +78,15 @@ class VectorRecordEpisodes(VectorWrapper):
         super().__init__(env)
         _require_own_actions(env)
         self._writer = EpisodeWriter(folder, every)
+        self._native = env.unwrapped if isinstance(env.unwrapped, NativeVectorEnv) else None
+        if self._native:
+            self._native.keeps_feedback = True  # a record holds it, even if `infos` do not
 
     def reset(self, **options: Any) -> Any:
         observations, infos = self.env.reset(**options)
         for index in np.flatnonzero(infos["_task"]).tolist():
             with single_env(self, index) as env:
-                self._writer.begin(env.unwrapped, self.spec.id if self.spec else None)
+                self._writer.begin(env.unwrapped)
         return observations, infos
 
     def step(self, actions: Any) -> Any:
@@ -91,10 +94,12 @@ class VectorRecordEpisodes(VectorWrapper):
         _, rewards, terminated, _, merged = result = self.env.step(actions)
         for index, info in enumerate(split_infos(merged, self.num_envs)):
             stepped = info.get("final_info", info)
+            if self._native:
+                stepped["feedback"] = self._native.latest_feedback[index]
             self._writer.add(recordings[index], actions[index], rewards[index], terminated[index], stepped)
             with single_env(self, index) as env:
                 if env.unwrapped.steps == 0:
-                    self._writer.begin(env.unwrapped, self.spec.id if self.spec else None)
+                    self._writer.begin(env.unwrapped)
         return result
 
     def _running_recording(self, index: int) -> list[Any]:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import skimage.measure
 from gymnasium.vector import AutoresetMode
-from helpers import actions_for, play, same
+from helpers import actions_for, folder_bytes, play, same
 
 from sketchenv import Episode, wrappers
 
@@ -103,3 +103,20 @@ def test_a_wrapped_env_is_made_again_from_its_spec(tmp_path):
     )
     assert same(gym.make(stacked.spec).reset(seed=0), stacked.reset(seed=0))
     assert gym.make(chat.spec).reset(seed=0)[0] == chat.reset(seed=0)[0]
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+@pytest.mark.parametrize("env_id", ["Easel-SimpleMaze-v0", "VisuoThink-Tiling-v0", "Sketchpad-Parity-v0"])
+def test_a_batch_records_the_same_files_as_sync_with_feedback_that_infos_lack(tmp_path, env_id, mode):
+    ours, sync = (
+        gym.make_vec(env_id, 2, budget=2, autoreset_mode=mode),
+        gym.make_vec(env_id, 2, "sync", {"autoreset_mode": mode}, budget=2),
+    )
+    assert [spec.kwargs for spec in ours.get_attr("spec")] == [spec.kwargs for spec in sync.get_attr("spec")]
+    for name, batch in {"ours": ours, "sync": sync}.items():
+        envs = wrappers.VectorRecordEpisodes(batch, tmp_path / name)
+        envs.reset(seed=0), envs.action_space.seed(0)
+        infos = [envs.step(envs.action_space.sample())[4] for _ in range(5)]
+        assert name == "sync" or "Parity" in env_id or not any("feedback" in info for info in infos)
+    assert folder_bytes(tmp_path / "ours") == folder_bytes(tmp_path / "sync")
+    assert Episode.load(tmp_path / "ours" / "0.jsonl").steps[0].feedback

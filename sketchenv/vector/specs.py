@@ -1,0 +1,30 @@
+"""Gives the envs of a batch the `spec` that `gym.make` would have given them. A record needs its id."""
+
+import dataclasses
+from abc import abstractmethod
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec
+
+BATCH_OPTIONS = ("num_envs", "vectorization_mode", "autoreset_mode", "num_threads", "feedback")
+
+
+class SharesItsSpec:
+    """`make_vec` assigns a batch its spec after making it."""
+
+    _spec: EnvSpec | None = None
+
+    @abstractmethod
+    def _spec_holders(self) -> list[Any]:
+        """The envs that get the spec."""
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec) -> None:
+        self._spec = spec
+        options = {name: value for name, value in spec.kwargs.items() if name not in BATCH_OPTIONS}
+        for env in self._spec_holders():
+            env.spec = dataclasses.replace(spec, kwargs=options)
