@@ -38,10 +38,19 @@ def stop_at_once(env: "SketchEnv", seed: int) -> Moves:
 
 
 def play_at_random(env: "SketchEnv", seed: int) -> Moves:
-    space = env.action_space
     while env.running:
-        rng = np.random.default_rng([seed, env.steps])
-        yield int(rng.integers(space.n)) if isinstance(space, spaces.Discrete) else rng.random(space.shape, np.float32)
+        yield _uniform(env.action_space, np.random.default_rng([seed, env.steps]))
+
+
+def _uniform(space: Any, rng: np.random.Generator) -> Any:
+    """Not `space.sample`, whose stream Gymnasium may change between releases."""
+    if isinstance(space, spaces.Discrete):
+        return int(space.start + rng.integers(space.n))
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start + rng.integers(space.nvec)
+    low = np.where(space.bounded_below, space.low, np.minimum(space.high, 1) - 2)  # an open end is taken to lie near
+    high = np.where(space.bounded_above, space.high, np.maximum(low, -1) + 2)
+    return low + (high - low) * rng.random(space.shape, np.float32)
 
 
 def repeat_one_move(env: "SketchEnv", seed: int) -> Moves:

@@ -71,3 +71,19 @@ def test_values_are_clipped_whatever_their_type(dtype):
     env = Echo(spaces.Box(0, 1, (2,)))
     env.step(np.array([5, -3], dtype))
     assert env.state == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("space", "low", "high"),
+    [
+        (spaces.Box(-3, 5, (2,)), -3, 5),
+        (spaces.Box(-np.inf, np.inf, (2,)), -1, 1),
+        (spaces.Discrete(3, start=7), 7, 9),
+        (spaces.MultiDiscrete([2, 10]), 0, 9),
+    ],
+)
+def test_the_random_control_spans_the_action_space(space, low, high):
+    env = Echo(space)
+    moves = [next(env.baselines.controls["random"](env, seed)) for seed in range(300)]
+    assert all(move in space for move in moves)
+    assert (np.min(moves), np.max(moves)) == pytest.approx((low, high), abs=0.1)
