@@ -18,7 +18,7 @@ class FixedOptions(ABCMeta):
         keywords = inspect.getfullargspec(own["__init__"]).kwonlyargs if is_built_in and "__init__" in own else []
         for name in (*keywords, *own.get("fixed", ())):
             if not hasattr(cls, name):
-                setattr(cls, name, _Fixed(name))
+                setattr(cls, name, _NeverStored(name))
 
     def __call__(cls, *args: Any, **options: Any) -> Any:
         env = super().__call__(*args, **options)
@@ -36,3 +36,18 @@ class _Fixed:
         if getattr(env, "_is_made", False):
             raise AttributeError(f"{self._name} is fixed when an env is made: make another env to change it")
         vars(env)[self._name] = value
+
+
+class _NeverStored(_Fixed):
+    """An option, such as `size`, that no env has kept as an attribute. Reading it must not give this object."""
+
+    def __get__(self, env: Any, owner: Any = None) -> Any:
+        if env is not None and self._name not in vars(env):
+            raise AttributeError(
+                f"the option {self._name} is not an attribute: those that change the rules are in `settings`"
+            )
+        return self if env is None else vars(env)[self._name]
+
+    def __set__(self, env: Any, value: Any) -> None:
+        super().__set__(env, value)
+        self.__class__ = _Fixed  # type: ignore[assignment]

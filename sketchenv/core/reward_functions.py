@@ -1,8 +1,10 @@
 """Users' own reward functions, which take one state at a time or a whole batch."""
 
 import functools
+import inspect
 import pkgutil
 import sys
+import types
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -36,6 +38,12 @@ class Batched:
         if any(tensor._version for tensor in pictures.values()):
             raise ValueError(f"the reward function {self.function!r} changed its read-only observation: clone it first")
         return torch.as_tensor(values).detach().cpu().double().numpy()
+
+    def __get__(self, instance: Any, owner: Any = None) -> "Batched":
+        """A decorated method is bound like any other."""
+        if instance is None or not inspect.isfunction(self.function):
+            return self
+        return Batched(types.MethodType(self.function, instance), self.device)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # Gymnasium copies an env's options, and a copy of a network would stop learning

@@ -89,7 +89,13 @@ def test_a_batched_function_serves_one_env_and_is_weighed_with_terms(monkeypatch
 
     monkeypatch.setattr("helpers.rednesses", batched(rednesses), raising=False)
     expected = 2 * np.array(episode(reward=redness)[1]) - episode(reward="l1")[1]
-    for function in (redness, batched(rednesses), "helpers:rednesses"):
+
+    class Critic:
+        @batched
+        def judge(self, observations, terms):
+            return rednesses(observations, terms)
+
+    for function in (redness, batched(rednesses), "helpers:rednesses", Critic().judge):
         assert episode(reward={function: 2, "l1": -1})[1] == pytest.approx(expected)
 
 

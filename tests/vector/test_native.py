@@ -202,6 +202,8 @@ def test_setting_an_option_raises_and_changes_nothing(env_id, mode):
     for name in ("reward", "size", "budget", "split", "action_space", *options.get(env_id.split("-")[1], ())):
         with pytest.raises(AttributeError, match=name):
             envs.set_attr(name, 6)
+    with pytest.raises(AttributeError, match="gamma"):
+        envs.get_attr("gamma")
     assert same(envs.reset(seed=0), gym.make_vec(env_id, 2, mode).reset(seed=0))
 
 

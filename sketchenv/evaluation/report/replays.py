@@ -20,7 +20,7 @@ def pack(episode: Episode) -> tuple[dict[str, Any], str]:
             briefing = [p if isinstance(p, str) else {"image": data_url(p)} for p in env.briefing()]
             task = {"instruction": _clipped(env.instruction()), "briefing": briefing}
         canvas = env.observe()["canvas"]
-        frames.append({"score": round(env.metrics["score"], 4), **_patch(before, canvas), **_words(step)})
+        frames.append({"score": round(float(env.metrics["score"]), 4), **_patch(before, canvas), **_words(step)})
         before = canvas
     size = {"height": canvas.shape[0], "width": canvas.shape[1]}
     return {**task, **size, "frames": frames}, thumbnail_url(canvas, THUMBNAIL_SIDE)
