@@ -164,10 +164,12 @@ def row_range(cones: np.ndarray) -> tuple[int, int]:
 
 
 class Scratch(NamedTuple):
-    """What is known so far about some rows. Between uses it is as `row_scratch` made it."""
+    """What is known so far about some rows. Between uses, the first two are as `row_scratch` made them."""
 
     nearest: np.ndarray  # (row, 2, x): each pixel's least distance, and the t of the cone that has it
     spans: np.ndarray  # (row, 2): the left and right of the pixels that any cone has visited
+    blocks: np.ndarray  # for one cone: where in `nearest` each of its blocks lies
+    discs: np.ndarray  # (block, 2, lane): the nearest disc's share of the way along the cone, and its squared distance
 
 
 @kernel
@@ -177,7 +179,8 @@ def row_scratch(width: int, rows: int = 1) -> Scratch:
         for x in range(width + LANES):
             nearest[row, 0, x], nearest[row, 1, x] = 1, 0
         spans[row, 0], spans[row, 1] = width + LANES, 0
-    return Scratch(nearest, spans)
+    most = rows * (width // LANES + 1)
+    return Scratch(nearest, spans, np.empty(most, np.int64), np.empty((most, 2, LANES), np.float32))
 
 
 @inlined
@@ -196,24 +199,23 @@ def _find_nearest(cones: np.ndarray, top: int, bottom: int, scratch: Scratch) ->
     for index in range(np.uint64(len(cones))):
         cone = cones[index]
         if cone["top"] < bottom and top < cone["bottom"]:
-            _keep_nearer(cone, top, bottom, scratch)
+            _keep_nearer(cone, _project(cone, top, bottom, scratch), scratch)
 
 
 @inlined
-def _keep_nearer(cone: np.void, top: int, bottom: int, scratch: Scratch) -> None:
+def _project(cone: np.void, top: int, bottom: int, scratch: Scratch) -> int:
+    """List the blocks of eight pixels that a cone may reach, with each pixel's nearest disc. Returns how many."""
     # Fields are read once here: inside the loop, every store would force LLVM to read them again.
-    along_x, along_y, lean, tie = cone["along_x"], cone["along_y"], cone["lean"], cone["tie"]
+    start_x, along_x, along_y, lean = cone["x"], cone["along_x"], cone["along_y"], cone["lean"]
     length, per_length = cone["length"], cone["per_length"]
-    radius, radius_change = cone["radius"], cone["radius_change"]
-    start_x, t, t_change = cone["x"], cone["t"], cone["t_change"]
-    known, spans, plane = scratch.nearest, scratch.spans, scratch.nearest.shape[2]
+    spans, count = scratch.spans, 0
     for y in range(max(top, cone["top"]), min(bottom, cone["bottom"])):
         left, right = _between_fences(cone, y)
         if left >= right:
             continue
         row, x = np.uint64(y - top), left & -LANES
         spans[row, 0], spans[row, 1] = min(spans[row, 0], x), max(spans[row, 1], right)
-        distances, ts = 2 * (y - top) * plane, (2 * (y - top) + 1) * plane
+        row_start = 2 * (y - top) * scratch.nearest.shape[2]
         dy = np.float32(y) + np.float32(0.5) - cone["y"]
         centres = to_float(lane_numbers() + x) + 0.5
         while x < right:  # a range would first work out its length, which shows in loops this short
@@ -222,13 +224,28 @@ def _keep_nearer(cone: np.void, top: int, bottom: int, scratch: Scratch) -> None
             across = absolute(dx * along_y - dy * along_x)
             share = minimum(maximum((along + across * lean) * per_length, 0.0), 1.0)
             beyond = along - share * length
-            distance = sqrt(beyond * beyond + across * across) - (share * radius_change + radius)
-            nearest = load(known, distances + x)
-            wins = distance <= nearest + tie  # the later cone takes a tie
-            # Cones come in order of t, so a maximum can stand in for a masked store, which is slow on AMD CPUs.
-            store(known, ts + x, maximum(where(wins, share * t_change + t, 0.0), load(known, ts + x)))
-            store(known, distances + x, minimum(distance, nearest))
-            x, centres = x + LANES, centres + LANES
+            scratch.blocks[np.uint64(count)] = row_start + x
+            store(scratch.discs, 2 * LANES * count, share)
+            store(scratch.discs, 2 * LANES * count + LANES, beyond * beyond + across * across)
+            x, centres, count = x + LANES, centres + LANES, count + 1
+    return count
+
+
+@inlined
+def _keep_nearer(cone: np.void, count: int, scratch: Scratch) -> None:
+    """In one loop with `_project`, the chain of instructions would be too long for the CPU to overlap."""
+    radius, radius_change, tie = cone["radius"], cone["radius_change"], cone["tie"]
+    t, t_change = cone["t"], cone["t_change"]
+    known, ts, index = scratch.nearest, scratch.nearest.shape[2], 0
+    while index < count:
+        at, share = scratch.blocks[np.uint64(index)], load(scratch.discs, 2 * LANES * index)
+        distance = sqrt(load(scratch.discs, 2 * LANES * index + LANES)) - (share * radius_change + radius)
+        nearest = load(known, at)
+        wins = distance <= nearest + tie  # the later cone takes a tie
+        # Cones come in order of t, so a maximum can stand in for a masked store, which is slow on AMD CPUs.
+        store(known, ts + at, maximum(where(wins, share * t_change + t, 0.0), load(known, ts + at)))
+        store(known, at, minimum(distance, nearest))
+        index += 1
 
 
 @inlined
