@@ -39,11 +39,12 @@ def resets():
     print("\nThe step in which all 64 envs reset, over the median step")
     for env_id in (PAINTING, "Easel-Abstract-v0", "Easel-AppleOutline-v0", "Easel-Maze-v0"):
         budget, seconds = gym.make(env_id).budget, []
-        envs, actions = started_batch(env_id, 64, 8 * budget, size=128, num_threads=2)
+        envs, actions = started_batch(env_id, 64, 16 * budget, size=128, num_threads=2)
         for action in actions:
             start = time.perf_counter()
             envs.step(action)
             seconds.append(time.perf_counter() - start)
+        seconds = seconds[8 * budget :]  # by now the heap has grown and the photos are decoded
         print(f"  {env_id:45}{np.median(seconds[budget - 1 :: budget]) / np.median(seconds):8.2f}")
 
 

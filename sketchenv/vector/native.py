@@ -89,12 +89,12 @@ class NativeVectorEnv(SharesItsSpec, VectorEnv[Observation, np.ndarray, np.ndarr
         # Under same-step resets too, an env whose reset has raised tries again.
         restarting = ~episodes.running if self.autoreset_mode == AutoresetMode.SAME_STEP else ~playing
         if np.count_nonzero(restarting):
-            infos = self._restart(restarting, terminated & restarting, result)
+            images, infos = self._restart(restarting, terminated & restarting, result)
         else:
-            infos = for_all(self._columns(result.terms, result.invalid), self.num_envs)
+            images, infos = result.images, for_all(self._columns(result.terms, result.invalid), self.num_envs)
         if self._shows_feedback:
             infos |= feedback_for(result.feedback, ~restarting)
-        return episodes.with_progress(result.images), result.rewards, terminated, np.zeros(self.num_envs, bool), infos
+        return episodes.with_progress(images), result.rewards, terminated, np.zeros(self.num_envs, bool), infos
 
     def _require_none_lent(self) -> None:
         if self.episodes.lent:
@@ -106,20 +106,23 @@ class NativeVectorEnv(SharesItsSpec, VectorEnv[Observation, np.ndarray, np.ndarr
             with self.single(int(stuck.argmax())) as env:
                 env.require_running()
 
-    def _restart(self, restarting: np.ndarray, just_ended: np.ndarray, result: StepResult) -> Infos:
-        """Reset envs, and put their first pictures into the result. Returns the step's infos."""
-        episodes, indices = self.episodes, restarting.nonzero()[0]
-        final = self._final_infos(just_ended, result) if np.count_nonzero(just_ended) else {}
+    def _restart(self, restarting: np.ndarray, ended: np.ndarray, result: StepResult) -> tuple[np.ndarray, Infos]:
+        """Reset envs. Those that have just `ended` leave a `final_obs`. Returns the images and the infos."""
+        episodes, images, final = self.episodes, result.images, {}
+        if np.count_nonzero(ended) == self.num_envs:  # the step's own pictures can be those, which saves a copy
+            final = self._final_infos(ended, episodes.with_progress(images), result)
+            images = episodes.new_images(self.num_envs)
+        elif np.count_nonzero(ended):
+            final = self._final_infos(ended, episodes.observe(ended.nonzero()[0]), result)
+        indices = restarting.nonzero()[0]
         episodes.restart(indices)
-        episodes.show(indices, result.images, indices)
-        return for_all(self._columns(episodes.terms(), result.invalid & ~restarting), self.num_envs) | final
+        episodes.show(indices, images, indices)
+        return images, for_all(self._columns(episodes.terms(), result.invalid & ~restarting), self.num_envs) | final
 
-    def _final_infos(self, ended: np.ndarray, result: StepResult) -> Infos:
-        """What same-step resets keep of the episodes that have ended."""
-        indices = ended.nonzero()[0]
-        last = self.episodes.observe(indices)
+    def _final_infos(self, ended: np.ndarray, last: Observation, result: StepResult) -> Infos:
+        """What same-step resets keep of the episodes that have ended. `last` holds the observations of just those."""
         final_obs = np.empty(self.num_envs, object)  # all None
-        for place, index in enumerate(indices.tolist()):
+        for place, index in enumerate(ended.nonzero()[0].tolist()):
             final_obs[index] = {key: array[place] for key, array in last.items()}
         final_info = only_for(self._columns(result.terms, result.invalid), ended)
         if self._shows_feedback:
