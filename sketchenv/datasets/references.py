@@ -35,6 +35,7 @@ SOURCES = (photo_crop, spatial.generate, photo_crop, lettering, abstract.generat
 
 def generated_reference(seed: int, number: int, shape: tuple[int, int]) -> np.ndarray:
     source = SOURCES[number % len(SOURCES)]
+    # The text of this seed decides every stored dataset's pictures.
     pictures = (source(Random(f"pool/{seed}/{number}/{attempt}"), shape) for attempt in itertools.count())
     return next(picture for picture in pictures if not is_test_picture(picture))
 
