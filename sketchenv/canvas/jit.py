@@ -33,6 +33,11 @@ def inlined(function: Function) -> Function:
     return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
+def template(function: Function) -> Function:
+    """A kernel that takes other kernels as arguments. It is pasted into its callers, or they could not be cached."""
+    return _compile(function, inline="always")
+
+
 def for_fixed_types(function: Function) -> Function:
     """A quicker way to call a kernel from Python, for a caller whose arguments always have the same types.
 
@@ -49,7 +54,7 @@ def for_fixed_types(function: Function) -> Function:
     return cast(Function, call)
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(function: Function, **options: bool | str) -> Function:
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
     shared_folder = numba.config.CACHE_DIR
     root = shared_folder or platformdirs.user_cache_dir("sketchenv")

@@ -1,9 +1,7 @@
-"""What a family's batch kernel is made of. Each is this loop, around the same rules that its single env calls:
+"""What a family's batch kernel is made of.
 
-while (index := next_env(work)) >= 0:
-    state = row_of(states, work.rows[index])
-    work.outcomes[index] = rules(state, work.actions[index])
-    show(state.canvas, work, 0, index)
+Each takes envs with `next_env` until none is left, runs its single env's rules on that env's `row_of` the states,
+and calls `show` for its pictures.
 """
 
 from typing import Any, NamedTuple

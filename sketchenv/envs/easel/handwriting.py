@@ -15,9 +15,9 @@ from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.ink import SUBMIT, InkEnv
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
 from sketchenv.envs.easel.judges import OFFLINE, HandwritingJudge, letters
-from sketchenv.envs.easel.page import SCORE, Page, Pen, add_stroke
+from sketchenv.envs.easel.page import SCORE, Page, Pen, add_stroke, play_pages
 from sketchenv.tools import ToolCall
-from sketchenv.vector.kernels import Work, next_env, row_of, show
+from sketchenv.vector.kernels import Work
 from sketchenv.vector.native import NativeVectorEnv
 
 MAX_LETTERS = 16
@@ -90,8 +90,7 @@ class HandwritingEnv(InkEnv):
         self.state.canvas[:], self.state.ink[:] = 255, 0  # the word in print is on the reference alone
 
     def _apply(self, action: np.ndarray) -> Outcome:
-        _write_one(self.state, self.pen, action)
-        return self.outcomes[0]
+        return self.outcomes[_write_one(self.state, self.pen, action)]
 
     def play_batch(self, states: Page, work: Work) -> None:
         _write_batch(states, self.pen, work)
@@ -135,10 +134,4 @@ _write_one = for_fixed_types(add_stroke)
 
 @kernel
 def _write_batch(pages: Page, pen: Pen, work: Work) -> None:
-    index = next_env(work)
-    while index >= 0:
-        page = row_of(pages, work.rows[index])
-        add_stroke(page, pen, row_of(work.actions, index))
-        show(page.reference, work, 0, index)
-        show(page.canvas, work, 1, index)
-        index = next_env(work)
+    play_pages(add_stroke, pages, pen, work)

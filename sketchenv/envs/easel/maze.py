@@ -17,14 +17,24 @@ from sketchenv.envs.easel import maze_layout
 from sketchenv.envs.easel.ink import InkEnv, straight
 from sketchenv.envs.easel.ink_baselines import feel_the_way, ink_baselines
 from sketchenv.envs.easel.maze_layout import centre, route
-from sketchenv.envs.easel.page import REFUSED, SCORE, Page, Pen, add_stroke, note_stroke, pen_stroke
+from sketchenv.envs.easel.page import (
+    ACCEPTED,
+    REFUSED,
+    SCORE,
+    Page,
+    Pen,
+    add_stroke,
+    note_stroke,
+    pen_stroke,
+    play_pages,
+)
 from sketchenv.envs.easel.regions import LEFT, REGION, RIGHT, ROW, find_runs
 from sketchenv.util.checks import check_count
-from sketchenv.vector.kernels import Work, next_env, row_of, show
+from sketchenv.vector.kernels import Work
 from sketchenv.vector.native import NativeVectorEnv
 
 TEST_TASKS = 40
-ACCEPTED, TOUCHES_WALL = range(2)
+TOUCHES_WALL = 1  # of `outcomes`
 
 
 class Course(NamedTuple):
@@ -169,10 +179,4 @@ _try_one_stroke = for_fixed_types(_try_stroke)
 
 @kernel
 def _maze_batch(pages: Page, pen: Pen, work: Work) -> None:
-    index = next_env(work)
-    while index >= 0:
-        page = row_of(pages, work.rows[index])
-        work.outcomes[index] = _try_stroke(page, pen, row_of(work.actions, index))
-        show(page.reference, work, 0, index)
-        show(page.canvas, work, 1, index)
-        index = next_env(work)
+    play_pages(_try_stroke, pages, pen, work)

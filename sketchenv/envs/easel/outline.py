@@ -16,10 +16,10 @@ from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import outline_files
 from sketchenv.envs.easel.ink import InkEnv
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines, large_loop
-from sketchenv.envs.easel.page import SCORE, Page, Pen, add_stroke
+from sketchenv.envs.easel.page import ACCEPTED, SCORE, Page, Pen, add_stroke, play_pages
 from sketchenv.envs.easel.regions import dice, enclosed
 from sketchenv.envs.easel.scenes import apples, circles
-from sketchenv.vector.kernels import Work, next_env, row_of, show
+from sketchenv.vector.kernels import Work
 from sketchenv.vector.native import NativeVectorEnv
 
 TEST_TASKS = 40
@@ -68,8 +68,7 @@ class OutlineEnv(InkEnv):
         self.state.goal[:] = problem["mask"]
 
     def _apply(self, action: np.ndarray) -> Outcome:
-        _outline_one(self.state, self.pen, action)
-        return self.outcomes[0]
+        return self.outcomes[_outline_one(self.state, self.pen, action)]
 
     def play_batch(self, states: Page, work: Work) -> None:
         _outline_batch(states, self.pen, work)
@@ -137,9 +136,10 @@ def _overlap(page: Page, pen: Pen) -> float:
 
 
 @kernel
-def _outline(page: Page, pen: Pen, path: np.ndarray) -> None:
+def _outline(page: Page, pen: Pen, path: np.ndarray) -> int:
     add_stroke(page, pen, path)
     page.terms[SCORE] = _overlap(page, pen)
+    return ACCEPTED
 
 
 _outline_one = for_fixed_types(_outline)
@@ -147,10 +147,4 @@ _outline_one = for_fixed_types(_outline)
 
 @kernel
 def _outline_batch(pages: Page, pen: Pen, work: Work) -> None:
-    index = next_env(work)
-    while index >= 0:
-        page = row_of(pages, work.rows[index])
-        _outline(page, pen, row_of(work.actions, index))
-        show(page.reference, work, 0, index)
-        show(page.canvas, work, 1, index)
-        index = next_env(work)
+    play_pages(_outline, pages, pen, work)

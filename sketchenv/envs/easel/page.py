@@ -1,17 +1,20 @@
 """A page that is drawn on with a fixed pen: its state, and the kernels that ink it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.jit import kernel, template
 from sketchenv.canvas.padded import blank_padded
 from sketchenv.canvas.raster import STROKE_SIZE, blend_row, colour_pattern, flatten, row_range, row_scratch, weigh_row
 from sketchenv.canvas.simd import LANES, load, splat, store, where
+from sketchenv.vector.kernels import Work, next_env, row_of, show
 
 PEN_COLOUR = (20, 30, 130)
 PATH_SIZE = 6  # the values of a stroke that count
 DRAWN, REFUSED, UNDONE = range(3)  # what became of a stroke
+ACCEPTED = 0  # of an ink env's `outcomes`
 SCORE, UNDOS, SUBMIT_STEP = range(3)  # of Page.terms
 
 
@@ -63,9 +66,22 @@ def note_stroke(page: Page, path: np.ndarray, fate: int) -> None:
 
 
 @kernel
-def add_stroke(page: Page, pen: Pen, path: np.ndarray) -> None:
+def add_stroke(page: Page, pen: Pen, path: np.ndarray) -> int:
     note_stroke(page, path, DRAWN)
     draw_path(page, pen, path)
+    return ACCEPTED
+
+
+@template
+def play_pages(rules: Callable[[Page, Pen, np.ndarray], int], pages: Page, pen: Pen, work: Work) -> None:
+    """A batch's step, with the rules that a single env calls."""
+    index = next_env(work)
+    while index >= 0:
+        page = row_of(pages, work.rows[index])
+        work.outcomes[index] = rules(page, pen, row_of(work.actions, index))
+        show(page.reference, work, 0, index)
+        show(page.canvas, work, 1, index)
+        index = next_env(work)
 
 
 @kernel
