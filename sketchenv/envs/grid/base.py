@@ -1,5 +1,6 @@
 """What the grid worlds share: discrete moves with masks, strokes as an alternative, and tiles."""
 
+import functools
 from abc import abstractmethod
 from typing import Any, cast
 
@@ -24,7 +25,6 @@ PRESETS = ("default", "paper")
 class GridEnv(ArrayEnv):
     """The rules know numbered moves only. Calls and strokes are first read as one."""
 
-    _test_hashes: frozenset[int] | None = None  # set if a batch may use `_deal_into`
     metric_names = ("score",)
     pixels_per_thread = 128 * 128 * 128  # a move changes few of them, so a step is little more than a copy
 
@@ -61,6 +61,14 @@ class GridEnv(ArrayEnv):
     @abstractmethod
     def _deal_into(self, states: Any, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         """In one kernel, generate a problem from each seed and begin it in its row. Returns a hash of each."""
+
+    @abstractmethod
+    def _hash_test_tasks(self) -> frozenset[int] | None:
+        """Their hashes, as `_deal_into` finds them, or None if this env's tasks do not come from that kernel."""
+
+    @functools.cached_property
+    def _test_hashes(self) -> frozenset[int] | None:
+        return self._hash_test_tasks()  # only a batch needs them
 
     def begin_batch(self, states: Any, rows: np.ndarray, tasks: np.ndarray) -> list[Problem | None]:
         if self._test_hashes is None:

@@ -103,8 +103,6 @@ class NavigationEnv(GridEnv):
             settings={"size": shape[0], "side": self.side},
             **common,
         )
-        if self.num_tasks is None and preset == "default":
-            self._test_hashes = frozenset(content_hash(test["map"], 0) for test in maps.splits(preset, level).test)
         self._tiles = _tiles(size // self.side)
         cells = (self.side, self.side)
         self.state = Walk(
@@ -135,6 +133,11 @@ class NavigationEnv(GridEnv):
 
     def _deal_into(self, states: Walk, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         return _deal_walks(states, self._tiles, rows, seeds, maps.side_for(self.level), self.level)
+
+    def _hash_test_tasks(self) -> frozenset[int] | None:
+        if self.num_tasks or self.preset != "default":
+            return None
+        return frozenset(content_hash(test["map"], 0) for test in maps.splits(self.preset, self.level).test)
 
     def _play(self, move: int) -> int:
         return _walk_one(self.state, self._tiles, move)

@@ -122,9 +122,6 @@ class TilingEnv(GridEnv):
             **common,
         )
         self._stock = polyominoes.stock_of(self.piece_set, preset == "paper")
-        if self.num_tasks is None:
-            tests = polyominoes.splits(*self._deck).test
-            self._test_hashes = frozenset(content_hash(test["board"], self._hand_mask(test)) for test in tests)
         self._art = artwork(self.piece_set, self.rows, self.columns, self.level, shape[0])
         self.state = Board(
             status=np.zeros(2, np.int64),
@@ -159,6 +156,12 @@ class TilingEnv(GridEnv):
 
     def _deal_into(self, states: Board, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         return _deal_boards(states, self.table, self._art, rows, seeds, self._stock, *self._deck[1:])
+
+    def _hash_test_tasks(self) -> frozenset[int] | None:
+        if self.num_tasks:
+            return None
+        tests = polyominoes.splits(*self._deck).test
+        return frozenset(content_hash(test["board"], self._hand_mask(test)) for test in tests)
 
     def _play(self, move: int) -> int:
         return _place_one(self.state, self.table, self._art, move)
