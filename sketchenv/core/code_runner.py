@@ -7,9 +7,8 @@ An env asks its `code_runner` and never learns which kind it has: the sandbox, o
 from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
 
-import numpy as np
-
 from sketchenv.canvas.images import png_base64
+from sketchenv.core.tasks import pictures_of
 from sketchenv.sandbox import Notebook
 from sketchenv.sandbox.isolation import font_list
 
@@ -49,8 +48,7 @@ class SandboxRunner(CodeRunner):
 
     def run(self, code: str, earlier: Sequence[str], problem: dict[str, Any]) -> Evidence:
         if problem is not self._problem:  # the notebook starts afresh whenever it is given other variables
-            pictures = {name: value for name, value in problem.items() if isinstance(value, np.ndarray)}
-            self._problem, self._variables = problem, {**problem.get("variables", {}), **pictures}
+            self._problem, self._variables = problem, {**problem.get("variables", {}), **pictures_of(problem)}
         text, drawn, completed, raised = self.notebook.run(code, earlier, self._variables)
         return Evidence(text=text, pictures=list(map(png_base64, drawn)), completed=completed, raised=raised)
 

@@ -13,6 +13,10 @@ ENDLESS = 2**53  # training tasks are numbered below this, which JSON holds exac
 NO_TASK = -1  # in place of a number, for a problem that was passed to `reset`
 
 
+def pictures_of(problem: Problem) -> dict[str, np.ndarray]:
+    return {name: value for name, value in problem.items() if isinstance(value, np.ndarray)}
+
+
 class TaskSource:
     """Deals the numbers below `count`, or endless ones if that is None."""
 

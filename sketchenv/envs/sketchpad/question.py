@@ -21,7 +21,7 @@ from sketchenv.core.baselines import Baselines, Moves
 from sketchenv.core.code_runner import SandboxRunner
 from sketchenv.core.judge import Verdict
 from sketchenv.core.task_files import TaskError, find_tasks, read_fields
-from sketchenv.core.tasks import Problem
+from sketchenv.core.tasks import Problem, pictures_of
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
 from sketchenv.sandbox import Limits, Notebook
 from sketchenv.sandbox.notebook import ToolHandler, unpack_picture
@@ -129,11 +129,8 @@ class QuestionEnv(SketchEnv):
     def _read_problem(self, label: Any, **fields: Any) -> Problem:  # type: ignore[override]
         return {**fields, "label": label}
 
-    def _pictures(self) -> dict[str, np.ndarray]:
-        return {name: value for name, value in self.problem.items() if isinstance(value, np.ndarray)}
-
     def _begin(self, problem: Problem) -> None:
-        picture = next((value for value in problem.values() if isinstance(value, np.ndarray)), None)
+        picture = next(iter(pictures_of(problem).values()), None)
         self.state = Sketchpad(np.full((*self.shape, 3), 255, np.uint8) if picture is None else self._fitted(picture))
 
     def _fitted(self, picture: np.ndarray) -> np.ndarray:
@@ -201,7 +198,7 @@ class QuestionEnv(SketchEnv):
         return {**verdict, "solver_calls": float(self.state.solver_calls)}
 
     def briefing(self) -> list[Part]:
-        return [part for name, picture in self._pictures().items() for part in (f"{name}:", picture)]
+        return [part for name, picture in pictures_of(self.problem).items() for part in (f"{name}:", picture)]
 
     def situation(self) -> list[Part]:
         return list(self.state.drawn[1]) if self.state.drawn[0] == self.steps else []
