@@ -39,12 +39,14 @@ class ArrayEnv(SketchEnv):
 
         A family whose generator is a kernel can override this, and return None for a problem that it never built.
         """
-        dealer, problems = copy.copy(self), []
+        dealer = copy.copy(self)
+        problems: list[Problem | None] = []
         for row, task in zip(rows.tolist(), tasks.tolist(), strict=True):
             dealer.state = rows_of(states, row)
-            problems.append(self._generate(task))
-            dealer._begin(problems[-1])
-        return list(problems)
+            problem = self._generate(task)
+            dealer._begin(problem)
+            problems.append(problem)
+        return problems
 
     def outcome(self, state: Any, index: int) -> Outcome:
         """Gets a state and the index that the rules have just returned for it. Returns that outcome, in detail."""

@@ -105,9 +105,9 @@ class Episodes:
         for index in indices.tolist():
             try:
                 self._prepare(np.array([index]))
-            except Exception as error:
+            except Exception:
                 self._queues.pop(index)
-                raise error from error.__cause__
+                raise
 
     @contextlib.contextmanager
     def single(self, index: int) -> Iterator[ArrayEnv]:
