@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
     evidence: Evidence | None = None  # what its code did
 
 
-def ends_episode(finished: Any, steps: Any, budget: int) -> Any:
+def ends_episode(finished: Any, steps: Any, budget: Any) -> Any:
     """Whether the step that brings the count to `steps` is the last. Takes one env's values, or a batch's arrays."""
     return finished | (steps >= budget)
 
@@ -90,6 +90,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         self.observation_space: Any = spaces.Dict({**images, "progress": spaces.Box(0, 1, (1,), np.float32)})
 
         self.task = NO_TASK
+        self.episode_level: int | None = None  # see `LevelledEnv`
         self.problem: Problem = {}  # may hold the answer: agents must not read it
         self.state: Any = None
         self.steps = self.refusals = 0
@@ -229,6 +230,10 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a snapshot of this env, or of another with the same settings."""
         snapshot.restore(self)
+
+    def settings_at(self, level: int | None) -> dict[str, Any]:
+        """The `settings` of an episode at this level."""
+        return self.settings
 
     def require_running(self) -> None:
         if not self.running:

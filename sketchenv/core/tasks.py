@@ -21,7 +21,7 @@ class TaskSource:
     """Deals the numbers below `count`, or endless ones if that is None."""
 
     def __init__(self, count: int | None) -> None:
-        self._limit = count or ENDLESS
+        self.count, self._limit = count, count or ENDLESS
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Random tasks. Drawing several at once gives the same ones as drawing them in turn."""

@@ -1,0 +1,150 @@
+"""Levels of difficulty. docs/levels.md describes them for users."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sketchenv.core.env import Observation, Outcome, SketchEnv
+from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
+from sketchenv.util.checks import check_count
+
+LevelOption = int | Sequence[int] | str | None  # one level, a mixture, "all", or the default
+Mixture = tuple[int, ...]
+
+
+def read_levels(level: LevelOption, available: Iterable[int], default: int | None = None) -> Mixture:
+    """The levels that an option names. `available` are consecutive numbers."""
+    levels = tuple(available)
+    if isinstance(level, str) and level == "all":
+        return levels
+    named: Any = default if level is None else level
+    listed = list(named) if isinstance(named, list | tuple | range) or np.ndim(named) == 1 else [named]
+    if not listed:
+        raise ValueError("level is an empty list")
+    if len(levels) == 1 and listed != [*levels]:
+        raise ValueError(f"level chooses among generated tasks: with tasks of your own, leave out level={level!r}")
+    return tuple(check_count("level", each, levels[0], levels[-1]) for each in listed)
+
+
+class LevelledTasks(TaskSource):
+    """The tasks of a mixture of levels. Consecutive numbers go to the levels in turn.
+
+    `counts` gives the number of tasks of each level, or is None if they are endless.
+    """
+
+    def __init__(self, mixture: Mixture, counts: Mapping[int, int] | None) -> None:
+        self.mixture, self._levels = mixture, np.array(mixture)
+        self._numbers: np.ndarray | None = None
+        if counts:
+            numbers = np.concatenate([np.arange(count) for count in counts.values()])
+            in_turn = np.argsort(numbers, kind="stable")
+            self._numbers, self._levels = numbers[in_turn], np.repeat(list(counts), list(counts.values()))[in_turn]
+        super().__init__(sum(counts.values()) if counts else None)
+
+    def locate(self, tasks: Any) -> tuple[Any, Any]:
+        """The level of a task, or of an array of them, and its number within that level."""
+        if self._numbers is None:
+            return self._levels[tasks % len(self._levels)], tasks
+        return self._levels[tasks], self._numbers[tasks]
+
+
+class LevelledEnv(SketchEnv):
+    """An env that deals its tasks from one level or from a mixture, which can change between episodes."""
+
+    fixed: ClassVar[tuple[str, ...]] = ("levels",)
+    task_source: LevelledTasks
+    episode_level: int
+
+    def __init__(
+        self,
+        *,
+        budgets: Mapping[int, int],
+        mixture: Mixture,
+        test_tasks: int,
+        own_tasks: int | None = None,
+        budget: int | None = None,
+        **common: Any,
+    ) -> None:
+        """`budgets` has each level's budget, easiest level first, and a `budget` replaces them all. `mixture` is
+        from `read_levels`, and the spaces must suit all of it.
+        """
+        self.levels = tuple(budgets)
+        self.budgets = dict(budgets) if budget is None else dict.fromkeys(budgets, check_count("budget", budget))
+        self._test_tasks, self._own_tasks = test_tasks, own_tasks
+        super().__init__(budget=self.budgets[max(mixture)], test_tasks=test_tasks, own_tasks=own_tasks, **common)
+        self.level = mixture
+        self.episode_level = max(mixture)
+
+    @abstractmethod
+    def generate_at(self, level: int, task: int) -> Problem:
+        """Gets a level and a task's number within it, and returns the content, as `_generate` does."""
+
+    def _needs_for(self, level: int) -> str:
+        """Gets a level, and returns the options that it would need, such as "size=512", or "" if it fits."""
+        return ""
+
+    def _count_test_tasks(self, level: int) -> int:
+        return self._test_tasks
+
+    @property
+    def level(self) -> int | list[int]:
+        """The level, or the mixture, of the episodes to come. `episode_level` is the present episode's."""
+        mixture = self.task_source.mixture
+        return mixture[0] if len(mixture) == 1 else list(mixture)
+
+    @level.setter
+    def level(self, level: LevelOption) -> None:
+        self._deal_from(self.tasks_of(level))
+
+    def tasks_of(self, level: LevelOption) -> LevelledTasks:
+        """The tasks that a value of `level` stands for. Raises if one of its levels does not fit the spaces."""
+        mixture = read_levels(level, self.levels)
+        for each in mixture:
+            if needs := self._needs_for(each):
+                raise ValueError(
+                    f"level {each} does not fit this env's spaces, because it needs {needs}. "
+                    "To size them for several levels, list those when you make the env, as in level=[1, 2, 3]"
+                )
+        if self.split == "train" and not self._own_tasks:
+            return LevelledTasks(mixture, None)
+        return LevelledTasks(mixture, {each: self._own_tasks or self._count_test_tasks(each) for each in mixture})
+
+    def _deal_from(self, tasks: LevelledTasks) -> None:
+        vars(self).update(task_source=tasks, num_tasks=tasks.count)  # users cannot assign the second
+
+    def level_of(self, task: int) -> int:
+        """A problem that was passed to `reset` counts as one of the mixture's hardest level."""
+        return max(self.task_source.mixture) if task == NO_TASK else int(self.task_source.locate(task)[0])
+
+    def enter_level(self, level: int) -> None:
+        """Make `level` the present episode's, with its budget."""
+        vars(self).update(episode_level=level, budget=self.budgets[level], settings=self.settings_at(level))
+
+    def _generate(self, task: int) -> Problem:
+        level, number = self.task_source.locate(task)
+        return self.generate_at(int(level), int(number))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """As `SketchEnv.reset`. `options["level"]` sets the level of this episode and of those after it."""
+        others, before = dict(options or {}), self.task_source
+        if (level := others.pop("level", None)) is not None:
+            self.level = level
+        try:
+            observation, _ = super().reset(seed=seed, options=others)
+        except BaseException:
+            self._deal_from(before)
+            raise
+        self.enter_level(self.level_of(self.task))
+        return observation, self._info(Outcome())
+
+    def _info(self, outcome: Outcome) -> dict[str, Any]:
+        info = super()._info(outcome)
+        info["level"] = self.episode_level
+        return info
+
+    def settings_at(self, level: Any) -> dict[str, Any]:
+        return {**self.settings, "budget": self.budgets.get(level)}
