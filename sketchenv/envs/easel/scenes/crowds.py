@@ -1,0 +1,187 @@
+"""Overlapping objects with bites out of them, one of which is named by its colour and its place in a row."""
+
+import itertools
+import math
+import re
+from collections.abc import Callable
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from sketchenv.canvas.lettering import write
+from sketchenv.canvas.shapes import Drawing, Gradient, Point
+from sketchenv.core.tasks import Problem
+from sketchenv.envs.easel.scenes.objects import mask_of
+from sketchenv.envs.easel.scenes.palette import INK, darker, hsv, lighter
+
+HUES = {"red": 0.0, "yellow": 0.13, "green": 0.28}
+ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
+SIDES = {"left": (0, 1), "right": (0, -1), "top": (1, 1), "bottom": (1, -1)}  # an axis, and the direction along it
+CLEAR_LEAD = 0.045  # between the named object and its neighbours in the row
+RIM, STEM_WIDTH = 0.005, 0.011
+CORNERS = 48
+WHITE, BLACK = (255, 255, 255), (0, 0, 0)
+
+
+class Kind(NamedTuple):
+    noun: str
+    silhouette: Callable[[float], float]  # from an angle, clockwise from the top, to the distance of the edge
+    has_stem: bool
+
+
+class Crowd(NamedTuple):
+    things: int
+    radius: float
+    bites: int
+
+
+class Thing(NamedTuple):
+    centre: Point
+    edge: list[Point]
+    colour: str
+    stem: list[Point]  # empty if it has none
+
+
+class VisibleParts(NamedTuple):
+    labels: np.ndarray  # of each pixel
+    numbers: list[int]  # each part's label
+    middles: list[Point]
+    colours: list[str]
+
+
+def generate(rng: Random, size: int, crowd: Crowd, kind: Kind) -> Problem:
+    while True:
+        colours = rng.sample([*HUES] * (crowd.things // len(HUES)), crowd.things)
+        things = [
+            Thing(
+                centre, _bitten(rng, centre, crowd, kind), colour, _stem(centre, crowd.radius) if kind.has_stem else []
+            )
+            for centre, colour in zip(_centres(rng, crowd), colours, strict=True)
+        ]
+        drawing = _draw(things, size, crowd.radius)
+        parts = _visible_parts(drawing.pixels)
+        if sorted(parts.colours) != sorted(colours):  # one is cut in two, or nearly hidden
+            continue
+        if name := _pick_name(rng, things, parts, crowd.radius):
+            break
+    index, colour, rank, side = name
+    write(drawing, f"{colour} {rank + 1} from {side}", 0.5, 0.04, 0.035, INK)
+    named = f"the {ORDINALS[rank]} {colour} {kind.noun} from the {side}" + ", without its stem" * kind.has_stem
+    instruction = f"These are bitten {kind.noun}s. Outline the visible part of {named}."
+    return {"image": drawing.pixels, "mask": _mask(things[index:], size), "instruction": instruction}
+
+
+def _pick_name(
+    rng: Random, things: list[Thing], parts: VisibleParts, radius: float
+) -> tuple[int, str, int, str] | None:
+    """An object's index, colour, rank and side. Ranking whole objects or their visible parts picks the same one."""
+    centres, colours = [thing.centre for thing in things], [thing.colour for thing in things]
+    ranks = range(1, len(things) // len(HUES) - 1)  # the first and the last of a row would need no counting
+    names = list(itertools.product(HUES, ranks, SIDES))
+    for name in rng.sample(names, len(names)):
+        whole, visible = _clearly_ranked(centres, colours, *name), _clearly_ranked(parts.middles, parts.colours, *name)
+        if whole is not None and visible is not None and math.dist(centres[whole], parts.middles[visible]) < radius / 2:
+            return whole, *name
+    return None
+
+
+def _centres(rng: Random, crowd: Crowd) -> list[Point]:
+    """Near enough to overlap, and far enough apart for most of each to show."""
+    centres: list[Point] = []
+    edge, misses = crowd.radius * 1.1 + 0.01, 0
+    while len(centres) < crowd.things:
+        centre = rng.uniform(edge, 1 - edge), rng.uniform(edge + 0.07, 1 - edge)
+        if all(math.dist(centre, other) > 1.45 * crowd.radius for other in centres):
+            centres.append(centre)
+        elif (misses := misses + 1) % 200 == 0:
+            centres.clear()
+    return centres
+
+
+def _bitten(rng: Random, centre: Point, crowd: Crowd, kind: Kind) -> list[Point]:
+    """Each bite is a disc, at which the rays from the centre stop."""
+    spared = 1 if kind.has_stem else 0  # the angle to either side of the top
+    first = rng.uniform(spared, math.tau / crowd.bites - spared)
+    directions = [first + math.tau * (index + rng.uniform(-0.1, 0.1)) / crowd.bites for index in range(crowd.bites)]
+    bites = [(direction, rng.uniform(0.85, 0.95), rng.uniform(0.5, 0.62)) for direction in directions]
+    edge = []
+    for angle in (math.tau * step / CORNERS for step in range(CORNERS)):
+        reach = kind.silhouette(angle)
+        for direction, distance, radius in bites:
+            along, across = distance * math.cos(angle - direction), distance * math.sin(angle - direction)
+            if along > 0 and abs(across) < radius:
+                reach = min(reach, along - math.sqrt(radius**2 - across**2))
+        edge.append(
+            (centre[0] + crowd.radius * reach * math.sin(angle), centre[1] - crowd.radius * reach * math.cos(angle))
+        )
+    return edge
+
+
+def _stem(centre: Point, radius: float) -> list[Point]:
+    x, y = centre
+    return [(x, y - 0.7 * radius), (x, y - radius), (x + 0.1 * radius, y - 1.15 * radius)]
+
+
+def _draw(things: list[Thing], size: int, radius: float) -> Drawing:
+    drawing = Drawing(size, size)
+    drawing.paste(np.array([244, 242, 236], np.uint8))
+    for (x, y), edge, colour, stem in things:
+        skin = hsv(HUES[colour], 0.88, 0.88)
+        if stem:
+            drawing.line(stem, STEM_WIDTH, INK)
+        drawing.polygon(edge, INK, grow=RIM)
+        drawing.polygon(edge, Gradient(lighter(skin, 0.12), darker(skin, 0.2), (x, y - radius), (x, y + radius)))
+    return drawing
+
+
+def _mask(things: list[Thing], size: int) -> np.ndarray:
+    """What the later things leave visible of the first."""
+    target = Drawing(size, size)
+    target.polygon(things[0].edge, BLACK)
+    for thing in things[1:]:
+        if thing.stem:
+            target.line(thing.stem, STEM_WIDTH, WHITE)
+        target.polygon(thing.edge, WHITE, grow=RIM)
+    return mask_of(target)
+
+
+def _visible_parts(image: np.ndarray) -> VisibleParts:
+    """The strongly coloured regions, which the dark rims keep apart. Specks are left out."""
+    import scipy.ndimage
+
+    red, green, blue = np.moveaxis(image, 2, 0)
+    labels, _ = scipy.ndimage.label(np.maximum(red, green).astype(np.int16) - blue > 90)
+    parts = VisibleParts(labels, [], [], [])
+    for number, (rows, columns) in enumerate(scipy.ndimage.find_objects(labels), 1):
+        pixels = image[rows, columns][labels[rows, columns] == number]
+        if len(pixels) > labels.size / 500:
+            redness = pixels[:, 0].mean() / pixels[:, 1].mean()
+            parts.numbers.append(number)
+            parts.middles.append(
+                ((columns.start + columns.stop) / 2 / len(image), (rows.start + rows.stop) / 2 / len(image))
+            )
+            parts.colours.append("red" if redness > 2 else "yellow" if redness > 1 else "green")
+    return parts
+
+
+def _row(places: list[Point], colours: list[str], colour: str, side: str) -> list[tuple[float, int]]:
+    """The objects of a colour, in order from a side: how far along each one is, and its index."""
+    axis, sign = SIDES[side]
+    return sorted((sign * place[axis], index) for index, place in enumerate(places) if colours[index] == colour)
+
+
+def _clearly_ranked(places: list[Point], colours: list[str], colour: str, rank: int, side: str) -> int | None:
+    """The index of the object at this rank, unless a neighbour in its row is too close to call."""
+    (before, _), (place, index), (after, _) = _row(places, colours, colour, side)[rank - 1 : rank + 2]
+    return index if min(place - before, after - place) > CLEAR_LEAD else None
+
+
+def find_named(image: np.ndarray, instruction: str) -> np.ndarray | None:
+    """The pixels of the object that an instruction of `generate` names, or None for any other instruction."""
+    name = re.search(rf"the ({'|'.join(ORDINALS)}) ({'|'.join(HUES)}) \w+ from the ({'|'.join(SIDES)})", instruction)
+    if not name:
+        return None
+    parts = _visible_parts(image)
+    row, rank = _row(parts.middles, parts.colours, name[2], name[3]), ORDINALS.index(name[1])
+    return parts.labels == parts.numbers[row[rank][1]] if rank < len(row) else None
