@@ -35,7 +35,7 @@ def test_a_resumed_session_has_the_same_conversation():
 
 def test_a_fork_leaves_its_session_alone_and_asks_no_judge():
     stored = []
-    session = Session(started("Easel-Handwriting-v0"), chat={}, on_step=stored.append)
+    session = Session(started("Easel-Handwriting-v1"), chat={}, on_step=stored.append)
     before, fork = session.chat.messages(), session.fork()
     assert fork.play_out(play_expert(fork.env, 0)).metrics["score"] == 0
     assert (session.chat.messages(), session.episode.steps, stored) == (before, [], [])

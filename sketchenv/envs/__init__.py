@@ -4,12 +4,15 @@ from typing import Any
 
 import gymnasium as gym
 
+from sketchenv.core.ids import SUCCESSORS
+
 SUITES: dict[str, list[str]] = {}
 
 
-def _register(suite: str, name: str, entry_point: str, **options: Any) -> None:
+def _register(suite: str, name: str, entry_point: str, version: int = 0, **options: Any) -> None:
     """Beside each class `XEnv`, its module has an `XVectorEnv`."""
-    env_id = f"{name}-v0"
+    env_id = f"{name}-v{version}"
+    SUCCESSORS.update({f"{name}-v{older}": env_id for older in range(version)})
     SUITES.setdefault(suite, []).append(env_id)
     gym.register(
         env_id,
@@ -27,9 +30,9 @@ for _category in ("Programmatic", "Spatial", "Abstract", "Natural"):
 
 _register("easel-semantic", "Easel-CircleOutline", "easel.outline:CircleOutlineEnv")
 _register("easel-semantic", "Easel-AppleOutline", "easel.outline:AppleOutlineEnv")
-_register("easel-semantic", "Easel-Handwriting", "easel.handwriting:HandwritingEnv")
-_register("easel-semantic", "Easel-SimpleMaze", "easel.maze:MazeEnv", cells=6, budget=64)
-_register("easel-semantic", "Easel-Maze", "easel.maze:MazeEnv", cells=10, budget=128)
+_register("easel-semantic", "Easel-Handwriting", "easel.handwriting:HandwritingEnv", version=1)
+_register("easel-semantic", "Easel-SimpleMaze", "easel.maze:MazeEnv", series="simple")
+_register("easel-semantic", "Easel-Maze", "easel.maze:MazeEnv", series="full")
 _register("visuothink", "VisuoThink-Navigation", "grid.navigation:NavigationEnv")
 _register("visuothink", "VisuoThink-Tiling", "grid.tiling:TilingEnv")
 _register("sketchpad", "Sketchpad-Geometry", "sketchpad.geometry:GeometryEnv")

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 
 from sketchenv.canvas.images import applies_profiles, decode_png, png_base64
 from sketchenv.core.env import SketchEnv
+from sketchenv.core.ids import current_id
 from sketchenv.core.judge import Verdict
 from sketchenv.core.rewards import inert_options
 from sketchenv.core.tasks import NO_TASK
@@ -48,6 +49,7 @@ class Header(BaseModel):
     env_id: str
     options: dict[str, Any]
     task: int | None
+    level: int | None = None  # records of release 0.1 lack it, and so do those of an env without levels
     problem: dict[str, Any]  # the task itself, so that a record needs no other file
     metrics: Metrics
     agent: str = ""
@@ -119,6 +121,7 @@ class Episode(BaseModel):
             env_id=env.spec.id,
             options=env.settings,
             task=None if env.task == NO_TASK else env.task,
+            level=env.episode_level,
             problem={name: _pack(value) for name, value in env.problem.items()},
             metrics=env.metrics,
             agent=agent,
@@ -200,12 +203,13 @@ class Episode(BaseModel):
 
     def make_env(self, **overrides: Any) -> SketchEnv:
         """A new env at this episode's start."""
-        env_id = self.header.env_id
+        env_id = current_id(self.header.env_id)
         if env_id not in gym.registry:  # gym.make would import whatever module a file named
             raise EpisodeError(f"{env_id} is not registered: import the module that defines it, or pass --import")
         try:
             env = cast(SketchEnv, gym.make(env_id, **{**inert_options(self.header.options), **overrides}).unwrapped)
-            env.reset(options=self.problem())
+            level = {} if self.header.level is None else {"level": self.header.level}
+            env.reset(options=self.problem() | level)
         except (TypeError, ValueError, OSError) as error:
             raise EpisodeError(f"the options or the problem in line 1 cannot be used: {error}") from error
         return env

@@ -9,6 +9,7 @@ from typing import Any
 
 from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
+from sketchenv.core.ids import current_id
 from sketchenv.core.rewards import inert_options
 from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session
@@ -23,7 +24,10 @@ class Policy:
         stored = checkpoint.load(Path(path))
         settings, weights = stored["settings"], stored["state"]["policy"].values()
         self.fingerprint = hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in weights)).hexdigest()[:16]
-        self.env_id, self.options = settings["env_id"].rpartition(":")[2], inert_options(settings["env_settings"])
+        self.env_id, self.options = (
+            current_id(settings["env_id"].rpartition(":")[2]),
+            inert_options(settings["env_settings"]),
+        )
         self.env = make_env(self.env_id, self.options)
         hyper = {**settings["hyper"], "buffer_megabytes": 1, "batch_size": 2}  # nothing is learned here
         self.learner = LEARNERS[settings["algo"]](make_batch(self.env_id, 1, self.options), hyper, 0, "cpu")

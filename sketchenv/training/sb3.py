@@ -59,7 +59,8 @@ class SB3VecEnv(VecEnv):
         return self._each(indices, lambda env: env.get_wrapper_attr(attr_name))
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
-        if isinstance(batch := self.vector_env.unwrapped, NativeVectorEnv):
+        batch = self.vector_env.unwrapped
+        if isinstance(batch, NativeVectorEnv) and attr_name != "level":
             batch.set_attr(attr_name, value)
         else:
             self._each(indices, lambda env: env.set_wrapper_attr(attr_name, value))

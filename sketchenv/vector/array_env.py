@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sketchenv.core import Outcome, SketchEnv
+from sketchenv.core.levels import LevelledEnv
 from sketchenv.core.tasks import Problem
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.states import rows_of
 
 
-class ArrayEnv(SketchEnv):
+class ArrayEnv(LevelledEnv):
     """An env whose rules are kernels, and whose state is a named tuple of arrays.
 
     The state is made once, in the constructor, and `_begin` and the rules change it in place. So a batch can stack
@@ -34,8 +35,8 @@ class ArrayEnv(SketchEnv):
     def play_batch(self, states: Any, work: Work) -> None:
         """Gets stacked states and a step's work, and does it in a kernel. Several threads may call it at once."""
 
-    def begin_batch(self, states: Any, rows: np.ndarray, tasks: np.ndarray) -> list[Problem | None]:
-        """Gets stacked states, and starts a task in each of `rows`. Returns the problems.
+    def begin_batch(self, states: Any, rows: np.ndarray, level: int, tasks: np.ndarray) -> list[Problem | None]:
+        """Gets stacked states, and starts a task of `level` in each of `rows`. Returns the problems.
 
         A family whose generator is a kernel can override this, and return None for a problem that it never built.
         """
@@ -43,7 +44,7 @@ class ArrayEnv(SketchEnv):
         problems: list[Problem | None] = []
         for row, task in zip(rows.tolist(), tasks.tolist(), strict=True):
             dealer.state = rows_of(states, row)
-            problem = self._generate(task)
+            problem = self.generate_at(level, task)
             dealer._begin(problem)
             problems.append(problem)
         return problems

@@ -19,16 +19,19 @@ class Episodes:
     """`states` has two rows for each env: the one in play, and a spare in which its next task is begun ahead of time.
     A reset then only swaps the two.
 
-    `states`, `tasks` and `problems` are indexed by row, and the other arrays by env.
+    `states`, `tasks`, `levels` and `problems` are indexed by row, and the other arrays by env.
     """
 
     def __init__(self, env: ArrayEnv, count: int) -> None:
         self.env, self.count = env, count
         self.states = stacked(env.state, 2 * count)
         self.tasks = np.full(2 * count, NO_TASK)
+        self.levels = np.full(2 * count, env.episode_level)
         self.problems = np.full(2 * count, None)
         self.rows = 2 * np.arange(count)  # an env's other row is `row ^ 1`
         self.steps, self.refusals = np.zeros(count, np.int64), np.zeros(count, np.int64)
+        self.budgets = np.full(count, env.budget)
+        self._budget_of_level = np.array([env.budgets.get(level, 0) for level in range(env.levels[-1] + 1)])
         # As in `SketchEnv`; `begun` is true from an env's first reset on.
         self.begun, self.running, self.finished = (np.zeros(count, bool) for _ in range(3))
         self.is_valued = np.zeros(count, bool)  # false where the state has changed other than by a step
@@ -38,8 +41,7 @@ class Episodes:
         self._singles = [copy.copy(env) for _ in range(count)]
         self._term_names = (*env.state_terms, "steps", "refusals")
         self._queues = TaskQueues(self._singles)
-        # Each env prepares at another step of its episode, which spreads the work evenly.
-        self._preparing_step = np.arange(count) % env.budget
+        self._preparing_step = np.arange(count) % self.budgets
 
     def terms(self) -> dict[str, np.ndarray]:
         """Each term's value in every env, in fresh float64 arrays."""
@@ -66,7 +68,7 @@ class Episodes:
     def with_progress(self, images: np.ndarray, indices: np.ndarray | slice = slice(None)) -> Observation:
         """The observations of these envs, whose pictures are in `images`."""
         observations = {key: images[index] for index, key in enumerate(self.env.image_keys)}
-        observations["progress"] = (self.steps[indices] / self.env.budget).astype(np.float32)[:, None]
+        observations["progress"] = (self.steps[indices] / self.budgets[indices]).astype(np.float32)[:, None]
         return observations
 
     def prepare_ahead(self, playing: np.ndarray) -> None:
@@ -85,20 +87,27 @@ class Episodes:
         self._queues.pop(indices)
         self.tasks[self.rows[indices]] = NO_TASK  # the rows that become spares hold no fresh task
         self.rows[indices] ^= 1
+        self._follow_level(indices)
         self.steps[indices] = self.refusals[indices] = 0
         self.running[indices] = True
         self.finished[indices] = self.is_valued[indices] = self._is_ready[indices] = False
 
+    def _follow_level(self, indices: np.ndarray | int) -> None:
+        self.budgets[indices] = budgets = self._budget_of_level[self.levels[self.rows[indices]]]
+        # Each env prepares at another step of its episode, which spreads the work evenly.
+        self._preparing_step[indices] = indices % budgets
+
     def _prepare(self, indices: np.ndarray) -> None:
         if not len(indices):
             return
-        spares, tasks = self.rows[indices] ^ 1, self._queues.peek(indices)
+        spares, (tasks, levels, numbers) = self.rows[indices] ^ 1, self._queues.peek(indices)
         is_missing = self.tasks[spares] != tasks
-        if np.count_nonzero(is_missing):
-            spares, tasks = spares[is_missing], tasks[is_missing]
-            self.tasks[spares] = NO_TASK  # in case the next line raises half way
-            self.problems[spares] = self.env.begin_batch(self.states, spares, tasks)
-            self.tasks[spares] = tasks
+        for level in sorted(set(levels[is_missing].tolist())):
+            chosen = is_missing & (levels == level)
+            rows = spares[chosen]
+            self.tasks[rows] = NO_TASK  # in case the next line raises half way
+            self.problems[rows] = self.env.begin_batch(self.states, rows, level, numbers[chosen])
+            self.tasks[rows], self.levels[rows] = tasks[chosen], level
         self._is_ready[indices] = True
 
     def _skip_the_failing_task(self, indices: np.ndarray) -> None:
@@ -121,12 +130,14 @@ class Episodes:
         env.state, env.spec = rows_of(self.states, row), self.env.spec
         if self.begun[index]:
             self._load(env, index, row)
-        view, metrics, steps = env.state, env.metrics, env.steps
+        view, metrics, steps, task_source = env.state, env.metrics, env.steps, env.task_source
         self.lent.add(index)
         try:
             yield env
         finally:
             self.lent.discard(index)
+            if env.task_source is not task_source:  # the spare may be of another level
+                self.tasks[row ^ 1] = NO_TASK
             is_restored = env.state is not view
             if is_restored:
                 set_rows(self.states, row, env.state)
@@ -136,14 +147,16 @@ class Episodes:
     def _load(self, env: ArrayEnv, index: int, row: int) -> None:
         env.task, env.steps, env.refusals = self.tasks.item(row), self.steps.item(index), self.refusals.item(index)
         env.running, env.finished = self.running.item(index), self.finished.item(index)
+        env.enter_level(self.levels.item(row))
         env.metrics, env.valuation = env._measure(), None
-        if self.problems[row] is None:
-            self.problems[row] = env._generate(env.task)
+        if self.problems[row] is None:  # only in endless training, where a task's number is the same within its level
+            self.problems[row] = env.generate_at(env.episode_level, env.task)
         if env.problem is not self.problems[row]:
             env.problem, env.recording = self.problems[row], []
 
     def _store(self, env: ArrayEnv, index: int, row: int) -> None:
-        self.tasks[row], self.problems[row] = env.task, env.problem
+        self.tasks[row], self.levels[row], self.problems[row] = env.task, env.episode_level, env.problem
+        self._follow_level(index)
         self.steps[index], self.refusals[index] = env.steps, env.refusals
         self.running[index], self.finished[index] = env.running, env.finished
         self.begun[index], self.is_valued[index] = True, False

@@ -136,8 +136,9 @@ class NativeVectorEnv(SharesItsSpec, VectorEnv[Observation, np.ndarray, np.ndarr
 
     def _columns(self, terms: dict[str, np.ndarray], invalid: np.ndarray) -> dict[str, np.ndarray]:
         """The numbers that `info` holds."""
-        tasks = self.episodes.tasks[self.episodes.rows]
-        return {name: terms[name] for name in self._info_terms} | {"invalid": invalid, "task": tasks}
+        rows = self.episodes.rows
+        dealt = {"task": self.episodes.tasks[rows], "level": self.episodes.levels[rows]}
+        return {name: terms[name] for name in self._info_terms} | {"invalid": invalid} | dealt
 
     def _spec_holders(self) -> list[Any]:
         return [self.episodes.env]
@@ -170,7 +171,19 @@ class NativeVectorEnv(SharesItsSpec, VectorEnv[Observation, np.ndarray, np.ndarr
         return self.call(name)
 
     def set_attr(self, name: str, values: Any) -> None:
-        raise AttributeError(f"{name} cannot be set: a batch's options are fixed when it is made, so make another")
+        """Set the "level" of the episodes to come. As in Gymnasium, a list holds one value for each env."""
+        if name != "level":
+            raise AttributeError(f"{name} cannot be set: a batch's options are fixed when it is made, so make another")
+        levels = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        if len(levels) != self.num_envs:
+            raise ValueError(
+                f"got {len(levels)} levels for {self.num_envs} envs. For a mixture in each, pass [{values}] * num_envs"
+            )
+        for level in levels:
+            self.episodes.env.tasks_of(level)  # so that a refusal changes no env
+        for index, level in enumerate(levels):
+            with self.single(index) as env:
+                env.level = level
 
 
 def single_env(envs: VectorEnv, index: int) -> contextlib.AbstractContextManager[Any]:

@@ -57,7 +57,7 @@ class Stepper:
 
     def _is_last_step(self) -> np.ndarray:
         """An array cannot submit, so only the budget ends an episode that is judged."""
-        return ends_episode(False, self._episodes.steps + 1, self._env.budget)
+        return ends_episode(False, self._episodes.steps + 1, self._episodes.budgets)
 
     def _apply(self, work: Work, playing: np.ndarray, feedback: list[str]) -> None:
         episodes, (height, width) = self._episodes, self._env.shape
@@ -101,4 +101,4 @@ class Stepper:
         episodes.steps += played
         episodes.refusals += self._is_invalid[outcomes] & played
         episodes.finished |= self._finishes[outcomes] & played
-        episodes.running &= ~ends_episode(episodes.finished, episodes.steps, self._env.budget)
+        episodes.running &= ~ends_episode(episodes.finished, episodes.steps, episodes.budgets)

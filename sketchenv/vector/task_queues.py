@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sketchenv.core import SketchEnv
+from sketchenv.core.levels import LevelledEnv
 
 LENGTH = 64
 
@@ -13,19 +13,20 @@ LENGTH = 64
 class TaskQueues:
     """Each env's own generator picks its tasks, as in a single env. It picks `LENGTH` at a time, ahead of their use."""
 
-    def __init__(self, envs: Sequence[SketchEnv]) -> None:
+    def __init__(self, envs: Sequence[LevelledEnv]) -> None:
         self._envs = envs
-        self._tasks = np.zeros((len(envs), LENGTH), np.int64)
+        self._tasks = np.zeros((3, len(envs), LENGTH), np.int64)
         self._used = np.full(len(envs), LENGTH)
         self._random_states: dict[int, Any] = {}  # from before each queue was filled
 
     def peek(self, indices: np.ndarray) -> np.ndarray:
-        """The next task of each of these envs."""
+        """Three rows: the next task of each of these envs, its level, and its number within that level."""
         for index in indices[self._used[indices] == LENGTH].tolist():
             env = self._envs[index]
             self._random_states[index] = env.np_random.bit_generator.state
-            self._tasks[index], self._used[index] = env.task_source.draw(env.np_random, LENGTH), 0
-        return self._tasks[indices, self._used[indices]]
+            tasks = env.task_source.draw(env.np_random, LENGTH)
+            self._tasks[:, index], self._used[index] = (tasks, *env.task_source.locate(tasks)), 0
+        return self._tasks[:, indices, self._used[indices]]
 
     def pop(self, indices: np.ndarray | int) -> None:
         """Go on to the task after the one that `peek` gave."""

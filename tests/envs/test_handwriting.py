@@ -5,22 +5,24 @@ from helpers import play_expert
 from model_server import pictures, serving, words
 
 from sketchenv import ToolCall
-from sketchenv.envs.easel.handwriting import _handwrite
-from sketchenv.envs.easel.ink import pen_call
+from sketchenv.envs.easel.handwriting import paths_of
+from sketchenv.envs.easel.ink import pen_call, straight
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.report import write_report
 from sketchenv.models import ProviderError
 from sketchenv.runs.folder import RunFolder
 
-ENV = "Easel-Handwriting-v0"
+ENV = "Easel-Handwriting-v1"
 
 
 def write_and_submit(env, text):
-    assert {env.step(pen_call(path))[1] for path in _handwrite(text)} == {0}
+    assert {env.step(pen_call(path))[1] for path in paths_of(text)} == {0}
     return env.step(ToolCall("submit"))[4]
 
 
-@pytest.mark.parametrize(("text", "score"), [("hello", 1), ("helxo", 0.8), ("hel", 0.6), ("ello", 0.2)])
+@pytest.mark.parametrize(
+    ("text", "score"), [("hello", 1), ("helxo", 0.8), ("hel", 0.6), ("ello", 0.2), ("helloween", 5 / 9)]
+)
 def test_letters_count_in_their_position_and_misspellings_stay(text, score):
     env = gym.make(ENV, split="test")
     env.reset(options={"task": 0})
@@ -66,3 +68,26 @@ def test_a_failing_judge_costs_no_step():
             write_and_submit(env, "ab")
         steps, server.script = env.steps, lambda request: "ab"
         assert (env.step(ToolCall("submit"))[1], env.steps) == (1, steps + 1)
+
+
+def test_each_word_must_stay_in_its_box_and_stray_ink_costs():
+    boxes = [[100, 100, 600, 300], [300, 500, 800, 700]]
+
+    def score(*extra_paths):
+        env = gym.make(ENV, level=4)
+        env.reset(options={"word": "cat dog", "boxes": boxes})
+        for path in [*paths_of("cat dog", boxes), *extra_paths]:
+            env.step(pen_call(path))
+        return env.step(ToolCall("submit"))[1]
+
+    assert score() == 1
+    assert score(straight((0.09, 0.11), (0.11, 0.11))) == pytest.approx(0.5, abs=0.01)
+    assert 0.5 < score(straight((0.1, 0.9), (0.9, 0.9))) < 0.9
+    with pytest.raises(ValueError, match="boxes must list 2"):
+        gym.make(ENV).reset(options={"word": "cat dog", "boxes": boxes[::-1]})
+
+
+def test_a_traced_letter_pays_at_every_stroke_and_needs_no_judge():
+    env = gym.make(ENV, level=1, judge="openai:never-called")
+    env.reset(seed=0)
+    assert 0 < env.step(env.expert())[1] < 0.95 <= play_expert(env)

@@ -26,7 +26,7 @@ def test_mazes_are_trees_whose_route_the_expert_draws(env_id):
         graph.remove_nodes_from([(x, y) for x, y in graph if maze[y][x] == "#"])
         assert nx.is_tree(graph)
         assert route(maze) == nx.shortest_path(graph, locate(maze, "S"), locate(maze, "G"))[::2]
-        assert len(route(maze)) > env.cells
+        assert len(route(maze)) > env.settings["cells"]
         assert play_expert(env) == 1
 
 
@@ -37,7 +37,7 @@ def test_a_stroke_is_rejected_exactly_when_its_ink_would_reach_a_wall(env_id, si
     walls = (env.reset(seed=0)[0]["canvas"] == WALL_COLOUR).all(2)
     for _ in range(400):
         action = np.tile(rng.random(2), 7)[:13] + rng.normal(0, rng.choice([0.005, 0.03, 0.4]), 13)
-        stroke = pen_stroke(action.clip(0, 1).astype(np.float32), size, env.pen.radius)
+        stroke = pen_stroke(action.clip(0, 1).astype(np.float32), size, size / 80)
         darkness = 255 - draw_stroke(np.full((size, size, 3), 255, np.uint8), [*stroke[:10], 0, 0, 0])[..., 0]
         observation, _, _, _, info = env.step(action)
         verdicts.add(info["invalid"])

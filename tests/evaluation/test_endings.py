@@ -15,7 +15,7 @@ from sketchenv.evaluation.report import write_report
 from sketchenv.models import ProviderRefusal
 from sketchenv.runs.folder import RunFolder
 
-WALK, WRITE = "VisuoThink-Navigation-v0", "Easel-Handwriting-v0"
+WALK, WRITE = "VisuoThink-Navigation-v0", "Easel-Handwriting-v1"
 FILTERED = openai_answer("", None)
 FILTERED["choices"][0]["finish_reason"] = "content_filter"
 

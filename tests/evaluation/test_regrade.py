@@ -91,6 +91,6 @@ def test_calls_that_are_cut_stay_on_the_bill(tmp_path):
 
 
 def test_a_judges_reading_is_kept(tmp_path):
-    evaluate("Easel-Handwriting-v0", "expert", tmp_path / "old", limit=1)
+    evaluate("Easel-Handwriting-v1", "expert", tmp_path / "old", limit=1)
     assert regrade(tmp_path / "old", tmp_path / "new")[1] == []
-    assert "read 'HELLO'" in RunFolder(tmp_path / "new").episode("Easel-Handwriting-v0", 0).steps[-1].feedback
+    assert "read 'HELLO'" in RunFolder(tmp_path / "new").episode("Easel-Handwriting-v1", 0).steps[-1].feedback

@@ -99,15 +99,15 @@ def test_a_long_run_deals_the_same_grids_and_masks(env_id, options):
 def test_no_step_begins_more_than_its_share_of_tasks(monkeypatch):
     envs, begun = gym.make_vec("Easel-Programmatic-v0", 12, budget=6, autoreset_mode="SameStep"), []
     envs.reset(seed=0)
-    generate = envs.episodes.env._generate
-    monkeypatch.setattr(envs.episodes.env, "_generate", lambda task: begun.append(task) or generate(task))
+    generate = envs.episodes.env.generate_at
+    monkeypatch.setattr(envs.episodes.env, "generate_at", lambda *task: begun.append(task) or generate(*task))
     for step in range(1, 19):
         envs.step(envs.action_space.sample())
         assert len(begun) == 2 * step
 
 
 def test_a_failing_judge_costs_the_batch_no_step(monkeypatch):
-    native, sync = pair("Easel-Handwriting-v0", AutoresetMode.SAME_STEP, budget=1, size=64)
+    native, sync = pair("Easel-Handwriting-v1", AutoresetMode.SAME_STEP, budget=1, size=64)
     native.reset(seed=0), sync.reset(seed=0)
     with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
         broken.setattr(type(native.episodes.env.judge), "verdict", lambda *_: 1 / 0)
@@ -195,8 +195,8 @@ def test_setting_an_option_raises_and_changes_nothing(env_id, mode):
     envs = gym.make_vec(env_id, 2, mode)
     options = {
         "Natural": ["references"],
-        "Navigation": ["level", "side"],
-        "Tiling": ["level", "board"],
+        "Navigation": ["side"],
+        "Tiling": ["board"],
         "Maze": ["cells"],
     }
     for name in ("reward", "size", "budget", "split", "action_space", *options.get(env_id.split("-")[1], ())):

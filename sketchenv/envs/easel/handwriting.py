@@ -1,21 +1,36 @@
-"""Write a word."""
+"""Write words, or trace a letter."""
 
+import functools
 from collections.abc import Sequence
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.lettering import ADVANCE, Path, letter_paths, write
-from sketchenv.canvas.shapes import Drawing
+from sketchenv.canvas.padded import visible
+from sketchenv.canvas.shapes import Drawing, curve
 from sketchenv.core import Outcome
+from sketchenv.core.baselines import Moves
 from sketchenv.core.judge import Verdict
+from sketchenv.core.levels import LevelOption, read_levels
+from sketchenv.core.splits import Splits
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.easel.ink import SUBMIT, InkEnv
+from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, SUBMIT, InkEnv
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
 from sketchenv.envs.easel.judges import OFFLINE, HandwritingJudge, letters
-from sketchenv.envs.easel.page import SCORE, Page, Pen, add_stroke, play_pages
+from sketchenv.envs.easel.page import ACCEPTED, SCORE, SIZE, Page, add_stroke, play_pages
+from sketchenv.envs.easel.regions import dice
+from sketchenv.envs.easel.word_boxes import (
+    Box,
+    checked_boxes,
+    deal_boxes,
+    draw_boxes,
+    find_boxes,
+    letters_that_fit,
+    paths_in,
+)
 from sketchenv.tools import ToolCall
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.native import NativeVectorEnv
@@ -25,78 +40,166 @@ _WORDS = """hello world paint quick brown fox jumps over lazy dog maze apple cir
 sketch pixel zebra yellow garden window bridge river cloud night music jungle"""
 TEST_WORDS = _WORDS.split()
 ONSETS = [*"bcdfghjklmnprstvwxyz", "qu", "ch", "st", "br", "pl"]
+SINGLE_LETTERS = "abcdefghjkmnpqrstuvwxyz"  # alone, i, l and o look like digits
+DEFAULT_LEVEL = 3
+HOW_JUDGED = (
+    "A reader who is not told the text will transcribe your ink. You score for each letter that it reads in its right "
+    "position, as a capital or not. Wrong, missing and extra letters all cost, and what it cannot read scores nothing."
+)
+BOX_RULES = "A word scores nothing if ink touches its box's outline, and ink outside the boxes lowers the score."
+BLACK, GUIDE = (0, 0, 0), (200, 200, 200)
 
 
-def _handwrite(word: str) -> list[Path]:
-    width = min(0.2, 0.96 / ADVANCE / len(word))
-    return letter_paths(word, 0.5, 0.5, height := max(width, 0.17), squeeze=width / height)
+class Level(NamedTuple):
+    budget: int
+    size: int = 256
+    words: int = 1
+    letters: tuple[int, int] = (3, 7)  # in a word
+    box_heights: tuple[int, int] | None = None  # None for no box
+    is_traced: bool = False
+
+
+class Sample(NamedTuple):
+    """A handwriting page's `Page.goal`."""
+
+    blank: np.ndarray  # the canvas before any ink. The text in print is on the reference alone
+    letter: np.ndarray  # the pixels to trace
+    is_traced: np.ndarray  # whether there are any
+
+
+LEVELS = {
+    1: Level(8, letters=(1, 1), box_heights=(600, 900), is_traced=True),
+    2: Level(12, letters=(1, 1), box_heights=(400, 800)),
+    3: Level(128),
+    4: Level(64, 512, words=2, letters=(3, 4), box_heights=(180, 240)),
+    5: Level(128, 512, words=5, letters=(4, 5), box_heights=(70, 100)),
+}
+
+
+def _made_up_word(rng: Random, letters: tuple[int, int]) -> str:
+    """No memory of spelling can help with it."""
+    if letters == (1, 1):
+        return rng.choice(SINGLE_LETTERS)
+    word = TEST_WORDS[0]
+    while word in TEST_WORDS:
+        word = "".join(rng.choice(ONSETS) + rng.choice("aeiou") for _ in range(4))[: rng.randint(*letters)]
+    return word
+
+
+def _deal(level: Level, seed: int) -> Problem:
+    rng = Random(seed)
+    words = [_made_up_word(rng, level.letters) for _ in range(level.words)]
+    if level.box_heights is None:
+        return {"word": words[0]}
+    problem = {"word": " ".join(words), "boxes": deal_boxes(rng, words, level.box_heights)}
+    return {**problem, "is_traced": True} if level.is_traced else problem
+
+
+@functools.cache
+def _splits(level: int) -> Splits:
+    test = [{"word": word} for word in TEST_WORDS] if level == DEFAULT_LEVEL else ()
+    return Splits(functools.partial(_deal, LEVELS[level]), len(TEST_WORDS), test)
+
+
+def paths_of(text: str, boxes: Sequence[Box] = ()) -> list[Path]:
+    """The strokes of a word across the page, or of a word in each box."""
+    if boxes:
+        return [path for word, box in zip(text.split(), boxes, strict=False) for path in paths_in(word, box)]
+    width = min(0.2, 0.96 / ADVANCE / len(text))
+    return letter_paths(text, 0.5, 0.5, height := max(width, 0.17), squeeze=width / height)
+
+
+def _write_common_letters(env: InkEnv, seed: int) -> Moves:
+    """Does not read the words: writes letters that are common in each position."""
+    boxes = find_boxes(env.observe()["reference"])
+    text = " ".join("saree"[: letters_that_fit(box)] for box in boxes) or "saree"
+    return always_drawing(paths_of(text, boxes))(env, seed)
 
 
 class HandwritingEnv(InkEnv):
-    """Write a word on a blank canvas, in one line.
+    """Write a word on a blank canvas, in one line. At other levels, trace a letter or write a word in each box.
 
     Action: a stroke, of which the six path values count, or a `brush_stroke`, `undo` or `submit` call.
-    Observation: `reference`, the word in print for agents that read no text; `canvas`; `progress`.
-    Reward: the score, at the end: the share of the word's letters that the judge reads in their right position,
-        in either case.
+    Observation: `reference`, the text in print for agents that read no instruction; `canvas`; `progress`.
+    Reward: the score, at the end: the letters that the judge reads in their right position, in either case, as a
+        share of the word or of the reading, whichever is longer. A traced letter is scored at every step, by overlap.
     End: on `submit`, or when the budget is spent.
-    Options: `split`, `size`, `budget`, `words` for your own, `judge` ("rapidocr", "openai:MODEL" or
+    Options: `split`, `level`, `size`, `budget`, `words` for your own, `judge` ("rapidocr", "openai:MODEL" or
         "anthropic:MODEL"), `judge_url` for the model's server, and `judge_api_key_env` for that server's key.
-    Reset options: `task`, or a `word`.
+    Reset options: `task`, or a `word`, or words between spaces with as many `boxes`.
     """
 
-    baselines = ink_baselines(shortcut=always_drawing(_handwrite("saree")))  # letters that are common in each position
+    baselines = ink_baselines(shortcut=_write_common_letters)
 
     def __init__(
         self,
         *,
+        level: LevelOption = None,
         words: str | Sequence[str] | None = None,
         judge: str = OFFLINE,
         judge_url: str | None = None,
         judge_api_key_env: str | None = None,
-        budget: int = 128,
         **common: Any,
     ) -> None:
         self.judge = HandwritingJudge(judge, judge_url, judge_api_key_env)
         listed = words.split(",") if isinstance(words, str) else words
         self._words = [] if listed is None else [self._read_problem(word)["word"] for word in listed or [""]]
-        settings = {"judge": judge}
+        levels = {DEFAULT_LEVEL: LEVELS[DEFAULT_LEVEL]} if self._words else LEVELS
         super().__init__(
-            budget=budget, test_tasks=len(TEST_WORDS), own_tasks=len(self._words), settings=settings, **common
+            levels=levels,
+            mixture=read_levels(level, levels, DEFAULT_LEVEL),
+            test_tasks=len(TEST_WORDS),
+            own_tasks=len(self._words),
+            settings={"judge": judge},
+            **common,
         )
 
-    def _generate(self, task: int) -> Problem:
-        if self.num_tasks:
-            return {"word": (self._words or TEST_WORDS)[task]}
-        rng, word = Random(task), TEST_WORDS[0]
-        while word in TEST_WORDS:  # made-up words, which no memory of spelling can help with
-            word = "".join(rng.choice(ONSETS) + rng.choice("aeiou") for _ in range(4))[: rng.randint(3, 7)]
-        return {"word": word}
+    def _smallest_size(self, level: int) -> int:
+        return 384 if LEVELS[level].words > 1 else 64
 
-    def _read_problem(self, word: str) -> Problem:  # type: ignore[override]
-        if not isinstance(word, str) or not letters(word) or len(word.strip()) > MAX_LETTERS:
-            raise ValueError(f"a word is text with a letter or digit, up to {MAX_LETTERS} long, not {word!r}")
-        return {"word": word.strip()}
+    def generate_at(self, level: int, task: int) -> Problem:
+        return {"word": self._words[task]} if self._words else _splits(level).problem(self.split, task)
 
-    def _blank_goal(self) -> np.ndarray:
-        return np.zeros(1, np.uint8)  # only the judge scores
+    def _read_problem(self, word: str, boxes: Sequence[Box] = (), is_traced: bool = False) -> Problem:  # type: ignore[override]
+        words = word.split() if len(boxes) and isinstance(word, str) else [word]
+        for each in words:
+            if not isinstance(each, str) or not letters(each) or len(each.strip()) > MAX_LETTERS:
+                raise ValueError(f"a word is text with a letter or digit, up to {MAX_LETTERS} long, not {each!r}")
+        problem: Problem = {"word": word.strip()}
+        if len(boxes):
+            problem["boxes"] = checked_boxes(boxes, len(words))
+        return {**problem, "is_traced": True} if is_traced else problem
+
+    def _blank_goal(self) -> Sample:
+        return Sample(np.zeros((*self.shape, 3), np.uint8), np.zeros(self.shape, np.uint8), np.zeros(1, np.bool_))
 
     def _begin(self, problem: Problem) -> None:
-        sample = Drawing(*self.shape)
-        write(sample, problem["word"], 0.5, 0.5, min(0.2, 0.9 / ADVANCE / len(problem["word"])), (0, 0, 0))
-        self._turn_page(sample.pixels)
+        word, boxes, sample = problem["word"], problem.get("boxes", ()), self.state.goal
+        pen_radius, printed = FINE_PEN_RADIUS if len(boxes) > 1 else PEN_RADIUS, Drawing(*self.shape)
+        if boxes or "is_traced" in problem:
+            for path in paths_of(word, boxes):
+                printed.line(curve(*path), 2 * max(pen_radius, 1 / self.shape[0]), BLACK)
+        else:
+            write(printed, word, 0.5, 0.5, min(0.2, 0.9 / ADVANCE / len(word)), BLACK)
+        reference, sample.is_traced[0], sample.blank[:] = printed.pixels, "is_traced" in problem, 255
+        if "is_traced" in problem:
+            is_letter = reference[..., 0] < 128
+            sample.letter[:], sample.blank[is_letter] = is_letter, GUIDE
+        draw_boxes(sample.blank, boxes)
+        draw_boxes(reference, boxes)
+        self._turn_page(reference, pen_radius)
 
     def _wipe(self) -> None:
-        self.state.canvas[:], self.state.ink[:] = 255, 0  # the word in print is on the reference alone
+        visible(self.state.canvas, self.shape[0])[:], self.state.ink[:] = self.state.goal.blank, 0
 
     def _apply(self, action: np.ndarray) -> Outcome:
-        return self.outcomes[_write_one(self.state, self.pen, action)]
+        return self.outcomes[_write_one(self.state, action)]
 
     def play_batch(self, states: Page, work: Work) -> None:
-        _write_batch(states, self.pen, work)
+        _write_batch(states, work)
 
     def _rescore(self) -> float:
-        return 0.0  # asking the judge after every stroke would let an agent climb on its quirks
+        return _overlap(self.state)
 
     def step(self, action: Any) -> Any:
         """A judge that fails costs no step."""
@@ -111,27 +214,48 @@ class HandwritingEnv(InkEnv):
             raise
 
     def _finish(self, outcome: Outcome) -> Outcome:
-        if not self.paths():
+        if not self.paths() or "is_traced" in self.problem:
             return outcome
         unjudged = Verdict(0.0, outcome.feedback, outcome.invalid)
         verdict = self.judge.verdict(self.observe()["canvas"], self.problem, unjudged)
         self.state.terms[SCORE] = verdict.score
         return outcome._replace(feedback=verdict.feedback)
 
-    def instruction(self) -> str:
-        return f'Write the word "{self.problem["word"]}" legibly, in one line from left to right, then submit.'
+    def _task(self) -> str:
+        word, count = self.problem["word"], len(self.problem.get("boxes", ()))
+        if "is_traced" in self.problem:
+            return "Trace the grey letter, then submit. You are scored on how well your ink overlaps it."
+        if not count:
+            return f'Write the word "{word}" legibly, in one line from left to right, then submit. {HOW_JUDGED}'
+        listed = ", ".join(f'"{each}"' for each in word.split())
+        where = "in the orange box" if count == 1 else "in the orange boxes, one in each from the top down"
+        return f"Write {listed} legibly {where}, then submit. {HOW_JUDGED} {BOX_RULES}"
 
     def _plan(self) -> Sequence[Path]:
-        return _handwrite(self.problem["word"])
+        return paths_of(self.problem["word"], find_boxes(self.observe()["reference"]))
 
 
 class HandwritingVectorEnv(NativeVectorEnv):
     env_class = HandwritingEnv
 
 
-_write_one = for_fixed_types(add_stroke)
+@kernel
+def _overlap(page: Page) -> float:
+    """Words score nothing yet: asking the judge after every stroke would let an agent climb on its quirks."""
+    size = int(page.pen[SIZE])
+    return dice(page.ink[:size, :size].copy(), page.goal.letter) if page.goal.is_traced[0] else 0.0
 
 
 @kernel
-def _write_batch(pages: Page, pen: Pen, work: Work) -> None:
-    play_pages(add_stroke, pages, pen, work)
+def _write(page: Page, path: np.ndarray) -> int:
+    add_stroke(page, path)
+    page.terms[SCORE] = _overlap(page)
+    return ACCEPTED
+
+
+_write_one = for_fixed_types(_write)
+
+
+@kernel
+def _write_batch(pages: Page, work: Work) -> None:
+    play_pages(_write, pages, work)

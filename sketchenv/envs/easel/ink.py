@@ -1,7 +1,7 @@
-"""What the semantic tasks share: a fixed pen, undo and submit."""
+"""What the semantic tasks share: a pen of one width, undo and submit."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,26 @@ from sketchenv.canvas.lettering import Path
 from sketchenv.canvas.padded import canvas_shape, visible
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.core import Outcome
+from sketchenv.core.levels import Mixture
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.easel.brush import COORDINATES, PATH, check_scale, stroke_space
-from sketchenv.envs.easel.page import DRAWN, SCORE, SUBMIT_STEP, UNDONE, UNDOS, Page, Pen, blank_page, draw_path
+from sketchenv.envs.easel.brush import COORDINATES, PATH, SCALE, check_scale, stroke_space
+from sketchenv.envs.easel.page import (
+    DRAWN,
+    INK_RADIUS,
+    RADIUS,
+    SCORE,
+    SUBMIT_STEP,
+    UNDONE,
+    UNDOS,
+    Page,
+    blank_page,
+    draw_path,
+)
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.util.checks import check_count
 from sketchenv.vector.array_env import ArrayEnv
 
-PEN_RADIUS = 1 / 80  # of the canvas's side
+PEN_RADIUS, FINE_PEN_RADIUS = 1 / 80, 1 / 200  # of the canvas's side
 MAX_BUDGET = 1_000_000  # a page has room for a stroke at every step
 PEN = Tool("brush_stroke", f"Draw one quadratic Bezier stroke in dark blue. {COORDINATES}", PATH, check_scale)
 UNDO = Tool("undo", "Take back your latest stroke. This costs a turn.")
@@ -33,23 +45,41 @@ class InkEnv(ArrayEnv):
     image_keys = ("reference", "canvas")
     dialogue = Dialogue(history=3)
     state_terms = metric_names = ("score", "undos", "submit_step")
-    fixed = ("pen",)
     state: Page
     ink_reach = 1.0  # the radius of `Page.ink`, in pen radii
-    smallest_size = 64
 
-    def __init__(self, *, budget: int, size: int = 256, settings: dict[str, Any] | None = None, **common: Any) -> None:
-        size, _ = shape = canvas_shape(check_count("size", size, self.smallest_size))
+    def __init__(
+        self,
+        *,
+        levels: Mapping[int, Any],
+        mixture: Mixture,
+        size: int | None = None,
+        budget: int | None = None,
+        settings: dict[str, Any] | None = None,
+        **common: Any,
+    ) -> None:
+        """Each of `levels` has a `budget` and a `size`, the page's side by default."""
+        side = max(levels[level].size for level in mixture) if size is None else size
+        size, _ = shape = canvas_shape(check_count("size", side, max(map(self._smallest_size, mixture))))
         super().__init__(
             shape=shape,
             action_space=stroke_space(),
-            budget=check_count("budget", budget, 1, MAX_BUDGET),
+            budgets={number: level.budget for number, level in levels.items()},
+            mixture=mixture,
+            budget=None if budget is None else check_count("budget", budget, 1, MAX_BUDGET),
             settings={"size": size, **(settings or {})},
             **common,
         )
-        self.pen = Pen(size, max(1.0, size * PEN_RADIUS), self.ink_reach)
-        self.state = blank_page(size, self.budget, self._blank_goal())
+        self.state = blank_page(size, max(self.budgets.values()), self._blank_goal())
         self._planned: tuple[Problem, list[ToolCall]] | None = None
+
+    @abstractmethod
+    def _smallest_size(self, level: int) -> int:
+        """Returns the side, in pixels, under which a level's tasks cannot be drawn."""
+
+    @abstractmethod
+    def _task(self) -> str:
+        """Returns the instruction, less what every ink env says."""
 
     @abstractmethod
     def _blank_goal(self) -> Any:
@@ -63,10 +93,18 @@ class InkEnv(ArrayEnv):
     def _plan(self) -> Sequence[Path]:
         """Returns the expert's strokes for an empty page, in coordinates from 0 to 1."""
 
-    def _turn_page(self, reference: np.ndarray) -> None:
-        """Start afresh, with this picture as the reference."""
-        page = self.state
-        visible(page.reference, self.pen.size)[:] = reference
+    def _needs_for(self, level: int) -> str:
+        return f"size={self._smallest_size(level)} or more" if self.shape[0] < self._smallest_size(level) else ""
+
+    def instruction(self) -> str:
+        width = round(2 * SCALE * self.state.pen[RADIUS] / self.shape[0])
+        return f"{self._task()} The pen's line is {width} wide, where the canvas is {SCALE} wide."
+
+    def _turn_page(self, reference: np.ndarray, pen_radius: float = PEN_RADIUS) -> None:
+        """Start afresh, with this picture as the reference. The radius is a share of the page's side."""
+        page, radius = self.state, max(1.0, self.shape[0] * pen_radius)
+        page.pen[RADIUS], page.pen[INK_RADIUS] = radius, radius * self.ink_reach
+        visible(page.reference, self.shape[0])[:] = reference
         self._wipe()
         page.tried[0] = 0
         page.terms[:] = 0, 0, 100  # without a submit, `submit_step` is all of the budget
@@ -88,7 +126,7 @@ class InkEnv(ArrayEnv):
         page.fates[drawn[-1]] = UNDONE
         self._wipe()
         for path in page.paths[drawn[:-1]]:
-            draw_path(page, self.pen, path)
+            draw_path(page, path)
         page.terms[SCORE] = self._rescore()
         page.terms[UNDOS] += 1
         return Outcome()

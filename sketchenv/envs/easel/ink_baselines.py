@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from sketchenv.canvas.lettering import Path
-from sketchenv.canvas.shapes import ring
 from sketchenv.core.baselines import Baselines, Moves, Player
 from sketchenv.envs.easel.ink import PEN, SUBMIT, UNDO, InkEnv, pen_call, straight
 from sketchenv.envs.easel.maze_layout import centre, locate
@@ -29,16 +28,10 @@ def always_drawing(paths: Sequence[Path]) -> Player:
     return draw
 
 
-def large_loop() -> list[Path]:
-    """Four curves around the middle of the canvas."""
-    corners = ring(0.5, 0.52, [0.4, 0.4 * math.sqrt(2)] * 4)
-    return [(corners[i], corners[i + 1], corners[(i + 2) % 8]) for i in range(0, 8, 2)]
-
-
 def feel_the_way(env: InkEnv, seed: int) -> Moves:
     """Sees a maze's two dots but no wall: feels its way towards the goal, a cell's mean width at a time."""
     start, goal = (centre(env.problem, locate(env.problem["maze"], mark)) for mark in "SG")
-    pitch = 0.97 / env.settings["cells"]
+    pitch = 0.97 / (len(env.problem["xs"]) - 1)
     while env.running:
         tried = {str(PEN.from_array(np.array(path))) for path in env.paths() + env.paths(REFUSED)}
         reached = [start, *(path[4:] for path in env.paths())]

@@ -12,10 +12,12 @@ import numpy as np
 from sketchenv.chat.markup import MAX_REPLY_CHARACTERS, without_thinking
 from sketchenv.chat.messages import message
 from sketchenv.core.judge import Ask, Judge, Verdict
+from sketchenv.envs.easel.word_boxes import OUTLINE_WIDTH, Box, interior
 from sketchenv.models import PROVIDERS, Declined, connect
 from sketchenv.util.extras import require
 
 OFFLINE = "rapidocr"
+INK_BELOW = 250  # in the red channel
 ATTEMPTS = 3  # to get a transcription from a model
 MIN_CONFIDENCE = 0.85  # under this, the recogniser is finding letters in scribbles
 PROMPT = (
@@ -26,7 +28,7 @@ PROMPT = (
 
 @dataclasses.dataclass(frozen=True)
 class HandwritingJudge(Judge):
-    """The score is the share of the word's letters that a reader finds in their right position."""
+    """Has a reader transcribe the word, or each box, and compares that with the text."""
 
     name: str = OFFLINE
     base_url: str | None = dataclasses.field(default=None, repr=False)  # it may hold a password
@@ -44,11 +46,29 @@ class HandwritingJudge(Judge):
         return self.name != OFFLINE
 
     def verdict(self, canvas: np.ndarray, problem: dict[str, Any], unjudged: Verdict) -> Verdict:
-        reader, word = _reader(self.name, self.base_url, self.api_key_env), letters(problem["word"])
-        reading = reader.read(canvas, self.ask)[:100]
-        score = sum(read == meant for read, meant in zip(letters(reading), word, strict=False)) / len(word)
-        feedback = f"{unjudged.feedback} The judge ({reader.name}) read {reading!r}.".strip()
+        reader, boxes = _reader(self.name, self.base_url, self.api_key_env), problem.get("boxes", ())
+        is_ink = canvas[..., 0] < INK_BELOW
+        if not boxes:
+            reading = reader.read(canvas, self.ask)[:100]
+            score, said = _agreement(reading, problem["word"]), repr(reading)
+        else:
+            readings = [self._read_box(reader, canvas, is_ink, box, f"box {n}/") for n, box in enumerate(boxes)]
+            scores = [
+                _agreement(*pair)
+                for pair in zip([each or "" for each in readings], problem["word"].split(), strict=True)
+            ]
+            share_inside = sum(is_ink[interior(box, len(canvas))].sum() for box in boxes) / max(is_ink.sum(), 1)
+            score = float(np.mean(scores) * share_inside)
+            said = ", ".join("nothing where ink touches the box" if each is None else repr(each) for each in readings)
+        feedback = f"{unjudged.feedback} The judge ({reader.name}) read {said}.".strip()
         return Verdict(score, feedback, unjudged.invalid)
+
+    def _read_box(self, reader: "Reader", canvas: np.ndarray, is_ink: np.ndarray, box: Box, key: str) -> str | None:
+        """What a box holds, or None if ink touches its outline."""
+        inside, outlined = interior(box, len(canvas)), interior(box, len(canvas), OUTLINE_WIDTH)
+        if is_ink[outlined].sum() > is_ink[inside].sum():
+            return None
+        return reader.read(canvas[inside], self.ask, key)[:100] if is_ink[inside].any() else ""
 
     def asking_through(self, ask: Ask) -> Judge:
         return dataclasses.replace(self, ask=ask)
@@ -59,6 +79,12 @@ class HandwritingJudge(Judge):
 
 def letters(text: str) -> list[str]:
     return [character for character in unicodedata.normalize("NFKC", text).casefold() if character.isalnum()]
+
+
+def _agreement(reading: str, word: str) -> float:
+    """The letters in their right position, as a share of the longer text, so that extra letters cost."""
+    read, meant = letters(reading), letters(word)
+    return sum(first == second for first, second in zip(read, meant, strict=False)) / max(len(read), len(meant))
 
 
 class OfflineReader:
@@ -72,8 +98,8 @@ class OfflineReader:
         options = {"Global.log_level": "error", "EngineConfig.onnxruntime.intra_op_num_threads": 1}
         self._engine = rapidocr.RapidOCR(params=options)  # it keeps nothing of a call, so threads can share it
 
-    def read(self, canvas: np.ndarray, ask: Ask | None = None) -> str:
-        rows, columns = np.nonzero(canvas[..., 0] < 250)
+    def read(self, canvas: np.ndarray, ask: Ask | None = None, key: str = "") -> str:
+        rows, columns = np.nonzero(canvas[..., 0] < INK_BELOW)
         ink = canvas[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1, ::-1]
         margin = max(len(ink) // 4, 8)
         framed = np.pad(ink, ((margin, margin), (margin, margin), (0, 0)), constant_values=255)
@@ -85,11 +111,11 @@ class ModelReader:
     def __init__(self, name: str, base_url: str | None, api_key_env: str | None) -> None:
         self.name, self._model = name, connect(name, base_url=base_url, api_key_env=api_key_env)
 
-    def read(self, canvas: np.ndarray, ask: Ask | None = None) -> str:
-        """`ask(model, key, messages)` makes the call, if a run wants to save and count it."""
+    def read(self, canvas: np.ndarray, ask: Ask | None = None, key: str = "") -> str:
+        """`ask(model, key, messages)` makes the call, if a run wants to save it. `key` tells it from others."""
         messages = [message("user", [PROMPT, canvas])]
         for attempt in range(ATTEMPTS):
-            reply = ask(self._model, f"judge/{attempt}", messages) if ask else self._model.complete(messages)
+            reply = ask(self._model, f"judge/{key}{attempt}", messages) if ask else self._model.complete(messages)
             answer = "" if reply.truncated else without_thinking(reply.text[:MAX_REPLY_CHARACTERS]).strip()
             if tagged := re.findall(r"<text>([^<]*)</text>", answer):
                 return tagged[-1]
@@ -98,6 +124,9 @@ class ModelReader:
         raise Declined(f"the judge {self.name} gave no transcription, but {reply.text[:200]!r}")
 
 
+Reader = OfflineReader | ModelReader
+
+
 @functools.cache
-def _reader(name: str, base_url: str | None, api_key_env: str | None) -> OfflineReader | ModelReader:
+def _reader(name: str, base_url: str | None, api_key_env: str | None) -> Reader:
     return OfflineReader() if name == OFFLINE else ModelReader(name, base_url, api_key_env)

@@ -11,30 +11,59 @@ from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.lettering import Path
 from sketchenv.canvas.raster import flatten, row_scratch, weigh_row
 from sketchenv.core import Outcome
+from sketchenv.core.levels import LevelOption, read_levels
 from sketchenv.core.splits import Splits
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import maze_layout
-from sketchenv.envs.easel.ink import InkEnv, straight
+from sketchenv.envs.easel.ink import PEN_RADIUS, InkEnv, straight
 from sketchenv.envs.easel.ink_baselines import feel_the_way, ink_baselines
 from sketchenv.envs.easel.maze_layout import centre, route
 from sketchenv.envs.easel.page import (
     ACCEPTED,
+    RADIUS,
     REFUSED,
     SCORE,
     Page,
-    Pen,
     add_stroke,
     note_stroke,
     pen_stroke,
     play_pages,
 )
 from sketchenv.envs.easel.regions import LEFT, REGION, RIGHT, ROW, find_runs
-from sketchenv.util.checks import check_count
+from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.native import NativeVectorEnv
 
 TEST_TASKS = 40
 TOUCHES_WALL = 1  # of `outcomes`
+DEFAULT_LEVEL = 3
+MOST_CELLS = 30
+THIN_WALL = 14  # out of 1000
+
+
+class Level(NamedTuple):
+    cells: int  # along a side
+    budget: int
+    size: int = 256
+    has_thin_walls: bool = False  # which leaves room for a beginner's strokes
+
+
+LEVELS = {
+    "simple": {
+        1: Level(2, 48, has_thin_walls=True),
+        2: Level(4, 64, has_thin_walls=True),
+        3: Level(6, 64),
+        4: Level(12, 128, 512),
+        5: Level(24, 320, 512),
+    },
+    "full": {
+        1: Level(2, 48, has_thin_walls=True),
+        2: Level(5, 64, has_thin_walls=True),
+        3: Level(10, 128),
+        4: Level(18, 256, 512),
+        5: Level(30, 480, 512),
+    },
+}
 
 
 class Course(NamedTuple):
@@ -54,22 +83,34 @@ class MazeEnv(InkEnv):
     Observation: `reference`, the maze without ink; `canvas`; `progress`.
     Reward: the change in the score, the share of the route that ink joined to the start has covered.
     End: on `submit`, or when the budget is spent.
-    Options: `split`, `size`, `budget`, and `cells` along a side.
+    Options: `split`, `level`, `size`, `budget`, and `cells` along a side, in place of the level's.
     """
 
     baselines = ink_baselines(shortcut=feel_the_way)
     outcomes = (Outcome(), Outcome(invalid=True))
-    smallest_size = 128
 
-    def __init__(self, *, cells: int = 10, budget: int = 128, **common: Any) -> None:
-        self.cells = check_count("cells", cells, 3, 10)
-        super().__init__(budget=budget, test_tasks=TEST_TASKS, settings={"cells": self.cells}, **common)
+    def __init__(
+        self, series: str = "full", *, level: LevelOption = None, cells: int | None = None, **common: Any
+    ) -> None:
+        check_choice("series", series, tuple(LEVELS))
+        self._levels = LEVELS[series]
+        if cells is not None:
+            cells = check_count("cells", cells, 2, MOST_CELLS)
+            self._levels = {number: each._replace(cells=cells) for number, each in self._levels.items()}
+        mixture = read_levels(level, self._levels, DEFAULT_LEVEL)
+        settings = {"cells": self._levels[max(mixture)].cells}
+        super().__init__(levels=self._levels, mixture=mixture, test_tasks=TEST_TASKS, settings=settings, **common)
 
-    def _generate(self, task: int) -> Problem:
-        return _splits(self.cells).problem(self.split, task)
+    def _smallest_size(self, level: int) -> int:
+        return max(128, 128 * self._levels[level].cells // maze_layout.MOST_CELLS_AT_FULL_SCALE)
 
-    def _read_problem(self, maze: list[str], xs: list[int], ys: list[int]) -> Problem:  # type: ignore[override]
-        problem = {"maze": list(maze), "xs": list(xs), "ys": list(ys)}
+    def generate_at(self, level: int, task: int) -> Problem:
+        return _splits(self._levels[level].cells, self._levels[level].has_thin_walls).problem(self.split, task)
+
+    def _read_problem(self, maze: list[str], xs: list[int], ys: list[int], wall: int | None = None) -> Problem:  # type: ignore[override]
+        problem: Problem = {"maze": list(maze), "xs": list(xs), "ys": list(ys)}
+        if wall is not None:
+            problem["wall"] = check_count("wall", wall, 1, 300)
         try:
             maze_layout.lay_out(problem, self.shape[0])
         except (ValueError, KeyError, IndexError, TypeError) as error:
@@ -86,14 +127,14 @@ class MazeEnv(InkEnv):
 
     def _begin(self, problem: Problem) -> None:
         layout, course = maze_layout.lay_out(problem, self.shape[0]), self.state.goal
-        self._turn_page(layout.picture)
+        self._turn_page(layout.picture, PEN_RADIUS * maze_layout.scale_of(problem))
         course.walls[:], course.start[:], course.progress[:] = layout.walls, layout.start, layout.progress
 
     def _apply(self, action: np.ndarray) -> Outcome:
-        return self.outcome(self.state, _try_one_stroke(self.state, self.pen, action))
+        return self.outcome(self.state, _try_one_stroke(self.state, action))
 
     def play_batch(self, states: Page, work: Work) -> None:
-        _maze_batch(states, self.pen, work)
+        _maze_batch(states, work)
 
     def outcome(self, state: Page, index: int) -> Outcome:
         if index == ACCEPTED:
@@ -103,7 +144,7 @@ class MazeEnv(InkEnv):
     def _rescore(self) -> float:
         return _progress(self.state.ink, self.state.goal.start, self.state.goal.progress)
 
-    def instruction(self) -> str:
+    def _task(self) -> str:
         return (
             "Draw an unbroken line through the maze, from the green dot to the red dot, then submit. A stroke that "
             "touches a wall is rejected. Only ink that is joined to the green dot counts."
@@ -121,8 +162,9 @@ class MazeVectorEnv(NativeVectorEnv):
 
 
 @functools.cache
-def _splits(cells: int) -> Splits:
-    return Splits(functools.partial(maze_layout.generate, cells), TEST_TASKS)
+def _splits(cells: int, has_thin_walls: bool) -> Splits:
+    walls = {"wall": THIN_WALL} if has_thin_walls else {}
+    return Splits(lambda seed: maze_layout.generate(cells, seed) | walls, TEST_TASKS)
 
 
 @kernel
@@ -163,13 +205,13 @@ def _progress(ink: np.ndarray, start: np.ndarray, progress: np.ndarray) -> float
 
 
 @kernel
-def _try_stroke(page: Page, pen: Pen, path: np.ndarray) -> int:
+def _try_stroke(page: Page, path: np.ndarray) -> int:
     course = page.goal
-    course.contact[0], course.contact[1] = _first_contact(course.walls, path, pen.radius)
+    course.contact[0], course.contact[1] = _first_contact(course.walls, path, page.pen[RADIUS])
     if course.contact[0] >= 0:
         note_stroke(page, path, REFUSED)
         return TOUCHES_WALL
-    add_stroke(page, pen, path)
+    add_stroke(page, path)
     page.terms[SCORE] = _progress(page.ink, course.start, course.progress)
     return ACCEPTED
 
@@ -178,5 +220,5 @@ _try_one_stroke = for_fixed_types(_try_stroke)
 
 
 @kernel
-def _maze_batch(pages: Page, pen: Pen, work: Work) -> None:
-    play_pages(_try_stroke, pages, pen, work)
+def _maze_batch(pages: Page, work: Work) -> None:
+    play_pages(_try_stroke, pages, work)

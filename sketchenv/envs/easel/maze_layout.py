@@ -2,7 +2,7 @@
 
 A maze is rows of text in which cells and the walls between them alternate: # wall, S start, G goal, . open. The
 lines between columns and rows lie at `xs` and `ys`, from 0 to 1000. They are uneven so that an agent must look to
-learn where a corridor runs.
+learn where a corridor runs. A problem may give the walls' width as `wall`, on the same scale.
 """
 
 import itertools
@@ -18,6 +18,7 @@ Cell = tuple[int, int]  # (x, y) in the rows of text, so both are odd
 STEPS = ((2, 0), (0, 2), (-2, 0), (0, -2))
 WALL_COLOUR, START_COLOUR, GOAL_COLOUR = (35, 35, 40), (40, 180, 70), (225, 50, 45)
 MARKER_RADIUS = 0.022
+MOST_CELLS_AT_FULL_SCALE = 10  # with more, the pen, the markers and the walls shrink with the cells
 NARROWEST_CELL = 0.68  # of the mean
 NARROWEST_CORRIDOR = 0.054  # of the canvas: two pen widths
 
@@ -48,8 +49,9 @@ def generate(cells: int, seed: int) -> Problem:
         trail.append((x + dx, y + dy))
 
     start = 2 * rng.randrange(cells) + 1, 2 * rng.randrange(cells) + 1
+    gap = 4 if cells == 2 else cells - 1  # in the smallest maze, the opposite corner is one turn away
     furthest_first = list(_explore(["".join(row) for row in grid], start))[::-1]
-    goal = next(cell for cell in furthest_first if abs(cell[0] - start[0]) + abs(cell[1] - start[1]) >= cells - 1)
+    goal = next(cell for cell in furthest_first if abs(cell[0] - start[0]) + abs(cell[1] - start[1]) >= gap)
     grid[start[1]][start[0]], grid[goal[1]][goal[0]] = "S", "G"
     return {"maze": ["".join(row) for row in grid], "xs": _lines(rng, cells), "ys": _lines(rng, cells)}
 
@@ -85,23 +87,30 @@ def route(maze: list[str]) -> list[Cell]:
 
 def centre(problem: Problem, cell: Cell) -> tuple[float, float]:
     (x, y), xs, ys = cell, problem["xs"], problem["ys"]
-    return _middle(xs, x // 2), _middle(ys, y // 2)
+    return _middle(xs, x // 2, _wall_width(problem, xs)), _middle(ys, y // 2, _wall_width(problem, ys))
 
 
-def _middle(lines: list[int], index: int) -> float:
-    wall = _wall_width(lines)
+def _middle(lines: list[int], index: int, wall: float) -> float:
     return (lines[index] + lines[index + 1]) / 2000 * (1 - wall) + wall / 2
 
 
-def _wall_width(lines: list[int]) -> float:
+def scale_of(problem: Problem) -> float:
+    """The factor on the pen, the markers and the walls."""
+    return min(1.0, MOST_CELLS_AT_FULL_SCALE / (max(len(problem["xs"]), len(problem["ys"])) - 1))
+
+
+def _wall_width(problem: Problem, lines: list[int]) -> float:
     """Fewer cells get thicker walls. Otherwise an agent could feel its way through without looking."""
-    return max(NARROWEST_CELL / (len(lines) - 1) - NARROWEST_CORRIDOR, 0.01)
+    if "wall" in problem:
+        return problem["wall"] / 1000
+    scale = scale_of(problem)
+    return max(NARROWEST_CELL / (len(lines) - 1) - NARROWEST_CORRIDOR * scale, 0.01 * scale)
 
 
 def lay_out(problem: Problem, size: int) -> Layout:
     """Walls are whole pixels, so the picture shows exactly what a stroke can hit."""
     maze, cells = problem["maze"], route(problem["maze"])
-    columns, rows = (_band_widths(problem[lines], size) for lines in ("xs", "ys"))
+    columns, rows = (_band_widths(problem, problem[lines], size) for lines in ("xs", "ys"))
 
     def spread(values: np.ndarray) -> np.ndarray:
         return values.repeat(columns, 1).repeat(rows, 0)
@@ -112,17 +121,17 @@ def lay_out(problem: Problem, size: int) -> Layout:
         shares[y, x] = index
     drawing, progress = Drawing(size, size), spread(shares)
     drawing.paste(spread(np.array([(255, 255, 255), WALL_COLOUR], np.uint8)[is_wall.view(np.uint8)]))
-    markers = []
+    markers, radius = [], MARKER_RADIUS * scale_of(problem)
     for cell, colour in ((cells[0], START_COLOUR), (cells[-1], GOAL_COLOUR)):
         (across, down), pixel_centres = centre(problem, cell), (np.arange(size, dtype=np.float32) + 0.5) / size
-        drawing.circle(across, down, MARKER_RADIUS, colour)
-        markers.append((pixel_centres - across) ** 2 <= MARKER_RADIUS**2 - (pixel_centres[:, None] - down) ** 2)
+        drawing.circle(across, down, radius, colour)
+        markers.append((pixel_centres - across) ** 2 <= radius**2 - (pixel_centres[:, None] - down) ** 2)
     progress[markers[1]] = len(cells)
     return Layout(drawing.pixels, spread(is_wall.view(np.uint8)), markers[0].view(np.uint8), progress)
 
 
-def _band_widths(lines: list[int], size: int) -> list[int]:
+def _band_widths(problem: Problem, lines: list[int], size: int) -> list[int]:
     """Pixels across each wall and each corridor in turn."""
-    wall = max(2, round(_wall_width(lines) * size))
+    wall = max(2, round(_wall_width(problem, lines) * size))
     starts = [round(line / 1000 * (size - wall)) for line in lines]
     return [width for a, b in itertools.pairwise(starts) for width in (wall, b - a - wall)] + [wall]

@@ -1,10 +1,10 @@
 """Draw around an object."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path as FilePath
 from random import Random
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,18 +12,49 @@ from sketchenv.canvas.images import ImageSource
 from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.lettering import Path
 from sketchenv.core import Outcome
+from sketchenv.core.baselines import Baselines, Moves
+from sketchenv.core.levels import LevelOption, read_levels
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import outline_files
-from sketchenv.envs.easel.ink import InkEnv
-from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines, large_loop
-from sketchenv.envs.easel.page import ACCEPTED, SCORE, Page, Pen, add_stroke, play_pages
+from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, InkEnv
+from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
+from sketchenv.envs.easel.page import ACCEPTED, INK_RADIUS, SCORE, SIZE, Page, add_stroke, play_pages
 from sketchenv.envs.easel.regions import dice, enclosed
-from sketchenv.envs.easel.scenes import apples, circles
+from sketchenv.envs.easel.scenes import apples, circles, crowds
+from sketchenv.envs.easel.scenes.crowds import Crowd
+from sketchenv.envs.easel.scenes.objects import Scatter, largest_object
+from sketchenv.util.checks import check_choice
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.native import NativeVectorEnv
 
 TEST_TASKS = 40
 ARCS = 16
+DEFAULT_LEVEL = 3
+
+
+class Level(NamedTuple):
+    objects: Scatter | Crowd
+    budget: int
+    size: int = 256
+
+
+def _levels(default: Scatter) -> dict[int, Level]:
+    return {
+        1: Level(Scatter((1, 1), (0.2, 0.3)), 24),
+        2: Level(Scatter((2, 2), (0.14, 0.18)), 32),
+        3: Level(default, 64),
+        4: Level(Crowd(things=9, radius=0.14, bites=1), 32, 512),
+        5: Level(Crowd(things=18, radius=0.1, bites=3), 20, 512),
+    }
+
+
+def _ignoring_the_instruction(find: Callable[[np.ndarray], np.ndarray]) -> Baselines:
+    """Baselines whose shortcut outlines what `find` picks in any picture."""
+
+    def outline(env: InkEnv, seed: int) -> Moves:
+        return always_drawing(trace(find(env.problem["image"])))(env, seed)
+
+    return ink_baselines(shortcut=outline)
 
 
 class OutlineEnv(InkEnv):
@@ -34,63 +65,85 @@ class OutlineEnv(InkEnv):
     Reward: the change in the score, the Dice overlap of the enclosed region with the object's mask. Gaps up to
         the pen's width are closed; an open curve encloses nothing.
     End: on `submit`, or when the budget is spent.
-    Options: `split`, `size`, `budget`, and `tasks` for a folder of your own.
+    Options: `split`, `level`, `size`, `budget`, and `tasks` for a folder of your own.
     Reset options: `task`, or an `image`, a `mask` and an `instruction`.
     """
 
-    baselines = ink_baselines(shortcut=always_drawing(large_loop()))
     ink_reach = 2.0  # ink counts at twice its width, which closes the gaps
+    level_table: ClassVar[dict[int, Level]]
 
-    def __init__(self, *, tasks: FilePath | str | None = None, budget: int = 64, **common: Any) -> None:
+    def __init__(self, *, level: LevelOption = None, tasks: FilePath | str | None = None, **common: Any) -> None:
         self._folders = outline_files.find(tasks) if tasks else ()
-        super().__init__(budget=budget, test_tasks=TEST_TASKS, own_tasks=len(self._folders), **common)
+        levels = {DEFAULT_LEVEL: self.level_table[DEFAULT_LEVEL]} if tasks else self.level_table
+        mixture = read_levels(level, levels, DEFAULT_LEVEL)
+        super().__init__(levels=levels, mixture=mixture, test_tasks=TEST_TASKS, own_tasks=len(self._folders), **common)
+
+    def _smallest_size(self, level: int) -> int:
+        return 384 if isinstance(self.level_table[level].objects, Crowd) else 64  # a rim must part two objects
 
     @abstractmethod
-    def _scene(self, rng: Random) -> Problem: ...
+    def _scene(self, rng: Random, objects: Scatter | Crowd) -> Problem: ...
 
     @abstractmethod
     def _find_object(self) -> np.ndarray:
         """The object's pixels, found from the picture and the instruction alone."""
 
-    def _generate(self, task: int) -> Problem:
+    def generate_at(self, level: int, task: int) -> Problem:
         if self._folders:
             return outline_files.read(self._folders[task], self.shape[0])
-        return self._scene(Random(f"test/{task}" if self.split == "test" else task))
+        seed = f"test/{task}" if self.split == "test" else task
+        objects = self.level_table[level].objects
+        scene = self._scene(
+            Random(seed if level == DEFAULT_LEVEL else f"{type(self).__name__}/{level}/{seed}"), objects
+        )
+        return {**scene, "pen": FINE_PEN_RADIUS} if isinstance(objects, Crowd) else scene
 
-    def _read_problem(self, image: ImageSource, mask: ImageSource, instruction: str) -> Problem:  # type: ignore[override]
-        return outline_files.fit(image, mask, instruction, self.shape[0])
+    def _read_problem(  # type: ignore[override]
+        self, image: ImageSource, mask: ImageSource, instruction: str, pen: float | None = None
+    ) -> Problem:
+        problem = outline_files.fit(image, mask, instruction, self.shape[0])
+        if pen is None:
+            return problem
+        check_choice("pen", pen, (PEN_RADIUS, FINE_PEN_RADIUS))
+        return {**problem, "pen": pen}
 
     def _blank_goal(self) -> np.ndarray:
         return np.zeros(self.shape, np.uint8)  # the object's mask
 
     def _begin(self, problem: Problem) -> None:
-        self._turn_page(problem["image"])
+        self._turn_page(problem["image"], problem.get("pen", PEN_RADIUS))
         self.state.goal[:] = problem["mask"]
 
     def _apply(self, action: np.ndarray) -> Outcome:
-        return self.outcomes[_outline_one(self.state, self.pen, action)]
+        return self.outcomes[_outline_one(self.state, action)]
 
     def play_batch(self, states: Page, work: Work) -> None:
-        _outline_batch(states, self.pen, work)
+        _outline_batch(states, work)
 
     def _rescore(self) -> float:
-        return _overlap(self.state, self.pen)
+        return _overlap(self.state)
 
-    def instruction(self) -> str:
+    def _task(self) -> str:
         return (
             f"{self.problem['instruction']} Follow its edge with strokes that join into one closed loop, then submit. "
             "You are scored on how well the region inside your loop matches it."
         )
 
     def _plan(self) -> Sequence[Path]:
-        return trace(self._find_object())
+        named = crowds.find_named(self.problem["image"], self.problem["instruction"])
+        return trace(self._find_object() if named is None else named)
 
 
 class CircleOutlineEnv(OutlineEnv):
     __doc__ = f"The one circle among other shapes.\n\n    {OutlineEnv.__doc__}"
 
-    def _scene(self, rng: Random) -> Problem:
-        return circles.generate(rng, self.shape[0])
+    level_table = _levels(Scatter((4, 5), (0.11, 0.17)))
+    baselines = _ignoring_the_instruction(largest_object)
+
+    def _scene(self, rng: Random, objects: Scatter | Crowd) -> Problem:
+        if isinstance(objects, Crowd):
+            return crowds.generate(rng, self.shape[0], objects, crowds.Kind("circle", lambda angle: 1, has_stem=False))
+        return circles.generate(rng, self.shape[0], objects)
 
     def _find_object(self) -> np.ndarray:
         return circles.find_circle(self.problem["image"])
@@ -99,8 +152,13 @@ class CircleOutlineEnv(OutlineEnv):
 class AppleOutlineEnv(OutlineEnv):
     __doc__ = f"One of several apples. A caption names it, for agents that read no text.\n\n    {OutlineEnv.__doc__}"
 
-    def _scene(self, rng: Random) -> Problem:
-        return apples.generate(rng, self.shape[0])
+    level_table = _levels(Scatter((2, 4), (0.1, 0.16)))
+    baselines = _ignoring_the_instruction(lambda image: apples.find_apple(image, "largest"))
+
+    def _scene(self, rng: Random, objects: Scatter | Crowd) -> Problem:
+        if isinstance(objects, Crowd):
+            return crowds.generate(rng, self.shape[0], objects, crowds.Kind("apple", apples.silhouette, has_stem=True))
+        return apples.generate(rng, self.shape[0], objects)
 
     def _find_object(self) -> np.ndarray:
         return apples.find_apple(self.problem["image"], self.problem["instruction"])
@@ -130,15 +188,15 @@ def trace(mask: np.ndarray) -> list[Path]:
 
 
 @kernel
-def _overlap(page: Page, pen: Pen) -> float:
+def _overlap(page: Page) -> float:
     # Growing the holes by the ink's radius puts their border on the pen's centre line.
-    return dice(enclosed(page.ink, pen.size, pen.radius * pen.reach + 0.5), page.goal)
+    return dice(enclosed(page.ink, int(page.pen[SIZE]), page.pen[INK_RADIUS] + 0.5), page.goal)
 
 
 @kernel
-def _outline(page: Page, pen: Pen, path: np.ndarray) -> int:
-    add_stroke(page, pen, path)
-    page.terms[SCORE] = _overlap(page, pen)
+def _outline(page: Page, path: np.ndarray) -> int:
+    add_stroke(page, path)
+    page.terms[SCORE] = _overlap(page)
     return ACCEPTED
 
 
@@ -146,5 +204,5 @@ _outline_one = for_fixed_types(_outline)
 
 
 @kernel
-def _outline_batch(pages: Page, pen: Pen, work: Work) -> None:
-    play_pages(_outline, pages, pen, work)
+def _outline_batch(pages: Page, work: Work) -> None:
+    play_pages(_outline, pages, work)

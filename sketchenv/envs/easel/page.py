@@ -1,4 +1,4 @@
-"""A page that is drawn on with a fixed pen: its state, and the kernels that ink it."""
+"""A page that is drawn on with a pen: its state, and the kernels that ink it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,12 +16,7 @@ PATH_SIZE = 6  # the values of a stroke that count
 DRAWN, REFUSED, UNDONE = range(3)  # what became of a stroke
 ACCEPTED = 0  # of an ink env's `outcomes`
 SCORE, UNDOS, SUBMIT_STEP = range(3)  # of Page.terms
-
-
-class Pen(NamedTuple):
-    size: int  # of the page, in pixels a side
-    radius: float  # in pixels
-    reach: float  # the radius of `Page.ink`, in pen radii
+SIZE, RADIUS, INK_RADIUS = range(3)  # of Page.pen: the page's side, the pen's radius and that of `ink`, in pixels
 
 
 class Page(NamedTuple):
@@ -31,6 +26,7 @@ class Page(NamedTuple):
     paths: np.ndarray  # of every stroke that was tried, in order
     fates: np.ndarray  # of each of those
     tried: np.ndarray  # how many there are
+    pen: np.ndarray
     terms: np.ndarray
     goal: Any  # what the task scores the ink against: an array, or a named tuple of them
 
@@ -52,6 +48,7 @@ def blank_page(size: int, budget: int, goal: Any) -> Page:
         paths=np.zeros((budget, PATH_SIZE), np.float32),
         fates=np.zeros(budget, np.uint8),
         tried=np.zeros(1, np.int64),
+        pen=np.array([size, 1.0, 1.0]),
         terms=np.zeros(3),
         goal=goal,
     )
@@ -66,19 +63,19 @@ def note_stroke(page: Page, path: np.ndarray, fate: int) -> None:
 
 
 @kernel
-def add_stroke(page: Page, pen: Pen, path: np.ndarray) -> int:
+def add_stroke(page: Page, path: np.ndarray) -> int:
     note_stroke(page, path, DRAWN)
-    draw_path(page, pen, path)
+    draw_path(page, path)
     return ACCEPTED
 
 
 @template
-def play_pages(rules: Callable[[Page, Pen, np.ndarray], int], pages: Page, pen: Pen, work: Work) -> None:
+def play_pages(rules: Callable[[Page, np.ndarray], int], pages: Page, work: Work) -> None:
     """A batch's step, with the rules that a single env calls."""
     index = next_env(work)
     while index >= 0:
         page = row_of(pages, work.rows[index])
-        work.outcomes[index] = rules(page, pen, row_of(work.actions, index))
+        work.outcomes[index] = rules(page, row_of(work.actions, index))
         show(page.reference, work, 0, index)
         show(page.canvas, work, 1, index)
         index = next_env(work)
@@ -96,18 +93,18 @@ def pen_stroke(path: np.ndarray, size: int, radius: float) -> np.ndarray:
 
 
 @kernel
-def draw_path(page: Page, pen: Pen, path: np.ndarray) -> None:
+def draw_path(page: Page, path: np.ndarray) -> None:
     """Put a stroke on the canvas and into `ink`."""
-    canvas, ink, (size, radius, reach) = page.canvas, page.ink, pen
+    canvas, ink, size = page.canvas, page.ink, int(page.pen[SIZE])
     scratch, weights = row_scratch(ink.shape[1]), np.empty(ink.shape[1], np.float32)
-    stroke = pen_stroke(path, size, radius)
+    stroke = pen_stroke(path, size, page.pen[RADIUS])
     cones, pattern = flatten(stroke, size, size), colour_pattern(stroke)
     top, bottom = row_range(cones)
     for y in range(top, bottom):
         left, right = weigh_row(cones, y, scratch, weights)
         blend_row(canvas, y, left, right, weights, pattern)
 
-    cones = flatten(pen_stroke(path, size, radius * reach), size, size)
+    cones = flatten(pen_stroke(path, size, page.pen[INK_RADIUS]), size, size)
     top, bottom = row_range(cones)
     for y in range(top, bottom):
         left, right = weigh_row(cones, y, scratch, weights)

@@ -12,10 +12,12 @@ from sketchenv.canvas.padded import Size, canvas_shape
 from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
+from sketchenv.core.levels import LevelOption, read_levels
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
 from sketchenv.envs.easel.fills import PAINTING_BASELINES
 from sketchenv.envs.easel.painter import best_stroke
+from sketchenv.envs.easel.painting_levels import DEFAULT_LEVEL, LEVELS, collage, simplify
 from sketchenv.envs.easel.references import ImageList, References, bundled, photo_crop
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
 from sketchenv.tools import ToolCall
@@ -38,6 +40,7 @@ CATEGORIES = {
     "abstract": Category(128, 96, "abstract", abstract.generate),
     "natural": Category(128, 128, "photos/test", photo_crop),
 }
+COLLAGE_STRIDE = 11  # between the numbers of a collage's pictures
 
 
 class PaintingEnv(ArrayEnv):
@@ -47,7 +50,7 @@ class PaintingEnv(ArrayEnv):
     Observation: `reference` and `canvas`, uint8 (H, W, 3), and `progress`, the share of the budget spent.
     Reward: the change in the score, 0.5 SSIM + 0.3 (1 - L1) + 0.2 edge IoU.
     End: when the budget is spent.
-    Options: `split`, `size` (a side, or height and width), `budget`, and `references` for your own pictures.
+    Options: `split`, `level`, `size` (a side, or height and width), `budget`, and `references` for your own pictures.
     Reset options: `task`, or a `reference` and optionally a `canvas` to start from.
     """
 
@@ -64,8 +67,8 @@ class PaintingEnv(ArrayEnv):
         self,
         category: str = "natural",
         *,
+        level: LevelOption = None,
         size: Size | None = None,
-        budget: int | None = None,
         references: References | None = None,
         **common: Any,
     ) -> None:
@@ -76,7 +79,8 @@ class PaintingEnv(ArrayEnv):
         super().__init__(
             shape=shape,
             action_space=stroke_space(),
-            budget=self.category.budget if budget is None else budget,
+            budgets={number: each.budget(self.category.budget) for number, each in LEVELS.items()},
+            mixture=read_levels(level, LEVELS, DEFAULT_LEVEL),
             test_tasks=len(bundled(self.category.test_folder)),
             own_tasks=len(self._references) if self._references else None,
             settings={"size": list(shape)},
@@ -84,10 +88,17 @@ class PaintingEnv(ArrayEnv):
         )
         self.state = blank_painting(*shape)
 
-    def _generate(self, task: int) -> Problem:
+    def generate_at(self, level: int, task: int) -> Problem:
+        if LEVELS[level].is_collage:
+            return {"reference": collage([self._picture(task + quarter * COLLAGE_STRIDE) for quarter in range(4)])}
+        picture = self._picture(task)
+        return {"reference": simplify(picture, LEVELS[level]) if LEVELS[level].colours else picture}
+
+    def _picture(self, number: int) -> np.ndarray:
         if self.num_tasks is None:
-            return {"reference": self.category.generate(Random(task), self.shape)}
-        return {"reference": (self._references or bundled(self.category.test_folder)).load(task, self.shape)}
+            return self.category.generate(Random(number), self.shape)
+        pictures = self._references or bundled(self.category.test_folder)
+        return pictures.load(number % len(pictures), self.shape)
 
     def _read_problem(self, reference: ImageSource, canvas: ImageSource | None = None) -> Problem:  # type: ignore[override]
         images = {"reference": reference, "canvas": canvas}

@@ -1,6 +1,5 @@
 """What the grid worlds share: discrete moves with masks, strokes as an alternative, and tiles."""
 
-import functools
 from abc import abstractmethod
 from typing import Any, cast
 
@@ -11,6 +10,7 @@ from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.simd import copy_bytes
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
+from sketchenv.core.splits import Splits
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import stroke_space
 from sketchenv.tools import Tool, ToolCall
@@ -20,6 +20,7 @@ from sketchenv.vector.native import NativeVectorEnv
 from sketchenv.vector.states import as_one_row
 
 PRESETS = ("default", "paper")
+TEST_TASKS = 100  # of a level, unless it has too few tasks
 
 
 class GridEnv(ArrayEnv):
@@ -32,7 +33,8 @@ class GridEnv(ArrayEnv):
         check_choice("actions", actions, ("discrete", "stroke"))
         self.takes_strokes = actions == "stroke"
         space = stroke_space() if self.takes_strokes else spaces.Discrete(moves)
-        super().__init__(action_space=space, settings={**settings, "actions": actions}, **common)
+        super().__init__(action_space=space, test_tasks=TEST_TASKS, settings={**settings, "actions": actions}, **common)
+        self._test_hashes: dict[int, frozenset[int]] = {}
 
     @abstractmethod
     def _play(self, move: int) -> int:
@@ -59,24 +61,31 @@ class GridEnv(ArrayEnv):
         """The state as text."""
 
     @abstractmethod
-    def _deal_into(self, states: Any, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    def _splits(self, level: int) -> Splits: ...
+
+    @abstractmethod
+    def _deal_into(self, states: Any, rows: np.ndarray, level: int, seeds: np.ndarray) -> np.ndarray:
         """In one kernel, generate a problem from each seed and begin it in its row. Returns a hash of each."""
 
     @abstractmethod
-    def _hash_test_tasks(self) -> frozenset[int] | None:
-        """Their hashes, as `_deal_into` finds them, or None if this env's tasks do not come from that kernel."""
+    def _hash(self, problem: Problem) -> int:
+        """As `_deal_into` finds it."""
 
-    @functools.cached_property
-    def _test_hashes(self) -> frozenset[int] | None:
-        return self._hash_test_tasks()  # only a batch needs them
+    def _deals_in_kernel(self) -> bool:
+        return self.num_tasks is None
 
-    def begin_batch(self, states: Any, rows: np.ndarray, tasks: np.ndarray) -> list[Problem | None]:
-        if self._test_hashes is None:
-            return super().begin_batch(states, rows, tasks)
-        hashes = self._deal_into(states, rows, tasks).tolist()
-        if not self._test_hashes.isdisjoint(hashes):  # `_generate` knows how to avoid a test task
-            clashes = [index for index, found in enumerate(hashes) if found in self._test_hashes]
-            super().begin_batch(states, rows[clashes], tasks[clashes])
+    def _count_test_tasks(self, level: int) -> int:
+        return len(self._splits(level).test)
+
+    def begin_batch(self, states: Any, rows: np.ndarray, level: int, tasks: np.ndarray) -> list[Problem | None]:
+        if not self._deals_in_kernel():
+            return super().begin_batch(states, rows, level, tasks)
+        if level not in self._test_hashes:  # only a batch needs them
+            self._test_hashes[level] = frozenset(map(self._hash, self._splits(level).test))
+        hashes, held_out = self._deal_into(states, rows, level, tasks).tolist(), self._test_hashes[level]
+        if not held_out.isdisjoint(hashes):  # `generate_at` knows how to avoid a test task
+            clashes = [index for index, found in enumerate(hashes) if found in held_out]
+            super().begin_batch(states, rows[clashes], level, tasks[clashes])
         return [None] * len(rows)
 
     def action_masks(self) -> np.ndarray:

@@ -36,7 +36,7 @@ def _fit_anything(env: "TilingEnv", seed: int) -> Moves:
         first_cell, legal = env.empty_cells & -env.empty_cells, np.flatnonzero(env.action_masks()).tolist()
         fits = [move for move in legal if move < len(placements) and placements[move] & first_cell]
         removals = [move for move in legal if move >= len(placements)]
-        yield env.call_of_move(Random(f"{seed} {env.steps}").choice(fits or removals))
+        yield env.call_of_move(Random(f"{seed} {env.steps}").choice(fits or removals or legal))
 
 
 def _fit_and_remove(env: "TilingEnv", seed: int) -> Moves:

@@ -21,17 +21,19 @@ ROAD, WALL, START, GOAL = b".#SG"
 DIRECTIONS = ("up", "right", "down", "left")
 DX, DY = (0, 1, 0, -1), (-1, 0, 1, 0)
 MAX_SIDE = 64
+SIDES = {5: 9, 8: 13, 12: 17, 16: 21, 20: 25}  # of the maps up to each level
+FIRST_LEVEL_WITH_LOOPS = 9
 EMOJI = {"⬜": ".", "🚧": "#", "🏠": "S", "🏢": "G"}
 
 
 def side_for(level: int) -> int:
-    return 9 if level <= 5 else 13
+    return next(side for highest, side in SIDES.items() if level <= highest)
 
 
 @functools.cache
 def splits(preset: str, level: int) -> Splits:
     if preset == "default":
-        return Splits(lambda seed: {"map": branching_map(side_for(level), level, np.uint64(seed))})
+        return Splits(lambda seed: {"map": deal_map(side_for(level), level, np.uint64(seed))})
     turns = itertools.product(range(4), *[(1, -1)] * (level - 1))
     test = [_corridor(list(itertools.accumulate(turn)), Random(index), 0) for index, turn in enumerate(turns)]
     return Splits(functools.partial(_paper_training_map, level), test=test)
@@ -62,7 +64,47 @@ def _corridor(headings: list[int], rng: Random, uneven: float) -> Problem:
 
 
 @kernel
-def branching_map(side: int, level: int, seed: np.uint64) -> np.ndarray:
+def deal_map(side: int, level: int, seed: np.uint64) -> np.ndarray:
+    """A map whose best route has `level` segments."""
+    return _branching_map(side, level, seed) if level < FIRST_LEVEL_WITH_LOOPS else _looping_map(side, level, seed)
+
+
+@kernel
+def _looping_map(side: int, level: int, seed: np.uint64) -> np.ndarray:
+    """Winding roads all over the map, some joined into loops: several routes lead to the goal, and few are short."""
+    rng, grid = np.full(1, seed), np.empty((side, side), np.uint8)
+    while True:
+        grid[:] = WALL
+        x, y = below(rng, side), below(rng, side)
+        grid[y, x] = GOAL
+        for _ in range(40 * side * side):
+            if grid[y, x] != WALL:
+                _dig(grid, x, y, below(rng, 4), 1 + below(rng, 3))
+            x, y = below(rng, side), below(rng, side)
+        loops = 0
+        for _ in range(10 * side * side):
+            x, y = below(rng, side), below(rng, side)
+            if loops < side // 2 and grid[y, x] == WALL and _parts_two_roads(grid, x, y):
+                grid[y, x], loops = ROAD, loops + 1
+        remotest = moves_to_goal(grid).argmax()  # from there, routes are longest
+        grid.ravel()[(grid == GOAL).argmax()] = ROAD
+        grid.ravel()[remotest] = GOAL
+        starts = np.flatnonzero(moves_to_goal(grid) == level)
+        if len(starts):
+            grid.ravel()[starts[below(rng, len(starts))]] = START
+            return grid
+
+
+@inlined
+def _parts_two_roads(grid: np.ndarray, x: int, y: int) -> bool:
+    """Whether a cell has road on two opposite sides, and on no other."""
+    left, right = is_open(grid, x - 1, y), is_open(grid, x + 1, y)
+    above, under = is_open(grid, x, y - 1), is_open(grid, x, y + 1)
+    return left == right and above == under and left != above
+
+
+@kernel
+def _branching_map(side: int, level: int, seed: np.uint64) -> np.ndarray:
     """A route of `level` uneven segments, with dead ends. Roads form a tree, so the route is the only one."""
     rng, grid = np.full(1, seed), np.empty((side, side), np.uint8)
     segments = 0

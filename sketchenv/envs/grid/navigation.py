@@ -13,12 +13,14 @@ from sketchenv.canvas.raster import STROKE_SIZE, unit
 from sketchenv.canvas.shapes import Drawing, ring
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
+from sketchenv.core.levels import LevelOption, read_levels
+from sketchenv.core.splits import Splits
 from sketchenv.core.task_files import find_tasks
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.grid import maps
 from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_rows, blit, content_hash
 from sketchenv.envs.grid.baselines import NAVIGATION_BASELINES
-from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, GOAL, ROAD, START, WALL, branching_map, is_open, moves_to_goal
+from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, GOAL, ROAD, START, WALL, deal_map, is_open, moves_to_goal
 from sketchenv.tools import Argument, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work, next_env, row_of, show
@@ -29,6 +31,7 @@ ROAD_TILE, WALL_TILE, GOAL_TILE, AGENT_TILE = range(4)
 TILE_OF_SYMBOL = np.full(256, ROAD_TILE)
 TILE_OF_SYMBOL[[WALL, GOAL]] = WALL_TILE, GOAL_TILE
 OFF_THE_MAP = 128  # grey
+DEFAULT_LEVEL, TOP_LEVELS = 3, {"default": 20, "paper": 5}
 
 
 class Walk(NamedTuple):
@@ -41,6 +44,11 @@ class Walk(NamedTuple):
     @property
     def pictures(self) -> tuple[np.ndarray, ...]:
         return (self.canvas,)
+
+
+def _budget(level: int) -> int:
+    """On the maps with loops, it allows one slip and no wandering."""
+    return level + 1 if level >= maps.FIRST_LEVEL_WITH_LOOPS else max(10, 2 * level)
 
 
 def _map_as_text(env: "NavigationEnv") -> str:
@@ -77,28 +85,29 @@ class NavigationEnv(GridEnv):
     def __init__(
         self,
         *,
-        level: int | None = None,
+        level: LevelOption = None,
         preset: str = "default",
         tasks: Path | str | None = None,
         side: int | None = None,
-        size: int = 256,
-        budget: int | None = None,
+        size: int | None = None,
         **common: Any,
     ) -> None:
         check_choice("preset", preset, PRESETS)
         if tasks and (level is not None or preset != "default"):
             warnings.warn("level and preset do not choose among the maps in tasks: all are played", stacklevel=2)
-        level = check_count("level", 3 if level is None else level, 1, 5 if preset == "paper" else 8)
-        self.level, self.preset = level, preset
+        budgets = {each: _budget(each) for each in range(1, TOP_LEVELS[preset] + 1)}
+        mixture, self.preset = read_levels(level, budgets, DEFAULT_LEVEL), preset
         self._maps = [maps.read_map(path) for path in find_tasks(tasks, "solution.json")] if tasks else []
-        needed = max((max(grid.shape) for grid in self._maps), default=maps.side_for(level))
+        needed = max((max(grid.shape) for grid in self._maps), default=maps.side_for(max(mixture)))
         self.side = check_count("side", side or max(needed, 9), needed, maps.MAX_SIDE)
+        if size is None:
+            size = 512 if max(mixture) >= maps.FIRST_LEVEL_WITH_LOOPS else 256
         shape = canvas_shape(check_count("size", size, 2 * self.side))
         super().__init__(
             moves=4 * (self.side - 1),
             shape=shape,
-            budget=max(10, 2 * level) if budget is None else budget,
-            test_tasks=len(maps.splits(preset, level).test),
+            budgets=budgets,
+            mixture=mixture,
             own_tasks=len(self._maps),
             settings={"size": shape[0], "side": self.side},
             **common,
@@ -117,10 +126,14 @@ class NavigationEnv(GridEnv):
     def tools(self) -> tuple[Tool, ...]:  # type: ignore[override]
         return (_move_tool(self.side - 1),)
 
-    def _generate(self, task: int) -> Problem:
-        return (
-            {"map": self._maps[task]} if self._maps else maps.splits(self.preset, self.level).problem(self.split, task)
-        )
+    def _needs_for(self, level: int) -> str:
+        return "" if self._maps or maps.side_for(level) <= self.side else f"side={maps.side_for(level)}"
+
+    def _splits(self, level: int) -> Splits:
+        return maps.splits(self.preset, level)
+
+    def generate_at(self, level: int, task: int) -> Problem:
+        return {"map": self._maps[task]} if self._maps else self._splits(level).problem(self.split, task)
 
     def _read_problem(self, map: Any) -> Problem:  # type: ignore[override]
         grid = maps.checked_map(map)
@@ -131,13 +144,14 @@ class NavigationEnv(GridEnv):
     def _begin(self, problem: Problem) -> None:
         _begin_walk(self.state, self._tiles, problem["map"])
 
-    def _deal_into(self, states: Walk, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        return _deal_walks(states, self._tiles, rows, seeds, maps.side_for(self.level), self.level)
+    def _deals_in_kernel(self) -> bool:
+        return self.preset == "default" and super()._deals_in_kernel()
 
-    def _hash_test_tasks(self) -> frozenset[int] | None:
-        if self.num_tasks or self.preset != "default":
-            return None
-        return frozenset(content_hash(test["map"], 0) for test in maps.splits(self.preset, self.level).test)
+    def _deal_into(self, states: Walk, rows: np.ndarray, level: int, seeds: np.ndarray) -> np.ndarray:
+        return _deal_walks(states, self._tiles, rows, seeds, maps.side_for(level), level)
+
+    def _hash(self, problem: Problem) -> int:
+        return content_hash(problem["map"], 0)
 
     def _play(self, move: int) -> int:
         return _walk_one(self.state, self._tiles, move)
@@ -243,7 +257,7 @@ def _deal_walks(
 ) -> np.ndarray:
     hashes = np.empty(len(rows), np.int64)
     for index in range(len(rows)):
-        grid = branching_map(side, level, np.uint64(seeds[index]))
+        grid = deal_map(side, level, np.uint64(seeds[index]))
         _begin_walk(row_of(states, rows[index]), tiles, grid)
         hashes[index] = content_hash(grid, 0)
     return hashes

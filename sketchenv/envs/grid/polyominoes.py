@@ -16,6 +16,8 @@ from sketchenv.core.tasks import Problem
 
 FILLED, EMPTY = b"#."
 MAX_CELLS = 60
+FIRST_SCARCE_LEVEL = 9  # from here on, a board is tiled with each piece once, and a puzzle has few solutions
+MOST_SOLUTIONS = 4  # at those levels
 PIECES = {
     "tetrominoes": {"I": "####", "L": "### #..", "O": "## ##", "S": ".## ##.", "T": "### .#."},
     "pentominoes": {
@@ -71,21 +73,37 @@ def placements(piece_set: str, height: int, width: int) -> Placements:
     return Placements(masks, pieces, np.searchsorted(firsts, np.arange(height * width + 1)))
 
 
-def stock_of(piece_set: str, is_paper: bool) -> np.ndarray:
-    """How many of each piece may tile a board."""
-    return np.array([PAPER_STOCK.count(name) if is_paper else MAX_CELLS for name in PIECES[piece_set]])
+class Deck(NamedTuple):
+    """What decides the puzzles of one level."""
+
+    piece_set: str
+    height: int
+    width: int
+    level: int
+    is_paper: bool
+
+    def for_kernel(self) -> tuple[Placements, np.ndarray, int, int, int, bool]:
+        """The arguments of `deal_board`, but for the seed."""
+        return _kernel_arguments(self)
 
 
 @functools.cache
-def splits(piece_set: str, height: int, width: int, level: int, is_paper: bool) -> Splits:
-    names, table = "".join(PIECES[piece_set]), placements(piece_set, height, width)
-    stock = stock_of(piece_set, is_paper)
+def _kernel_arguments(deck: Deck) -> tuple[Placements, np.ndarray, int, int, int, bool]:
+    most = 1 if deck.level >= FIRST_SCARCE_LEVEL else MAX_CELLS
+    stock = np.array([PAPER_STOCK.count(name) if deck.is_paper else most for name in PIECES[deck.piece_set]])
+    table = placements(deck.piece_set, deck.height, deck.width)
+    return table, stock, deck.height, deck.width, deck.level, not deck.is_paper
+
+
+@functools.cache
+def splits(deck: Deck) -> Splits:
+    piece_set, height, width, level, is_paper = deck
 
     def deal(seed: int) -> Problem:
-        board, hand = deal_board(table, stock, height, width, level, not is_paper, np.uint64(seed))
+        board, hand = deal_board(*deck.for_kernel(), np.uint64(seed))
         if not hand:
             raise ValueError(f"no {height} by {width} board of {piece_set} has {level} different pieces to lift out")
-        return {"board": board, "hand": "".join(name for bit, name in enumerate(names) if hand >> bit & 1)}
+        return {"board": board, "hand": "".join(name for bit, name in enumerate(PIECES[piece_set]) if hand >> bit & 1)}
 
     return Splits(deal, 32 if is_paper else 100)
 
@@ -124,21 +142,58 @@ def cover(table: Placements, empty: int, stock: np.ndarray, rng: np.ndarray, pat
 def deal_board(
     table: Placements, stock: np.ndarray, height: int, width: int, level: int, adjacent: bool, seed: np.uint64
 ) -> tuple[np.ndarray, int]:
-    """Tile the board, then lift out pieces of different types. Adjacent ones leave a hole that hides their shapes."""
-    rng, board = np.full(1, seed), np.empty((height, width), np.uint8)
+    """Tile the board, then lift out pieces of different types. Adjacent ones leave a hole that hides their shapes.
+
+    Level 0 leaves one piece on the board, and deals another.
+    """
+    rng, whole, is_scarce = np.full(1, seed), (1 << height * width) - 1, level >= FIRST_SCARCE_LEVEL
+    patience = height * width * (100 if is_scarce else 10)
     for _ in range(20_000):
-        tiling = cover(table, (1 << height * width) - 1, stock, rng, 10 * height * width)
+        tiling = cover(table, whole, stock, rng, patience)
+        if level == 0 and len(tiling):
+            stays, dealt = below(rng, len(tiling)), 1 + below(rng, len(tiling) - 1)
+            piece = table.pieces[tiling[(stays + dealt) % len(tiling)]]
+            return _board(whole & ~table.masks[tiling[stays]], height, width), 1 << piece
         hole = hand = lifted = 0
         for _ in range(8 * len(tiling)):
             option = tiling[below(rng, len(tiling))]
             mask, piece = table.masks[option], 1 << table.pieces[option]
             if lifted < level and not hand & piece and (not adjacent or not hole or _touch(hole, mask, height, width)):
                 hole, hand, lifted = hole | mask, hand | piece, lifted + 1
-        if lifted == level:
-            for row, column in np.ndindex(board.shape):
-                board[row, column] = EMPTY if hole >> row * width + column & 1 else FILLED
-            return board, hand
-    return board, 0
+        if (
+            hand
+            and lifted == level
+            and not (is_scarce and count_covers(table, hole, hand, MOST_SOLUTIONS + 1) > MOST_SOLUTIONS)
+        ):
+            return _board(hole, height, width), hand
+    return _board(0, height, width), 0
+
+
+@kernel
+def _board(empty: int, height: int, width: int) -> np.ndarray:
+    board = np.empty((height, width), np.uint8)
+    for row, column in np.ndindex(board.shape):
+        board[row, column] = EMPTY if empty >> row * width + column & 1 else FILLED
+    return board
+
+
+@kernel
+def count_covers(table: Placements, empty: int, hand: int, enough: int) -> int:
+    """In how many ways the pieces whose bits `hand` has cover `empty`, each once. It stops counting at `enough`."""
+    found, waiting = 0, [(empty, hand)]
+    while waiting and found < enough:
+        empty, hand = waiting.pop()
+        if not empty:
+            found += 1
+            continue
+        cell = 0
+        while not empty >> cell & 1:
+            cell += 1
+        for option in range(table.starts[cell], table.starts[cell + 1]):
+            mask, piece = table.masks[option], 1 << table.pieces[option]
+            if not mask & ~empty and hand & piece:
+                waiting.append((empty ^ mask, hand ^ piece))
+    return found
 
 
 @inlined

@@ -1,6 +1,7 @@
 """Fill a board's holes with the pieces in hand."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,17 +10,33 @@ from sketchenv.canvas.jit import for_fixed_types, inlined, kernel
 from sketchenv.canvas.padded import canvas_shape
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
+from sketchenv.core.levels import LevelOption, read_levels
+from sketchenv.core.splits import Splits
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.grid import polyominoes
 from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_grid, content_hash
 from sketchenv.envs.grid.baselines import TILING_BASELINES
-from sketchenv.envs.grid.polyominoes import EMPTY, MAX_CELLS, PIECES, Placements, cells_of, cover, deal_board, mask_of
+from sketchenv.envs.grid.polyominoes import (
+    EMPTY,
+    FILLED,
+    FIRST_SCARCE_LEVEL,
+    MAX_CELLS,
+    PIECES,
+    Deck,
+    Placements,
+    cells_of,
+    cover,
+    deal_board,
+    mask_of,
+)
 from sketchenv.envs.grid.tiling_picture import (
+    CELLS,
     EMPTY_TILE,
     FILLED_TILE,
     FIRST_PIECE_TILE,
     Artwork,
     artwork,
+    clear_tray,
     draw_card,
     draw_cells,
 )
@@ -29,8 +46,11 @@ from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work, next_env, row_of, show
 
 OPEN, HAND = range(2)  # of Board.status: the cells still empty, and the pieces that were dealt
-FITTED, SOLVED, REMOVED, OCCUPIED, NOT_IN_HAND, NOT_THERE, NO_SHAPE = range(7)
+FITTED, SOLVED, REMOVED, OCCUPIED, NOT_IN_HAND, NOT_THERE, NO_SHAPE, ALL_PLACED = range(8)
 DEFAULTS = {"default": ("pentominoes", (5, 6), 4), "paper": ("tetrominoes", (5, 4), 2)}
+LARGE_BOARD = (10, 6)  # for the levels whose pentominoes the default board cannot hold
+TOP_LEVEL = 10
+SMALLEST_TRAY = 4  # pieces
 
 
 class Board(NamedTuple):
@@ -42,6 +62,15 @@ class Board(NamedTuple):
     @property
     def pictures(self) -> tuple[np.ndarray, ...]:
         return (self.canvas,)
+
+
+def _checked_board(board: Any, piece_cells: int) -> tuple[int, int]:
+    if np.shape(board) != (2,):
+        raise ValueError(f"board must be (rows, columns), not {board!r}")
+    rows, columns = (check_count("a board's side", side, 3, 10) for side in board)
+    if rows * columns > MAX_CELLS or rows * columns % piece_cells:
+        raise ValueError(f"the board's cells must be a multiple of {piece_cells}, and at most {MAX_CELLS}")
+    return rows, columns
 
 
 def _board_as_text(env: "TilingEnv") -> str:
@@ -58,9 +87,9 @@ class TilingEnv(GridEnv):
     Action: placement `i` fits a piece and `i + n` removes it, of the `n` placements that the board allows, or a
         `fit` or `remove` call. With `actions="stroke"`, a stroke stands for the cells whose centres it covers.
     Observation: `canvas`, the board over the pieces in hand, and `progress`.
-    Reward: 1 for any exact cover. `reward="covered"` pays for each piece placed, and takes it back on removal.
-    End: when the board is full, or the budget is spent.
-    Options: `split`, `size`, `budget`, `actions`, `level` (the pieces lifted out), `pieces` ("tetrominoes" or
+    Reward: 1 once every piece is placed. `reward="covered"` pays for each piece placed, and takes it back on removal.
+    End: when every piece is placed, or the budget is spent.
+    Options: `split`, `size`, `budget`, `actions`, `level` (the pieces in hand), `pieces` ("tetrominoes" or
         "pentominoes"), `board` (rows and columns), and `preset="paper"` for T, T, L, I and I on 5 by 4.
     Reset options: `task`, or a `board` as rows of # and . with a `hand` such as "LT".
     """
@@ -73,6 +102,7 @@ class TilingEnv(GridEnv):
         Outcome("That piece is not in your hand.", invalid=True),
         Outcome("You have not placed that piece on those cells.", invalid=True),
         Outcome("That stroke covers the wrong shape for any piece.", invalid=True),
+        Outcome("The piece fits, and your hand is empty.", finished=True),
     )
     dialogue = Dialogue(history=WHOLE_CONVERSATION, text_picture=_board_as_text)
     baselines = TILING_BASELINES
@@ -84,11 +114,10 @@ class TilingEnv(GridEnv):
         self,
         *,
         preset: str = "default",
-        level: int | None = None,
+        level: LevelOption = None,
         pieces: str | None = None,
         board: tuple[int, int] | None = None,
-        size: int = 256,
-        budget: int | None = None,
+        size: int | None = None,
         **common: Any,
     ) -> None:
         check_choice("preset", preset, PRESETS)
@@ -96,33 +125,38 @@ class TilingEnv(GridEnv):
             raise ValueError("the paper's preset fixes the pieces and the board: leave one of them out")
         self.piece_set = pieces or DEFAULTS[preset][0]
         check_choice("pieces", self.piece_set, tuple(PIECES))
-        self.names, self._piece_size = "".join(PIECES[self.piece_set]), 5 if self.piece_set == "pentominoes" else 4
-        board = board or ((6, 6) if pieces == "tetrominoes" else DEFAULTS[preset][1])
-        if np.shape(board) != (2,):
-            raise ValueError(f"board must be (rows, columns), not {board!r}")
-        self.rows, self.columns = (check_count("a board's side", side, 3, 10) for side in board)
-        if self.rows * self.columns > MAX_CELLS or self.rows * self.columns % self._piece_size:
-            raise ValueError(f"the board's cells must be a multiple of {self._piece_size}, and at most {MAX_CELLS}")
-        most = 3 if preset == "paper" else min(8, len(self.names), self.rows * self.columns // self._piece_size)
-        self.level = check_count("level", DEFAULTS[preset][2] if level is None else level, 1, most)
-        self._deck = self.piece_set, self.rows, self.columns, self.level, preset == "paper"
+        self.names = "".join(PIECES[self.piece_set])
+        self._is_paper, self._piece_cells = preset == "paper", 5 if self.piece_set == "pentominoes" else 4
+        self._board = _checked_board(
+            board or ((6, 6) if pieces == "tetrominoes" else DEFAULTS[preset][1]), self._piece_cells
+        )
+        self._can_grow = board is None and self.piece_set == "pentominoes"
+        room = math.prod(LARGE_BOARD if self._can_grow else self._board) // self._piece_cells
+        top = 3 if self._is_paper else min(TOP_LEVEL, len(self.names), room)
+        budgets = {each: max(10, 2 * each) if each else 24 for each in range(top + 1)}
+        mixture = read_levels(level, budgets, DEFAULTS[preset][2])
+        _, self.rows, self.columns, hand_size, _ = self._deck(max(mixture))
+        self._tray = max(hand_size, SMALLEST_TRAY)
         self.table = polyominoes.placements(self.piece_set, self.rows, self.columns)
+        if size is None:
+            size = 256 if (self.rows, self.columns) == self._board else 512
         shape = canvas_shape(check_count("size", size, 36))
         super().__init__(
             moves=2 * len(self.table.masks),
             shape=shape,
-            budget=max(10, 2 * self.level) if budget is None else budget,
-            test_tasks=len(polyominoes.splits(*self._deck).test),
+            budgets=budgets,
+            mixture=mixture,
             settings={
                 "size": shape[0],
                 "pieces": self.piece_set,
                 "board": [self.rows, self.columns],
-                "level": self.level,
+                "level": hand_size,
             },
             **common,
         )
-        self._stock = polyominoes.stock_of(self.piece_set, preset == "paper")
-        self._art = artwork(self.piece_set, self.rows, self.columns, self.level, shape[0])
+        if board and hand_size < FIRST_SCARCE_LEVEL:
+            self._splits(hand_size)  # raises now if this board cannot hold so many different pieces
+        self._art = artwork(self.piece_set, self.rows, self.columns, self._tray, shape[0])
         self.state = Board(
             status=np.zeros(2, np.int64),
             placed=np.zeros(len(self.names), np.int64),
@@ -134,17 +168,30 @@ class TilingEnv(GridEnv):
     def tools(self) -> tuple[Tool, ...]:  # type: ignore[override]
         return _tools(self.names)
 
-    def _generate(self, task: int) -> Problem:
-        return polyominoes.splits(*self._deck).problem(self.split, task)
+    def _deck(self, level: int) -> Deck:
+        is_too_small = self._can_grow and level * self._piece_cells > math.prod(self._board)
+        return Deck(self.piece_set, *(LARGE_BOARD if is_too_small else self._board), level, self._is_paper)
+
+    def _needs_for(self, level: int) -> str:
+        is_too_large = level > self._tray or self._deck(level).height > self.rows
+        return f"a larger board or room for {level} pieces under it" if is_too_large else ""
+
+    def _splits(self, level: int) -> Splits:
+        return polyominoes.splits(self._deck(level))
+
+    def generate_at(self, level: int, task: int) -> Problem:
+        problem = self._splits(level).problem(self.split, task)
+        if spare_rows := self.rows - len(problem["board"]):  # a small board in a mixture with large ones
+            return {**problem, "board": np.pad(problem["board"], ((0, spare_rows), (0, 0)), constant_values=FILLED)}
+        return problem
 
     def _read_problem(self, board: Any, hand: str) -> Problem:  # type: ignore[override]
         grid = as_grid(board, "#.", "the board")
         if grid.shape != (self.rows, self.columns):
             raise ValueError(f"the board must have {self.rows} rows of {self.columns}, not {grid.shape}")
-        if len(set(hand)) != len(hand) or not set(hand) <= set(self.names) or len(hand) != self.level:
-            raise ValueError(f"the hand must be {self.level} different pieces of {self.names}, not {hand!r}")
-        empty = mask_of(np.argwhere(grid == EMPTY), self.columns)
-        if len(self._solve(empty, hand)) != len(hand):
+        if len(set(hand)) != len(hand) or not set(hand) <= set(self.names) or not 0 < len(hand) <= self._tray:
+            raise ValueError(f"the hand must be 1 to {self._tray} different pieces of {self.names}, not {hand!r}")
+        if len(self._solve(mask_of(np.argwhere(grid == EMPTY), self.columns), hand)) != len(hand):
             raise ValueError("the hand does not cover the board's empty cells")
         return {"board": grid, "hand": "".join(sorted(hand))}
 
@@ -154,14 +201,11 @@ class TilingEnv(GridEnv):
     def _hand_mask(self, problem: Problem) -> int:
         return sum([1 << self.names.index(name) for name in problem["hand"]])
 
-    def _deal_into(self, states: Board, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        return _deal_boards(states, self.table, self._art, rows, seeds, self._stock, *self._deck[1:])
+    def _deal_into(self, states: Board, rows: np.ndarray, level: int, seeds: np.ndarray) -> np.ndarray:
+        return _deal_boards(states, self._art, rows, seeds, self._deck(level).for_kernel())
 
-    def _hash_test_tasks(self) -> frozenset[int] | None:
-        if self.num_tasks:
-            return None
-        tests = polyominoes.splits(*self._deck).test
-        return frozenset(content_hash(test["board"], self._hand_mask(test)) for test in tests)
+    def _hash(self, problem: Problem) -> int:
+        return content_hash(problem["board"], self._hand_mask(problem))
 
     def _play(self, move: int) -> int:
         return _place_one(self.state, self.table, self._art, move)
@@ -184,7 +228,7 @@ class TilingEnv(GridEnv):
                 f"The cell {strays[0]} is off the board, which ends at {[self.rows - 1, self.columns - 1]}."
             )
         matches = (self.table.masks == mask_of(cells, self.columns)) & (self.table.pieces == self.names.index(name))
-        if len(cells) != self._piece_size or not matches.any():
+        if len(cells) != self._piece_cells or not matches.any():
             raise InvalidCall(f"Those cells are the wrong shape for {name}, however it is turned or flipped.")
         return int(matches.argmax()) + len(matches) * (tool.name == "remove")
 
@@ -206,10 +250,14 @@ class TilingEnv(GridEnv):
         shapes = "\n".join(
             f"{name}:\n" + "\n".join(PIECES[self.piece_set][name].split()) for name in self.problem["hand"]
         )
+        board = f"this board, {self.rows} rows by {self.columns} columns,"
+        if np.count_nonzero(self.problem["board"] == EMPTY) > self._piece_cells * len(self.problem["hand"]):
+            aim = f"Put the piece in your hand, which is shown below {board} on any white cells that it fits."
+        else:
+            aim = f"Cover the white cells of {board} exactly with the pieces in your hand, which are shown below it."
         return (
-            f"Cover the white cells of this board, {self.rows} rows by {self.columns} columns, exactly with the pieces "
-            "in your hand, which are shown below it. A piece may be turned or flipped. Cells are [row, column], from "
-            f"[0, 0] at the top left. The pieces' shapes, marked with #:\n{shapes}"
+            f"{aim} A piece may be turned or flipped. Cells are [row, column], from [0, 0] at the top left. "
+            f"The pieces' shapes, marked with #:\n{shapes}"
         )
 
     def _held(self) -> list[str]:
@@ -219,7 +267,10 @@ class TilingEnv(GridEnv):
         return f"In your hand: {', '.join(self._held()) or 'nothing'}."
 
     def _solve(self, empty: int, hand: Any) -> list[int]:
+        """Placements of all of a hand. Only a single piece may leave cells empty."""
         stock = np.array([name in hand for name in self.names], np.int64)
+        if len(hand) == 1:
+            return np.flatnonzero(stock[self.table.pieces] & (self.table.masks & ~empty == 0))[:1].tolist()
         return cover(self.table, empty, stock, np.zeros(1, np.uint64), -1).tolist()
 
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
@@ -254,28 +305,19 @@ def _set_up(board: Board, art: Artwork, grid: np.ndarray, hand: int) -> None:
         empty |= int(symbol == EMPTY) << bit
     board.status[OPEN], board.status[HAND], board.placed[:], board.terms[:] = empty, hand, 0, 0
     draw_cells(board.canvas, art, empty, EMPTY_TILE)
-    draw_cells(board.canvas, art, (1 << grid.size) - 1 & ~empty, FILLED_TILE)
+    draw_cells(board.canvas, art, (1 << art.places[CELLS]) - 1 & ~empty, FILLED_TILE)
+    clear_tray(board.canvas, art)
     for piece in range(len(board.placed)):
         if hand >> piece & 1:
             draw_card(board.canvas, art, hand, piece, True)
 
 
 @kernel
-def _deal_boards(
-    states: Board,
-    table: Placements,
-    art: Artwork,
-    rows: np.ndarray,
-    seeds: np.ndarray,
-    stock: np.ndarray,
-    height: int,
-    width: int,
-    level: int,
-    is_paper: bool,
-) -> np.ndarray:
+def _deal_boards(states: Board, art: Artwork, rows: np.ndarray, seeds: np.ndarray, deck: Any) -> np.ndarray:
+    table, stock, height, width, level, adjacent = deck
     hashes = np.empty(len(rows), np.int64)
     for index in range(len(rows)):
-        grid, hand = deal_board(table, stock, height, width, level, not is_paper, np.uint64(seeds[index]))
+        grid, hand = deal_board(table, stock, height, width, level, adjacent, np.uint64(seeds[index]))
         if not hand:
             raise ValueError("no board was found that has so many different pieces to lift out")
         _set_up(row_of(states, rows[index]), art, grid, hand)
@@ -297,7 +339,9 @@ def _place(board: Board, table: Placements, art: Artwork, move: int) -> int:
     _count_terms(board)
     draw_cells(board.canvas, art, mask, EMPTY_TILE if is_removal else FIRST_PIECE_TILE + piece)
     draw_card(board.canvas, art, board.status[HAND], piece, is_removal == 1)
-    return REMOVED if is_removal else FITTED if board.status[OPEN] else SOLVED
+    if not board.terms[0]:
+        return REMOVED if is_removal else FITTED
+    return ALL_PLACED if board.status[OPEN] else SOLVED
 
 
 _place_one = for_fixed_types(_place)
@@ -309,7 +353,7 @@ def _count_terms(board: Board) -> None:
     for piece in range(len(board.placed)):
         dealt += board.status[HAND] >> piece & 1
         placed += board.placed[piece] != 0
-    board.terms[0], board.terms[1] = board.status[OPEN] == 0, placed / dealt
+    board.terms[0], board.terms[1] = placed == dealt, placed / dealt
 
 
 @inlined

@@ -9,23 +9,26 @@ import numpy as np
 from sketchenv.canvas.jit import inlined
 from sketchenv.canvas.lettering import write
 from sketchenv.canvas.shapes import Drawing
+from sketchenv.canvas.simd import copy_bytes
 from sketchenv.envs.grid.base import blit
 from sketchenv.envs.grid.polyominoes import PIECES, shape_of
 
 PAPER, INK = (244, 244, 240), (40, 40, 48)
 EMPTY_TILE, FILLED_TILE, FIRST_PIECE_TILE = range(3)
+TOP, LEFT, TRAY_TOP, COLUMNS, CELLS = range(5)  # of Artwork.places: three in pixels, and two counts of the board's
 
 
 class Artwork(NamedTuple):
     background: np.ndarray
     tiles: np.ndarray
     cards: np.ndarray  # a picture of each piece for the tray, and last an empty one
-    places: np.ndarray  # the board's top and left, the tray's top and left, and the board's width in cells
+    places: np.ndarray
 
 
 @functools.cache
-def artwork(piece_set: str, height: int, width: int, level: int, size: int) -> Artwork:
-    card = min(size // level, size // 4)
+def artwork(piece_set: str, height: int, width: int, tray: int, size: int) -> Artwork:
+    """`tray` is the most pieces that a hand can have."""
+    card = size // tray
     cell = int(min((size - card) / (height + 0.8), size / (width + 1.4)))
     top, left = int(0.7 * cell), (size - width * cell) // 2
     background = Drawing(size, size)
@@ -42,7 +45,7 @@ def artwork(piece_set: str, height: int, width: int, level: int, size: int) -> A
     tiles = [_tile(cell, (255, 255, 255)), _tile(cell, (88, 92, 104))]
     tiles += [_tile(cell, colour, name) for name, colour in zip(names, colours, strict=True)]
     cards = [_card(card, PIECES[piece_set][name], colour, name) for name, colour in zip(names, colours, strict=True)]
-    places = np.array([top, left, size - card, (size - level * card) // 2, width])
+    places = np.array([top, left, size - card, width, height * width])
     return Artwork(background.pixels, np.stack(tiles), np.stack([*cards, np.full_like(cards[0], PAPER)]), places)
 
 
@@ -75,15 +78,23 @@ def draw_cells(canvas: np.ndarray, art: Artwork, mask: int, tile: int) -> None:
     cell, bit = art.tiles.shape[1], 0
     while mask >> bit:
         if mask >> bit & 1:
-            row, column = divmod(bit, art.places[4])
-            blit(canvas, art.tiles[tile], art.places[0] + row * cell, art.places[1] + column * cell)
+            row, column = divmod(bit, art.places[COLUMNS])
+            blit(canvas, art.tiles[tile], art.places[TOP] + row * cell, art.places[LEFT] + column * cell)
         bit += 1
 
 
 @inlined
 def draw_card(canvas: np.ndarray, art: Artwork, hand: int, piece: int, is_held: bool) -> None:
-    slot = 0
-    for earlier in range(piece):
-        slot += hand >> earlier & 1
+    slot = dealt = 0
+    for other in range(len(art.cards) - 1):
+        dealt += hand >> other & 1
+        slot += hand >> other & (other < piece)
     card = art.cards[piece if is_held else len(art.cards) - 1]
-    blit(canvas, card, art.places[2], art.places[3] + slot * len(card))
+    blit(canvas, card, art.places[TRAY_TOP], (len(canvas) - dealt * len(card)) // 2 + slot * len(card))
+
+
+@inlined
+def clear_tray(canvas: np.ndarray, art: Artwork) -> None:
+    """The last hand may have been larger."""
+    start = art.places[TRAY_TOP] * canvas.shape[1] * 3
+    copy_bytes(canvas, start, art.background, start, canvas.size - start)

@@ -5,21 +5,21 @@ import numpy as np
 from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.raster import STROKE_SIZE, flatten, row_scratch, weigh_row
 from sketchenv.canvas.rng import uniform
-from sketchenv.envs.grid.tiling_picture import Artwork
+from sketchenv.envs.grid.tiling_picture import COLUMNS, LEFT, TOP, Artwork
 
 
 @kernel
 def covered_cells(art: Artwork, height: int, stroke: np.ndarray) -> int:
     """The cells whose centres the stroke would ink, whatever its opacity."""
-    size, cell, width = len(art.background), art.tiles.shape[1], art.places[4]
+    size, cell, width = len(art.background), art.tiles.shape[1], art.places[COLUMNS]
     opaque = stroke.copy()
     opaque[7] = opaque[9] = 1
     cones, mask = flatten(opaque, size, size), 0
     scratch, weights = row_scratch(size), np.empty(size + 8, np.float32)
     for row in range(height):
-        left, right = weigh_row(cones, art.places[0] + row * cell + cell // 2, scratch, weights)
+        left, right = weigh_row(cones, art.places[TOP] + row * cell + cell // 2, scratch, weights)
         for column in range(width):
-            x = art.places[1] + column * cell + cell // 2
+            x = art.places[LEFT] + column * cell + cell // 2
             if left <= x < right and weights[x] > 0.5:
                 mask |= 1 << row * width + column
     return mask
@@ -35,9 +35,9 @@ def stroke_covering(art: Artwork, height: int, wanted: int) -> np.ndarray:
         trial = stroke.copy()
         if attempt % 200 == 0:
             for point in (0, 2, 4):
-                row, column = divmod(bits[int(uniform(rng) * len(bits))], art.places[4])
-                trial[point] = art.places[1] / len(art.background) + (column + 0.5) * cell
-                trial[point + 1] = art.places[0] / len(art.background) + (row + 0.5) * cell
+                row, column = divmod(bits[int(uniform(rng) * len(bits))], art.places[COLUMNS])
+                trial[point] = art.places[LEFT] / len(art.background) + (column + 0.5) * cell
+                trial[point + 1] = art.places[TOP] / len(art.background) + (row + 0.5) * cell
             trial[6], trial[8], fewest = 3 * cell * uniform(rng), 3 * cell * uniform(rng), 64
         else:
             for index in (0, 1, 2, 3, 4, 5, 6, 8):

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sketchenv.agents.scripted import play_each
+from sketchenv.core.ids import SUCCESSORS
+from sketchenv.core.judge import NO_JUDGE
 from sketchenv.evaluation.figures import figures, score_curve
 from sketchenv.evaluation.results import Result
 from sketchenv.evaluation.statistics import ALPHA, paired_p_value
@@ -77,7 +79,8 @@ def identity(episode: Episode) -> str:
 def play_controls(controls: dict[str, Entry], env_id: str, task: int, model_episode: Episode) -> None:
     """Add each of the env's controls on this episode's task."""
     with (env := model_episode.make_env()):
-        if env.judge.is_paid:
+        is_judged_otherwise = env_id in SUCCESSORS and env.judge is not NO_JUDGE  # than when the run was made
+        if env.judge.is_paid or is_judged_otherwise:
             return
         seed = episode_seed(0, env_id, task)
         for name, episode in play_each(env, env.baselines.controls, seed, model_episode.header):

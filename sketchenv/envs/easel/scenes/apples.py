@@ -9,7 +9,7 @@ import numpy as np
 from sketchenv.canvas.lettering import write
 from sketchenv.canvas.shapes import Colour, Drawing, Gradient, Point, curve
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.easel.scenes.objects import mask_of, objects_in, scatter
+from sketchenv.envs.easel.scenes.objects import Scatter, mask_of, objects_in, scatter
 from sketchenv.envs.easel.scenes.palette import INK, darker, downwards, hsv, lighter
 
 HUES = {"red": 0.0, "yellow": 0.13, "green": 0.25}
@@ -18,10 +18,10 @@ EXTREMES = {"left": (0, 1), "right": (0, -1), "top": (1, 1), "bottom": (1, -1), 
 CLEAR_LEAD = (0.12, 0.12, 0.025)  # over the runner-up in each measure, for a word to be unambiguous
 
 
-def generate(rng: Random, size: int) -> Problem:
+def generate(rng: Random, size: int, objects: Scatter) -> Problem:
     names: dict[str, int] = {}
     while not names:
-        places = scatter(rng, rng.randint(2, 4), 0.1, 0.16, margin=1.3, top=0.12)
+        places = scatter(rng, objects, margin=1.3, top=0.12)
         colours = [rng.choice(list(HUES)) for _ in places]
         names = _unambiguous_names(places, colours)
     name = rng.choice(list(names))
@@ -41,21 +41,25 @@ def generate(rng: Random, size: int) -> Problem:
 
 def _unambiguous_names(places: list[tuple[float, float, float]], colours: list[str]) -> dict[str, int]:
     names = {colour: index for index, colour in enumerate(colours) if colours.count(colour) == 1}
-    for word, (measure, sign) in EXTREMES.items():
+    for word, (measure, sign) in EXTREMES.items() if len(places) > 1 else ():
         (least, index), (runner_up, _), *_ = sorted((sign * place[measure], i) for i, place in enumerate(places))
         if runner_up - least > CLEAR_LEAD[measure]:
             names[word] = index
     return names
 
 
+def silhouette(angle: float) -> float:
+    """The distance to an apple's edge, clockwise from its top: a dimple at the stem and a smaller one below."""
+    from_top = min(angle, math.tau - angle)
+    return 1 - (0.2 * math.exp(-((from_top / 0.33) ** 2)) + 0.09 * math.exp(-(((math.pi - from_top) / 0.3) ** 2)))
+
+
 def _body(x: float, y: float, radius: float, width: float) -> list[Point]:
-    """Broad shoulders, a dimple at the stem and a smaller one below."""
+    """The silhouette, with broad shoulders."""
     points = []
     for step in range(28):
         angle = math.tau * step / 28
-        from_top = min(angle, math.tau - angle)
-        dimples = 0.2 * math.exp(-((from_top / 0.33) ** 2)) + 0.09 * math.exp(-(((math.pi - from_top) / 0.3) ** 2))
-        reach = radius * (1 - dimples)
+        reach = radius * silhouette(angle)
         points.append((x + reach * width * math.sin(angle) * (1 + 0.1 * math.cos(angle)), y - reach * math.cos(angle)))
     return points
 

@@ -7,18 +7,18 @@ import numpy as np
 
 from sketchenv.canvas.shapes import Drawing
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.easel.scenes.objects import mask_of, objects_in, scatter
+from sketchenv.envs.easel.scenes.objects import Scatter, mask_of, objects_in, scatter
 from sketchenv.envs.easel.scenes.palette import hsv
 from sketchenv.envs.easel.scenes.programmatic import flat_shape
 
 DISTRACTORS = ("square", "triangle", "ellipse", "bar", "star", "cross")
 
 
-def generate(rng: Random, size: int) -> Problem:
+def generate(rng: Random, size: int, objects: Scatter) -> Problem:
     drawing, target, hue = Drawing(size, size), Drawing(size, size), rng.random()
     drawing.background(hsv(rng.random(), rng.uniform(0.03, 0.15), rng.uniform(0.92, 1)))
     # The circle is placed, sized and coloured like the rest, so that only its shape tells it apart.
-    places = scatter(rng, rng.randint(4, 5), 0.11, 0.17, margin=1.15)
+    places = scatter(rng, objects, margin=1.15)
     kinds = ["circle", *rng.sample(DISTRACTORS, len(places) - 1)]
     for index, (kind, place) in enumerate(zip(kinds, rng.sample(places, len(places)), strict=True)):
         colour = hsv(hue + 0.21 * index, rng.uniform(0.55, 0.85), rng.uniform(0.7, 0.92))

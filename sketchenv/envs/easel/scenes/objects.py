@@ -2,20 +2,26 @@
 
 import math
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
 from sketchenv.canvas.shapes import Drawing
 
 
-def scatter(
-    rng: Random, count: int, smallest: float, largest: float, margin: float, top: float = 0
-) -> list[tuple[float, float, float]]:
+class Scatter(NamedTuple):
+    """How many separate objects a picture has, and their radii."""
+
+    counts: tuple[int, int]
+    radii: tuple[float, float]
+
+
+def scatter(rng: Random, objects: Scatter, margin: float, top: float = 0) -> list[tuple[float, float, float]]:
     """(x, y, radius) of discs that stay clear of each other and the border, even if grown by `margin`."""
     places: list[tuple[float, float, float]] = []
-    misses = 0
+    count, misses = rng.randint(*objects.counts), 0
     while len(places) < count:
-        radius = rng.uniform(smallest, largest)
+        radius = rng.uniform(*objects.radii)
         edge = radius * margin + 0.02
         x, y = rng.uniform(edge, 1 - edge), rng.uniform(top + edge, 1 - edge)
         if all(math.dist((x, y), other[:2]) > (radius + other[2]) * margin + 0.02 for other in places):
@@ -36,3 +42,9 @@ def objects_in(foreground: np.ndarray) -> list[np.ndarray]:
     labels, count = scipy.ndimage.label(scipy.ndimage.binary_fill_holes(foreground))
     sizes = np.bincount(labels.ravel())
     return [labels == label for label in range(1, count + 1) if sizes[label] > labels.size / 200]
+
+
+def largest_object(image: np.ndarray) -> np.ndarray:
+    """The largest region that is more strongly coloured than the ground."""
+    nothing = np.zeros(image.shape[:2], bool)
+    return max(objects_in(np.ptp(image, axis=2) > 70), key=np.count_nonzero, default=nothing)
