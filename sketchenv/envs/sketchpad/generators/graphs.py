@@ -1,0 +1,188 @@
+"""Graphs that can be drawn without a tangle: their nodes are numbered along the rows of a grid, or around a ring."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from random import Random
+from typing import Any, NamedTuple
+
+import networkx as nx
+import numpy as np
+
+Edge = tuple[int, int]
+Matrix = list[list[int]]
+
+
+def matrix_of(size: int, edges: Iterable[Sequence[int]]) -> Matrix:
+    matrix = [[0] * size for _ in range(size)]
+    for a, b in edges:
+        matrix[a][b] = matrix[b][a] = 1
+    return matrix
+
+
+def grid_columns(size: int) -> int:
+    return math.ceil(math.sqrt(size))
+
+
+def _grid_edges(rng: Random, size: int) -> list[Edge]:
+    """The sides of a full grid's squares, and one diagonal of each, so that no two cross."""
+    columns, edges = grid_columns(size), []
+    for node in range(size):
+        has_right, has_below = node % columns < columns - 1, node + columns < size
+        edges += [(node, node + 1)] * has_right + [(node, node + columns)] * has_below
+        if has_right and has_below:
+            edges.append(rng.choice(((node, node + columns + 1), (node + columns, node + 1))))
+    return edges
+
+
+def two_scattered_trees(rng: Random, are_joined: bool) -> tuple[Matrix, int, int]:
+    """Always two trees, and nodes that are far apart if joined: no count or local look tells."""
+    size = rng.randint(12, 16)
+    while True:
+        nodes, split = rng.sample(range(size), size), rng.randint(5, size - 5)
+        trees = nodes[:split], nodes[split:]
+        edges = [(tree[i], rng.choice(tree[max(i - 3, 0) : i])) for tree in trees for i in range(1, len(tree))]
+        home = rng.randrange(2)
+        # Both nodes are drawn alike for either answer, so their degrees say nothing.
+        pairs = [(rng.choice(tree), rng.choice(tree)) for tree in trees]
+        if all(nx.shortest_path_length(nx.Graph(edges), *pair) >= 3 for pair in pairs):
+            return matrix_of(size, edges), pairs[home][0], pairs[home if are_joined else 1 - home][1]
+
+
+def cut_tree(rng: Random, size: int, are_joined: bool) -> tuple[Matrix, int, int]:
+    """A winding tree over a grid, less one edge: either on the long path between two nodes, or off it."""
+    while True:
+        parents = _winding_tree(rng, size)
+        ancestors = {node: set(_up_from(node, parents)) for node in range(size)}
+        sizes = [sum(node in above for above in ancestors.values()) for node in range(size)]
+        # An edge is named by its lower node. Cutting one of these leaves two sizeable trees.
+        cuts = [node for node in parents if size // 5 <= sizes[node] <= size - size // 5]
+        first, second = rng.sample(range(size), 2)
+        path = ancestors[first] ^ ancestors[second]
+        on_path, off_path = [cut for cut in cuts if cut in path], [cut for cut in cuts if cut not in path]
+        if on_path and off_path and len(path) >= size // 3:
+            cut = (rng.choice(on_path), rng.choice(off_path))[are_joined]
+            return matrix_of(size, [edge for edge in parents.items() if edge[0] != cut]), first, second
+
+
+def _winding_tree(rng: Random, size: int) -> dict[int, int]:
+    """Each node's parent in a depth-first spanning tree."""
+    grid, trail, parents = nx.Graph(_grid_edges(rng, size)), [rng.randrange(size)], {}
+    seen = set(trail)
+    while trail:
+        if fresh := sorted(set(grid[trail[-1]]) - seen):
+            node = rng.choice(fresh)
+            parents[node] = trail[-1]
+            seen.add(node)
+            trail.append(node)
+        else:
+            trail.pop()
+    return parents
+
+
+def _up_from(node: int, parents: dict[int, int]) -> Iterable[int]:
+    while node in parents:
+        yield node
+        node = parents[node]
+
+
+class FlowLevel(NamedTuple):
+    nodes: int
+    least_flow: int
+
+
+FLOW_LEVELS = {
+    1: FlowLevel(4, 5),
+    2: FlowLevel(6, 10),
+    3: FlowLevel(12, 20),
+    4: FlowLevel(16, 25),
+    5: FlowLevel(36, 45),
+}
+FLOWS, CAPACITY = 20, 30  # how many answers a level has, and the greatest capacity of an inner edge
+
+
+def flow_network(rng: Random, level: FlowLevel, flow: int) -> tuple[Matrix, int, int]:
+    """A network in which one edge's capacity can give each of the level's answers. It is set to give `flow`."""
+    import scipy.sparse
+
+    size, columns, most_flow = level.nodes, grid_columns(level.nodes), level.least_flow + FLOWS - 1
+
+    def flow_with(network: Any, edge: int, capacity: int) -> int:
+        kept, network.data[edge] = network.data[edge], capacity
+        found = scipy.sparse.csgraph.maximum_flow(network, source, sink).flow_value
+        network.data[edge] = kept
+        return found
+
+    while True:
+        source, sink = rng.randrange(0, size, columns), rng.randrange(columns - 1, size, columns)
+        capacities = np.zeros((size, size), np.int32)
+        for a, b in _grid_edges(rng, size):
+            is_reversed = rng.random() < (0.5 if b - a == columns else 0.1)  # most lead from left to right
+            a, b = (b, a) if b == source or a == sink or (is_reversed and a != source and b != sink) else (a, b)
+            is_outer = size > 6 and (a == source or b == sink)  # those are wide, or they would be the answer
+            capacities[a, b] = rng.randint(1, CAPACITY) + is_outer * level.least_flow
+        network = scipy.sparse.csr_array(capacities)
+        if abs(flow_with(network, 0, network.data[0]) - level.least_flow - FLOWS // 2) > FLOWS:
+            continue  # no one edge is likely to span the answers
+        narrow = np.flatnonzero(network.data <= CAPACITY).tolist()
+        for edge in rng.sample(narrow, len(narrow) // 2):
+            without = flow_with(network, edge, 0)
+            if (
+                most_flow - CAPACITY <= without < level.least_flow
+                and flow_with(network, edge, 2 * CAPACITY) > most_flow
+            ):
+                network.data[edge] = flow - without
+                return network.toarray().tolist(), source, sink
+
+
+def small_graph_pair(rng: Random, size: int, are_isomorphic: bool) -> tuple[Matrix, Matrix]:
+    """Any graph, and the same one or the one that moving an edge makes, with other numbers."""
+    pairs = list(itertools.combinations(range(size), 2))
+    while True:
+        spare, *edges = rng.sample(pairs, rng.randint(size - 1, size + 1))
+        moved, names = [spare, *edges[1:]], rng.sample(range(size), size)
+        if _walk_counts(size, edges) != _walk_counts(size, moved):
+            second = [(names[a], names[b]) for a, b in (edges if are_isomorphic else moved)]
+            return matrix_of(size, edges), matrix_of(size, second)
+
+
+def cubic_graph_pair(rng: Random, size: int, shared_cycles: int, are_isomorphic: bool) -> tuple[Matrix, Matrix]:
+    """A ring with a chord at every node, and the same graph or the one that swapping two chords' ends makes.
+
+    Both have as many cycles of each length up to `shared_cycles`. Each is numbered along another of its rings.
+    """
+    ring = [(node, (node + 1) % size) for node in range(size)]
+    while True:
+        ends = rng.sample(range(size), size)
+        chords = list(zip(ends[::2], ends[1::2], strict=True))
+        (a, b), (c, d), *rest = chords
+        swapped = [(a, c), (b, d), *rest]
+        if any((p - q) % size in (1, size - 1) for p, q in chords + swapped):
+            continue
+        first, second = (_walk_counts(size, ring + each) for each in (chords, swapped))
+        if first == second or first[: shared_cycles + 1] != second[: shared_cycles + 1]:
+            continue
+        shown, same, other = (_along_a_ring(rng, size, ring + each) for each in (chords, chords, swapped))
+        if _chord_lengths(shown) not in (_chord_lengths(same), _chord_lengths(other)):  # or turning one would show it
+            return shown, same if are_isomorphic else other
+
+
+def _walk_counts(size: int, edges: Sequence[Edge]) -> list[int]:
+    """The closed walks of each length from 0. Graphs that differ in one are not isomorphic."""
+    matrix = np.array(matrix_of(size, edges), np.int64)
+    powers = itertools.accumulate([matrix] * 10, np.matmul, initial=np.eye(size, dtype=np.int64))
+    return [int(power.trace()) for power in powers]
+
+
+def _along_a_ring(rng: Random, size: int, edges: Sequence[Edge]) -> Matrix:
+    """The graph, renumbered along a random cycle through all of its nodes."""
+    neighbours = {node: [a + b - node for a, b in edges if node in (a, b)] for node in range(size)}
+    waiting = [[rng.randrange(size)]]
+    while len(path := waiting.pop()) < size or path[0] not in neighbours[path[-1]]:
+        waiting += [[*path, node] for node in rng.sample(neighbours[path[-1]], 3) if node not in path]
+    return matrix_of(size, [(path.index(a), path.index(b)) for a, b in edges])
+
+
+def _chord_lengths(matrix: Matrix) -> list[int]:
+    gaps = abs(np.subtract(*np.array(matrix).nonzero()))
+    return sorted(np.minimum(gaps, len(matrix) - gaps).tolist())
