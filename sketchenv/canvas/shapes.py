@@ -67,6 +67,11 @@ class Drawing:
     def line(self, points: Sequence[Point], width: float, fill: Fill, **style: float) -> None:
         self._draw(_LINE, points, fill, grow=width / 2, **style)
 
+    def trace(self, points: Sequence[Point], width: float, fill: Fill) -> None:
+        """A line of many points. In short pieces, each pixel is compared with only the points that are near it."""
+        for start in range(0, len(points) - 1, 6):
+            self.line(points[start : start + 7], width, fill)
+
     def circle(self, x: float, y: float, radius: float, fill: Fill, **style: float) -> None:
         self.line([(x, y), (x, y)], 2 * radius, fill, **style)
 

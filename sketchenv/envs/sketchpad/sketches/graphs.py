@@ -1,0 +1,90 @@
+"""The drawing of a graph, with numbered nodes."""
+
+import math
+from collections.abc import Collection, Sequence
+
+import networkx as nx
+import numpy as np
+
+from sketchenv.canvas.lettering import write
+from sketchenv.canvas.shapes import Drawing, Point, curve, ring
+from sketchenv.envs.sketchpad.generators.graphs import Matrix, grid_columns
+from sketchenv.envs.sketchpad.sketches import AMBER, BLUE, GREY, INK, RED, SIDE
+
+LAYOUTS = ("circle", "grid", "spring")
+MARGIN, CENTRE = 0.06, 0.5 + 0.5j
+NODE, PAPER = (225, 235, 250), (255, 255, 255)
+
+
+def places_in(layout: str, matrix: Matrix) -> np.ndarray:
+    """Each node's (x, y), from 0 to 1."""
+    size, columns = len(matrix), grid_columns(len(matrix))
+    if layout == "circle":
+        places = np.array(ring(0, 0, [1] * size))
+    elif layout == "grid":
+        places = np.array([(node % columns, node // columns) for node in range(size)], float)
+    else:
+        graph = nx.from_numpy_array(np.array(matrix) + np.transpose(matrix))
+        places = np.array(list(nx.spring_layout(graph, weight=None, seed=0).values()))
+    centred = places - (places.min(0) + places.max(0)) / 2
+    return 0.5 + centred * (1 - 2 * MARGIN) / np.maximum(np.ptp(places, axis=0), 1e-9)
+
+
+def standard_layout(matrix: Matrix) -> str:
+    """A grid if every edge then joins neighbours, and otherwise a circle."""
+    rows, columns = np.divmod(np.array(matrix).nonzero(), grid_columns(len(matrix)))
+    return "grid" if (abs(np.diff([rows, columns], axis=1)) <= 1).all() else "circle"
+
+
+def draw_graph(
+    matrix: Matrix,
+    layout: str,
+    nodes: Collection[int] = (),
+    edges: Sequence[Sequence[int]] = (),
+    has_capacities: bool = False,
+    title: str = "",
+) -> np.ndarray:
+    """`nodes` and `edges` are marked. With `has_capacities`, edges are arrows that show the matrix's entries."""
+    drawing, marked = Drawing(SIDE, SIDE), {frozenset(edge) for edge in edges}
+    places = [complex(*place) for place in places_in(layout, matrix)]
+    radius = min(0.036, 0.7 / len(matrix) if layout == "circle" else 0.17 / math.sqrt(len(matrix)))
+    radius = max(radius, 0.018)  # under that, a number cannot be read
+    links = [(a, b) for a, b in np.argwhere(matrix).tolist() if places[a] != places[b]]
+    if not has_capacities:
+        links = sorted({(min(link), max(link)) for link in links})
+    for a, b in links:
+        is_marked = frozenset((a, b)) in marked
+        colour = RED if is_marked else GREY if has_capacities else INK
+        path = [_xy(places[a]), _xy(places[b])]
+        if layout == "circle" and not has_capacities and 1 < b - a < len(matrix) - 1:
+            # A short chord bends inwards, or it would run through the nodes that it skips.
+            middle = (places[a] + places[b]) / 2
+            path = curve(path[0], _xy(CENTRE + (middle - CENTRE) * 0.6), path[1], pieces=12)
+        drawing.trace(path, 0.009 if is_marked else 0.004, colour)
+        if has_capacities:
+            _draw_arrowhead(drawing, places[a], places[b], radius)
+    for a, b in links if has_capacities else ():
+        # Off the middle, so that the labels of crossing or opposite arrows stay apart.
+        x, y = _xy(places[a] + 0.42 * (places[b] - places[a]))
+        text, height = str(matrix[a][b]), 0.72 * radius
+        drawing.box(
+            x - 0.55 * height * len(text), y - 0.65 * height, x + 0.55 * height * len(text), y + 0.65 * height, PAPER
+        )
+        write(drawing, text, x, y, height, BLUE)
+    for node, place in enumerate(places):
+        drawing.circle(*_xy(place), radius + 0.003, INK)
+        drawing.circle(*_xy(place), radius, AMBER if node in nodes else NODE)
+        write(drawing, str(node), *_xy(place), radius * (0.85 if node < 100 else 0.6), INK)
+    write(drawing, title, 0.04, 0.04, 0.05, RED)
+    return drawing.pixels
+
+
+def _draw_arrowhead(drawing: Drawing, start: complex, end: complex, radius: float) -> None:
+    direction = (end - start) / abs(end - start)
+    tip = end - direction * radius
+    corners = [tip, tip + direction * complex(-0.026, 0.01), tip + direction * complex(-0.026, -0.01)]
+    drawing.polygon([_xy(corner) for corner in corners], INK)
+
+
+def _xy(place: complex) -> Point:
+    return place.real, place.imag
