@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from sketchenv.chat.drafts import meant_call, meant_plan
 from sketchenv.chat.markup import MAX_REPLY_CHARACTERS
 from sketchenv.chat.messages import Reply
@@ -35,6 +37,8 @@ class Dialogue:
     plan_prompt: str = PLAN_PROMPT  # for a model that gets one reply and no feedback
     history: int = 0  # earlier turns that a model sees by default
     text_picture: Callable[[Any], str] | None = None  # an env's picture as text, for a model that is shown none
+    standard_sketch: Callable[[Any], np.ndarray] | None = None  # of a question that comes with no picture
+    scoring: str = ""  # how the score is computed, where the instruction leaves that out as its paper does
 
     def read(self, answer: Any, tools: Sequence[Tool]) -> tuple[Any, str]:
         """The action that an agent's answer stands for, and its words as later turns and the record show them.

@@ -38,6 +38,13 @@ call a library function that solves the question outright.
 To finish, write the answer alone, in the form that the question asks for: ANSWER: your answer TERMINATE"""
 PLAN_PROMPT = """You answer a question in one reply, without tools. Think step by step, then write the answer alone, in
 the form that the question asks for: ANSWER: your answer TERMINATE"""
+PAD_PROMPT = """You answer a question, and may draw to help yourself think. You cannot run code.
+
+$tools
+
+In each turn, write a short thought and then one of two things. To draw, write one call as a JSON object, and you will
+see its picture. To finish, write the answer alone, in the form that the question asks for:
+ANSWER: your answer TERMINATE"""
 ONE_OF_TWO = "Write exactly one of these: a ```python block, or ANSWER: your answer TERMINATE."
 
 _TOOL_OF_LANGUAGE = {"python": "python", "py": "python", "python3": "python", "equations": "equations"}
@@ -87,6 +94,31 @@ class SketchpadDialogue(Dialogue):
         if call.tool != ANSWER.name:
             raise InvalidCall("This method runs no code.")
         return [call]
+
+
+@dataclasses.dataclass(frozen=True)
+class PadDialogue(SketchpadDialogue):
+    """A reply is a JSON call of a drawing tool, or a marked answer."""
+
+    system_prompt: str = PAD_PROMPT
+
+    def write(self, call: ToolCall) -> str:
+        return super().write(call) if call.tool == ANSWER.name else str(call)
+
+    def _call_in(self, text: str, tools: Sequence[Tool]) -> ToolCall:
+        prose = _FENCE.sub("", _FENCED_ANSWER.sub(r"\1", text))
+        answers, names = _marked_answers(prose), "|".join(tool.name for tool in tools)
+        if not re.search(rf"""\{{\s*["']?tool\b|["'](?:tool|name)["']\s*:|["'](?:{names})["']\s*:""", text):
+            answers = answers or ([] if _ANSWER.search(prose) else _last_paragraph_answer(prose))
+            if answers:
+                return _meant_answer(answers)
+        elif not answers:
+            return meant_call(find_calls(text, tools))
+        raise InvalidCall("Write exactly one of these: a tool call as a JSON object, or ANSWER: your answer TERMINATE.")
+
+
+def answer_call(answer: object) -> ToolCall:
+    return ToolCall(ANSWER.name, {"answer": str(answer)})
 
 
 def python_with(helpers: str) -> Tool:
