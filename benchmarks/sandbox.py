@@ -14,7 +14,7 @@ CODE = "x = np.linspace(-3, 3, 200)\nplt.plot(x, np.sin(x) * x)\nplt.grid()\n"
 if __name__ == "__main__":
     steady_allocator()
     plt.switch_backend("agg")
-    env = gym.make("Sketchpad-Parity-v0", budget=1000)
+    env = gym.make("Sketchpad-Parity-v1", budget=1000)
     env.reset(seed=0)
 
     def outside():

@@ -37,20 +37,20 @@ SCRAPS = [*"{}[]()\"':,\\\n-.0", "```", "<think>", "</think>", "null", "NaN", "1
 MATRIX = "[[0, 1, 0], [1, 0, 1], [0, 1, 0]]"
 TASK_FILES = {
     "VisuoThink-Navigation-v0": ("solution", {"initial_map": [["🏠", "⬜", "🏢"]], "start_pos": [0, 0]}),
-    "Sketchpad-Parity-v0": ("example", {"code": "f(x) = x**3/(2 + x**2)", "domain": None, "label": "odd"}),
-    "Sketchpad-Convexity-v0": ("example", {"code": "f(x) = log(x) - x", "domain": "x > 0", "label": "concave"}),
+    "Sketchpad-Parity-v1": ("example", {"code": "f(x) = x**3/(2 + x**2)", "domain": None, "label": "odd"}),
+    "Sketchpad-Convexity-v1": ("example", {"code": "f(x) = log(x) - x", "domain": "x > 0", "label": "concave"}),
     "Sketchpad-Connectivity-v0": (
         "example",
         {"adjacency_matrix": MATRIX, "query_node_1": 0, "query_node_2": 2, "label": True},
     ),
-    "Sketchpad-MaxFlow-v0": ("example", {"adjacency_matrix": MATRIX, "source_node": 0, "sink_node": 2, "label": 1}),
-    "Sketchpad-Isomorphism-v0": (
+    "Sketchpad-MaxFlow-v1": ("example", {"adjacency_matrix": MATRIX, "source_node": 0, "sink_node": 2, "label": 1}),
+    "Sketchpad-Isomorphism-v1": (
         "example",
         {"adjacency_matrix_G": MATRIX, "adjacency_matrix_H": MATRIX, "label": True},
     ),
-    "Sketchpad-Chess-v0": ("example", {"fen": "7k/7P/7K/8/8/8/8/8 b - - 2 73", "label": "Draw"}),
-    "Sketchpad-Geometry-v0": ("ex", {"problem_text": "Find x.", "code": "", "answer": "B", "precise_value": [1, 2]}),
-    "Sketchpad-Vision-v0": ("request", {"query": "<img src=a> (a) x (b) y", "images": ["a/0.png"], "answer": "(a)"}),
+    "Sketchpad-Chess-v1": ("example", {"fen": "7k/7P/7K/8/8/8/8/8 b - - 2 73", "label": "Draw"}),
+    "Sketchpad-Geometry-v1": ("ex", {"problem_text": "Find x.", "code": "", "answer": "B", "precise_value": [1, 2]}),
+    "Sketchpad-Vision-v1": ("request", {"query": "<img src=a> (a) x (b) y", "images": ["a/0.png"], "answer": "(a)"}),
 }
 
 

@@ -231,6 +231,9 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         """Go back to a snapshot of this env, or of another with the same settings."""
         snapshot.restore(self)
 
+    def budget_of(self, task: int) -> int:
+        return self.budget
+
     def settings_at(self, level: int | None) -> dict[str, Any]:
         """The `settings` of an episode at this level."""
         return self.settings

@@ -118,6 +118,9 @@ class LevelledEnv(SketchEnv):
         """A problem that was passed to `reset` counts as one of the mixture's hardest level."""
         return max(self.task_source.mixture) if task == NO_TASK else int(self.task_source.locate(task)[0])
 
+    def budget_of(self, task: int) -> int:
+        return self.budgets[self.level_of(task)]
+
     def enter_level(self, level: int) -> None:
         """Make `level` the present episode's, with its budget."""
         vars(self).update(episode_level=level, budget=self.budgets[level], settings=self.settings_at(level))

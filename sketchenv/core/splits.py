@@ -19,11 +19,11 @@ class Splits:
         if not self.test:
             distinct: dict[Any, Problem] = {}
             for seed in itertools.takewhile(lambda _: len(distinct) < 3 * count, range(20 * count)):
-                distinct.setdefault(_content(problem := deal(2**62 + seed)), problem)
+                distinct.setdefault(content_of(problem := deal(2**62 + seed)), problem)
             if len(distinct) < 3:
                 raise ValueError("these options leave too few different tasks for a training and a test split")
             self.test = list(distinct.values())[: len(distinct) // 3]
-        self._held_out = {_content(problem) for problem in self.test}
+        self._held_out = {content_of(problem) for problem in self.test}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # never changed
@@ -31,10 +31,10 @@ class Splits:
     def problem(self, split: str, task: int) -> Problem:
         if split == "test":
             return self.test[task]
-        while _content(problem := self._deal(task)) in self._held_out:
+        while content_of(problem := self._deal(task)) in self._held_out:
             task = (task * 6364136223846793005 + 1442695040888963407) % ENDLESS
         return problem
 
 
-def _content(problem: Problem) -> tuple[Any, ...]:
+def content_of(problem: Problem) -> tuple[Any, ...]:
     return tuple((v.shape, v.tobytes()) if isinstance(v, np.ndarray) else repr(v) for v in problem.values())

@@ -44,8 +44,10 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         history: earlier turns to show. The default is the env's own, which is its paper's.
         upscale: repeats each pixel of every picture this many times.
         show_score: tells the model its score after each step, which the papers do not.
+        explain_score: tells the model how a painting is scored, which the paper does not.
         images: "separate", or "joined" into one picture for servers that take only one.
-        sketches: "shown", or else the pictures after the first turn's are "blank" or there are "none".
+        sketches: "shown", or else the pictures after the first turn's are "blank" or there are "none". "given" also
+            shows a question's standard sketch, unasked.
         native_tools: leaves the tools out of the prompt, because the API request carries them.
         system_prompt: replaces the default. `$tools` stands for the tools' descriptions.
         instruction: replaces the env's own. `$instruction` stands for that one.
@@ -59,6 +61,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         history: int | None = None,
         upscale: int = 1,
         show_score: bool = False,
+        explain_score: bool = False,
         images: str = "separate",
         sketches: str = "shown",
         native_tools: bool = False,
@@ -70,6 +73,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             "system_prompt": system_prompt,
             "instruction": instruction,
             "turn_prompt": turn_prompt,
+            "explain_score": explain_score,
         }
         pictures: dict[str, Any] = {"upscale": upscale, "images": images, "sketches": sketches}
         RecordConstructorArgs.__init__(
@@ -77,7 +81,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         )
         gym.Wrapper.__init__(self, env)
         check_choice("images", images, ("separate", "joined"))
-        check_choice("sketches", sketches, ("shown", "blank", "none"))
+        check_choice("sketches", sketches, ("shown", "given", "blank", "none"))
         self.sketches, self.own_system_prompt = sketches, system_prompt
         self._start: list[Part] = []
         self.task_env = cast(SketchEnv, env.unwrapped)
@@ -87,7 +91,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         self.system_prompt = system_prompt or (
             NATIVE_SYSTEM_PROMPT if native_tools else self.task_env.dialogue.system_prompt
         )
-        self.instruction, self.turn_prompt = instruction, turn_prompt
+        self.instruction, self.turn_prompt, self.explain_score = instruction, turn_prompt, explain_score
         self.observation_space = Conversations()
         self._turns: tuple[Turn, ...] = ()
 
@@ -104,6 +108,8 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         is_withheld = self.sketches == "blank" or (self.sketches == "none" and not self.task_env.dialogue.text_picture)
         first = [part for part in self.task_env.situation() if isinstance(part, np.ndarray)]
         self._start = ["At the start:", *first] if is_withheld and first else []
+        if self.sketches == "given" and (sketch := self.task_env.dialogue.standard_sketch):
+            self._start = ["A sketch of the question:", sketch(self.task_env)]
         self._turns = (self._new_turn(""),)
 
     def step(self, action: Any) -> tuple[list[Message], Any, bool, bool, dict[str, Any]]:
@@ -164,6 +170,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         env = self.task_env
         return [
             Template(self.instruction).safe_substitute(instruction=env.instruction()),
+            env.dialogue.scoring if self.explain_score else "",
             *env.briefing(),
             *self._start,
         ]

@@ -81,7 +81,7 @@ def test_a_search_resumes_in_the_middle_of_its_tree(tmp_path):
     assert len(set(keys)) == len(keys) == server.count
 
 
-@pytest.mark.parametrize("env_id", [PAINT, "Easel-Maze-v0", "Easel-Handwriting-v1", "Sketchpad-Geometry-v0"])
+@pytest.mark.parametrize("env_id", [PAINT, "Easel-Maze-v0", "Easel-Handwriting-v1", "Sketchpad-Geometry-v1"])
 def test_children_run_together_on_any_env_and_leave_the_real_episode_alone(env_id):
     env = gym.make(env_id, budget=3)
     env.reset(seed=0)
@@ -156,7 +156,7 @@ def test_blank_sketches_hide_only_what_the_model_drew(tmp_path, sketches):
     with serving(lambda request: "```python\nplt.plot([1, 2])\n```") as server:
         run(
             server,
-            "Sketchpad-Geometry-v0",
+            "Sketchpad-Geometry-v1",
             tmp_path,
             "interleaved",
             limit=1,

@@ -65,7 +65,7 @@ def save_tiny_sam(folder):
 
 
 def runner(**options):
-    env = gym.make("Sketchpad-Vision-v0", **options)
+    env = gym.make("Sketchpad-Vision-v1", **options)
     env.reset(options={"question": "?", "options": ["a", "b"], "label": "A", "image_1": PHOTO[:300]})
     return lambda code: (env.step(ToolCall("python", {"code": code}))[4]["feedback"][8:], env.situation())
 

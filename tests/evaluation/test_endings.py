@@ -146,7 +146,7 @@ def test_a_run_of_the_first_release_reports_and_resumes(tmp_path):
 def test_stopped_turns_are_counted(tmp_path):
     with serving(lambda request: "```python\nwhile True: pass\n```") as server:
         options = {"budget": 1, "limits": {"seconds": 0.2}}
-        summary = run(server, tmp_path, "Sketchpad-Parity-v0", limit=2, options=options)["all"]
+        summary = run(server, tmp_path, "Sketchpad-Parity-v1", limit=2, options=options)["all"]
     assert (summary["finished"], summary["stopped_turns"]) == (2, 2)
 
 

@@ -93,9 +93,9 @@ def test_a_search_shows_its_tree_vote_and_sketches_and_an_ablation_is_paired(tmp
     with serving(script) as server:
         common["model"] = {"base_url": server.url}
         evaluate(
-            "Sketchpad-Parity-v0", "openai:m", tmp_path / "a", method="search", agent_options={"width": 2}, **common
+            "Sketchpad-Parity-v1", "openai:m", tmp_path / "a", method="search", agent_options={"width": 2}, **common
         )
-        evaluate("Sketchpad-Parity-v0", "openai:m", tmp_path / "b", chat={"sketches": "blank"}, **common)
+        evaluate("Sketchpad-Parity-v1", "openai:m", tmp_path / "b", chat={"sketches": "blank"}, **common)
     page = visit(tmp_path / "a", tmp_path / "b")
     assert page.locator("#branches h3").all_inner_texts() == ["Candidate 1", "Candidate 2, chosen"]
     assert (page.locator("#branches img").count(), page.locator("#sketches img").count()) == (2, 1)

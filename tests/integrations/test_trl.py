@@ -48,7 +48,7 @@ def test_an_abandoned_rollout_is_ended_and_paid():
 def test_without_a_sandbox_nothing_trains(tmp_path):
     code = """from sketchenv.integrations.trl_env import environment_factory
 try:
-    environment_factory("Sketchpad-Parity-v0")
+    environment_factory("Sketchpad-Parity-v1")
 except ImportError as error:
     print(error)"""
     assert "bubblewrap" in run_python(code, PATH=str(tmp_path)).stdout

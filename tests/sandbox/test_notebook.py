@@ -220,7 +220,7 @@ notebook.run("while True: pass", ["1"])"""
 def test_without_isolation_it_refuses_and_says_how_to_get_it(tmp_path):
     code = f"""
 import gymnasium as gym, sketchenv
-env = gym.make("Sketchpad-Parity-v0"); env.reset()
+env = gym.make("Sketchpad-Parity-v1"); env.reset()
 try:
     env.step(sketchenv.ToolCall("python", {{"code": "open({str(tmp_path / "ran")!r}, 'w')"}}))
 except ImportError as error:

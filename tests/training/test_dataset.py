@@ -58,7 +58,7 @@ def test_each_answer_on_its_canvas_gives_the_next_canvas_and_datasets_loads_them
     assert (user.count("<image>") if dialect != "trl" else [block["type"] for block in user].count("image")) == 2
 
 
-@pytest.mark.parametrize("env_id", [None, "Easel-SimpleMaze-v0", "VisuoThink-Tiling-v0", "Sketchpad-Geometry-v0"])
+@pytest.mark.parametrize("env_id", [None, "Easel-SimpleMaze-v0", "VisuoThink-Tiling-v0", "Sketchpad-Geometry-v1"])
 def test_prompts_are_those_that_evaluation_sends(tmp_path, env_id):
     build_dataset(tmp_path, DatasetSettings(count=1, env_id=env_id, effort=0.02))
     sample = samples_in(tmp_path)[-1]

@@ -117,8 +117,8 @@ def test_a_failing_judge_costs_the_batch_no_step(monkeypatch):
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_a_question_batch_takes_an_autoreset_mode(mode):
-    ours, other = (gym.make_vec("Sketchpad-Parity-v0", 2, autoreset_mode=m) for m in (mode.value, "NextStep"))
-    sync = gym.make_vec("Sketchpad-Parity-v0", 2, "sync", {"autoreset_mode": mode})
+    ours, other = (gym.make_vec("Sketchpad-Parity-v1", 2, autoreset_mode=m) for m in (mode.value, "NextStep"))
+    sync = gym.make_vec("Sketchpad-Parity-v1", 2, "sync", {"autoreset_mode": mode})
     assert (ours.metadata["autoreset_mode"], other.metadata["autoreset_mode"]) == (mode, AutoresetMode.NEXT_STEP)
     assert same(ours.reset(seed=0), sync.reset(seed=0))
     assert same(ours.step(np.array([0, 1])), sync.step(np.array([0, 1])))

@@ -10,6 +10,7 @@ from sketchenv.canvas.images import ImageSource, load_image
 from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.padded import Size, canvas_shape
 from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
+from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
 from sketchenv.core.levels import LevelOption, read_levels
@@ -40,6 +41,10 @@ CATEGORIES = {
     "abstract": Category(128, 96, "abstract", abstract.generate),
     "natural": Category(128, 128, "photos/test", photo_crop),
 }
+SCORING = (
+    "The canvas is scored against the reference as 0.5 SSIM + 0.3 (1 - the mean absolute error) + 0.2 edge IoU. SSIM "
+    "compares local patterns of colour. Edge IoU is the overlap of the pixels where brightness changes sharply."
+)
 COLLAGE_STRIDE = 11  # between the numbers of a collage's pictures
 
 
@@ -57,6 +62,7 @@ class PaintingEnv(ArrayEnv):
     family = "painting"
     tools = (BRUSH,)
     baselines = PAINTING_BASELINES
+    dialogue = Dialogue(scoring=SCORING)
     image_keys = ("reference", "canvas")
     metric_names = ("score", "ssim", "l1", "edge_iou")
     state_terms = (*metric_names, "mse", "ink")

@@ -1,12 +1,27 @@
-"""Who won this game of chess?"""
+"""How does this game of chess stand, or who won it?"""
 
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from pydantic import StringConstraints
 
 from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing, label_among
+from sketchenv.envs.sketchpad.generators.chess_games import (
+    CHECK_WITH_A_REPLY,
+    CHECKMATE,
+    LEVELS,
+    ONE_MOVE_LEFT,
+    STALEMATE,
+    position,
+)
+from sketchenv.envs.sketchpad.pad import ZOOM
+from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
+from sketchenv.envs.sketchpad.sketches.boards import draw_board
+from sketchenv.tools import Argument, Tool, list_of
 from sketchenv.util.extras import require
 from sketchenv.vector.sync import sync_batch
 
@@ -33,28 +48,57 @@ RESULT = Choice(
 )
 
 
-def _guess_winner(problem: Problem) -> str:
-    """The side that moved last, or else the side with more material."""
-    fen = problem["variables"]["fen"]
+_POSITION = "it|this|the position|the game|white|black|(?:the )?(?:white|black) king"
+STATE = Choice(
+    {
+        "checkmate": said_of(_POSITION, "(?:a |in )?(?:check)?mated?"),
+        "stalemate": said_of(_POSITION, "(?:a |in )?stalemated?"),
+        "neither": said_of(_POSITION, "neither(?: (?:check|stale)mated? nor (?:check|stale)mated?)?")
+        + "|(?:the game|play) (?:goes on|continues|is not over)",
+    }
+)
+STATES, RESULTS = ("checkmate", "stalemate", "neither"), ("white", "black", "draw")
+_SQUARE = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern="^[a-hA-H][1-8]$")]
+SHOW_BOARD = Tool(
+    "show_board",
+    "Draw the board, with some squares marked.",
+    (Argument("squares", "to mark, if any", 'a list of squares such as "e4"', list_of(_SQUARE, 0, 64)),),
+)
+
+
+def _last_mover_won(given: Problem) -> str:
+    """Or else, if the FEN names no side to move, the side with more material."""
+    fen = given["variables"]["fen"]
+    if "generated" in given:
+        return "checkmate"
     return {"w": "black", "b": "white"}.get("".join(fen.split()[1:2])) or _ahead(fen)
 
 
 class ChessEnv(QuestionEnv):
-    __doc__ = f"Did white (action 0) or black (1) win, or is it a draw (2)?\n\n    {QuestionEnv.__doc__}"
-    answers = ("white", "black", "draw")
-    baselines = guessing(_guess_winner)
-    banned_solvers = r"\.(?:is_checkmate|is_stalemate|is_game_over|outcome|result)\s*\("
+    __doc__ = f"""Is the side to move in checkmate (action 0), in stalemate (1) or neither (2)? A public task asks
+    instead whether white (0) or black (1) won, or it was a draw (2).\n\n    {QuestionEnv.__doc__}"""
+    drawing_tools = (SHOW_BOARD, ZOOM)
+    rules: ClassVar = {"the last mover won": _last_mover_won}
+    banned_solvers = r"\.(?:is_checkmate|is_stalemate|is_game_over|outcome|result)\s*\(|\.legal_moves\b"
 
-    def _deal(self, rng: Random, share: float) -> Problem:
-        """Checkmates and stalemates with equal material. The side to move is withheld: a mated side always is."""
-        label = self.answers[int(3 * share)]
-        while True:
-            board = _cornered_black_king(rng, with_check=label != "draw")
-            if not board.is_valid() or not (board.is_stalemate() if label == "draw" else board.is_checkmate()):
-                continue
-            board = board.mirror() if label == "black" or (label == "draw" and rng.random() < 0.5) else board
-            if _results(board.board_fen()) == [label]:
-                return {"variables": {"fen": board.board_fen()}, "label": label}
+    @property
+    def answers(self) -> tuple[str, ...]:  # type: ignore[override]
+        return STATES if self.is_generated else RESULTS
+
+    def _answer_space(self) -> spaces.Discrete:
+        return spaces.Discrete(len(STATES))
+
+    def _deal(self, rng: Random, level: int, share: float) -> Problem:
+        """Half of the near misses are checks, as every checkmate is."""
+        ending = (CHECKMATE, CHECKMATE, STALEMATE, STALEMATE, CHECK_WITH_A_REPLY, ONE_MOVE_LEFT)[int(6 * share)]
+        fen = position(rng.getrandbits(64), LEVELS[level], ending)
+        return {"variables": {"fen": fen}, "generated": True, "label": STATES[int(3 * share)]}
+
+    def _first_picture(self, given: Problem) -> np.ndarray:
+        return draw_board(given["variables"]["fen"])
+
+    def _draw(self, tool: Tool, values: dict[str, Any]) -> np.ndarray:
+        return draw_board(self.problem["variables"]["fen"], values["squares"])
 
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         fen = field(fields, "fen", str).strip()
@@ -62,25 +106,32 @@ class ChessEnv(QuestionEnv):
             _chess().Board(fen)
         except ValueError as error:
             raise ValueError(f"fen: {str(error)[:120]}") from error
-        return {"variables": {"fen": fen}, "label": label_among(fields, self.answers)}
+        return {"variables": {"fen": fen}, "label": label_among(fields, RESULTS)}
 
     def _begin(self, problem: Problem) -> None:
         _chess()  # only the end needs it, but a missing extra must not cost a model's turns
         super()._begin(problem)
 
-    def _question(self) -> str:
-        return (
-            "A game of chess ended in this position. Who won: white, black, or is it a draw? The position is in "
-            f'FEN, and already defined as a variable:\nfen = "{self.problem["variables"]["fen"]}"'
-        )
+    def question(self) -> str:
+        fen = self.problem["variables"]["fen"]
+        if self.is_generated:
+            side = "White" if fen.split()[1] == "w" else "Black"
+            asked = f"{side} is to move in this game of chess. Is it checkmate, stalemate, or neither?"
+        else:
+            asked = "A game of chess ended in this position. Who won: white, black, or is it a draw?"
+        defined = ", and already defined as a variable" * (self.pad == "code")
+        return f'{asked} The position is in FEN{defined}:\nfen = "{fen}"'
 
     def _solve(self) -> list[str]:
         """Where the rules leave a game open, any result is possible. The one that material favours comes first."""
         fen = self.problem["variables"]["fen"]
+        if self.is_generated:
+            board = _chess().Board(fen)
+            return ["checkmate" if board.is_checkmate() else "stalemate" if board.is_stalemate() else "neither"]
         return _results(fen) or sorted(self.answers, key=lambda answer: answer != _ahead(fen))
 
     def _reader(self) -> AnswerReader:
-        return RESULT
+        return STATE if self.is_generated else RESULT
 
 
 def _chess() -> Any:
@@ -100,31 +151,6 @@ def _results(fen: str) -> list[str]:
 def _ahead(fen: str) -> str:
     lead = sum(VALUES.get(letter.lower(), 0) * (1 if letter.isupper() else -1) for letter in fen.split()[0])
     return "white" if lead > 0 else "black" if lead < 0 else "draw"
-
-
-def _cornered_black_king(rng: Random, with_check: bool) -> Any:
-    """A black king whose rook and bishop are pinned and whose pawns are blocked, perhaps with one piece moved."""
-    while True:
-        file, rank, other_file, other_rank = (rng.choice((0, 7)) for _ in range(4))
-        dx, dy = (1 if file == 0 else -1), (1 if rank == 0 else -1)
-        (ux, uy), far, near = rng.choice(((dx, 0), (0, dy))), rng.randint(2, 7), rng.randint(2, 6)
-        pieces = [(file, rank, "k"), (other_file, other_rank, "K")]
-        pieces += [(file + ux, rank + uy, "b"), (file + far * ux, rank + far * uy, "R")]
-        pieces += [(file + dx, rank + dy, "r"), (file + near * dx, rank + near * dy, "B")]
-        beside_king = file + dx * rng.randint(0, 2), min(max(rank + dy * rng.randint(1, 3), 2), 6)
-        for x, y in [beside_king, *((rng.randrange(8), rng.randint(2, 6)) for _ in range(rng.randint(1, 3)))]:
-            pieces += [(x, y, "p"), (x, y - 1, "P")]
-        if with_check:
-            index = rng.choice((3, 5))
-            pieces[index] = rng.randrange(8), rng.randrange(8), pieces[index][2]
-            pieces[index - 1] = (
-                pieces[index - 1] if rng.random() < 0.5 else (rng.randrange(8), rng.randrange(8), pieces[index - 1][2])
-            )
-        if len({piece[:2] for piece in pieces}) == len(pieces):
-            chess = _chess()
-            board = chess.Board("8/8/8/8/8/8/8/8 b - - 0 1")
-            board.set_piece_map({8 * y + x: chess.Piece.from_symbol(symbol) for x, y, symbol in pieces})
-            return board
 
 
 ChessVectorEnv = sync_batch(ChessEnv)

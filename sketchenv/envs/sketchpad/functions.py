@@ -1,16 +1,29 @@
 """Is a function even or odd? Is it convex or concave?"""
 
+import itertools
 import re
+from collections.abc import Callable
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from sketchenv.chat.answers.formulas import evaluate
 from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing, label_among
+from sketchenv.envs.sketchpad.generators.functions import (
+    CONVEXITY_WINDOW,
+    PARITY_WINDOW,
+    convexity_formula,
+    parity_formula,
+)
+from sketchenv.envs.sketchpad.pad import ZOOM
+from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
+from sketchenv.envs.sketchpad.shortcuts import Rule
+from sketchenv.envs.sketchpad.sketches.plots import SAMPLES, plot
+from sketchenv.tools import Argument, InvalidCall, Tool, list_of
 from sketchenv.vector.sync import sync_batch
 
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
@@ -25,16 +38,30 @@ PARITY = Choice(
         "neither": said_of(_FUNCTION, "neither(?: even nor odd| odd nor even)?|not even (?:and not|nor|or) odd"),
     }
 )
-CONVEXITY = Choice(
-    {
-        "convex": said_of(_FUNCTION, "(?:a )?(?:strictly )?(?:convex|concave[ -]up(?:wards?)?)(?: function)?")
-        + _DOMAIN,
-        "concave": said_of(_FUNCTION, "(?:a )?(?:strictly )?concave(?:[ -]down(?:wards?)?)?(?: function)?") + _DOMAIN,
-    }
+_CURVATURES = {
+    "convex": said_of(_FUNCTION, "(?:a )?(?:strictly )?(?:convex|concave[ -]up(?:wards?)?)(?: function)?") + _DOMAIN,
+    "concave": said_of(_FUNCTION, "(?:a )?(?:strictly )?concave(?:[ -]down(?:wards?)?)?(?: function)?") + _DOMAIN,
+}
+_NO_CURVATURE = "neither(?: convex nor concave| concave nor convex)?|not convex (?:and not|nor|or) concave"
+CONVEXITY = Choice({**_CURVATURES, "neither": said_of(_FUNCTION, _NO_CURVATURE) + _DOMAIN})
+PUBLIC_CONVEXITY = Choice(_CURVATURES)
+_BOUND = Annotated[float, Field(ge=-1e6, le=1e6)]
+PLOT = Tool(
+    "plot",
+    "Plot a formula.",
+    (
+        Argument.text(
+            "formula", 'in x, such as "2*sin(x)". "f" alone is the question\'s function, as in "f - 3*x"', 2000
+        ),
+        Argument("range", "[least x, greatest x]", "a list of 2 numbers within a million of 0", list_of(_BOUND, 2, 2)),
+    ),
 )
 
 
 class FunctionEnv(QuestionEnv):
+    drawing_tools = (PLOT, ZOOM)
+    public_answers: ClassVar[tuple[str, ...]]
+
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         formula = re.sub(r"^\s*f\(x\)\s*=", "", field(fields, "code", str)).strip()
         domain = field(fields, "domain", str | None) or ""
@@ -43,42 +70,58 @@ class FunctionEnv(QuestionEnv):
         except ValueError as error:
             raise ValueError(f"code: {error}") from error
         _interval(domain)
-        return {"formula": formula, "domain": domain, "label": label_among(fields, self.answers)}
+        return {"formula": formula, "domain": domain, "label": label_among(fields, self.public_answers)}
+
+    def _draw(self, tool: Tool, values: dict[str, Any]) -> np.ndarray:
+        low, high = values["range"]
+        if high - low < 1e-3:
+            raise InvalidCall("The range's second number must be at least 0.001 above its first.")
+        x, formula = np.linspace(low, high, SAMPLES), re.sub(r"\bf\(x\)", "f", values["formula"])
+        try:
+            return plot(x, evaluate(formula, x=x, f=_values(self.problem["formula"], x)) + 0 * x)
+        except ValueError as error:
+            raise InvalidCall(f"That cannot be plotted: {error}.") from None
 
     def _function(self) -> str:
         domain = self.problem["domain"]
         return f"f(x) = {self.problem['formula']}" + (f", for {domain}" if domain else "")
 
 
-def _guess_parity(problem: Problem) -> str:
-    """Looks at the powers of x alone."""
-    powers = {int(power or 1) % 2 for power in re.findall(r"\bx\b(?:\*\*(\d+))?", problem["formula"].split("/")[0])}
+def _values(formula: str, x: np.ndarray) -> np.ndarray:
+    return evaluate(formula, x=x) + 0 * x
+
+
+def _terms(formula: str) -> list[str]:
+    """The terms of the outermost sum, with their signs."""
+    depths = itertools.accumulate((character == "(") - (character == ")") for character in formula)
+    starts = [index for index, depth in enumerate(depths) if not depth and formula[index : index + 3] in (" + ", " - ")]
+    return [formula[start:end] for start, end in itertools.pairwise([0, *starts, len(formula)])]
+
+
+def _by_powers(given: Problem) -> str:
+    powers = {int(power or 1) % 2 for power in re.findall(r"\bx\b(?:\*\*(\d+))?", given["formula"].split("/")[0])}
     return "neither" if len(powers) > 1 else "odd" if powers == {1} else "even"
 
 
 class ParityEnv(FunctionEnv):
     __doc__ = f"Is the function even (action 0), odd (1) or neither (2)?\n\n    {QuestionEnv.__doc__}"
-    answers = ("even", "odd", "neither")
-    baselines = guessing(_guess_parity)
+    answers = public_answers = ("even", "odd", "neither")
+    rules: ClassVar = {
+        "the powers of x": _by_powers,
+        "the last term": lambda given: parities(_terms(given["formula"])[-1])[0],
+        "the value at 0": lambda given: "even" if abs(_values(given["formula"], np.zeros(1))) > 1e-9 else "odd",
+    }
     banned_solvers = r"\b(?:simplify|is_even|is_odd|equals)\b"
 
-    def _deal(self, rng: Random, share: float) -> Problem:
-        """(g(x) ± g(-x)) h(x), written so that neither its powers nor its signs give it away."""
+    def _deal(self, rng: Random, level: int, share: float) -> Problem:
         label = self.answers[int(3 * share)]
-        while True:
-            bump = rng.choice(
-                ("exp(-({})**2)", "sin({})", "cos({})", "atan({})", "1/(1 + ({})**2)", "Abs({})", "tanh({})")
-            )
-            slope, shift, scale = (round(rng.uniform(0.5, 2.5), 1) for _ in range(3))
-            mirrored = rng.choice((f"{shift} - {slope}*x", f"{slope}*x - {shift}", f"-{slope}*x - {shift}"))
-            pair = f"{bump.format(f'{slope}*x + {shift}')} {rng.choice('+-')} {bump.format(mirrored)}"
-            factor = rng.choice(("x", "x**2", "x**3", "cos(x)", "sin(x)", "tanh(x)"))
-            extra = rng.choice(("x", "x**2", "x**3", "cos(2*x)", "sin(2*x)", "Abs(x)"))
-            formula = f"{scale}*{factor}*({pair}) {rng.choice('+-')} {round(rng.uniform(0.2, 1.5), 2)}*{extra}"
-            if parities(formula) == parities(formula, tolerance=0.15) == [label]:  # so, plain to see in a plot
-                return {"formula": formula, "domain": "", "label": label}
+        return {"formula": parity_formula(rng, level, label), "domain": "", "generated": True, "label": label}
 
-    def _question(self) -> str:
+    def _first_picture(self, given: Problem) -> np.ndarray:
+        x = np.linspace(*PARITY_WINDOW, SAMPLES)
+        return plot(x, _values(given["formula"], x), is_centred=True)
+
+    def question(self) -> str:
         return f"Is this function even, odd or neither?\n{self._function()}"
 
     def _solve(self) -> list[str]:
@@ -88,56 +131,63 @@ class ParityEnv(FunctionEnv):
         return PARITY
 
 
-def parities(formula: str, tolerance: float = 1e-9) -> list[str]:
+def parities(formula: str) -> list[str]:
     x = np.linspace(0.013, 3.1, 200)
-    right, left = (evaluate(formula, x=side) + 0 * x for side in (x, -x))
-    slack = tolerance * np.nan_to_num(np.maximum(abs(right), abs(left)), posinf=0).max()
+    right, left = (_values(formula, side) for side in (x, -x))
+    slack = 1e-9 * np.nan_to_num(np.maximum(abs(right), abs(left)), posinf=0).max()
     signs = {"even": 1, "odd": -1}
     return [name for name in signs if np.allclose(left, signs[name] * right, 0, slack, equal_nan=True)] or ["neither"]
 
 
-def _guess_convexity(problem: Problem) -> str:
-    """Looks at the first term alone."""
-    first_term = re.split(r"(?<=[\w)]) [+-] (?![^(]*\))", problem["formula"])[0]
-    return (curvatures(first_term, problem["domain"]) or ["convex"])[0]
+def _bend_of_a_term(pick: Callable[[list[str], np.ndarray], str]) -> Rule:
+    """A rule that goes by the one term that `pick` takes, given the terms and some x of the domain."""
+
+    def rule(given: Problem) -> str:
+        term = pick(_terms(given["formula"]), np.linspace(*_interval(given["domain"]), 50)[1:-1])
+        return (curvatures(term, given["domain"]) or ["neither" if "generated" in given else "convex"])[0]
+
+    return rule
 
 
 class ConvexityEnv(FunctionEnv):
-    __doc__ = f"Is the function convex (action 0) or concave (1) on its domain?\n\n    {QuestionEnv.__doc__}"
-    answers = ("convex", "concave")
-    baselines = guessing(_guess_convexity)
+    __doc__ = f"Is the function convex (action 0), concave (1) or neither (2)?\n\n    {QuestionEnv.__doc__}"
+    answers, public_answers = ("convex", "concave", "neither"), ("convex", "concave")
+    rules: ClassVar = {
+        "the fastest-growing term": _bend_of_a_term(
+            lambda terms, x: max(terms, key=lambda t: abs(_values(t, 100 * x[-1:])))
+        ),
+        "the first term": _bend_of_a_term(lambda terms, x: terms[0]),
+        "the largest term": _bend_of_a_term(lambda terms, x: max(terms, key=lambda t: abs(_values(t, x)).max())),
+    }
     banned_solvers = r"\b(?:is_convex|diff|Derivative|hessian)\s*\("
 
-    def _deal(self, rng: Random, share: float) -> Problem:
-        """Terms that bend both ways, on an interval where the first one wins just half of the time."""
-        label, first_term_wins = self.answers[int(2 * share)], int(4 * share) % 2 == 0
-        while True:
-            terms = rng.sample(("x**2", "x**3", "exp(0.5*x)", "exp(-x)", "1/x", "x*log(x)", "log(x)", "sqrt(x)"), 3)
-            weighted = [f"{rng.choice('+-')} {round(rng.uniform(0.2, 3), 2)}*{term}" for term in terms]
-            low = round(rng.uniform(0.3, 3), 1)
-            domain, formula = f"{low} < x < {round(low + rng.uniform(1, 3), 1)}", " ".join(weighted).removeprefix("+ ")
-            bends = [curvatures(term, domain)[0] for term in weighted]
-            if (
-                len(set(bends)) == 2
-                and (bends[0] == label) == first_term_wins
-                and curvatures(formula, domain) == [label]
-            ):
-                return {"formula": formula, "domain": domain, "label": label}
+    def _deal(self, rng: Random, level: int, share: float) -> Problem:
+        label = self.answers[int(3 * share)]
+        formula, domain = convexity_formula(rng, level, label)
+        return {"formula": formula, "domain": domain, "generated": True, "label": label}
 
-    def _question(self) -> str:
-        return f"Is this function convex or concave?\n{self._function()}"
+    def _first_picture(self, given: Problem) -> np.ndarray:
+        """A generated function is shown around its interval, so that the rough shape of the plot does not tell."""
+        interval, is_generated = _interval(given["domain"]), "generated" in given
+        low, high = CONVEXITY_WINDOW if is_generated else interval
+        x = np.linspace(low, high, SAMPLES)
+        return plot(x, _values(given["formula"], x), shaded=interval if is_generated else None)
+
+    def question(self) -> str:
+        choices = "convex, concave or neither on its interval" if self.is_generated else "convex or concave"
+        return f"Is this function {choices}?\n{self._function()}"
 
     def _solve(self) -> list[str]:
-        return curvatures(self.problem["formula"], self.problem["domain"])
+        return curvatures(self.problem["formula"], self.problem["domain"]) or ["neither"] * self.is_generated
 
     def _reader(self) -> AnswerReader:
-        return CONVEXITY
+        return CONVEXITY if self.is_generated else PUBLIC_CONVEXITY
 
 
 def curvatures(formula: str, domain: str) -> list[str]:
     """Both for a straight line, and none for a curve that bends both ways."""
     x = np.linspace(*_interval(domain), 402)[1:-1]
-    y = evaluate(formula, x=x) + 0 * x
+    y = _values(formula, x)
     y = y[np.isfinite(y)]
     bends, rounding = np.diff(y, 2), 1e-12 * (1 + abs(y[1:-1]))
     return [name for name, sign in (("convex", 1), ("concave", -1)) if len(bends) and (sign * bends > -rounding).all()]
@@ -150,7 +200,10 @@ def _interval(domain: str) -> tuple[float, float]:
         raise ValueError(f"domain must be like x > 0 or 1 < x < 3, not {domain!r:.40}")
     low, high = match[1] or match[3], match[2]
     start = float(low) if low else float(high) - 10 if high else -5
-    return start, float(high) if high else start + 10
+    end = float(high) if high else start + 10
+    if not 1e-6 < end - start < 1e9:
+        raise ValueError(f"domain must be an interval, from a lower bound to a higher one, not {domain!r:.40}")
+    return start, end
 
 
 ParityVectorEnv = sync_batch(ParityEnv)

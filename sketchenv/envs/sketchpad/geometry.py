@@ -1,9 +1,10 @@
 """Geometry in VisuoThink's two phases: auxiliary lines, then equations."""
 
 import math
+import re
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -14,14 +15,28 @@ from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
 from sketchenv.core.code_runner import Evidence
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.sketchpad import geometry_problems
-from sketchenv.envs.sketchpad.dialogue import ANSWER, EQUATIONS, PYTHON, SYSTEM_PROMPT, SketchpadDialogue, python_with
+from sketchenv.envs.sketchpad.dialogue import (
+    ANSWER,
+    EQUATIONS,
+    PYTHON,
+    SYSTEM_PROMPT,
+    SketchpadDialogue,
+    answer_call,
+    python_with,
+)
+from sketchenv.envs.sketchpad.figure_tools import FIGURE_TOOLS, draw_with, matplotlib_code
+from sketchenv.envs.sketchpad.generators import constructions
+from sketchenv.envs.sketchpad.generators.constructions import Figure
+from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.pictures import pictures_in, read_picture
-from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, answer_call, field, guessing
+from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, field
+from sketchenv.envs.sketchpad.sketches import SIDE
+from sketchenv.envs.sketchpad.sketches.figures import draw_figure
 from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.vector.sync import sync_batch
 
 LARGEST = 1000  # the number that an array action of 1 stands for
+STEPS = {1: 1, 2: 2, 3: 3, 4: 5, 5: 8}  # the constructions at each level
 CONSTRUCTION = """Work in two phases. First add auxiliary lines, by running the diagram's code with more lines in it.
 These helpers are defined, where a point is (x, y) and a line is a pair of points: perpendicular_foot(point, line),
 parallel_through(point, line), intersection(line, line), midpoint(a, b)."""
@@ -33,10 +48,20 @@ x^2 + h^2 = 100
 ```"""
 
 
+def _measure_diagram(given: Problem) -> float:
+    """Or, if its points are unknown, repeat the question's last number."""
+    if "figure" not in given or not (ends := constructions.read_ends(given["question"])):
+        return float(["0", *re.findall(r"\d+(?:\.\d+)?", given["question"])][-1])
+    points, (sides, asked) = {name: complex(*place) for name, place in given["figure"]["points"].items()}, ends
+    scale = sum(sides) / sum(constructions.measure(points, side) for side in ("AB", "BC", "CA"))
+    return round(constructions.measure(points, asked) * (scale if len(asked) == 2 else 1), 4)
+
+
 class GeometryEnv(QuestionEnv):
     __doc__ = f"Find a length or an angle. The action is that number over 1000.\n\n    {QuestionEnv.__doc__}"
     tools = (python_with(CONSTRUCTION), EQUATIONS, ANSWER)
-    baselines = guessing(geometry_problems.measure_diagram)
+    drawing_tools = (*FIGURE_TOOLS, ZOOM)
+    rules: ClassVar = {"measuring the diagram": _measure_diagram}
     dialogue = SketchpadDialogue(f"{SYSTEM_PROMPT}\n\n{CONSTRUCTION}\n{SOLVING}")
     helpers = GUEST / "geometry_helpers.py"
     task_file = "ex.json"
@@ -44,8 +69,29 @@ class GeometryEnv(QuestionEnv):
     def _answer_space(self) -> spaces.Box:
         return spaces.Box(0, 1, (1,), np.float32)
 
-    def _deal(self, rng: Random, share: float) -> Problem:
-        return geometry_problems.deal(rng, share, self.split)
+    def _deal(self, rng: Random, level: int, share: float) -> Problem:
+        question, answer, figure = constructions.deal(rng, STEPS[level])
+        return {
+            "question": question,
+            "code": matplotlib_code(figure),
+            "tolerance": 0.01,
+            "variables": {"points": figure.points},
+            "figure": figure._asdict(),
+            "diagram": draw_figure(figure),
+            "generated": True,
+            "label": answer,
+        }
+
+    def _first_picture(self, given: Problem) -> np.ndarray:
+        return given["diagram"] if "diagram" in given else np.full((SIDE, SIDE, 3), 255, np.uint8)
+
+    def _draw(self, tool: Tool, values: dict[str, Any]) -> np.ndarray:
+        if "figure" not in self.problem:
+            raise InvalidCall("This task's diagram is only a picture. Use zoom or brush_stroke.")
+        additions = [*self.state.additions, (tool.name, values)]
+        picture = draw_with(Figure(**self.problem["figure"]), additions)
+        self.state.additions = additions
+        return picture
 
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         question = field(fields, "problem_text", str)
@@ -60,14 +106,15 @@ class GeometryEnv(QuestionEnv):
         pictures = pictures_in(folder)
         return {**problem, "label": label, **({"diagram": read_picture(pictures[0])} if pictures else {})}
 
-    def _question(self) -> str:
+    def question(self) -> str:
         lines = [self.problem["question"], f"An answer within {self.problem['tolerance']:.0%} counts as right."]
-        if code := self.problem["code"].strip():
+        if (code := self.problem["code"].strip()) and self.pad == "code":
             lines.append(f"This code draws the diagram:\n```python\n{code}\n```")
         return "\n".join(lines)
 
     def situation(self) -> list[Part]:
-        return [*super().situation(), "Phase: equations." if self.state.has_equations else "Phase: construction."]
+        phase = "Phase: equations." if self.state.has_equations else "Phase: construction."
+        return [*super().situation(), phase] if self.pad == "code" else super().situation()
 
     def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
         if tool.name == EQUATIONS.name:
@@ -95,7 +142,7 @@ class GeometryEnv(QuestionEnv):
         return abs(answer - label) <= self.problem["tolerance"] * abs(label) + 1e-9
 
     def _solve(self) -> list[float]:
-        return geometry_problems.solve(self.problem["question"])
+        return constructions.solve(self.problem["question"])
 
     def _reader(self) -> AnswerReader:
         return Number(self.problem["question"])

@@ -2,71 +2,80 @@
 
 import itertools
 import json
+from collections.abc import Callable
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, ClassVar
 
 import networkx as nx
 import numpy as np
 
 from sketchenv.chat.answers.quantities import Number
-from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
+from sketchenv.chat.answers.readers import AnswerReader
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.sketchpad.question import QuestionEnv, field, guessing, label_among
+from sketchenv.envs.sketchpad.generators.graphs import (
+    FLOW_LEVELS,
+    FLOWS,
+    Matrix,
+    cubic_graph_pair,
+    cut_tree,
+    flow_network,
+    small_graph_pair,
+    two_scattered_trees,
+)
+from sketchenv.envs.sketchpad.graph_answers import CONNECTED, ISOMORPHIC
+from sketchenv.envs.sketchpad.pad import ZOOM
+from sketchenv.envs.sketchpad.question import TEST_TASKS, QuestionEnv, field, label_among
+from sketchenv.envs.sketchpad.shortcuts import Rule
+from sketchenv.envs.sketchpad.sketches.graphs import LAYOUTS, draw_graph, standard_layout
+from sketchenv.tools import Argument, InvalidCall, Tool, list_of, whole_number
 from sketchenv.vector.sync import sync_batch
 
-Matrix = list[list[int]]
 MAX_NODES = 200
-_NODE = r"(?:nodes? )?\d+"
-_NODES = rf"they|them|(?:the |these )?(?:two |query )*nodes|{_NODE}(?: and {_NODE})?"
-_BETWEEN = rf"(?: (?:between|joining|connecting|that joins|that connects) (?:{_NODES})| from {_NODE} to {_NODE})?"
-_TO = rf"(?: (?:to|with|from) (?:{_NODE}|each other)| by (?:a|any) path)?"
-_PATH = rf"(?:such )?(?:valid )?(?:path|route){_BETWEEN}"
-_EXISTS = rf"(?:exists|does exist|can be found|(?:joins|connects) (?:{_NODES})){_BETWEEN}"
-_THERE_IS = "there (?:is|exists|does exist)"
-_LIE_IN = rf"(?:(?:{_NODES}) (?:are|lie|belong) )?(?:in |to )?"
-CONNECTED = Choice(
-    {
-        "yes": "|".join(
-            [
-                "true",
-                said_of(_NODES, "connected|reachable|joined") + _TO,
-                rf"{_THERE_IS} an?y? {_PATH}|(?:a )?{_PATH} {_EXISTS}",
-                rf"{_LIE_IN}the same (?:connected )?component",
-            ]
-        ),
-        "no": "|".join(
-            [
-                "false",
-                said_of(_NODES, "disconnected|unconnected|unreachable") + _TO,
-                rf"(?:{_THERE_IS} )?no {_PATH}(?: {_EXISTS})?",
-                rf"{_LIE_IN}(?:different|separate) (?:connected )?components",
-            ]
-        ),
-    },
-    two_sided=True,
+_NODE = whole_number(0, MAX_NODES)
+DRAW_GRAPH = Tool(
+    "draw_graph",
+    "Draw the graph, with some nodes and edges marked.",
+    (
+        Argument.choice("layout", "circle and grid place the nodes in the order of their numbers", LAYOUTS),
+        Argument("nodes", "to mark, if any", "a list of node numbers", list_of(_NODE, 0, MAX_NODES)),
+        Argument("edges", "to mark, if any", "a list of [node, node] pairs", list_of(list_of(_NODE, 2, 2), 0, 500)),
+    ),
 )
-_GRAPHS = "they|g|(?:the |these )?(?:two )?graphs(?: g and h)?|g and h"
-_MAPPING = "isomorphism(?: between (?:them|g and h))?"
-ISOMORPHIC = Choice(
-    {
-        "true": "|".join(
-            [
-                "yes|isomorphic = true",
-                said_of(_GRAPHS, "isomorphic(?: to h)?"),
-                rf"{_THERE_IS} an {_MAPPING}|an {_MAPPING} (?:exists|does exist)",
-            ]
-        ),
-        "false": "|".join(
-            [
-                "no|isomorphic = false",
-                said_of(_GRAPHS, "non[ -]?isomorphic"),
-                rf"(?:{_THERE_IS} )?no {_MAPPING}(?: exists)?",
-            ]
-        ),
-    },
-    two_sided=True,
+DRAW_EITHER_GRAPH = Tool(
+    DRAW_GRAPH.name,
+    "Draw one of the graphs, with some nodes and edges marked.",
+    (Argument.choice("graph", "which one", ("G", "H")), *DRAW_GRAPH.arguments),
 )
+TREE_NODES = {1: 4, 2: 9, 4: 42, 5: 64}  # level 3 has 12 to 16
+SMALL_GRAPH_NODES, CUBIC_GRAPHS = {1: 4, 2: 6}, {3: (12, 4), 4: (16, 5), 5: (24, 5)}  # nodes, and shared cycle lengths
+
+
+class GraphEnv(QuestionEnv):
+    """Its variables are a matrix and two nodes, or two matrices."""
+
+    drawing_tools: ClassVar = (DRAW_GRAPH, ZOOM)
+    small_levels: ClassVar = {1: 24, 2: TEST_TASKS}
+    has_capacities: ClassVar[bool] = False
+
+    def _first_picture(self, given: Problem) -> np.ndarray:
+        matrix, *nodes = given["variables"].values()
+        return draw_graph(matrix, standard_layout(matrix), nodes, has_capacities=self.has_capacities)
+
+    def _draw(self, tool: Tool, values: dict[str, Any]) -> np.ndarray:
+        name, nodes, edges = values.get("graph", ""), values["nodes"], values["edges"]
+        matrix = self.problem["variables"][f"adjacency_matrix_{name}" if name else "adjacency_matrix"]
+        if max([0, *nodes, *itertools.chain(*edges)]) >= len(matrix):
+            raise InvalidCall(f"The nodes are numbered from 0 to {len(matrix) - 1}.")
+        if missing := [[a, b] for a, b in edges if not (matrix[a][b] or matrix[b][a])]:
+            raise InvalidCall(f"There is no edge {missing[0]} to mark.")
+        return draw_graph(matrix, values["layout"], nodes, edges, self.has_capacities, name)
+
+    def _listing(self) -> str:
+        lines = (f"{name} = {value}" for name, value in self.problem["variables"].items())
+        return "\n".join(
+            ["Nodes count from 0." + " These variables are already defined:" * (self.pad == "code"), *lines]
+        )
 
 
 def _guess_connected(problem: Problem) -> str:
@@ -75,30 +84,28 @@ def _guess_connected(problem: Problem) -> str:
     return "yes" if all(any(matrix[node]) for node in nodes) else "no"
 
 
-class ConnectivityEnv(QuestionEnv):
+class ConnectivityEnv(GraphEnv):
     __doc__ = f"Does a path join two nodes: yes (action 0) or no (1)?\n\n    {QuestionEnv.__doc__}"
     answers = ("yes", "no")
-    baselines = guessing(_guess_connected)
+    rules: ClassVar = {"a node with no edge": _guess_connected}
     banned_solvers = r"\b(?:has_path|\w*shortest_path\w*|\w*connected_components?|descendants|node_connectivity)\b"
 
-    def _deal(self, rng: Random, share: float) -> Problem:
-        """Always two trees, and nodes that are far apart if joined: no count or local look tells."""
-        label, size = self.answers[int(2 * share)], rng.randint(12, 16)
-        while True:
-            nodes, split = rng.sample(range(size), size), rng.randint(5, size - 5)
-            trees = nodes[:split], nodes[split:]
-            matrix = _matrix(
-                size, [(tree[i], rng.choice(tree[max(i - 3, 0) : i])) for tree in trees for i in range(1, len(tree))]
-            )
-            home = rng.randrange(2)
-            # Both nodes are drawn alike for either answer, so their degrees say nothing.
-            pairs = [(rng.choice(tree), rng.choice(tree)) for tree in trees]
-            if all(nx.shortest_path_length(_graph(matrix), *pair) >= 3 for pair in pairs):
-                first, second = pairs[home][0], pairs[home if label == "yes" else 1 - home][1]
-                return {
-                    "variables": {"adjacency_matrix": matrix, "query_node_1": first, "query_node_2": second},
-                    "label": label,
-                }
+    def _deal(self, rng: Random, level: int, share: float) -> Problem:
+        label = self.answers[int(2 * share)]
+        if level in TREE_NODES:
+            matrix, first, second = cut_tree(rng, TREE_NODES[level], label == "yes")
+        else:
+            matrix, first, second = two_scattered_trees(rng, label == "yes")
+        return {
+            "variables": {"adjacency_matrix": matrix, "query_node_1": first, "query_node_2": second},
+            "label": label,
+        }
+
+    @property
+    def is_generated(self) -> bool:
+        """Its tasks carry no mark, but they all have the edges of two trees."""
+        matrix = self.problem["variables"]["adjacency_matrix"]
+        return not self._files and np.count_nonzero(matrix) == 2 * (len(matrix) - 2)
 
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         return {
@@ -106,9 +113,9 @@ class ConnectivityEnv(QuestionEnv):
             "label": label_among(fields, self.answers),
         }
 
-    def _question(self) -> str:
+    def question(self) -> str:
         _, first, second = self.problem["variables"].values()
-        return f"Does a path join nodes {first} and {second} in this undirected graph, yes or no?\n{_listing(self)}"
+        return f"Does a path join nodes {first} and {second} in this undirected graph, yes or no?\n{self._listing()}"
 
     def _solve(self) -> list[str]:
         matrix, *nodes = self.problem["variables"].values()
@@ -119,35 +126,23 @@ class ConnectivityEnv(QuestionEnv):
 
 
 def _guess_flow(problem: Problem) -> int:
-    return _outer_cut(*problem["variables"].values())
+    matrix, source, sink = problem["variables"].values()
+    return min(sum(matrix[source]), sum(row[sink] for row in matrix))
 
 
-class MaxFlowEnv(QuestionEnv):
+class MaxFlowEnv(GraphEnv):
     __doc__ = f"What is the maximum flow? The action is the number, up to 99.\n\n    {QuestionEnv.__doc__}"
     answers = range(100)
-    baselines = guessing(_guess_flow)
+    rules: ClassVar = {"the source's or the sink's capacity": _guess_flow}
+    has_capacities = True
+    small_levels: ClassVar = {1: TEST_TASKS, 2: TEST_TASKS}
     banned_solvers = r"\b(?:max(?:imum)?_flow\w*|min(?:imum)?_cut\w*|edmonds_karp|preflow_push|dinitz|linprog)\b"
 
-    def _deal(self, rng: Random, share: float) -> Problem:
-        """The minimum cut is inside the graph, so the source's and the sink's edges overstate the flow."""
-        label = 5 + int(20 * share)
-        while True:
-            size = rng.randint(6, 8)
-            source, *inner, sink = rng.sample(range(size), size)
-            near, far, matrix = inner[: len(inner) // 2], inner[len(inner) // 2 :], [[0] * size for _ in range(size)]
-            crossing = rng.sample(list(itertools.product(near, far)), 3)
-            marks = [0, *sorted(rng.sample(range(1, label), 2)), label]
-            others: list[Any] = [*((source, node) for node in near), *((node, sink) for node in far)]
-            others += [rng.sample(near, 2), rng.sample(far, 2), (rng.choice(far), rng.choice(near))]
-            for a, b in others:
-                matrix[a][b] = rng.randint(2, label + 3)
-            for (a, b), (low, high) in zip(crossing, itertools.pairwise(marks), strict=True):
-                matrix[a][b] = high - low
-            if _outer_cut(matrix, source, sink) > label == _maximum_flow(matrix, source, sink):
-                return {
-                    "variables": {"adjacency_matrix": matrix, "source_node": source, "sink_node": sink},
-                    "label": label,
-                }
+    def _deal(self, rng: Random, level: int, share: float) -> Problem:
+        label = FLOW_LEVELS[level].least_flow + int(FLOWS * share)
+        matrix, source, sink = flow_network(rng, FLOW_LEVELS[level], label)
+        variables = {"adjacency_matrix": matrix, "source_node": source, "sink_node": sink}
+        return {"variables": variables, "generated": True, "label": label}
 
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         variables = _read_graph(fields, "source_node", "sink_node")
@@ -155,11 +150,11 @@ class MaxFlowEnv(QuestionEnv):
             raise ValueError("sink_node is the same as source_node")
         return {"variables": variables, "label": _whole(fields, "label", 10**12)}
 
-    def _question(self) -> str:
+    def question(self) -> str:
         _, source, sink = self.problem["variables"].values()
         return (
             f"In this directed graph, entry [i][j] is the capacity from node i to node j. What is the maximum flow "
-            f"from node {source} to node {sink}?\n{_listing(self)}"
+            f"from node {source} to node {sink}?\n{self._listing()}"
         )
 
     def _solve(self) -> list[int]:
@@ -169,56 +164,50 @@ class MaxFlowEnv(QuestionEnv):
         return Number(whole=True)
 
 
-def _guess_isomorphic(problem: Problem) -> str:
-    """Compares the degree sequences."""
-    first, second = (sorted(map(sum, matrix)) for matrix in problem["variables"].values())
-    return str(first == second).lower()
+def _comparing(invariant: Callable[[np.ndarray], Any]) -> Rule:
+    def rule(given: Problem) -> str:
+        first, second = (invariant(np.array(matrix)) for matrix in given["variables"].values())
+        return "true" if first == second else "false"
+
+    return rule
 
 
-class IsomorphismEnv(QuestionEnv):
+class IsomorphismEnv(GraphEnv):
     __doc__ = f"Are two graphs isomorphic: true (action 0) or false (1)?\n\n    {QuestionEnv.__doc__}"
     answers = ("true", "false")
-    baselines = guessing(_guess_isomorphic)
+    rules: ClassVar = {
+        "equal degrees": _comparing(lambda matrix: sorted(matrix.sum(1).tolist())),
+        "equal triangles": _comparing(lambda matrix: np.trace(matrix @ matrix @ matrix)),
+        "equal closed walks of four edges": _comparing(lambda matrix: np.trace(np.linalg.matrix_power(matrix, 4))),
+    }
+    drawing_tools: ClassVar = (DRAW_EITHER_GRAPH, ZOOM)
     banned_solvers = r"\b(?:\w*isomorphi\w+\s*\(|GraphMatcher|weisfeiler_lehman\w*|vf2\w*)"
 
-    def _deal(self, rng: Random, share: float) -> Problem:
-        """Swapping the ends of edges keeps every degree, and may or may not change the graph."""
-        label, size = self.answers[int(2 * share)], rng.randint(7, 9)
-        while True:
-            edges = rng.sample(list(itertools.combinations(range(size), 2)), size + rng.randint(2, 5))
-            (a, b), (c, d), *rest = edges
-            first, swapped = _matrix(size, edges), [(a, d), (c, b), *rest]
-            is_simple = len({a, b, c, d}) == 4 and not (first[a][d] or first[c][b])
-            graphs = _graph(first), _graph(_matrix(size, swapped))
-            if is_simple and all(map(nx.is_connected, graphs)) and not nx.is_isomorphic(*graphs):
-                names = rng.sample(range(size), size)
-                second = _matrix(size, [(names[u], names[v]) for u, v in (edges if label == "true" else swapped)])
-                return {"variables": {"adjacency_matrix_G": first, "adjacency_matrix_H": second}, "label": label}
+    def _deal(self, rng: Random, level: int, share: float) -> Problem:
+        label = self.answers[int(2 * share)]
+        if level in CUBIC_GRAPHS:
+            first, second = cubic_graph_pair(rng, *CUBIC_GRAPHS[level], label == "true")
+        else:
+            first, second = small_graph_pair(rng, SMALL_GRAPH_NODES[level], label == "true")
+        variables = {"adjacency_matrix_G": first, "adjacency_matrix_H": second}
+        return {"variables": variables, "generated": True, "label": label}
+
+    def _first_picture(self, given: Problem) -> np.ndarray:
+        matrices = zip("GH", given["variables"].values(), strict=True)
+        return np.hstack([draw_graph(matrix, "circle", title=name) for name, matrix in matrices])
 
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         variables = {name: _read_matrix(fields, name) for name in ("adjacency_matrix_G", "adjacency_matrix_H")}
         return {"variables": variables, "label": label_among(fields, self.answers)}
 
-    def _question(self) -> str:
-        return f"Are the undirected graphs G and H isomorphic, true or false?\n{_listing(self)}"
+    def question(self) -> str:
+        return f"Are the undirected graphs G and H isomorphic, true or false?\n{self._listing()}"
 
     def _solve(self) -> list[str]:
         return [str(nx.vf2pp_is_isomorphic(*map(_graph, self.problem["variables"].values()))).lower()]
 
     def _reader(self) -> AnswerReader:
         return ISOMORPHIC
-
-
-def _listing(env: QuestionEnv) -> str:
-    lines = (f"{name} = {value}" for name, value in env.problem["variables"].items())
-    return "\n".join(["Nodes count from 0. These variables are already defined:", *lines])
-
-
-def _matrix(size: int, edges: list[tuple[int, int]]) -> Matrix:
-    matrix = [[0] * size for _ in range(size)]
-    for a, b in edges:
-        matrix[a][b] = matrix[b][a] = 1
-    return matrix
 
 
 def _graph(matrix: Matrix) -> nx.Graph:
@@ -228,10 +217,6 @@ def _graph(matrix: Matrix) -> nx.Graph:
 def _maximum_flow(matrix: Matrix, source: int, sink: int) -> int:
     network = nx.from_numpy_array(np.array(matrix), create_using=nx.DiGraph)
     return int(nx.maximum_flow_value(network, source, sink, capacity="weight"))
-
-
-def _outer_cut(matrix: Matrix, source: int, sink: int) -> int:
-    return min(sum(matrix[source]), sum(row[sink] for row in matrix))
 
 
 def _read_graph(fields: dict[str, Any], *nodes: str) -> dict[str, Any]:

@@ -1,10 +1,12 @@
-"""What the question envs share: a sandboxed Python tool, an answer tool, and their text form."""
+"""What the question envs share: a pad of Python or of drawing tools, an answer tool, and their text form."""
 
 import dataclasses
+import functools
 import itertools
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from operator import methodcaller
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar
@@ -17,77 +19,108 @@ from sketchenv.canvas.padded import canvas_shape
 from sketchenv.chat.answers.readers import AnswerReader
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome, SketchEnv
-from sketchenv.core.baselines import Baselines, Moves
+from sketchenv.core.baselines import Baselines
 from sketchenv.core.code_runner import SandboxRunner
 from sketchenv.core.judge import Verdict
+from sketchenv.core.levels import LevelledEnv, LevelOption, read_levels
+from sketchenv.core.splits import Splits, content_of
 from sketchenv.core.task_files import TaskError, find_tasks, read_fields
 from sketchenv.core.tasks import Problem, pictures_of
-from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
+from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, PadDialogue, SketchpadDialogue, answer_call
+from sketchenv.envs.sketchpad.pad import MARK, PADS, ZOOM, Pad
+from sketchenv.envs.sketchpad.shortcuts import Rule, take_shortcut
 from sketchenv.sandbox import Limits, Notebook
 from sketchenv.sandbox.notebook import ToolHandler, unpack_picture
 from sketchenv.tools import InvalidCall, Tool, ToolCall
-from sketchenv.util.checks import check_count
+from sketchenv.util.checks import check_choice, check_count
 
 TEST_TASKS = 120
+BUDGET, LEVELS, DEFAULT_LEVEL = 10, (1, 2, 3, 4, 5), 3
 GUEST = Path(__file__).with_name("guest")  # code that runs in the sandbox, and is never imported here
 
 
 @dataclasses.dataclass
 class Sketchpad:
     canvas: np.ndarray
+    pad: Pad  # the latest picture at its own size
     cells: list[str] = dataclasses.field(default_factory=list)  # that ran to their end
     drawn: tuple[int, list[np.ndarray]] = (0, [])  # the latest pictures, and the step count that shows them
     solver_calls: int = 0
     has_equations: bool = False  # geometry's second phase
+    additions: list[tuple[str, dict[str, Any]]] = dataclasses.field(default_factory=list)  # to geometry's figure
+    image_in_view: int = 1  # of a vision question's pictures
     verdict: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
-class QuestionEnv(SketchEnv):
-    """Action: an answer (see each env), or a `python` or `answer` call. An ambiguous answer costs a turn.
-    Observation: `canvas`, the latest picture, and `progress`. The question itself is `instruction()`.
+class QuestionEnv(LevelledEnv):
+    """Action: an answer (see each env), or a call of `answer`, `python` or a drawing tool. An ambiguous answer costs
+        a turn.
+    Observation: `canvas`, the latest picture, and `progress`. The first picture is the question's own, or its standard
+        sketch. The question itself is `instruction()`.
     Reward: 1 for the right answer, at the end.
     End: on an answer, or when the budget is spent.
-    Options: `split`, `size`, `budget`, `tasks` for a folder of public task files, and `limits` for the sandbox.
+    Options: `split`, `level`, `size`, `budget`, `pad` ("code" or "tools"), `tasks` for a folder of public task files,
+        and `limits` for the sandbox.
     """
 
     tools: tuple[Tool, ...] = (PYTHON, ANSWER)
     term_names = (*SketchEnv.term_names, "solver_calls", "disputed_label", "undecided")
-    dialogue = SketchpadDialogue()
+    dialogue = SketchpadDialogue(standard_sketch=methodcaller("sketch"))
+    baselines = Baselines(controls={"shortcut": take_shortcut})
     state: Sketchpad
 
-    answers: ClassVar[Sequence[Any]]  # in the order of the discrete actions
+    answers: Sequence[Any]  # in the order of the discrete actions
+    drawing_tools: ClassVar[tuple[Tool, ...]] = (ZOOM,)  # of `pad="tools"`, beside the brush
+    rules: ClassVar[Mapping[str, Rule]]  # that guess without the skill. The first suits public tasks
     task_file: ClassVar[str] = "example.json"
     helpers: ClassVar[Path | None] = None  # a file under `GUEST`, whose functions the model's code can call
     banned_solvers: ClassVar[str] = r"(?!)"  # a pattern for calls that would do the thinking
+    small_levels: ClassVar[Mapping[int, int]] = {1: TEST_TASKS, 2: TEST_TASKS}  # with few tasks: how many are for tests
 
     def __init__(
         self,
         *,
+        level: LevelOption = None,
+        pad: str = "code",
         tasks: Path | str | None = None,
-        size: int = 256,
-        budget: int = 10,
+        size: int | None = None,
         limits: dict[str, float] | None = None,
         on_tool: ToolHandler | None = None,
         settings: dict[str, Any] | None = None,
         **common: Any,
     ) -> None:
-        self._files = tuple(find_tasks(tasks, self.task_file)) if tasks else ()
+        check_choice("pad", pad, PADS)
+        self.pad, self._files = pad, tuple(find_tasks(tasks, self.task_file)) if tasks else ()
+        budgets = dict.fromkeys((DEFAULT_LEVEL,) if tasks else LEVELS, BUDGET)
+        mixture = read_levels(level, budgets, DEFAULT_LEVEL)
+        if size is None:
+            size = 512 if max(mixture) > DEFAULT_LEVEL else 256
         shape, bounds = canvas_shape(check_count("size", size)), Limits(**(limits or {}))  # type: ignore[arg-type]
         settings = {"size": size, "limits": dataclasses.asdict(bounds), **(settings or {})}
         super().__init__(
             shape=shape,
             action_space=self._answer_space(),
-            budget=budget,
+            budgets=budgets,
+            mixture=mixture,
             test_tasks=TEST_TASKS,
             own_tasks=len(self._files),
-            settings=settings,
+            settings=settings if pad == "code" else {**settings, "pad": pad},
             **common,
         )
-        self.code_runner = SandboxRunner(Notebook(bounds, on_tool, self.helpers))
+        if pad == "code":
+            self.code_runner = SandboxRunner(Notebook(bounds, on_tool, self.helpers))
+        else:
+            self.tools = (*self.drawing_tools, MARK, ANSWER)
+            self.dialogue = PadDialogue(standard_sketch=self.dialogue.standard_sketch)
+        self._given: tuple[Problem, Problem] = {}, {}
 
     @abstractmethod
-    def _deal(self, rng: Random, share: float) -> Problem:
+    def _deal(self, rng: Random, level: int, share: float) -> Problem:
         """A problem with a "label". `share`, from 0 to 1 and evenly spread over the test split, picks the label."""
+
+    @abstractmethod
+    def _first_picture(self, given: Problem) -> np.ndarray:
+        """The question's own picture, or else its standard sketch."""
 
     @abstractmethod
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
@@ -98,7 +131,7 @@ class QuestionEnv(SketchEnv):
         """Every answer that is right, from the question alone. Empty if this env's solver cannot tell."""
 
     @abstractmethod
-    def _question(self) -> str:
+    def question(self) -> str:
         """The question, in words."""
 
     @abstractmethod
@@ -106,7 +139,7 @@ class QuestionEnv(SketchEnv):
         """What reads this question's answer from prose."""
 
     def instruction(self) -> str:
-        return f"{self._question()}\n{self._reader().usage}"
+        return f"{self.question()}\n{self._reader().usage}"
 
     def _answer_space(self) -> spaces.Space[Any]:
         return spaces.Discrete(len(self.answers))
@@ -114,24 +147,59 @@ class QuestionEnv(SketchEnv):
     def _agrees(self, answer: Any, label: Any) -> bool:
         return bool(answer == label)
 
-    def _generate(self, task: int) -> Problem:
+    def _draw(self, tool: Tool, values: dict[str, Any]) -> np.ndarray:
+        """The picture of one of the env's own `drawing_tools`. Raise `InvalidCall` to refuse it."""
+        raise NotImplementedError(tool.name)
+
+    def _count_test_tasks(self, level: int) -> int:
+        return self.small_levels.get(level, TEST_TASKS)
+
+    def generate_at(self, level: int, task: int) -> Problem:
         if self._files:
             fields = read_fields(path := self._files[task])
             try:
                 return self._read_task(fields, path.parent)
             except ValueError as error:
                 raise TaskError(f"{path}: {error}") from error
+        if level in self.small_levels:
+            return _small_splits(type(self), level).problem(self.split, task)
         if self.split == "train":
-            return self._deal(rng := Random(task), rng.random())
-        order = Random(type(self).__name__).sample(range(TEST_TASKS), TEST_TASKS)
-        return self._deal(Random(f"test/{task}"), (order[task] + 0.5) / TEST_TASKS)
+            return self._training_problem(level, task)
+        return self._test_problem(level, task)
+
+    def _training_problem(self, level: int, task: int) -> Problem:
+        rng = Random(_seed(level, task))
+        return self._deal(rng, level, rng.random())
+
+    def _test_problem(self, level: int, task: int, attempt: int = 0) -> Problem:
+        count = self._count_test_tasks(level)
+        order = Random(_seed(level, type(self).__name__)).sample(range(count), count)
+        return self._deal(Random(_seed(level, f"test/{task + attempt * count}")), level, (order[task] + 0.5) / count)
+
+    @property
+    def is_generated(self) -> bool:
+        """False of a public task, and of one that an older version of this env generated."""
+        return "generated" in self.problem
+
+    def given(self) -> Problem:
+        """What an agent is given: the problem without its label."""
+        if self._given[0] is not self.problem:
+            self._given = self.problem, self._shown_part(self.problem)
+        return self._given[1]
+
+    def _shown_part(self, problem: Problem) -> Problem:
+        return {name: value for name, value in problem.items() if name != "label"}
 
     def _read_problem(self, label: Any, **fields: Any) -> Problem:  # type: ignore[override]
         return {**fields, "label": label}
 
     def _begin(self, problem: Problem) -> None:
-        picture = next(iter(pictures_of(problem).values()), None)
-        self.state = Sketchpad(np.full((*self.shape, 3), 255, np.uint8) if picture is None else self._fitted(picture))
+        given = self._shown_part(problem)
+        picture = self._first_picture(given)
+        self.state, self._given = Sketchpad(self._fitted(picture), Pad(picture)), (problem, given)
+
+    def sketch(self) -> np.ndarray:
+        return self._first_picture(self.given())
 
     def _fitted(self, picture: np.ndarray) -> np.ndarray:
         return np.array(ImageOps.pad(Image.fromarray(picture), self.shape, Image.Resampling.BOX, "white"))
@@ -142,7 +210,23 @@ class QuestionEnv(SketchEnv):
     def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
         if tool.name == ANSWER.name:
             return self._answer(values["answer"])
-        return self._run(values["code"])
+        if tool.name == PYTHON.name:
+            return self._run(values["code"])
+        self.state.pad = self._use_pad(tool, values)
+        self._show([self.state.pad.view()])
+        return Outcome()
+
+    def _use_pad(self, tool: Tool, values: dict[str, Any]) -> Pad:
+        if tool.name == ZOOM.name:
+            return self.state.pad.zoomed(values["box"])
+        if tool.name == MARK.name:
+            return self.state.pad.marked(**values)
+        return Pad(self._draw(tool, values))
+
+    def _show(self, pictures: list[np.ndarray]) -> None:
+        self.state.drawn = self.steps + 1, pictures
+        if pictures:
+            self.state.canvas = self._fitted(pictures[-1])
 
     def _answer(self, text: str) -> Outcome:
         """The only judge here is a replay's, which keeps the recorded reading where the reader has since changed."""
@@ -171,14 +255,12 @@ class QuestionEnv(SketchEnv):
         return Outcome(f"Your answer is recorded as {shown}.", finished=True)  # the same words whether right or wrong
 
     def _run(self, code: str) -> Outcome:
-        evidence = self.code_runner.run(code, self.state.cells, self.problem)
+        evidence = self.code_runner.run(code, self.state.cells, self.given())
         pictures = [unpack_picture(picture) for picture in evidence["pictures"]]
         if evidence["completed"]:
             self.state.cells.append(code)
         self.state.solver_calls += bool(re.search(self.banned_solvers, re.sub(r"#.*", "", code)))
-        self.state.drawn = self.steps + 1, pictures
-        if pictures:
-            self.state.canvas = self._fitted(pictures[-1])
+        self._show(pictures)
         text = evidence["text"].strip()
         return Outcome(f"Output:\n{text}" if text else "Your code ran, and printed nothing.", evidence=evidence)
 
@@ -198,7 +280,7 @@ class QuestionEnv(SketchEnv):
         return {**verdict, "solver_calls": float(self.state.solver_calls)}
 
     def briefing(self) -> list[Part]:
-        return [part for name, picture in pictures_of(self.problem).items() for part in (f"{name}:", picture)]
+        return [part for name, picture in pictures_of(self.given()).items() for part in (f"{name}:", picture)]
 
     def situation(self) -> list[Part]:
         return list(self.state.drawn[1]) if self.state.drawn[0] == self.steps else []
@@ -210,18 +292,20 @@ class QuestionEnv(SketchEnv):
         return answer_call(solutions[0])
 
 
-def answer_call(answer: Any) -> ToolCall:
-    return ToolCall(ANSWER.name, {"answer": str(answer)})
+def _seed(level: int, name: int | str) -> int | str:
+    return name if level == DEFAULT_LEVEL else f"level {level}/{name}"
 
 
-def guessing(rule: Callable[[Problem], Any]) -> Baselines:
-    """Baselines whose shortcut answers by a rule that does without the skill. The rule is not shown the label."""
-
-    def guess(env: QuestionEnv, seed: int) -> Moves:
-        question = {name: value for name, value in env.problem.items() if name != "label"}
-        return itertools.repeat(answer_call(rule(question)))
-
-    return Baselines(controls={"shortcut": guess})
+@functools.cache
+def _small_splits(env_class: type[QuestionEnv], level: int) -> Splits:
+    """Where a generator may repeat itself, the test tasks are listed, so that they differ and training avoids them."""
+    env = env_class()
+    test: dict[Any, Problem] = {}
+    for task in range(env.small_levels[level]):
+        attempts = (env._test_problem(level, task, attempt) for attempt in itertools.count())
+        problem = next(problem for problem in attempts if content_of(problem) not in test)
+        test[content_of(problem)] = problem
+    return Splits(functools.partial(env._training_problem, level), test=test.values())
 
 
 def field(fields: dict[str, Any], name: str, kind: Any) -> Any:

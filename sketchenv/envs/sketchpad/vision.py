@@ -4,17 +4,21 @@ import dataclasses
 import re
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
 
 from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import AnswerReader, Letter
 from sketchenv.core import Outcome
-from sketchenv.core.tasks import Problem
-from sketchenv.envs.sketchpad import vision_problems
+from sketchenv.core.tasks import Problem, pictures_of
 from sketchenv.envs.sketchpad.dialogue import ANSWER, SYSTEM_PROMPT, SketchpadDialogue, python_with
+from sketchenv.envs.sketchpad.generators import mosaics
+from sketchenv.envs.sketchpad.pad import BOX, ZOOM, Pad
 from sketchenv.envs.sketchpad.pictures import read_picture
-from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, field, guessing
+from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, field
 from sketchenv.envs.sketchpad.vision_models import VisionModels
+from sketchenv.tools import Argument, InvalidCall, Tool
 from sketchenv.vector.sync import sync_batch
 
 TOOLS = """
@@ -27,13 +31,27 @@ The pictures are defined as PIL images named image_1, image_2 and so on. These t
 - depth(image) returns a depth map, in which warmer and brighter is nearer.
 - zoom_in_image_by_bbox(image, box, padding=0.05) returns that part, enlarged.
 - overlay_images(background, overlay, alpha=0.3, box=[0, 0, 1, 1]) returns the one blended onto the other."""
+ZOOM_IN_AN_IMAGE = dataclasses.replace(
+    ZOOM,
+    description="Show a part of a picture, enlarged.",
+    arguments=(Argument.integer("image", "its number: 1 for image_1", 1, 16), BOX),
+)
+
+
+def _nearest_to_the_mean_colour(given: Problem) -> str:
+    """Of the first picture. A choice may name a colour or another picture."""
+    means = {name: picture[::4, ::4].mean((0, 1)) for name, picture in pictures_of(given).items()}
+    colours = [means.get(option, mosaics.COLOURS.get(option, (0, 0, 0))) for option in given["options"]]
+    return VisionEnv.answers[np.linalg.norm(colours - means["image_1"], axis=1).argmin()]
 
 
 class VisionEnv(QuestionEnv):
     __doc__ = f"""Choose (A) (action 0), (B) (1) and so on. Further options: `detector`, `segmenter` and
     `depth_model`, each a Hugging Face name or a folder, and `detection_threshold`.\n\n    {QuestionEnv.__doc__}"""
     answers = tuple("ABCDEFGH")
-    baselines = guessing(vision_problems.guess)
+    drawing_tools = (ZOOM_IN_AN_IMAGE,)
+    rules: ClassVar = {"the choice nearest to the mean colour": _nearest_to_the_mean_colour}
+    small_levels: ClassVar = {}  # the splits share no photograph
     tools = (python_with(TOOLS), ANSWER)
     dialogue = SketchpadDialogue(f"{SYSTEM_PROMPT}\n{TOOLS}")
     helpers = GUEST / "vision_helpers.py"
@@ -45,8 +63,34 @@ class VisionEnv(QuestionEnv):
         chosen = {name: type(default)(options.pop(name, default)) for name, default in defaults.items()}
         super().__init__(on_tool=VisionModels(**chosen), settings=chosen, **options)
 
-    def _deal(self, rng: Random, share: float) -> Problem:
-        return vision_problems.deal(rng, share, self.split)
+    def _deal(self, rng: Random, level: int, share: float) -> Problem:
+        question, options, answer, mosaic = mosaics.deal(rng, mosaics.LEVELS[level], self.split, share)
+        listing = "\n".join(f"({letter}) {option}" for letter, option in zip(self.answers, options, strict=False))
+        return {
+            "question": f"{question}\n{listing}",
+            "options": options,
+            "mosaic": mosaic.model_dump(mode="json"),
+            "generated": True,
+            "label": self.answers[answer],
+        }
+
+    def _shown_part(self, problem: Problem) -> Problem:
+        given = super()._shown_part(problem)
+        if "mosaic" in given:
+            given["image_1"] = mosaics.Mosaic(**given.pop("mosaic")).draw()
+        return given
+
+    def _first_picture(self, given: Problem) -> np.ndarray:
+        return given["image_1"]
+
+    def _use_pad(self, tool: Tool, values: dict[str, Any]) -> Pad:
+        if "image" not in values:
+            return super()._use_pad(tool, values)
+        if f"image_{values['image']}" not in self.given():
+            raise InvalidCall(f"There is no image_{values['image']}.")
+        is_in_view = values["image"] == self.state.image_in_view  # then it keeps its marks
+        self.state.image_in_view = values["image"]
+        return (self.state.pad if is_in_view else Pad(self.given()[f"image_{values['image']}"])).zoomed(values["box"])
 
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         # The paths are relative to their authors' working folder. Only the name counts, so none can lead elsewhere.
@@ -68,7 +112,7 @@ class VisionEnv(QuestionEnv):
         pictures = {f"image_{number}": read_picture(folder / name) for number, name in enumerate(names, 1)}
         return {"question": question, "options": options, "label": label, **pictures}
 
-    def _question(self) -> str:
+    def question(self) -> str:
         return self.problem["question"]
 
     def _apply(self, action: int) -> Outcome:
@@ -77,7 +121,10 @@ class VisionEnv(QuestionEnv):
         return super()._apply(action)
 
     def _solve(self) -> list[str]:
-        return vision_problems.solve(self.problem)
+        right = mosaics.solve(self.problem["question"], self.given()["image_1"])
+        return [
+            letter for letter, option in zip(self.answers, self.problem["options"], strict=False) if option == right
+        ]
 
     def _reader(self) -> AnswerReader:
         return Letter(self.problem["question"], self.problem["options"], Number())
