@@ -12,6 +12,7 @@ from sketchenv.evaluation.results import remarks
 from sketchenv.records.episode import ENDINGS
 
 INCOMPLETE = 3
+MOST_COLUMNS = 8  # envs that fit side by side
 
 
 def _for_models(text: str, **settings: Any) -> Any:
@@ -19,7 +20,7 @@ def _for_models(text: str, **settings: Any) -> Any:
 
 
 def evaluate(
-    target: Annotated[str, Argument(metavar="SUITE_OR_ID", help="See `sketchenv list`.")],
+    target: Annotated[str, Argument(metavar="SUITE_OR_ID", help="See `sketchenv list`. Commas join several.")],
     agent: Annotated[str, Option(help=USAGE)],
     out: Annotated[Path, Option(help="The run's folder. The same command continues it.")],
     limit: Annotated[int | None, Option(min=1, help="Tasks of each env.")] = None,
@@ -33,7 +34,8 @@ def evaluate(
         Literal["cot", "vot", "executor", "interleaved", "search"], _for_models("How it reasons.")
     ] = "interleaved",
     sketches: Annotated[
-        Literal["shown", "blank"] | None, _for_models("blank hides the pictures that it draws.")
+        Literal["shown", "given", "blank", "none"] | None,
+        _for_models("given adds a standard sketch; blank and none hide those that it draws."),
     ] = None,
     width: Annotated[int | None, _for_models("Search: moves proposed at each turn. Default: 3.")] = None,
     depth: Annotated[int | None, _for_models("Search: turns that use it. Default: 10.")] = None,
@@ -79,25 +81,43 @@ def evaluate(
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    """One column an env, so that the table stays narrow."""
-    groups = summary["envs"] | ({"all": summary["all"]} if len(summary["envs"]) > 1 else {})
-    names = {name: None for group in groups.values() for name in group["figures"]}
-    endings = [name for name in ENDINGS if summary["all"]["endings"][name]]
-    rows = [
-        ["Finished", *(f"{group['finished']} of {group['episodes']}" for group in groups.values())],
-        ["Failed", *(group["failed"] for group in groups.values())],
-        *([f"Ending: {name}", *(group["endings"][name] for group in groups.values())] for name in endings),
-        *([label(name), *(_cell(group["figures"].get(name)) for group in groups.values())] for name in names),
-    ]
     mark = " (privileged: it looks ahead)" if summary["method"] == "search" else " (privileged)" * summary["privileged"]
     print(summary["agent"] + mark + ": means, with 95% confidence intervals")
-    print_table(["", *groups], rows)
+    groups = summary["envs"] | ({"all": summary["all"]} if len(summary["envs"]) > 1 else {})
+    if len(summary["envs"]) <= MOST_COLUMNS:
+        _print_every_figure(groups, summary["all"])
+    if len(summary["envs"]) > MOST_COLUMNS or any(len(group.get("levels", ())) > 1 for group in groups.values()):
+        _print_by_level(groups)
     spent = (
         "{calls:,} model calls, {input_tokens:,} tokens in and {output_tokens:,} out, {seconds:,.0f} s of agent time"
     )
     print(spent.format_map(summary["all"]))
     for remark in remarks(summary["all"]) + summary["notes"]:
         print(f"NOTE: {remark}")
+
+
+def _print_every_figure(groups: dict[str, Any], total: dict[str, Any]) -> None:
+    """One column an env."""
+    names = {name: None for group in groups.values() for name in group["figures"]}
+    endings = [name for name in ENDINGS if total["endings"][name]]
+    rows = [
+        ["Level", *(", ".join(group.get("levels", ())) or "-" for group in groups.values())],
+        ["Finished", *(f"{group['finished']} of {group['episodes']}" for group in groups.values())],
+        ["Failed", *(group["failed"] for group in groups.values())],
+        *([f"Ending: {name}", *(group["endings"][name] for group in groups.values())] for name in endings),
+        *([label(name), *(_cell(group["figures"].get(name)) for group in groups.values())] for name in names),
+    ]
+    print_table(["", *groups], rows)
+
+
+def _print_by_level(groups: dict[str, Any]) -> None:
+    """One row for each level of each env."""
+    rows = []
+    for name, group in groups.items():
+        for level, part in (group.get("levels") or {"-": group}).items():
+            figures = (_cell(part["figures"].get(figure)) for figure in ("score", "invalid"))
+            rows.append([name, level, f"{part['finished']} of {part['episodes']}", part["failed"], *figures])
+    print_table(["", "Level", "Finished", "Failed", label("score"), label("invalid")], rows)
 
 
 def _cell(figure: dict[str, Any] | None) -> str:

@@ -3,7 +3,7 @@ from typing import cast
 import gymnasium as gym
 
 from sketchenv.cli.display import print_table
-from sketchenv.core import SketchEnv
+from sketchenv.core.levels import LevelledEnv
 from sketchenv.envs import SUITES
 
 
@@ -12,7 +12,9 @@ def list_envs() -> None:
     rows = []
     for suite, env_ids in SUITES.items():
         for env_id in env_ids:
-            env = cast(SketchEnv, gym.make(env_id, split="test"))
+            env = cast(LevelledEnv, gym.make(env_id, split="test"))
             tools = ", ".join(tool.name for tool in env.tools)
-            rows.append((env_id, suite, env.num_tasks, "{}x{}".format(*env.shape), env.budget, tools))
-    print_table(("Id", "Suite", "Test tasks", "Size", "Budget", "Tools"), rows)
+            levels = f"{env.level} of {env.levels[0]}-{env.levels[-1]}"
+            rows.append((env_id, suite, levels, env.num_tasks, "{}x{}".format(*env.shape), env.budget, tools))
+    print_table(("Id", "Suite", "Level", "Test tasks", "Size", "Budget", "Tools"), rows)
+    print("The suite `all` is every env as above, and `hard` is every env at its top level, with pad=tools.")

@@ -34,15 +34,15 @@ def audit_reward(
     chosen = choose_tasks(env_id, options, tasks)
     if list(chosen) != [env_id]:
         raise ValueError(f"audit one env at a time: {', '.join(chosen)}")
-    results = defaultdict(list)
+    numbers, results = chosen[env_id].tasks, defaultdict(list)
     with (env := make_env(env_id, options)):
         players = {"expert": play_expert, **env.baselines.exploits}
-        for task in chosen[env_id]:
+        for task in numbers:
             env.reset(options={"task": task})
             for name, episode in play_each(env, players, episode_seed(0, env_id, task)):
                 rewards = [step.reward for step in episode.steps]
                 results[name].append((episode.metrics["score"], _return(rewards, options)))
-            on_progress(1, len(chosen[env_id]))
+            on_progress(1, len(numbers))
     return sorted(_means(results), key=lambda row: -row.score)
 
 

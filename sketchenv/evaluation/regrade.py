@@ -132,7 +132,7 @@ class _Rereading:
         if repeated and now.invalid and repeated.invalid:
             session.episode.steps[-1] = repeated  # the refusal as the model saw it, whatever today's wording
             return
-        has_same_result = then and (now.feedback, now.metrics) == (then.feedback, then.metrics)
+        has_same_result = then and (now.feedback, now.metrics["score"]) == (then.feedback, then.metrics["score"])
         if has_same_result and (repeated or (then and now.terminated and then.terminated)):
             return
         if env.running and not self._is_plan:

@@ -1,4 +1,4 @@
-"""A run's results, computed from its records alone: summary.json and the two CSV files."""
+"""A run's results, computed from its records alone: summary.json and the CSV files."""
 
 import csv
 import io
@@ -32,6 +32,7 @@ class Result(NamedTuple):
     figures: dict[str, float]  # empty unless finished
     models: frozenset[str] = frozenset()  # as the server named them
     notes: frozenset[str] = frozenset()
+    level: int | None = None
 
     @property
     def status(self) -> str:
@@ -40,7 +41,9 @@ class Result(NamedTuple):
 
 def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
     """Every planned episode, one at a time."""
-    for env_id, task in folder.settings().episodes():
+    settings = folder.settings()
+    levels = {env_id: settings.levels_of(env_id) for env_id in settings.tasks}
+    for env_id, task in settings.episodes():
         episode, bill = folder.episode(env_id, task), read_bill(folder, log_name("calls", env_id, task))
         steps = episode.turns if episode else []
         spenders: list[Any] = bill.replies or steps  # a user's agent counts its own tokens
@@ -59,7 +62,7 @@ def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
             result = Result(env_id, task, "failed" if cause else "unfinished", cause, costs, {})
         models = frozenset(reply.model for reply in bill.replies if reply.model)
         notes = frozenset(note for reply in bill.replies for note in reply.notes)
-        yield result._replace(models=models, notes=notes), episode
+        yield result._replace(models=models, notes=notes, level=levels[env_id].get(task)), episode
 
 
 def summarise(results: Sequence[Result]) -> dict[str, Any]:
@@ -76,6 +79,12 @@ def summarise(results: Sequence[Result]) -> dict[str, Any]:
     }
 
 
+def summarise_by_level(results: Sequence[Result]) -> dict[str, dict[str, Any]]:
+    """Of one env's results, easiest level first. The keys are text, as JSON has them."""
+    levels = sorted({result.level for result in results if result.level is not None})
+    return {str(level): summarise([result for result in results if result.level == level]) for level in levels}
+
+
 def remarks(summary: dict[str, Any]) -> list[str]:
     """What a reader of these means must know about the episodes behind them."""
     counts = {**summary["endings"], "stopped_turns": summary["stopped_turns"]}
@@ -84,7 +93,8 @@ def remarks(summary: dict[str, Any]) -> list[str]:
 
 def write_results(folder: RunFolder) -> dict[str, Any]:
     settings, results = folder.settings(), [result for result, _ in read_results(folder)]
-    envs = {env_id: summarise([r for r in results if r.env_id == env_id]) for env_id in settings.tasks}
+    by_env = {env_id: [result for result in results if result.env_id == env_id] for env_id in settings.tasks}
+    envs = {env_id: {**summarise(own), "levels": summarise_by_level(own)} for env_id, own in by_env.items()}
     who = {"agent": settings.agent, "method": settings.method, "privileged": settings.privileged}
     summary: dict[str, Any] = {"version": FORMAT_VERSION, **who, "envs": envs, "all": summarise(results)}
     summary["models"] = sorted({model for result in results for model in result.models})
@@ -93,11 +103,21 @@ def write_results(folder: RunFolder) -> dict[str, Any]:
 
     groups = {**envs, "all": summary["all"]}
     folder.replace("summary.csv", _csv([{**who, "env": name, **_flat(group)} for name, group in groups.items()]))
+    by_level = [
+        {**who, "env": name, "level": level, **_flat(group)}
+        for name in envs
+        for level, group in envs[name]["levels"].items()
+    ]
+    if by_level:
+        folder.replace("levels.csv", _csv(by_level))
     rows = [
         {**who, "env": r.env_id, "task": r.task, "status": r.status, "ending": r.ending, **r.figures, **r.costs}
         for r in results
     ]
-    folder.replace("episodes.csv", _csv([{**row, "error": r.error} for row, r in zip(rows, results, strict=True)]))
+    folder.replace(
+        "episodes.csv",
+        _csv([{**row, "error": r.error, "level": r.level} for row, r in zip(rows, results, strict=True)]),
+    )
     return summary
 
 

@@ -49,7 +49,7 @@ def evaluate(
     ray: str | None = None,
     on_progress: Callable[[int, int], None] = lambda steps, total: None,
 ) -> dict[str, Any]:
-    """Run or resume `agent` on a suite or an env, and return the summary, as `sketchenv eval` does.
+    """Run or resume `agent` on a suite, an env or a list of those, and return the summary, as `sketchenv eval` does.
 
     `options` go to `gym.make`, `chat` to `ChatWrapper`, and `model` to `sketchenv.models.connect`.
     """
@@ -59,10 +59,13 @@ def evaluate(
     check_ray_address(ray)
     chat = _chat_for(method, chat or {})
     client = connect(agent, **(model or {})) if is_model(agent) else None
+    chosen = choose_tasks(target, options or {}, limit)
     settings = RunSettings(
         agent=agent,
         agent_options=agent_options or {},
-        tasks=choose_tasks(target, options or {}, limit),
+        tasks={env_id: each.tasks for env_id, each in chosen.items()},
+        levels={env_id: each.levels for env_id, each in chosen.items()},
+        suite_options={env_id: each.suite_options for env_id, each in chosen.items() if each.suite_options},
         options=options or {},
         chat=chat,
         model={name: getattr(client, name) for name in ("server", "max_tokens", "temperature", "extra") if client},
@@ -71,10 +74,10 @@ def evaluate(
     )
     settings = RunSettings.model_validate_json(settings.model_dump_json())  # as it will read back
     context = RunContext(out)
-    envs = {env_id: make_env(env_id, settings.options) for env_id in settings.tasks}
+    envs = {env_id: make_env(env_id, settings.options_of(env_id)) for env_id in settings.tasks}
     if max_calls is not None and not client and not any(env.judge.is_paid for env in envs.values()):
         raise ValueError("max_calls: this run calls no language model")
-    total_steps = sum(envs[env_id].budget for env_id, _ in settings.episodes())
+    total_steps = sum(envs[env_id].budget_of(task) for env_id, task in settings.episodes())
     _try_agent(settings, envs, CallCache(client, context, "none"))
     with context.claim(settings):
         waiting, calls, steps = _survey(context, settings, envs)

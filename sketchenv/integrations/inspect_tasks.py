@@ -1,5 +1,6 @@
 """The suites as Inspect tasks: `inspect eval sketchenv/easel --model ...`."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -21,9 +22,9 @@ from inspect_ai.tool import ToolInfo, ToolParams
 
 from sketchenv.canvas.images import png_base64, png_url
 from sketchenv.chat.messages import Message, Reply, text_of
-from sketchenv.envs import SUITES
 from sketchenv.evaluation.figures import figures
 from sketchenv.models import ContextOverflow, Declined, Unanswerable
+from sketchenv.runs.suites import SUITE_NAMES
 from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
 from sketchenv.session import Session
 from sketchenv.tools import ToolCall
@@ -39,21 +40,19 @@ def build_task(target: str, limit: int | None = None, options: Options = None, c
         raise ValueError(
             "Inspect logs a task's options: give judge_url no password or query, and use judge_api_key_env"
         )
-    tasks = choose_tasks(target, options or {}, limit)
-    for env_id in tasks:
-        check_ready(make_env(env_id, options or {}))
-    samples = [
-        Sample(f"{env_id}, task {number}", id=f"{env_id}/{number}", metadata={"env": env_id, "task": number})
-        for env_id, numbers in tasks.items()
-        for number in numbers
-    ]
+    samples = []
+    for env_id, chosen in choose_tasks(target, options or {}, limit).items():
+        check_ready(make_env(env_id, (options or {}) | chosen.suite_options))
+        for number, level in itertools.zip_longest(chosen.tasks, chosen.levels):
+            metadata = {"env": env_id, "task": number, "level": level, "suite_options": chosen.suite_options}
+            samples.append(Sample(f"{env_id}, task {number}", id=f"{env_id}/{number}", metadata=metadata))
     return Task(samples, solver=play(options or {}, chat or {}), scorer=final_score())
 
 
 @solver
 def play(options: dict[str, Any], chat: dict[str, Any]) -> Solver:
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        with (env := make_env(state.metadata["env"], options)):
+        with (env := make_env(state.metadata["env"], options | state.metadata["suite_options"])):
             env.reset(options={"task": state.metadata["task"]})
             session = Session(env, str(state.model), chat)
             try:
@@ -119,4 +118,4 @@ def _register(name: str, default: str | None) -> Callable[..., Task]:
     return suite
 
 
-TASKS = {name: _register(name.replace("-", "_"), name) for name in SUITES} | {"env": _register("env", None)}
+TASKS = {name: _register(name.replace("-", "_"), name) for name in SUITE_NAMES} | {"env": _register("env", None)}

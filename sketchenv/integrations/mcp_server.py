@@ -17,7 +17,7 @@ from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.runner import reset_to_task
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.settings import RunSettings
-from sketchenv.runs.tasks import check_ready, make_env
+from sketchenv.runs.tasks import check_ready, levels_of, make_env
 from sketchenv.session import Session
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.version import __version__
@@ -86,12 +86,14 @@ def serve(env_id: str, tasks: list[int], out: Path, options: dict[str, Any], cha
 
     with (env := make_env(env_id, options)):
         check_ready(env)
+        tasks = list(dict.fromkeys(tasks))
         for task in tasks:
             env.reset(options={"task": task})  # a wrong number fails before the folder is made
+        levels = levels_of(env, tasks)
     if chat.get("history") or "system_prompt" in chat:
         raise ValueError("an MCP client keeps its own history and system prompt: leave those options out")
     chat = {**chat, "history": 0}
-    settings = RunSettings(agent="mcp", tasks={env_id: list(dict.fromkeys(tasks))}, options=options, chat=chat)
+    settings = RunSettings(agent="mcp", tasks={env_id: tasks}, levels={env_id: levels}, options=options, chat=chat)
     folder = RunFolder(out)
     with folder.claim(settings):
         queue = TaskQueue(folder, settings)

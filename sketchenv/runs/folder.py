@@ -15,7 +15,7 @@ from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.runs.settings import FORMAT_VERSION, RunSettings
 from sketchenv.util.files import naming_errors, replace_file
 
-OWN_NAMES = ("episodes", "calls", "summary.json", "summary.csv", "episodes.csv", "report.html")
+OWN_NAMES = ("episodes", "calls", "summary.json", "summary.csv", "episodes.csv", "levels.csv", "report.html")
 
 
 class RunFolder:

@@ -22,7 +22,9 @@ class RunSettings(BaseModel):
     fingerprint: str = ""  # of a policy's weights, which training may change under one path
     privileged: bool = False
     tasks: dict[str, list[int]]  # by env id
+    levels: dict[str, list[int]] = {}  # of those tasks. Runs of release 0.1 lack them
     options: dict[str, Any] = {}  # for gym.make
+    suite_options: dict[str, dict[str, Any]] = {}  # by env id, what a suite such as `hard` adds to those
     chat: dict[str, Any] = {}  # for ChatWrapper
     model: dict[str, Any] = {}  # the server and the sampling; never a key
     seed: int = 0
@@ -37,6 +39,13 @@ class RunSettings(BaseModel):
 
     def episodes(self) -> Iterator[tuple[str, int]]:
         return ((env_id, task) for env_id, tasks in self.tasks.items() for task in tasks)
+
+    def options_of(self, env_id: str) -> dict[str, Any]:
+        return self.options | self.suite_options.get(env_id, {})
+
+    def levels_of(self, env_id: str) -> dict[int, int]:
+        """Each task's level, if it is known."""
+        return dict(zip(self.tasks[env_id], self.levels.get(env_id, ()), strict=False))
 
     def storable(self) -> dict[str, Any]:
         """The settings as JSON values, with no password or key."""
@@ -53,7 +62,9 @@ class RunSettings(BaseModel):
     def decisive(self) -> dict[str, Any]:
         """All but the tasks that can change a result. Where a key is kept cannot."""
         fields = {
-            name: value for name, value in self.storable().items() if name not in ("version", "written_by", "tasks")
+            name: value
+            for name, value in self.storable().items()
+            if name not in ("version", "written_by", "tasks", "levels")
         }
         fields["options"].pop("judge_api_key_env", None)
         return fields

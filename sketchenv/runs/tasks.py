@@ -1,12 +1,13 @@
 """The envs, tasks and seeds that a run plays."""
 
 import hashlib
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from sketchenv.core import SketchEnv
-from sketchenv.envs import SUITES
+from sketchenv.core.levels import LevelledEnv
+from sketchenv.runs.suites import envs_of
 
 
 def episode_seed(seed: int, env_id: str, task: int) -> int:
@@ -24,18 +25,31 @@ def make_env(env_id: str, options: dict[str, Any]) -> SketchEnv:
     return env
 
 
-def choose_tasks(target: str, options: dict[str, Any], limit: int | None) -> dict[str, list[int]]:
-    """The first `limit` tasks of each env of a suite, or of one env."""
-    if target not in SUITES and target not in gym.registry and ":" not in target:
-        raise ValueError(f"{target} is neither a suite ({', '.join(SUITES)}) nor an id that `sketchenv list` shows")
-    tasks = {}
-    for env_id in SUITES.get(target, [target]):
-        with make_env(env_id, options) as env:
-            counts = [count for count in (cast(SketchEnv, env).num_tasks, limit) if count]
+class Chosen(NamedTuple):
+    """What a run plays of one env."""
+
+    suite_options: dict[str, Any]  # for `gym.make`, beside the user's
+    tasks: list[int]
+    levels: list[int]  # of each task. Empty for an env without levels
+
+
+def choose_tasks(target: str, options: dict[str, Any], limit: int | None) -> dict[str, Chosen]:
+    """The first `limit` tasks of each env that the target names."""
+    chosen = {}
+    for env_id, suite_options in envs_of(target).items():
+        if clashes := suite_options.keys() & options.keys():
+            raise ValueError(f"{target} sets {min(clashes)} itself: leave that option out, or name another suite")
+        with (env := make_env(env_id, options | suite_options)):
+            counts = [count for count in (env.num_tasks, limit) if count]
         if not counts:
             raise ValueError("the training split is endless: say how many tasks with --limit")
-        tasks[env_id] = list(range(min(counts)))
-    return tasks
+        tasks = list(range(min(counts)))
+        chosen[env_id] = Chosen(suite_options, tasks, levels_of(env, tasks))
+    return chosen
+
+
+def levels_of(env: SketchEnv, tasks: list[int]) -> list[int]:
+    return [env.level_of(task) for task in tasks] if isinstance(env, LevelledEnv) else []
 
 
 def check_ready(env: SketchEnv, may_run_code: bool = True) -> None:

@@ -19,6 +19,7 @@ from sketchenv.runs.tasks import episode_seed
 
 ALL = "All tasks"
 CURVE_POINTS = 101
+SKETCH_TAGS = {"given": "sketch given", "blank": "sketches hidden", "none": "no sketches"}
 
 
 class Scored(NamedTuple):
@@ -43,7 +44,7 @@ class Entry:
         """What sets this run's method apart."""
         method, sketches = self.settings.get("method"), self.settings.get("chat", {}).get("sketches")
         tags = {"search": "search: looks ahead", "interleaved": None}.get(str(method), method)
-        return [tag for tag in (tags, sketches == "blank" and "sketches hidden") if tag]
+        return [tag for tag in (tags, SKETCH_TAGS.get(sketches) if method != "executor" else None) if tag]
 
     @property
     def is_complete(self) -> bool:
@@ -76,8 +77,9 @@ def identity(episode: Episode) -> str:
     return digest.hexdigest()
 
 
-def play_controls(controls: dict[str, Entry], env_id: str, task: int, model_episode: Episode) -> None:
+def play_controls(controls: dict[str, Entry], result: Result, model_episode: Episode) -> None:
     """Add each of the env's controls on this episode's task."""
+    env_id, task = result.env_id, result.task
     with (env := model_episode.make_env()):
         is_judged_otherwise = env_id in SUCCESSORS and env.judge is not NO_JUDGE  # than when the run was made
         if env.judge.is_paid or is_judged_otherwise:
@@ -85,7 +87,7 @@ def play_controls(controls: dict[str, Entry], env_id: str, task: int, model_epis
         seed = episode_seed(0, env_id, task)
         for name, episode in play_each(env, env.baselines.controls, seed, model_episode.header):
             entry = controls.setdefault(name, Entry(name, name, is_control=True))
-            entry.add(Result(env_id, task, episode.ending, "", {}, figures(episode)), episode)
+            entry.add(Result(env_id, task, episode.ending, "", {}, figures(episode), level=result.level), episode)
 
 
 def paired_difference(first: Entry, second: Entry) -> dict[str, Any] | None:

@@ -11,7 +11,7 @@ import numpy as np
 from sketchenv.evaluation.figures import label
 from sketchenv.evaluation.report.entries import ALL, Entry, identity, paired_difference, play_controls
 from sketchenv.evaluation.report.replays import pack
-from sketchenv.evaluation.results import read_results, remarks, summarise
+from sketchenv.evaluation.results import read_results, remarks, summarise, summarise_by_level
 from sketchenv.records.episode import ENDINGS
 from sketchenv.runs.folder import RunFolder
 from sketchenv.version import __version__
@@ -31,7 +31,11 @@ def write_report(
     controls: dict[str, Entry] = {}
     for folder, name in zip(folders, _names([folder.path for folder in folders]), strict=True):
         settings = folder.settings()
-        shown = {k: v for k, v in settings.storable().items() if k not in ("tasks", "format", "version", "privileged")}
+        shown = {
+            k: v
+            for k, v in settings.storable().items()
+            if k not in ("tasks", "levels", "format", "version", "privileged")
+        }
         entries.append(entry := Entry(name, settings.agent, settings.privileged, settings=shown))
         for result, episode in read_results(folder):
             entry.add(result, episode)
@@ -39,7 +43,7 @@ def write_report(
             gallery.append({"entry": entry, "result": result, "replay": replay, "thumbnail": thumbnail})
             if episode and (task := identity(episode)) not in controlled:
                 controlled.add(task)
-                play_controls(controls, result.env_id, result.task, episode)
+                play_controls(controls, result, episode)
             on_progress(1, total)
 
     env_ids = list(dict.fromkeys(result.env_id for entry in entries for result in entry.results))
@@ -98,6 +102,7 @@ def _group(name: str, every_run: list[Entry], every_control: list[Entry]) -> dic
     return {
         "name": name,
         "boards": boards,
+        "levels": [] if name == ALL else sorted({level for row in rows for level in row["levels"]}, key=int),
         "columns": list({figure: None for row in rows for figure in row["summary"]["figures"]}),
         "differences": [difference for pair in pairs if (difference := paired_difference(*pair))],
         "low": low,
@@ -114,8 +119,11 @@ def _board(runs: list[Entry], controls: list[Entry], is_ranked: bool) -> dict[st
     """One table. It ranks only complete runs on the same tasks under the same rules."""
     entries = sorted(runs + controls, key=_mean_score, reverse=True) if is_ranked else runs
     rows = [_row(entry) for entry in entries]
-    results, options = runs[0].results, runs[0].settings["options"]
+    results, settings = runs[0].results, runs[0].settings
     env_ids = list(dict.fromkeys(result.env_id for result in results))
+    options = settings["options"] | settings["suite_options"].get(env_ids[0], {})
+    if len(env_ids) > 1 and settings["suite_options"]:
+        options = settings["options"] | {"suite": "hard"}
     return {"rows": rows, "is_ranked": is_ranked, "tasks": len(results), "env_ids": env_ids, "options": options}
 
 
@@ -123,7 +131,8 @@ def _row(entry: Entry) -> dict[str, Any]:
     summary, curves = summarise(entry.results), [each.curve for each in entry.scored.values()]
     notes = sorted({note for result in entry.results for note in result.notes})
     curve = np.mean(curves, axis=0).tolist() if curves else []
-    return {"entry": entry, "summary": summary, "curve": curve, "remarks": remarks(summary) + notes}
+    levels = summarise_by_level(entry.results)
+    return {"entry": entry, "summary": summary, "levels": levels, "curve": curve, "remarks": remarks(summary) + notes}
 
 
 def _mean_score(entry: Entry) -> float:

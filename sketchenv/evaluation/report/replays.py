@@ -9,6 +9,7 @@ from sketchenv.records.episode import Episode, Step
 
 MAX_SHOWN_CHARACTERS = 4000
 THUMBNAIL_SIDE = 96
+LARGEST_LOSSLESS_SIDE = 800
 
 
 def pack(episode: Episode) -> tuple[dict[str, Any], str]:
@@ -17,13 +18,19 @@ def pack(episode: Episode) -> tuple[dict[str, Any], str]:
     before = None
     for env, step in zip(episode.replay(), [None, *episode.steps], strict=False):
         if step is None:
-            briefing = [p if isinstance(p, str) else {"image": data_url(p)} for p in env.briefing()]
+            briefing = [p if isinstance(p, str) else {"image": _briefing_url(p)} for p in env.briefing()]
             task = {"instruction": _clipped(env.instruction()), "briefing": briefing}
         canvas = env.observe()["canvas"]
         frames.append({"score": round(float(env.metrics["score"]), 4), **_patch(before, canvas), **_words(step)})
         before = canvas
     size = {"height": canvas.shape[0], "width": canvas.shape[1]}
     return {**task, **size, "frames": frames}, thumbnail_url(canvas, THUMBNAIL_SIDE)
+
+
+def _briefing_url(picture: np.ndarray) -> str:
+    """Without loss, a mosaic of photographs would add megabytes to the page."""
+    is_large = max(picture.shape) > LARGEST_LOSSLESS_SIDE
+    return thumbnail_url(picture, LARGEST_LOSSLESS_SIDE) if is_large else data_url(picture)
 
 
 def _words(step: Step | None) -> dict[str, Any]:
