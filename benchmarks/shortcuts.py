@@ -1,75 +1,135 @@
-"""Rules that pass test tasks without the skill, beyond each env's `shortcut` agent: python benchmarks/shortcuts.py"""
+"""Searches for ways to pass the questions without their skill. It needs scikit-learn and LightGBM.
 
-import re
-import zlib
+    python benchmarks/shortcuts.py [--store] [--levels 3 4] [Chess Parity ...]
+
+For each env and level, learners are fitted to 2,000 training tasks. They and the env's hand-written rules then play
+1,000 other training tasks, and the test split. The best on those 1,000 is the strongest: choosing on 120 test tasks
+would pick the luckiest. `--store` makes it the env's `shortcut` agent.
+"""
+
+import argparse
+import itertools
+import warnings
+from typing import NamedTuple
 
 import gymnasium as gym
+import lightgbm
 import numpy as np
+from sklearn.linear_model import RidgeClassifierCV, RidgeCV
+from sklearn.preprocessing import StandardScaler
 
-import sketchenv  # noqa: F401
-from sketchenv.envs.easel.ink import pen_call
-from sketchenv.envs.easel.outline import trace
-from sketchenv.envs.easel.scenes.apples import find_apple
-from sketchenv.envs.sketchpad.functions import curvatures, parities
+from sketchenv.envs import SUITES
+from sketchenv.envs.sketchpad.shortcuts import FEATURES, file_of, predict
 
-TRAINING_TASKS, FEATURES, RIDGE = 2000, 4096, 10
-BY_GROWTH = ("x**3", "x**2", "exp(0.5*x)", "x*log(x)", "log(x)", "1/x", "sqrt(x)", "exp(-x)")  # on the tasks' intervals
+FITTED, HELD_OUT = 2000, 1000
+FEATURE_SETS = [*([name] for name in FEATURES), list(FEATURES)]
+PENALTIES = np.logspace(0, 6, 7)
+TREES = {"n_estimators": 100, "num_leaves": 12, "colsample_bytree": 0.3, "max_bin": 63, "n_jobs": 1, "verbose": -1}
 
 
-def problems(name, split):
-    env = gym.make(f"Sketchpad-{name}-v0", split=split)
-    for task in range(env.num_tasks or TRAINING_TASKS):
+class Tasks(NamedTuple):
+    features: dict  # by name, a row for each task
+    guesses: dict  # by rule, an answer for each task
+    labels: np.ndarray
+
+    def columns(self, names):
+        return np.hstack([self.features[name] for name in names])
+
+    def accuracy(self, answers):
+        if self.labels.dtype.kind == "f":
+            return np.mean(abs(np.array(answers) - self.labels) <= 0.01 * self.labels)
+        return np.mean(np.array(answers) == self.labels)
+
+
+def collect(env, numbers):
+    features, guesses, labels = {name: [] for name in FEATURES}, {name: [] for name in env.rules}, []
+    for task in numbers:
         env.reset(options={"task": task})
-        yield env.problem
+        labels.append(env.problem["label"])
+        for name, extract in FEATURES.items():
+            features[name].append(extract(env))
+        for name, rule in env.rules.items():
+            guesses[name].append(rule(env.given()))
+    return Tasks({name: np.array(rows) for name, rows in features.items()}, guesses, np.array(labels))
 
 
-def ngram_counts(problem):
-    text, counts = str(problem["variables"]), np.zeros(FEATURES)
-    for length in (1, 2, 3, 4):
-        for start in range(len(text) - length + 1):
-            counts[zlib.crc32(text[start : start + length].encode()) % FEATURES] += 1
-    return counts
+def fit_linear(columns, labels, as_classes):
+    scaler = StandardScaler().fit(columns)
+    model = (RidgeClassifierCV if as_classes else RidgeCV)(PENALTIES).fit(scaler.transform(columns), labels)
+    weights = np.atleast_2d(model.coef_).T / scaler.scale_[:, None]
+    bias = np.atleast_1d(model.intercept_) - scaler.mean_ @ weights
+    if as_classes and weights.shape[1] == 1:  # of two classes, only the second has a score
+        weights, bias = weights * (0, 1), bias * (0, 1)
+    return {"weights": weights.astype(np.float32), "bias": bias}
 
 
-def ngram_model(name):
-    """Ridge regression on hashed character n-grams, fitted to training tasks."""
-    training = list(problems(name, "train"))
-    labels, indices = np.unique([problem["label"] for problem in training], return_inverse=True)
-    counts, targets = np.array([ngram_counts(problem) for problem in training]), np.eye(len(labels))[indices]
-    weights = counts.T @ np.linalg.solve(counts @ counts.T + RIDGE * np.eye(len(counts)), targets)
-    return lambda problem: labels[(ngram_counts(problem) @ weights).argmax()]
+def fit_trees(columns, labels, as_classes):
+    model = (lightgbm.LGBMClassifier if as_classes else lightgbm.LGBMRegressor)(**TREES).fit(columns, labels)
+    dump, nodes = model.booster_.dump_model(), []
+
+    def add(node):
+        """Rows of a feature, a threshold or a leaf's value, and two children."""
+        nodes.append(None)
+        index = len(nodes) - 1
+        if "leaf_value" in node:
+            nodes[index] = (0, node["leaf_value"], index, index)
+        else:
+            nodes[index] = (node["split_feature"], node["threshold"], add(node["left_child"]), add(node["right_child"]))
+        return index
+
+    roots = np.reshape(
+        [add(tree["tree_structure"]) for tree in dump["tree_info"]], (-1, dump["num_tree_per_iteration"])
+    )
+    if as_classes and roots.shape[1] == 1:  # of two classes, only the second has a score
+        roots = np.hstack([np.full_like(roots, add({"leaf_value": 0})), roots])
+    feature, value, left, right = np.transpose(nodes)
+    children = np.column_stack([left, right]).astype(np.int32)
+    return {"roots": roots, "feature": feature.astype(np.int16), "value": value, "children": children}
 
 
-def terms(problem):
-    return re.split(r"(?<=[\w)]) (?=[+-] [\d.]+\*)(?![^(]*\))", problem["formula"])
+def candidates(fitted):
+    """Each way to guess, by name, in the form that the `shortcut` agent loads."""
+    for rule in fitted.guesses:
+        yield rule, {"rule": np.array(rule)}
+    kind = fitted.labels.dtype.kind
+    forms = {"f": [False], "i": [True, False]}.get(kind, [True])  # whether the answers are taken as classes
+    learners = {"linear": fit_linear, "trees": fit_trees}
+    for names, learner, as_classes in itertools.product(FEATURE_SETS, learners, forms):
+        model = learners[learner](fitted.columns(names), fitted.labels, as_classes)
+        output = {"labels": np.unique(fitted.labels)} if as_classes else {"decimals": np.array(4 * (kind == "f"))}
+        title = f"{learner}{'' if as_classes else ' (regression)'} on {names[0] if len(names) == 1 else 'all features'}"
+        yield title, {**model, **output, "features": np.array(names)}
 
 
-def fastest_growing_term(problem):
-    term = min(terms(problem), key=lambda term: BY_GROWTH.index(term.partition("*")[2]))
-    return curvatures(term, problem["domain"])[0]
+def score(candidate, tasks):
+    if "rule" in candidate:
+        return tasks.accuracy(tasks.guesses[str(candidate["rule"])])
+    return tasks.accuracy([predict(candidate, row) for row in tasks.columns(candidate["features"])])
 
 
-def last_term(problem):
-    return parities(terms(problem)[-1])[0]
-
-
-def triangles(problem):
-    first, second = (np.trace(np.linalg.matrix_power(matrix, 3)) for matrix in problem["variables"].values())
-    return "true" if first == second else "false"
-
-
-def largest_apple_scores():
-    env = gym.make("Easel-AppleOutline-v0", split="test")
-    for task in range(env.num_tasks):
-        picture = env.reset(options={"task": task})[0]["reference"]
-        for path in trace(find_apple(picture, "largest")):
-            env.step(pen_call(path))
-        yield env.metrics["score"]
+def search(env_id, level, store):
+    training, test = (gym.make(env_id, level=level, split=split, pad="tools") for split in ("train", "test"))
+    fitted, held_out = collect(training, range(FITTED)), collect(training, range(FITTED, FITTED + HELD_OUT))
+    tested = collect(test, range(test.num_tasks))
+    results = [(score(each, held_out), score(each, tested), name, each) for name, each in candidates(fitted)]
+    on_held_out, on_test, name, strongest = max(results, key=lambda result: result[0])
+    chance = max(tested.accuracy([label] * len(tested.labels)) for label in fitted.labels[:200])
+    print(
+        f"{env_id} level {level}: chance {chance:.0%}. Strongest: {name}, {on_held_out:.1%} on held-out tasks and "
+        f"{on_test:.1%} on the test split. The luckiest of {len(results)} there: {max(r[1] for r in results):.1%}",
+        flush=True,
+    )
+    if store:
+        np.savez_compressed(file_of(test, level), **strongest)
 
 
 if __name__ == "__main__":
-    rules = {"Chess": ngram_model("Chess"), "Convexity": fastest_growing_term, "Isomorphism": triangles}
-    rules |= {"Parity": last_term, "MaxFlow": ngram_model("MaxFlow")}
-    for name, rule in rules.items():
-        print(f"{name}: {np.mean([rule(problem) == problem['label'] for problem in problems(name, 'test')]):.0%}")
-    print(f"AppleOutline: {np.mean(list(largest_apple_scores())):.2f}")
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--levels", nargs="+", type=int, default=[1, 2, 3, 4, 5])
+    parser.add_argument("--store", action="store_true")
+    arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", "X does not have valid feature names")
+    for env_id, level in itertools.product(SUITES["sketchpad"], arguments.levels):
+        if not arguments.names or env_id.split("-")[1] in arguments.names:
+            search(env_id, level, arguments.store)

@@ -18,6 +18,7 @@ from sketchenv.envs.sketchpad.generators.functions import (
     PARITY_WINDOW,
     convexity_formula,
     parity_formula,
+    parity_window,
 )
 from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
@@ -115,10 +116,12 @@ class ParityEnv(FunctionEnv):
 
     def _deal(self, rng: Random, level: int, share: float) -> Problem:
         label = self.answers[int(3 * share)]
-        return {"formula": parity_formula(rng, level, label), "domain": "", "generated": True, "label": label}
+        formula, window = parity_formula(rng, level, label), parity_window(rng)
+        return {"formula": formula, "domain": "", "window": window, "generated": True, "label": label}
 
     def _first_picture(self, given: Problem) -> np.ndarray:
-        x = np.linspace(*PARITY_WINDOW, SAMPLES)
+        low, high = given.get("window", PARITY_WINDOW)
+        x = np.linspace(low, high, SAMPLES)
         return plot(x, _values(given["formula"], x), is_centred=True)
 
     def question(self) -> str:

@@ -13,7 +13,9 @@ FUNCTIONS = {
     "(1 + ({})**2)**-1": EVEN,
     "log(1 + ({})**2)": EVEN,
     "exp(sin({}))": NEITHER,
+    "tanh({})**3": ODD,
 }
+*TAME, DAMPING = FUNCTIONS  # none of the first has a pole or grows fast
 
 
 class Line(NamedTuple):

@@ -8,7 +8,8 @@ import numpy as np
 
 from sketchenv.chat.answers.formulas import evaluate
 from sketchenv.envs.sketchpad.generators.formulas import (
-    FUNCTIONS,
+    DAMPING,
+    TAME,
     Call,
     Line,
     Product,
@@ -19,7 +20,7 @@ from sketchenv.envs.sketchpad.generators.formulas import (
     written,
 )
 
-PARITY_WINDOW, CONVEXITY_WINDOW = (-3, 3), (0, 10)  # the x that a standard sketch shows
+PARITY_WINDOW, CONVEXITY_WINDOW = (-3, 3), (0, 10)  # the x at which the answers are plain to see
 
 
 class ParityLevel(NamedTuple):
@@ -31,12 +32,18 @@ class ParityLevel(NamedTuple):
 PARITY_LEVELS = {3: ParityLevel(2, 1, 0.3), 4: ParityLevel(3, 2, 0.15), 5: ParityLevel(5, 2, 0.06)}
 
 
+def parity_window(rng: Random) -> list[float]:
+    """The x that the standard sketch shows. It is off centre, or comparing a few fixed pixels would give the answer."""
+    shift = number(rng, -1.2, 1.2)
+    return [round(bound + shift, 1) for bound in PARITY_WINDOW]
+
+
 def parity_formula(rng: Random, level: int, label: str) -> str:
     if level not in PARITY_LEVELS:
         return _plain_parity_formula(rng, level, label)
     pairs, depth, asymmetry = PARITY_LEVELS[level]
     while True:
-        terms = [_lopsided_term(rng, depth, frequency) for frequency in rng.sample(range(9, 18), pairs)]
+        terms = [_lopsided_term(rng, depth, frequency) for frequency in rng.sample(range(14, 25), pairs)]
         originals, mirrored = ([written(term, rng, x_sign) for term in terms] for x_sign in (1, -1))
         order, majority = rng.sample(range(2 * pairs), 2 * pairs), rng.choice((1, -1))
         # g(x) + g(-x) is even and g(x) - g(-x) odd. One pair of the other kind makes the sum neither.
@@ -50,21 +57,18 @@ def parity_formula(rng: Random, level: int, label: str) -> str:
 
 
 def _lopsided_term(rng: Random, depth: int, frequency: int) -> Product:
-    """A term that is neither even nor odd. It is 0 at 0, so f(0) tells nothing, and it oscillates too fast for the
-    rough shape of a plot to tell.
+    """A term that is neither even nor odd. It is flat at 0, so nothing there tells, and it oscillates too fast for the
+    rough shape of a plot to tell. Its odd factor lets it be written with either sign.
     """
-    if rng.random() < 0.5:
-        carrier = [Call("sin({})", Line(frequency))]
-    else:
-        carrier = [
-            Call("cos({})", Line(frequency)),
-            Call(rng.choice(("tanh({})", "atan({})")), Line(number(rng, 1, 3))),
-        ]
-    return Product((*carrier, _nested(rng, depth)), number(rng, 0.6, 2.5))
+    carrier, damping = (
+        Call(rng.choice(("sin({})", "cos({})")), Line(frequency)),
+        Call(DAMPING, Line(number(rng, 0.7, 1.2))),
+    )
+    return Product((carrier, damping, _nested(rng, depth)), number(rng, 0.6, 2.5))
 
 
 def _nested(rng: Random, depth: int) -> Call:
-    function = rng.choice(list(FUNCTIONS))
+    function = rng.choice(TAME)
     if depth == 1:
         return Call(function, Line(number(rng, 0.4, 1.6), number(rng, 0.4, 1.6)))
     return Call(function, Sum((Product((_nested(rng, depth - 1),), number(rng, 1.1, 2)), _nested(rng, 1))))
@@ -93,57 +97,68 @@ def _plain_parity_formula(rng: Random, count: int, label: str) -> str:
 
 class ConvexityLevel(NamedTuple):
     waves: int
-    depth: int
+    frequency: tuple[float, float]
     width: tuple[float, float]  # of the interval
     reversal: tuple[float, float]  # for "neither": the strongest bend the other way, as a share of the strongest
+    is_disguised: bool = True  # the waves are nested, ride on larger terms, and bend both ways in equal numbers
 
 
 CONVEXITY_LEVELS = {
-    1: ConvexityLevel(1, 1, (1.5, 2.5), (0.5, 1)),
-    2: ConvexityLevel(2, 1, (1.2, 2), (0.4, 1)),
-    3: ConvexityLevel(3, 2, (0.9, 1.4), (0.3, 1)),
-    4: ConvexityLevel(5, 2, (0.8, 1.2), (0.15, 0.5)),
-    5: ConvexityLevel(8, 2, (0.8, 1.2), (0.05, 0.2)),
+    1: ConvexityLevel(1, (0.7, 1.9), (1.5, 2.5), (0.5, 1), is_disguised=False),
+    2: ConvexityLevel(2, (0.7, 1.9), (1.2, 2), (0.4, 1), is_disguised=False),
+    3: ConvexityLevel(3, (2.5, 4), (0.4, 0.7), (0.3, 1)),
+    4: ConvexityLevel(5, (2.5, 4), (0.4, 0.6), (0.15, 0.5)),
+    5: ConvexityLevel(8, (2.5, 4), (0.4, 0.6), (0.05, 0.2)),
 }
-TRENDS = ("0.04*x**2", "0.004*x**3", "0.5*exp(0.2*x)", "0.2*x*log(1 + x)", "1.2*sqrt(1 + x)")
+TRENDS = ("0.1*x**2", "0.01*x**3", "1.5*exp(0.2*x)", "0.4*x*log(1 + x)", "4*sqrt(1 + x)")
 LEAST_BEND = 0.04  # of a convex function, as a share of its strongest
 STEP = 0.01
 
 
-def convexity_formula(rng: Random, level: int, label: str) -> tuple[str, str]:
-    """A formula and an interval. The answers of one draw share both, but for the signs of the terms."""
-    waves, depth, widths, reversal = CONVEXITY_LEVELS[level]
-    x = np.arange(round(CONVEXITY_WINDOW[1] / STEP) + 1) * STEP
+def convexity_formula(rng: Random, level_number: int, label: str) -> tuple[str, str]:
+    """A formula and an interval. The answers of one draw share both, but for the signs of the waves."""
+    level, x = CONVEXITY_LEVELS[level_number], np.arange(round(CONVEXITY_WINDOW[1] / STEP) + 1) * STEP
     while True:
-        terms = [written(_wave(rng, depth), rng)[1] for _ in range(waves)] + [rng.choice(TRENDS)] * (depth > 1)
-        rng.shuffle(terms)
-        bends = np.array([np.diff(evaluate(term, x=x), 2) for term in terms])
+        waves = [
+            written(_wave(rng, level.frequency, (0.6, 1.6), level.is_disguised), rng)[1] for _ in range(level.waves)
+        ]
+        slow: list[Signed] = []
+        if level.is_disguised:  # these set the plot's rough shape, and hardly bend
+            swell = written(_wave(rng, (0.3, 0.45), (8, 16), is_nested=False), rng)[1]
+            slow = [(rng.choice((1, -1)), term) for term in (rng.choice(TRENDS), swell)]
+        bends = np.array([np.diff(evaluate(term, x=x), 2) for term in waves])
+        slow_bend = np.diff(evaluate(joined(slow), x=x), 2) if slow else 0 * bends[0]
         for _ in range(20):
-            low = number(rng, 0.3, 7.2)
-            high = round(low + number(rng, *widths), 1)
-            within = bends[:, round(low / STEP) - 1 : round(high / STEP)]
-            if signs := _signs_for(rng, within, label, reversal):
-                signed: list[Signed] = list(zip(signs, terms, strict=True))
-                return joined(signed), f"{low} < x < {high}"
+            low = number(rng, 0.3, 9.7 - level.width[1])
+            high = round(low + number(rng, *level.width), 1)
+            within = slice(round(low / STEP) - 1, round(high / STEP))
+            if signs := _signs_for(rng, level, label, bends[:, within], slow_bend[within]):
+                terms = [*zip(signs, waves, strict=True), *slow]
+                return joined(rng.sample(terms, len(terms))), f"{low} < x < {high}"
 
 
-def _wave(rng: Random, depth: int) -> Product:
+def _wave(rng: Random, frequency: tuple[float, float], weight: tuple[float, float], is_nested: bool) -> Product:
     """Its phase is random, so its look does not tell which way it bends on an interval."""
-    wave = Call(rng.choice(("sin({})", "cos({})")), Line(number(rng, 0.7, 1.9), number(rng, 0.1, 6.2)))
-    if depth > 1:
-        wave = Call(rng.choice(list(FUNCTIONS)), Product((wave,), number(rng, 1.1, 1.6)))
-    return Product((wave,), number(rng, 0.6, 2.5))
+    wave = Call(rng.choice(("sin({})", "cos({})")), Line(number(rng, *frequency), number(rng, 0.1, 6.2)))
+    if is_nested:
+        wave = Call(rng.choice(TAME), Product((wave,), number(rng, 1.1, 1.6)))
+    return Product((wave,), number(rng, *weight))
 
 
-def _signs_for(rng: Random, bends: np.ndarray, label: str, reversal: tuple[float, float]) -> list[int] | None:
-    """A sign for each term, given the terms' second differences, or None if no one change of sign turns a convex sum
-    into one that is neither. A single term has no such pair.
+def _signs_for(
+    rng: Random, level: ConvexityLevel, label: str, bends: np.ndarray, slow_bend: np.ndarray
+) -> list[int] | None:
+    """A sign for each wave, given the second differences, or None if no one change of sign turns a convex sum into one
+    that is neither. A single wave has no such pair. The answer holds whichever way the slow terms bend.
     """
     every = np.array(list(itertools.product((1, -1), repeat=len(bends))))
-    sums = (every[:, :, None] * bends).sum(1)
-    least, most = sums.min(1), sums.max(1)
-    is_convex = least > LEAST_BEND * most
-    is_neither = (reversal[0] * most < -least) & (-least <= reversal[1] * most)
+    sums = (every[:, :, None] * bends).sum(1) + np.array([slow_bend, -slow_bend])[:, None]
+    least, most = sums.min(2), sums.max(2)
+    is_convex = (least > LEAST_BEND * most).all(0)
+    is_neither = ((level.reversal[0] * most < -least) & (-least <= level.reversal[1] * most)).all(0)
+    if level.is_disguised:
+        own_bends = (bends.min(1) > 0).astype(int) - (bends.max(1) < 0)
+        is_convex &= every @ own_bends == 0
     if len(bends) == 1:
         chosen = np.flatnonzero(is_neither if label == "neither" else is_convex).tolist()
     else:

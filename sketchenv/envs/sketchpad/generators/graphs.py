@@ -2,12 +2,15 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
+
+from sketchenv.canvas.jit import kernel
 
 Edge = tuple[int, int]
 Matrix = list[list[int]]
@@ -162,9 +165,17 @@ def cubic_graph_pair(rng: Random, size: int, shared_cycles: int, are_isomorphic:
         first, second = (_walk_counts(size, ring + each) for each in (chords, swapped))
         if first == second or first[: shared_cycles + 1] != second[: shared_cycles + 1]:
             continue
-        shown, same, other = (_along_a_ring(rng, size, ring + each) for each in (chords, chords, swapped))
-        if _chord_lengths(shown) not in (_chord_lengths(same), _chord_lengths(other)):  # or turning one would show it
-            return shown, same if are_isomorphic else other
+        shown = _along_a_ring(rng, size, ring + chords)
+        # The second graph's chords differ from the first's, and by as much for either answer.
+        same, other = (_by_unlikeness(rng, shown, ring + each) for each in (chords, swapped))
+        if shared := sorted(same.keys() & other.keys() - {0}):
+            return shown, (same if are_isomorphic else other)[rng.choice(shared)]
+
+
+def _by_unlikeness(rng: Random, shown: Matrix, edges: Sequence[Edge]) -> dict[int, Matrix]:
+    """Some numberings of a graph along a ring, by how many of their chords have lengths that `shown` lacks."""
+    numberings = (_along_a_ring(rng, len(shown), edges) for _ in range(2))
+    return {(_chord_lengths(each) - _chord_lengths(shown)).total(): each for each in numberings}
 
 
 def _walk_counts(size: int, edges: Sequence[Edge]) -> list[int]:
@@ -176,13 +187,32 @@ def _walk_counts(size: int, edges: Sequence[Edge]) -> list[int]:
 
 def _along_a_ring(rng: Random, size: int, edges: Sequence[Edge]) -> Matrix:
     """The graph, renumbered along a random cycle through all of its nodes."""
-    neighbours = {node: [a + b - node for a, b in edges if node in (a, b)] for node in range(size)}
-    waiting = [[rng.randrange(size)]]
-    while len(path := waiting.pop()) < size or path[0] not in neighbours[path[-1]]:
-        waiting += [[*path, node] for node in rng.sample(neighbours[path[-1]], 3) if node not in path]
-    return matrix_of(size, [(path.index(a), path.index(b)) for a, b in edges])
+    neighbours: list[list[int]] = [[] for _ in range(size)]
+    for a, b in rng.sample(edges, len(edges)):
+        neighbours[a].append(b)
+        neighbours[b].append(a)
+    numbers = _ring_numbers(np.array(neighbours), rng.randrange(size)).tolist()
+    return matrix_of(size, [(numbers[a], numbers[b]) for a, b in edges])
 
 
-def _chord_lengths(matrix: Matrix) -> list[int]:
+@kernel
+def _ring_numbers(neighbours: np.ndarray, start: int) -> np.ndarray:
+    """Each node's place on the first cycle through all nodes that a depth-first search finds. One must exist."""
+    size = len(neighbours)
+    numbers, path, tried, depth = np.full(size, -1), np.full(size, start), np.zeros(size, np.int64), 0
+    numbers[start] = 0
+    while depth < size - 1 or start not in neighbours[path[depth]]:
+        if tried[depth] == 3:
+            numbers[path[depth]], tried[depth], depth = -1, 0, depth - 1
+            continue
+        node = neighbours[path[depth], tried[depth]]
+        tried[depth] += 1
+        if numbers[node] < 0:
+            depth += 1
+            path[depth], numbers[node] = node, depth
+    return numbers
+
+
+def _chord_lengths(matrix: Matrix) -> Counter[int]:
     gaps = abs(np.subtract(*np.array(matrix).nonzero()))
-    return sorted(np.minimum(gaps, len(matrix) - gaps).tolist())
+    return Counter(np.minimum(gaps, len(matrix) - gaps).tolist())
