@@ -126,10 +126,11 @@ def search(env_id, level, store):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--levels", nargs="+", type=int, default=[1, 2, 3, 4, 5])
+    parser.add_argument("--levels", nargs="+", type=int)
     parser.add_argument("--store", action="store_true")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "X does not have valid feature names")
-    for env_id, level in itertools.product(SUITES["sketchpad"], arguments.levels):
+    for env_id in SUITES["sketchpad"]:
         if not arguments.names or env_id.split("-")[1] in arguments.names:
-            search(env_id, level, arguments.store)
+            for level in arguments.levels or gym.make(env_id).levels:
+                search(env_id, level, arguments.store)

@@ -77,6 +77,7 @@ def _last_mover_won(given: Problem) -> str:
 class ChessEnv(QuestionEnv):
     __doc__ = f"""Is the side to move in checkmate (action 0), in stalemate (1) or neither (2)? A public task asks
     instead whether white (0) or black (1) won, or it was a draw (2).\n\n    {QuestionEnv.__doc__}"""
+    top_level = max(LEVELS)
     drawing_tools = (SHOW_BOARD, ZOOM)
     rules: ClassVar = {"the last mover won": _last_mover_won}
     banned_solvers = r"\.(?:is_checkmate|is_stalemate|is_game_over|outcome|result)\s*\(|\.legal_moves\b"

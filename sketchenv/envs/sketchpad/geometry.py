@@ -36,7 +36,7 @@ from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.vector.sync import sync_batch
 
 LARGEST = 1000  # the number that an array action of 1 stands for
-STEPS = {1: 1, 2: 2, 3: 3, 4: 5, 5: 8}  # the constructions at each level
+STEPS = {1: 1, 2: 2, 3: 3, 4: 5, 5: 8, 6: 18}  # the constructions at each level
 CONSTRUCTION = """Work in two phases. First add auxiliary lines, by running the diagram's code with more lines in it.
 These helpers are defined, where a point is (x, y) and a line is a pair of points: perpendicular_foot(point, line),
 parallel_through(point, line), intersection(line, line), midpoint(a, b)."""

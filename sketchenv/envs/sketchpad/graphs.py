@@ -47,8 +47,11 @@ DRAW_EITHER_GRAPH = Tool(
     "Draw one of the graphs, with some nodes and edges marked.",
     (Argument.choice("graph", "which one", ("G", "H")), *DRAW_GRAPH.arguments),
 )
-TREE_NODES = {1: 4, 2: 9, 4: 42, 5: 64}  # level 3 has 12 to 16
-SMALL_GRAPH_NODES, CUBIC_GRAPHS = {1: 4, 2: 6}, {3: (12, 4), 4: (16, 5), 5: (24, 5)}  # nodes, and shared cycle lengths
+# For each level: nodes, and whether edges cross. Level 3 has 12 to 16 scattered nodes.
+TREES = {1: (4, False), 2: (9, False), 4: (42, False), 5: (64, False), 6: (100, True)}
+SMALL_GRAPH_NODES = {1: 4, 2: 6}
+# For each level: nodes, the shortest cycle allowed, and the length up to which both graphs have as many cycles.
+CUBIC_GRAPHS = {3: (12, 3, 4), 4: (16, 3, 5), 5: (24, 4, 5), 6: (36, 6, 6)}
 
 
 class GraphEnv(QuestionEnv):
@@ -92,8 +95,8 @@ class ConnectivityEnv(GraphEnv):
 
     def _deal(self, rng: Random, level: int, share: float) -> Problem:
         label = self.answers[int(2 * share)]
-        if level in TREE_NODES:
-            matrix, first, second = cut_tree(rng, TREE_NODES[level], label == "yes")
+        if level in TREES:
+            matrix, first, second = cut_tree(rng, *TREES[level], label == "yes")
         else:
             matrix, first, second = two_scattered_trees(rng, label == "yes")
         return {

@@ -16,7 +16,7 @@ from sketchenv.tools import Argument, InvalidCall, Tool
 
 PADS = ("code", "tools")
 WHOLE = (0, 0, SCALE, SCALE)
-ZOOMED_SIDE = 768
+ZOOMED_SIDE = 1024
 
 
 def _check_box(values: dict[str, Any]) -> None:

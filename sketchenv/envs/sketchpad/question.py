@@ -35,7 +35,7 @@ from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
 
 TEST_TASKS = 120
-BUDGET, LEVELS, DEFAULT_LEVEL = 10, (1, 2, 3, 4, 5), 3
+BUDGET, DEFAULT_LEVEL = 10, 3
 GUEST = Path(__file__).with_name("guest")  # code that runs in the sandbox, and is never imported here
 
 
@@ -75,6 +75,7 @@ class QuestionEnv(LevelledEnv):
     task_file: ClassVar[str] = "example.json"
     helpers: ClassVar[Path | None] = None  # a file under `GUEST`, whose functions the model's code can call
     banned_solvers: ClassVar[str] = r"(?!)"  # a pattern for calls that would do the thinking
+    top_level: ClassVar[int] = 6
     small_levels: ClassVar[Mapping[int, int]] = {1: TEST_TASKS, 2: TEST_TASKS}  # with few tasks: how many are for tests
 
     def __init__(
@@ -91,7 +92,7 @@ class QuestionEnv(LevelledEnv):
     ) -> None:
         check_choice("pad", pad, PADS)
         self.pad, self._files = pad, tuple(find_tasks(tasks, self.task_file)) if tasks else ()
-        budgets = dict.fromkeys((DEFAULT_LEVEL,) if tasks else LEVELS, BUDGET)
+        budgets = dict.fromkeys((DEFAULT_LEVEL,) if tasks else range(1, self.top_level + 1), BUDGET)
         mixture = read_levels(level, budgets, DEFAULT_LEVEL)
         if size is None:
             size = 512 if max(mixture) > DEFAULT_LEVEL else 256

@@ -12,9 +12,10 @@ from random import Random
 from typing import NamedTuple
 
 Points = dict[str, complex]
-NEW_NAMES = "DEFGHJKLMN"
+NEW_NAMES = "DEFGHJKLMNPQRSTUVWXY"
 OPENING = "In triangle ABC, AB = {}, BC = {} and CA = {}."
 NOTE = "The diagram is not to scale."
+LONG_CHAIN = 10  # of this many steps or more leaves out the two constructions that are easy to compute
 LEAST_SINE = 0.3  # of the angles on which a construction relies: at smaller ones, a rounding error would grow
 LEAST_GAP = 0.11  # between points, as a share of the triangle's longest side
 
@@ -112,7 +113,9 @@ def deal(rng: Random, steps: int) -> tuple[str, float, Figure]:
         if len(set(sides)) < 3 or any(sum(each) < 2.4 * max(each) for each in (sides, drawn_sides)):
             continue
         true, drawn = triangle(*sides), triangle(*drawn_sides)
-        chain = [_extend(rng, true, drawn) for _ in range(steps)]
+        chain = [
+            _extend(rng, true, drawn, CONSTRUCTIONS if steps < LONG_CHAIN else CONSTRUCTIONS[2:]) for _ in range(steps)
+        ]
         *earlier, last = true
         asked = last + "".join(rng.sample(earlier, rng.choice((1, 1, 2))))
         answer = measure(true, asked)
@@ -124,7 +127,7 @@ def deal(rng: Random, steps: int) -> tuple[str, float, Figure]:
         sentences.append(construction.sentence.format(*names))
         figure.segments.extend(_named(construction.segments, names))
         figure.circles.extend(_named(construction.circle, names))
-    sentences += [f"Find {'angle ' * (len(asked) == 3)}{asked}.", NOTE]
+    sentences += [f"Find {asked}." if len(asked) == 2 else f"Find angle {asked} in degrees.", NOTE]
     return " ".join(sentences), round(answer, 6), figure
 
 
@@ -132,11 +135,13 @@ def _named(pairs: str, names: str) -> list[str]:
     return ["".join(names[int(slot)] for slot in pair) for pair in pairs.split()]
 
 
-def _extend(rng: Random, true: Points, drawn: Points) -> tuple[Construction, str] | None:
+def _extend(
+    rng: Random, true: Points, drawn: Points, allowed: Sequence[Construction]
+) -> tuple[Construction, str] | None:
     """Add one point to both figures. Returns its construction, and the names that its sentence takes."""
     known, new = list(true), NEW_NAMES[len(true) - 3]
     for _ in range(12):
-        construction = rng.choice(CONSTRUCTIONS)
+        construction = rng.choice(allowed)
         for _ in range(12):
             used = rng.choices(known, k=construction.points_used)
             if len(known) > 3:
@@ -186,7 +191,9 @@ def _pattern(sentence: str) -> re.Pattern[str]:
 
 def read_ends(question: str) -> tuple[list[int], str] | None:
     """The triangle's sides and the names of what is asked, or None for a question of another kind."""
-    found = re.fullmatch(OPENING.format(*[r"(\d+)"] * 3) + rf".* Find (?:angle )?([A-Z]{{2,3}})\. {NOTE}", question)
+    found = re.fullmatch(
+        OPENING.format(*[r"(\d+)"] * 3) + rf".* Find (?:angle )?([A-Z]{{2,3}})(?: in degrees)?\. {NOTE}", question
+    )
     return ([int(side) for side in found.groups()[:3]], found[4]) if found else None
 
 

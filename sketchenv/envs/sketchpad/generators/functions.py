@@ -1,12 +1,13 @@
 """Functions that are even, odd or neither, and functions that are convex, concave or neither."""
 
+import functools
 import itertools
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
-from sketchenv.chat.answers.formulas import evaluate
+from sketchenv.chat.answers.formulas import MAX_LENGTH, evaluate
 from sketchenv.envs.sketchpad.generators.formulas import (
     DAMPING,
     TAME,
@@ -26,10 +27,16 @@ PARITY_WINDOW, CONVEXITY_WINDOW = (-3, 3), (0, 10)  # the x at which the answers
 class ParityLevel(NamedTuple):
     pairs: int  # of terms that mirror each other
     depth: int  # of each term's nested calls
-    asymmetry: float  # the least by which "neither" misses a symmetry, as a share of the function's height
+    asymmetry: tuple[float, float]  # by which "neither" misses a symmetry, as a share of the function's height
+    faintest: tuple[float, float] = (0.6, 2.5)  # the weight of the pair that breaks it
 
 
-PARITY_LEVELS = {3: ParityLevel(2, 1, 0.3), 4: ParityLevel(3, 2, 0.15), 5: ParityLevel(5, 2, 0.06)}
+PARITY_LEVELS = {
+    3: ParityLevel(2, 1, (0.3, 2)),
+    4: ParityLevel(3, 2, (0.15, 2)),
+    5: ParityLevel(5, 2, (0.06, 0.5)),
+    6: ParityLevel(7, 2, (0.02, 0.06), faintest=(0.1, 0.3)),
+}
 
 
 def parity_window(rng: Random) -> list[float]:
@@ -41,9 +48,10 @@ def parity_window(rng: Random) -> list[float]:
 def parity_formula(rng: Random, level: int, label: str) -> str:
     if level not in PARITY_LEVELS:
         return _plain_parity_formula(rng, level, label)
-    pairs, depth, asymmetry = PARITY_LEVELS[level]
+    pairs, depth, (least, most), faintest = PARITY_LEVELS[level]
     while True:
         terms = [_lopsided_term(rng, depth, frequency) for frequency in rng.sample(range(14, 25), pairs)]
+        terms[0] = terms[0]._replace(weight=number(rng, *faintest))
         originals, mirrored = ([written(term, rng, x_sign) for term in terms] for x_sign in (1, -1))
         order, majority = rng.sample(range(2 * pairs), 2 * pairs), rng.choice((1, -1))
         # g(x) + g(-x) is even and g(x) - g(-x) odd. One pair of the other kind makes the sum neither.
@@ -52,7 +60,7 @@ def parity_formula(rng: Random, level: int, label: str) -> str:
         for answer, pair_signs in signs.items():
             every = originals + [(sign * own, text) for sign, (own, text) in zip(pair_signs, mirrored, strict=True)]
             formulas[answer] = joined([every[index] for index in order])
-        if _asymmetry(formulas["neither"]) > asymmetry:
+        if max(map(len, formulas.values())) < MAX_LENGTH and least < _asymmetry(formulas["neither"]) < most:
             return formulas[label]
 
 
@@ -75,7 +83,7 @@ def _nested(rng: Random, depth: int) -> Call:
 
 
 def _asymmetry(formula: str) -> float:
-    y = evaluate(formula, x=np.linspace(*PARITY_WINDOW, 601))
+    y = evaluate(formula, x=np.linspace(*PARITY_WINDOW, 901))
     return min(abs(y - y[::-1]).max(), abs(y + y[::-1]).max()) / abs(y).max()
 
 
@@ -100,6 +108,7 @@ class ConvexityLevel(NamedTuple):
     frequency: tuple[float, float]
     width: tuple[float, float]  # of the interval
     reversal: tuple[float, float]  # for "neither": the strongest bend the other way, as a share of the strongest
+    least_bend: tuple[float, float] = (0.04, 1)  # of a convex function, on the same scale
     is_disguised: bool = True  # the waves are nested, ride on larger terms, and bend both ways in equal numbers
 
 
@@ -109,10 +118,10 @@ CONVEXITY_LEVELS = {
     3: ConvexityLevel(3, (2.5, 4), (0.4, 0.7), (0.3, 1)),
     4: ConvexityLevel(5, (2.5, 4), (0.4, 0.6), (0.15, 0.5)),
     5: ConvexityLevel(8, (2.5, 4), (0.4, 0.6), (0.05, 0.2)),
+    6: ConvexityLevel(9, (2.5, 4), (0.5, 0.7), (0.01, 0.06), least_bend=(0.01, 0.06)),
 }
 TRENDS = ("0.1*x**2", "0.01*x**3", "1.5*exp(0.2*x)", "0.4*x*log(1 + x)", "4*sqrt(1 + x)")
-LEAST_BEND = 0.04  # of a convex function, as a share of its strongest
-STEP = 0.01
+STEP, EDGE_STEPS = 0.01, 5
 
 
 def convexity_formula(rng: Random, level_number: int, label: str) -> tuple[str, str]:
@@ -128,7 +137,7 @@ def convexity_formula(rng: Random, level_number: int, label: str) -> tuple[str, 
             slow = [(rng.choice((1, -1)), term) for term in (rng.choice(TRENDS), swell)]
         bends = np.array([np.diff(evaluate(term, x=x), 2) for term in waves])
         slow_bend = np.diff(evaluate(joined(slow), x=x), 2) if slow else 0 * bends[0]
-        for _ in range(20):
+        for _ in range(40):
             low = number(rng, 0.3, 9.7 - level.width[1])
             high = round(low + number(rng, *level.width), 1)
             within = slice(round(low / STEP) - 1, round(high / STEP))
@@ -151,11 +160,13 @@ def _signs_for(
     """A sign for each wave, given the second differences, or None if no one change of sign turns a convex sum into one
     that is neither. A single wave has no such pair. The answer holds whichever way the slow terms bend.
     """
-    every = np.array(list(itertools.product((1, -1), repeat=len(bends))))
-    sums = (every[:, :, None] * bends).sum(1) + np.array([slow_bend, -slow_bend])[:, None]
+    every = _sign_choices(len(bends))
+    sums = every @ bends + np.array([slow_bend, -slow_bend])[:, None]
     least, most = sums.min(2), sums.max(2)
-    is_convex = (least > LEAST_BEND * most).all(0)
-    is_neither = ((level.reversal[0] * most < -least) & (-least <= level.reversal[1] * most)).all(0)
+    is_convex = (least > level.least_bend[0] * most).all(0) & (least <= level.least_bend[1] * most).any(0)
+    inner_least = sums[..., EDGE_STEPS:-EDGE_STEPS].min(2)  # a reversal at the interval's very end could not be seen
+    is_neither = (-inner_least > level.reversal[0] * most).all(0) & (-least <= level.reversal[1] * most).any(0)
+    is_neither &= (most >= -least).all(0)
     if level.is_disguised:
         own_bends = (bends.min(1) > 0).astype(int) - (bends.max(1) < 0)
         is_convex &= every @ own_bends == 0
@@ -169,4 +180,10 @@ def _signs_for(
     if not chosen:
         return None
     overall = {"convex": 1, "concave": -1, "neither": rng.choice((1, -1))}[label]
-    return (overall * every[rng.choice(chosen)]).tolist()
+    return (overall * every[rng.choice(chosen)]).astype(int).tolist()
+
+
+@functools.cache
+def _sign_choices(count: int) -> np.ndarray:
+    """Rows whose indices differ in one bit differ in one sign."""
+    return np.array(list(itertools.product((1.0, -1.0), repeat=count)))

@@ -1,5 +1,6 @@
 """Graphs that can be drawn without a tangle: their nodes are numbered along the rows of a grid, or around a ring."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -38,6 +39,22 @@ def _grid_edges(rng: Random, size: int) -> list[Edge]:
     return edges
 
 
+@functools.cache
+def _crossing_edges(size: int) -> list[Edge]:
+    """A king's and a knight's moves. Trees of these cross each other, and so do not keep to regions of their own."""
+    places = [divmod(node, grid_columns(size)) for node in range(size)]
+    return [
+        (a, b)
+        for a, b in itertools.combinations(range(size), 2)
+        if is_short(places[a][0] - places[b][0], places[a][1] - places[b][1])
+    ]
+
+
+def is_short(down: int, across: int) -> bool:
+    """Whether an edge that spans so many rows and columns of a grid is short, and passes through no other node."""
+    return max(abs(down), abs(across)) <= 2 and math.gcd(down, across) == 1
+
+
 def two_scattered_trees(rng: Random, are_joined: bool) -> tuple[Matrix, int, int]:
     """Always two trees, and nodes that are far apart if joined: no count or local look tells."""
     size = rng.randint(12, 16)
@@ -52,10 +69,10 @@ def two_scattered_trees(rng: Random, are_joined: bool) -> tuple[Matrix, int, int
             return matrix_of(size, edges), pairs[home][0], pairs[home if are_joined else 1 - home][1]
 
 
-def cut_tree(rng: Random, size: int, are_joined: bool) -> tuple[Matrix, int, int]:
+def cut_tree(rng: Random, size: int, has_crossings: bool, are_joined: bool) -> tuple[Matrix, int, int]:
     """A winding tree over a grid, less one edge: either on the long path between two nodes, or off it."""
     while True:
-        parents = _winding_tree(rng, size)
+        parents = _winding_tree(rng, _crossing_edges(size) if has_crossings else _grid_edges(rng, size))
         ancestors = {node: set(_up_from(node, parents)) for node in range(size)}
         sizes = [sum(node in above for above in ancestors.values()) for node in range(size)]
         # An edge is named by its lower node. Cutting one of these leaves two sizeable trees.
@@ -68,9 +85,10 @@ def cut_tree(rng: Random, size: int, are_joined: bool) -> tuple[Matrix, int, int
             return matrix_of(size, [edge for edge in parents.items() if edge[0] != cut]), first, second
 
 
-def _winding_tree(rng: Random, size: int) -> dict[int, int]:
+def _winding_tree(rng: Random, edges: list[Edge]) -> dict[int, int]:
     """Each node's parent in a depth-first spanning tree."""
-    grid, trail, parents = nx.Graph(_grid_edges(rng, size)), [rng.randrange(size)], {}
+    grid = nx.Graph(edges)
+    trail, parents = [rng.randrange(len(grid))], {}
     seen = set(trail)
     while trail:
         if fresh := sorted(set(grid[trail[-1]]) - seen):
@@ -92,6 +110,7 @@ def _up_from(node: int, parents: dict[int, int]) -> Iterable[int]:
 class FlowLevel(NamedTuple):
     nodes: int
     least_flow: int
+    has_rival_cuts: bool = False  # many cuts across the middle are nearly the least
 
 
 FLOW_LEVELS = {
@@ -99,8 +118,10 @@ FLOW_LEVELS = {
     2: FlowLevel(6, 10),
     3: FlowLevel(12, 20),
     4: FlowLevel(16, 25),
-    5: FlowLevel(36, 45),
+    5: FlowLevel(25, 35),
+    6: FlowLevel(64, 35, has_rival_cuts=True),
 }
+WIDE = 99
 FLOWS, CAPACITY = 20, 30  # how many answers a level has, and the greatest capacity of an inner edge
 
 
@@ -108,6 +129,8 @@ def flow_network(rng: Random, level: FlowLevel, flow: int) -> tuple[Matrix, int,
     """A network in which one edge's capacity can give each of the level's answers. It is set to give `flow`."""
     import scipy.sparse
 
+    if level.has_rival_cuts:
+        return _even_network(rng, level.nodes, flow)
     size, columns, most_flow = level.nodes, grid_columns(level.nodes), level.least_flow + FLOWS - 1
 
     def flow_with(network: Any, edge: int, capacity: int) -> int:
@@ -138,6 +161,35 @@ def flow_network(rng: Random, level: FlowLevel, flow: int) -> tuple[Matrix, int,
                 return network.toarray().tolist(), source, sink
 
 
+def _even_network(rng: Random, size: int, flow: int) -> tuple[Matrix, int, int]:
+    """The outer columns are wide, and the inner edges alike. One edge of the least cut is narrowed to give `flow`."""
+    import scipy.sparse
+
+    columns = grid_columns(size)
+    source, sink = rng.randrange(0, size, columns), rng.randrange(columns - 1, size, columns)
+    capacities = np.zeros((size, size), np.int32)
+    for a, b in _grid_edges(rng, size):
+        is_upright, is_outer = b - a == columns, a % columns in (0, columns - 1)
+        if is_upright and is_outer:
+            is_upwards = b <= source if a % columns == 0 else a >= sink
+            capacities[(b, a) if is_upwards else (a, b)] = WIDE
+        else:
+            capacities[(b, a) if rng.random() < (0.5 if is_upright else 0.1) else (a, b)] = 1
+    network = scipy.sparse.csr_array(capacities)
+    inner = np.flatnonzero(network.data == 1).tolist()
+    for _ in range(40):
+        network.data[inner] = rng.choices(range(1, 15), k=len(inner))
+        found = scipy.sparse.csgraph.maximum_flow(network, source, sink)
+        if 0 <= (excess := found.flow_value - flow) <= 8:
+            capacities = network.toarray()
+            room = scipy.sparse.csr_array(capacities > found.flow.toarray())
+            is_near = np.isin(range(size), scipy.sparse.csgraph.breadth_first_order(room, source)[0])
+            if in_least_cut := np.argwhere(is_near[:, None] & ~is_near & (capacities > excess)).tolist():
+                capacities[*rng.choice(in_least_cut)] -= excess
+                return capacities.tolist(), source, sink
+    return _even_network(rng, size, flow)  # those directions may not allow such a flow
+
+
 def small_graph_pair(rng: Random, size: int, are_isomorphic: bool) -> tuple[Matrix, Matrix]:
     """Any graph, and the same one or the one that moving an edge makes, with other numbers."""
     pairs = list(itertools.combinations(range(size), 2))
@@ -149,27 +201,47 @@ def small_graph_pair(rng: Random, size: int, are_isomorphic: bool) -> tuple[Matr
             return matrix_of(size, edges), matrix_of(size, second)
 
 
-def cubic_graph_pair(rng: Random, size: int, shared_cycles: int, are_isomorphic: bool) -> tuple[Matrix, Matrix]:
+def cubic_graph_pair(
+    rng: Random, size: int, shortest_cycle: int, shared_cycles: int, are_isomorphic: bool
+) -> tuple[Matrix, Matrix]:
     """A ring with a chord at every node, and the same graph or the one that swapping two chords' ends makes.
 
     Both have as many cycles of each length up to `shared_cycles`. Each is numbered along another of its rings.
     """
     ring = [(node, (node + 1) % size) for node in range(size)]
     while True:
-        ends = rng.sample(range(size), size)
-        chords = list(zip(ends[::2], ends[1::2], strict=True))
-        (a, b), (c, d), *rest = chords
-        swapped = [(a, c), (b, d), *rest]
-        if any((p - q) % size in (1, size - 1) for p, q in chords + swapped):
-            continue
-        first, second = (_walk_counts(size, ring + each) for each in (chords, swapped))
-        if first == second or first[: shared_cycles + 1] != second[: shared_cycles + 1]:
-            continue
-        shown = _along_a_ring(rng, size, ring + chords)
-        # The second graph's chords differ from the first's, and by as much for either answer.
-        same, other = (_by_unlikeness(rng, shown, ring + each) for each in (chords, swapped))
-        if shared := sorted(same.keys() & other.keys() - {0}):
-            return shown, (same if are_isomorphic else other)[rng.choice(shared)]
+        chords = _chords(rng, size, shortest_cycle)
+        walks = _walk_counts(size, ring + chords)
+        for _ in range(size):
+            (a, b), (c, d), *rest = rng.sample(chords, len(chords))
+            swapped = [(a, c), (b, d), *rest]
+            other_walks = _walk_counts(size, ring + swapped)  # a doubled edge changes the count of length 2
+            if walks == other_walks or walks[: shared_cycles + 1] != other_walks[: shared_cycles + 1]:
+                continue
+            shown = _along_a_ring(rng, size, ring + chords)
+            # The second graph's chords differ from the first's, and by as much for either answer.
+            same, other = (_by_unlikeness(rng, shown, ring + each) for each in (chords, swapped))
+            if shared := sorted(same.keys() & other.keys() - {0}):
+                return shown, (same if are_isomorphic else other)[rng.choice(shared)]
+
+
+def _chords(rng: Random, size: int, shortest_cycle: int) -> list[Edge]:
+    """A chord at every node of a ring, none of which closes a shorter cycle. Short ones would be landmarks."""
+    while True:
+        neighbours = [{(node - 1) % size, (node + 1) % size} for node in range(size)]
+        free, chords = rng.sample(range(size), size), []
+        while free:
+            near = {node := free.pop()}
+            for _ in range(shortest_cycle - 2):
+                near = near.union(*(neighbours[each] for each in near))
+            if not (far := [other for other in free if other not in near]):
+                break
+            free.remove(far[0])
+            neighbours[node].add(far[0])
+            neighbours[far[0]].add(node)
+            chords.append((node, far[0]))
+        if 2 * len(chords) == size:
+            return chords
 
 
 def _by_unlikeness(rng: Random, shown: Matrix, edges: Sequence[Edge]) -> dict[int, Matrix]:
@@ -180,8 +252,8 @@ def _by_unlikeness(rng: Random, shown: Matrix, edges: Sequence[Edge]) -> dict[in
 
 def _walk_counts(size: int, edges: Sequence[Edge]) -> list[int]:
     """The closed walks of each length from 0. Graphs that differ in one are not isomorphic."""
-    matrix = np.array(matrix_of(size, edges), np.int64)
-    powers = itertools.accumulate([matrix] * 10, np.matmul, initial=np.eye(size, dtype=np.int64))
+    matrix = np.array(matrix_of(size, edges), float)  # exact for these counts, and faster than integers
+    powers = itertools.accumulate([matrix] * 10, np.matmul, initial=np.eye(size))
     return [int(power.trace()) for power in powers]
 
 

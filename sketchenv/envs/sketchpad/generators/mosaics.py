@@ -33,7 +33,7 @@ SHAPES = {
     "square": "square",
     "disc": "circle",
 }
-CORNER = (255, 251, 247)  # a badge's top left pixel, by which the solver finds it
+EDGE, CORNER = (190, 190, 190), (191, 187, 195)  # of a badge. The solver finds one by its top left pixel
 OPENING = "White badges lie on image_1, each with a coloured shape on it."
 FIND = "What colour is the only {}?"
 COUNT = "How many of them show a {} {}?"
@@ -56,6 +56,7 @@ LEVELS = {
     3: Level(8, 6, 48, 18, (FIND, COUNT, RELATE, COUNT)),
     4: Level(12, 8, 72, 14, (COUNT, RELATE), 3),
     5: Level(16, 12, 144, 12, (COUNT, RELATE), 7),
+    6: Level(16, 16, 720, 12, (COUNT,), 18),
 }
 
 
@@ -98,8 +99,9 @@ def _photo(split: str, index: int, is_flipped: bool) -> np.ndarray:
 @functools.cache
 def _badge(side: int, colour: str, shape: str) -> np.ndarray:
     drawing = Drawing(side, side)
-    flat_shape(drawing, SHAPES[shape], 0.5, 0.5, 0.36 if shape in ("square", "disc") else 0.42, 0, COLOURS[colour])
+    flat_shape(drawing, SHAPES[shape], 0.5, 0.5, 0.32 if shape in ("square", "disc") else 0.38, 0, COLOURS[colour])
     pixels = drawing.pixels
+    pixels[[0, -1]] = pixels[:, [0, -1]] = EDGE
     pixels[0, 0] = CORNER
     return pixels
 
@@ -192,7 +194,7 @@ def solve(question: str, picture: np.ndarray) -> str | None:
     is_corner = (picture[rows, columns] == CORNER).all(1)
     badges = []
     for top, left in zip(rows[is_corner].tolist(), columns[is_corner].tolist(), strict=True):
-        for side in (level.badge_side for level in LEVELS.values()):
+        for side in {level.badge_side for level in LEVELS.values()}:
             if look := _looks(side).get(picture[top : top + side, left : left + side].tobytes()):
                 badges.append(Badge(left, top, *look))
     return _answer(question, badges)

@@ -12,7 +12,7 @@ from sketchenv.envs.sketchpad.generators.constructions import Figure
 from sketchenv.envs.sketchpad.sketches import BLUE, INK, RED, SIDE
 
 Line = tuple[complex, complex]
-LABEL_DISTANCE = 0.036
+LABEL_DISTANCE = 18  # in pixels
 
 
 def draw_figure(figure: Figure, added: Sequence[Line] = ()) -> np.ndarray:
@@ -28,15 +28,16 @@ def draw_figure(figure: Figure, added: Sequence[Line] = ()) -> np.ndarray:
     def placed(point: complex) -> Point:
         return 0.5 + (point - middle).real * scale, 0.5 - (point - middle).imag * scale
 
-    drawing = Drawing(SIDE, SIDE)
+    side = SIDE if len(points) <= 14 else SIDE * 3 // 2
+    drawing, scaled = Drawing(side, side), SIDE / side  # lines and letters keep their size in pixels
     for path in paths:
-        drawing.trace([placed(point) for point in path], 0.004, INK)
+        drawing.trace([placed(point) for point in path], 0.004 * scaled, INK)
     for line in added:
-        drawing.line([placed(point) for point in line], 0.004, BLUE)
+        drawing.line([placed(point) for point in line], 0.004 * scaled, BLUE)
     is_inked = drawing.pixels[..., 0] < 200
     for name, point in points.items():
-        drawing.circle(*placed(point), 0.008, INK)
-        write(drawing, name, *_clearest_place(is_inked, placed(point)), 0.032, RED)
+        drawing.circle(*placed(point), 0.008 * scaled, INK)
+        write(drawing, name, *_clearest_place(is_inked, placed(point)), 0.032 * scaled, RED)
     return drawing.pixels
 
 
@@ -44,10 +45,10 @@ def _clearest_place(is_inked: np.ndarray, point: Point) -> Point:
     """Beside a point, where a label covers the least ink. That place is then marked as inked."""
 
     def patch(place: Point) -> np.ndarray:
-        x, y = (max(round(share * SIDE) - 11, 0) for share in place)
+        x, y = (max(round(share * len(is_inked)) - 11, 0) for share in place)
         return is_inked[y : y + 22, x : x + 22]
 
-    offsets = [cmath.rect(LABEL_DISTANCE, math.tau * step / 12) for step in range(12)]
+    offsets = [cmath.rect(LABEL_DISTANCE / len(is_inked), math.tau * step / 12) for step in range(12)]
     best = min(((point[0] + each.real, point[1] + each.imag) for each in offsets), key=lambda place: patch(place).sum())
     patch(best)[:] = True
     return best

@@ -1,14 +1,16 @@
 """The drawing of a graph, with numbered nodes."""
 
+import functools
 import math
 from collections.abc import Collection, Sequence
 
 import networkx as nx
 import numpy as np
+from PIL import Image
 
-from sketchenv.canvas.lettering import write
+from sketchenv.canvas.lettering import ADVANCE, write
 from sketchenv.canvas.shapes import Drawing, Point, curve, ring
-from sketchenv.envs.sketchpad.generators.graphs import Matrix, grid_columns
+from sketchenv.envs.sketchpad.generators.graphs import Matrix, grid_columns, is_short
 from sketchenv.envs.sketchpad.sketches import AMBER, BLUE, GREY, INK, RED, SIDE
 
 LAYOUTS = ("circle", "grid", "spring")
@@ -31,9 +33,9 @@ def places_in(layout: str, matrix: Matrix) -> np.ndarray:
 
 
 def standard_layout(matrix: Matrix) -> str:
-    """A grid if every edge then joins neighbours, and otherwise a circle."""
+    """A grid if every edge is then short, and otherwise a circle."""
     rows, columns = np.divmod(np.array(matrix).nonzero(), grid_columns(len(matrix)))
-    return "grid" if (abs(np.diff([rows, columns], axis=1)) <= 1).all() else "circle"
+    return "grid" if all(map(is_short, (rows[0] - rows[1]).tolist(), (columns[0] - columns[1]).tolist())) else "circle"
 
 
 def draw_graph(
@@ -45,7 +47,8 @@ def draw_graph(
     title: str = "",
 ) -> np.ndarray:
     """`nodes` and `edges` are marked. With `has_capacities`, edges are arrows that show the matrix's entries."""
-    drawing, marked = Drawing(SIDE, SIDE), {frozenset(edge) for edge in edges}
+    side = SIDE if len(matrix) <= 36 else SIDE * 3 // 2
+    drawing, marked = Drawing(side, side), {frozenset(edge) for edge in edges}
     places = [complex(*place) for place in places_in(layout, matrix)]
     radius = min(0.036, 0.7 / len(matrix) if layout == "circle" else 0.17 / math.sqrt(len(matrix)))
     radius = max(radius, 0.018)  # under that, a number cannot be read
@@ -60,9 +63,10 @@ def draw_graph(
             # A short chord bends inwards, or it would run through the nodes that it skips.
             middle = (places[a] + places[b]) / 2
             path = curve(path[0], _xy(CENTRE + (middle - CENTRE) * 0.6), path[1], pieces=12)
-        drawing.trace(path, 0.009 if is_marked else 0.004, colour)
+        drawing.trace(path, 0.009 if is_marked else 2 / side, colour)
         if has_capacities:
             _draw_arrowhead(drawing, places[a], places[b], radius)
+    labels: list[tuple[str, float, float, float, tuple[int, int, int]]] = []
     for a, b in links if has_capacities else ():
         # Off the middle, so that the labels of crossing or opposite arrows stay apart.
         x, y = _xy(places[a] + 0.42 * (places[b] - places[a]))
@@ -70,13 +74,26 @@ def draw_graph(
         drawing.box(
             x - 0.55 * height * len(text), y - 0.65 * height, x + 0.55 * height * len(text), y + 0.65 * height, PAPER
         )
-        write(drawing, text, x, y, height, BLUE)
+        labels.append((text, x, y, height, BLUE))
     for node, place in enumerate(places):
         drawing.circle(*_xy(place), radius + 0.003, INK)
         drawing.circle(*_xy(place), radius, AMBER if node in nodes else NODE)
-        write(drawing, str(node), *_xy(place), radius * (0.85 if node < 100 else 0.6), INK)
+        labels.append((str(node), *_xy(place), radius * (0.85 if node < 100 else 0.6), INK))
     write(drawing, title, 0.04, 0.04, 0.05, RED)
-    return drawing.pixels
+    picture = Image.fromarray(drawing.pixels)
+    for text, x, y, height, colour in labels:
+        mask = _text_mask(text, round(height * side, 1))
+        picture.paste(colour, (round(x * side - mask.width / 2), round(y * side - mask.height / 2)), mask)
+    return np.asarray(picture)
+
+
+@functools.lru_cache(maxsize=1024)
+def _text_mask(text: str, height: float) -> Image.Image:
+    """A graph has hundreds of numbers, and pasting one is ten times faster than writing it. `height` is in pixels."""
+    width = math.ceil(height * (ADVANCE * len(text) + 0.5))
+    drawing = Drawing(math.ceil(1.5 * height), width)
+    write(drawing, text, 0.5, 0.5, height / width, (0, 0, 0))
+    return Image.fromarray(255 - drawing.pixels[..., 0])
 
 
 def _draw_arrowhead(drawing: Drawing, start: complex, end: complex, radius: float) -> None:

@@ -11,7 +11,7 @@ from sketchenv.canvas.shapes import Drawing
 from sketchenv.envs.sketchpad.sketches import BLUE, GREY, INK, SIDE
 
 SAMPLES = 901
-LEFT, TOP, RIGHT, BOTTOM = 0.13, 0.03, 0.97, 0.93
+LEFT, TOP, RIGHT, BOTTOM = 0.13, 0.03, 0.94, 0.93
 GRID, SHADE, TEXT_HEIGHT = (228, 228, 232), (255, 243, 205), 0.02
 
 
