@@ -73,6 +73,7 @@ LEVELS = {
     3: Level(128),
     4: Level(64, 512, words=2, letters=(3, 4), box_heights=(180, 240)),
     5: Level(128, 512, words=5, letters=(4, 5), box_heights=(70, 100)),
+    6: Level(256, 512, words=10, letters=(5, 7), box_heights=(56, 66)),
 }
 
 
@@ -112,7 +113,7 @@ def paths_of(text: str, boxes: Sequence[Box] = ()) -> list[Path]:
 def _write_common_letters(env: InkEnv, seed: int) -> Moves:
     """Does not read the words: writes letters that are common in each position."""
     boxes = find_boxes(env.observe()["reference"])
-    text = " ".join("saree"[: letters_that_fit(box)] for box in boxes) or "saree"
+    text = " ".join("sareeas"[: letters_that_fit(box)] for box in boxes) or "saree"
     return always_drawing(paths_of(text, boxes))(env, seed)
 
 

@@ -37,7 +37,7 @@ from sketchenv.vector.native import NativeVectorEnv
 TEST_TASKS = 40
 TOUCHES_WALL = 1  # of `outcomes`
 DEFAULT_LEVEL = 3
-MOST_CELLS = 30
+MOST_CELLS = 48
 THIN_WALL = 14  # out of 1000
 
 
@@ -55,6 +55,7 @@ LEVELS = {
         3: Level(6, 64),
         4: Level(12, 128, 512),
         5: Level(24, 320, 512),
+        6: Level(36, 640, 768),
     },
     "full": {
         1: Level(2, 48, has_thin_walls=True),
@@ -62,6 +63,7 @@ LEVELS = {
         3: Level(10, 128),
         4: Level(18, 256, 512),
         5: Level(30, 480, 512),
+        6: Level(48, 1024, 1024),
     },
 }
 
@@ -147,7 +149,8 @@ class MazeEnv(InkEnv):
     def _task(self) -> str:
         return (
             "Draw an unbroken line through the maze, from the green dot to the red dot, then submit. A stroke that "
-            "touches a wall is rejected. Only ink that is joined to the green dot counts."
+            "touches a wall is rejected. Only ink that is joined to the green dot counts, and you score the share of "
+            "the way that it has come."
         )
 
     def _plan(self) -> Sequence[Path]:

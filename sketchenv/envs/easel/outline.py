@@ -45,6 +45,7 @@ def _levels(default: Scatter) -> dict[int, Level]:
         3: Level(default, 64),
         4: Level(Crowd(things=9, radius=0.14, bites=1), 32, 512),
         5: Level(Crowd(things=18, radius=0.1, bites=3), 20, 512),
+        6: Level(Crowd(things=36, radius=0.068, bites=3), 17, 512),
     }
 
 

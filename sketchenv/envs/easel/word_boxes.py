@@ -46,7 +46,7 @@ def paths_in(word: str, box: Box) -> list[Path]:
     """The strokes of a word that fills a box."""
     left, top, right, bottom = (edge / 1000 for edge in box)
     margin = MARGIN * (bottom - top)
-    height, width = bottom - top - 2 * margin, right - left - 2 * margin
+    height, width = (bottom - top - 2 * margin) * 8 / 9, right - left - 2 * margin  # a Q's tail needs the ninth
     natural_width = height * (ADVANCE * len(word) - 3 / 8)
     return letter_paths(word, (left + right) / 2, (top + bottom) / 2, height, min(1, width / natural_width))
 

@@ -21,7 +21,7 @@ ROAD, WALL, START, GOAL = b".#SG"
 DIRECTIONS = ("up", "right", "down", "left")
 DX, DY = (0, 1, 0, -1), (-1, 0, 1, 0)
 MAX_SIDE = 64
-SIDES = {5: 9, 8: 13, 12: 17, 16: 21, 20: 25}  # of the maps up to each level
+SIDES = {5: 9, 8: 13, 12: 17, 16: 21, 20: 25, 30: 35, 40: 45}  # of the maps up to each level
 FIRST_LEVEL_WITH_LOOPS = 9
 EMOJI = {"⬜": ".", "🚧": "#", "🏠": "S", "🏢": "G"}
 
@@ -81,10 +81,10 @@ def _looping_map(side: int, level: int, seed: np.uint64) -> np.ndarray:
             if grid[y, x] != WALL:
                 _dig(grid, x, y, below(rng, 4), 1 + below(rng, 3))
             x, y = below(rng, side), below(rng, side)
-        loops = 0
+        loops, most_loops = 0, side // 2 if side <= 25 else side
         for _ in range(10 * side * side):
             x, y = below(rng, side), below(rng, side)
-            if loops < side // 2 and grid[y, x] == WALL and _parts_two_roads(grid, x, y):
+            if loops < most_loops and grid[y, x] == WALL and _parts_two_roads(grid, x, y):
                 grid[y, x], loops = ROAD, loops + 1
         remotest = moves_to_goal(grid).argmax()  # from there, routes are longest
         grid.ravel()[(grid == GOAL).argmax()] = ROAD

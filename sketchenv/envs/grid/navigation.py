@@ -31,7 +31,8 @@ ROAD_TILE, WALL_TILE, GOAL_TILE, AGENT_TILE = range(4)
 TILE_OF_SYMBOL = np.full(256, ROAD_TILE)
 TILE_OF_SYMBOL[[WALL, GOAL]] = WALL_TILE, GOAL_TILE
 OFF_THE_MAP = 128  # grey
-DEFAULT_LEVEL, TOP_LEVELS = 3, {"default": 20, "paper": 5}
+SIZES = {8: 256, 20: 512, 40: 945}  # of the picture, up to each level
+DEFAULT_LEVEL, TOP_LEVELS = 3, {"default": 40, "paper": 5}
 
 
 class Walk(NamedTuple):
@@ -101,7 +102,7 @@ class NavigationEnv(GridEnv):
         needed = max((max(grid.shape) for grid in self._maps), default=maps.side_for(max(mixture)))
         self.side = check_count("side", side or max(needed, 9), needed, maps.MAX_SIDE)
         if size is None:
-            size = 512 if max(mixture) >= maps.FIRST_LEVEL_WITH_LOOPS else 256
+            size = next(size for highest, size in SIZES.items() if max(mixture) <= highest)
         shape = canvas_shape(check_count("size", size, 2 * self.side))
         super().__init__(
             moves=4 * (self.side - 1),

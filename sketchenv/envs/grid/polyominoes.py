@@ -16,8 +16,8 @@ from sketchenv.core.tasks import Problem
 
 FILLED, EMPTY = b"#."
 MAX_CELLS = 60
-FIRST_SCARCE_LEVEL = 9  # from here on, a board is tiled with each piece once, and a puzzle has few solutions
-MOST_SOLUTIONS = 4  # at those levels
+FIRST_SCARCE_LEVEL = 9  # from here on, a board is tiled with each piece once, and a puzzle has one solution
+LEAST_SEARCH = (1000, 3000)  # at those levels: the partial covers that a complete search must try
 PIECES = {
     "tetrominoes": {"I": "####", "L": "### #..", "O": "## ##", "S": ".## ##.", "T": "### .#."},
     "pentominoes": {
@@ -105,6 +105,8 @@ def splits(deck: Deck) -> Splits:
             raise ValueError(f"no {height} by {width} board of {piece_set} has {level} different pieces to lift out")
         return {"board": board, "hand": "".join(name for bit, name in enumerate(PIECES[piece_set]) if hand >> bit & 1)}
 
+    if level >= FIRST_SCARCE_LEVEL:  # slow to deal, and so many that none need be set aside to count them
+        return Splits(deal, test=map(deal, range(2**62, 2**62 + 40)))
     return Splits(deal, 32 if is_paper else 100)
 
 
@@ -160,11 +162,7 @@ def deal_board(
             mask, piece = table.masks[option], 1 << table.pieces[option]
             if lifted < level and not hand & piece and (not adjacent or not hole or _touch(hole, mask, height, width)):
                 hole, hand, lifted = hole | mask, hand | piece, lifted + 1
-        if (
-            hand
-            and lifted == level
-            and not (is_scarce and count_covers(table, hole, hand, MOST_SOLUTIONS + 1) > MOST_SOLUTIONS)
-        ):
+        if hand and lifted == level and (not is_scarce or _is_hard(table, hole, hand, level)):
             return _board(hole, height, width), hand
     return _board(0, height, width), 0
 
@@ -178,10 +176,11 @@ def _board(empty: int, height: int, width: int) -> np.ndarray:
 
 
 @kernel
-def count_covers(table: Placements, empty: int, hand: int, enough: int) -> int:
-    """In how many ways the pieces whose bits `hand` has cover `empty`, each once. It stops counting at `enough`."""
-    found, waiting = 0, [(empty, hand)]
-    while waiting and found < enough:
+def _is_hard(table: Placements, empty: int, hand: int, level: int) -> bool:
+    """Whether the pieces whose bits `hand` has cover `empty` in just one way, which no nook gives away."""
+    found, tried, waiting = 0, 0, [(empty, hand)]
+    while waiting and found < 2:
+        tried += 1
         empty, hand = waiting.pop()
         if not empty:
             found += 1
@@ -193,7 +192,7 @@ def count_covers(table: Placements, empty: int, hand: int, enough: int) -> int:
             mask, piece = table.masks[option], 1 << table.pieces[option]
             if not mask & ~empty and hand & piece:
                 waiting.append((empty ^ mask, hand ^ piece))
-    return found
+    return found == 1 and tried >= LEAST_SEARCH[level - FIRST_SCARCE_LEVEL]
 
 
 @inlined

@@ -16,7 +16,7 @@ from sketchenv.envs.easel.scenes.objects import mask_of
 from sketchenv.envs.easel.scenes.palette import INK, darker, hsv, lighter
 
 HUES = {"red": 0.0, "yellow": 0.13, "green": 0.28}
-ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
+ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth", "eleventh")
 SIDES = {"left": (0, 1), "right": (0, -1), "top": (1, 1), "bottom": (1, -1)}  # an axis, and the direction along it
 CLEAR_LEAD = 0.045  # between the named object and its neighbours in the row
 RIM, STEM_WIDTH = 0.005, 0.011
@@ -68,7 +68,7 @@ def generate(rng: Random, size: int, crowd: Crowd, kind: Kind) -> Problem:
     index, colour, rank, side = name
     write(drawing, f"{colour} {rank + 1} from {side}", 0.5, 0.04, 0.035, INK)
     named = f"the {ORDINALS[rank]} {colour} {kind.noun} from the {side}" + ", without its stem" * kind.has_stem
-    instruction = f"These are bitten {kind.noun}s. Outline the visible part of {named}."
+    instruction = f"These are bitten {kind.noun}s. Going by their middles, outline the visible part of {named}."
     return {"image": drawing.pixels, "mask": _mask(things[index:], size), "instruction": instruction}
 
 
@@ -155,7 +155,7 @@ def _visible_parts(image: np.ndarray) -> VisibleParts:
     parts = VisibleParts(labels, [], [], [])
     for number, (rows, columns) in enumerate(scipy.ndimage.find_objects(labels), 1):
         pixels = image[rows, columns][labels[rows, columns] == number]
-        if len(pixels) > labels.size / 500:
+        if len(pixels) > labels.size / 1000:
             redness = pixels[:, 0].mean() / pixels[:, 1].mean()
             parts.numbers.append(number)
             parts.middles.append(
