@@ -8,18 +8,25 @@ import numpy as np
 
 from sketchenv.core.tasks import ENDLESS, Problem
 
+FIRST_TEST_SEED = 2**62
+
 
 class Splits:
     """`deal(seed)` makes a problem. Unless `test` lists them, the test tasks are the first distinct ones of
-    seeds that training never uses: `count` of them, or a third of all where few exist.
+    seeds that training never uses: `count` of them, or a third of all where few exist. `is_plentiful` says
+    that many do, which spares dealing more to find that out.
     """
 
-    def __init__(self, deal: Callable[[int], Problem], count: int = 100, test: Iterable[Problem] = ()) -> None:
+    def __init__(
+        self, deal: Callable[[int], Problem], count: int = 100, test: Iterable[Problem] = (), is_plentiful: bool = False
+    ) -> None:
         self._deal, self.test = deal, list(test)
-        if not self.test:
+        if is_plentiful:
+            self.test = [deal(FIRST_TEST_SEED + seed) for seed in range(count)]
+        elif not self.test:
             distinct: dict[Any, Problem] = {}
             for seed in itertools.takewhile(lambda _: len(distinct) < 3 * count, range(20 * count)):
-                distinct.setdefault(content_of(problem := deal(2**62 + seed)), problem)
+                distinct.setdefault(content_of(problem := deal(FIRST_TEST_SEED + seed)), problem)
             if len(distinct) < 3:
                 raise ValueError("these options leave too few different tasks for a training and a test split")
             self.test = list(distinct.values())[: len(distinct) // 3]

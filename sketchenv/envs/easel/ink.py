@@ -135,6 +135,11 @@ class InkEnv(ArrayEnv):
         """The strokes that are on the page, or those that met another fate, in order."""
         return self.state.paths[self.state.strokes_that_were(fate)].tolist()
 
+    def rounded_paths(self, fate: int = DRAWN) -> list[list[int]]:
+        """As `paths`, but in whole numbers from 0 to 1000, as a call has them."""
+        paths = self.state.paths[self.state.strokes_that_were(fate)].astype(np.float64)
+        return np.rint(paths * SCALE).astype(int).tolist()
+
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()
         if self._planned is None or self._planned[0] is not self.problem:
@@ -143,10 +148,14 @@ class InkEnv(ArrayEnv):
 
     def follow(self, plan: Sequence[ToolCall]) -> ToolCall:
         """The next move towards a page that holds just these strokes."""
-        drawn = [PEN.from_array(np.array(path)) for path in self.paths()]
-        if drawn != list(plan[: len(drawn)]):
+        drawn = self.rounded_paths()
+        if drawn != [path_of(call) for call in plan[: len(drawn)]]:
             return ToolCall(UNDO.name)
         return plan[len(drawn)] if len(drawn) < len(plan) else ToolCall(SUBMIT.name)
+
+
+def path_of(call: ToolCall) -> list[int]:
+    return [*call.arguments["start"], *call.arguments["control"], *call.arguments["end"]]
 
 
 def pen_call(path: Path) -> ToolCall:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sketchenv.canvas.lettering import Path
 from sketchenv.core.baselines import Baselines, Moves, Player
-from sketchenv.envs.easel.ink import PEN, SUBMIT, UNDO, InkEnv, pen_call, straight
+from sketchenv.envs.easel.ink import SUBMIT, UNDO, InkEnv, path_of, pen_call, straight
 from sketchenv.envs.easel.maze_layout import centre, locate
 from sketchenv.envs.easel.page import REFUSED
 from sketchenv.tools import ToolCall
@@ -33,14 +33,15 @@ def feel_the_way(env: InkEnv, seed: int) -> Moves:
     start, goal = (centre(env.problem, locate(env.problem["maze"], mark)) for mark in "SG")
     pitch = 0.97 / (len(env.problem["xs"]) - 1)
     while env.running:
-        tried = {str(PEN.from_array(np.array(path))) for path in env.paths() + env.paths(REFUSED)}
+        tried = set(map(tuple, env.rounded_paths() + env.rounded_paths(REFUSED)))
         reached = [start, *(path[4:] for path in env.paths())]
-        untried = (call for call in _steps_towards(goal, reached, pitch) if str(call) not in tried)
+        untried = (call for call in _steps_towards(goal, reached, pitch) if tuple(path_of(call)) not in tried)
         yield next(untried, ToolCall(SUBMIT.name))
 
 
 def _steps_towards(goal: Sequence[float], reached: Sequence[Sequence[float]], pitch: float) -> Moves:
     """Strokes to new places: from the latest point reached first, and nearest to the goal first."""
+    points = np.array(reached).T.copy()
     for x, y in reversed(reached):
         ends: list[Sequence[float]] = [
             (x + dx * pitch, y + dy * pitch) for dx, dy in ((1, 0), (0, 1), (-1, 0), (0, -1))
@@ -48,7 +49,7 @@ def _steps_towards(goal: Sequence[float], reached: Sequence[Sequence[float]], pi
         if math.dist((x, y), goal) < pitch and math.dist(reached[-1], goal) > 0.002:
             ends.append(goal)
         for end in sorted(ends, key=lambda point: math.dist(point, goal)):
-            is_new = end == goal or all(math.dist(end, point) > pitch / 2 for point in reached)
+            is_new = end == goal or np.hypot(points[0] - end[0], points[1] - end[1]).min() > pitch / 2
             if is_new and min(end) > 0 and max(end) < 1:
                 yield pen_call(straight((x, y), end))
 

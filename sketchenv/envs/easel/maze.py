@@ -167,7 +167,7 @@ class MazeVectorEnv(NativeVectorEnv):
 @functools.cache
 def _splits(cells: int, has_thin_walls: bool) -> Splits:
     walls = {"wall": THIN_WALL} if has_thin_walls else {}
-    return Splits(lambda seed: maze_layout.generate(cells, seed) | walls, TEST_TASKS)
+    return Splits(lambda seed: maze_layout.generate(cells, seed) | walls, TEST_TASKS, is_plentiful=True)
 
 
 @kernel

@@ -21,7 +21,7 @@ ROAD, WALL, START, GOAL = b".#SG"
 DIRECTIONS = ("up", "right", "down", "left")
 DX, DY = (0, 1, 0, -1), (-1, 0, 1, 0)
 MAX_SIDE = 64
-SIDES = {5: 9, 8: 13, 12: 17, 16: 21, 20: 25, 30: 35, 40: 45}  # of the maps up to each level
+SIDES = {5: 9, 8: 13, 12: 17, 16: 21, 20: 25, 30: 35, 40: 45, 50: 63}  # of the maps up to each level
 FIRST_LEVEL_WITH_LOOPS = 9
 EMOJI = {"⬜": ".", "🚧": "#", "🏠": "S", "🏢": "G"}
 
@@ -33,7 +33,10 @@ def side_for(level: int) -> int:
 @functools.cache
 def splits(preset: str, level: int) -> Splits:
     if preset == "default":
-        return Splits(lambda seed: {"map": deal_map(side_for(level), level, np.uint64(seed))})
+        is_plentiful = level >= FIRST_LEVEL_WITH_LOOPS
+        return Splits(
+            lambda seed: {"map": deal_map(side_for(level), level, np.uint64(seed))}, is_plentiful=is_plentiful
+        )
     turns = itertools.product(range(4), *[(1, -1)] * (level - 1))
     test = [_corridor(list(itertools.accumulate(turn)), Random(index), 0) for index, turn in enumerate(turns)]
     return Splits(functools.partial(_paper_training_map, level), test=test)
@@ -77,7 +80,7 @@ def _looping_map(side: int, level: int, seed: np.uint64) -> np.ndarray:
         grid[:] = WALL
         x, y = below(rng, side), below(rng, side)
         grid[y, x] = GOAL
-        for _ in range(40 * side * side):
+        for _ in range(max(40, 3 * side // 2) * side * side):
             if grid[y, x] != WALL:
                 _dig(grid, x, y, below(rng, 4), 1 + below(rng, 3))
             x, y = below(rng, side), below(rng, side)

@@ -31,8 +31,8 @@ ROAD_TILE, WALL_TILE, GOAL_TILE, AGENT_TILE = range(4)
 TILE_OF_SYMBOL = np.full(256, ROAD_TILE)
 TILE_OF_SYMBOL[[WALL, GOAL]] = WALL_TILE, GOAL_TILE
 OFF_THE_MAP = 128  # grey
-SIZES = {8: 256, 20: 512, 40: 945}  # of the picture, up to each level
-DEFAULT_LEVEL, TOP_LEVELS = 3, {"default": 40, "paper": 5}
+SIZES = {8: 256, 20: 512, 40: 945, 50: 1008}  # of the picture, up to each level
+DEFAULT_LEVEL, TOP_LEVELS = 3, {"default": 50, "paper": 5}
 
 
 class Walk(NamedTuple):
@@ -48,8 +48,8 @@ class Walk(NamedTuple):
 
 
 def _budget(level: int) -> int:
-    """On the maps with loops, it allows one slip and no wandering."""
-    return level + 1 if level >= maps.FIRST_LEVEL_WITH_LOOPS else max(10, 2 * level)
+    """On the maps with loops, it allows no wandering: one move to spare, and above level 40 none."""
+    return level + (level <= 40) if level >= maps.FIRST_LEVEL_WITH_LOOPS else max(10, 2 * level)
 
 
 def _map_as_text(env: "NavigationEnv") -> str:

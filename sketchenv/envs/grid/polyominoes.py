@@ -105,8 +105,8 @@ def splits(deck: Deck) -> Splits:
             raise ValueError(f"no {height} by {width} board of {piece_set} has {level} different pieces to lift out")
         return {"board": board, "hand": "".join(name for bit, name in enumerate(PIECES[piece_set]) if hand >> bit & 1)}
 
-    if level >= FIRST_SCARCE_LEVEL:  # slow to deal, and so many that none need be set aside to count them
-        return Splits(deal, test=map(deal, range(2**62, 2**62 + 40)))
+    if level >= FIRST_SCARCE_LEVEL:
+        return Splits(deal, 40, is_plentiful=True)
     return Splits(deal, 32 if is_paper else 100)
 
 
