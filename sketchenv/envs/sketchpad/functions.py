@@ -52,7 +52,9 @@ PLOT = Tool(
     "Plot a formula.",
     (
         Argument.text(
-            "formula", 'in x, such as "2*sin(x)". "f" alone is the question\'s function, as in "f - 3*x"', 2000
+            "formula",
+            'in x, such as "2*sin(x)". "f" is the question\'s function at x, as in "f - 3*x", and takes no argument',
+            2000,
         ),
         Argument("range", "[least x, greatest x]", "a list of 2 numbers within a million of 0", list_of(_BOUND, 2, 2)),
     ),

@@ -24,7 +24,7 @@ LONGEST_GAME, MOST_MOVES = 240, 256
 class Level(NamedTuple):
     pieces: tuple[int, int]  # on the board at the end
     hunters: int = 0  # if not 0, play starts from two kings and this many more pieces
-    is_subtle: bool = False  # no check comes from next to the king
+    is_subtle: bool = False  # the last move ends neither beside the king nor on its rank, where a FEN would show it
     hides_the_reply: bool = False  # after a near miss, the one legal move is not the king's
 
 
@@ -33,7 +33,7 @@ LEVELS = {
     2: Level((5, 7), hunters=4),
     3: Level((12, 32), is_subtle=True),
     4: Level((18, 32), is_subtle=True),
-    5: Level((21, 32), is_subtle=True, hides_the_reply=True),
+    5: Level((20, 32), is_subtle=True, hides_the_reply=True),
 }
 
 
@@ -120,7 +120,7 @@ def _find_endings(
     found, replies, king = np.zeros(4, np.int64), np.empty((MOST_MOVES, 2), np.int64), _king_of(board, -side)
     for start, end in moves:
         is_next_to_the_king = max(abs(end // 16 - king // 16), abs(end % 16 - king % 16)) == 1
-        if board[end] or abs(board[start]) == PAWN or (is_subtle and is_next_to_the_king):
+        if board[end] or abs(board[start]) == PAWN or (is_subtle and (is_next_to_the_king or end // 16 == king // 16)):
             continue  # so the endings have the same pieces, and none allows en passant
         _move(board, start, end)
         count, is_check = _legal_moves(board, -side, replies, 2), _is_attacked(board, king, side)

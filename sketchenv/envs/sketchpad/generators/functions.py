@@ -28,7 +28,7 @@ class ParityLevel(NamedTuple):
     pairs: int  # of terms that mirror each other
     depth: int  # of each term's nested calls
     asymmetry: tuple[float, float]  # by which "neither" misses a symmetry, as a share of the function's height
-    faintest: tuple[float, float] = (0.6, 2.5)  # the weight of the pair that breaks it
+    faintest: tuple[float, float] = (0.6, 2.5)  # the weight of the pair that breaks it, and of some others
 
 
 PARITY_LEVELS = {
@@ -51,7 +51,8 @@ def parity_formula(rng: Random, level: int, label: str) -> str:
     pairs, depth, (least, most), faintest = PARITY_LEVELS[level]
     while True:
         terms = [_lopsided_term(rng, depth, frequency) for frequency in rng.sample(range(14, 25), pairs)]
-        terms[0] = terms[0]._replace(weight=number(rng, *faintest))
+        for index in range(0, pairs, 2):  # the first breaks the symmetry, and must not be the only faint one
+            terms[index] = terms[index]._replace(weight=number(rng, *faintest))
         originals, mirrored = ([written(term, rng, x_sign) for term in terms] for x_sign in (1, -1))
         order, majority = rng.sample(range(2 * pairs), 2 * pairs), rng.choice((1, -1))
         # g(x) + g(-x) is even and g(x) - g(-x) odd. One pair of the other kind makes the sum neither.

@@ -119,7 +119,7 @@ FLOW_LEVELS = {
     3: FlowLevel(12, 20),
     4: FlowLevel(16, 25),
     5: FlowLevel(25, 35),
-    6: FlowLevel(64, 35, has_rival_cuts=True),
+    6: FlowLevel(100, 47, has_rival_cuts=True),
 }
 WIDE = 99
 FLOWS, CAPACITY = 20, 30  # how many answers a level has, and the greatest capacity of an inner edge

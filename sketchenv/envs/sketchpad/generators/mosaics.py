@@ -48,6 +48,7 @@ class Level(NamedTuple):
     badge_side: int
     questions: tuple[str, ...]
     least_count: int = 1
+    variety: int = 6  # how many of the colours and of the shapes are used
 
 
 LEVELS = {
@@ -56,7 +57,7 @@ LEVELS = {
     3: Level(8, 6, 48, 18, (FIND, COUNT, RELATE, COUNT)),
     4: Level(12, 8, 72, 14, (COUNT, RELATE), 3),
     5: Level(16, 12, 144, 12, (COUNT, RELATE), 7),
-    6: Level(16, 16, 720, 12, (COUNT,), 18),
+    6: Level(16, 16, 720, 12, (COUNT,), 78, variety=3),
 }
 
 
@@ -109,7 +110,7 @@ def _badge(side: int, colour: str, shape: str) -> np.ndarray:
 def deal(rng: Random, level: Level, split: str, share: float) -> tuple[str, list[str], int, Mosaic]:
     """A question, its choices, the index of the right one, and the mosaic. `share` picks its kind and its answer."""
     kind, answer = divmod(int(share * len(level.questions) * len(COLOURS)), len(COLOURS))
-    colours, shapes = rng.sample(list(COLOURS), len(COLOURS)), rng.sample(list(SHAPES), len(SHAPES))
+    colours, shapes = rng.sample(list(COLOURS), level.variety), rng.sample(list(SHAPES), level.variety)
     choices = colours
     while True:
         places = _places(rng, level)

@@ -47,7 +47,7 @@ def draw_graph(
     title: str = "",
 ) -> np.ndarray:
     """`nodes` and `edges` are marked. With `has_capacities`, edges are arrows that show the matrix's entries."""
-    side = SIDE if len(matrix) <= 36 else SIDE * 3 // 2
+    side = SIDE if len(matrix) <= 36 else SIDE * 2 if has_capacities else SIDE * 3 // 2
     drawing, marked = Drawing(side, side), {frozenset(edge) for edge in edges}
     places = [complex(*place) for place in places_in(layout, matrix)]
     radius = min(0.036, 0.7 / len(matrix) if layout == "circle" else 0.17 / math.sqrt(len(matrix)))
@@ -65,7 +65,7 @@ def draw_graph(
             path = curve(path[0], _xy(CENTRE + (middle - CENTRE) * 0.6), path[1], pieces=12)
         drawing.trace(path, 0.009 if is_marked else 2 / side, colour)
         if has_capacities:
-            _draw_arrowhead(drawing, places[a], places[b], radius)
+            _draw_arrowhead(drawing, places[a], places[b], radius, 13 / side)
     labels: list[tuple[str, float, float, float, tuple[int, int, int]]] = []
     for a, b in links if has_capacities else ():
         # Off the middle, so that the labels of crossing or opposite arrows stay apart.
@@ -96,10 +96,10 @@ def _text_mask(text: str, height: float) -> Image.Image:
     return Image.fromarray(255 - drawing.pixels[..., 0])
 
 
-def _draw_arrowhead(drawing: Drawing, start: complex, end: complex, radius: float) -> None:
+def _draw_arrowhead(drawing: Drawing, start: complex, end: complex, radius: float, length: float) -> None:
     direction = (end - start) / abs(end - start)
     tip = end - direction * radius
-    corners = [tip, tip + direction * complex(-0.026, 0.01), tip + direction * complex(-0.026, -0.01)]
+    corners = [tip, tip + direction * length * complex(-1, 0.4), tip + direction * length * complex(-1, -0.4)]
     drawing.polygon([_xy(corner) for corner in corners], INK)
 
 
