@@ -118,13 +118,14 @@ class ParityEnv(FunctionEnv):
 
     def _deal(self, rng: Random, level: int, share: float) -> Problem:
         label = self.answers[int(3 * share)]
-        formula, window = parity_formula(rng, level, label), parity_window(rng)
+        formula = parity_formula(rng, level, label)
+        window = parity_window(rng, formula)
         return {"formula": formula, "domain": "", "window": window, "generated": True, "label": label}
 
     def _first_picture(self, given: Problem) -> np.ndarray:
-        low, high = given.get("window", PARITY_WINDOW)
-        x = np.linspace(low, high, SAMPLES)
-        return plot(x, _values(given["formula"], x), is_centred=True)
+        left, right, *limits = given.get("window", PARITY_WINDOW)
+        x = np.linspace(left, right, SAMPLES)
+        return plot(x, _values(given["formula"], x), limits=limits)
 
     def question(self) -> str:
         return f"Is this function even, odd or neither?\n{self._function()}"

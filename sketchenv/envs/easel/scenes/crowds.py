@@ -68,7 +68,10 @@ def generate(rng: Random, size: int, crowd: Crowd, kind: Kind) -> Problem:
     index, colour, rank, side = name
     write(drawing, f"{colour} {rank + 1} from {side}", 0.5, 0.04, 0.035, INK)
     named = f"the {ORDINALS[rank]} {colour} {kind.noun} from the {side}" + ", without its stem" * kind.has_stem
-    instruction = f"These are bitten {kind.noun}s. Going by their middles, outline the visible part of {named}."
+    instruction = (
+        f"These shapes are {kind.noun}s with large bites out of them. Outline the visible part of {named}. "
+        "Count them by their middles."
+    )
     return {"image": drawing.pixels, "mask": _mask(things[index:], size), "instruction": instruction}
 
 

@@ -74,7 +74,7 @@ CONSTRUCTIONS = (
     Construction("The bisector of angle {1}{2}{3} meets {1}{3} at {0}.", _bisected, "12 23 13 20"),
     Construction(
         "The line through {1} parallel to {2}{3} meets the line {4}{5} at {0}.",
-        lambda p, a, b, c, d: _meeting(p, p + b - a, c, d),
+        lambda p, a, b, c, d: _meeting(p, p + (b - a), c, d),
         "10 23 45 40",
     ),
     Construction(

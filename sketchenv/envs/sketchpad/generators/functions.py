@@ -10,6 +10,8 @@ import numpy as np
 from sketchenv.chat.answers.formulas import MAX_LENGTH, evaluate
 from sketchenv.envs.sketchpad.generators.formulas import (
     DAMPING,
+    FUNCTIONS,
+    ODD,
     TAME,
     Call,
     Line,
@@ -39,10 +41,14 @@ PARITY_LEVELS = {
 }
 
 
-def parity_window(rng: Random) -> list[float]:
-    """The x that the standard sketch shows. It is off centre, or comparing a few fixed pixels would give the answer."""
+def parity_window(rng: Random, formula: str) -> list[float]:
+    """The least and greatest x and y of the standard sketch. The origin is off centre and the margins vary, or
+    comparing a few fixed pixels would give the answer.
+    """
     shift = number(rng, -1.2, 1.2)
-    return [round(bound + shift, 1) for bound in PARITY_WINDOW]
+    left, right = (round(bound + shift, 1) for bound in PARITY_WINDOW)
+    height = abs(evaluate(formula, x=np.linspace(left, right, 901))).max()
+    return [left, right, *(float(f"{side * height * rng.uniform(1.1, 1.7):.2g}") for side in (-1, 1))]
 
 
 def parity_formula(rng: Random, level: int, label: str) -> str:
@@ -148,10 +154,16 @@ def convexity_formula(rng: Random, level_number: int, label: str) -> tuple[str, 
 
 
 def _wave(rng: Random, frequency: tuple[float, float], weight: tuple[float, float], is_nested: bool) -> Product:
-    """Its phase is random, so its look does not tell which way it bends on an interval."""
-    wave = Call(rng.choice(("sin({})", "cos({})")), Line(number(rng, *frequency), number(rng, 0.1, 6.2)))
+    """Its phases are random and its functions odd, so no sign or name tells which way it bends on an interval."""
+
+    def sinusoid(low: float, high: float) -> Call:
+        return Call(rng.choice(("sin({})", "cos({})")), Line(number(rng, low, high), number(rng, 0.1, 6.2)))
+
+    wave = sinusoid(*frequency)
     if is_nested:
-        wave = Call(rng.choice(TAME), Product((wave,), number(rng, 1.1, 1.6)))
+        inner = Product((wave,), number(rng, 1.1, 1.6))
+        argument = inner if rng.random() < 0.5 else Sum((inner, sinusoid(0.5, 1.5)))
+        wave = Call(rng.choice([function for function in TAME if FUNCTIONS[function] == ODD]), argument)
     return Product((wave,), number(rng, *weight))
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,11 @@ GRID, SHADE, TEXT_HEIGHT = (228, 228, 232), (255, 243, 205), 0.02
 
 
 def plot(
-    x: np.ndarray, y: np.ndarray, shaded: tuple[float, float] | None = None, is_centred: bool = False
+    x: np.ndarray, y: np.ndarray, shaded: tuple[float, float] | None = None, limits: Sequence[float] = ()
 ) -> np.ndarray:
-    """The curve through these points, with gaps where `y` is not finite. If `is_centred`, 0 is halfway up."""
+    """The curve through these points, with gaps where `y` is not finite. `limits` are the least and greatest y."""
     y = np.where(abs(y) < 1e100, y, np.nan)
-    low, high = _limits(y[np.isfinite(y)], is_centred)
+    low, high = limits or _limits(y[np.isfinite(y)])
     drawing = Drawing(SIDE, SIDE)
 
     def across(value: Any) -> Any:
@@ -46,14 +47,12 @@ def plot(
     return drawing.pixels
 
 
-def _limits(values: np.ndarray, is_centred: bool) -> tuple[float, float]:
+def _limits(values: np.ndarray) -> tuple[float, float]:
     """They leave out a pole's spike, which would flatten the rest."""
     if not len(values):
         return -1, 1
     near, far = np.quantile(values, (0.03, 0.97))
     low, high = max(values.min(), 2 * near - far), min(values.max(), 2 * far - near)
-    if is_centred:
-        low, high = -max(-low, high), max(-low, high)
     margin = max(0.05 * (high - low), 1e-6 * (1 + abs(high)))  # so rounding errors are not blown up into a curve
     return low - margin, high + margin
 
