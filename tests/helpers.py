@@ -17,7 +17,12 @@ from sketchenv.session import Session
 
 ENV_IDS = [env_id for suite in SUITES.values() for env_id in suite]
 NATIVE_IDS = [env_id for env_id in ENV_IDS if env_id not in SUITES["sketchpad"]]
+EVERY_LEVEL = [(env_id, level) for env_id in ENV_IDS for level in gym.make(env_id).levels]
 TESTS = Path(__file__).parent
+
+
+def id_of(name):
+    return next(env_id for env_id in ENV_IDS if env_id.split("-")[1] == name)
 
 
 def same(first, second):
@@ -58,8 +63,8 @@ def digest(observations):
     return hashlib.sha256(b"".join(pixels)).hexdigest()[:16]
 
 
-def rollout(env_id, seed=None, task=None, split="train"):
-    env = gym.make(env_id, split=split)
+def rollout(env_id, level=None, seed=None, task=None, split="train"):
+    env = gym.make(env_id, level=level, split=split)
     first, _ = env.reset(seed=seed, options={"task": task})
     results = play(env, actions_for(env, 8))
     pixels = digest([first, *(result[0] for result in results)])
@@ -76,11 +81,18 @@ def task_digests(env, tasks):
     return [(env.reset(options={"task": task}), task_digest(env))[1] for task in tasks]
 
 
-def stored_facts(env_id):
-    """What may never change for an id: its test tasks, and a rollout."""
-    env = gym.make(env_id, split="test")
+def stored_name(env_id, level):
+    return env_id if level == gym.make(env_id).level else f"{env_id} level {level}"
+
+
+def stored_facts(env_id, level):
+    """What may never change for a level of an id: its test tasks, and a rollout."""
+    env = gym.make(env_id, level=level, split="test")
     tasks = task_digests(env, range(env.num_tasks))
-    return {"tasks": digest([{"all": np.array(tasks, "S")}]), "rollout": rollout(env_id, task=0, split="test")}, tasks
+    return {
+        "tasks": digest([{"all": np.array(tasks, "S")}]),
+        "rollout": rollout(env_id, level, task=0, split="test"),
+    }, tasks
 
 
 def make_a_start(env):

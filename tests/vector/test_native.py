@@ -96,6 +96,47 @@ def test_a_long_run_deals_the_same_grids_and_masks(env_id, options):
             assert same(*([each.random_state for each in envs.call("snapshot")] for envs in (native, sync)))
 
 
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+@pytest.mark.parametrize("split", ["train", "test"])
+@pytest.mark.parametrize(
+    ("env_id", "levels"),
+    [
+        ("Easel-Programmatic-v0", [1, 2, 4]),
+        ("Easel-CircleOutline-v0", [1, 2, 4]),
+        ("Easel-Handwriting-v1", [1, 2]),
+        ("Easel-SimpleMaze-v0", [1, 2, 4]),
+        ("VisuoThink-Navigation-v0", [1, 6, 9]),
+        ("VisuoThink-Tiling-v0", [0, 2, 7]),
+    ],
+)
+def test_equal_to_sync_while_levels_mix_and_change(env_id, levels, split, mode):
+    native, sync = pair(env_id, mode, level=levels, split=split)
+    assert same(native.reset(seed=0), sync.reset(seed=0))
+    changes, seen = {30: levels[0], 55: [levels[1], levels, levels[0], levels[-1], levels[:2]]}, set()
+    sync.action_space.seed(0)
+    for step in range(140 if "Maze" in env_id else 90):
+        if step in changes:
+            for envs in (native, sync):
+                envs.set_attr("level", changes[step])
+            assert native.get_attr("level") == sync.get_attr("level")
+        actions = sync.action_space.sample()
+        result = native.step(actions)
+        assert same(result, sync.step(actions))
+        seen |= set(result[4]["level"].tolist())
+    assert seen == set(levels)
+    assert same(native.get_attr("problem"), sync.get_attr("problem"))
+
+
+def test_a_level_that_does_not_fit_changes_no_env_of_a_batch():
+    envs = gym.make_vec("VisuoThink-Navigation-v0", 3)
+    with pytest.raises(ValueError, match="side=13"):
+        envs.set_attr("level", [1, 2, 6])
+    with pytest.raises(ValueError, match="2 levels for 3 envs"):
+        envs.set_attr("level", [1, 2])
+    assert envs.get_attr("level") == (3, 3, 3)
+    assert envs.reset(options={"level": 1})[1]["level"].tolist() == [1, 1, 1]
+
+
 def test_no_step_begins_more_than_its_share_of_tasks(monkeypatch):
     envs, begun = gym.make_vec("Easel-Programmatic-v0", 12, budget=6, autoreset_mode="SameStep"), []
     envs.reset(seed=0)

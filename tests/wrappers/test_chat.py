@@ -77,3 +77,14 @@ def test_gymnasium_can_batch_conversations(env_id):
     assert (terminated.tolist(), infos["invalid"].tolist()) == ([True, True], [True, False])
     assert "no tool call" in text_of(messages[0][-1])
     assert "Turn 1" in text_of(envs.step(["", ""])[0][1][-1])
+
+
+def test_prompts_state_the_pen_the_judge_and_on_request_the_painting_score():
+    def opening(env_id, level=None, **options):
+        return text_of(ChatWrapper(gym.make(env_id, level=level), **options).reset(seed=0)[0][1])
+
+    assert "SSIM" not in opening("Easel-Natural-v0")
+    assert "0.5 SSIM" in opening("Easel-Natural-v0", explain_score=True)
+    assert "line is 25 wide" in opening("Easel-Maze-v0")
+    assert "line is 10 wide" in opening("Easel-AppleOutline-v0", level=5)
+    assert "extra letters all cost" in opening("Easel-Handwriting-v1")
