@@ -1,4 +1,3 @@
-import gymnasium as gym
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,10 +7,10 @@ from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import Letter
 from sketchenv.chat.messages import Reply
 from sketchenv.core import InvalidCall, ToolCall
-from sketchenv.envs.sketchpad.chess_winner import RESULT
+from sketchenv.envs.sketchpad.chess_winner import RESULT, STATE
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, SketchpadDialogue
-from sketchenv.envs.sketchpad.functions import CONVEXITY, PARITY
-from sketchenv.envs.sketchpad.graphs import CONNECTED
+from sketchenv.envs.sketchpad.functions import CONVEXITY, PARITY, PUBLIC_CONVEXITY
+from sketchenv.envs.sketchpad.graph_answers import CONNECTED, ISOMORPHIC
 
 read_number = Number().read
 PROSE = {
@@ -120,6 +119,26 @@ PROSE = {
             "1-0 or 0-1",
         ],
     },
+    "Generated convexity": {
+        "neither": ["Neither.", "f is neither convex nor concave on the interval", "It is not convex or concave"],
+        "convex": ["convex", "The function is convex on its domain."],
+        None: ["not convex", "convex or neither"],
+    },
+    "Generated chess": {
+        "checkmate": ["Checkmate", "Black is checkmated.", "It is mate"],
+        "stalemate": ["stalemate (no legal move, and no check)", "White is in stalemate"],
+        "neither": ["Neither: Kh2 is legal", "It is neither checkmate nor stalemate.", "The game goes on"],
+        None: ["not checkmate", "checkmate or stalemate", "draw", "check"],
+    },
+}
+READERS = {
+    "Parity": PARITY,
+    "Convexity": PUBLIC_CONVEXITY,
+    "Connectivity": CONNECTED,
+    "Isomorphism": ISOMORPHIC,
+    "Chess": RESULT,
+    "Generated convexity": CONVEXITY,
+    "Generated chess": STATE,
 }
 
 
@@ -127,12 +146,11 @@ PROSE = {
     ("name", "answer", "text"), [(n, a, text) for n in PROSE for a, texts in PROSE[n].items() for text in texts]
 )
 def test_prose_is_read_with_care_for_negation(name, answer, text):
-    env = gym.make(f"Sketchpad-{name}-v0")
     if answer is None:
         with pytest.raises(InvalidCall, match="ambiguous"):
-            env._reader().read(text)
+            READERS[name].read(text)
     else:
-        assert env._reader().read(text) == answer
+        assert READERS[name].read(text) == answer
 
 
 @pytest.mark.parametrize(

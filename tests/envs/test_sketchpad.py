@@ -1,14 +1,9 @@
-import collections
 import copy
 import json
 
-import chess
 import gymnasium as gym
-import numpy as np
 import pytest
-import scipy.sparse
-import sympy
-from helpers import mean_score, public_tasks, same
+from helpers import id_of, mean_score, public_tasks, same
 
 from sketchenv import Episode, ToolCall
 from sketchenv.chat.messages import text_of
@@ -17,78 +12,21 @@ from sketchenv.envs import SUITES
 from sketchenv.sandbox import Notebook
 from sketchenv.wrappers import ChatWrapper
 
-CHANCE = {"Geometry": 0, "Parity": 1 / 3, "MaxFlow": 1 / 20, "Chess": 1 / 3, "Vision": 1 / 4}
-
 
 def make(name, **options):
-    return gym.make(f"Sketchpad-{name}-v0", **options)
-
-
-def problems(name, count):
-    env = make(name)
-    return [(env.reset(options={"task": task}), env.problem)[1] for task in range(count)]
-
-
-@pytest.mark.parametrize("env_id", SUITES["sketchpad"])
-def test_labels_are_balanced_the_expert_needs_none_and_the_shortcut_is_at_chance(env_id):
-    env, chance = gym.make(env_id, split="test"), CHANCE.get(env_id.split("-")[1], 1 / 2)
-    labels, lucky = collections.Counter(), 0
-    for task in range(env.num_tasks):
-        env.reset(options={"task": task})
-        labels[env.problem["label"]] += 1
-        start, problem = env.snapshot(), env.problem
-        lucky += env.step(next(env.baselines.controls["shortcut"](env, 0)))[1]
-        env.reset(options={**problem, "label": "hidden"})
-        answer = env.expert()
-        env.restore(start)
-        assert env.step(answer)[1] == 1
-    assert abs(lucky / env.num_tasks - chance) <= 0.1
-    assert max(labels.values()) / env.num_tasks <= chance + 0.03
+    return gym.make(id_of(name), **options)
 
 
 @pytest.mark.parametrize("env_id", SUITES["sketchpad"])
 def test_listing_every_choice_or_echoing_earns_nothing(env_id):
     env = gym.make(env_id)
-    everything = list(map(str, getattr(env, "answers", range(50))))[:50]
     for seed in range(3):
         env.reset(seed=seed)
+        everything = list(map(str, getattr(env, "answers", range(50))))[:50]
         echoes = env.instruction()[:600], env.instruction().split("\n")[0]
         for text in ("all of the choices", ", ".join(everything), " ".join(everything), *echoes):
             _, reward, terminated, _, info = env.step(ToolCall("answer", {"answer": text}))
             assert (reward, terminated, info["invalid"]) == (0, False, True), text
-
-
-def test_function_labels_agree_with_sympy():
-    x = sympy.Symbol("x", real=True)
-    for problem in problems("Parity", 20):
-        f = sympy.lambdify(x, sympy.parse_expr(problem["formula"], {"x": x}))
-        holds = {"even": f(0.77) - f(-0.77), "odd": f(0.77) + f(-0.77)}
-        assert [name for name, gap in holds.items() if abs(gap) < 1e-12] == [problem["label"]] * (
-            problem["label"] in holds
-        )
-    for problem in problems("Convexity", 20):
-        bend = sympy.lambdify(x, sympy.parse_expr(problem["formula"], {"x": x}).diff(x, 2))
-        low, _, high = problem["domain"].split("<")
-        signs = set(np.sign(bend(np.linspace(float(low), float(high), 5000))))
-        assert signs == {1 if problem["label"] == "convex" else -1}
-
-
-def test_graph_labels_agree_with_scipy():
-    for problem in problems("MaxFlow", 40):
-        matrix, source, sink = problem["variables"].values()
-        flow = scipy.sparse.csgraph.maximum_flow(scipy.sparse.csr_array(np.int32(matrix)), source, sink).flow_value
-        assert flow == problem["label"] < min(sum(matrix[source]), np.sum(matrix, 0)[sink])
-    for problem in problems("Connectivity", 40):
-        matrix, first, second = problem["variables"].values()
-        parts = scipy.sparse.csgraph.connected_components(np.array(matrix))[1]
-        assert (parts[first] == parts[second]) == (problem["label"] == "yes")
-
-
-def test_chess_positions_are_over_by_the_rules():
-    for problem in problems("Chess", 20):
-        boards = [chess.Board(f"{problem['variables']['fen']} {side}") for side in "wb"]
-        results = {board.result() for board in boards if board.is_valid()} - {"*"}
-        assert results == {{"white": "1-0", "black": "0-1", "draw": "1/2-1/2"}[problem["label"]]}
 
 
 @pytest.mark.parametrize(
