@@ -1,4 +1,4 @@
-"""What every registered env must do."""
+"""What every registered env must do, at every level."""
 
 import copy
 import json
@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from helpers import (
-    ENV_IDS,
+    EVERY_LEVEL,
     TESTS,
     actions_for,
     make_a_start,
@@ -19,6 +19,7 @@ from helpers import (
     run_python,
     same,
     stored_facts,
+    stored_name,
     task_digests,
 )
 
@@ -27,22 +28,20 @@ from sketchenv import Episode, ToolCall
 STORED = json.loads((TESTS / "stored" / "rollouts.json").read_text())
 
 
-@pytest.fixture(params=ENV_IDS)
-def env_id(request):
-    return request.param
+pytestmark = pytest.mark.parametrize(("env_id", "level"), EVERY_LEVEL)
 
 
 @pytest.fixture
-def env(env_id):
-    with gym.make(env_id) as env:
+def env(env_id, level):
+    with gym.make(env_id, level=level) as env:
         env.reset(seed=1)
         yield env
 
 
 @pytest.fixture(scope="module")
 def rollouts_of_another_process():
-    code = "import json, helpers; print(json.dumps({i: helpers.rollout(i, seed=5) for i in helpers.ENV_IDS}))"
-    return json.loads(run_python(code, PYTHONHASHSEED="7").stdout)
+    code = "import json, helpers; print(json.dumps([helpers.rollout(*each, seed=5) for each in helpers.EVERY_LEVEL]))"
+    return dict(zip(EVERY_LEVEL, json.loads(run_python(code, PYTHONHASHSEED="7").stdout), strict=True))
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -52,23 +51,25 @@ def test_gymnasiums_checker(env):
     assert json.loads(env.spec.to_json())["id"] == env.spec.id
 
 
-def test_the_seed_decides_the_episode_in_any_process(env_id, rollouts_of_another_process):
-    assert rollout(env_id, seed=5) == rollouts_of_another_process[env_id] != rollout(env_id, seed=6)
+def test_the_seed_decides_the_episode_in_any_process(env_id, level, rollouts_of_another_process):
+    assert (
+        rollout(env_id, level, seed=5) == rollouts_of_another_process[env_id, level] != rollout(env_id, level, seed=6)
+    )
 
 
-def test_rules_and_test_tasks_are_frozen_and_training_never_deals_one(env_id, env):
-    facts, held_out = stored_facts(env_id)
-    assert facts == STORED[env_id]
+def test_rules_and_test_tasks_are_frozen_and_training_never_deals_one(env_id, level, env):
+    facts, held_out = stored_facts(env_id, level)
+    assert facts == STORED[stored_name(env_id, level)]
     assert len(set(held_out)) == len(held_out)
     assert env.num_tasks is None
-    assert not set(held_out) & set(task_digests(env, range(100)))
+    assert not set(held_out) & set(task_digests(env, range(100 if level <= 3 else 10)))
 
 
-def test_restore_then_replay_gives_the_same_results(env, env_id):
+def test_restore_then_replay_gives_the_same_results(env, env_id, level):
     make_a_start(env)
     snapshot, actions = env.snapshot(), actions_for(env, 5)
     expected = play(env, actions), env.reset()
-    for target in (env, env, gym.make(env_id)):
+    for target in (env, env, gym.make(env_id, level=level)):
         target.restore(pickle.loads(pickle.dumps(snapshot)) if target is not env else snapshot)
         assert same((play(target, actions), target.reset()), expected)
 
@@ -95,8 +96,8 @@ def test_copies_and_pickles_keep_the_state(env):
     assert all(same(play(other, actions), expected) for other in copies)
 
 
-def test_a_bad_call_costs_a_step_and_a_spent_budget_terminates(env_id):
-    env = gym.make(env_id, budget=3)
+def test_a_bad_call_costs_a_step_and_a_spent_budget_terminates(env_id, level):
+    env = gym.make(env_id, level=level, budget=3)
     before, _ = env.reset(seed=0)
     for call in (ToolCall("nonsense"), ToolCall(env.tools[0].name, {"nonsense": 1}), ToolCall(error="Nonsense.")):
         observation, reward, terminated, truncated, info = env.step(call)
@@ -119,10 +120,13 @@ def test_a_programmers_mistake_raises_and_changes_nothing(env):
     assert same(env.observe(), before)
 
 
-def test_the_expert_solves_fixed_tasks_and_its_record_replays(env_id, tmp_path):
-    env = gym.make(env_id, split="test")
-    env.reset(options={"task": 0})
-    assert play_expert(env) >= (0.8 if env_id == "Easel-Natural-v0" else 0.95)
+def test_the_expert_solves_fixed_tasks_and_its_record_replays(env_id, level, tmp_path):
+    env = gym.make(env_id, level=level, split="test")
+    blank = env.reset(options={"task": 0})[1]["score"]
+    if env.family == "painting" and level != 3:
+        assert play_expert(env) > blank + 0.15
+    else:
+        assert play_expert(env) >= (0.8 if env_id == "Easel-Natural-v0" else 0.95)
 
     _, first = env.reset(options={"task": 1})
     episode = Episode.begin(env)
@@ -132,7 +136,8 @@ def test_the_expert_solves_fixed_tasks_and_its_record_replays(env_id, tmp_path):
         episode.add(call, reward, not env.running, info)
     assert sum(step.reward for step in episode.steps) == pytest.approx(info["score"] - first["score"])
     episode.save(tmp_path / "episode.jsonl")
-    assert same(list(Episode.load(tmp_path / "episode.jsonl").frames())[-1], env.observe()["canvas"])
+    *_, replayed = Episode.load(tmp_path / "episode.jsonl").replay()
+    assert (same(replayed.observe(), env.observe()), replayed.episode_level) == (True, level)
 
 
 def test_info_has_the_same_numbers_at_reset_and_at_every_step(env):
