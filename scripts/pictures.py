@@ -32,6 +32,13 @@ def first_pictures(env_id, count):
     return [env.reset(options={"task": task})[0][env.image_keys[0]] for task in range(count)]
 
 
+def ladder(env_id):
+    """A task of the lowest, the default and the top level."""
+    env = gym.make(env_id)
+    envs = [gym.make(env_id, level=level, split="test") for level in (env.levels[0], env.level, env.levels[-1])]
+    return [each.reset(options={"task": 5})[0][env.image_keys[0]] for each in envs]
+
+
 def task_sheet(name, env_ids, step):
     """Each env's first tasks, as they start and as the expert leaves them after `step`."""
     episodes = [[expert_frames(env_id, task) for task in range(3)] for env_id in env_ids]
@@ -44,6 +51,9 @@ if __name__ == "__main__":
     save_grid("painting.png", [[*(f[step]["canvas"] for step in moments), f[0]["reference"]] for f in paintings])
     save_grid("references.png", [first_pictures(env_id, 8) for env_id in sketchenv.envs.SUITES["easel"]], 96)
     task_sheet("semantic.png", sketchenv.envs.SUITES["easel-semantic"], -1)
-    geometry, vision = (first_pictures(f"Sketchpad-{name}-v0", 4) for name in ("Geometry", "Vision"))
-    save_grid("sketchpad.png", [geometry, vision], 192)
+    sketches = [first_pictures(env_id, 1)[0] for env_id in sketchenv.envs.SUITES["sketchpad"]]
+    save_grid("sketchpad.png", [sketches[:4], sketches[4:]], 256)
+    names = ("Easel-Natural-v0", "Easel-AppleOutline-v0", "Easel-Handwriting-v1", "Easel-Maze-v0")
+    ladders = [ladder(env_id) for env_id in (*names, *sketchenv.envs.SUITES["visuothink"])]
+    save_grid("levels.png", list(zip(*ladders, strict=True)), 192)
     task_sheet("grids.png", sketchenv.envs.SUITES["visuothink"], 2)
