@@ -1,8 +1,6 @@
 """Write words, or trace a letter."""
 
-import functools
 from collections.abc import Sequence
-from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +13,8 @@ from sketchenv.core import Outcome
 from sketchenv.core.baselines import Moves
 from sketchenv.core.judge import Verdict
 from sketchenv.core.levels import LevelOption, read_levels
-from sketchenv.core.splits import Splits
 from sketchenv.core.tasks import Problem
+from sketchenv.envs.easel.handwriting_tasks import DEFAULT_LEVEL, LEVELS, TEST_WORDS, splits
 from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, SUBMIT, InkEnv
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
 from sketchenv.envs.easel.judges import OFFLINE, HandwritingJudge, letters
@@ -25,7 +23,6 @@ from sketchenv.envs.easel.regions import dice
 from sketchenv.envs.easel.word_boxes import (
     Box,
     checked_boxes,
-    deal_boxes,
     draw_boxes,
     find_boxes,
     letters_that_fit,
@@ -36,12 +33,6 @@ from sketchenv.vector.kernels import Work
 from sketchenv.vector.native import NativeVectorEnv
 
 MAX_LETTERS = 16
-_WORDS = """hello world paint quick brown fox jumps over lazy dog maze apple circle stroke brush canvas vision agent
-sketch pixel zebra yellow garden window bridge river cloud night music jungle"""
-TEST_WORDS = _WORDS.split()
-ONSETS = [*"bcdfghjklmnprstvwxyz", "qu", "ch", "st", "br", "pl"]
-SINGLE_LETTERS = "abcdefghjkmnpqrstuvwxyz"  # alone, i, l and o look like digits
-DEFAULT_LEVEL = 3
 HOW_JUDGED = (
     "A reader who is not told the text will transcribe your ink. You score for each letter that it reads in its right "
     "position, as a capital or not. Wrong, missing and extra letters all cost, and what it cannot read scores nothing."
@@ -50,56 +41,12 @@ BOX_RULES = "A word scores nothing if ink touches its box's outline, and ink out
 BLACK, GUIDE = (0, 0, 0), (200, 200, 200)
 
 
-class Level(NamedTuple):
-    budget: int
-    size: int = 256
-    words: int = 1
-    letters: tuple[int, int] = (3, 7)  # in a word
-    box_heights: tuple[int, int] | None = None  # None for no box
-    is_traced: bool = False
-
-
 class Sample(NamedTuple):
     """A handwriting page's `Page.goal`."""
 
     blank: np.ndarray  # the canvas before any ink. The text in print is on the reference alone
     letter: np.ndarray  # the pixels to trace
     is_traced: np.ndarray  # whether there are any
-
-
-LEVELS = {
-    1: Level(8, letters=(1, 1), box_heights=(600, 900), is_traced=True),
-    2: Level(12, letters=(1, 1), box_heights=(400, 800)),
-    3: Level(128),
-    4: Level(64, 512, words=2, letters=(3, 4), box_heights=(180, 240)),
-    5: Level(128, 512, words=5, letters=(4, 5), box_heights=(70, 100)),
-    6: Level(256, 512, words=10, letters=(5, 7), box_heights=(56, 66)),
-}
-
-
-def _made_up_word(rng: Random, letters: tuple[int, int]) -> str:
-    """No memory of spelling can help with it."""
-    if letters == (1, 1):
-        return rng.choice(SINGLE_LETTERS)
-    word = TEST_WORDS[0]
-    while word in TEST_WORDS:
-        word = "".join(rng.choice(ONSETS) + rng.choice("aeiou") for _ in range(4))[: rng.randint(*letters)]
-    return word
-
-
-def _deal(level: Level, seed: int) -> Problem:
-    rng = Random(seed)
-    words = [_made_up_word(rng, level.letters) for _ in range(level.words)]
-    if level.box_heights is None:
-        return {"word": words[0]}
-    problem = {"word": " ".join(words), "boxes": deal_boxes(rng, words, level.box_heights)}
-    return {**problem, "is_traced": True} if level.is_traced else problem
-
-
-@functools.cache
-def _splits(level: int) -> Splits:
-    test = [{"word": word} for word in TEST_WORDS] if level == DEFAULT_LEVEL else ()
-    return Splits(functools.partial(_deal, LEVELS[level]), len(TEST_WORDS), test)
 
 
 def paths_of(text: str, boxes: Sequence[Box] = ()) -> list[Path]:
@@ -159,7 +106,7 @@ class HandwritingEnv(InkEnv):
         return 384 if LEVELS[level].words > 1 else 64
 
     def generate_at(self, level: int, task: int) -> Problem:
-        return {"word": self._words[task]} if self._words else _splits(level).problem(self.split, task)
+        return {"word": self._words[task]} if self._words else splits(level).problem(self.split, task)
 
     def _read_problem(self, word: str, boxes: Sequence[Box] = (), is_traced: bool = False) -> Problem:  # type: ignore[override]
         words = word.split() if len(boxes) and isinstance(word, str) else [word]

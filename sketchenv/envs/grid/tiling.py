@@ -2,11 +2,10 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from sketchenv.canvas.jit import for_fixed_types, inlined, kernel
 from sketchenv.canvas.padded import canvas_shape
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
@@ -23,45 +22,32 @@ from sketchenv.envs.grid.polyominoes import (
     MAX_CELLS,
     PIECES,
     Deck,
-    Placements,
     cells_of,
     cover,
-    deal_board,
     mask_of,
 )
 from sketchenv.envs.grid.tiling_picture import (
-    CELLS,
-    EMPTY_TILE,
-    FILLED_TILE,
-    FIRST_PIECE_TILE,
-    Artwork,
     artwork,
-    clear_tray,
-    draw_card,
-    draw_cells,
 )
-from sketchenv.envs.grid.tiling_strokes import covered_cells, stroke_covering
+from sketchenv.envs.grid.tiling_rules import (
+    OPEN,
+    Board,
+    deal_boards,
+    legal_moves,
+    place_batch,
+    place_one,
+    read_stroke,
+    set_up,
+)
+from sketchenv.envs.grid.tiling_strokes import stroke_covering
 from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall, list_of, whole_number
 from sketchenv.util.checks import check_choice, check_count
-from sketchenv.vector.kernels import Work, next_env, row_of, show
+from sketchenv.vector.kernels import Work
 
-OPEN, HAND = range(2)  # of Board.status: the cells still empty, and the pieces that were dealt
-FITTED, SOLVED, REMOVED, OCCUPIED, NOT_IN_HAND, NOT_THERE, NO_SHAPE, ALL_PLACED = range(8)
 DEFAULTS = {"default": ("pentominoes", (5, 6), 4), "paper": ("tetrominoes", (5, 4), 2)}
 LARGE_BOARD = (10, 6)  # for the levels whose pentominoes the default board cannot hold
 TOP_LEVEL = 10
 SMALLEST_TRAY = 4  # pieces
-
-
-class Board(NamedTuple):
-    status: np.ndarray
-    placed: np.ndarray  # each piece's cells, or 0
-    terms: np.ndarray  # the score, and the share of the hand that is placed
-    canvas: np.ndarray
-
-    @property
-    def pictures(self) -> tuple[np.ndarray, ...]:
-        return (self.canvas,)
 
 
 def _checked_board(board: Any, piece_cells: int) -> tuple[int, int]:
@@ -196,22 +182,22 @@ class TilingEnv(GridEnv):
         return {"board": grid, "hand": "".join(sorted(hand))}
 
     def _begin(self, problem: Problem) -> None:
-        _set_up(self.state, self._art, problem["board"], self._hand_mask(problem))
+        set_up(self.state, self._art, problem["board"], self._hand_mask(problem))
 
     def _hand_mask(self, problem: Problem) -> int:
         return sum([1 << self.names.index(name) for name in problem["hand"]])
 
     def _deal_into(self, states: Board, rows: np.ndarray, level: int, seeds: np.ndarray) -> np.ndarray:
-        return _deal_boards(states, self._art, rows, seeds, self._deck(level).for_kernel())
+        return deal_boards(states, self._art, rows, seeds, self._deck(level).for_kernel())
 
     def _hash(self, problem: Problem) -> int:
         return content_hash(problem["board"], self._hand_mask(problem))
 
     def _play(self, move: int) -> int:
-        return _place_one(self.state, self.table, self._art, move)
+        return place_one(self.state, self.table, self._art, move)
 
     def play_batch(self, states: Board, work: Work) -> None:
-        _place_batch(states, self.table, self._art, self.rows, work)
+        place_batch(states, self.table, self._art, self.rows, work)
 
     @property
     def empty_cells(self) -> int:
@@ -219,7 +205,7 @@ class TilingEnv(GridEnv):
         return self.state.status.item(OPEN)
 
     def legal_moves(self, states: Board, rows: np.ndarray) -> np.ndarray:
-        return _legal_moves(states, self.table, rows)
+        return legal_moves(states, self.table, rows)
 
     def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int:
         name, cells = values["piece"], values["cells"]
@@ -238,7 +224,7 @@ class TilingEnv(GridEnv):
         return ToolCall("remove" if is_removal else "fit", {"piece": name, "cells": cells})
 
     def _move_of_stroke(self, stroke: np.ndarray) -> int:
-        return _read_stroke(self.state, self.table, self._art, self.rows, stroke)
+        return read_stroke(self.state, self.table, self._art, self.rows, stroke)
 
     def _stroke_of_move(self, move: int) -> np.ndarray:
         stroke = stroke_covering(self._art, self.rows, self.table.masks[move % len(self.table.masks)])
@@ -296,110 +282,3 @@ def _tools(names: str) -> tuple[Tool, ...]:
     return Tool("fit", "Put a piece on empty cells.", arguments), Tool(
         "remove", "Take back a piece of yours.", arguments
     )
-
-
-@kernel
-def _set_up(board: Board, art: Artwork, grid: np.ndarray, hand: int) -> None:
-    empty = 0
-    for bit, symbol in enumerate(grid.ravel()):
-        empty |= int(symbol == EMPTY) << bit
-    board.status[OPEN], board.status[HAND], board.placed[:], board.terms[:] = empty, hand, 0, 0
-    draw_cells(board.canvas, art, empty, EMPTY_TILE)
-    draw_cells(board.canvas, art, (1 << art.places[CELLS]) - 1 & ~empty, FILLED_TILE)
-    clear_tray(board.canvas, art)
-    for piece in range(len(board.placed)):
-        if hand >> piece & 1:
-            draw_card(board.canvas, art, hand, piece, True)
-
-
-@kernel
-def _deal_boards(states: Board, art: Artwork, rows: np.ndarray, seeds: np.ndarray, deck: Any) -> np.ndarray:
-    table, stock, height, width, level, adjacent = deck
-    hashes = np.empty(len(rows), np.int64)
-    for index in range(len(rows)):
-        grid, hand = deal_board(table, stock, height, width, level, adjacent, np.uint64(seeds[index]))
-        if not hand:
-            raise ValueError("no board was found that has so many different pieces to lift out")
-        _set_up(row_of(states, rows[index]), art, grid, hand)
-        hashes[index] = content_hash(grid, hand)
-    return hashes
-
-
-@kernel
-def _place(board: Board, table: Placements, art: Artwork, move: int) -> int:
-    if move < 0:
-        return NO_SHAPE
-    is_removal, option = divmod(move, len(table.masks))
-    mask, piece = table.masks[option], table.pieces[option]
-    refusal = _refusal(board, mask, piece, is_removal)
-    if refusal:
-        return refusal
-    board.status[OPEN] ^= mask
-    board.placed[piece] ^= mask
-    _count_terms(board)
-    draw_cells(board.canvas, art, mask, EMPTY_TILE if is_removal else FIRST_PIECE_TILE + piece)
-    draw_card(board.canvas, art, board.status[HAND], piece, is_removal == 1)
-    if not board.terms[0]:
-        return REMOVED if is_removal else FITTED
-    return ALL_PLACED if board.status[OPEN] else SOLVED
-
-
-_place_one = for_fixed_types(_place)
-
-
-@inlined
-def _count_terms(board: Board) -> None:
-    dealt = placed = 0
-    for piece in range(len(board.placed)):
-        dealt += board.status[HAND] >> piece & 1
-        placed += board.placed[piece] != 0
-    board.terms[0], board.terms[1] = placed == dealt, placed / dealt
-
-
-@inlined
-def _refusal(board: Board, mask: int, piece: int, is_removal: int) -> int:
-    if is_removal:
-        return 0 if board.placed[piece] == mask else NOT_THERE
-    if board.placed[piece] or not board.status[HAND] >> piece & 1:
-        return NOT_IN_HAND
-    return OCCUPIED if mask & ~board.status[OPEN] else 0
-
-
-@kernel
-def _read_stroke(board: Board, table: Placements, art: Artwork, rows: int, stroke: np.ndarray) -> int:
-    """A stroke over a piece that is already there removes it."""
-    mask = covered_cells(art, rows, stroke)
-    for option in range(len(table.masks)):
-        if table.masks[option] == mask:
-            return option + len(table.masks) * (board.placed[table.pieces[option]] == mask)
-    return -1
-
-
-@kernel
-def _legal_moves(states: Board, table: Placements, rows: np.ndarray) -> np.ndarray:
-    legal = np.empty((len(rows), 2, len(table.masks)), np.bool_)
-    for index, is_removal in np.ndindex(len(rows), 2):
-        board = row_of(states, rows[index])
-        for option in range(len(table.masks)):
-            legal[index, is_removal, option] = not _refusal(
-                board, table.masks[option], table.pieces[option], is_removal
-            )
-    return legal.reshape(len(rows), -1)
-
-
-@inlined
-def _move_of_action(board: Board, table: Placements, art: Artwork, height: int, actions: np.ndarray, index: int) -> int:
-    if actions.ndim == 1:  # decided at compile time
-        return actions[index]
-    return _read_stroke(board, table, art, height, actions[index])
-
-
-@kernel
-def _place_batch(states: Board, table: Placements, art: Artwork, height: int, work: Work) -> None:
-    index = next_env(work)
-    while index >= 0:
-        board = row_of(states, work.rows[index])
-        move = _move_of_action(board, table, art, height, work.actions, index)
-        work.outcomes[index] = _place(board, table, art, move)
-        show(board.canvas, work, 0, index)
-        index = next_env(work)
