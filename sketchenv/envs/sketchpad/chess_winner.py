@@ -19,8 +19,9 @@ from sketchenv.envs.sketchpad.generators.chess_games import (
     position,
 )
 from sketchenv.envs.sketchpad.pad import ZOOM
-from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
+from sketchenv.envs.sketchpad.question import QuestionEnv
 from sketchenv.envs.sketchpad.sketches.boards import draw_board
+from sketchenv.envs.sketchpad.task_fields import field, label_among
 from sketchenv.tools import Argument, Tool, list_of
 from sketchenv.util.extras import require
 from sketchenv.vector.sync import sync_batch
@@ -89,7 +90,8 @@ class ChessEnv(QuestionEnv):
     def _answer_space(self) -> spaces.Discrete:
         return spaces.Discrete(len(STATES))
 
-    def _deal(self, rng: Random, level: int, share: float) -> Problem:
+    @classmethod
+    def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
         """Half of the near misses are checks, as every checkmate is."""
         ending = (CHECKMATE, CHECKMATE, STALEMATE, STALEMATE, CHECK_WITH_A_REPLY, ONE_MOVE_LEFT)[int(6 * share)]
         fen = position(rng.getrandbits(64), LEVELS[level], ending)

@@ -21,9 +21,10 @@ from sketchenv.envs.sketchpad.generators.functions import (
     parity_window,
 )
 from sketchenv.envs.sketchpad.pad import ZOOM
-from sketchenv.envs.sketchpad.question import QuestionEnv, field, label_among
+from sketchenv.envs.sketchpad.question import QuestionEnv
 from sketchenv.envs.sketchpad.shortcuts import Rule
 from sketchenv.envs.sketchpad.sketches.plots import SAMPLES, plot
+from sketchenv.envs.sketchpad.task_fields import field, label_among
 from sketchenv.tools import Argument, InvalidCall, Tool, list_of
 from sketchenv.vector.sync import sync_batch
 
@@ -116,8 +117,9 @@ class ParityEnv(FunctionEnv):
     }
     banned_solvers = r"\b(?:simplify|is_even|is_odd|equals)\b"
 
-    def _deal(self, rng: Random, level: int, share: float) -> Problem:
-        label = self.answers[int(3 * share)]
+    @classmethod
+    def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
+        label = cls.answers[int(3 * share)]
         formula = parity_formula(rng, level, label)
         window = parity_window(rng, formula)
         return {"formula": formula, "domain": "", "window": window, "generated": True, "label": label}
@@ -167,8 +169,9 @@ class ConvexityEnv(FunctionEnv):
     }
     banned_solvers = r"\b(?:is_convex|diff|Derivative|hessian)\s*\("
 
-    def _deal(self, rng: Random, level: int, share: float) -> Problem:
-        label = self.answers[int(3 * share)]
+    @classmethod
+    def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
+        label = cls.answers[int(3 * share)]
         formula, domain = convexity_formula(rng, level, label)
         return {"formula": formula, "domain": domain, "generated": True, "label": label}
 

@@ -29,9 +29,10 @@ from sketchenv.envs.sketchpad.generators import constructions
 from sketchenv.envs.sketchpad.generators.constructions import Figure
 from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.pictures import pictures_in, read_picture
-from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, field
+from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv
 from sketchenv.envs.sketchpad.sketches import SIDE
 from sketchenv.envs.sketchpad.sketches.figures import draw_figure
+from sketchenv.envs.sketchpad.task_fields import field
 from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.vector.sync import sync_batch
 
@@ -69,7 +70,8 @@ class GeometryEnv(QuestionEnv):
     def _answer_space(self) -> spaces.Box:
         return spaces.Box(0, 1, (1,), np.float32)
 
-    def _deal(self, rng: Random, level: int, share: float) -> Problem:
+    @classmethod
+    def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
         question, answer, figure = constructions.deal(rng, STEPS[level])
         return {
             "question": question,

@@ -13,21 +13,16 @@ import numpy as np
 from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import AnswerReader
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.sketchpad.generators.graphs import (
-    FLOW_LEVELS,
-    FLOWS,
-    Matrix,
-    cubic_graph_pair,
-    cut_tree,
-    flow_network,
-    small_graph_pair,
-    two_scattered_trees,
-)
+from sketchenv.envs.sketchpad.generators.flows import FLOW_LEVELS, FLOWS, flow_network
+from sketchenv.envs.sketchpad.generators.graph_pairs import cubic_graph_pair, small_graph_pair
+from sketchenv.envs.sketchpad.generators.graphs import Matrix
+from sketchenv.envs.sketchpad.generators.trees import cut_tree, two_scattered_trees
 from sketchenv.envs.sketchpad.graph_answers import CONNECTED, ISOMORPHIC
 from sketchenv.envs.sketchpad.pad import ZOOM
-from sketchenv.envs.sketchpad.question import TEST_TASKS, QuestionEnv, field, label_among
+from sketchenv.envs.sketchpad.question import TEST_TASKS, QuestionEnv
 from sketchenv.envs.sketchpad.shortcuts import Rule
 from sketchenv.envs.sketchpad.sketches.graphs import LAYOUTS, draw_graph, standard_layout
+from sketchenv.envs.sketchpad.task_fields import field, label_among
 from sketchenv.tools import Argument, InvalidCall, Tool, list_of, whole_number
 from sketchenv.vector.sync import sync_batch
 
@@ -93,8 +88,9 @@ class ConnectivityEnv(GraphEnv):
     rules: ClassVar = {"a node with no edge": _guess_connected}
     banned_solvers = r"\b(?:has_path|\w*shortest_path\w*|\w*connected_components?|descendants|node_connectivity)\b"
 
-    def _deal(self, rng: Random, level: int, share: float) -> Problem:
-        label = self.answers[int(2 * share)]
+    @classmethod
+    def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
+        label = cls.answers[int(2 * share)]
         if level in TREES:
             matrix, first, second = cut_tree(rng, *TREES[level], label == "yes")
         else:
@@ -141,7 +137,8 @@ class MaxFlowEnv(GraphEnv):
     small_levels: ClassVar = {1: TEST_TASKS, 2: TEST_TASKS}
     banned_solvers = r"\b(?:max(?:imum)?_flow\w*|min(?:imum)?_cut\w*|edmonds_karp|preflow_push|dinitz|linprog)\b"
 
-    def _deal(self, rng: Random, level: int, share: float) -> Problem:
+    @classmethod
+    def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
         label = FLOW_LEVELS[level].least_flow + int(FLOWS * share)
         matrix, source, sink = flow_network(rng, FLOW_LEVELS[level], label)
         variables = {"adjacency_matrix": matrix, "source_node": source, "sink_node": sink}
@@ -183,11 +180,13 @@ class IsomorphismEnv(GraphEnv):
         "equal triangles": _comparing(lambda matrix: np.trace(matrix @ matrix @ matrix)),
         "equal closed walks of four edges": _comparing(lambda matrix: np.trace(np.linalg.matrix_power(matrix, 4))),
     }
+    small_levels: ClassVar = {1: 24, 2: TEST_TASKS, 3: TEST_TASKS}
     drawing_tools: ClassVar = (DRAW_EITHER_GRAPH, ZOOM)
     banned_solvers = r"\b(?:\w*isomorphi\w+\s*\(|GraphMatcher|weisfeiler_lehman\w*|vf2\w*)"
 
-    def _deal(self, rng: Random, level: int, share: float) -> Problem:
-        label = self.answers[int(2 * share)]
+    @classmethod
+    def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
+        label = cls.answers[int(2 * share)]
         if level in CUBIC_GRAPHS:
             first, second = cubic_graph_pair(rng, *CUBIC_GRAPHS[level], label == "true")
         else:

@@ -1,8 +1,6 @@
 """What the question envs share: a pad of Python or of drawing tools, an answer tool, and their text form."""
 
 import dataclasses
-import functools
-import itertools
 import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -23,9 +21,9 @@ from sketchenv.core.baselines import Baselines
 from sketchenv.core.code_runner import SandboxRunner
 from sketchenv.core.judge import Verdict
 from sketchenv.core.levels import LevelledEnv, LevelOption, read_levels
-from sketchenv.core.splits import Splits, content_of
 from sketchenv.core.task_files import TaskError, find_tasks, read_fields
 from sketchenv.core.tasks import Problem, pictures_of
+from sketchenv.envs.sketchpad.dealing import DEFAULT_LEVEL, Dealer
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, PadDialogue, SketchpadDialogue, answer_call
 from sketchenv.envs.sketchpad.pad import MARK, PADS, ZOOM, Pad
 from sketchenv.envs.sketchpad.shortcuts import Rule, take_shortcut
@@ -35,7 +33,7 @@ from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
 
 TEST_TASKS = 120
-BUDGET, DEFAULT_LEVEL = 10, 3
+BUDGET = 10
 GUEST = Path(__file__).with_name("guest")  # code that runs in the sandbox, and is never imported here
 
 
@@ -69,7 +67,7 @@ class QuestionEnv(LevelledEnv):
     baselines = Baselines(controls={"shortcut": take_shortcut})
     state: Sketchpad
 
-    answers: Sequence[Any]  # in the order of the discrete actions
+    answers: ClassVar[Sequence[Any]]  # in the order of the discrete actions
     drawing_tools: ClassVar[tuple[Tool, ...]] = (ZOOM,)  # of `pad="tools"`, beside the brush
     rules: ClassVar[Mapping[str, Rule]]  # that guess without the skill. The first suits public tasks
     task_file: ClassVar[str] = "example.json"
@@ -115,8 +113,9 @@ class QuestionEnv(LevelledEnv):
             self.dialogue = PadDialogue(standard_sketch=self.dialogue.standard_sketch)
         self._given: tuple[Problem, Problem] = {}, {}
 
+    @classmethod
     @abstractmethod
-    def _deal(self, rng: Random, level: int, share: float) -> Problem:
+    def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
         """A problem with a "label". `share`, from 0 to 1 and evenly spread over the test split, picks the label."""
 
     @abstractmethod
@@ -162,20 +161,10 @@ class QuestionEnv(LevelledEnv):
                 return self._read_task(fields, path.parent)
             except ValueError as error:
                 raise TaskError(f"{path}: {error}") from error
-        if level in self.small_levels:
-            return _small_splits(type(self), level).problem(self.split, task)
-        if self.split == "train":
-            return self._training_problem(level, task)
-        return self._test_problem(level, task)
-
-    def _training_problem(self, level: int, task: int) -> Problem:
-        rng = Random(_seed(level, task))
-        return self._deal(rng, level, rng.random())
-
-    def _test_problem(self, level: int, task: int, attempt: int = 0) -> Problem:
-        count = self._count_test_tasks(level)
-        order = Random(_seed(level, type(self).__name__)).sample(range(count), count)
-        return self._deal(Random(_seed(level, f"test/{task + attempt * count}")), level, (order[task] + 0.5) / count)
+        dealer = Dealer(
+            type(self).__name__, level, self._count_test_tasks(level), level in self.small_levels, self._deal
+        )
+        return dealer.problem(self.split, task)
 
     @property
     def is_generated(self) -> bool:
@@ -291,37 +280,3 @@ class QuestionEnv(LevelledEnv):
         if not (solutions := self._solve()):
             raise ValueError("no solver covers this task, and the expert does not read labels")
         return answer_call(solutions[0])
-
-
-def _seed(level: int, name: int | str) -> int | str:
-    return name if level == DEFAULT_LEVEL else f"level {level}/{name}"
-
-
-@functools.cache
-def _small_splits(env_class: type[QuestionEnv], level: int) -> Splits:
-    """Where a generator may repeat itself, the test tasks are listed, so that they differ and training avoids them."""
-    env = env_class()
-    test: dict[Any, Problem] = {}
-    for task in range(env.small_levels[level]):
-        attempts = (env._test_problem(level, task, attempt) for attempt in itertools.count())
-        problem = next(problem for problem in attempts if content_of(problem) not in test)
-        test[content_of(problem)] = problem
-    return Splits(functools.partial(env._training_problem, level), test=test.values())
-
-
-def field(fields: dict[str, Any], name: str, kind: Any) -> Any:
-    value = fields.get(name)
-    if not isinstance(value, kind):
-        raise ValueError(f"the field {name} is missing" if value is None else f"{name} cannot be {value!r:.40}")
-    return value
-
-
-def label_among(fields: dict[str, Any], answers: Sequence[str]) -> str:
-    """The "label", in any case. For two answers, yes and true mean the first, no and false the second."""
-    label = str(field(fields, "label", str | int)).strip().lower()
-    if tuple(answers) in (("yes", "no"), ("true", "false")):
-        label = dict.fromkeys(("yes", "true", "1"), answers[0]).get(label) or label
-        label = dict.fromkeys(("no", "false", "0"), answers[1]).get(label) or label
-    if label not in answers:
-        raise ValueError(f"label must be one of {', '.join(answers)}, not {label!r:.40}")
-    return label

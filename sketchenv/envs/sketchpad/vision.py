@@ -16,7 +16,8 @@ from sketchenv.envs.sketchpad.dialogue import ANSWER, SYSTEM_PROMPT, SketchpadDi
 from sketchenv.envs.sketchpad.generators import mosaics
 from sketchenv.envs.sketchpad.pad import BOX, ZOOM, Pad
 from sketchenv.envs.sketchpad.pictures import read_picture
-from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, field
+from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv
+from sketchenv.envs.sketchpad.task_fields import field
 from sketchenv.envs.sketchpad.vision_models import VisionModels
 from sketchenv.tools import Argument, InvalidCall, Tool
 from sketchenv.vector.sync import sync_batch
@@ -63,15 +64,16 @@ class VisionEnv(QuestionEnv):
         chosen = {name: type(default)(options.pop(name, default)) for name, default in defaults.items()}
         super().__init__(on_tool=VisionModels(**chosen), settings=chosen, **options)
 
-    def _deal(self, rng: Random, level: int, share: float) -> Problem:
-        question, options, answer, mosaic = mosaics.deal(rng, mosaics.LEVELS[level], self.split, share)
-        listing = "\n".join(f"({letter}) {option}" for letter, option in zip(self.answers, options, strict=False))
+    @classmethod
+    def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
+        question, options, answer, mosaic = mosaics.deal(rng, mosaics.LEVELS[level], split, share)
+        listing = "\n".join(f"({letter}) {option}" for letter, option in zip(cls.answers, options, strict=False))
         return {
             "question": f"{question}\n{listing}",
             "options": options,
             "mosaic": mosaic.model_dump(mode="json"),
             "generated": True,
-            "label": self.answers[answer],
+            "label": cls.answers[answer],
         }
 
     def _shown_part(self, problem: Problem) -> Problem:
