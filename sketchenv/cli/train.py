@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -5,6 +6,7 @@ from typer import Argument, Option
 
 from sketchenv.cli.display import progress
 from sketchenv.cli.options import Hyper, Set, parse_assignments
+from sketchenv.core.rewards import REWARD_OPTIONS
 from sketchenv.util.extras import require
 
 
@@ -38,4 +40,12 @@ def train(
         )
     if curve:
         print("Training score {score:.3f} after {steps:,} steps and {seconds:.0f} s.".format_map(curve[-1]))
-    print(f"See {out / 'curve.png'}, and run: sketchenv eval {env_id} --agent policy:{out} --out {out / 'test'}")
+    # A judge's address may hold a password.
+    same_task = [
+        word
+        for each in options or ()
+        if each.partition("=")[0] not in {*REWARD_OPTIONS, "split", "judge_url"}
+        for word in ("--set", each)
+    ]
+    command = ["sketchenv", "eval", env_id, "--agent", f"policy:{out}", *same_task, "--out", str(out / "test")]
+    print(f"See {out / 'curve.png'}, and run: {shlex.join(command)}")

@@ -49,7 +49,10 @@ class PolicyAgent(Agent):
     def check(self, env: SketchEnv) -> None:
         trained, resolution = self._policy.env, self._policy.learner.hyper["resolution"]
         if (env.action_space, env.image_keys) != (trained.action_space, trained.image_keys):
-            raise ValueError(f"the policy was trained on {self._policy.env_id} with {self._policy.options}")
+            raise ValueError(
+                f"the policy was trained on {self._policy.env_id} with {self._policy.options}, and this env has other "
+                "actions. Pass the --set options of its training, such as its level"
+            )
         Stacker(env.observation_space, resolution)  # refuses pictures smaller than the policy sees
 
     def moves(self, session: Session, seed: int) -> Iterator[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 
 from sketchenv.vector.infos import split_infos
@@ -18,6 +18,8 @@ class SB3VecEnv(VecEnv):
     def __init__(self, envs: VectorEnv) -> None:
         if envs.metadata.get("autoreset_mode") != AutoresetMode.SAME_STEP:
             raise ValueError('Stable-Baselines3 resets in the same step: make the env with autoreset_mode="SameStep"')
+        if isinstance(envs.unwrapped, AsyncVectorEnv):
+            raise ValueError('the envs must be in this process: leave out vectorization_mode, or make it "sync"')
         self.vector_env = envs
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 

@@ -141,3 +141,9 @@ def test_a_users_pictures_get_simpler_and_busier_too(rng):
     assert [len(np.unique(each.reshape(-1, 3), axis=0)) for each in (flat, simple)] == [2, 8]
     assert same(whole, pictures[0])
     assert abs(collage[:20, :20] - pictures[0].reshape(20, 2, 20, 2, 3).mean((1, 3))).max() <= 0.5
+
+
+def test_more_cells_get_a_budget_that_suffices():
+    assert mean_score(gym.make("Easel-SimpleMaze-v0", cells=16, split="test"), "expert") == 1
+    with pytest.raises(ValueError, match="leave out cells"):
+        gym.make(MAZE, cells=5, level=[1, 2])

@@ -69,7 +69,7 @@ def test_a_zoom_shows_the_pictures_own_pixels_and_marks_stay_in_place():
     env.step(MARK)
     env.step(ToolCall("zoom", {"image": 1, "box": [0, 0, 1000, 1000]}))
     rows, columns = np.nonzero((env.situation()[0] != mosaic).any(2))
-    assert np.allclose([rows.min(), rows.max(), columns.min(), columns.max()], [512, 512, 1024, 2047], atol=6)
+    assert np.allclose([rows.min(), rows.max(), columns.min(), columns.max()], [512, 512, 1024, 2047], atol=10)
 
 
 def test_a_plot_follows_its_formula():

@@ -96,10 +96,16 @@ class MazeEnv(InkEnv):
     ) -> None:
         check_choice("series", series, tuple(LEVELS))
         self._levels = LEVELS[series]
-        if cells is not None:
-            cells = check_count("cells", cells, 2, MOST_CELLS)
-            self._levels = {number: each._replace(cells=cells) for number, each in self._levels.items()}
         mixture = read_levels(level, self._levels, DEFAULT_LEVEL)
+        if cells is not None:
+            if len(set(mixture)) > 1:
+                raise ValueError("the levels of a mixture differ in their cells: leave out cells, or name one level")
+            cells = check_count("cells", cells, 2, MOST_CELLS)
+            needed = cells**2 // 2  # a route turns in fewer than half of the cells
+            self._levels = {
+                number: each._replace(cells=cells, budget=max(each.budget, needed))
+                for number, each in self._levels.items()
+            }
         settings = {"cells": self._levels[max(mixture)].cells}
         super().__init__(levels=self._levels, mixture=mixture, test_tasks=TEST_TASKS, settings=settings, **common)
 

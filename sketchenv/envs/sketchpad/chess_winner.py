@@ -63,7 +63,7 @@ _SQUARE = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True,
 SHOW_BOARD = Tool(
     "show_board",
     "Draw the board, with some squares marked.",
-    (Argument("squares", "to mark, if any", 'a list of squares such as "e4"', list_of(_SQUARE, 0, 64)),),
+    (Argument("squares", "to mark, or [] for none", 'a list of squares such as "e4"', list_of(_SQUARE, 0, 64)),),
 )
 
 

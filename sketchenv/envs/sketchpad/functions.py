@@ -78,7 +78,7 @@ class FunctionEnv(QuestionEnv):
 
     def _draw(self, tool: Tool, values: dict[str, Any]) -> np.ndarray:
         low, high = values["range"]
-        if high - low < 1e-3:
+        if round(high - low, 9) < 1e-3:
             raise InvalidCall("The range's second number must be at least 0.001 above its first.")
         x, formula = np.linspace(low, high, SAMPLES), re.sub(r"\bf\(x\)", "f", values["formula"])
         try:

@@ -33,8 +33,10 @@ DRAW_GRAPH = Tool(
     "Draw the graph, with some nodes and edges marked.",
     (
         Argument.choice("layout", "circle and grid place the nodes in the order of their numbers", LAYOUTS),
-        Argument("nodes", "to mark, if any", "a list of node numbers", list_of(_NODE, 0, MAX_NODES)),
-        Argument("edges", "to mark, if any", "a list of [node, node] pairs", list_of(list_of(_NODE, 2, 2), 0, 500)),
+        Argument("nodes", "to mark, or [] for none", "a list of node numbers", list_of(_NODE, 0, MAX_NODES)),
+        Argument(
+            "edges", "to mark, or [] for none", "a list of [node, node] pairs", list_of(list_of(_NODE, 2, 2), 0, 500)
+        ),
     ),
 )
 DRAW_EITHER_GRAPH = Tool(

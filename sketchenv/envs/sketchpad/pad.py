@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from sketchenv.canvas.shapes import curve
+from sketchenv.canvas.shapes import Point, curve
 from sketchenv.envs.easel.brush import COORDINATES, PATH, SCALE, check_scale
 from sketchenv.envs.sketchpad.sketches import RED
 from sketchenv.tools import Argument, InvalidCall, Tool
@@ -42,39 +42,35 @@ MARK = Tool(
 
 @dataclasses.dataclass(frozen=True)
 class Pad:
-    """A picture, and the part of it that is in view."""
+    """A picture, the marks on it, and the part of it that is in view."""
 
     picture: np.ndarray
     box: tuple[int, ...] = WHOLE
+    marks: tuple[np.ndarray, ...] = ()  # each the points of a curve, from 0 to 1000 in the whole picture
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Pad":
         return self  # never changed, and its picture may be large
 
-    def _corners(self) -> np.ndarray:
-        """The box's top left and bottom right, in pixels."""
-        return np.reshape(self.box, (2, 2)) * self.picture.shape[1::-1] / SCALE
+    def zoomed(self, box: list[int]) -> "Pad":
+        return dataclasses.replace(self, box=tuple(box))
+
+    def marked(self, start: Point, control: Point, end: Point) -> "Pad":
+        """The points are in the view. The mark belongs to the whole picture, so it stays after another zoom."""
+        corner, opposite = np.reshape(self.box, (2, 2))
+        mark = corner + (opposite - corner) * np.array(curve(start, control, end, pieces=24)) / SCALE
+        return dataclasses.replace(self, marks=(*self.marks, mark))
 
     def view(self) -> np.ndarray:
-        if self.box == WHOLE:
-            return self.picture
-        corners = self._corners()
-        span = corners[1] - corners[0]
-        size = np.maximum(np.rint(span * max(1, ZOOMED_SIDE / span.max())), 1).astype(int)
-        return np.asarray(
-            Image.fromarray(self.picture).resize(size.tolist(), Image.Resampling.BICUBIC, tuple(corners.ravel()))
-        )
-
-    def zoomed(self, box: list[int]) -> "Pad":
-        return Pad(self.picture, tuple(box))
-
-    def marked(self, start: list[int], control: list[int], end: list[int]) -> "Pad":
-        """The points are in the view. The mark is made on the whole picture, so it stays after another zoom."""
-        corners, image = self._corners(), Image.fromarray(self.picture)
-        span = corners[1] - corners[0]
-        first, bend, last = (tuple(corners[0] + span * point / SCALE) for point in (start, control, end))
-        path, width = curve(first, bend, last, pieces=24), max(1, round(span.max() / 170))
-        pen = ImageDraw.Draw(image)
-        pen.line(path, RED, width, "curve")
-        for tip in (path[0], path[-1]):  # a stroke of no length is a dot
-            pen.circle(tip, width * 0.75, RED)
-        return Pad(np.asarray(image), self.box)
+        image, (corner, opposite) = Image.fromarray(self.picture), np.reshape(self.box, (2, 2))
+        if self.box != WHOLE:
+            pixels = np.multiply(self.box, image.size * 2) / SCALE
+            span = pixels[2:] - pixels[:2]
+            size = np.rint(span * max(1, ZOOMED_SIDE / span.max())).clip(1).astype(int)
+            image = image.resize(size.tolist(), Image.Resampling.BICUBIC, tuple(pixels))
+        pen, width = ImageDraw.Draw(image), max(2, max(image.size) // 170)
+        for mark in self.marks:
+            path = [tuple(point) for point in (mark - corner) / (opposite - corner) * image.size]
+            pen.line(path, RED, width, "curve")
+            for tip in (path[0], path[-1]):  # a stroke of no length is a dot
+                pen.circle(tip, width * 0.75, RED)
+        return np.asarray(image)
