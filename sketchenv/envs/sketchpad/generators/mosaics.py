@@ -111,6 +111,8 @@ def deal(rng: Random, level: Level, split: str, share: float) -> tuple[str, list
     """A question, its choices, the index of the right one, and the mosaic. `share` picks its kind and its answer."""
     kind, answer = divmod(int(share * len(level.questions) * len(COLOURS)), len(COLOURS))
     colours, shapes = rng.sample(list(COLOURS), level.variety), rng.sample(list(SHAPES), level.variety)
+    if level.badges == 1:  # with the choices in a fixed order, a policy that reads no text can learn this level
+        colours = list(COLOURS)
     choices = colours
     while True:
         places = _places(rng, level)
