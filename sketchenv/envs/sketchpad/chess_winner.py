@@ -115,14 +115,14 @@ class ChessEnv(QuestionEnv):
         _chess()  # only the end needs it, but a missing extra must not cost a model's turns
         super()._begin(problem)
 
-    def question(self) -> str:
+    def question(self, has_code: bool) -> str:
         fen = self.problem["variables"]["fen"]
         if self.is_generated:
             side = "White" if fen.split()[1] == "w" else "Black"
             asked = f"{side} is to move in this game of chess. Is it checkmate, stalemate, or neither?"
         else:
             asked = "A game of chess ended in this position. Who won: white, black, or is it a draw?"
-        defined = ", and already defined as a variable" * (self.pad == "code")
+        defined = ", and already defined as a variable" * has_code
         return f'{asked} The position is in FEN{defined}:\nfen = "{fen}"'
 
     def _solve(self) -> list[str]:

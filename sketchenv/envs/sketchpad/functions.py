@@ -129,7 +129,7 @@ class ParityEnv(FunctionEnv):
         x = np.linspace(left, right, SAMPLES)
         return plot(x, _values(given["formula"], x), limits=limits)
 
-    def question(self) -> str:
+    def question(self, has_code: bool) -> str:
         return f"Is this function even, odd or neither?\n{self._function()}"
 
     def _solve(self) -> list[str]:
@@ -182,7 +182,7 @@ class ConvexityEnv(FunctionEnv):
         x = np.linspace(low, high, SAMPLES)
         return plot(x, _values(given["formula"], x), shaded=interval if is_generated else None)
 
-    def question(self) -> str:
+    def question(self, has_code: bool) -> str:
         choices = "convex, concave or neither on its interval" if self.is_generated else "convex or concave"
         return f"Is this function {choices}?\n{self._function()}"
 

@@ -108,9 +108,9 @@ class GeometryEnv(QuestionEnv):
         pictures = pictures_in(folder)
         return {**problem, "label": label, **({"diagram": read_picture(pictures[0])} if pictures else {})}
 
-    def question(self) -> str:
+    def question(self, has_code: bool) -> str:
         lines = [self.problem["question"], f"An answer within {self.problem['tolerance']:.0%} counts as right."]
-        if (code := self.problem["code"].strip()) and self.pad == "code":
+        if (code := self.problem["code"].strip()) and has_code:
             lines.append(f"This code draws the diagram:\n```python\n{code}\n```")
         return "\n".join(lines)
 

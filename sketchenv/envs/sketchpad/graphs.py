@@ -71,11 +71,9 @@ class GraphEnv(QuestionEnv):
             raise InvalidCall(f"There is no edge {missing[0]} to mark.")
         return draw_graph(matrix, values["layout"], nodes, edges, self.has_capacities, name)
 
-    def _listing(self) -> str:
+    def _listing(self, has_code: bool) -> str:
         lines = (f"{name} = {value}" for name, value in self.problem["variables"].items())
-        return "\n".join(
-            ["Nodes count from 0." + " These variables are already defined:" * (self.pad == "code"), *lines]
-        )
+        return "\n".join(["Nodes count from 0." + " These variables are already defined:" * has_code, *lines])
 
 
 def _guess_connected(problem: Problem) -> str:
@@ -114,9 +112,9 @@ class ConnectivityEnv(GraphEnv):
             "label": label_among(fields, self.answers),
         }
 
-    def question(self) -> str:
+    def question(self, has_code: bool) -> str:
         _, first, second = self.problem["variables"].values()
-        return f"Does a path join nodes {first} and {second} in this undirected graph, yes or no?\n{self._listing()}"
+        return f"Does a path join nodes {first} and {second} in this undirected graph, yes or no?\n{self._listing(has_code)}"
 
     def _solve(self) -> list[str]:
         matrix, *nodes = self.problem["variables"].values()
@@ -152,11 +150,11 @@ class MaxFlowEnv(GraphEnv):
             raise ValueError("sink_node is the same as source_node")
         return {"variables": variables, "label": _whole(fields, "label", 10**12)}
 
-    def question(self) -> str:
+    def question(self, has_code: bool) -> str:
         _, source, sink = self.problem["variables"].values()
         return (
             f"In this directed graph, entry [i][j] is the capacity from node i to node j. What is the maximum flow "
-            f"from node {source} to node {sink}?\n{self._listing()}"
+            f"from node {source} to node {sink}?\n{self._listing(has_code)}"
         )
 
     def _solve(self) -> list[int]:
@@ -204,8 +202,8 @@ class IsomorphismEnv(GraphEnv):
         variables = {name: _read_matrix(fields, name) for name in ("adjacency_matrix_G", "adjacency_matrix_H")}
         return {"variables": variables, "label": label_among(fields, self.answers)}
 
-    def question(self) -> str:
-        return f"Are the undirected graphs G and H isomorphic, true or false?\n{self._listing()}"
+    def question(self, has_code: bool) -> str:
+        return f"Are the undirected graphs G and H isomorphic, true or false?\n{self._listing(has_code)}"
 
     def _solve(self) -> list[str]:
         return [str(nx.vf2pp_is_isomorphic(*map(_graph, self.problem["variables"].values()))).lower()]

@@ -131,15 +131,15 @@ class QuestionEnv(LevelledEnv):
         """Every answer that is right, from the question alone. Empty if this env's solver cannot tell."""
 
     @abstractmethod
-    def question(self) -> str:
-        """The question, in words."""
+    def question(self, has_code: bool) -> str:
+        """The question, in words. If the agent `has_code`, they also say what its code can use."""
 
     @abstractmethod
     def _reader(self) -> AnswerReader:
         """What reads this question's answer from prose."""
 
     def instruction(self) -> str:
-        return f"{self.question()}\n{self._reader().usage}"
+        return f"{self.question(self.pad == 'code')}\n{self._reader().usage}"
 
     def _answer_space(self) -> spaces.Space[Any]:
         return spaces.Discrete(len(self.answers))

@@ -60,7 +60,7 @@ def predict(model: Stored, features: np.ndarray) -> Any:
 
 def ngrams(env: "QuestionEnv") -> np.ndarray:
     """The square roots of the counts of the question's runs of one to four characters, hashed into bins."""
-    characters = np.frombuffer(env.question().encode(), np.uint8).astype(np.int64)
+    characters = np.frombuffer(env.question(has_code=False).encode(), np.uint8).astype(np.int64)
     counts, hashes = np.zeros(NGRAM_BINS), np.zeros(len(characters) + 1, np.int64)
     for length in range(4):
         hashes = (hashes[:-1] * 257 + characters[length:]) % 1_000_003
@@ -70,7 +70,7 @@ def ngrams(env: "QuestionEnv") -> np.ndarray:
 
 def counts(env: "QuestionEnv") -> np.ndarray:
     """How often each character occurs, the question's first, last, least and greatest numbers, and a graph's sums."""
-    text, variables = env.question(), env.given().get("variables", {})
+    text, variables = env.question(has_code=False), env.given().get("variables", {})
     characters = np.bincount(np.frombuffer(text.encode(), np.uint8), minlength=256)[32:127]
     numbers = [number for number in map(float, re.findall(r"-?\d+(?:\.\d+)?", text)) if number]
     lists = [numbers, numbers[::-1], sorted(numbers), sorted(numbers, reverse=True), [len(numbers), sum(numbers)]]

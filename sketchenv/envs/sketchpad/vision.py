@@ -114,7 +114,7 @@ class VisionEnv(QuestionEnv):
         pictures = {f"image_{number}": read_picture(folder / name) for number, name in enumerate(names, 1)}
         return {"question": question, "options": options, "label": label, **pictures}
 
-    def question(self) -> str:
+    def question(self, has_code: bool) -> str:
         return self.problem["question"]
 
     def _apply(self, action: int) -> Outcome:
