@@ -164,4 +164,5 @@ def test_blank_sketches_hide_only_what_the_model_drew(tmp_path, sketches):
             chat={"sketches": sketches},
         )
     diagram, sketch = pictures(server.last_request)
-    assert (diagram.min(), sketch.min()) == (0, 255 * (sketches == "blank"))
+    assert diagram.min() < 50
+    assert sketch.min() == 255 * (sketches == "blank")

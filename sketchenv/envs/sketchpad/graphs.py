@@ -114,7 +114,8 @@ class ConnectivityEnv(GraphEnv):
 
     def question(self, has_code: bool) -> str:
         _, first, second = self.problem["variables"].values()
-        return f"Does a path join nodes {first} and {second} in this undirected graph, yes or no?\n{self._listing(has_code)}"
+        asked = f"Does a path join nodes {first} and {second} in this undirected graph, yes or no?"
+        return f"{asked}\n{self._listing(has_code)}"
 
     def _solve(self) -> list[str]:
         matrix, *nodes = self.problem["variables"].values()
