@@ -53,10 +53,8 @@ class HandwritingJudge(Judge):
             score, said = _agreement(reading, problem["word"]), repr(reading)
         else:
             readings = [self._read_box(reader, canvas, is_ink, box, f"box {n}/") for n, box in enumerate(boxes)]
-            scores = [
-                _agreement(*pair)
-                for pair in zip([each or "" for each in readings], problem["word"].split(), strict=True)
-            ]
+            words = problem["word"].split()
+            scores = [_agreement(reading or "", word) for reading, word in zip(readings, words, strict=True)]
             share_inside = sum(is_ink[interior(box, len(canvas))].sum() for box in boxes) / max(is_ink.sum(), 1)
             score = float(np.mean(scores) * share_inside)
             said = ", ".join("nothing where ink touches the box" if each is None else repr(each) for each in readings)
