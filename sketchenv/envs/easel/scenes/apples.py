@@ -9,7 +9,7 @@ import numpy as np
 from sketchenv.canvas.lettering import write
 from sketchenv.canvas.shapes import Colour, Drawing, Gradient, Point, curve
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.easel.scenes.objects import Scatter, mask_of, objects_in, scatter
+from sketchenv.envs.easel.scenes.objects import Scatter, channel_range, mask_of, objects_in, scatter
 from sketchenv.envs.easel.scenes.palette import INK, darker, downwards, hsv, lighter
 
 HUES = {"red": 0.0, "yellow": 0.13, "green": 0.25}
@@ -78,16 +78,18 @@ def find_apple(image: np.ndarray, instruction: str) -> np.ndarray:
     """Apples are the only strongly coloured things. With no word that it knows, this takes the largest."""
     import skimage.color
 
-    hue, saturation, _ = np.moveaxis(skimage.color.rgb2hsv(image), 2, 0)
-    found = objects_in((saturation > 0.47) & (np.ptp(image, axis=2) > 60))
+    least, greatest = channel_range(image)
+    chroma = greatest - least
+    found = objects_in((chroma > 0.47 * greatest) & (chroma > 60))
     words = re.findall(r"\w+", instruction.lower())
     word = next((word for word in words if word in HUES or word in EXTREMES), "largest")
 
     def misfit(mask: np.ndarray) -> float:
         if word in HUES:
-            return float(np.mean(abs((hue[mask] - HUES[word] + 0.5) % 1 - 0.5)))
+            hues = skimage.color.rgb2hsv(image[mask][::8])[:, 0]
+            return float(np.mean(abs((hues - HUES[word] + 0.5) % 1 - 0.5)))
         rows, columns = np.nonzero(mask)
         measure, sign = EXTREMES[word]
         return sign * float((columns.mean(), rows.mean(), np.ptp(rows))[measure])
 
-    return min(found, key=misfit, default=np.zeros(hue.shape, bool))
+    return min(found, key=misfit, default=np.zeros(chroma.shape, bool))

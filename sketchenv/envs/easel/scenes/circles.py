@@ -7,7 +7,7 @@ import numpy as np
 
 from sketchenv.canvas.shapes import Drawing
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.easel.scenes.objects import Scatter, mask_of, objects_in, scatter
+from sketchenv.envs.easel.scenes.objects import Scatter, channel_range, mask_of, objects_in, scatter
 from sketchenv.envs.easel.scenes.palette import hsv
 from sketchenv.envs.easel.scenes.programmatic import flat_shape
 
@@ -35,5 +35,6 @@ def find_circle(image: np.ndarray) -> np.ndarray:
         points = np.argwhere(mask)
         return len(points) / (math.pi * (np.linalg.norm(points - points.mean(0), axis=1).max() + 0.5) ** 2)
 
-    contrast = abs(image.astype(int) - np.median(image, axis=(0, 1))).max(2)
+    ground = np.median(image[::4, ::4], axis=(0, 1)).astype(np.int16)
+    _, contrast = channel_range(abs(image - ground))
     return max(objects_in(contrast > 55), key=roundness, default=np.zeros(contrast.shape, bool))

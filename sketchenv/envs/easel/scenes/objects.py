@@ -39,12 +39,20 @@ def objects_in(foreground: np.ndarray) -> list[np.ndarray]:
     """A mask for each connected part that is more than a speck, with its holes filled."""
     import scipy.ndimage
 
-    labels, count = scipy.ndimage.label(scipy.ndimage.binary_fill_holes(foreground))
+    grounds, _ = scipy.ndimage.label(np.pad(~foreground, 1, constant_values=True))
+    labels, count = scipy.ndimage.label(grounds[1:-1, 1:-1] != grounds[0, 0])  # much faster than binary_fill_holes
     sizes = np.bincount(labels.ravel())
     return [labels == label for label in range(1, count + 1) if sizes[label] > labels.size / 200]
+
+
+def channel_range(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's least and greatest channel. NumPy is slow to reduce an axis of three."""
+    red, green, blue = np.moveaxis(image, 2, 0)
+    return np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
 
 
 def largest_object(image: np.ndarray) -> np.ndarray:
     """The largest region that is more strongly coloured than the ground."""
     nothing = np.zeros(image.shape[:2], bool)
-    return max(objects_in(np.ptp(image, axis=2) > 70), key=np.count_nonzero, default=nothing)
+    least, greatest = channel_range(image)
+    return max(objects_in(greatest - least > 70), key=np.count_nonzero, default=nothing)
