@@ -76,7 +76,8 @@ def _shrink(images: np.ndarray, stacked: np.ndarray, channel: int) -> None:
     """Write the mean of each block of (N, H, 3W) images into three channels of `stacked`."""
     count, rows, columns, _ = stacked.shape
     height, width = images.shape[1], images.shape[2] // 3
-    sums, edges = np.empty(3 * width, np.uint32), np.arange(columns + 1) * width // columns
+    sums, edges = np.empty(3 * width, np.uint32), (np.arange(columns + 1) * width // columns).astype(np.uint64)
+    first, one, two, three = np.uint64(channel), np.uint64(1), np.uint64(2), np.uint64(3)  # unsigned indices are fast
     for index, row in np.ndindex(count, rows):
         top, bottom = row * height // rows, (row + 1) * height // rows
         sums[:] = 0
@@ -84,8 +85,13 @@ def _shrink(images: np.ndarray, stacked: np.ndarray, channel: int) -> None:
             line = images[index, y]
             for at in range(np.uint64(3 * width)):
                 sums[at] += line[at]
-        for column, colour in np.ndindex(columns, 3):
-            block, area = 0.0, (bottom - top) * (edges[column + 1] - edges[column])
-            for x in range(edges[column], edges[column + 1]):
-                block += sums[3 * x + colour]
-            stacked[index, row, column, channel + colour] = int(block / area + 0.5)
+        pixels = stacked[index, row]
+        for column in range(np.uint64(columns)):
+            left, right = edges[column], edges[column + one]
+            red = green = blue = 0
+            for at in range(three * left, three * right, three):
+                red, green, blue = red + sums[at], green + sums[at + one], blue + sums[at + two]
+            area = (bottom - top) * np.int64(right - left)
+            pixels[column, first] = int(red / area + 0.5)
+            pixels[column, first + one] = int(green / area + 0.5)
+            pixels[column, first + two] = int(blue / area + 0.5)
