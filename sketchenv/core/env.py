@@ -49,6 +49,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     image_keys: ClassVar[tuple[str, ...]] = ("canvas",)
     term_names: ClassVar[tuple[str, ...]] = ("score", "steps", "refusals")  # what a reward can weigh
     family: ClassVar[str] = ""  # the kind of task, by which a learner chooses its defaults
+    used_values: ClassVar[int | None] = None  # how many of an array action's first values count, if not all
     fixed: ClassVar[tuple[str, ...]] = ("num_tasks",)  # with the options, see `FixedOptions`
 
     # Parts that an env may replace.
@@ -150,6 +151,13 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     def to_call(self, action: Any) -> ToolCall:
         """Gets an array action, and returns the nearest tool call."""
         return self.tools[0].from_array(self._read_action(action))
+
+    def expert_actions(self, seed: int = 0, effort: float = 1.0) -> list[Any]:
+        """Returns the array actions that the expert finds equally good now, or none if it would end the episode.
+
+        Imitation learns from them, in whatever state the learner's own actions have led to.
+        """
+        return [self.to_action(self.expert(seed, effort))]
 
     def terms(self) -> dict[str, float]:
         """Returns the present value of each of `term_names`."""

@@ -57,6 +57,10 @@ class GridEnv(ArrayEnv):
         """For each of these rows of stacked states, which of the discrete actions would be accepted."""
 
     @abstractmethod
+    def _best_moves(self) -> list[int]:
+        """Every move that begins a shortest way to win from here."""
+
+    @abstractmethod
     def describe(self) -> str:
         """The state as text."""
 
@@ -91,6 +95,11 @@ class GridEnv(ArrayEnv):
     def action_masks(self) -> np.ndarray:
         """Which of the discrete actions would be accepted now."""
         return self.legal_moves(as_one_row(self.state), np.zeros(1, np.int64))[0]
+
+    def expert_actions(self, seed: int = 0, effort: float = 1.0) -> list[Any]:
+        self.require_running()
+        moves = self._best_moves()
+        return [self._stroke_of_move(moves[0])] if self.takes_strokes else moves
 
     def _apply(self, action: Any) -> Outcome:
         return self.outcomes[self._play(self._move_of_stroke(action) if self.takes_strokes else action)]

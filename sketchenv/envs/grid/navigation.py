@@ -196,13 +196,18 @@ class NavigationEnv(GridEnv):
 
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()
+        return self.call_of_move(self._best_moves()[0])
+
+    def _best_moves(self) -> list[int]:
         distances, (x, y) = moves_to_goal(self.state.grid), self.state.status[:2]
 
         def moves_left(move: int) -> int:
             heading, steps = divmod(move, self.side - 1)
             return distances[y + DY[heading] * (steps + 1), x + DX[heading] * (steps + 1)]
 
-        return self.call_of_move(min(np.flatnonzero(self.action_masks()).tolist(), key=moves_left))
+        legal = np.flatnonzero(self.action_masks()).tolist()
+        fewest = min(map(moves_left, legal))
+        return [move for move in legal if moves_left(move) == fewest]
 
 
 class NavigationVectorEnv(GridVectorEnv):

@@ -32,6 +32,7 @@ from sketchenv.envs.grid.tiling_picture import (
 from sketchenv.envs.grid.tiling_rules import (
     OPEN,
     Board,
+    best_moves,
     deal_boards,
     legal_moves,
     place_batch,
@@ -266,6 +267,9 @@ class TilingEnv(GridEnv):
         solution = self._solve(mask_of(np.argwhere(self.problem["board"] == EMPTY), self.columns), self.problem["hand"])
         count = len(self.table.masks)
         return self.call_of_move(count + min(set(np.flatnonzero(self.action_masks()[count:]).tolist()) - set(solution)))
+
+    def _best_moves(self) -> list[int]:
+        return best_moves(self.state, self.table, self.action_masks()).tolist()
 
 
 class TilingVectorEnv(GridVectorEnv):

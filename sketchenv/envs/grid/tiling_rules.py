@@ -9,6 +9,7 @@ from sketchenv.envs.grid.base import content_hash
 from sketchenv.envs.grid.polyominoes import (
     EMPTY,
     Placements,
+    cover,
     deal_board,
 )
 from sketchenv.envs.grid.tiling_picture import (
@@ -126,6 +127,36 @@ def legal_moves(states: Board, table: Placements, rows: np.ndarray) -> np.ndarra
                 board, table.masks[option], table.pieces[option], is_removal
             )
     return legal.reshape(len(rows), -1)
+
+
+@kernel
+def best_moves(board: Board, table: Placements, is_legal: np.ndarray) -> np.ndarray:
+    """The placements after which the rest of the hand still fits, or else the removals that lead soonest to one."""
+    count = len(table.masks)
+    stock = (board.status[HAND] >> np.arange(len(board.placed)) & 1) * (board.placed == 0)
+    is_best = np.zeros(2 * count, np.bool_)
+    for option in np.flatnonzero(is_legal[:count]):
+        stock[table.pieces[option]] = 0
+        is_best[option] = _can_finish(table, board.status[OPEN] ^ table.masks[option], stock)
+        stock[table.pieces[option]] = 1
+
+    placed = np.flatnonzero(is_legal[count:])
+    for size in range(1, len(placed) + 1):
+        if is_best.any():
+            break
+        for subset in range(1, 1 << len(placed)):
+            lifted = placed[(subset >> np.arange(len(placed)) & 1) > 0]
+            if len(lifted) == size:
+                restocked = stock.copy()
+                restocked[table.pieces[lifted]] = 1
+                if _can_finish(table, board.status[OPEN] + table.masks[lifted].sum(), restocked):
+                    is_best[count + lifted] = True
+    return np.flatnonzero(is_best)
+
+
+@kernel
+def _can_finish(table: Placements, empty: int, stock: np.ndarray) -> bool:
+    return not stock.any() or len(cover(table, empty, stock, np.zeros(1, np.uint64), -1)) > 0
 
 
 @inlined
