@@ -71,6 +71,13 @@ def load_scaled(source: ImageSource, longer_side: int, shortest_side: int = 1) -
     return load_image(image, (height, width))
 
 
+def load_covering(source: ImageSource, shape: tuple[int, int]) -> np.ndarray:
+    """Like `load_image`, but crops nothing: a larger picture is scaled down until it just covers `shape`."""
+    image = open_image(source, _to_rgb)
+    scale = min(1, max(shape[0] / image.height, shape[1] / image.width))
+    return load_image(image, (max(1, round(image.height * scale)), max(1, round(image.width * scale))))
+
+
 def find_images(folder: Path) -> list[str]:
     """The image files under a folder, in natural order. Hidden files and other types are passed over."""
     found: list[str] = []

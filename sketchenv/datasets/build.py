@@ -106,7 +106,7 @@ def _jobs(
             if "reference" in env.problem and is_test_picture(env.problem["reference"]):
                 log.warning("Your picture number %d is one of the test pictures, and is left out.", number)
                 is_done = True
-        elif not is_done and settings.env_id:
+        elif not is_done and (settings.env_id or "references" in settings.options):
             env.reset(options={"task": int(Random(f"{settings.seed}/task/{number}").random() * ENDLESS)})
         elif not is_done:
             env.reset(options={"reference": generated_reference(settings.seed, number, env.shape)})

@@ -55,7 +55,8 @@ class PaintingEnv(ArrayEnv):
     Observation: `reference` and `canvas`, uint8 (H, W, 3), and `progress`, the share of the budget spent.
     Reward: the change in the score, 0.5 SSIM + 0.3 (1 - L1) + 0.2 edge IoU.
     End: when the budget is spent.
-    Options: `split`, `level`, `size` (a side, or height and width), `budget`, and `references` for your own pictures.
+    Options: `split`, `level`, `size` (a side, or height and width), `budget`, `references` for your own pictures,
+        and `holdout`, the share of those to test on. Training then deals endless crops and flips of the rest.
     Reset options: `task`, or a `reference` and optionally a `canvas` to start from.
     """
 
@@ -76,14 +77,23 @@ class PaintingEnv(ArrayEnv):
         level: LevelOption = None,
         size: Size | None = None,
         references: References | None = None,
+        holdout: float | None = None,
+        split: str = "train",
         **common: Any,
     ) -> None:
         check_choice("category", category, tuple(CATEGORIES))
         self.category = CATEGORIES[category]
         shape = canvas_shape(self.category.size if size is None else size)
         self._references = None if references is None else ImageList(references)
+        self._generate_picture = self.category.generate
+        if holdout is not None:
+            if self._references is None:
+                raise ValueError("holdout splits pictures of your own: pass references too")
+            training, testing = self._references.split(holdout)
+            self._generate_picture, self._references = training.random_crop, testing if split == "test" else None
         super().__init__(
             shape=shape,
+            split=split,
             action_space=stroke_space(),
             budgets={number: each.budget(self.category.budget) for number, each in LEVELS.items()},
             mixture=read_levels(level, LEVELS, DEFAULT_LEVEL),
@@ -102,7 +112,7 @@ class PaintingEnv(ArrayEnv):
 
     def _picture(self, number: int) -> np.ndarray:
         if self.num_tasks is None:
-            return self.category.generate(Random(number), self.shape)
+            return self._generate_picture(Random(number), self.shape)
         pictures = self._references or bundled(self.category.test_folder)
         return pictures.load(number % len(pictures), self.shape)
 

@@ -1,20 +1,30 @@
 """Where reference pictures come from: the bundled photos and test images, or a user's own."""
 
+import copy
 import functools
+import hashlib
+import itertools
+import math
 import os
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from random import Random
 from typing import Any, Self
 
+import cachetools
 import numpy as np
 from PIL import Image
 
-from sketchenv.canvas.images import ImageError, ImageSource, applies_profiles, find_images, load_image
+from sketchenv.canvas.images import ImageError, ImageSource, applies_profiles, find_images, load_covering, load_image
 from sketchenv.canvas.resample import resample
 
 DATA = Path(__file__).parent / "data"
 References = ImageSource | Iterable[ImageSource]
+Loader = Callable[[ImageSource, tuple[int, int]], np.ndarray]
+SMALLEST_CROP = 0.6  # of the largest that fits
+CACHE_BYTES = 2**31  # of decoded pictures: 11,000 phone photos, for a canvas of 128 px
+SAMPLE_BYTES = 2**18
 
 
 class ImageList:
@@ -32,14 +42,28 @@ class ImageList:
         return self  # never changed, so a batch of envs shares one list
 
     def load(self, index: int, shape: tuple[int, int]) -> np.ndarray:
-        source = self.sources[index]
-        if not isinstance(source, str):
-            return load_image(source, shape)
-        # A small set is decoded once, not at every reset. The key notices a file that was replaced.
-        small = shape[0] * shape[1] <= 256 * 256 and os.path.exists(source)  # noqa: PTH110
-        if small and applies_profiles.get():
-            return _load_cached(source, shape, Path(source).stat().st_mtime_ns)
-        return load_image(source, shape)
+        """A whole picture, scaled and cropped to a shape."""
+        return _load(load_image, self.sources[index], shape)
+
+    def random_crop(self, rng: Random, shape: tuple[int, int]) -> np.ndarray:
+        """As `photo_crop`, of one of these pictures."""
+        room = math.ceil(shape[0] / SMALLEST_CROP), math.ceil(shape[1] / SMALLEST_CROP)
+        return _crop(rng, _load(load_covering, self.sources[int(rng.random() * len(self))], room), shape)
+
+    def split(self, holdout: float) -> tuple["ImageList", "ImageList"]:
+        """The pictures to train on, and about `holdout` of them to test on.
+
+        A picture's own bytes decide its side. So a copy is on the same side, and renaming or adding files moves none.
+        """
+        if not (isinstance(holdout, float) and 0 < holdout < 1):
+            raise ValueError(f"holdout is the share of the pictures to test on, between 0 and 1, not {holdout!r}")
+        lots = np.array([_lot_of(source) for source in self.sources])
+        if lots.min() == lots.max():
+            raise ImageError("holdout needs at least two different pictures")
+        is_test = (lots < holdout) & (lots < lots.max()) | (lots == lots.min())  # neither side is ever empty
+        train, test = copy.copy(self), copy.copy(self)
+        train.sources, test.sources = (list(itertools.compress(self.sources, side)) for side in (~is_test, is_test))
+        return train, test
 
 
 @functools.cache
@@ -49,8 +73,11 @@ def bundled(folder: str) -> ImageList:
 
 def photo_crop(rng: Random, shape: tuple[int, int]) -> np.ndarray:
     """A random crop of a training photo, mirrored half of the time."""
-    photo = training_photo(int(rng.random() * len(bundled("photos/train"))))
-    zoom = min(photo.shape[0] / shape[0], photo.shape[1] / shape[1]) * rng.uniform(0.6, 1)
+    return _crop(rng, training_photo(int(rng.random() * len(bundled("photos/train")))), shape)
+
+
+def _crop(rng: Random, photo: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    zoom = min(photo.shape[0] / shape[0], photo.shape[1] / shape[1]) * rng.uniform(SMALLEST_CROP, 1)
     top, left = (rng.random() * (photo.shape[axis] - shape[axis] * zoom) for axis in (0, 1))
     return resample(photo, top, left, zoom, shape, rng.random() < 0.5)
 
@@ -60,11 +87,38 @@ def training_photo(index: int) -> np.ndarray:
     return load_image(bundled("photos/train").sources[index])
 
 
-@functools.lru_cache(maxsize=256)
-def _load_cached(path: str, shape: tuple[int, int], modified: int) -> np.ndarray:
-    image = load_image(path, shape)
+def _load(loader: Loader, source: Any, shape: tuple[int, int]) -> np.ndarray:
+    """A file is decoded once, not at every reset, unless it is replaced."""
+    if not (isinstance(source, str) and Path(source).exists()):
+        return loader(source, shape)
+    return _load_file(loader, source, shape, Path(source).stat().st_mtime_ns, applies_profiles.get())
+
+
+@cachetools.cached(cachetools.LRUCache(CACHE_BYTES, lambda image: image.nbytes), lock=threading.Lock())
+def _load_file(loader: Loader, path: str, shape: tuple[int, int], *also_in_the_key: Any) -> np.ndarray:
+    image = loader(path, shape)
     image.flags.writeable = False  # every env that draws this task shares it
     return image
+
+
+def _lot_of(source: Any) -> float:
+    """A number from 0 to 1 that depends on a picture's bytes alone."""
+    if isinstance(source, str):
+        return _lot_of_file(source, Path(source).stat().st_mtime_ns)
+    return _lot_of_bytes(source.tobytes())
+
+
+@functools.cache
+def _lot_of_file(path: str, modified: int) -> float:
+    """Its middle is enough to tell it from others, and spares reading gigabytes."""
+    size = Path(path).stat().st_size
+    with Path(path).open("rb") as file:
+        file.seek(max(0, (size - SAMPLE_BYTES) // 2))
+        return _lot_of_bytes(b"%d %b" % (size, file.read(SAMPLE_BYTES)))
+
+
+def _lot_of_bytes(data: bytes) -> float:
+    return int.from_bytes(hashlib.sha256(data).digest()[:6]) / 2**48
 
 
 def _items(references: Any) -> Iterable[Any]:
