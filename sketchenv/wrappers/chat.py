@@ -122,10 +122,10 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def play(self, action: Any, said: str = "") -> tuple[Any, bool, bool, dict[str, Any]]:
         """`step`, for a reply that is already read, and without building the next messages."""
-        _, reward, terminated, truncated, info = self.env.step(action)
-        if not said.strip() and self.history:
+        if not said.strip() and self.history:  # first, since what an array stands for may depend on the state
             call = action if isinstance(action, ToolCall) else self.task_env.to_call(action)
             said = "(no reply)" if call.error else self.task_env.dialogue.write(call)
+        _, reward, terminated, truncated, info = self.env.step(action)
         turns = (*self._turns[:-1], self._turns[-1]._replace(said=said), self._new_turn(info.get("feedback", "")))
         self._turns = turns[-self.history - 1 :]
         return reward, terminated, truncated, info

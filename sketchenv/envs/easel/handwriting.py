@@ -18,8 +18,9 @@ from sketchenv.envs.easel.handwriting_tasks import DEFAULT_LEVEL, LEVELS, TEST_W
 from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, SUBMIT, InkEnv
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
 from sketchenv.envs.easel.judges import OFFLINE, HandwritingJudge, letters
-from sketchenv.envs.easel.page import ACCEPTED, SCORE, SIZE, Page, add_stroke, play_pages
-from sketchenv.envs.easel.regions import dice
+from sketchenv.envs.easel.page import ACCEPTED, DENSE, SCORE, SIZE, Page, add_stroke, play_pages
+from sketchenv.envs.easel.pen_tip import hide_tip, play_action, show_tip
+from sketchenv.envs.easel.regions import dice, overlap
 from sketchenv.envs.easel.word_boxes import (
     Box,
     checked_boxes,
@@ -45,8 +46,8 @@ class Sample(NamedTuple):
     """A handwriting page's `Page.goal`."""
 
     blank: np.ndarray  # the canvas before any ink. The text in print is on the reference alone
-    letter: np.ndarray  # the pixels to trace
-    is_traced: np.ndarray  # whether there are any
+    printed: np.ndarray  # the pixels of the print
+    is_traced: np.ndarray  # whether covering them is the task
 
 
 def paths_of(text: str, boxes: Sequence[Box] = ()) -> list[Path]:
@@ -71,9 +72,10 @@ class HandwritingEnv(InkEnv):
     Observation: `reference`, the text in print for agents that read no instruction; `canvas`; `progress`.
     Reward: the score, at the end: the letters that the judge reads in their right position, in either case, as a
         share of the word or of the reading, whichever is longer. A traced letter is scored at every step, by overlap.
+        `reward="traced"` also pays for ink where the reference has print.
     End: on `submit`, or when the budget is spent.
-    Options: `split`, `level`, `size`, `budget`, `words` for your own, `judge` ("rapidocr", "openai:MODEL" or
-        "anthropic:MODEL"), `judge_url` for the model's server, and `judge_api_key_env` for that server's key.
+    Options: `split`, `level`, `size`, `budget`, `actions`, `words` for your own, `judge` ("rapidocr", "openai:MODEL"
+        or "anthropic:MODEL"), `judge_url` for the model's server, and `judge_api_key_env` for that server's key.
     Reset options: `task`, or a `word`, or words between spaces with as many `boxes`.
     """
 
@@ -130,9 +132,9 @@ class HandwritingEnv(InkEnv):
         else:
             write(printed, word, 0.5, 0.5, min(0.2, 0.9 / ADVANCE / len(word)), BLACK)
         reference, sample.is_traced[0], sample.blank[:] = printed.pixels, "is_traced" in problem, 255
+        sample.printed[:] = is_print = reference[..., 0] < 128
         if "is_traced" in problem:
-            is_letter = reference[..., 0] < 128
-            sample.letter[:], sample.blank[is_letter] = is_letter, GUIDE
+            sample.blank[is_print] = GUIDE
         draw_boxes(sample.blank, boxes)
         draw_boxes(reference, boxes)
         self._turn_page(reference, pen_radius)
@@ -146,8 +148,8 @@ class HandwritingEnv(InkEnv):
     def play_batch(self, states: Page, work: Work) -> None:
         _write_batch(states, work)
 
-    def _rescore(self) -> float:
-        return _overlap(self.state)
+    def _rescore(self) -> None:
+        _score(self.state)
 
     def step(self, action: Any) -> Any:
         """A judge that fails costs no step."""
@@ -165,8 +167,12 @@ class HandwritingEnv(InkEnv):
         if not self.paths() or "is_traced" in self.problem:
             return outcome
         unjudged = Verdict(0.0, outcome.feedback, outcome.invalid)
-        verdict = self.judge.verdict(self.observe()["canvas"], self.problem, unjudged)
+        hide_tip(self.state)
+        ink_alone = self.observe()["canvas"]
+        show_tip(self.state)
+        verdict = self.judge.verdict(ink_alone, self.problem, unjudged)
         self.state.terms[SCORE] = verdict.score
+        self.state.terms[DENSE] += verdict.score / 2
         return outcome._replace(feedback=verdict.feedback)
 
     def _task(self) -> str:
@@ -188,17 +194,23 @@ class HandwritingVectorEnv(NativeVectorEnv):
 
 
 @kernel
-def _overlap(page: Page) -> float:
+def _score(page: Page) -> None:
     """Words score nothing yet: asking the judge after every stroke would let an agent climb on its quirks."""
-    size = int(page.pen[SIZE])
-    return dice(page.ink[:size, :size].copy(), page.goal.letter) if page.goal.is_traced[0] else 0.0
+    size, printed = int(page.pen[SIZE]), page.goal.printed
+    score = dice(page.ink[:size, :size].copy(), printed) if page.goal.is_traced[0] else 0.0
+    page.terms[SCORE], page.terms[DENSE] = score, (score + overlap(page.ink, printed)) / 2
 
 
 @kernel
-def _write(page: Page, path: np.ndarray) -> int:
+def _draw(page: Page, path: np.ndarray) -> int:
     add_stroke(page, path)
-    page.terms[SCORE] = _overlap(page)
+    _score(page)
     return ACCEPTED
+
+
+@kernel
+def _write(page: Page, action: np.ndarray) -> int:
+    return play_action(_draw, page, action)
 
 
 _write_one = for_fixed_types(_write)

@@ -8,6 +8,7 @@ import numpy as np
 
 from sketchenv.canvas.lettering import Path
 from sketchenv.canvas.padded import canvas_shape, visible
+from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.levels import Mixture
@@ -16,17 +17,20 @@ from sketchenv.envs.easel.brush import COORDINATES, PATH, SCALE, check_scale, st
 from sketchenv.envs.easel.page import (
     DRAWN,
     INK_RADIUS,
+    PATH_SIZE,
     RADIUS,
-    SCORE,
     SUBMIT_STEP,
+    TIP_X,
     UNDONE,
     UNDOS,
     Page,
     blank_page,
     draw_path,
 )
-from sketchenv.tools import Tool, ToolCall
-from sketchenv.util.checks import check_count
+from sketchenv.envs.easel.pen_tip import LIFTED_BELOW, REACH, move_by, move_space, path_of_move, show_tip
+from sketchenv.envs.easel.plans import Plan, is_inked, move_along
+from sketchenv.tools import InvalidCall, Tool, ToolCall
+from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.array_env import ArrayEnv
 
 PEN_RADIUS, FINE_PEN_RADIUS = 1 / 80, 1 / 200  # of the canvas's side
@@ -37,16 +41,20 @@ SUBMIT = Tool("submit", "Finish, and have the canvas scored as it is.")
 
 
 class InkEnv(ArrayEnv):
-    """The array action is the painting envs' stroke, of which only the path counts. `reference` is the page before
-    any ink, with what an agent that reads no text needs to know.
+    """The array action is the painting envs' stroke, of which only the path counts, or with `actions="pen"` a move
+    of the pen's tip. `reference` is the page before any ink, with what an agent that reads no text needs to know.
     """
 
     tools = (PEN, UNDO, SUBMIT)
     image_keys = ("reference", "canvas")
     dialogue = Dialogue(history=3)
-    state_terms = metric_names = ("score", "undos", "submit_step")
+    metric_names = ("score", "undos", "submit_step")
+    state_terms = (*metric_names, "traced")
+    used_values = PATH_SIZE
     state: Page
     ink_reach = 1.0  # the radius of `Page.ink`, in pen radii
+    minds_stray_ink = True  # whether ink that is off the expert's plan can lower the score
+    draws_in_order = False  # whether a stroke of the plan is good only after those before it
 
     def __init__(
         self,
@@ -55,23 +63,26 @@ class InkEnv(ArrayEnv):
         mixture: Mixture,
         size: int | None = None,
         budget: int | None = None,
+        actions: str = "stroke",
         settings: dict[str, Any] | None = None,
         **common: Any,
     ) -> None:
         """Each of `levels` has a `budget` and a `size`, the page's side by default."""
+        check_choice("actions", actions, ("stroke", "pen"))
+        self.takes_moves = actions == "pen"
         side = max(levels[level].size for level in mixture) if size is None else size
         size, _ = shape = canvas_shape(check_count("size", side, max(map(self._smallest_size, mixture))))
         super().__init__(
             shape=shape,
-            action_space=stroke_space(),
+            action_space=move_space() if self.takes_moves else stroke_space(),
             budgets={number: level.budget for number, level in levels.items()},
             mixture=mixture,
             budget=None if budget is None else check_count("budget", budget, 1, MAX_BUDGET),
-            settings={"size": size, **(settings or {})},
+            settings={"size": size, **(settings or {}), **({"actions": actions} if self.takes_moves else {})},
             **common,
         )
-        self.state = blank_page(size, max(self.budgets.values()), self._blank_goal())
-        self._planned: tuple[Problem, list[ToolCall]] | None = None
+        self.state = blank_page(size, max(self.budgets.values()), self._blank_goal(), self.takes_moves)
+        self._planned: tuple[Problem, Plan] | None = None
 
     @abstractmethod
     def _smallest_size(self, level: int) -> int:
@@ -86,8 +97,8 @@ class InkEnv(ArrayEnv):
         """Returns room for `Page.goal`."""
 
     @abstractmethod
-    def _rescore(self) -> float:
-        """Returns the score of the page as it now is."""
+    def _rescore(self) -> None:
+        """Sets the score and the dense term, for the page as it now is."""
 
     @abstractmethod
     def _plan(self) -> Sequence[Path]:
@@ -100,14 +111,23 @@ class InkEnv(ArrayEnv):
         width = round(2 * SCALE * self.state.pen[RADIUS] / self.shape[0])
         return f"{self._task()} The pen's line is {width} wide, where the canvas is {SCALE} wide."
 
-    def _turn_page(self, reference: np.ndarray, pen_radius: float = PEN_RADIUS) -> None:
-        """Start afresh, with this picture as the reference. The radius is a share of the page's side."""
+    def _turn_page(
+        self, reference: np.ndarray, pen_radius: float = PEN_RADIUS, tip: Sequence[float] = (0.5, 0.5)
+    ) -> None:
+        """Start afresh, with this picture as the reference. The radius and the tip's place are shares of the side."""
         page, radius = self.state, max(1.0, self.shape[0] * pen_radius)
         page.pen[RADIUS], page.pen[INK_RADIUS] = radius, radius * self.ink_reach
         visible(page.reference, self.shape[0])[:] = reference
         self._wipe()
         page.tried[0] = 0
-        page.terms[:] = 0, 0, 100  # without a submit, `submit_step` is all of the budget
+        page.terms[:] = 0, 0, 100, 0  # without a submit, `submit_step` is all of the budget
+        self._put_tip(tip)
+
+    def _put_tip(self, place: Any) -> None:
+        """On a canvas that shows none."""
+        self.state.pen[TIP_X:] = place
+        if self.takes_moves:
+            show_tip(self.state)
 
     def _wipe(self) -> None:
         self.state.canvas[:], self.state.ink[:] = self.state.reference, 0
@@ -116,7 +136,24 @@ class InkEnv(ArrayEnv):
         if tool is SUBMIT:
             self.state.terms[SUBMIT_STEP] = 100 * (self.steps + 1) / self.budget
             return Outcome(finished=True)
-        return self._undo() if tool is UNDO else super()._call(tool, values)
+        return self._undo() if tool is UNDO else self._apply(tool.to_array(values, STROKE_SIZE))
+
+    def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
+        if not self.takes_moves or tool is not PEN:
+            return super()._encode(tool, values)
+        start, control, end = tool.to_array(values, PATH_SIZE).reshape(3, 2)
+        gaps = np.abs([start - self.state.pen[TIP_X:], control - (start + end) / 2])
+        if gaps.max() > 1 / SCALE or np.abs(end - start).max() > REACH + 1 / SCALE:
+            raise InvalidCall("Only a short straight stroke from the pen's tip has an array form.")
+        return move_by(end - self.state.pen[TIP_X:], is_pressed=True)
+
+    def to_call(self, action: Any) -> ToolCall:
+        if not self.takes_moves:
+            return super().to_call(action)
+        move = self._read_action(action)
+        if move[2] < LIFTED_BELOW:
+            return ToolCall(error="The pen moved without drawing.")
+        return PEN.from_array(path_of_move(self.state, move))
 
     def _undo(self) -> Outcome:
         page = self.state
@@ -127,7 +164,8 @@ class InkEnv(ArrayEnv):
         self._wipe()
         for path in page.paths[drawn[:-1]]:
             draw_path(page, path)
-        page.terms[SCORE] = self._rescore()
+        self._put_tip(page.paths[drawn[-1], :2])
+        self._rescore()
         page.terms[UNDOS] += 1
         return Outcome()
 
@@ -142,9 +180,50 @@ class InkEnv(ArrayEnv):
 
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()
+        to_draw = self._still_to_draw()
+        if self._is_undo_worthwhile():
+            return ToolCall(UNDO.name)
+        return PEN.from_array(to_draw[0]) if len(to_draw) else ToolCall(SUBMIT.name)
+
+    def expert_actions(self, seed: int = 0, effort: float = 1.0) -> list[np.ndarray]:
+        self.require_running()
+        paths = self._still_to_draw()[: 1 if self.draws_in_order else None]
+        if self.takes_moves and len(paths):
+            tip, tolerance = self.state.pen[TIP_X:], self.state.pen[INK_RADIUS] / self.shape[0]
+            return [move_along(paths, visible(self.state.ink, self.shape[0]), tip, tolerance)]
+        return list(np.pad(paths, ((0, 0), (0, STROKE_SIZE - PATH_SIZE))))
+
+    def _current_plan(self) -> Plan:
         if self._planned is None or self._planned[0] is not self.problem:
-            self._planned = self.problem, [pen_call(path) for path in self._plan()]
-        return self.follow(self._planned[1])
+            self._planned = self.problem, Plan(self._plan())
+        return self._planned[1]
+
+    def _drawn(self) -> np.ndarray:
+        return self.state.paths[self.state.strokes_that_were(DRAWN)]
+
+    def _still_to_draw(self) -> np.ndarray:
+        """The (strokes, 6) paths of the plan that the page lacks."""
+        plan, drawn = self._current_plan(), self._drawn()
+        if np.array_equal(drawn, plan.paths[: len(drawn)]):
+            return plan.paths[len(drawn) :]
+        return plan.paths[self._is_missing(plan)]
+
+    def _is_missing(self, plan: Plan) -> np.ndarray:
+        """For each stroke of the plan, whether it is still needed on a page that others have drawn on."""
+        return np.any(~is_inked(plan.points, visible(self.state.ink, self.shape[0])), axis=1)
+
+    def _is_undo_worthwhile(self) -> bool:
+        """Whether there is stray ink, and the budget allows taking it back and then finishing."""
+        plan, drawn = self._current_plan(), self._drawn()
+        if not self.minds_stray_ink or not len(plan.paths) or np.array_equal(drawn, plan.paths[: len(drawn)]):
+            return False
+        is_stray = plan.strays(drawn, tolerance=self.state.pen[RADIUS] / self.shape[0])
+        if not is_stray.any():
+            return False
+        kept = drawn[: is_stray.argmax()]
+        already_right = len(kept) if np.array_equal(kept, plan.paths[: len(kept)]) else 0
+        steps_needed = len(drawn) - len(kept) + len(plan.paths) - already_right
+        return steps_needed <= self.budget - self.steps
 
     def follow(self, plan: Sequence[ToolCall]) -> ToolCall:
         """The next move towards a page that holds just these strokes."""

@@ -17,9 +17,11 @@ from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import maze_layout
 from sketchenv.envs.easel.ink import PEN_RADIUS, InkEnv, straight
 from sketchenv.envs.easel.ink_baselines import feel_the_way, ink_baselines
-from sketchenv.envs.easel.maze_layout import centre, route
+from sketchenv.envs.easel.maze_layout import centre, locate, route
+from sketchenv.envs.easel.maze_progress import LEG_SIZE, fill_legs, joined_ink, score_and_closeness
 from sketchenv.envs.easel.page import (
     ACCEPTED,
+    DENSE,
     RADIUS,
     REFUSED,
     SCORE,
@@ -29,7 +31,8 @@ from sketchenv.envs.easel.page import (
     pen_stroke,
     play_pages,
 )
-from sketchenv.envs.easel.regions import LEFT, REGION, RIGHT, ROW, find_runs
+from sketchenv.envs.easel.pen_tip import play_action
+from sketchenv.envs.easel.plans import Plan, is_inked
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.native import NativeVectorEnv
@@ -38,6 +41,7 @@ TEST_TASKS = 40
 TOUCHES_WALL = 1  # of `outcomes`
 DEFAULT_LEVEL = 3
 MOST_CELLS = 48
+NARROWEST_PITCH = 12  # pixels from one cell to the next, at the smallest `size`
 THIN_WALL = 14  # out of 1000
 
 
@@ -74,6 +78,7 @@ class Course(NamedTuple):
     walls: np.ndarray
     start: np.ndarray
     progress: np.ndarray
+    legs: np.ndarray  # see `maze_progress`
     contact: np.ndarray  # where the latest stroke touched a wall, from 0 to 1000
 
 
@@ -84,12 +89,15 @@ class MazeEnv(InkEnv):
         that would put any ink on a wall is rejected, and the feedback says where.
     Observation: `reference`, the maze without ink; `canvas`; `progress`.
     Reward: the change in the score, the share of the route that ink joined to the start has covered.
+        `reward="closeness"` also pays for the way through a cell.
     End: on `submit`, or when the budget is spent.
-    Options: `split`, `level`, `size`, `budget`, and `cells` along a side, in place of the level's.
+    Options: `split`, `level`, `size`, `budget`, `actions`, and `cells` along a side, in place of the level's.
     """
 
     baselines = ink_baselines(shortcut=feel_the_way)
     outcomes = (Outcome(), Outcome(invalid=True))
+    state_terms = (*InkEnv.metric_names, "closeness")
+    minds_stray_ink, draws_in_order = False, True
 
     def __init__(
         self, series: str = "full", *, level: LevelOption = None, cells: int | None = None, **common: Any
@@ -131,15 +139,18 @@ class MazeEnv(InkEnv):
 
     def _blank_goal(self) -> Course:
         walls, start = np.zeros(self.shape, np.uint8), np.zeros(self.shape, np.uint8)
-        return Course(walls, start, progress=np.zeros(self.shape, np.int32), contact=np.zeros(2, np.int64))
+        legs = np.zeros(((self.shape[0] // NARROWEST_PITCH) ** 2, LEG_SIZE), np.float32)
+        return Course(walls, start, np.zeros(self.shape, np.int32), legs, contact=np.zeros(2, np.int64))
 
     def _begin(self, problem: Problem) -> None:
         layout, course = maze_layout.lay_out(problem, self.shape[0]), self.state.goal
-        self._turn_page(layout.picture, PEN_RADIUS * maze_layout.scale_of(problem))
+        start = centre(problem, locate(problem["maze"], "S"))
+        self._turn_page(layout.picture, PEN_RADIUS * maze_layout.scale_of(problem), tip=start)
         course.walls[:], course.start[:], course.progress[:] = layout.walls, layout.start, layout.progress
+        fill_legs(course.legs, layout.route, *layout.edges)
 
     def _apply(self, action: np.ndarray) -> Outcome:
-        return self.outcome(self.state, _try_one_stroke(self.state, action))
+        return self.outcome(self.state, _thread_one(self.state, action))
 
     def play_batch(self, states: Page, work: Work) -> None:
         _maze_batch(states, work)
@@ -149,8 +160,8 @@ class MazeEnv(InkEnv):
             return self.outcomes[index]
         return Outcome(f"That stroke touches a wall at {state.goal.contact.tolist()}, so it was not drawn.", True)
 
-    def _rescore(self) -> float:
-        return _progress(self.state.ink, self.state.goal.start, self.state.goal.progress)
+    def _rescore(self) -> None:
+        _score(self.state)
 
     def _task(self) -> str:
         return (
@@ -164,6 +175,13 @@ class MazeEnv(InkEnv):
         turns = [b for a, b, c in zip(cells, cells[1:], cells[2:], strict=False) if a[0] != c[0] and a[1] != c[1]]
         corners = [centre(self.problem, cell) for cell in (cells[0], *turns, cells[-1])]
         return [straight(*ends) for ends in itertools.pairwise(corners)]
+
+    def _is_missing(self, plan: Plan) -> np.ndarray:
+        """Ink that is joined to the start makes every stroke before it needless, however it got there."""
+        is_reached = is_inked(plan.points, joined_ink(self.state.ink, self.state.goal.start))
+        furthest = np.flatnonzero(is_reached.any(1)).max(initial=0)
+        is_needed = (np.arange(len(plan.paths)) >= furthest) & ~is_reached[-1, -1]
+        return super()._is_missing(plan) & is_needed
 
 
 class MazeVectorEnv(NativeVectorEnv):
@@ -199,18 +217,9 @@ def _first_contact(walls: np.ndarray, path: np.ndarray, radius: float) -> tuple[
 
 
 @kernel
-def _progress(ink: np.ndarray, start: np.ndarray, progress: np.ndarray) -> float:
-    """The furthest stage of the route that holds ink joined to the start, as a share of the last stage."""
-    runs = find_runs(ink, len(start), 1)
-    joined, furthest = np.zeros(len(runs), np.bool_), 0
-    for run in runs:
-        for x in range(run[LEFT], run[RIGHT]):
-            joined[run[REGION]] |= start[run[ROW], x] > 0
-    for run in runs:
-        if joined[run[REGION]]:
-            for x in range(run[LEFT], run[RIGHT]):
-                furthest = max(furthest, progress[run[ROW], x])
-    return furthest / progress.max() if furthest else 0.0
+def _score(page: Page) -> None:
+    course = page.goal
+    page.terms[SCORE], page.terms[DENSE] = score_and_closeness(page.ink, course.start, course.progress, course.legs)
 
 
 @kernel
@@ -221,13 +230,18 @@ def _try_stroke(page: Page, path: np.ndarray) -> int:
         note_stroke(page, path, REFUSED)
         return TOUCHES_WALL
     add_stroke(page, path)
-    page.terms[SCORE] = _progress(page.ink, course.start, course.progress)
+    _score(page)
     return ACCEPTED
 
 
-_try_one_stroke = for_fixed_types(_try_stroke)
+@kernel
+def _thread(page: Page, action: np.ndarray) -> int:
+    return play_action(_try_stroke, page, action)
+
+
+_thread_one = for_fixed_types(_thread)
 
 
 @kernel
 def _maze_batch(pages: Page, work: Work) -> None:
-    play_pages(_try_stroke, pages, work)
+    play_pages(_thread, pages, work)

@@ -28,6 +28,8 @@ class Layout(NamedTuple):
     walls: np.ndarray  # 1 where a wall is drawn
     start: np.ndarray  # the start's marker, as a mask
     progress: np.ndarray  # for each pixel, the score of ink that reaches it
+    route: np.ndarray  # (cells, 2)
+    edges: tuple[np.ndarray, np.ndarray]  # across and down: the pixel at which each wall and each corridor begins
 
 
 def generate(cells: int, seed: int) -> Problem:
@@ -127,7 +129,8 @@ def lay_out(problem: Problem, size: int) -> Layout:
         drawing.circle(across, down, radius, colour)
         markers.append((pixel_centres - across) ** 2 <= radius**2 - (pixel_centres[:, None] - down) ** 2)
     progress[markers[1]] = len(cells)
-    return Layout(drawing.pixels, spread(is_wall.view(np.uint8)), markers[0].view(np.uint8), progress)
+    walls, edges = spread(is_wall.view(np.uint8)), (np.cumsum([0, *columns]), np.cumsum([0, *rows]))
+    return Layout(drawing.pixels, walls, markers[0].view(np.uint8), progress, np.array(cells), edges)
 
 
 def _band_widths(problem: Problem, lines: list[int], size: int) -> list[int]:

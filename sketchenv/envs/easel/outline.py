@@ -18,8 +18,9 @@ from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import outline_files
 from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, InkEnv
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
-from sketchenv.envs.easel.page import ACCEPTED, INK_RADIUS, SCORE, SIZE, Page, add_stroke, play_pages
-from sketchenv.envs.easel.regions import dice, enclosed
+from sketchenv.envs.easel.page import ACCEPTED, DENSE, INK_RADIUS, SCORE, SIZE, Page, add_stroke, play_pages
+from sketchenv.envs.easel.pen_tip import play_action
+from sketchenv.envs.easel.regions import dice, enclosed, mark_edge, overlap
 from sketchenv.envs.easel.scenes import apples, circles, crowds
 from sketchenv.envs.easel.scenes.crowds import Crowd
 from sketchenv.envs.easel.scenes.objects import Scatter, largest_object
@@ -36,6 +37,13 @@ class Level(NamedTuple):
     objects: Scatter | Crowd
     budget: int
     size: int = 256
+
+
+class Target(NamedTuple):
+    """An outline's `Page.goal`."""
+
+    mask: np.ndarray  # of the object
+    edge: np.ndarray  # the ink of a perfect outline
 
 
 def _levels(default: Scatter) -> dict[int, Level]:
@@ -64,9 +72,9 @@ class OutlineEnv(InkEnv):
     Action: a stroke, of which the six path values count, or a `brush_stroke`, `undo` or `submit` call.
     Observation: `reference`, the picture without ink; `canvas`; `progress`.
     Reward: the change in the score, the Dice overlap of the enclosed region with the object's mask. Gaps up to
-        the pen's width are closed; an open curve encloses nothing.
+        the pen's width are closed; an open curve encloses nothing. `reward="traced"` also pays for ink on the edge.
     End: on `submit`, or when the budget is spent.
-    Options: `split`, `level`, `size`, `budget`, and `tasks` for a folder of your own.
+    Options: `split`, `level`, `size`, `budget`, `actions`, and `tasks` for a folder of your own.
     Reset options: `task`, or an `image`, a `mask` and an `instruction`.
     """
 
@@ -108,12 +116,14 @@ class OutlineEnv(InkEnv):
         check_choice("pen", pen, (PEN_RADIUS, FINE_PEN_RADIUS))
         return {**problem, "pen": pen}
 
-    def _blank_goal(self) -> np.ndarray:
-        return np.zeros(self.shape, np.uint8)  # the object's mask
+    def _blank_goal(self) -> Target:
+        return Target(np.zeros(self.shape, np.uint8), np.zeros(self.shape, np.uint8))
 
     def _begin(self, problem: Problem) -> None:
         self._turn_page(problem["image"], problem.get("pen", PEN_RADIUS))
-        self.state.goal[:] = problem["mask"]
+        target = self.state.goal
+        target.mask[:] = problem["mask"]
+        mark_edge(target.mask, self.state.pen[INK_RADIUS], target.edge)
 
     def _apply(self, action: np.ndarray) -> Outcome:
         return self.outcomes[_outline_one(self.state, action)]
@@ -121,8 +131,8 @@ class OutlineEnv(InkEnv):
     def play_batch(self, states: Page, work: Work) -> None:
         _outline_batch(states, work)
 
-    def _rescore(self) -> float:
-        return _overlap(self.state)
+    def _rescore(self) -> None:
+        _score(self.state)
 
     def _task(self) -> str:
         return (
@@ -189,16 +199,22 @@ def trace(mask: np.ndarray) -> list[Path]:
 
 
 @kernel
-def _overlap(page: Page) -> float:
+def _score(page: Page) -> None:
     # Growing the holes by the ink's radius puts their border on the pen's centre line.
-    return dice(enclosed(page.ink, int(page.pen[SIZE]), page.pen[INK_RADIUS] + 0.5), page.goal)
+    score = dice(enclosed(page.ink, int(page.pen[SIZE]), page.pen[INK_RADIUS] + 0.5), page.goal.mask)
+    page.terms[SCORE], page.terms[DENSE] = score, (score + overlap(page.ink, page.goal.edge)) / 2
 
 
 @kernel
-def _outline(page: Page, path: np.ndarray) -> int:
+def _draw(page: Page, path: np.ndarray) -> int:
     add_stroke(page, path)
-    page.terms[SCORE] = _overlap(page)
+    _score(page)
     return ACCEPTED
+
+
+@kernel
+def _outline(page: Page, action: np.ndarray) -> int:
+    return play_action(_draw, page, action)
 
 
 _outline_one = for_fixed_types(_outline)

@@ -15,8 +15,10 @@ PEN_COLOUR = (20, 30, 130)
 PATH_SIZE = 6  # the values of a stroke that count
 DRAWN, REFUSED, UNDONE = range(3)  # what became of a stroke
 ACCEPTED = 0  # of an ink env's `outcomes`
-SCORE, UNDOS, SUBMIT_STEP = range(3)  # of Page.terms
+SCORE, UNDOS, SUBMIT_STEP, DENSE = range(4)  # of Page.terms. Each env names its own dense term
 SIZE, RADIUS, INK_RADIUS = range(3)  # of Page.pen: the page's side, the pen's radius and that of `ink`, in pixels
+SHOWS_TIP, TIP_X, TIP_Y = range(3, 6)  # of Page.pen too: whether the canvas marks the tip, and its place from 0 to 1
+TIP_MARK = 1 / 24  # of the page's side
 
 
 class Page(NamedTuple):
@@ -27,6 +29,7 @@ class Page(NamedTuple):
     fates: np.ndarray  # of each of those
     tried: np.ndarray  # how many there are
     pen: np.ndarray
+    under_tip: np.ndarray  # the pixels that its mark hides
     terms: np.ndarray
     goal: Any  # what the task scores the ink against: an array, or a named tuple of them
 
@@ -39,7 +42,7 @@ class Page(NamedTuple):
         return np.flatnonzero(self.fates[: self.tried[0]] == fate)
 
 
-def blank_page(size: int, budget: int, goal: Any) -> Page:
+def blank_page(size: int, budget: int, goal: Any, shows_tip: bool) -> Page:
     canvas = blank_padded(size, size)
     return Page(
         reference=canvas.copy(),
@@ -48,8 +51,9 @@ def blank_page(size: int, budget: int, goal: Any) -> Page:
         paths=np.zeros((budget, PATH_SIZE), np.float32),
         fates=np.zeros(budget, np.uint8),
         tried=np.zeros(1, np.int64),
-        pen=np.array([size, 1.0, 1.0]),
-        terms=np.zeros(3),
+        pen=np.array([size, 1.0, 1.0, shows_tip, 0.5, 0.5]),
+        under_tip=np.zeros((*[round(TIP_MARK * size)] * 2, 3), np.uint8),
+        terms=np.zeros(4),
         goal=goal,
     )
 

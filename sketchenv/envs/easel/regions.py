@@ -79,3 +79,31 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
     for index in range(np.uint64(len(a))):
         both, each = np.int32(both + (a[index] & b[index])), np.int32(each + a[index] + b[index])
     return 2 * both / each
+
+
+@kernel
+def overlap(ink: np.ndarray, guide: np.ndarray) -> float:
+    """The intersection over the union of a padded square mask and one without padding, or 0 if both are empty."""
+    both, either = np.int32(0), np.int32(0)
+    for y in range(len(guide)):
+        inked, guided = ink[y], guide[y]
+        for x in range(np.uint64(len(guided))):
+            both, either = np.int32(both + (inked[x] & guided[x])), np.int32(either + (inked[x] | guided[x]))
+    return both / either if either else 0.0
+
+
+@kernel
+def mark_edge(mask: np.ndarray, radius: float, band: np.ndarray) -> None:
+    """Set `band` to 1 within `radius` pixels of a square mask's edge, and to 0 elsewhere."""
+    size, reach = len(mask), int(radius)
+    band[:] = 0
+    for y in range(size):
+        if not mask[y].any():
+            continue
+        for x in range(size):
+            is_inner = 0 < y < size - 1 and 0 < x < size - 1
+            if mask[y, x] and not (is_inner and mask[y - 1, x] & mask[y + 1, x] & mask[y, x - 1] & mask[y, x + 1]):
+                for row in range(max(y - reach, 0), min(y + reach + 1, size)):
+                    half = int(math.sqrt(radius * radius - (row - y) ** 2))
+                    for column in range(max(x - half, 0), min(x + half + 1, size)):
+                        band[row, column] = 1
