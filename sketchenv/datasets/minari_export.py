@@ -1,21 +1,16 @@
 """The same episodes as a Minari dataset, with lossless pictures."""
 
-import contextlib
-import itertools
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import minari
 import numpy as np
 from minari.data_collector import EpisodeBuffer
 
-from sketchenv.core import SketchEnv
 from sketchenv.records.episode import Episode
-from sketchenv.session import Session
 from sketchenv.tools import InvalidCall
 from sketchenv.util.files import replacing_folder
 
@@ -41,25 +36,24 @@ def export_minari(folder: Path, files: Iterable[Path]) -> None:
 
 
 def _as_arrays(episode: Episode) -> EpisodeBuffer:
+    """No array stands for a closing `submit`, so the step before it ends the episode, and gets its reward too."""
     with (env := episode.make_env()):
-        observations, actions = [env.observe()], _array_actions(env, episode)
-        session = Session(env, header=episode.header, on_step=lambda _: observations.append(env.observe()))
-        steps = session.play_out(actions).steps
+        observations, actions, rewards = [env.observe()], [], list[float]()
+        for step in episode.steps:
+            try:
+                actions.append(env.to_action(step.playable()))
+            except InvalidCall:
+                if step is not episode.steps[-1] or not rewards:
+                    raise
+                rewards[-1] += step.reward
+            else:
+                rewards.append(step.replay(env))
+                observations.append(env.observe())
     return EpisodeBuffer(
         observations={key: np.stack([each[key] for each in observations]) for key in observations[0]},
-        actions=np.array([step.action for step in steps], env.action_space.dtype),
-        rewards=[step.reward for step in steps],
-        terminations=[step.terminated for step in steps],
-        truncations=[False] * len(steps),
+        actions=np.array(actions, env.action_space.dtype),
+        rewards=rewards,
+        terminations=[False] * (len(rewards) - 1) + [True],
+        truncations=[False] * len(rewards),
         infos={},
     )
-
-
-def _array_actions(env: SketchEnv, episode: Episode) -> Iterator[Any]:
-    """An array cannot submit, so where the expert did, its last stroke repeats until the budget ends."""
-    action = None
-    for step in episode.steps:
-        with contextlib.suppress(InvalidCall):
-            action = env.to_action(step.playable())
-        yield action
-    yield from itertools.repeat(action)
