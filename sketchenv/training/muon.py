@@ -1,0 +1,61 @@
+"""Muon (Jordan et al., 2024): momentum whose update for each weight matrix is made orthogonal.
+
+torch's own form takes no convolution kernels, and computes in bfloat16, which most CPUs only emulate.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+MOMENTUM = 0.95
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the paper's polynomial, which drives singular values towards 1
+LEAST_SIDE = 16  # a thinner matrix is an output layer, which Adam suits better
+
+
+class Muon(torch.optim.AdamW):
+    """AdamW, except for weight matrices. Their updates are as large as AdamW's, so one learning rate serves all."""
+
+    def __init__(self, network: nn.Module) -> None:
+        layers = [each for each in network.modules() if isinstance(each, nn.Linear | nn.Conv2d)]
+        matrices = [layer.weight for layer in layers if min(layer.weight.flatten(1).shape) >= LEAST_SIDE]
+        others = [each for each in network.parameters() if not any(each is matrix for matrix in matrices)]
+        groups: list[dict[str, Any]] = [{"params": others}, {"params": matrices}]
+        super().__init__(groups, betas=(0.9, 0.99), weight_decay=0.02, fused=True)
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        group = self.param_groups[1]
+        for matrix in group["params"]:
+            if matrix.grad is None:
+                continue
+            if not self.state[matrix]:  # AdamW will load no state without a step
+                self.state[matrix] = {"momentum": torch.zeros_like(matrix), "step": torch.zeros(())}
+            momentum = self.state[matrix]["momentum"]
+            momentum.lerp_(matrix.grad, 1 - MOMENTUM)
+            update = _orthogonal(matrix.grad.lerp(momentum, MOMENTUM).flatten(1))
+            matrix.mul_(1 - group["lr"] * group["weight_decay"])
+            matrix.sub_(update.view(matrix.shape), alpha=0.2 * group["lr"] * max(update.shape) ** 0.5)
+            matrix.grad = None  # which AdamW then skips
+        super().step()
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor, learning_rate: float) -> None:
+    """One step down the loss's gradient, which is first cut to a length of 1."""
+    optimiser.zero_grad()
+    loss.backward()
+    for group in optimiser.param_groups:
+        group["lr"] = learning_rate
+    nn.utils.clip_grad_norm_([each for group in optimiser.param_groups for each in group["params"]], 1)
+    optimiser.step()
+
+
+def _orthogonal(matrix: Tensor) -> Tensor:
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonal(matrix.T).T
+    a, b, c = NEWTON_SCHULZ
+    matrix = matrix / (matrix.norm() + 1e-7)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
+    return matrix

@@ -1,0 +1,43 @@
+"""A user's own features, `--hyper features=module:Class`.
+
+A checkpoint names the class, and importing that would run code of the checkpoint's choosing. So a name is imported
+only if the user has given it: to `train` on this machine, which remembers it, or in an environment variable.
+"""
+
+import hashlib
+import os
+import pkgutil
+from pathlib import Path
+
+import platformdirs
+from torch import nn
+
+VARIABLE = "SKETCHENV_FEATURES"
+
+
+def load_class(name: str) -> type[nn.Module]:
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"cannot load the features {name}: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, nn.Module)):
+        raise ValueError(f"the features {name} must be a subclass of torch.nn.Module")
+    return found
+
+
+def trust(name: str) -> None:
+    mark = _mark_of(name)
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.write_text(name)
+
+
+def require_trusted(name: str) -> None:
+    if ":" in name and name not in os.environ.get(VARIABLE, "").split(",") and not _mark_of(name).exists():
+        raise ValueError(
+            f"this policy has features of its own, {name!r}, and importing them would run that module's code. "
+            f"If you trust it, set the environment variable {VARIABLE} to that name"
+        )
+
+
+def _mark_of(name: str) -> Path:
+    return platformdirs.user_cache_path("sketchenv") / "features" / hashlib.sha256(name.encode()).hexdigest()
