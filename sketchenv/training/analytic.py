@@ -5,6 +5,7 @@ draws one by those ratings: one forward pass, and no search. One stroke for the 
 picture would have to average over all that is left to paint, and collapses to a constant; local proposals do not.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from torch import Tensor, nn
 from sketchenv.core import SketchEnv
 from sketchenv.core.env import Observation
 from sketchenv.training.differentiable import ssim, stroke_weights
-from sketchenv.training.learner import Learner, decayed
+from sketchenv.training.learner import Learner, Round
+from sketchenv.training.muon import descend
 from sketchenv.vector.native import single_env
+from sketchenv.wrappers.curriculum import ended_episodes
 from sketchenv.wrappers.stacked import Stacker
 
 BRUSHES = ((0.05, -1.8), (0.15, 0.5))  # each cell's fine and broad proposal: half length, and the radius as a logit
@@ -69,7 +72,7 @@ class Analytic(Learner):
     @staticmethod
     def defaults(env: SketchEnv) -> dict[str, Any]:
         if env.family != "painting":
-            raise ValueError("analytic trains on the painting envs only: use ppo or sac")
+            raise ValueError("analytic trains on the painting envs only: use ppo, sac or imitate")
         return {
             "num_envs": 16,
             "resolution": min(32, *env.shape),  # at which the policy sees, and trains
@@ -81,7 +84,7 @@ class Analytic(Learner):
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
-        self.envs, self._rng = envs, np.random.default_rng(seed)
+        self._rng = np.random.default_rng(seed)
         self.network = ProposalNetwork(hyper["width"]).to(device)
         self.optimiser = torch.optim.AdamW(self.network.parameters(), hyper["learning_rate"])
         self._stack = Stacker(envs.single_observation_space, hyper["resolution"])
@@ -96,7 +99,7 @@ class Analytic(Learner):
         squared = ((canvas - reference) / 255).square().mean((1, 2, 3))
         return (squared + 1e-4).sqrt() - self.hyper["ssim_weight"] * ssim(canvas, reference)
 
-    def learn(self, progress: float) -> tuple[int, list[float]]:
+    def learn(self, learning_rate: float) -> Round:
         if self._observations is None:
             self._observations, _ = self.envs.reset(seed=int(self._rng.integers(2**40)))
             for index in range(self.envs.num_envs):
@@ -114,26 +117,21 @@ class Analytic(Learner):
         # Measured against its own canvas's best, or the first strokes, which gain most, would drown out the rest.
         gains = gains / (gains.detach().abs().amax(1, keepdim=True) + 1e-3)
         ranking = nn.functional.cross_entropy(merits.gather(1, chosen), (3 * gains.detach()).softmax(1))
-        loss = ranking - gains.mean()
-
-        self.optimiser.param_groups[0]["lr"] = decayed(self.hyper["learning_rate"], progress)
-        self.optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(self.network.parameters(), 1)
-        self.optimiser.step()
+        descend(self.optimiser, ranking - gains.mean(), learning_rate)
 
         self._observations, _, ended, _, infos = self.envs.step(strokes[::count].detach().cpu().numpy())
-        scores = infos["final_info"]["score"][ended & ~self._is_cut_short].tolist() if ended.any() else []
+        episodes = ended_episodes(ended & ~self._is_cut_short, infos)
         self._is_cut_short &= ~ended
-        return self.envs.num_envs, scores
+        return Round(self.envs.num_envs, episodes)
 
     @torch.no_grad()
-    def act(self, observation: Observation, env: SketchEnv) -> np.ndarray:
-        canvas, reference = self._images(observation)
+    def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
+        canvas, reference = map(torch.cat, zip(*(self._images(env.observe()) for env in envs), strict=True))
         shapes, merits = self.network(canvas, reference)
         # Always taking the favourite would repeat a stroke that changed nothing. The step number is the seed.
-        chosen = sample_proposals(SHARPNESS * merits, 1, torch.Generator().manual_seed(env.steps))
-        return coloured(shapes[0, chosen[0]], canvas, reference)[0][0].cpu().numpy()
+        chosen = sample_proposals(SHARPNESS * merits, 1, torch.Generator().manual_seed(envs[0].steps))
+        strokes, _ = coloured(shapes[torch.arange(len(envs)), chosen[:, 0]], canvas, reference)
+        return list(strokes.cpu().numpy())
 
     def state(self) -> dict[str, Any]:
         return {"policy": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
@@ -141,3 +139,6 @@ class Analytic(Learner):
     def load(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["policy"])
         self.optimiser.load_state_dict(state["optimiser"])
+
+    def start_from(self, policy: dict[str, Any]) -> None:
+        self.network.load_state_dict(policy)

@@ -9,7 +9,7 @@ import torch
 
 from sketchenv.runs.folder import RunFolder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NAME = "checkpoint.pt"
 
 
@@ -19,11 +19,24 @@ def save(folder: Path, **contents: Any) -> None:
     RunFolder(folder).replace(NAME, buffer.getvalue())
 
 
+def file_of(path: Path) -> Path:
+    """`path` is a checkpoint or its folder."""
+    return path / NAME if path.is_dir() else path
+
+
+def folders_under(path: Path) -> list[Path]:
+    """A run's folder, or else those of the runs under it."""
+    return [path] if (path / NAME).exists() else [file.parent for file in path.rglob(NAME)]
+
+
 def load(path: Path) -> dict[str, Any]:
-    """`path` is the file or its folder."""
-    file = path / NAME if path.is_dir() else path
+    """The contents, in the present version's form."""
+    file = file_of(path)
     if not file.is_file():
-        raise ValueError(f"there is no checkpoint at {file}")
+        seeds = sorted(path.glob(f"seed-*/{NAME}"))
+        raise ValueError(
+            f"there is no checkpoint at {file}" + (f": name one seed, as in {seeds[0].parent}" if seeds else "")
+        )
     try:
         contents = torch.load(file, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, OSError) as error:
@@ -32,4 +45,6 @@ def load(path: Path) -> dict[str, Any]:
         raise ValueError(f"{file} is not from `sketchenv train`")
     if contents["version"] > FORMAT_VERSION:
         raise ValueError(f"{file} has format version {contents['version']}, which needs a newer sketchenv")
+    if contents["version"] == 1:
+        contents["settings"] |= {"curriculum": False, "init": None}
     return contents

@@ -1,4 +1,4 @@
-"""Tells one reward function from another, so that a run cannot be continued under a different one."""
+"""Tells one reward function or policy from another, so that a run cannot be continued under a different one."""
 
 import functools
 import hashlib
@@ -13,6 +13,10 @@ from sketchenv.core.reward_functions import Batched
 from sketchenv.core.rewards import weighted_parts
 
 MAX_DEPTH = 8  # of functions that call functions, and objects that hold objects
+
+
+def weights_fingerprint(weights: Mapping[str, torch.Tensor]) -> str:
+    return hashlib.sha256(b"".join(tensor.cpu().numpy().tobytes() for tensor in weights.values())).hexdigest()[:16]
 
 
 def reward_fingerprints(options: Mapping[str, Any]) -> dict[str, str]:

@@ -1,18 +1,27 @@
 """What the training loop asks of an algorithm."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 
 from sketchenv.core import SketchEnv
-from sketchenv.core.env import Observation
+from sketchenv.vector.native import NativeVectorEnv
+
+
+class Round(NamedTuple):
+    steps: int  # that the policy took
+    episodes: list[tuple[int, float]]  # the level and the true score of each that it ended
 
 
 class Learner(ABC):
+    curve_spacing = 4096  # the steps between the curve's first points
+
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
-        self.hyper, self.device = hyper, device
+        self.envs, self.hyper, self.device = envs, hyper, device
 
     @staticmethod
     @abstractmethod
@@ -20,29 +29,31 @@ class Learner(ABC):
         """Every hyperparameter, for this env. Raises if the algorithm cannot train on it."""
 
     @abstractmethod
-    def learn(self, progress: float) -> tuple[int, list[float]]:
-        """Train for a moment, with this share of the budget spent. Returns the env steps taken, and the true
-        scores of the episodes that ended.
-        """
+    def learn(self, learning_rate: float) -> Round:
+        """Train for a moment. Every round takes as many steps."""
 
     @abstractmethod
-    def act(self, observation: Observation, env: SketchEnv) -> Any:
-        """The policy's action for one of the env's own observations. The same state gives the same action."""
+    def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
+        """The policy's move in each env. They have all taken as many steps, and the same states give the same moves."""
 
     @abstractmethod
-    def state(self) -> dict[str, Any]: ...
+    def state(self) -> dict[str, Any]:
+        """Tensors and plain values. The weights that play are under "policy"."""
 
     @abstractmethod
     def load(self, state: dict[str, Any]) -> None: ...
 
+    @abstractmethod
+    def start_from(self, policy: dict[str, Any]) -> None:
+        """Take another run's `state()["policy"]`, and nothing else of it."""
 
-def make_batch(env_id: str, count: int, options: dict[str, Any]) -> VectorEnv:
+
+def make_batch(env_id: str, count: int, options: dict[str, Any], threads: int = 1) -> VectorEnv:
     """The id's own batch, or Gymnasium's for a user's env that has none."""
-    if gym.spec(env_id.rpartition(":")[2]).vector_entry_point:
+    entry_point = gym.spec(env_id.rpartition(":")[2]).vector_entry_point
+    if entry_point:
+        creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+        if isinstance(creator, type) and issubclass(creator, NativeVectorEnv):
+            options = {"num_threads": threads, **options}
         return gym.make_vec(env_id, count, autoreset_mode="SameStep", **options)
     return gym.make_vec(env_id, count, "sync", vector_kwargs={"autoreset_mode": "SameStep"}, **options)
-
-
-def decayed(rate: float, progress: float) -> float:
-    """Constant at first, then down to a twentieth by the end of the budget."""
-    return rate * min(1, max(0.05, 2 * (1 - progress)))

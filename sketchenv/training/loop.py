@@ -1,7 +1,8 @@
-"""The training loop: the budget, checkpoints and logs, whatever the algorithm."""
+"""The training loop: the budget, the curriculum, checkpoints and the curve, whatever the algorithm."""
 
-import io
+import contextlib
 import json
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -9,25 +10,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
-from torch.utils.tensorboard import SummaryWriter
 
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.resuming import require_same_settings
-from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint
-from sketchenv.training.analytic import Analytic
-from sketchenv.training.fingerprint import reward_fingerprints
-from sketchenv.training.learner import Learner, make_batch
-from sketchenv.training.reinforcement import PPOLearner, SACLearner
-from sketchenv.util.checks import check_choice
+from sketchenv.training.curves import Curve, CurveTasks, log_point, next_point, plot_curves, write_tensorboard
+from sketchenv.training.learner import make_batch
+from sketchenv.training.process import keep_freed_memory, torch_threads
+from sketchenv.training.settings import Request, ladder_for, learner_class, resolve
+from sketchenv.util.checks import check_count
 from sketchenv.util.interrupts import deferred_interrupt
-from sketchenv.util.secrets import without_credentials
+from sketchenv.vector.native import single_env
 
-LEARNERS: dict[str, type[Learner]] = {"ppo": PPOLearner, "sac": SACLearner, "analytic": Analytic}
 DEFAULT_MINUTES = 5
 SECONDS_BETWEEN_CHECKPOINTS = 5
-Curve = list[dict[str, float]]
 
 
 def train(
@@ -40,95 +36,72 @@ def train(
     options: dict[str, Any] | None = None,
     hyper: dict[str, Any] | None = None,
     seed: int = 0,
+    curriculum: bool = False,
+    init: Path | str | None = None,
     device: str = "cpu",
+    threads: int = 1,
     on_progress: Callable[[int, int], None] = lambda percent, total: None,
+    on_save: Callable[[], None] = lambda: None,
 ) -> Curve:
-    """Train, or continue, until the run has had `minutes` or `steps` in all. Returns the learning curve."""
-    check_choice("algo", algo, tuple(LEARNERS))
+    """Train, or continue, until the run has had `minutes` or `steps` in all. Returns the learning curve.
+
+    Args:
+        options: for `gym.make`.
+        hyper: in place of the algorithm's defaults.
+        curriculum: start at the lowest level, and climb to the env's.
+        init: another run's folder or checkpoint, whose policy this one starts from.
+        threads: for torch and the envs.
+        on_progress: gets the percents of the budget that were just spent, and 100.
+        on_save: called after each checkpoint.
+    """
     if device.startswith("cuda") and not torch.cuda.is_available():
         raise ValueError("torch finds no CUDA device here")
-    settings = _settings(env_id, algo, options or {}, hyper or {}, seed)
-    seconds = 60 * (minutes if minutes is not None else np.inf if steps else DEFAULT_MINUTES)
+    request = Request(env_id, algo, options or {}, hyper or {}, check_count("seed", seed, 0), curriculum, init)
+    seconds = 60 * (minutes if minutes is not None else math.inf if steps else DEFAULT_MINUTES)
     folder = RunFolder(out)
-    with folder.lock():
-        stored = _stored_run(folder.path, settings)
-        done, spent, curve = stored.get("steps", 0), stored.get("seconds", 0.0), stored.get("curve", [])
-        fresh_seed = int(np.random.SeedSequence([seed, done]).generate_state(1)[0])  # no task is dealt twice
-        torch.manual_seed(fresh_seed)
-        discount = {"gamma": settings["hyper"]["gamma"]} if (options or {}).get("shaping") is not None else {}
-        envs = make_batch(env_id, settings["hyper"]["num_envs"], (options or {}) | discount)
-        learner = LEARNERS[algo](envs, settings["hyper"], fresh_seed, device)
-        if stored:
-            learner.load(stored["state"])
-
-        def progress() -> float:
-            return min(1, max(spent / seconds if seconds else 1, done / steps if steps else 0))
-
-        def save() -> None:
-            state = learner.state()
-            checkpoint.save(folder.path, settings=settings, steps=done, seconds=spent, curve=curve, state=state)
-            folder.replace("curve.json", json.dumps(curve).encode())
-
-        shown, saved_at, scores = 0, spent, []
-        with deferred_interrupt() as interrupted, _fresh_log(folder.path / "tensorboard", curve) as log:
-            if not stored and progress() >= 1:
-                save()  # the untrained policy, to compare with
-            while progress() < 1 and not interrupted.is_set():
-                start = time.monotonic()
-                taken, ended = learner.learn(progress())
-                done, spent = done + taken, spent + time.monotonic() - start
-                scores += ended
-                if progress() >= 1 or interrupted.is_set() or spent - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
-                    if scores:
-                        curve.append({"steps": done, "seconds": spent, "score": float(np.mean(scores))})
-                        log.add_scalar("train/score", curve[-1]["score"], done)
-                        log.flush()
-                    save()
-                    saved_at, scores = spent, []
-                on_progress(int(100 * progress()) - shown, 100)
-                shown = int(100 * progress())
-        folder.replace("curve.png", plot_curves({algo: curve}, env_id))
-        envs.close()
-    return curve
+    checked_settings(request, folder.path)  # before a folder is made for it
+    keep_freed_memory()
+    with (
+        folder.lock(),
+        torch_threads(check_count("threads", threads)),
+        contextlib.closing(Run(request, folder, device, threads)) as run,
+        deferred_interrupt() as interrupted,
+    ):
+        shown, saved_at = 0, -math.inf
+        while True:
+            progress = min(1, max(run.seconds / seconds if seconds else 1, run.steps / steps if steps else 0))
+            on_progress(int(100 * progress) - shown, 100)
+            shown, is_last = int(100 * progress), progress >= 1 or interrupted.is_set()
+            run.measure_if_due(steps)
+            if is_last or run.seconds - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
+                run.save()
+                on_save()
+                saved_at = run.seconds
+            if is_last:
+                break
+            # The clock has no say in the learning rate, or a run would depend on its machine's speed.
+            run.learn(decay(run.steps / steps) if steps else 1)
+        folder.replace("curve.png", plot_curves({algo: run.curve}, env_id))
+    return run.curve
 
 
-def _settings(env_id: str, algo: str, options: dict[str, Any], hyper: dict[str, Any], seed: int) -> dict[str, Any]:
-    with (env := make_env(env_id, {"split": "train", **options})):
-        defaults = LEARNERS[algo].defaults(env)
-    if unknown := set(hyper) - set(defaults):
-        raise ValueError(f"{algo} has no hyperparameter {min(unknown)}; its defaults are {defaults}")
-    if algo == "analytic" and {"reward", "reward_at", "shaping"} & set(options):
-        raise ValueError("analytic follows the renderer's gradients and would ignore a reward: use ppo or sac")
-    hyper = defaults | hyper
-    if options.get("shaping") is not None and options.get("gamma", hyper["gamma"]) != hyper["gamma"]:
-        raise ValueError(
-            f"shaping needs the learner's discount, {hyper['gamma']}, but the env's gamma is {options['gamma']}: "
-            f"leave it out, or add --hyper gamma={options['gamma']}"
-        )
-    settings = {"env_id": env_id, "algo": algo, "options": _storable(options), "hyper": hyper, "seed": seed}
-    settings |= {"env_settings": env.settings, "reward_code": reward_fingerprints(options)}
-    return json.loads(json.dumps(settings, default=_name_of))
+def decay(progress: float) -> float:
+    """The factor on the learning rate: 1 for half of the steps, then down to a twentieth by their end."""
+    return min(1, max(0.05, 2 * (1 - progress)))
 
 
-def _storable(options: dict[str, Any]) -> dict[str, Any]:
-    """The options without credentials, and with a name for each function that a reward weighs."""
-    return {
-        option: {_name_of(key): item for key, item in value.items()} if isinstance(value, dict) else value
-        for option, value in without_credentials(options).items()
-    }
+def first_seed(seed: int, steps: int = 0) -> int:
+    """The seed of a run that starts, or continues after some steps. So no task is dealt twice."""
+    return int(np.random.SeedSequence([seed, steps]).generate_state(1)[0])
 
 
-def _name_of(value: Any) -> str:
-    """Not a callable object's text, which holds its address."""
-    return getattr(value, "__qualname__", type(value).__qualname__ if callable(value) else str(value))
-
-
-def _stored_run(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    if not (folder / checkpoint.NAME).exists():
-        return {}
-    stored = checkpoint.load(folder)
-    require_same_settings(folder, _without_gamma(stored["settings"]), _without_gamma(settings))
-    return stored
+def checked_settings(request: Request, folder: Path) -> dict[str, Any]:
+    """A request's settings. Raises if the folder holds a run with others."""
+    stored = checkpoint.load(folder)["settings"] if (folder / checkpoint.NAME).exists() else None
+    settings = resolve(request, stored)
+    if stored:
+        require_same_settings(folder, _without_gamma(stored), _without_gamma(settings))
+    return settings
 
 
 def _without_gamma(settings: dict[str, Any]) -> dict[str, Any]:
@@ -136,24 +109,77 @@ def _without_gamma(settings: dict[str, Any]) -> dict[str, Any]:
     return {**settings, "options": {name: value for name, value in settings["options"].items() if name != "gamma"}}
 
 
-def _fresh_log(folder: Path, curve: Curve) -> SummaryWriter:
-    """Rewritten from the checkpoint's curve, so that it holds nothing that a kill took back."""
-    for stale in folder.glob("events.out.tfevents.*.sketchenv"):
-        stale.unlink()
-    log = SummaryWriter(folder, filename_suffix=".sketchenv")
-    for point in curve:
-        log.add_scalar("train/score", point["score"], point["steps"])
-    return log
+class Run:
+    """A learner in its envs, as the folder's checkpoint left it."""
 
+    def __init__(self, request: Request, folder: RunFolder, device: str, threads: int) -> None:
+        self._folder, self._settings = folder, checked_settings(request, folder.path)
+        stored = checkpoint.load(folder.path) if (folder.path / checkpoint.NAME).exists() else {}
+        self.steps, self.seconds = stored.get("steps", 0), stored.get("seconds", 0.0)
+        self.curve: Curve = stored.get("curve", [])
+        hyper, options, seed = self._settings["hyper"], request.options, first_seed(request.seed, self.steps)
 
-def plot_curves(curves: dict[str, Curve], title: str) -> bytes:
-    """A PNG of true score against env steps."""
-    figure, buffer = Figure(figsize=(6, 3.6), layout="constrained"), io.BytesIO()
-    axes = figure.subplots()
-    for name, curve in curves.items():
-        axes.plot([point["steps"] for point in curve], [point["score"] for point in curve], ".-", label=name)
-    axes.set(title=title, xlabel="env steps", ylabel="true score of training episodes")
-    axes.grid(alpha=0.3)
-    axes.legend()
-    figure.savefig(buffer, format="png")
-    return buffer.getvalue()
+        discount = {"gamma": hyper["gamma"]} if options.get("shaping") is not None else {}
+        self._envs = make_batch(request.env_id, hyper["num_envs"], options | discount, threads)
+        with single_env(self._envs, 0) as env:
+            self._ladder = ladder_for(env.unwrapped, hyper) if request.curriculum else None
+        if self._ladder:
+            self._ladder.level = stored.get("level", self._ladder.level)
+            self._follow_ladder(self._ladder.level)
+
+        torch.manual_seed(seed)
+        self._learner = learner_class(request.algo, hyper.get("features"))(self._envs, hyper, seed, device)
+        if stored:
+            self._learner.load(stored["state"])
+        elif request.init:
+            self._start_from(request.init)
+        self._curve_tasks = CurveTasks(request.env_id, options)
+        self._log = write_tensorboard(folder.path / "tensorboard", self.curve)
+
+    def _start_from(self, init: Path | str) -> None:
+        source = checkpoint.load(Path(init))
+        try:
+            self._learner.start_from(source["state"]["policy"])
+        except RuntimeError as error:
+            trained_on = "{env_id} with {env_settings}".format_map(source["settings"])
+            raise ValueError(f"{init} was trained on {trained_on}, which has other pictures or actions") from error
+
+    def _follow_ladder(self, level: int) -> None:
+        self._envs.set_attr("level", level)  # type: ignore[attr-defined]
+
+    def learn(self, rate_factor: float) -> None:
+        start = time.monotonic()
+        steps, episodes = self._learner.learn(rate_factor * self._settings["hyper"]["learning_rate"])
+        for level, score in episodes:
+            if self._ladder and self._ladder.record(level, score):
+                self._follow_ladder(self._ladder.level)
+        self.steps, self.seconds = self.steps + steps, self.seconds + time.monotonic() - start
+
+    def measure_if_due(self, last_step: int | None) -> None:
+        """Add a point to the curve: at the start, at each fixed count, and where a budget of steps ends."""
+        latest = int(self.curve[-1]["steps"]) if self.curve else -1
+        if (
+            self.steps < next_point(latest, self._learner.curve_spacing)
+            and not latest < (last_step or -1) <= self.steps
+        ):
+            return
+        start = time.monotonic()
+        point = {"steps": self.steps, "score": self._curve_tasks.score(self._learner)}
+        self.curve.append(point | self._level())
+        log_point(self._log, self.curve[-1])
+        if self.steps:  # a short budget is not spent before training begins
+            self.seconds += time.monotonic() - start
+
+    def _level(self) -> dict[str, int]:
+        return {"level": self._ladder.level} if self._ladder else {}
+
+    def save(self) -> None:
+        spent = {"steps": self.steps, "seconds": self.seconds, **self._level()}
+        state = self._learner.state()
+        checkpoint.save(self._folder.path, settings=self._settings, curve=self.curve, state=state, **spent)
+        self._folder.replace("curve.json", json.dumps(self.curve).encode())
+
+    def close(self) -> None:
+        self._log.close()
+        self._curve_tasks.close()
+        self._envs.close()

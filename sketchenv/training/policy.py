@@ -1,11 +1,12 @@
 """A trained policy as an agent: `--agent policy:PATH`."""
 
 import functools
-import hashlib
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
@@ -13,51 +14,72 @@ from sketchenv.core.ids import current_id
 from sketchenv.core.rewards import inert_options
 from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session
+from sketchenv.tools import ToolCall
 from sketchenv.training import checkpoint
+from sketchenv.training.fingerprint import weights_fingerprint
+from sketchenv.training.flat import FlatLearner
 from sketchenv.training.learner import make_batch
-from sketchenv.training.loop import LEARNERS
+from sketchenv.training.loop import first_seed
+from sketchenv.training.own_features import require_trusted
+from sketchenv.training.settings import learner_class
 from sketchenv.wrappers.stacked import Stacker
 
 
 class Policy:
-    def __init__(self, path: str) -> None:
-        stored = checkpoint.load(Path(path))
-        settings, weights = stored["settings"], stored["state"]["policy"].values()
-        self.fingerprint = hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in weights)).hexdigest()[:16]
-        self.env_id, self.options = (
-            current_id(settings["env_id"].rpartition(":")[2]),
-            inert_options(settings["env_settings"]),
-        )
+    """A checkpoint's policy or, if not `is_trained`, its network with the weights that its seed begins with."""
+
+    def __init__(self, stored: dict[str, Any], is_trained: bool = True) -> None:
+        settings = stored["settings"]
+        require_trusted(settings["hyper"].get("features", ""))
+        self.env_id = current_id(settings["env_id"].rpartition(":")[2])
+        self.options = inert_options(settings["env_settings"])
         self.env = make_env(self.env_id, self.options)
-        hyper = {**settings["hyper"], "buffer_megabytes": 1, "batch_size": 2}  # nothing is learned here
-        self.learner = LEARNERS[settings["algo"]](make_batch(self.env_id, 1, self.options), hyper, 0, "cpu")
-        self.learner.load(stored["state"])
-        self.lock = threading.Lock()  # a Stable-Baselines3 policy keeps its latest distribution
+        hyper = {**settings["hyper"], "buffer_megabytes": 1, "batch_size": 2, "n_steps": 2}  # nothing is learned here
+        envs, seed = make_batch(self.env_id, 1, self.options), first_seed(settings["seed"])
+        torch.manual_seed(seed)
+        self.learner = learner_class(settings["algo"], hyper.get("features"))(envs, hyper, seed, "cpu")
+        if is_trained:
+            self.learner.load(stored["state"])
+        self.fingerprint = weights_fingerprint(self.learner.state()["policy"])
+        self._lock = threading.Lock()  # a Stable-Baselines3 policy keeps its latest distribution
+
+    def check(self, env: SketchEnv) -> None:
+        """Raise if the policy cannot play this env."""
+        has_same_actions = env.action_space == self.env.action_space
+        if env.image_keys != self.env.image_keys or not (has_same_actions or self._can_play_by_calls(env)):
+            raise ValueError(
+                f"the policy was trained on {self.env_id} with {self.options}, and this env has other "
+                "actions. Pass the --set options of its training"
+            )
+        Stacker(env.observation_space, self.learner.hyper["resolution"])  # refuses pictures smaller than it sees
+
+    def _can_play_by_calls(self, env: SketchEnv) -> bool:
+        """Another level may number its moves otherwise, but a call means the same on every level."""
+        has_same_kind_of_actions = env.action_space.shape == self.env.action_space.shape
+        uses_masks = isinstance(self.learner, FlatLearner)
+        return type(env) is type(self.env) and has_same_kind_of_actions and not uses_masks
+
+    def moves(self, env: SketchEnv) -> Iterator[Any]:
+        while env.running:
+            with self._lock:
+                (move,) = self.learner.act([env])
+            is_playable = isinstance(move, ToolCall) or env.action_space == self.env.action_space
+            yield move if is_playable else self.env.to_call(move)
 
 
 @functools.lru_cache(maxsize=4)
 def _load(path: str, modified: Any) -> Policy:
-    return Policy(path)
+    return Policy(checkpoint.load(Path(path)))
 
 
 class PolicyAgent(Agent):
     def __init__(self, path: str) -> None:
-        file = Path(path, checkpoint.NAME) if Path(path).is_dir() else Path(path)
+        file = checkpoint.file_of(Path(path))
         self._policy = _load(path, file.exists() and file.stat().st_mtime_ns)
         self.fingerprint = self._policy.fingerprint
 
     def check(self, env: SketchEnv) -> None:
-        trained, resolution = self._policy.env, self._policy.learner.hyper["resolution"]
-        if (env.action_space, env.image_keys) != (trained.action_space, trained.image_keys):
-            raise ValueError(
-                f"the policy was trained on {self._policy.env_id} with {self._policy.options}, and this env has other "
-                "actions. Pass the --set options of its training, such as its level"
-            )
-        Stacker(env.observation_space, resolution)  # refuses pictures smaller than the policy sees
+        self._policy.check(env)
 
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
-        env = session.env
-        while env.running:
-            with self._policy.lock:
-                action = self._policy.learner.act(env.observe(), env)
-            yield action
+        return self._policy.moves(session.env)

@@ -1,0 +1,76 @@
+"""Learning curves. A point is the policy's true score on the same few training tasks, after a fixed number of steps."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from torch.utils.tensorboard import SummaryWriter
+
+from sketchenv.core.rewards import inert_options
+from sketchenv.runs.tasks import make_env
+from sketchenv.training.learner import Learner
+
+Curve = list[dict[str, float]]
+TASKS = 32
+
+
+def next_point(steps: int, spacing: int) -> int:
+    """The first multiple of the spacing after `steps`. The spacing doubles as the steps do, so that a long run spends
+    little on its curve, and no point depends on the budget.
+    """
+    while steps >= 8 * spacing:
+        spacing *= 2
+    return (steps // spacing + 1) * spacing
+
+
+class CurveTasks:
+    """The tasks of the curve. They are of the level that the run aims at, wherever a curriculum stands."""
+
+    def __init__(self, env_id: str, options: dict[str, Any]) -> None:
+        options = {"split": "train", **inert_options(options)}
+        first = make_env(env_id, options)
+        count = min(TASKS, first.num_tasks or TASKS)
+        self._envs = [first, *(make_env(env_id, options) for _ in range(count - 1))]
+
+    def score(self, learner: Learner) -> float:
+        for task, env in enumerate(self._envs):
+            env.reset(options={"task": task})
+        while running := [env for env in self._envs if env.running]:
+            for env, move in zip(running, learner.act(running), strict=True):
+                env.step(move)
+        return float(np.mean([env.metrics["score"] for env in self._envs]))
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
+
+
+def write_tensorboard(folder: Path, curve: Curve) -> SummaryWriter:
+    """An open log of the curve so far. It replaces the last, so that it holds nothing that a kill took back."""
+    for stale in folder.glob("events.out.tfevents.*.sketchenv"):
+        stale.unlink()
+    log = SummaryWriter(folder, filename_suffix=".sketchenv")
+    for point in curve:
+        log_point(log, point)
+    return log
+
+
+def log_point(log: SummaryWriter, point: dict[str, float]) -> None:
+    for name in point.keys() & {"score", "level"}:
+        log.add_scalar(f"train/{name}", point[name], point["steps"])
+    log.flush()
+
+
+def plot_curves(curves: dict[str, Curve], title: str) -> bytes:
+    """A PNG of true score against env steps."""
+    figure, buffer = Figure(figsize=(6, 3.6), layout="constrained"), io.BytesIO()
+    axes = figure.subplots()
+    for name, curve in curves.items():
+        axes.plot([point["steps"] for point in curve], [point["score"] for point in curve], ".-", label=name)
+    axes.set(title=title, xlabel="env steps", ylabel="true score on fixed training tasks")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(buffer, format="png")
+    return buffer.getvalue()

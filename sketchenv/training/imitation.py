@@ -1,0 +1,137 @@
+"""Learns from the expert on the states that the policy itself reaches (DAgger; Ross et al., 2011).
+
+Each update takes the present states of a few envs, in turn, so that one update's states are unlike the next one's and
+none has to be stored. The same forward pass gives the loss and the policy's next move.
+"""
+
+import copy
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+from torch.nn import functional
+
+from sketchenv.core import SketchEnv
+from sketchenv.tools import ToolCall
+from sketchenv.training.learner import Round
+from sketchenv.training.muon import Muon, descend
+from sketchenv.training.network import NetworkLearner
+from sketchenv.vector.native import single_env
+
+LABELS = 8  # of a state's expert actions that the loss looks at
+AVERAGED_UPDATES = 100
+
+
+@dataclasses.dataclass
+class Lesson:
+    """Where one env's episode stands."""
+
+    labels: list[Any]  # the expert's actions now
+    is_alone: bool  # whether the policy plays without the expert
+    stalls: int = 0  # the moves in a row that have left the labels as they were
+
+
+class Imitation(NetworkLearner):
+    curve_spacing = 8192  # its larger network makes a point dearer
+
+    @staticmethod
+    def defaults(env: SketchEnv) -> dict[str, Any]:
+        if isinstance(env.action_space, spaces.Box):  # a stroke needs a fine grid
+            sizes = {"resolution": min(128, *env.shape), "width": 24, "num_envs": 256, "batch_size": 32}
+        else:
+            sizes = {"resolution": min(32, *env.shape), "width": 48, "num_envs": 512, "batch_size": 128}
+        teaching = {"solo_share": 0.75, "patience": 12, "expert_run": 0.1, "effort": 0.1}
+        return {"features": "unet", "patch": 4, "depth": 1, **sizes, **teaching, "learning_rate": 5e-3}
+
+    def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
+        super().__init__(envs, hyper, seed, device)
+        self.optimiser = Muon(self.network)
+        self.averaged = copy.deepcopy(self.network)  # it plays: it is steadier than the latest weights
+        self._rng, self._updates = np.random.default_rng(seed), 0
+        self._lessons: dict[int, Lesson] = {}
+
+    def learn(self, learning_rate: float) -> Round:
+        count = min(self.hyper["batch_size"], self.envs.num_envs)
+        indices = ((self._updates * count + np.arange(count)) % self.envs.num_envs).tolist()
+        cells = self.network.look_at(np.stack([self._observe(index) for index in indices]))
+        with torch.no_grad():
+            choices = self.network.head.decide(cells, self.network.head.playing_noise()).choices
+        self._update(cells, [self._lessons[index].labels for index in indices], learning_rate)
+
+        episodes = []
+        for index, action in zip(indices, self.network.head.actions(choices).cpu().numpy(), strict=True):
+            with single_env(self.envs, index) as wrapped:
+                env, lesson = wrapped.unwrapped, self._lessons[index]
+                was_alone = lesson.is_alone
+                self._play(env, lesson, action)
+                if was_alone and not (lesson.is_alone and env.running):
+                    episodes.append((env.episode_level or 0, env.metrics["score"]))
+                if not env.running:
+                    del self._lessons[index]
+        return Round(count, episodes)
+
+    def _observe(self, index: int) -> np.ndarray:
+        with single_env(self.envs, index) as wrapped:
+            env = wrapped.unwrapped
+            if index not in self._lessons:
+                env.reset(seed=int(self._rng.integers(2**62)))
+                self._lessons[index] = Lesson(self._ask_expert(env), self._rng.random() < self.hyper["solo_share"])
+            return self.network.stack(env.observe())
+
+    def _ask_expert(self, env: SketchEnv) -> list[Any]:
+        return env.expert_actions(effort=self.hyper["effort"]) if env.running else []
+
+    def _update(self, cells: torch.Tensor, labels: list[list[Any]], learning_rate: float) -> None:
+        is_done = torch.tensor([not each for each in labels], device=self.device)
+        loss = functional.binary_cross_entropy_with_logits(self.network.stop(cells)[:, 0], is_done.float())
+        if samples := [self._sample(each) for each in labels if each]:
+            wanted = torch.from_numpy(np.array(samples)).to(self.device)
+            loss = loss + self.network.head.imitation_loss(cells[~is_done], wanted).sum() / len(labels)
+        descend(self.optimiser, loss, learning_rate)
+        self._updates += 1
+        share = max(1 / AVERAGED_UPDATES, 10 / (self._updates + 9))  # at first, older weights are only worse
+        with torch.no_grad():
+            for mean, latest in zip(self.averaged.parameters(), self.network.parameters(), strict=True):
+                mean.lerp_(latest, share)
+            for kept, buffer in zip(self.averaged.buffers(), self.network.buffers(), strict=True):
+                kept.copy_(buffer)
+
+    def _sample(self, labels: list[Any]) -> list[Any]:
+        """`LABELS` of them, as evenly as can be."""
+        return [labels[index] for index in np.resize(self._rng.permutation(len(labels)), LABELS)]
+
+    def _play(self, env: SketchEnv, lesson: Lesson, action: Any) -> None:
+        """The policy's move. Unless it plays alone, the expert follows with a few, which lead on to later states."""
+        if not lesson.labels:
+            env.step(ToolCall(stop=True))
+            return
+        env.step(action)
+        labels = self._ask_expert(env)
+        lesson.stalls = lesson.stalls + 1 if np.array_equal(labels, lesson.labels) else 0
+        lesson.is_alone &= lesson.stalls < self.hyper["patience"]
+        if not lesson.is_alone:
+            for _ in range(self._rng.integers(max(1, int(self.hyper["expert_run"] * env.budget))) + 1):
+                if labels:
+                    env.step(labels[self._rng.integers(len(labels))])
+                    labels = self._ask_expert(env)
+        lesson.labels = labels
+
+    def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
+        return self.averaged.play(envs)
+
+    def state(self) -> dict[str, Any]:
+        latest = {"latest": self.network.state_dict(), "updates": self._updates}
+        return super().state() | latest | {"policy": self.averaged.state_dict()}
+
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state | {"policy": state["latest"]})
+        self.averaged.load_state_dict(state["policy"])
+        self._updates = state["updates"]
+
+    def start_from(self, policy: dict[str, Any]) -> None:
+        self.network.load_state_dict(policy)
+        self.averaged.load_state_dict(policy)

@@ -1,0 +1,108 @@
+"""The one policy network: features for each cell of a grid, and a head that suits the action space."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from sketchenv.canvas.raster import STROKE_SIZE
+from sketchenv.core import SketchEnv
+from sketchenv.envs.easel.brush import stroke_space
+from sketchenv.tools import ToolCall
+from sketchenv.training import own_features
+from sketchenv.training.heads import HIDDEN, BoxHead, DiscreteHead, Head, Pool, small_output
+from sketchenv.training.learner import Learner
+from sketchenv.training.stroke_head import StrokeHead
+from sketchenv.training.unet import UNet
+from sketchenv.util.checks import check_count
+from sketchenv.vector.native import single_env
+from sketchenv.wrappers.stacked import Stacker
+
+ARCHITECTURE = ("features", "resolution", "patch", "width", "depth")  # the hyperparameters that weights depend on
+STOP_ABOVE = 0.9  # stopping too early costs far more than a needless stroke
+
+
+class CellFeatures(nn.Module):
+    """Maps uint8 (batch, side, side, channels) stacked observations to (batch, grid * grid, width) features."""
+
+    def __init__(self, shape: tuple[int, ...], hyper: dict[str, Any]) -> None:
+        super().__init__()
+        side, _, channels = shape
+        space = spaces.Box(0, 255, (channels, side, side), np.uint8)
+        if hyper["features"] == "unet":
+            sizes = [check_count(name, hyper[name], 1, side if name == "patch" else 1024) for name in ARCHITECTURE[2:]]
+            self.layers: nn.Module = UNet(space, *sizes).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        else:
+            self.layers = own_features.load_class(hyper["features"])(space)
+        with torch.no_grad():
+            found = self.layers(torch.zeros(2, *space.shape)).shape
+        if not (len(found) == 2 or (len(found) == 4 and found[2] == found[3])):
+            raise ValueError(f"features must be (batch, width, grid, grid) or (batch, width), not {tuple(found)}")
+        self.width, self.grid = found[1], found[2] if len(found) == 4 else 1
+
+    def forward(self, stacked: Tensor) -> Tensor:
+        features = self.layers(stacked.permute(0, 3, 1, 2).float().div_(255))
+        return features.reshape(len(stacked), self.width, self.grid**2).transpose(1, 2)
+
+
+class Network(nn.Module):
+    def __init__(self, env: SketchEnv, hyper: dict[str, Any]) -> None:
+        super().__init__()
+        self.stack = Stacker(env.observation_space, hyper["resolution"])
+        self.features = CellFeatures(self.stack.space.shape, hyper)
+        self.head = _head_for(env, self.features.grid, self.features.width, hyper.get("log_std_init", 0))
+        self.value = nn.Sequential(Pool(self.features.width, 32), small_output(HIDDEN, 1))
+        # Whether to submit. No array action does that, so only imitation teaches it; untaught, it stays near a half.
+        self.stop = nn.Sequential(Pool(self.features.width, 32), small_output(HIDDEN, 1))
+
+    def look_at(self, stacked: np.ndarray) -> Tensor:
+        """The features of a batch of stacked observations."""
+        return self.features(torch.from_numpy(stacked).to(self.stop[1].bias.device))  # type: ignore[arg-type]
+
+    @torch.no_grad()
+    def play(self, envs: Sequence[SketchEnv]) -> list[Any]:
+        """A move for each env. The step's number seeds the draw."""
+        was_training = self.training
+        cells = self.eval().look_at(np.stack([self.stack(env.observe()) for env in envs]))
+        self.train(was_training)
+        noise = self.head.playing_noise(torch.Generator().manual_seed(envs[0].steps))
+        actions = self.head.actions(self.head.decide(cells, noise).choices).cpu().numpy()
+        stops = self.stop(cells)[:, 0].sigmoid() > STOP_ABOVE
+        return [ToolCall(stop=True) if stop else action for action, stop in zip(actions, stops, strict=True)]
+
+
+class NetworkLearner(Learner):
+    """An algorithm that trains `Network`. Any of them can start from another's weights."""
+
+    optimiser: torch.optim.Optimizer
+
+    def __init__(self, envs: Any, hyper: dict[str, Any], seed: int, device: str) -> None:
+        super().__init__(envs, hyper, seed, device)
+        with single_env(envs, 0) as env:
+            self.network = Network(env.unwrapped, hyper).to(device)
+
+    def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
+        return self.network.play(envs)
+
+    def state(self) -> dict[str, Any]:
+        return {"policy": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
+
+    def load(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state["policy"])
+        self.optimiser.load_state_dict(state["optimiser"])
+
+    def start_from(self, policy: dict[str, Any]) -> None:
+        own_noise = {name: value for name, value in self.network.state_dict().items() if name == "head.log_std"}
+        self.network.load_state_dict(policy | own_noise)  # `log_std_init` says how widely to explore
+
+
+def _head_for(env: SketchEnv, grid: int, width: int, log_std: float) -> Head:
+    space = env.action_space
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return DiscreteHead(space, grid, width)
+    if space == stroke_space():
+        return StrokeHead(env.used_values or STROKE_SIZE, grid, width, log_std)
+    return BoxHead(space, width, log_std)  # type: ignore[arg-type]

@@ -1,0 +1,126 @@
+"""Soft actor-critic, on the one network.
+
+Stable-Baselines3's needs a policy whose every random draw has a gradient, and picking a cell has none. Here the
+picks learn as in REINFORCE: of two actions drawn in one state, the one that the critic prefers becomes more likely.
+"""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.utils import polyak_update
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sketchenv.core import SketchEnv
+from sketchenv.training.heads import HIDDEN, Noise, Pool, small_output
+from sketchenv.training.learner import Round
+from sketchenv.training.muon import Muon, descend
+from sketchenv.training.network import CellFeatures, Network, NetworkLearner
+from sketchenv.training.reinforcement import as_learners_see, network_defaults
+from sketchenv.training.stroke_head import StrokeHead
+from sketchenv.wrappers.curriculum import ended_episodes
+
+
+def require_continuous_actions(env: SketchEnv) -> None:
+    if not isinstance(env.action_space, spaces.Box):
+        raise ValueError("sac needs continuous actions: use ppo, or --set actions=stroke")
+
+
+class Critic(nn.Module):
+    """Two estimates of an action's value, from the whole picture and from the features under a stroke's points."""
+
+    def __init__(self, policy: Network, action_size: int, hyper: dict[str, Any]) -> None:
+        super().__init__()
+        self.features = CellFeatures(policy.stack.space.shape, hyper)
+        self._points = 3 if isinstance(policy.head, StrokeHead) else 0
+        self.pool, inputs = Pool(self.features.width), HIDDEN + self._points * self.features.width + action_size
+        self.twins = nn.ModuleList(
+            nn.Sequential(
+                nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, HIDDEN), nn.ReLU(), small_output(HIDDEN, 1)
+            )
+            for _ in range(2)
+        )
+
+    def forward(self, cells: Tensor, actions: Tensor) -> Tensor:
+        """(batch, 2)."""
+        values = 2 * actions.flatten(1) - 1
+        inputs = [self.pool(cells), values]
+        if self._points:
+            grid = cells.transpose(1, 2).unflatten(2, (self.features.grid, -1))
+            points = values[:, : 2 * self._points].reshape(-1, 1, self._points, 2)
+            inputs.append(functional.grid_sample(grid, points, padding_mode="border", align_corners=False).flatten(1))
+        return torch.cat([twin(torch.cat(inputs, 1)) for twin in self.twins], 1)
+
+
+class SACLearner(NetworkLearner):
+    @staticmethod
+    def defaults(env: SketchEnv) -> dict[str, Any]:
+        require_continuous_actions(env)
+        updates = {"num_envs": 64, "batch_size": 64, "learning_rate": 1e-3, "ent_coef": 0.01, "tau": 0.02}
+        return {**updates, "learning_starts": 2000, "buffer_megabytes": 500, **network_defaults(env)}
+
+    def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
+        super().__init__(envs, hyper, seed, device)
+        self._stacked_envs, self._seed = as_learners_see(envs, hyper), seed
+        observation_space, action_space = self.network.stack.space, envs.single_action_space
+        self.critic = Critic(self.network, int(np.prod(action_space.shape or ())), hyper).to(device)
+        self.target = copy.deepcopy(self.critic)
+        self.optimiser, self.critic_optimiser = Muon(self.network), Muon(self.critic)
+        transition_bytes = 2 * int(np.prod(observation_space.shape)) + 100
+        capacity = int(hyper["buffer_megabytes"] * 1e6 / transition_bytes)
+        self._buffer = ReplayBuffer(capacity, observation_space, action_space, device, envs.num_envs)
+        self._observations: Any = None
+        self._steps = 0
+        np.random.seed(seed % 2**32)  # which the buffer samples with
+
+    def learn(self, learning_rate: float) -> Round:
+        if self._observations is None:
+            self._observations, _ = self._stacked_envs.reset(seed=self._seed)
+        with torch.no_grad():
+            choices = self.network.head.decide(self.network.look_at(self._observations), Noise()).choices
+        actions = self.network.head.actions(choices).cpu().numpy()
+        following, rewards, terminated, truncated, infos = self._stacked_envs.step(actions)
+        ended = terminated | truncated  # after which nothing is bootstrapped, so `following` may be a new task's
+        self._buffer.add(self._observations, following, actions, rewards, ended, [{}] * len(actions))
+        self._observations, self._steps = following, self._steps + len(actions)
+        if self._steps >= self.hyper["learning_starts"]:
+            self._update(self._buffer.sample(self.hyper["batch_size"]), learning_rate)
+        return Round(len(actions), ended_episodes(ended, infos))
+
+    def _update(self, batch: Any, learning_rate: float) -> None:
+        head, temperature = self.network.head, self.hyper["ent_coef"]
+        with torch.no_grad():
+            then = head.decide(self.network.features(batch.next_observations), Noise())
+            later = self.target(self.target.features(batch.next_observations), head.actions(then.choices)).amin(1)
+            soft_value = (later + temperature * then.entropy)[:, None]
+            targets = batch.rewards + self.hyper["gamma"] * (1 - batch.dones) * soft_value
+        seen = self.critic.features(batch.observations)
+        descend(self.critic_optimiser, (self.critic(seen, batch.actions) - targets).square().mean(), learning_rate)
+        polyak_update(self.critic.parameters(), self.target.parameters(), self.hyper["tau"])
+
+        pairs = head.decide(self.network.features(batch.observations).repeat(2, 1, 1), Noise())
+        values = self.critic(seen.detach().repeat(2, 1, 1), head.actions(pairs.choices)).amin(1)
+        advantages = (values - values.roll(len(seen))).detach()
+        gain = values + advantages * pairs.log_prob + temperature * pairs.entropy
+        descend(self.optimiser, -gain.mean(), learning_rate)
+
+    def _critic_parts(self) -> dict[str, Any]:
+        return {"critic": self.critic, "target": self.target, "critic_optimiser": self.critic_optimiser}
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {name: part.state_dict() for name, part in self._critic_parts().items()}
+
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state)
+        for name, part in self._critic_parts().items():
+            part.load_state_dict(state[name])
+
+    def start_from(self, policy: dict[str, Any]) -> None:
+        super().start_from(policy)
+        for critic in (self.critic, self.target):
+            critic.features.load_state_dict(self.network.features.state_dict())

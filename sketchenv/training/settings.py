@@ -1,0 +1,150 @@
+"""What decides a training run. The checkpoint stores it, and a run continues only under the same."""
+
+import dataclasses
+import json
+import numbers
+from pathlib import Path
+from typing import Any
+
+from sketchenv.core import SketchEnv
+from sketchenv.core.levels import LevelledEnv
+from sketchenv.runs.tasks import make_env
+from sketchenv.training import checkpoint, own_features
+from sketchenv.training.analytic import Analytic
+from sketchenv.training.fingerprint import reward_fingerprints, weights_fingerprint
+from sketchenv.training.flat import FLAT_FEATURES, FlatPPO, FlatSAC
+from sketchenv.training.imitation import Imitation
+from sketchenv.training.learner import Learner
+from sketchenv.training.network import ARCHITECTURE, NetworkLearner
+from sketchenv.training.ppo import PPOLearner
+from sketchenv.training.sac import SACLearner
+from sketchenv.util.checks import check_choice
+from sketchenv.util.secrets import without_credentials
+from sketchenv.wrappers.curriculum import THRESHOLD, WINDOW, Ladder
+
+LEARNERS: dict[str, type[Learner]] = {"ppo": PPOLearner, "sac": SACLearner, "imitate": Imitation, "analytic": Analytic}
+FLAT_LEARNERS: dict[str, type[Learner]] = {"ppo": FlatPPO, "sac": FlatSAC}
+IGNORES_REWARDS = {"analytic": "follows the renderer's gradients", "imitate": "follows the expert"}
+MAY_BE_ZERO = ("learning_starts",)
+INIT_SLOWDOWN = 10  # on the default learning rate: a fresh policy's would undo a trained one
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """A run as a user asks for it. `train` describes the fields."""
+
+    env_id: str
+    algo: str
+    options: dict[str, Any]
+    hyper: dict[str, Any]
+    seed: int = 0
+    curriculum: bool = False
+    init: Path | str | None = None
+
+
+def learner_class(algo: str, features: Any) -> type[Learner]:
+    check_choice("algo", algo, tuple(LEARNERS))
+    if not (isinstance(features, str) and features in FLAT_FEATURES):
+        return LEARNERS[algo]
+    if algo not in FLAT_LEARNERS:
+        raise ValueError(f"features={features} goes with ppo or sac")
+    return FLAT_LEARNERS[algo]
+
+
+def resolve(request: Request, stored: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Check a request, and fill in its defaults. `stored` is the settings of a run that it may continue."""
+    options, algo = request.options, request.algo
+    source = checkpoint.load(Path(request.init)) if request.init else None
+    with (env := make_env(request.env_id, {"split": "train", **options})):
+        hyper = _hyper(request, env, stored, source and source["settings"])
+        if request.curriculum:
+            ladder_for(env, hyper)
+    if algo in IGNORES_REWARDS and {"reward", "reward_at", "shaping"} & set(options):
+        raise ValueError(f"{algo} {IGNORES_REWARDS[algo]} and would ignore a reward: use ppo or sac")
+    if options.get("shaping") is not None and options.get("gamma", hyper["gamma"]) != hyper["gamma"]:
+        raise ValueError(
+            f"shaping needs the learner's discount, {hyper['gamma']}, but the env's gamma is {options['gamma']}: "
+            f"leave it out, or add --hyper gamma={options['gamma']}"
+        )
+    settings = {
+        "env_id": request.env_id,
+        "algo": algo,
+        "options": _storable(options),
+        "hyper": hyper,
+        "seed": request.seed,
+        "env_settings": env.settings,
+        "reward_code": reward_fingerprints(options),
+        "curriculum": request.curriculum,
+        "init": source and weights_fingerprint(source["state"]["policy"]),
+    }
+    return json.loads(json.dumps(settings, default=_name_of))
+
+
+def ladder_for(env: SketchEnv, hyper: dict[str, Any]) -> Ladder:
+    if not isinstance(env, LevelledEnv):
+        raise ValueError("a curriculum needs an env with levels")
+    return Ladder(env.levels, env.level, hyper["curriculum_threshold"], hyper["curriculum_window"])
+
+
+def _hyper(
+    request: Request, env: SketchEnv, stored: dict[str, Any] | None, source: dict[str, Any] | None
+) -> dict[str, Any]:
+    features = request.hyper.get("features", (stored or source or {}).get("hyper", {}).get("features"))
+    learner = learner_class(request.algo, features if _can_take(request, features) else None)
+    defaults = learner.defaults(env)
+    if request.curriculum:
+        defaults |= {"curriculum_threshold": THRESHOLD, "curriculum_window": WINDOW}
+    if source:
+        defaults |= _inherited(request, learner, source)
+        defaults["learning_rate"] /= INIT_SLOWDOWN
+    for name, value in request.hyper.items():
+        if name not in defaults:
+            raise ValueError(f"{request.algo} has no hyperparameter {name}; its defaults are {defaults}")
+        _check_value(name, value, defaults[name])
+    if ":" in request.hyper.get("features", ""):
+        own_features.load_class(request.hyper["features"])
+        own_features.trust(request.hyper["features"])
+    hyper = defaults | request.hyper
+    own_features.require_trusted(hyper.get("features", ""))
+    return hyper
+
+
+def _can_take(request: Request, features: Any) -> bool:
+    """Features that another run has, and this algorithm cannot, are refused later, with that run's name."""
+    return "features" in request.hyper or request.algo in FLAT_LEARNERS
+
+
+def _inherited(request: Request, learner: type[Learner], source: dict[str, Any]) -> dict[str, Any]:
+    """The hyperparameters that another run's weights depend on."""
+    other = learner_class(source["algo"], source["hyper"].get("features"))
+    if other is not learner and not (issubclass(other, NetworkLearner) and issubclass(learner, NetworkLearner)):
+        kind = f"{source['algo']} with features={source['hyper'].get('features', 'of its own')}"
+        raise ValueError(f"{request.init} was trained by {kind}, whose network is not the one that this run trains")
+    inherited = {name: value for name, value in source["hyper"].items() if name in (*ARCHITECTURE, "layers")}
+    if changed := [name for name in inherited if request.hyper.get(name, inherited[name]) != inherited[name]]:
+        raise ValueError(f"{changed[0]} comes from {request.init}, where it is {inherited[changed[0]]!r}: leave it out")
+    return inherited
+
+
+def _check_value(name: str, value: Any, default: Any) -> None:
+    if name == "features":
+        if not (isinstance(value, str) and (":" in value or value in ("unet", *FLAT_FEATURES))):
+            raise ValueError(f"features is unet, cnn, centred or module:Class, not {value!r}")
+    elif isinstance(default, int) and name != "buffer_megabytes":
+        if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < (name not in MAY_BE_ZERO):
+            raise ValueError(f"{name} must be a positive whole number, such as {default}, not {value!r}")
+    elif isinstance(default, int | float) and not isinstance(value, numbers.Real):
+        raise ValueError(f"{name} must be a number, such as {default}, not {value!r}")
+
+
+def _storable(options: dict[str, Any]) -> dict[str, Any]:
+    """The options without credentials, and with a name for each function that a reward weighs."""
+    return {
+        option: {_name_of(key): item for key, item in value.items()} if isinstance(value, dict) else value
+        for option, value in without_credentials(options).items()
+    }
+
+
+def _name_of(value: Any) -> str:
+    """Not a callable object's text, which holds its address."""
+    return getattr(value, "__qualname__", type(value).__qualname__ if callable(value) else str(value))
