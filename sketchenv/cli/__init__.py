@@ -8,7 +8,20 @@ import gymnasium as gym
 import pydantic
 import typer
 
-from sketchenv.cli import audit, dataset, evaluate, finetune, list_envs, mcp, paint, regrade, replay, report, train
+from sketchenv.cli import (
+    audit,
+    dataset,
+    evaluate,
+    finetune,
+    list_envs,
+    mcp,
+    paint,
+    regrade,
+    replay,
+    report,
+    study,
+    train,
+)
 from sketchenv.cli.options import StrictCommand
 from sketchenv.models import ProviderError
 
@@ -27,6 +40,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "regrade": regrade.regrade,
     "audit": audit.audit,
     "train": train.train,
+    "study": study.study,
     "dataset": dataset.dataset,
     "finetune": finetune.finetune,
     "mcp": mcp.mcp,

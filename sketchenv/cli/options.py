@@ -18,6 +18,9 @@ Chat = Annotated[
 ]
 Hyper = Annotated[Assignments, Option(metavar="KEY=VALUE", help="A hyperparameter. Repeatable.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="A running Ray cluster, in place of this machine's cores.")]
+Workers = Annotated[int | None, Option(min=1, help="Runs that train at once. Default: one for each core.")]
+Threads = Annotated[int, Option(min=1, help="For each run. Another number rounds otherwise, and gives another curve.")]
+Device = Annotated[str, Option(help="cpu or cuda.")]
 BaseUrl = Annotated[str | None, Option(help="The server, if not the provider's own.", rich_help_panel="Models")]
 ApiKeyEnv = Annotated[str | None, Option(help="The variable that holds this server's key.", rich_help_panel="Models")]
 

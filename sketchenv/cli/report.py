@@ -5,13 +5,22 @@ from typer import Argument
 
 from sketchenv.cli.display import progress
 from sketchenv.cli.options import Import
+from sketchenv.cli.study import report_training, require_training
 from sketchenv.evaluation.report import write_report
 
 
 def report(
-    runs: Annotated[list[Path], Argument(help="Folders made by `sketchenv eval` or `mcp`.")], modules: Import = None
+    runs: Annotated[list[Path], Argument(help="Folders made by `sketchenv eval` or `mcp`, or by `train` or `study`.")],
+    modules: Import = None,
 ) -> None:
     """Compare runs on one HTML page, written into the first run's folder."""
+    training = [run for run in runs if not (run / "run.json").exists() and any(run.rglob("checkpoint.pt"))]
+    if training:
+        if others := [run for run in runs if run not in training]:
+            raise ValueError(f"{training[0]} holds training runs and {others[0]} does not: report each kind by itself")
+        require_training()
+        report_training(runs)
+        return
     with progress("episodes") as advance:
         page = write_report(runs, advance)
     print(f"Wrote {page}")

@@ -5,41 +5,49 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from sketchenv.cli.display import progress
-from sketchenv.cli.options import Hyper, Set, parse_assignments
+from sketchenv.cli.options import Device, Hyper, Set, Threads, Workers, parse_assignments
+from sketchenv.cli.study import require_training, run_and_report
 from sketchenv.core.rewards import REWARD_OPTIONS
-from sketchenv.util.extras import require
 
 
 def train(
     env_id: Annotated[str, Argument(metavar="ID")],
-    algo: Annotated[Literal["ppo", "sac", "analytic"], Option(help="analytic trains through the torch renderer.")],
+    algo: Annotated[
+        Literal["ppo", "sac", "imitate", "analytic"],
+        Option(help="imitate learns from the expert, and analytic through the torch renderer."),
+    ],
     out: Annotated[Path, Option(help="The folder for checkpoints and logs. The same command continues it.")],
     minutes: Annotated[float | None, Option(min=0, help="Time to train in all. Default: 5, without --steps.")] = None,
     steps: Annotated[int | None, Option(min=1, help="Env steps to train in all.")] = None,
     options: Set = None,
     hyper: Hyper = None,
+    init: Annotated[Path | None, Option(metavar="RUN", help="Start from this run's policy.")] = None,
+    curriculum: Annotated[bool, Option("--curriculum", help="Climb from the lowest level to the env's.")] = False,
     seed: int = 0,
-    device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
+    seeds: Annotated[
+        int | None, Option(min=1, max=1000, help="Train this many, from --seed on, and compare them.")
+    ] = None,
+    workers: Workers = None,
+    threads: Threads = 1,
+    device: Device = "cpu",
 ) -> None:
     """Train a policy. Evaluate it with `sketchenv eval ID --agent policy:OUT`."""
-    require("train", "torch", "stable_baselines3", "sb3_contrib", "tensorboard", "matplotlib")
+    require_training()
+    from sketchenv.studies.grid import Cell, for_each_seed
+    from sketchenv.studies.running import Worker
     from sketchenv.training.loop import train as run
+    from sketchenv.training.settings import Request
 
+    request = Request(env_id, algo, parse_assignments(options), parse_assignments(hyper), seed, curriculum, init)
+    if seeds:
+        cells = for_each_seed(Cell("", request, steps, minutes), list(range(seed, seed + seeds)))
+        run_and_report(cells, out, Worker(device, threads), workers)
+        return
     with progress("% of the budget") as advance:
         curve = run(
-            env_id,
-            algo,
-            out,
-            minutes=minutes,
-            steps=steps,
-            options=parse_assignments(options),
-            hyper=parse_assignments(hyper),
-            seed=seed,
-            device=device,
-            on_progress=advance,
+            **vars(request), out=out, minutes=minutes, steps=steps, device=device, threads=threads, on_progress=advance
         )
-    if curve:
-        print("Training score {score:.3f} after {steps:,} steps and {seconds:.0f} s.".format_map(curve[-1]))
+    print("Score {score:.3f} on fixed training tasks, after {steps:,} steps.".format_map(curve[-1]))
     # A judge's address may hold a password.
     same_task = [
         word

@@ -25,6 +25,20 @@ def estimate(values: Sequence[float], scale: tuple[float, float] = (0, 1)) -> di
     }
 
 
+def over_seeds(scores: Sequence[float]) -> dict[str, float | None]:
+    """The mean of training runs' scores, with Student's 95% interval, cut to the scale of 0 to 1.
+
+    It takes the seeds' scores to be roughly normal: for a handful of seeds, `estimate` would span most of the scale.
+    """
+    import scipy.stats
+
+    mean = float(np.mean(scores))
+    if len(scores) < 2:
+        return {"mean": mean, "low": None, "high": None}
+    half = float(scipy.stats.t.ppf(1 - ALPHA / 2, len(scores) - 1) * np.std(scores, ddof=1) / np.sqrt(len(scores)))
+    return {"mean": mean, "low": max(mean - half, 0), "high": min(mean + half, 1)}
+
+
 def _weighted_mean_quantile(points: np.ndarray, share: float) -> float:
     """A quantile of the points' mean under flat Dirichlet weights, which is Gaffke's bound.
 

@@ -65,10 +65,14 @@ class RunFolder:
             stored = self.settings()
             require_same_settings(self.path, stored.decisive(), settings.decisive(), settings.task_conflicts(stored))
 
+    def read_whole(self, name: str) -> bytes:
+        """A file's bytes, or none if it is missing."""
+        file = self.path / name
+        return file.read_bytes() if file.exists() else b""
+
     def read(self, name: str) -> bytes:
         """The whole lines of a log. A last line that a kill cut short is left out."""
-        file = self.path / name
-        data = file.read_bytes() if file.exists() else b""
+        data = self.read_whole(name)
         return data[: data.rfind(b"\n") + 1]
 
     def append(self, name: str, lines: bytes) -> None:

@@ -1,0 +1,1 @@
+"""Many training runs at once, and the report that compares them."""

@@ -1,0 +1,140 @@
+"""Gathers training folders into series: the runs that differ only in their seed."""
+
+import dataclasses
+import json
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from natsort import natsorted
+
+from sketchenv.core.rewards import REWARD_OPTIONS
+from sketchenv.evaluation.statistics import over_seeds
+from sketchenv.training import checkpoint
+from sketchenv.training.curves import Curve
+from sketchenv.training.flat import FLAT_FEATURES
+from sketchenv.training.scores import Scores, scores_of
+
+PLAYERS = ("trained", "untrained", "shortcut")
+NOT_OF_THE_TASK = (*REWARD_OPTIONS, "actions", "split")
+
+
+class TrainedRun(NamedTuple):
+    folder: Path
+    seed: int
+    steps: int
+    seconds: float
+    curve: Curve
+    scores: Scores
+
+
+@dataclasses.dataclass
+class Series:
+    settings: dict[str, Any]  # without the seed
+    runs: list[TrainedRun]
+    name: str = ""
+
+    @property
+    def task(self) -> str:
+        """Series with the same are tested on the same tasks, and share a figure."""
+        options = {name: value for name, value in self.settings["options"].items() if name not in NOT_OF_THE_TASK}
+        return ", ".join([self.settings["env_id"], *(f"{name}={value}" for name, value in sorted(options.items()))])
+
+    def curve(self) -> list[dict[str, Any]]:
+        """The mean and its interval, at the step counts that every seed has."""
+        by_steps = [{point["steps"]: point["score"] for point in run.curve} for run in self.runs]
+        shared = sorted(set.intersection(*map(set, by_steps)))
+        return [{"steps": steps, **over_seeds([scores[steps] for scores in by_steps])} for steps in shared]
+
+    def test_score(self, player: str) -> dict[str, Any] | None:
+        """Of one of `PLAYERS`, unless some seed lacks it."""
+        each_seed = [getattr(run.scores, player) for run in self.runs]
+        if not all(each_seed):
+            return None
+        means = [float(np.mean(scores)) for scores in each_seed]
+        return {**over_seeds(means), "seeds": means}
+
+    def help(self) -> list[str]:
+        """What the learner got besides pixels and the score."""
+        algo, options, features = (
+            self.settings["algo"],
+            self.settings["options"],
+            self.settings["hyper"].get("features"),
+        )
+        has_masks = (
+            algo == "ppo" and features in FLAT_FEATURES and self.settings["env_settings"].get("actions") == "discrete"
+        )
+        given = {
+            "the expert's moves": algo == "imitate",
+            "the renderer's gradients, and colours by least squares": algo == "analytic",
+            "a trained policy to start from": self.settings["init"],
+            "a curriculum": self.settings["curriculum"],
+            "action masks": has_masks,
+            "a hand-written walker detector": features == "centred",
+            f"the features {features}": ":" in (features or ""),
+            "moves from the pen's tip": options.get("actions") == "pen",
+            f"the reward {_plain(options.get('reward'))}": options.get("reward", "score") != "score",
+            f"shaping by {_plain(options.get('shaping'))}": options.get("shaping"),
+        }
+        return [words for words, is_given in given.items() if is_given]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "task": self.task,
+            "seeds": [run.seed for run in self.runs],
+            "steps": [run.steps for run in self.runs],
+            "seconds": [round(run.seconds, 1) for run in self.runs],
+            **{player: self.test_score(player) for player in PLAYERS},
+            "help": self.help(),
+            "remarks": list(dict.fromkeys(run.scores.remark for run in self.runs if run.scores.remark)),
+            "curve": self.curve(),
+            "settings": self.settings,
+        }
+
+
+def _plain(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def gather(paths: Sequence[Path], on_progress: Callable[[int, int], None]) -> list[Series]:
+    """The series in and under these folders. A run that has not been tested is tested now."""
+    found = [folder for path in paths for folder in natsorted(checkpoint.folders_under(path.resolve()))]
+    folders, all_series = list(dict.fromkeys(found)), list[Series]()
+    for folder in folders:
+        stored = checkpoint.load(folder)
+        # Each seed may have started from a policy of its own.
+        settings = {**stored["settings"], "init": bool(stored["settings"]["init"])}
+        run = TrainedRun(
+            folder, settings.pop("seed"), stored["steps"], stored["seconds"], stored["curve"], scores_of(folder)
+        )
+        series = next((each for each in all_series if each.settings == settings and _belongs(run, each)), None)
+        if series:
+            series.runs.append(run)
+        else:
+            all_series.append(Series(settings, [run]))
+        on_progress(1, len(folders))
+    _name_each(all_series)
+    return all_series
+
+
+def _belongs(run: TrainedRun, series: Series) -> bool:
+    first = series.runs[0]
+    if run.seed in [other.seed for other in series.runs]:
+        return False
+    return _home(run) == _home(first) or (_home(run) == run.folder and _home(first) == first.folder)
+
+
+def _home(run: TrainedRun) -> Path:
+    return run.folder.parent if re.fullmatch(r"seed-\d+", run.folder.name) else run.folder
+
+
+def _name_each(all_series: list[Series]) -> None:
+    """By as much of its folder's path as tells it from the others of its task."""
+    for series in all_series:
+        homes = [_home(other.runs[0]) for other in all_series if other.task == series.task]
+        shared = os.path.commonpath([home.parent for home in homes])
+        series.name = _home(series.runs[0]).relative_to(shared).as_posix()

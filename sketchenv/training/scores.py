@@ -1,0 +1,81 @@
+"""A training run's scores on the test split, beside those of its untrained network and of the env's shortcut."""
+
+import contextlib
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from sketchenv.core import SketchEnv
+from sketchenv.core.ids import current_id
+from sketchenv.core.rewards import inert_options
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.tasks import episode_seed, make_env
+from sketchenv.session import Session
+from sketchenv.training import checkpoint
+from sketchenv.training.fingerprint import weights_fingerprint
+from sketchenv.training.policy import Policy
+from sketchenv.training.process import torch_threads
+
+NAME = "scores.json"
+
+
+class Scores(BaseModel):
+    """Each list has a score for each test task. The file only saves playing them again."""
+
+    version: int = 1
+    key: str = ""  # of the weights and the settings that were tested
+    trained: list[float] = []
+    untrained: list[float] = []
+    shortcut: list[float] = []
+    remark: str = ""
+
+
+def scores_of(folder: Path) -> Scores:
+    """From the folder's file if that is of its present weights, and otherwise by playing."""
+    stored = checkpoint.load(folder)
+    tested = [weights_fingerprint(stored["state"]["policy"]), stored["settings"]]
+    key = hashlib.sha256(json.dumps(tested, sort_keys=True).encode()).hexdigest()[:16]
+    with contextlib.suppress(FileNotFoundError, ValidationError):
+        if (scores := Scores.model_validate_json((folder / NAME).read_bytes())).key == key:
+            return scores
+    try:
+        with torch_threads(1):
+            scores = _play(stored).model_copy(update={"key": key})
+    except ValueError as error:  # such as a folder of pictures that is on another machine
+        return Scores(remark=f"Not tested: {error}")
+    RunFolder(folder).replace(NAME, scores.model_dump_json().encode())
+    return scores
+
+
+def _play(stored: dict[str, Any]) -> Scores:
+    env_id, options = current_id(stored["settings"]["env_id"].rpartition(":")[2]), stored["settings"]["options"]
+    options = inert_options(options)
+    with make_env(env_id, {"split": "train", **options}) as trained_on:
+        is_held_out = trained_on.num_tasks is None
+    with (env := make_env(env_id, {**options, "split": "test"})):
+        if env.judge.is_paid:
+            return Scores(remark="Not tested, because its judge is a model: use `sketchenv eval`.")
+        scores = Scores(remark="" if is_held_out else "Tested on the tasks that it trained on.")
+        scores.trained = _scores(env, Policy(stored).moves)
+        scores.untrained = _scores(env, Policy(stored, is_trained=False).moves)
+        if shortcut := env.baselines.controls.get("shortcut"):
+            scores.shortcut = _scores(env, functools.partial(_seeded, shortcut, env_id))
+    return scores
+
+
+def _seeded(player: Callable[[SketchEnv, int], Iterator[Any]], env_id: str, env: SketchEnv) -> Iterator[Any]:
+    return player(env, episode_seed(0, env_id, env.task))  # as in `sketchenv eval`
+
+
+def _scores(env: SketchEnv, player: Callable[[SketchEnv], Iterator[Any]]) -> list[float]:
+    scores = []
+    for task in range(env.num_tasks or 0):
+        env.reset(options={"task": task})
+        Session(env).play_out(player(env))
+        scores.append(env.metrics["score"])
+    return scores
