@@ -16,9 +16,8 @@ from torch import Tensor, nn
 from sketchenv.core import SketchEnv
 from sketchenv.core.env import Observation
 from sketchenv.training.differentiable import ssim, stroke_weights
-from sketchenv.training.learner import Learner, Round
+from sketchenv.training.learner import Learner, Round, stagger
 from sketchenv.training.muon import descend
-from sketchenv.vector.native import single_env
 from sketchenv.wrappers.curriculum import ended_episodes
 from sketchenv.wrappers.stacked import Stacker
 
@@ -102,9 +101,7 @@ class Analytic(Learner):
     def learn(self, learning_rate: float) -> Round:
         if self._observations is None:
             self._observations, _ = self.envs.reset(seed=int(self._rng.integers(2**40)))
-            for index in range(self.envs.num_envs):
-                with single_env(self.envs, index) as env:
-                    env.steps = int(self._rng.integers(env.budget))  # so that a batch spans all stages of a painting
+            stagger(self.envs, self._rng)
             self._is_cut_short = np.ones(self.envs.num_envs, bool)
         canvas, reference = self._images(self._observations)
         shapes, merits = self.network(canvas, reference)

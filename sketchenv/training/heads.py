@@ -5,6 +5,7 @@ the way to it, which its probability depends on.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,16 @@ class Noise(NamedTuple):
 
     temperature: float = 1.0  # of a pick among cells or discrete actions
     spread: float = 1.0  # the factor on a continuous value's standard deviation
-    generator: torch.Generator | None = None
+    generators: Sequence[torch.Generator] = ()  # one for each state, in place of torch's own
+
+    def draw(self, like: Tensor, fill: Callable[..., Tensor]) -> Tensor:
+        """`fill` is one of a tensor's methods that fill it at random."""
+        draws = torch.empty(like.shape)
+        if not self.generators:
+            fill(draws)
+        for row, generator in zip(draws, self.generators, strict=False):
+            fill(row, generator=generator)
+        return draws.to(like)
 
 
 class Decision(NamedTuple):
@@ -34,11 +44,8 @@ class Decision(NamedTuple):
 
 class Head(nn.Module, ABC):
     choice_size: int
-    playing_temperature = 0.7
-
-    def playing_noise(self, generator: torch.Generator | None = None) -> Noise:
-        """Picks stay random in play. The favourite alone would repeat a refused move, as the picture stays the same."""
-        return Noise(self.playing_temperature, spread=0, generator=generator)
+    # A policy stays random in play. Its favourite action alone would repeat after a refusal, as the picture stays.
+    playing_noise = Noise(temperature=0.7, spread=0.7)
 
     @abstractmethod
     def decide(self, cells: Tensor, noise: Noise, choices: Tensor | None = None) -> Decision:
@@ -56,7 +63,7 @@ class Head(nn.Module, ABC):
 def pick(logits: Tensor, noise: Noise, given: Tensor | None) -> Decision:
     """One index for each row, drawn from the softmax unless it is `given`."""
     if given is None:
-        gumbel = -torch.empty(logits.shape).exponential_(generator=noise.generator).log().to(logits)
+        gumbel = -noise.draw(logits, Tensor.exponential_).log()
         given = (logits.detach() + noise.temperature * gumbel).argmax(1)
     log_probs, indices = logits.log_softmax(1), given.long()
     entropy = -(log_probs.exp() * log_probs).sum(1)
@@ -67,7 +74,7 @@ def perturb(means: Tensor, log_std: Tensor, noise: Noise, given: Tensor | None) 
     """Values drawn from a Gaussian unless they are `given`."""
     gaussian = Normal(means, log_std.exp(), validate_args=False)
     if given is None:
-        given = means + noise.spread * gaussian.scale * torch.randn(means.shape, generator=noise.generator).to(means)
+        given = means + noise.spread * gaussian.scale * noise.draw(means, Tensor.normal_)
     return Decision(given, gaussian.log_prob(given).sum(1), gaussian.entropy().sum(1))
 
 

@@ -59,7 +59,7 @@ class Imitation(NetworkLearner):
         indices = ((self._updates * count + np.arange(count)) % self.envs.num_envs).tolist()
         cells = self.network.look_at(np.stack([self._observe(index) for index in indices]))
         with torch.no_grad():
-            choices = self.network.head.decide(cells, self.network.head.playing_noise()).choices
+            choices = self.network.head.decide(cells, self.network.head.playing_noise).choices
         self._update(cells, [self._lessons[index].labels for index in indices], learning_rate)
 
         episodes = []

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 
 from sketchenv.core import SketchEnv
-from sketchenv.vector.native import NativeVectorEnv
+from sketchenv.vector.native import NativeVectorEnv, single_env
 
 
 class Round(NamedTuple):
@@ -57,3 +58,10 @@ def make_batch(env_id: str, count: int, options: dict[str, Any], threads: int = 
             options = {"num_threads": threads, **options}
         return gym.make_vec(env_id, count, autoreset_mode="SameStep", **options)
     return gym.make_vec(env_id, count, "sync", vector_kwargs={"autoreset_mode": "SameStep"}, **options)
+
+
+def stagger(envs: VectorEnv, rng: np.random.Generator) -> None:
+    """Cut each env's first episode short at random, or the whole batch would always be at one stage of its episodes."""
+    for index in range(envs.num_envs):
+        with single_env(envs, index) as env:
+            env.unwrapped.steps = int(rng.integers(env.unwrapped.budget))

@@ -1,5 +1,6 @@
 """The one policy network: features for each cell of a grid, and a head that suits the action space."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,7 +54,7 @@ class Network(nn.Module):
         super().__init__()
         self.stack = Stacker(env.observation_space, hyper["resolution"])
         self.features = CellFeatures(self.stack.space.shape, hyper)
-        self.head = _head_for(env, self.features.grid, self.features.width, hyper.get("log_std_init", 0))
+        self.head = _head_for(env, self.features.grid, self.features.width, hyper.get("log_std_init", -3))
         self.value = nn.Sequential(Pool(self.features.width, 32), small_output(HIDDEN, 1))
         # Whether to submit. No array action does that, so only imitation teaches it; untaught, it stays near a half.
         self.stop = nn.Sequential(Pool(self.features.width, 32), small_output(HIDDEN, 1))
@@ -64,11 +65,12 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def play(self, envs: Sequence[SketchEnv]) -> list[Any]:
-        """A move for each env. The step's number seeds the draw."""
+        """A move for each env. Its task and its step seed the draws, so the same state gives the same move."""
         was_training = self.training
         cells = self.eval().look_at(np.stack([self.stack(env.observe()) for env in envs]))
         self.train(was_training)
-        noise = self.head.playing_noise(torch.Generator().manual_seed(envs[0].steps))
+        seeds = [zlib.crc32(f"{env.task} {env.steps}".encode()) for env in envs]
+        noise = self.head.playing_noise._replace(generators=[torch.Generator().manual_seed(seed) for seed in seeds])
         actions = self.head.actions(self.head.decide(cells, noise).choices).cpu().numpy()
         stops = self.stop(cells)[:, 0].sigmoid() > STOP_ABOVE
         return [ToolCall(stop=True) if stop else action for action, stop in zip(actions, stops, strict=True)]

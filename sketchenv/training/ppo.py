@@ -16,7 +16,7 @@ from sketchenv.training.heads import Noise
 from sketchenv.training.learner import Round
 from sketchenv.training.muon import Muon
 from sketchenv.training.network import Network, NetworkLearner
-from sketchenv.training.reinforcement import as_learners_see, network_defaults, run_sb3
+from sketchenv.training.reinforcement import Staggered, as_learners_see, network_defaults, run_sb3
 from sketchenv.training.sb3 import SB3VecEnv
 
 SB3_KEYS = ("n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "clip_range", "ent_coef", "vf_coef")
@@ -55,14 +55,14 @@ class NetworkPolicy(BasePolicy):
 class PPOLearner(NetworkLearner):
     @staticmethod
     def defaults(env: SketchEnv) -> dict[str, Any]:
-        rollouts = {"num_envs": 128, "n_steps": 8, "batch_size": 256, "n_epochs": 2, "learning_rate": 2e-3}
+        rollouts = {"num_envs": 128, "n_steps": 8, "batch_size": 128, "n_epochs": 1, "learning_rate": 2e-3}
         losses = {"gae_lambda": 0.8, "clip_range": 0.2, "ent_coef": 0.01, "vf_coef": 0.5}
         return {**rollouts, **losses, **network_defaults(env)}
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
         choices = spaces.Box(-NO_BOUND, NO_BOUND, (self.network.head.choice_size,))
-        envs = TransformAction(as_learners_see(envs, hyper), self._actions, single_action_space=choices)
+        envs = TransformAction(as_learners_see(Staggered(envs), hyper), self._actions, single_action_space=choices)
         self._model = PPO(
             NetworkPolicy,  # type: ignore[arg-type]
             SB3VecEnv(envs),

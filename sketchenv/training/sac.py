@@ -21,7 +21,7 @@ from sketchenv.training.heads import HIDDEN, Noise, Pool, small_output
 from sketchenv.training.learner import Round
 from sketchenv.training.muon import Muon, descend
 from sketchenv.training.network import CellFeatures, Network, NetworkLearner
-from sketchenv.training.reinforcement import as_learners_see, network_defaults
+from sketchenv.training.reinforcement import Staggered, as_learners_see, network_defaults
 from sketchenv.training.stroke_head import StrokeHead
 from sketchenv.wrappers.curriculum import ended_episodes
 
@@ -66,7 +66,7 @@ class SACLearner(NetworkLearner):
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
-        self._stacked_envs, self._seed = as_learners_see(envs, hyper), seed
+        self._stacked_envs, self._seed = as_learners_see(Staggered(envs), hyper), seed
         observation_space, action_space = self.network.stack.space, envs.single_action_space
         self.critic = Critic(self.network, int(np.prod(action_space.shape or ())), hyper).to(device)
         self.target = copy.deepcopy(self.critic)
