@@ -44,6 +44,7 @@ class Decision(NamedTuple):
 
 class Head(nn.Module, ABC):
     choice_size: int
+    bounded = slice(None)  # the values of a continuous choice that are clipped to the range of -1 to 1
     # A policy stays random in play. Its favourite action alone would repeat after a refusal, as the picture stays.
     playing_noise = Noise(temperature=0.7, spread=0.7)
 

@@ -44,7 +44,7 @@ class Imitation(NetworkLearner):
             sizes = {"resolution": min(128, *env.shape), "width": 24, "num_envs": 256, "batch_size": 32}
         else:
             sizes = {"resolution": min(32, *env.shape), "width": 48, "num_envs": 512, "batch_size": 128}
-        teaching = {"solo_share": 0.75, "patience": 12, "expert_run": 0.1, "effort": 0.1}
+        teaching = {"solo_share": 0.75, "patience": max(2, env.budget // 10), "expert_run": 0.1, "effort": 0.1}
         return {"features": "unet", "patch": 4, "depth": 1, **sizes, **teaching, "learning_rate": 5e-3}
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:

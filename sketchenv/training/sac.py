@@ -25,6 +25,8 @@ from sketchenv.training.reinforcement import Staggered, as_learners_see, network
 from sketchenv.training.stroke_head import StrokeHead
 from sketchenv.wrappers.curriculum import ended_episodes
 
+SOFT_BOUND = 0.9
+
 
 def require_continuous_actions(env: SketchEnv) -> None:
     if not isinstance(env.action_space, spaces.Box):
@@ -107,7 +109,9 @@ class SACLearner(NetworkLearner):
         values = self.critic(seen.detach().repeat(2, 1, 1), head.actions(pairs.choices)).amin(1)
         advantages = (values - values.roll(len(seen))).detach()
         gain = values + advantages * pairs.log_prob + temperature * pairs.entropy
-        descend(self.optimiser, -gain.mean(), learning_rate)
+        # The env clips a value beyond its bounds, so the critic's gradient cannot bring it back.
+        overshoot = (pairs.choices[:, head.bounded].abs() - SOFT_BOUND).relu().square().sum(1)
+        descend(self.optimiser, (overshoot - gain).mean(), learning_rate)
 
     def _critic_parts(self) -> dict[str, Any]:
         return {"critic": self.critic, "target": self.target, "critic_optimiser": self.critic_optimiser}

@@ -17,6 +17,7 @@ class StrokeHead(Head):
     cells' centres and the control point's from the middle, in cells, and the brush's values from -1 to 1.
     """
 
+    bounded = slice(8, None)
     playing_noise = Noise(temperature=1, spread=0)  # neighbouring cells give nearly the same stroke
     centres: Tensor
     places: Tensor
