@@ -70,7 +70,11 @@ def train(
         shown, saved_at = 0, -math.inf
         while True:
             progress = min(1, max(run.seconds / seconds if seconds else 1, run.steps / steps if steps else 0))
-            on_progress(int(100 * progress) - shown, 100)
+            try:
+                on_progress(int(100 * progress) - shown, 100)
+            except Exception:  # which is how a study stops its runs
+                run.save()
+                raise
             shown, is_last = int(100 * progress), progress >= 1 or interrupted.is_set()
             run.measure_if_due(steps)
             if is_last or run.seconds - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:

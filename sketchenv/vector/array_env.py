@@ -25,6 +25,8 @@ class ArrayEnv(LevelledEnv):
 
     state_terms: ClassVar[tuple[str, ...]]
     metric_names: ClassVar[tuple[str, ...]]  # the first of those, which `info` always shows
+    # Terms that run ahead of the score and become it at the end, so that no partial credit can be kept.
+    leading_terms: ClassVar[tuple[str, ...]] = ()
     outcomes: ClassVar[tuple[Outcome, ...]] = (Outcome(),)  # the rules return an index into these
     pixels_per_thread: ClassVar[int] = 4 * 128 * 128  # a batch with fewer steps faster than another thread wakes
 
@@ -61,4 +63,5 @@ class ArrayEnv(LevelledEnv):
         return dict(zip(self.metric_names, self.state.terms.tolist()))  # noqa: B905
 
     def terms(self) -> dict[str, float]:
-        return super().terms() | dict(zip(self.state_terms, self.state.terms.tolist(), strict=True))
+        terms = super().terms() | dict(zip(self.state_terms, self.state.terms.tolist(), strict=True))
+        return terms if self.running else terms | dict.fromkeys(self.leading_terms, terms["score"])

@@ -46,7 +46,10 @@ class Episodes:
     def terms(self) -> dict[str, np.ndarray]:
         """Each term's value in every env, in fresh float64 arrays."""
         columns = _gather_terms(self.states.terms, self.rows, self.steps, self.refusals)
-        return {name: columns[index] for index, name in enumerate(self._term_names)}
+        terms = {name: columns[index] for index, name in enumerate(self._term_names)}
+        for name in self.env.leading_terms:
+            terms[name] = np.where(self.running, terms[name], terms["score"])
+        return terms
 
     def new_images(self, count: int) -> np.ndarray:
         """Room for the pictures of `count` envs. It is one block, which the allocator then reuses: separate ones

@@ -172,7 +172,6 @@ class HandwritingEnv(InkEnv):
         show_tip(self.state)
         verdict = self.judge.verdict(ink_alone, self.problem, unjudged)
         self.state.terms[SCORE] = verdict.score
-        self.state.terms[DENSE] += verdict.score / 2
         return outcome._replace(feedback=verdict.feedback)
 
     def _task(self) -> str:

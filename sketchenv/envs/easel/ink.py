@@ -49,7 +49,8 @@ class InkEnv(ArrayEnv):
     image_keys = ("reference", "canvas")
     dialogue = Dialogue(history=3)
     metric_names = ("score", "undos", "submit_step")
-    state_terms = (*metric_names, "traced")
+    leading_terms = ("traced",)
+    state_terms = (*metric_names, *leading_terms)
     used_values = PATH_SIZE
     state: Page
     ink_reach = 1.0  # the radius of `Page.ink`, in pen radii

@@ -96,7 +96,8 @@ class MazeEnv(InkEnv):
 
     baselines = ink_baselines(shortcut=feel_the_way)
     outcomes = (Outcome(), Outcome(invalid=True))
-    state_terms = (*InkEnv.metric_names, "closeness")
+    leading_terms = ("closeness",)
+    state_terms = (*InkEnv.metric_names, *leading_terms)
     minds_stray_ink, draws_in_order = False, True
 
     def __init__(

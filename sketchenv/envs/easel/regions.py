@@ -8,6 +8,7 @@ from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.simd import LANES, any_lane, load
 
 ROW, LEFT, RIGHT, REGION = range(4)
+STRAY_WEIGHT = 0.25  # low, so that a beginner's stroke which only grazes the line still gains
 
 
 @kernel
@@ -83,13 +84,14 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
 
 @kernel
 def overlap(ink: np.ndarray, guide: np.ndarray) -> float:
-    """The intersection over the union of a padded square mask and one without padding, or 0 if both are empty."""
-    both, either = np.int32(0), np.int32(0)
+    """The share of a square mask that padded ink covers, where stray ink counts as more to cover (a Tversky index)."""
+    both, inked, guided = np.int32(0), np.int32(0), np.int32(0)
     for y in range(len(guide)):
-        inked, guided = ink[y], guide[y]
-        for x in range(np.uint64(len(guided))):
-            both, either = np.int32(both + (inked[x] & guided[x])), np.int32(either + (inked[x] | guided[x]))
-    return both / either if either else 0.0
+        ink_row, guide_row = ink[y], guide[y]
+        for x in range(np.uint64(len(guide_row))):
+            both = np.int32(both + (ink_row[x] & guide_row[x]))
+            inked, guided = np.int32(inked + ink_row[x]), np.int32(guided + guide_row[x])
+    return both / (guided + STRAY_WEIGHT * (inked - both)) if both else 0.0
 
 
 @kernel
