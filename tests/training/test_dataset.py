@@ -122,8 +122,10 @@ def test_rationales_never_disturb_the_answer_and_are_paid_for_once(tmp_path):
     assert "model-written" in (tmp_path / "README.md").read_text()
 
 
-@pytest.mark.parametrize("env_id", ["Easel-Programmatic-v0", "Easel-SimpleMaze-v0", "VisuoThink-Navigation-v0"])
-def test_minari_is_lossless(tmp_path, monkeypatch, env_id):
+@pytest.mark.parametrize(
+    "env_id", ["Easel-Programmatic-v0", "Easel-SimpleMaze-v0", "Easel-Handwriting-v1", "VisuoThink-Navigation-v0"]
+)
+def test_minari_is_lossless_and_has_no_padding(tmp_path, monkeypatch, env_id):
     build_dataset(tmp_path, DatasetSettings(count=2, env_id=env_id, effort=0.02), minari=True)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
     dataset = minari.load_dataset("sketchenv/expert-v0")
@@ -133,6 +135,7 @@ def test_minari_is_lossless(tmp_path, monkeypatch, env_id):
     frames = [first[0]["canvas"], *(env.step(action)[0]["canvas"] for action in stored.actions)]
     assert (dataset.total_episodes, stored.terminations[-1]) == (2, True)
     assert np.array_equal(stored.observations["canvas"], frames)
+    assert len(stored.actions) == sum(step.playable().tool != "submit" for step in record.steps)
     assert stored.rewards.sum() == pytest.approx(record.metrics["score"] - first[1]["score"])
 
 
