@@ -19,6 +19,13 @@ ENV_IDS = [env_id for suite in SUITES.values() for env_id in suite]
 NATIVE_IDS = [env_id for env_id in ENV_IDS if env_id not in SUITES["sketchpad"]]
 EVERY_LEVEL = [(env_id, level) for env_id in ENV_IDS for level in gym.make(env_id).levels]
 TESTS = Path(__file__).parent
+TINY_STUDY = """
+envs = "VisuoThink-Navigation-v0"
+algos = "ppo"
+steps = 128
+set = { level = 1, size = 36, budget = 2 }
+hyper = { num_envs = 4, n_steps = 16, batch_size = 32, resolution = 16 }
+"""
 
 
 def id_of(name):

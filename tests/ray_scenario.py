@@ -14,6 +14,8 @@ from model_server import serving
 from sketchenv.datasets.build import build_dataset
 from sketchenv.datasets.settings import DatasetSettings
 from sketchenv.evaluation import evaluate
+from sketchenv.studies.grid import read_study
+from sketchenv.studies.running import run_cells
 
 
 def kill_a_busy_worker(out):
@@ -38,6 +40,7 @@ if __name__ == "__main__":
     threading.Thread(target=kill_a_busy_worker, args=[out / "data"], daemon=True).start()
     build_dataset(out / "data", DatasetSettings(count=4, effort=0.3, options={"size": 32}), ray=address)
     evaluate("visuothink", "expert", out / "expert", limit=2, ray=address)
+    run_cells(read_study(out / "study.toml"), out / "study", ray=address)
     with serving(lambda request: "Hmm.") as server:
         model = {"base_url": server.url}
         evaluate("visuothink", "openai:m", out / "model", limit=2, model=model, max_calls=13, ray=address)

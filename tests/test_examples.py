@@ -11,7 +11,6 @@ from helpers import TESTS
         ("train_loop", 8, "update 8: score"),
         ("sb3_ppo", 1, "ep_rew_mean"),
         ("custom_reward", 0, "earns as much as"),
-        ("compare_rewards", 1, "comparison.png"),
     ],
 )
 def test_an_example_runs(tmp_path, example, length, prints):

@@ -1,22 +1,29 @@
+import itertools
+import json
 import shutil
 import subprocess
 import sys
 import time
+import types
 
+import gymnasium as gym
+import numpy as np
 import pytest
 import torch
-from helpers import TESTS
+from helpers import TESTS, id_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sketchenv import batched
 from sketchenv.evaluation import evaluate
 from sketchenv.runs.resuming import RunError
-from sketchenv.training import checkpoint, loop
+from sketchenv.training import checkpoint, loop, own_features
+from sketchenv.training.curves import next_point
 from sketchenv.training.fingerprint import fingerprint
-from sketchenv.training.learner import make_batch
+from sketchenv.training.learner import Learner, make_batch
 from sketchenv.training.loop import train
+from sketchenv.training.policy import Policy
 
-PAINT, WALK = "Easel-Programmatic-v0", "VisuoThink-Navigation-v0"
+PAINT, WALK, CIRCLE, MAZE = map(id_of, ("Programmatic", "Navigation", "CircleOutline", "SimpleMaze"))
 SMALL = {"num_envs": 4, "n_steps": 16, "batch_size": 32}
 
 
@@ -26,10 +33,105 @@ def held_out_score(env_id, agent, out, **options):
     return summary["score"]
 
 
-def test_ppo_learns_to_navigate(tmp_path):
+def test_stock_ppo_learns_to_navigate_with_masks_and_the_walker_detector(tmp_path):
     options = {"level": 1, "size": 36}
-    train(WALK, "ppo", tmp_path, steps=16_000, options=options)
+    train(WALK, "ppo", tmp_path, steps=16_000, options=options, hyper={"features": "centred"})
     assert held_out_score(WALK, f"policy:{tmp_path}", tmp_path / "test", options=options) > 0.8
+
+
+def test_ppo_begins_to_learn_from_pixels(tmp_path):
+    options = {"level": 1, "size": 64, "reward": "traced"}
+    curve = train(CIRCLE, "ppo", tmp_path, steps=16_384, options=options, hyper={"gamma": 0.3, "resolution": 16})
+    assert curve[-1]["score"] > curve[0]["score"] + 0.15
+
+
+def test_imitation_learns_a_maze_and_every_algorithm_starts_from_it(tmp_path):
+    options, source = {"level": 1, "size": 128}, tmp_path / "imitate"
+    hyper = {"resolution": 32, "patch": 2, "width": 16, "num_envs": 64}
+    curve = train(MAZE, "imitate", source, steps=3000, options=options, hyper=hyper)
+    assert curve[0]["score"] < 0.3 < 0.7 < curve[-1]["score"]
+    for algo in ("ppo", "sac", "imitate"):
+        started = train(
+            MAZE, algo, tmp_path / f"{algo}-2", minutes=0, options=options, init=source, hyper={"num_envs": 16}
+        )
+        assert started == [{"steps": 0, "score": curve[-1]["score"]}]
+    with pytest.raises(ValueError, match="resolution comes from"):
+        train(MAZE, "ppo", tmp_path / "a", minutes=0, init=source, hyper={"resolution": 64})
+    with pytest.raises(ValueError, match="other pictures or actions"):
+        train(WALK, "ppo", tmp_path / "b", minutes=0, init=source, hyper=SMALL)
+    with pytest.raises(ValueError, match="not the one that this run trains"):
+        train(PAINT, "analytic", tmp_path / "c", minutes=0, init=source)
+    with pytest.raises(ValueError, match="init was"):
+        train(MAZE, "ppo", tmp_path / "ppo-2", minutes=0, options=options, hyper={"num_envs": 16})
+
+
+def test_a_curve_depends_on_the_seed_and_not_on_the_clock(tmp_path, monkeypatch):
+    monkeypatch.setattr(Learner, "curve_spacing", 128)
+
+    def run(name, seed=0):
+        return train(WALK, "ppo", tmp_path / name, steps=512, hyper=SMALL, seed=seed, options={"level": 1, "size": 36})
+
+    fast, other_seed = run("fast"), run("other", seed=1)
+    slow_clock = itertools.count(step=3)
+    monkeypatch.setattr(loop, "time", types.SimpleNamespace(monotonic=lambda: next(slow_clock)))
+    assert run("slow") == fast != other_seed
+    assert [point["steps"] for point in fast] == [0, 128, 256, 384, 512]
+    weights = [checkpoint.load(tmp_path / name)["state"]["policy"] for name in ("fast", "slow")]
+    torch.testing.assert_close(*weights, atol=0, rtol=0)
+
+
+def test_the_curves_points_thin_out():
+    points = [0]
+    while points[-1] < 32:
+        points.append(next_point(points[-1], 1))
+    assert points == [*range(8), 8, 10, 12, 14, 16, 20, 24, 28, 32]
+
+
+@pytest.mark.parametrize(("algo", "hyper"), [("ppo", SMALL), ("imitate", {"num_envs": 8, "width": 8})])
+def test_a_curriculum_climbs_and_resumes_where_it_stood(tmp_path, algo, hyper):
+    hyper = {**hyper, "curriculum_threshold": 0, "curriculum_window": 2}
+    settings = {"options": {"level": 4, "size": 36}, "hyper": hyper, "curriculum": True}
+    curve = train(WALK, algo, tmp_path, steps=512, **settings)
+    assert [point["level"] for point in curve] == [1, 4]
+    assert train(WALK, algo, tmp_path, steps=513, **settings)[-1]["level"] == 4
+    for level in (5, 6):  # which it never saw; the second has more actions
+        held_out_score(WALK, f"policy:{tmp_path}", tmp_path / str(level), limit=2, options={"level": level})
+
+
+@pytest.mark.parametrize("algo", ["ppo", "imitate"])
+@pytest.mark.parametrize("features", ["own_features:Cells", "sketchenv.training.features:SmallCNN"])
+def test_a_users_features_train_and_play_only_where_the_user_has_named_them(tmp_path, monkeypatch, algo, features):
+    monkeypatch.setattr(own_features.platformdirs, "user_cache_path", lambda name: tmp_path / "this machine")
+    hyper = {"features": features, "resolution": 16, "num_envs": 4, "batch_size": 4}
+    train(PAINT, algo, tmp_path / "run", steps=8, options={"budget": 2}, hyper=hyper)
+    stored = checkpoint.load(tmp_path / "run")
+    assert type(Policy(stored).learner.network.features.layers).__name__ == features.partition(":")[2]
+
+    monkeypatch.setattr(own_features.platformdirs, "user_cache_path", lambda name: tmp_path / "another machine")
+    with pytest.raises(ValueError, match="SKETCHENV_FEATURES"):
+        Policy(stored)
+    with pytest.raises(ValueError, match="SKETCHENV_FEATURES"):
+        train(PAINT, algo, tmp_path / "next", minutes=0, init=tmp_path / "run")
+    monkeypatch.setenv("SKETCHENV_FEATURES", features)
+    held_out_score(PAINT, f"policy:{tmp_path / 'run'}", tmp_path / "test", limit=1)
+
+
+@pytest.mark.parametrize(
+    ("algo", "settings", "message"),
+    [
+        ("imitate", {"options": {"reward": "closeness"}}, "would ignore a reward"),
+        ("imitate", {"hyper": {"features": "cnn"}}, "goes with ppo or sac"),
+        ("ppo", {"hyper": {"features": "resnet"}}, "module:Class"),
+        ("ppo", {"hyper": {"features": "os:getcwd"}}, "torch.nn.Module"),
+        ("ppo", {"hyper": {"width": 0}}, "positive whole number"),
+        ("ppo", {"hyper": {"gamma": "high"}}, "must be a number"),
+        ("ppo", {"hyper": {"curriculum_threshold": 80}, "curriculum": True}, "from 0 to 1"),
+    ],
+)
+def test_a_bad_request_is_refused_before_a_folder_is_made(tmp_path, algo, settings, message):
+    with pytest.raises(ValueError, match=message):
+        train(WALK, algo, tmp_path / "run", steps=1, **settings)
+    assert not (tmp_path / "run").exists()
 
 
 def test_the_analytic_painter_learns(tmp_path):
@@ -46,7 +148,9 @@ def test_the_analytic_painter_learns(tmp_path):
         (PAINT, "ppo", SMALL),
         (PAINT, "sac", {"num_envs": 4, "learning_starts": 16, "buffer_megabytes": 1}),
         (PAINT, "analytic", {"num_envs": 2}),
-        ("Easel-CircleOutline-v0", "ppo", SMALL),
+        (PAINT, "imitate", {"num_envs": 4, "resolution": 16}),
+        (CIRCLE, "ppo", SMALL),
+        ("VisuoThink-Tiling-v0", "imitate", {"num_envs": 8}),
         ("VisuoThink-Tiling-v0", "ppo", SMALL),
     ],
 )
@@ -70,8 +174,10 @@ def test_a_run_logs_continues_and_evaluates(tmp_path, env_id, algo, hyper):
 def test_a_killed_run_resumes_from_its_weights(tmp_path):
     command = [sys.executable, "-m", "sketchenv", "train", PAINT, "--algo", "analytic", "--out", tmp_path]
     with subprocess.Popen(command) as process:
-        while not (tmp_path / "checkpoint.pt").exists() and process.poll() is None:
-            time.sleep(0.05)
+        while process.poll() is None and not (
+            (tmp_path / "curve.json").exists() and checkpoint.load(tmp_path)["steps"]
+        ):
+            time.sleep(0.2)
         process.kill()
     before = checkpoint.load(tmp_path)
     train(PAINT, "analytic", tmp_path, steps=before["steps"] + 1)
@@ -97,6 +203,23 @@ def test_a_stored_version_1_checkpoint_plays_and_resumes(tmp_path):
     assert held_out_score(PAINT, f"policy:{tmp_path}", tmp_path / "test", limit=1) == pytest.approx(0.659, abs=0.02)
     train(PAINT, "analytic", tmp_path, steps=2000, hyper={"width": 8, "resolution": 16})
     assert checkpoint.load(tmp_path)["steps"] == 2000
+
+
+@pytest.mark.parametrize("name", ["navigation", "tiling", "sac"])
+def test_stable_baselines_policies_of_version_1_play_the_same_and_resume(tmp_path, name):
+    """The checkpoints and their moves are from commit 139921d."""
+    stored = TESTS / "stored" / "checkpoints-v1"
+    run = json.loads((stored / "plays.json").read_text())[name]
+    shutil.copy(stored / f"{name}.pt", tmp_path / "checkpoint.pt")
+    env, before = gym.make(run["env_id"], split="test"), checkpoint.load(tmp_path)
+    env.reset(options={"task": 0})
+    for expected, move in zip(run["moves"], Policy(before).moves(env), strict=False):
+        np.testing.assert_allclose(move, expected, atol=2e-5)
+        env.step(move)
+    assert env.steps == len(run["moves"])
+    for steps in (320, 384):  # the second continues a checkpoint of the present version
+        curve = train(run["env_id"], run["algo"], tmp_path, steps=steps, hyper=run["hyper"])
+    assert (curve[: len(before["curve"])], curve[-1]["steps"]) == (before["curve"], 384)
 
 
 def test_shaping_takes_the_learners_discount(tmp_path, monkeypatch):

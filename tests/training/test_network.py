@@ -1,0 +1,69 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from helpers import NATIVE_IDS
+
+from sketchenv.training.heads import BoxHead, DiscreteHead, Noise
+from sketchenv.training.muon import Muon, descend
+from sketchenv.training.network import Network
+from sketchenv.training.stroke_head import StrokeHead
+
+SMALL = {"features": "unet", "resolution": 30, "patch": 4, "width": 8, "depth": 1}  # an odd grid
+HEADS = {
+    "stroke": lambda: StrokeHead(13, 4, 16, -1),
+    "path": lambda: StrokeHead(6, 4, 16, -1),
+    "discrete": lambda: DiscreteHead(gym.spaces.Discrete(5, start=-2), 4, 16),
+    "several": lambda: DiscreteHead(gym.spaces.MultiDiscrete([3, 4], start=[1, 0]), 4, 16),
+    "box": lambda: BoxHead(gym.spaces.Box(-3, 5, (2,)), 16, -1),
+}
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("env_id", NATIVE_IDS)
+def test_it_plays_every_picture_env_and_a_batch_moves_as_its_envs_would_alone(env_id):
+    envs = [gym.make(env_id) for _ in range(2)]
+    for seed, env in enumerate(envs):
+        env.reset(seed=seed)
+    network = Network(envs[0], SMALL)
+    for env, move in zip(envs, network.play(envs), strict=True):
+        assert env.action_space.contains(move)
+        np.testing.assert_allclose(network.play([env])[0], move, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", HEADS)
+def test_a_choice_is_rated_as_it_was_drawn(kind):
+    head, cells = HEADS[kind](), torch.randn(6, 16, 16)
+    drawn = head.decide(cells, Noise())
+    torch.testing.assert_close(head.decide(cells, Noise(), drawn.choices), drawn)
+
+
+@pytest.mark.parametrize("kind", HEADS)
+def test_log_probabilities_average_to_the_entropy(kind):
+    drawn = HEADS[kind]().decide(torch.randn(1, 16, 16).expand(4000, -1, -1), Noise())
+    assert -drawn.log_prob.mean().item() == pytest.approx(drawn.entropy.mean().item(), abs=0.15)
+
+
+@pytest.mark.parametrize("kind", HEADS)
+def test_a_head_learns_to_make_its_labels(kind):
+    head, cells = HEADS[kind](), torch.randn(2, 16, 16)
+    with torch.no_grad():
+        labels = head.actions(HEADS[kind]().decide(cells, Noise()).choices)
+    optimiser = Muon(head)
+    for update in range(300):
+        descend(optimiser, head.imitation_loss(cells, labels[:, None]).mean(), 0.005 * (1 - update / 300))
+    made = head.actions(head.decide(cells, Noise(0, 0)).choices)
+    torch.testing.assert_close(made, labels, atol=0.02, rtol=0)
+
+
+def test_muons_first_step_is_near_the_gradients_orthogonal_factor():
+    layer = torch.nn.Linear(64, 32)
+    before = layer.weight.detach().clone()
+    gradient = torch.randn(32, 64)
+    descend(Muon(layer), (layer.weight * gradient).sum(), 1e-3)
+    left, _, right = torch.linalg.svd(gradient, full_matrices=False)
+    assert torch.cosine_similarity((before - layer.weight).flatten(), (left @ right).flatten(), 0) > 0.97
