@@ -14,6 +14,8 @@ def report(
     modules: Import = None,
 ) -> None:
     """Compare runs on one HTML page, written into the first run's folder."""
+    if missing := [run for run in runs if not run.is_dir()]:
+        raise ValueError(f"{missing[0]} is not a run: there is no such folder")
     training = [run for run in runs if not (run / "run.json").exists() and any(run.rglob("checkpoint.pt"))]
     if training:
         if others := [run for run in runs if run not in training]:

@@ -35,6 +35,7 @@ def train(
     require_training()
     from sketchenv.studies.grid import Cell, for_each_seed
     from sketchenv.studies.running import Worker
+    from sketchenv.training import checkpoint
     from sketchenv.training.loop import train as run
     from sketchenv.training.settings import Request
 
@@ -44,10 +45,8 @@ def train(
         run_and_report(cells, out, Worker(device, threads), workers)
         return
     with progress("% of the budget") as advance:
-        curve = run(
-            **vars(request), out=out, minutes=minutes, steps=steps, device=device, threads=threads, on_progress=advance
-        )
-    print("Score {score:.3f} on fixed training tasks, after {steps:,} steps.".format_map(curve[-1]))
+        run(**vars(request), out=out, minutes=minutes, steps=steps, device=device, threads=threads, on_progress=advance)
+    print("Score {score:.3f} on fixed training tasks, after {steps:,} steps.".format_map(checkpoint.load(out)))
     # A judge's address may hold a password.
     same_task = [
         word

@@ -50,6 +50,8 @@ def build_dataset(
         raise ValueError(f"{', '.join(model)}: only a rationale model takes this")
     if settings.chat.get("native_tools"):
         raise ValueError("a sample describes its tools in its prompt: leave out native_tools")
+    if minari and settings.options.get("actions") == "pen":
+        raise ValueError("the expert's demonstrations are whole strokes: for --minari, leave out actions=pen")
     if minari:
         require("minari", "minari", "h5py")
     own = {} if settings.env_id else {"budget": EASEL_STROKES}

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
+from sketchenv.core.rewards import inert_options
 from sketchenv.core.task_files import read_text
 from sketchenv.training import checkpoint
 from sketchenv.training.settings import IGNORES_REWARDS, Request
@@ -59,12 +60,18 @@ def read_study(file: Path) -> list[Cell]:
         raise ValueError(f"{file} is not TOML: {error}") from error
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise ValueError(f"{file}: {'; '.join(problems)}. The keys are {', '.join(Study.model_fields)}") from error
+        raise ValueError(
+            f"{file}: {'; '.join(problems)}. The keys are {', '.join(Study.model_fields)}; an env's options go in set"
+        ) from error
     seeds = list(range(study.seeds)) if isinstance(study.seeds, int) else list(dict.fromkeys(study.seeds))
     cells: dict[str, Cell] = {}
+    without_rewards: list[Cell] = []
     for name, variant in (study.variants or {"": Variant()}).items():
         for cell in _cells_of(_laid_over(study, variant), name, file):
-            for seeded in for_each_seed(cell, seeds):
+            is_repeat = any(_is_same_run(cell, other) for other in without_rewards)
+            if cell.request.algo in IGNORES_REWARDS:
+                without_rewards.append(cell)
+            for seeded in [] if is_repeat else for_each_seed(cell, seeds):
                 if cells.setdefault(seeded.folder.casefold(), seeded) != seeded:
                     raise ValueError(f"{file}: two different runs would share the folder {cell.folder}: rename one")
                 if len(cells) > MAX_RUNS:
@@ -82,6 +89,10 @@ def for_each_seed(cell: Cell, seeds: list[int]) -> list[Cell]:
         request = dataclasses.replace(cell.request, seed=seed, init=init)
         cells.append(dataclasses.replace(cell, folder=Path(cell.folder, f"seed-{seed}").as_posix(), request=request))
     return cells
+
+
+def _is_same_run(first: Cell, second: Cell) -> bool:
+    return dataclasses.replace(first, folder=second.folder) == second
 
 
 def _laid_over(study: Study, variant: Variant) -> Variant:
@@ -102,6 +113,8 @@ def _cells_of(variant: Variant, name: str, file: Path) -> Iterator[Cell]:
         rewards = {} if algo in IGNORES_REWARDS else variant.rewards
         for reward_name, reward in rewards.items() or [("", None)]:
             options = variant.set | ({"reward": reward} if reward_name else {})
+            if algo in IGNORES_REWARDS and not set(variant.algos) <= IGNORES_REWARDS.keys():
+                options = inert_options(options)  # they are meant for the other algorithms
             request = Request(env_id, algo, options, variant.hyper, 0, variant.curriculum, variant.init)
             run_name = "-".join(filter(None, (algo, reward_name, name)))
             env_folder = re.sub(r"[^\w-]", "_", env_id)

@@ -29,6 +29,7 @@ class TrainedRun(NamedTuple):
     seconds: float
     curve: Curve
     scores: Scores
+    origin: Any  # its budget, and the policy that it started from
 
 
 @dataclasses.dataclass
@@ -81,6 +82,12 @@ class Series:
         }
         return [words for words, is_given in given.items() if is_given]
 
+    def remarks(self) -> list[str]:
+        remarks = [run.scores.remark for run in self.runs]
+        if any(run.origin[0] != self.runs[0].origin[0] for run in self.runs):
+            remarks.append("Its seeds have had different budgets, or some are unfinished.")
+        return list(dict.fromkeys(filter(None, remarks)))
+
     def summary(self) -> dict[str, Any]:
         return {
             "name": self.name,
@@ -90,7 +97,7 @@ class Series:
             "seconds": [round(run.seconds, 1) for run in self.runs],
             **{player: self.test_score(player) for player in PLAYERS},
             "help": self.help(),
-            "remarks": list(dict.fromkeys(run.scores.remark for run in self.runs if run.scores.remark)),
+            "remarks": self.remarks(),
             "curve": self.curve(),
             "settings": self.settings,
         }
@@ -106,11 +113,12 @@ def gather(paths: Sequence[Path], on_progress: Callable[[int, int], None]) -> li
     folders, all_series = list(dict.fromkeys(found)), list[Series]()
     for folder in folders:
         stored = checkpoint.load(folder)
-        # Each seed may have started from a policy of its own.
-        settings = {**stored["settings"], "init": bool(stored["settings"]["init"])}
-        run = TrainedRun(
-            folder, settings.pop("seed"), stored["steps"], stored["seconds"], stored["curve"], scores_of(folder)
-        )
+        settings = dict(stored["settings"])
+        origin = stored.get("budget", stored["steps"]), settings["init"]
+        settings.pop("init_path", None)
+        settings["init"] = bool(settings["init"])  # a study's seeds may each start from a policy of their own
+        progress = stored["steps"], stored["seconds"], stored["curve"]
+        run = TrainedRun(folder, settings.pop("seed"), *progress, scores_of(folder), origin)
         series = next((each for each in all_series if each.settings == settings and _belongs(run, each)), None)
         if series:
             series.runs.append(run)
@@ -125,7 +133,8 @@ def _belongs(run: TrainedRun, series: Series) -> bool:
     first = series.runs[0]
     if run.seed in [other.seed for other in series.runs]:
         return False
-    return _home(run) == _home(first) or (_home(run) == run.folder and _home(first) == first.folder)
+    are_single_runs = _home(run) == run.folder and _home(first) == first.folder
+    return run.origin == first.origin if are_single_runs else _home(run) == _home(first)
 
 
 def _home(run: TrainedRun) -> Path:

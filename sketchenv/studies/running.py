@@ -78,7 +78,10 @@ def run_cells(
     if (out / checkpoint.NAME).exists():
         raise ValueError(f"{out} holds a single run. Use another --out")
     for cell in cells:  # so that a mistake in the last does not show hours later
-        checked_settings(cell.request, out / cell.folder)
+        try:
+            checked_settings(cell.request, out / cell.folder)
+        except ValueError as error:
+            raise ValueError(f"{cell.folder}: {error}") from error
 
     def advance(percent: int) -> None:
         on_progress(percent, 100 * len(cells))

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 
 from sketchenv.runs.folder import RunFolder
-from sketchenv.runs.resuming import require_same_settings
+from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.training import checkpoint
 from sketchenv.training.curves import Curve, CurveTasks, log_point, next_point, plot_curves, write_tensorboard
 from sketchenv.training.learner import make_batch
 from sketchenv.training.process import keep_freed_memory, torch_threads
-from sketchenv.training.settings import Request, ladder_for, learner_class, resolve
+from sketchenv.training.settings import Request, ladder_for, learner_class, misfit_explained, resolve
 from sketchenv.util.checks import check_count
 from sketchenv.util.interrupts import deferred_interrupt
 from sketchenv.vector.native import single_env
@@ -77,6 +77,8 @@ def train(
                 raise
             shown, is_last = int(100 * progress), progress >= 1 or interrupted.is_set()
             run.measure_if_due(steps)
+            if progress >= 1:
+                run.finish({"steps": steps, "minutes": minutes})
             if is_last or run.seconds - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
                 run.save()
                 on_save()
@@ -102,15 +104,18 @@ def first_seed(seed: int, steps: int = 0) -> int:
 def checked_settings(request: Request, folder: Path) -> dict[str, Any]:
     """A request's settings. Raises if the folder holds a run with others."""
     stored = checkpoint.load(folder)["settings"] if (folder / checkpoint.NAME).exists() else None
+    if not stored and any(folder.glob(f"seed-*/{checkpoint.NAME}")):
+        raise RunError(f"{folder} holds several seeds: add --seeds to continue them, or use another --out")
     settings = resolve(request, stored)
     if stored:
-        require_same_settings(folder, _without_gamma(stored), _without_gamma(settings))
+        require_same_settings(folder, _decisive(stored), _decisive(settings))
     return settings
 
 
-def _without_gamma(settings: dict[str, Any]) -> dict[str, Any]:
-    """The env's discount is always the learner's, whether or not the command repeats it."""
-    return {**settings, "options": {name: value for name, value in settings["options"].items() if name != "gamma"}}
+def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
+    """The env's discount is always the learner's, whether or not the command repeats it. A source may have moved."""
+    options = {name: value for name, value in settings["options"].items() if name != "gamma"}
+    return {**settings, "options": options, "init_path": None}
 
 
 class Run:
@@ -121,6 +126,7 @@ class Run:
         stored = checkpoint.load(folder.path) if (folder.path / checkpoint.NAME).exists() else {}
         self.steps, self.seconds = stored.get("steps", 0), stored.get("seconds", 0.0)
         self.curve: Curve = stored.get("curve", [])
+        self._ending: dict[str, Any] = {}
         hyper, options, seed = self._settings["hyper"], request.options, first_seed(request.seed, self.steps)
 
         discount = {"gamma": hyper["gamma"]} if options.get("shaping") is not None else {}
@@ -134,19 +140,14 @@ class Run:
         torch.manual_seed(seed)
         self._learner = learner_class(request.algo, hyper.get("features"))(self._envs, hyper, seed, device)
         if stored:
-            self._learner.load(stored["state"])
+            with misfit_explained(folder.path, self._settings):
+                self._learner.load(stored["state"])
         elif request.init:
-            self._start_from(request.init)
+            source = checkpoint.load(Path(request.init))
+            with misfit_explained(request.init, source["settings"]):
+                self._learner.start_from(source["state"]["policy"])
         self._curve_tasks = CurveTasks(request.env_id, options)
         self._log = write_tensorboard(folder.path / "tensorboard", self.curve)
-
-    def _start_from(self, init: Path | str) -> None:
-        source = checkpoint.load(Path(init))
-        try:
-            self._learner.start_from(source["state"]["policy"])
-        except RuntimeError as error:
-            trained_on = "{env_id} with {env_settings}".format_map(source["settings"])
-            raise ValueError(f"{init} was trained on {trained_on}, which has other pictures or actions") from error
 
     def _follow_ladder(self, level: int) -> None:
         self._envs.set_attr("level", level)  # type: ignore[attr-defined]
@@ -174,11 +175,17 @@ class Run:
         if self.steps:  # a short budget is not spent before training begins
             self.seconds += time.monotonic() - start
 
+    def finish(self, budget: dict[str, Any]) -> None:
+        """Note the last score. Where the clock has ended the run, it is no point of the curve."""
+        is_on_curve = self.curve[-1]["steps"] == self.steps
+        score = self.curve[-1]["score"] if is_on_curve else self._curve_tasks.score(self._learner)
+        self._ending = {"score": score, "budget": budget}
+
     def _level(self) -> dict[str, int]:
         return {"level": self._ladder.level} if self._ladder else {}
 
     def save(self) -> None:
-        spent = {"steps": self.steps, "seconds": self.seconds, **self._level()}
+        spent = {"steps": self.steps, "seconds": self.seconds, **self._level(), **self._ending}
         state = self._learner.state()
         checkpoint.save(self._folder.path, settings=self._settings, curve=self.curve, state=state, **spent)
         self._folder.replace("curve.json", json.dumps(self.curve).encode())

@@ -22,7 +22,8 @@ from sketchenv.util.checks import check_count
 from sketchenv.vector.native import single_env
 from sketchenv.wrappers.stacked import Stacker
 
-ARCHITECTURE = ("features", "resolution", "patch", "width", "depth")  # the hyperparameters that weights depend on
+UNET_SIZES = ("patch", "width", "depth")
+ARCHITECTURE = ("features", "resolution", *UNET_SIZES)  # the hyperparameters that weights depend on
 STOP_ABOVE = 0.9  # stopping too early costs far more than a needless stroke
 
 
@@ -34,10 +35,10 @@ class CellFeatures(nn.Module):
         side, _, channels = shape
         space = spaces.Box(0, 255, (channels, side, side), np.uint8)
         if hyper["features"] == "unet":
-            sizes = [check_count(name, hyper[name], 1, side if name == "patch" else 1024) for name in ARCHITECTURE[2:]]
+            sizes = [check_count(name, hyper[name], 1, side if name == "patch" else 1024) for name in UNET_SIZES]
             self.layers: nn.Module = UNet(space, *sizes).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         else:
-            self.layers = own_features.load_class(hyper["features"])(space)
+            self.layers = own_features.build(hyper["features"], space)
         with torch.no_grad():
             found = self.layers(torch.zeros(2, *space.shape)).shape
         if not (len(found) == 2 or (len(found) == 4 and found[2] == found[3])):

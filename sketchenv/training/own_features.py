@@ -10,6 +10,8 @@ import pkgutil
 from pathlib import Path
 
 import platformdirs
+import torch
+from gymnasium import spaces
 from torch import nn
 
 VARIABLE = "SKETCHENV_FEATURES"
@@ -23,6 +25,19 @@ def load_class(name: str) -> type[nn.Module]:
     if not (isinstance(found, type) and issubclass(found, nn.Module)):
         raise ValueError(f"the features {name} must be a subclass of torch.nn.Module")
     return found
+
+
+def build(name: str, space: spaces.Box) -> nn.Module:
+    features_class = load_class(name)
+    try:
+        features = features_class(space)
+        features(torch.zeros(2, *space.shape))
+    except (TypeError, RuntimeError) as error:
+        raise ValueError(
+            f"the features {name} must take a Box and then pictures of its shape, {space.shape}, whose side "
+            f"is the hyperparameter resolution. They raised: {error}"
+        ) from error
+    return features
 
 
 def trust(name: str) -> None:

@@ -21,7 +21,7 @@ from sketchenv.training.flat import FlatLearner
 from sketchenv.training.learner import make_batch
 from sketchenv.training.loop import first_seed
 from sketchenv.training.own_features import require_trusted
-from sketchenv.training.settings import learner_class
+from sketchenv.training.settings import learner_class, misfit_explained
 from sketchenv.wrappers.stacked import Stacker
 
 
@@ -39,7 +39,9 @@ class Policy:
         torch.manual_seed(seed)
         self.learner = learner_class(settings["algo"], hyper.get("features"))(envs, hyper, seed, "cpu")
         if is_trained:
-            self.learner.load(stored["state"])
+            with misfit_explained("the policy", settings):
+                self.learner.load(stored["state"])
+        self._holdout = settings["options"].get("holdout")
         self.fingerprint = weights_fingerprint(self.learner.state()["policy"])
         self._lock = threading.Lock()  # a Stable-Baselines3 policy keeps its latest distribution
 
@@ -50,6 +52,10 @@ class Policy:
             raise ValueError(
                 f"the policy was trained on {self.env_id} with {self.options}, and this env has other "
                 "actions. Pass the --set options of its training"
+            )
+        if self._holdout and (getattr(env, "holdout", None) or 0) > self._holdout:
+            raise ValueError(
+                f"the policy was trained with holdout={self._holdout}: a larger one takes in pictures that it saw"
             )
         Stacker(env.observation_space, self.learner.hyper["resolution"])  # refuses pictures smaller than it sees
 

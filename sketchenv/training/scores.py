@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 from pydantic import BaseModel, ValidationError
 
 from sketchenv.core import SketchEnv
@@ -22,6 +23,7 @@ from sketchenv.training.policy import Policy
 from sketchenv.training.process import torch_threads
 
 NAME = "scores.json"
+OWN_FILES = ("references", "tasks")  # options whose files may have changed since the last test
 
 
 class Scores(BaseModel):
@@ -40,14 +42,19 @@ def scores_of(folder: Path) -> Scores:
     stored = checkpoint.load(folder)
     tested = [weights_fingerprint(stored["state"]["policy"]), stored["settings"]]
     key = hashlib.sha256(json.dumps(tested, sort_keys=True).encode()).hexdigest()[:16]
+    kept = None
     with contextlib.suppress(FileNotFoundError, ValidationError):
-        if (scores := Scores.model_validate_json((folder / NAME).read_bytes())).key == key:
-            return scores
+        kept = Scores.model_validate_json((folder / NAME).read_bytes())
+    kept = kept if kept and kept.key == key else None
+    if kept and not stored["settings"]["options"].keys() & OWN_FILES:
+        return kept
     try:
         with torch_threads(1):
             scores = _play(stored).model_copy(update={"key": key})
+    except gym.error.UnregisteredEnv as error:
+        return Scores(remark=f"Not tested: {error} For an env of your own, add --import.")
     except ValueError as error:  # such as a folder of pictures that is on another machine
-        return Scores(remark=f"Not tested: {error}")
+        return kept or Scores(remark=f"Not tested: {error}")
     RunFolder(folder).replace(NAME, scores.model_dump_json().encode())
     return scores
 

@@ -1,8 +1,11 @@
 """What decides a training run. The checkpoint stores it, and a run continues only under the same."""
 
+import contextlib
 import dataclasses
 import json
+import math
 import numbers
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +18,18 @@ from sketchenv.training.fingerprint import reward_fingerprints, weights_fingerpr
 from sketchenv.training.flat import FLAT_FEATURES, FlatPPO, FlatSAC
 from sketchenv.training.imitation import Imitation
 from sketchenv.training.learner import Learner
-from sketchenv.training.network import ARCHITECTURE, NetworkLearner
+from sketchenv.training.network import ARCHITECTURE, UNET_SIZES, Network, NetworkLearner
 from sketchenv.training.ppo import PPOLearner
 from sketchenv.training.sac import SACLearner
-from sketchenv.util.checks import check_choice
+from sketchenv.util.checks import check_choice, check_count
 from sketchenv.util.secrets import without_credentials
 from sketchenv.wrappers.curriculum import THRESHOLD, WINDOW, Ladder
 
 LEARNERS: dict[str, type[Learner]] = {"ppo": PPOLearner, "sac": SACLearner, "imitate": Imitation, "analytic": Analytic}
 FLAT_LEARNERS: dict[str, type[Learner]] = {"ppo": FlatPPO, "sac": FlatSAC}
 IGNORES_REWARDS = {"analytic": "follows the renderer's gradients", "imitate": "follows the expert"}
+SHARES = ("gamma", "gae_lambda", "tau", "solo_share", "expert_run", "curriculum_threshold")
+RANGES = {"log_std_init": (-20, 2), **dict.fromkeys(SHARES, (0, 1))}  # other numbers must not be negative
 MAY_BE_ZERO = ("learning_starts",)
 INIT_SLOWDOWN = 10  # on the default learning rate: a fresh policy's would undo a trained one
 
@@ -54,11 +59,14 @@ def learner_class(algo: str, features: Any) -> type[Learner]:
 def resolve(request: Request, stored: dict[str, Any] | None = None) -> dict[str, Any]:
     """Check a request, and fill in its defaults. `stored` is the settings of a run that it may continue."""
     options, algo = request.options, request.algo
-    source = checkpoint.load(Path(request.init)) if request.init else None
+    # A run that has begun needs its source no more, which may have trained on since.
+    has_begun = stored is not None and request.init and stored.get("init_path") == str(request.init)
+    source = checkpoint.load(Path(request.init)) if request.init and not has_begun else None
     with (env := make_env(request.env_id, {"split": "train", **options})):
-        hyper = _hyper(request, env, stored, source and source["settings"])
+        hyper = _hyper(request, env, stored, stored if has_begun else source and source["settings"])
         if request.curriculum:
             ladder_for(env, hyper)
+        _check_network(request, env, hyper, source)
     if algo in IGNORES_REWARDS and {"reward", "reward_at", "shaping"} & set(options):
         raise ValueError(f"{algo} {IGNORES_REWARDS[algo]} and would ignore a reward: use ppo or sac")
     if options.get("shaping") is not None and options.get("gamma", hyper["gamma"]) != hyper["gamma"]:
@@ -75,7 +83,8 @@ def resolve(request: Request, stored: dict[str, Any] | None = None) -> dict[str,
         "env_settings": env.settings,
         "reward_code": reward_fingerprints(options),
         "curriculum": request.curriculum,
-        "init": source and weights_fingerprint(source["state"]["policy"]),
+        "init": stored["init"] if stored and has_begun else source and weights_fingerprint(source["state"]["policy"]),
+        "init_path": request.init and str(request.init),
     }
     return json.loads(json.dumps(settings, default=_name_of))
 
@@ -106,7 +115,37 @@ def _hyper(
         own_features.trust(request.hyper["features"])
     hyper = defaults | request.hyper
     own_features.require_trusted(hyper.get("features", ""))
+    if ":" in hyper.get("features", "") and (unused := request.hyper.keys() & UNET_SIZES):
+        raise ValueError(f"{min(unused)} sizes the U-Net, and means nothing to features of your own: leave it out")
     return hyper
+
+
+def _check_network(request: Request, env: SketchEnv, hyper: dict[str, Any], source: dict[str, Any] | None) -> None:
+    """Raise now what building the network would raise later."""
+    check_count("resolution", hyper["resolution"], 1, min(env.shape))
+    if request.algo == "ppo":
+        check_count("batch_size", hyper["batch_size"], 2)
+    if not issubclass(learner_class(request.algo, hyper.get("features")), NetworkLearner):
+        return
+    network = Network(env, hyper)
+    if source:
+        with misfit_explained(request.init, source["settings"]):
+            network.load_state_dict(source["state"]["policy"])
+
+
+@contextlib.contextmanager
+def misfit_explained(run: Any, settings: dict[str, Any]) -> Iterator[None]:
+    """Around the loading of a run's weights."""
+    try:
+        yield
+    except RuntimeError as error:
+        own_class = (
+            f", or {settings['hyper']['features']} has changed" if ":" in settings["hyper"].get("features", "") else ""
+        )
+        raise ValueError(
+            f"the weights of {run} do not fit: it was trained on {settings['env_id']} with {settings['env_settings']}, "
+            f"which has other pictures or actions{own_class}"
+        ) from error
 
 
 def _can_take(request: Request, features: Any) -> bool:
@@ -133,8 +172,10 @@ def _check_value(name: str, value: Any, default: Any) -> None:
     elif isinstance(default, int) and name != "buffer_megabytes":
         if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < (name not in MAY_BE_ZERO):
             raise ValueError(f"{name} must be a positive whole number, such as {default}, not {value!r}")
-    elif isinstance(default, int | float) and not isinstance(value, numbers.Real):
-        raise ValueError(f"{name} must be a number, such as {default}, not {value!r}")
+    elif isinstance(default, int | float):
+        low, high = RANGES.get(name, (0, math.inf))
+        if not (isinstance(value, numbers.Real) and math.isfinite(value) and low <= float(value) <= high):
+            raise ValueError(f"{name} must be a number from {low} to {high}, such as {default}, not {value!r}")
 
 
 def _storable(options: dict[str, Any]) -> dict[str, Any]:

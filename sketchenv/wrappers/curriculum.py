@@ -52,6 +52,12 @@ class Curriculum(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self.ladder = Ladder(env.get_wrapper_attr("levels"), env.get_wrapper_attr("level"), threshold, window)
         env.set_wrapper_attr("level", self.ladder.level)
 
+    def reset(self, **options: Any) -> Any:
+        """A level that is passed here holds for this episode alone."""
+        result = self.env.reset(**options)
+        self.env.set_wrapper_attr("level", self.ladder.level)
+        return result
+
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
         if (terminated or truncated) and self.ladder.record(info["level"], info["score"]):
@@ -71,6 +77,11 @@ class VectorCurriculum(VectorWrapper):
             raise ValueError("a curriculum needs an env with levels") from error
         self.ladder = Ladder(available, goal, threshold, window)
         self._batch.set_attr("level", self.ladder.level)
+
+    def reset(self, **options: Any) -> Any:
+        result = self.env.reset(**options)
+        self._batch.set_attr("level", self.ladder.level)
+        return result
 
     def step(self, actions: Any) -> Any:
         observations, rewards, terminated, truncated, infos = self.env.step(actions)

@@ -50,6 +50,12 @@ def test_a_file_is_a_grid_and_variants_lie_over_it(tmp_path):
     assert by_folder["A-v0/imitate-plain/seed-3"].request.options == {"level": 1, "size": 64}
 
 
+def test_imitation_runs_once_beside_shaped_and_plain_ppo(tmp_path):
+    variants = 'variants = { plain = {}, shaped = { set = { shaping = "score" } } }'
+    cells = read(tmp_path, BASE.replace('"ppo"', '["ppo", "imitate"]') + variants)
+    assert [cell.folder.split("/")[1] for cell in cells] == ["ppo-plain", "imitate-plain", "ppo-shaped"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_from_windows_reads_the_same(tmp_path, encoding):
     assert read(tmp_path, BASE.replace("\n", "\r\n"), encoding) == read(tmp_path, BASE)
@@ -128,6 +134,10 @@ def test_seeds_equal_single_runs_and_separate_folders_make_one_series(tmp_path):
     assert (series["curve"], series["trained"]) == (together["curve"], together["trained"])
     assert "&lt;b&gt;$" in page.read_text()
     assert "<b>" not in page.read_text()
+    train(WALK, "ppo", singles[1], steps=192, options=OPTIONS, hyper=HYPER, seed=1)
+    assert len(write_training_report(singles)[1]) == 2
+    with pytest.raises(RunError, match="several seeds"):
+        train(WALK, "ppo", tmp_path / "both", steps=1)
     with pytest.raises(ValueError, match="name one seed"):
         checkpoint.load(tmp_path / "both")
     with RunFolder(tmp_path / "both").lock(), pytest.raises(RunError, match="in use"):

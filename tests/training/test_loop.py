@@ -14,6 +14,7 @@ from helpers import TESTS, id_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sketchenv import batched
+from sketchenv.envs.easel.references import DATA
 from sketchenv.evaluation import evaluate
 from sketchenv.runs.resuming import RunError
 from sketchenv.training import checkpoint, loop, own_features
@@ -61,6 +62,8 @@ def test_imitation_learns_a_maze_and_every_algorithm_starts_from_it(tmp_path):
         train(WALK, "ppo", tmp_path / "b", minutes=0, init=source, hyper=SMALL)
     with pytest.raises(ValueError, match="not the one that this run trains"):
         train(PAINT, "analytic", tmp_path / "c", minutes=0, init=source)
+    train(MAZE, "imitate", source, steps=3100, options=options, hyper=hyper)
+    train(MAZE, "ppo", tmp_path / "ppo-2", minutes=0, options=options, init=source, hyper={"num_envs": 16})
     with pytest.raises(ValueError, match="init was"):
         train(MAZE, "ppo", tmp_path / "ppo-2", minutes=0, options=options, hyper={"num_envs": 16})
 
@@ -78,6 +81,22 @@ def test_a_curve_depends_on_the_seed_and_not_on_the_clock(tmp_path, monkeypatch)
     assert [point["steps"] for point in fast] == [0, 128, 256, 384, 512]
     weights = [checkpoint.load(tmp_path / name)["state"]["policy"] for name in ("fast", "slow")]
     torch.testing.assert_close(*weights, atol=0, rtol=0)
+
+
+def test_a_run_that_the_clock_ends_has_its_last_score_beside_the_curve(tmp_path, monkeypatch):
+    clock = itertools.count()
+    monkeypatch.setattr(loop, "time", types.SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr(loop.CurveTasks, "score", lambda self, learner: learner._model.num_timesteps)
+    curve = train(WALK, "ppo", tmp_path, minutes=2 / 60, hyper=SMALL)
+    assert (curve, checkpoint.load(tmp_path)["score"]) == ([{"steps": 0, "score": 0}], 128)
+
+
+def test_a_policy_is_not_tested_on_a_wider_holdout_than_it_trained_with(tmp_path):
+    options = {"references": str(DATA / "programmatic"), "holdout": 0.2, "budget": 2}
+    train(PAINT, "analytic", tmp_path, minutes=0, options=options)
+    held_out_score(PAINT, f"policy:{tmp_path}", tmp_path / "test", options=options, limit=1)
+    with pytest.raises(ValueError, match="pictures that it saw"):
+        evaluate(PAINT, f"policy:{tmp_path}", tmp_path / "wider", options={**options, "holdout": 0.5})
 
 
 def test_the_curves_points_thin_out():
@@ -125,10 +144,15 @@ def test_a_users_features_train_and_play_only_where_the_user_has_named_them(tmp_
         ("ppo", {"hyper": {"features": "os:getcwd"}}, "torch.nn.Module"),
         ("ppo", {"hyper": {"width": 0}}, "positive whole number"),
         ("ppo", {"hyper": {"gamma": "high"}}, "must be a number"),
+        ("ppo", {"hyper": {"learning_rate": float("nan")}}, "must be a number"),
+        ("imitate", {"hyper": {"solo_share": 75}}, "from 0 to 1"),
+        ("imitate", {"hyper": {"resolution": 999}}, "resolution must be"),
+        ("ppo", {"hyper": {"features": "stable_baselines3.common.torch_layers:NatureCNN"}}, "resolution"),
         ("ppo", {"hyper": {"curriculum_threshold": 80}, "curriculum": True}, "from 0 to 1"),
     ],
 )
-def test_a_bad_request_is_refused_before_a_folder_is_made(tmp_path, algo, settings, message):
+def test_a_bad_request_is_refused_before_a_folder_is_made(tmp_path, monkeypatch, algo, settings, message):
+    monkeypatch.setattr(own_features, "_mark_of", lambda name: tmp_path / "mark")
     with pytest.raises(ValueError, match=message):
         train(WALK, algo, tmp_path / "run", steps=1, **settings)
     assert not (tmp_path / "run").exists()

@@ -26,6 +26,7 @@ def test_a_single_env_climbs_to_its_level_only_on_success(plays_well, levels):
         while env.unwrapped.running:
             env.step(env.unwrapped.expert() if plays_well else np.argmin(env.unwrapped.action_masks()))
     assert seen == levels
+    assert [env.reset(options=options)[1]["level"] for options in ({"level": 2}, None)] == [2, levels[-1]]
 
 
 @pytest.mark.parametrize(

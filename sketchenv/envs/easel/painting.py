@@ -85,7 +85,7 @@ class PaintingEnv(ArrayEnv):
         self.category = CATEGORIES[category]
         shape = canvas_shape(self.category.size if size is None else size)
         self._references = None if references is None else ImageList(references)
-        self._generate_picture = self.category.generate
+        self._generate_picture, self.holdout = self.category.generate, holdout
         if holdout is not None:
             if self._references is None:
                 raise ValueError("holdout splits pictures of your own: pass references too")
