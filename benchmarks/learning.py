@@ -1,0 +1,55 @@
+"""Runs the studies behind docs/training.md and docs/rewards.md, and draws their pictures.
+
+It takes about three core-hours, and the same command continues it: python benchmarks/learning.py [FOLDER]
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from sketchenv.runs.tasks import make_env
+from sketchenv.session import Session
+from sketchenv.studies.report import draw_curves
+from sketchenv.studies.results import gather
+from sketchenv.training import checkpoint
+from sketchenv.training.policy import Policy
+
+HERE = Path(__file__).parent
+IMAGES = HERE.parent / "docs" / "images"
+OUT = Path(sys.argv[1] if len(sys.argv) > 1 else "runs/learning")
+
+
+def draw_study(name):
+    figure = Figure(figsize=(7, 3.4), layout="constrained")
+    series = gather([OUT / name], lambda runs, total: None)
+    axes = figure.subplots()
+    draw_curves(axes, series)
+    axes.set_title(series[0].task)
+    figure.legend(loc="outside right upper", frameon=False)
+    figure.savefig(IMAGES / f"{name}.png")
+
+
+def draw_imitators(tasks=3):
+    """How each policy leaves the first test tasks."""
+    columns = []
+    for folder in sorted(checkpoint.folders_under(OUT / "imitation")):
+        policy, canvases = Policy(checkpoint.load(folder)), []
+        env = make_env(policy.env_id, {})
+        for task in range(tasks):
+            env.reset(options={"task": task})
+            Session(env).play_out(policy.moves(env))
+            small = Image.fromarray(env.observe()["canvas"]).resize((160, 160), Image.Resampling.BOX)
+            canvases.append(np.pad(small, ((2, 2), (2, 2), (0, 0)), constant_values=200))
+        columns.append(np.vstack(canvases))
+    Image.fromarray(np.hstack(columns)).save(IMAGES / "imitation.png")
+
+
+for file in sorted(HERE.glob("studies/*.toml")):
+    subprocess.run([sys.executable, "-m", "sketchenv", "study", file, "--out", OUT / file.stem], check=True)
+draw_study("rewards")
+draw_study("curriculum")
+draw_imitators()
