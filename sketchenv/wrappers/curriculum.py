@@ -52,9 +52,9 @@ class Curriculum(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self.ladder = Ladder(env.get_wrapper_attr("levels"), env.get_wrapper_attr("level"), threshold, window)
         env.set_wrapper_attr("level", self.ladder.level)
 
-    def reset(self, **options: Any) -> Any:
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         """A level that is passed here holds for this episode alone."""
-        result = self.env.reset(**options)
+        result = self.env.reset(seed=seed, options=options)
         self.env.set_wrapper_attr("level", self.ladder.level)
         return result
 
@@ -78,8 +78,8 @@ class VectorCurriculum(VectorWrapper):
         self.ladder = Ladder(available, goal, threshold, window)
         self._batch.set_attr("level", self.ladder.level)
 
-    def reset(self, **options: Any) -> Any:
-        result = self.env.reset(**options)
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        result = self.env.reset(seed=seed, options=options)
         self._batch.set_attr("level", self.ladder.level)
         return result
 
