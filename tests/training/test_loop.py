@@ -159,11 +159,8 @@ def test_a_bad_request_is_refused_before_a_folder_is_made(tmp_path, monkeypatch,
 
 
 def test_the_analytic_painter_learns(tmp_path):
-    scores = []
-    for steps in (1, 4000):
-        train(PAINT, "analytic", tmp_path, steps=steps)
-        scores.append(held_out_score(PAINT, f"policy:{tmp_path}", tmp_path / str(steps)))
-    assert scores[1] > scores[0] + 0.02
+    first, last = train(PAINT, "analytic", tmp_path, steps=4000)
+    assert last["score"] > first["score"] + 0.02
 
 
 @pytest.mark.parametrize(
