@@ -205,7 +205,7 @@ class InkEnv(ArrayEnv):
     def _still_to_draw(self) -> np.ndarray:
         """The (strokes, 6) paths of the plan that the page lacks."""
         plan, drawn = self._current_plan(), self._drawn()
-        if np.array_equal(drawn, plan.paths[: len(drawn)]):
+        if plan.begins_with(drawn):
             return plan.paths[len(drawn) :]
         return plan.paths[self._is_missing(plan)]
 
@@ -216,13 +216,13 @@ class InkEnv(ArrayEnv):
     def _is_undo_worthwhile(self) -> bool:
         """Whether there is stray ink, and the budget allows taking it back and then finishing."""
         plan, drawn = self._current_plan(), self._drawn()
-        if not self.minds_stray_ink or not len(plan.paths) or np.array_equal(drawn, plan.paths[: len(drawn)]):
+        if not self.minds_stray_ink or not len(plan.paths) or plan.begins_with(drawn):
             return False
         is_stray = plan.strays(drawn, tolerance=self.state.pen[RADIUS] / self.shape[0])
         if not is_stray.any():
             return False
         kept = drawn[: is_stray.argmax()]
-        already_right = len(kept) if np.array_equal(kept, plan.paths[: len(kept)]) else 0
+        already_right = len(kept) if plan.begins_with(kept) else 0
         steps_needed = len(drawn) - len(kept) + len(plan.paths) - already_right
         return steps_needed <= self.budget - self.steps
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.spatial
 
 from sketchenv.canvas.lettering import Path
 from sketchenv.envs.easel.brush import SCALE
@@ -31,8 +30,13 @@ class Plan:
         self.paths = (np.rint(exact.clip(0, 1) * SCALE) / SCALE).astype(np.float32)  # as a call has them
         self.points = points_along(self.paths)
 
+    def begins_with(self, paths: np.ndarray) -> bool:
+        return np.array_equal(paths, self.paths[: len(paths)])
+
     def strays(self, paths: np.ndarray, tolerance: float) -> np.ndarray:
         """For each of (strokes, 6) paths, whether it goes further than `tolerance` from the plan."""
+        import scipy.spatial  # here, so that making an env does not pay for it
+
         distances, _ = scipy.spatial.KDTree(self.points.reshape(-1, 2)).query(points_along(paths))
         return distances.max(1, initial=0) > tolerance
 
