@@ -26,16 +26,15 @@ def write_training_report(
 ) -> tuple[Path, list[dict[str, Any]]]:
     """Write report.html into `out`, or else the first folder. Returns its path, and each series' summary."""
     folder, all_series = RunFolder(out or runs[0]), gather(runs, on_progress)
-    tasks = []
+    tasks, rows = [], [series.summary() for series in all_series]
     for task in dict.fromkeys(series.task for series in all_series):
         own = [series for series in all_series if series.task == task]
-        tasks.append({"name": task, "figure": _svg_url(own), "rows": [series.summary() for series in own]})
+        tasks.append({"name": task, "figure": _svg_url(own), "rows": [row for row in rows if row["task"] == task]})
     loader = jinja2.ChoiceLoader(
         [jinja2.PackageLoader(each, ".") for each in (__package__, "sketchenv.evaluation.report")]
     )
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     page = templates.get_template("report.html").render(tasks=tasks, version=__version__)
-    rows = [series.summary() for series in all_series]
     summary = {"format": "sketchenv-training-report", "version": FORMAT_VERSION, "series": rows}
     folder.replace(SUMMARY, json.dumps(summary, indent=1).encode())
     folder.replace("report.html", page.encode(errors="replace"))
