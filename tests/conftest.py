@@ -28,3 +28,12 @@ def pytest_runtest_call(item):
 
 
 pytest_runtest_setup = pytest_runtest_call
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return request.param

@@ -189,12 +189,12 @@ def weigh_row(cones: np.ndarray, y: int, scratch: Scratch, weights: np.ndarray) 
 
     `weights` is as long as a padded row.
     """
-    _find_nearest(cones, y, y + 1, scratch)
-    return _take_weights(cones, scratch, 0, weights)
+    find_nearest(cones, y, y + 1, scratch)
+    return take_weights(cones, scratch, 0, weights)
 
 
 @inlined
-def _find_nearest(cones: np.ndarray, top: int, bottom: int, scratch: Scratch) -> None:
+def find_nearest(cones: np.ndarray, top: int, bottom: int, scratch: Scratch) -> None:
     """Fill the scratch, whose first row stands for `top`."""
     for index in range(np.uint64(len(cones))):
         cone = cones[index]
@@ -257,7 +257,7 @@ def _between_fences(cone: np.void, y: int) -> tuple[int, int]:
 
 
 @inlined
-def _take_weights(cones: np.ndarray, scratch: Scratch, row: int, weights: np.ndarray) -> tuple[int, int]:
+def take_weights(cones: np.ndarray, scratch: Scratch, row: int, weights: np.ndarray) -> tuple[int, int]:
     """Turn a row of the scratch into weights, and clear it. Returns their span."""
     known, plane = scratch.nearest, scratch.nearest.shape[2]
     left, right = scratch.spans[row, 0], scratch.spans[row, 1]
@@ -271,6 +271,17 @@ def _take_weights(cones: np.ndarray, scratch: Scratch, row: int, weights: np.nda
         store(known, ts + x, splat(0.0))
         x += LANES
     return left, right
+
+
+@kernel
+def stroke_weights(stroke: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The share of each pixel that a stroke's colour takes, as float32 (H, W). It reads the first ten values."""
+    cones, scratch = flatten(stroke, height, width), row_scratch(width + LANES)
+    weights = np.zeros((height, width + LANES), np.float32)
+    top, bottom = row_range(cones)
+    for y in range(top, bottom):
+        weigh_row(cones, y, scratch, weights[y])
+    return weights[:, :width]
 
 
 @kernel
@@ -332,9 +343,9 @@ def paint(padded: np.ndarray, width: int, stroke: np.ndarray) -> tuple[np.ndarra
     top, bottom = row_range(cones)
     ink = 0
     for band in range(top, bottom, BAND):
-        _find_nearest(cones, band, band + BAND, scratch)
+        find_nearest(cones, band, band + BAND, scratch)
         for y in range(band, min(band + BAND, bottom)):
-            left, right = _take_weights(cones, scratch, y - band, weights)
+            left, right = take_weights(cones, scratch, y - band, weights)
             store(weights, width, splat(0.0))  # the padding takes no ink
             spans[y, 0], spans[y, 1], row_ink = blend_row(padded, y, left, right, weights, pattern)
             ink += row_ink

@@ -7,13 +7,6 @@ from sketchenv.envs.easel.references import bundled
 from sketchenv.training.differentiable import draw_stroke, similarity
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request):
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    return request.param
-
-
 @pytest.mark.parametrize("shape", [(16, 16), (50, 83)])
 def test_pixels_are_those_of_the_numba_path(rng, device, shape):
     strokes = rng.random((96, 13), np.float32)

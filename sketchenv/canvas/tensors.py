@@ -1,0 +1,151 @@
+"""The stroke and the score in torch, for a batch on any device. Importing this module needs torch.
+
+The arithmetic is that of `raster` and `score`, operation for operation. No shape or loop here depends on a tensor's
+values, so nothing waits for the host, and `torch.compile` traces each function whole.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from sketchenv.canvas.raster import FLATNESS, TIE
+from sketchenv.canvas.score import AREA, CONTRAST_FLOOR, EDGE_THRESHOLD, LUMINANCE_FLOOR
+from sketchenv.canvas.simd import LANES
+
+
+def paint(canvases: Tensor, strokes: Tensor) -> tuple[Tensor, Tensor]:
+    """New uint8 (B, H, W, 3) canvases with (B, 13) strokes on them, and the canvases of ink that each has used."""
+    strokes = strokes.float().clamp(0, 1)
+    weights, old = exact_weights(strokes, canvases.shape[1], canvases.shape[2]), canvases.float()
+    colours = (255 * strokes[:, None, None, 10:].double()).float()
+    return (old + (colours - old) * weights[..., None]).round().to(torch.uint8), weights.mean((1, 2))
+
+
+def exact_weights(strokes: Tensor, height: int, width: int) -> Tensor:
+    """(B, H, W), for float32 strokes within [0, 1]. Every stroke costs as much as the most bent one could."""
+    cones, counts = flatten(strokes.double(), height, width, most_cones(height, width))
+    cones, (xs, ys) = cones.float()[..., None, None], pixel_centres(strokes, height, width)
+    nearest = strokes.new_ones(len(strokes), height, width)
+    nearest_t = torch.zeros_like(nearest)
+    for index in range(cones.shape[2]):
+        distance, t = to_cone(cones[:, :, index], xs, ys)
+        distance = torch.where((index < counts)[:, None, None], distance, math.inf)
+        nearest_t = torch.where(distance <= nearest + TIE * max(height, width), t, nearest_t)
+        nearest = torch.minimum(nearest, distance)
+    opacity, opacity_change = strokes[:, 7, None, None], (strokes[:, 9] - strokes[:, 7])[:, None, None]
+    return (0.5 - nearest).clamp(0, 1) * (nearest_t * opacity_change + opacity)
+
+
+def pixel_centres(like: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
+    """x as a row, and y as a column."""
+    xs, ys = (torch.arange(side, dtype=like.dtype, device=like.device) + 0.5 for side in (width, height))
+    return xs, ys[:, None]
+
+
+def most_cones(height: int, width: int) -> int:
+    """Of a hairpin from corner to corner, or else of a hairline along a diagonal."""
+    for_flatness = math.sqrt(2 * math.hypot(height, width) / (4 * FLATNESS))
+    return math.ceil(max(for_flatness, min(height, width) / (1 + LANES)))
+
+
+def flatten(strokes: Tensor, height: int, width: int, room: int | None = None) -> tuple[Tensor, Tensor]:
+    """Cones as (field, B, room), cut as the rasterizer cuts them, and how many each stroke really has.
+
+    Without `room` there is just enough, which the host must wait to learn.
+    """
+    start, control, end = torch.stack([strokes[:, 0:6:2] * width, strokes[:, 1:6:2] * height], 2).unbind(1)
+    radii = 0.5 + strokes[:, 6:9:2] * (min(height, width) / 4 - 0.5)
+    speed = 2 * (control - start)
+    bend = end - start - speed
+    with torch.no_grad():
+        for_flatness = (bend.square().sum(1).sqrt() / (4 * FLATNESS)).sqrt()
+        for_tight_boxes = (speed + bend).abs().amin(1) / (2 * radii.amax(1) + LANES)
+        counts = torch.maximum(for_flatness, for_tight_boxes).ceil().clamp(min=1)
+    joint_numbers = torch.arange((room or int(counts.max())) + 1, device=strokes.device)
+    t = (joint_numbers / counts[:, None]).clamp(max=1)
+    x, y = (start[:, axis, None] + t * (speed[:, axis, None] + t * bend[:, axis, None]) for axis in (0, 1))
+    joints = torch.stack([x, y, radii[:, :1] + t * (radii[:, 1:] - radii[:, :1]), t])
+
+    first, change = joints[..., :-1], joints.diff(dim=2)
+    length = (change[0] ** 2 + change[1] ** 2 + 1e-20).sqrt()
+    is_disc = length <= change[2].abs() + 1e-6  # one end's disc holds the other
+    first, change = first + change * (is_disc & (change[2] >= 0)), change * ~is_disc
+    length = torch.where(is_disc, 1, length)
+    lean = change[2] / (length**2 - change[2] ** 2).clamp(min=1e-12).sqrt()
+    along = torch.where(is_disc, 1, change[0] / length), change[1] / length
+    return torch.stack([*first, *along, length * ~is_disc, ~is_disc / length, lean, change[2], change[3]]), counts
+
+
+def to_cone(cone: Tensor, xs: Tensor, ys: Tensor) -> tuple[Tensor, Tensor]:
+    """Each pixel's distance from a cone's surface, and the t of the disc that is nearest."""
+    x, y, radius, t, along_x, along_y, length, per_length, lean, radius_change, t_change = cone
+    dx, dy = xs - x, ys - y
+    along, across = dx * along_x + dy * along_y, (dx * along_y - dy * along_x).abs()
+    share = ((along + across * lean) * per_length).clamp(0, 1)
+    beyond = along - share * length
+    from_centre = (beyond * beyond + across * across + 1e-12).sqrt()  # which has no gradient at zero
+    return from_centre - (share * radius_change + radius), share * t_change + t
+
+
+def score_terms(canvases: Tensor, references: Tensor) -> Tensor:
+    """(B, 5) from uint8 (B, H, W, 3) pictures: the score, SSIM, L1, edge IoU and the mean squared error."""
+    x, y = canvases.int(), references.int()
+    sum_x, sum_y = window_sums(x), window_sums(y)
+    agreement, energy = 2 * sum_x * sum_y, sum_x * sum_x + sum_y * sum_y
+    # These differences must be taken in integers: in float32 they cancel on bright, flat images.
+    covariance = 2 * AREA * window_sums(x * y) - agreement
+    variances = AREA * window_sums(x * x + y * y) - energy
+    numerator = (agreement + LUMINANCE_FLOOR) * (covariance + CONTRAST_FLOOR)
+    ssim = (numerator / ((energy + LUMINANCE_FLOOR) * (variances + CONTRAST_FLOOR))).mean((1, 2, 3))
+
+    errors = (x - y).abs() / 255
+    l1, mse = errors.mean((1, 2, 3)), errors.square().mean((1, 2, 3))
+    drawn, wanted = (edge_strength(whole_luma(picture)) > EDGE_THRESHOLD for picture in (x, y))
+    both, either = (drawn & wanted).sum((1, 2)), (drawn | wanted).sum((1, 2))
+    edge_iou = torch.where(either > 0, both / either, 1)
+    return torch.stack([0.5 * ssim + 0.3 * (1 - l1) + 0.2 * edge_iou, ssim, l1, edge_iou, mse], 1)
+
+
+def window_sums(values: Tensor) -> Tensor:
+    """Over each 7 by 7 window of (B, H, W, ...). On a CPU, shifted slices are several times faster than pooling."""
+    for axis in (1, 2):
+        length = values.shape[axis]
+        pairs = values.narrow(axis, 0, length - 1) + values.narrow(axis, 1, length - 1)
+        fours = pairs.narrow(axis, 0, length - 3) + pairs.narrow(axis, 2, length - 3)
+        eights = fours.narrow(axis, 0, length - 6) + fours.narrow(axis, 3, length - 6)
+        values = eights - values.narrow(axis, 3, length - 6)  # the middle one was counted twice
+    return values
+
+
+def luma(pictures: Tensor) -> Tensor:
+    """Pillow's conversion to "L", before its rounding. It is exact for whole levels, which sum to under 2^24."""
+    red, green, blue = pictures.unbind(-1)
+    return (19595 * red + 38470 * green + 7471 * blue) / 65536
+
+
+def whole_luma(pictures: Tensor) -> Tensor:
+    return (luma(pictures) + 0.5).floor()
+
+
+def edge_strength(grey: Tensor) -> Tensor:
+    """The squared Sobel magnitude of (B, H, W), whose borders repeat."""
+    grey = torch.nn.functional.pad(grey[:, None], (1, 1, 1, 1), "replicate")[:, 0]
+    across, down = grey[:, :, 2:] - grey[:, :, :-2], grey[:, 2:] - grey[:, :-2]
+    across = across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]
+    down = down[:, :, :-2] + 2 * down[:, :, 1:-1] + down[:, :, 2:]
+    return across * across + down * down
+
+
+def shrink(pictures: Tensor, rows: int, columns: int) -> Tensor:
+    """uint8 (B, rows, columns, 3): the mean of each block of (B, H, W, 3) pictures, with halves rounded up."""
+    if pictures.shape[1:3] == (rows, columns):
+        return pictures
+    sums, sides = pictures, []
+    for axis, count in ((1, rows), (2, columns)):
+        borders = torch.arange(count + 1, device=pictures.device) * pictures.shape[axis] // count
+        up_to_borders = sums.cumsum(axis, dtype=torch.int32).index_select(axis, borders[1:] - 1)
+        sums = up_to_borders.diff(dim=axis, prepend=torch.zeros_like(up_to_borders.narrow(axis, 0, 1)))
+        sides.append(borders.diff())
+    areas = torch.outer(*sides)[..., None]
+    return ((sums + areas // 2) // areas).to(torch.uint8)
