@@ -43,6 +43,11 @@ class LevelledTasks(TaskSource):
             self._numbers, self._levels = numbers[in_turn], np.repeat(list(counts), list(counts.values()))[in_turn]
         super().__init__(sum(counts.values()) if counts else None)
 
+    @property
+    def level(self) -> int | list[int]:
+        """The mixture, as the option names it."""
+        return self.mixture[0] if len(self.mixture) == 1 else list(self.mixture)
+
     def locate(self, tasks: Any) -> tuple[Any, Any]:
         """The level of a task, or of an array of them, and its number within that level."""
         if self._numbers is None:
@@ -91,8 +96,7 @@ class LevelledEnv(SketchEnv):
     @property
     def level(self) -> int | list[int]:
         """The level, or the mixture, of the episodes to come. `episode_level` is the present episode's."""
-        mixture = self.task_source.mixture
-        return mixture[0] if len(mixture) == 1 else list(mixture)
+        return self.task_source.level
 
     @level.setter
     def level(self, level: LevelOption) -> None:

@@ -1,29 +1,27 @@
 """The native vector env: a step is one kernel call on each thread, and a few operations on arrays."""
 
 import contextlib
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
 
 from sketchenv.core.actions import read_actions
 from sketchenv.core.env import Observation
+from sketchenv.core.levels import LevelledTasks
 from sketchenv.util.checks import check_count
 from sketchenv.util.cores import available_cores
 from sketchenv.vector.array_env import ArrayEnv
+from sketchenv.vector.batch import Batch
 from sketchenv.vector.episodes import Episodes
 from sketchenv.vector.infos import Infos, feedback_for, for_all, only_for
-from sketchenv.vector.specs import SharesItsSpec
 from sketchenv.vector.stepper import Stepper, StepResult
 
 Transition = tuple[Observation, np.ndarray, np.ndarray, np.ndarray, Infos]
 
 
-class NativeVectorEnv(SharesItsSpec, VectorEnv[Observation, np.ndarray, np.ndarray]):
+class NativeVectorEnv(Batch):
     """Equal to `SyncVectorEnv` step for step, but that `info` holds text only with `feedback=True`.
 
     Other keywords go to the env. Observations are always fresh arrays.
@@ -37,38 +35,26 @@ class NativeVectorEnv(SharesItsSpec, VectorEnv[Observation, np.ndarray, np.ndarr
         num_threads: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         feedback: bool = False,
+        device: None = None,
         **options: Any,
     ) -> None:
-        self.num_envs = check_count("num_envs", num_envs)
+        if device is not None:
+            raise ValueError("only the painting envs have a batch on a device: leave out device=")
         self.num_threads = available_cores() if num_threads is None else check_count("num_threads", num_threads)
-        self.autoreset_mode = AutoresetMode(autoreset_mode)
-        env = type(self).env_class(**options)
-        self.episodes = Episodes(env, self.num_envs)
+        super().__init__(type(self).env_class(**options), num_envs, autoreset_mode)
+        self.episodes = Episodes(self.env, self.num_envs)
         self._stepper, self._shows_feedback = Stepper(self.episodes, self.num_threads), feedback
         self.keeps_feedback = False  # a recorder sets this, and then reads `latest_feedback`
         self.latest_feedback: list[str] = []
-        self._info_terms = [*env.metric_names, *env.reward_rule.extra_terms]
-        self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
-        self.render_mode = env.render_mode
-        self.single_observation_space, self.single_action_space = env.observation_space, env.action_space
-        boxes = {key: _repeated(box, self.num_envs) for key, box in env.observation_space.items()}
-        self.observation_space = spaces.Dict(boxes)  # type: ignore[arg-type]
-        self.action_space = batch_space(env.action_space, self.num_envs)
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Infos]:
         self._require_none_lent()
-        if seed is None or isinstance(seed, int | np.integer):
-            seed = [None if seed is None else int(seed) + index for index in range(self.num_envs)]
-        if len(seed) != self.num_envs:
-            raise ValueError(f"got {len(seed)} seeds for {self.num_envs} envs")
-        mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
-        if mask.shape != (self.num_envs,) or mask.dtype != bool or not mask.any():
-            raise ValueError(f"reset_mask must be {self.num_envs} booleans, not all false, but got {mask!r}")
+        seeds, mask = self._read_reset(seed, options)
         for index in np.flatnonzero(mask).tolist():
             with self.single(index) as env:
-                env.reset(seed=seed[index], options=options)
+                env.reset(seed=seeds[index], options=options)
         columns = self._columns(self.episodes.terms(), invalid=np.zeros(self.num_envs, bool))
         return self.episodes.observe(np.arange(self.num_envs)), only_for(columns, mask)
 
@@ -140,9 +126,6 @@ class NativeVectorEnv(SharesItsSpec, VectorEnv[Observation, np.ndarray, np.ndarr
         dealt = {"task": self.episodes.tasks[rows], "level": self.episodes.levels[rows]}
         return {name: terms[name] for name in self._info_terms} | {"invalid": invalid} | dealt
 
-    def _spec_holders(self) -> list[Any]:
-        return [self.episodes.env]
-
     def single(self, index: int) -> contextlib.AbstractContextManager[ArrayEnv]:
         """`with envs.single(3) as env:` lends one env of the batch as an ordinary env, until the block ends."""
         return self.episodes.single(range(self.num_envs)[index])
@@ -170,32 +153,15 @@ class NativeVectorEnv(SharesItsSpec, VectorEnv[Observation, np.ndarray, np.ndarr
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
 
-    def set_attr(self, name: str, values: Any) -> None:
-        """Set the "level" of the episodes to come. As in Gymnasium, a list holds one value for each env."""
-        if name != "level":
-            raise AttributeError(f"{name} cannot be set: a batch's options are fixed when it is made, so make another")
-        levels = values if isinstance(values, list | tuple) else [values] * self.num_envs
-        if len(levels) != self.num_envs:
-            raise ValueError(
-                f"got {len(levels)} levels for {self.num_envs} envs. For a mixture in each, pass [{values}] * num_envs"
-            )
-        for level in levels:
-            self.episodes.env.tasks_of(level)  # so that a refusal changes no env
-        for index, level in enumerate(levels):
+    def _set_levels(self, sources: list[LevelledTasks]) -> None:
+        for index, source in enumerate(sources):
             with self.single(index) as env:
-                env.level = level
+                env.level = source.mixture
 
 
 def single_env(envs: VectorEnv, index: int) -> contextlib.AbstractContextManager[Any]:
     """Lends one env of a native batch or of a `SyncVectorEnv`, through any vector wrappers."""
     batch: Any = envs.unwrapped
+    if isinstance(batch, Batch) and not isinstance(batch, NativeVectorEnv):
+        raise ValueError("a batch on a device has no single envs to record or to lend: leave out device=")
     return batch.single(index) if isinstance(batch, NativeVectorEnv) else contextlib.nullcontext(batch.envs[index])
-
-
-def _repeated(box: spaces.Box, count: int) -> spaces.Box:
-    """`batch_space`, without four arrays of bounds that are each as large as a batch of observations."""
-    batched = copy.copy(box)
-    batched._shape = (count, *box.shape)
-    for bound in ("low", "high", "bounded_below", "bounded_above"):
-        setattr(batched, bound, np.broadcast_to(getattr(box, bound), batched.shape))
-    return batched

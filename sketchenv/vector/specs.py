@@ -6,7 +6,8 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-BATCH_OPTIONS = ("num_envs", "vectorization_mode", "autoreset_mode", "num_threads", "feedback")
+ARRAY_OPTIONS, TENSOR_OPTIONS = ("num_threads", "feedback"), ("device", "bank_size", "compile")
+BATCH_OPTIONS = ("num_envs", "vectorization_mode", "autoreset_mode", *ARRAY_OPTIONS, *TENSOR_OPTIONS)
 
 
 class SharesItsSpec:

@@ -1,0 +1,73 @@
+"""What the array batch and the tensor batch share: their spaces, and how they read their arguments."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from sketchenv.core.levels import LevelledTasks
+from sketchenv.util.checks import check_count
+from sketchenv.vector.array_env import ArrayEnv
+from sketchenv.vector.specs import SharesItsSpec
+
+
+class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
+    """Many envs with the options of `env`."""
+
+    def __init__(self, env: ArrayEnv, num_envs: int, autoreset_mode: AutoresetMode | str) -> None:
+        self.env, self.num_envs = env, check_count("num_envs", num_envs)
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self._info_terms = [*env.metric_names, *env.reward_rule.extra_terms]
+        self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
+        self.render_mode = env.render_mode
+        self.single_observation_space, self.single_action_space = env.observation_space, env.action_space
+        boxes = {key: _repeated(box, self.num_envs) for key, box in env.observation_space.items()}
+        self.observation_space = spaces.Dict(boxes)  # type: ignore[arg-type]
+        self.action_space = batch_space(env.action_space, self.num_envs)
+
+    def _spec_holders(self) -> list[Any]:
+        return [self.env]
+
+    def _read_reset(
+        self, seed: int | Sequence[int | None] | None, options: dict[str, Any] | None
+    ) -> tuple[Sequence[int | None], np.ndarray]:
+        """Each env's seed, and the mask of those to reset."""
+        if seed is None or isinstance(seed, int | np.integer):
+            seed = [None if seed is None else int(seed) + index for index in range(self.num_envs)]
+        if len(seed) != self.num_envs:
+            raise ValueError(f"got {len(seed)} seeds for {self.num_envs} envs")
+        mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
+        if mask.shape != (self.num_envs,) or mask.dtype != bool or not mask.any():
+            raise ValueError(f"reset_mask must be {self.num_envs} booleans, not all false, but got {mask!r}")
+        return seed, mask
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set the "level" of the episodes to come. As in Gymnasium, a list holds one value for each env."""
+        if name != "level":
+            raise AttributeError(f"{name} cannot be set: a batch's options are fixed when it is made, so make another")
+        if not isinstance(values, list | tuple):
+            self._set_levels([self.env.tasks_of(values)] * self.num_envs)
+        elif len(values) == self.num_envs:
+            self._set_levels([self.env.tasks_of(level) for level in values])
+        else:
+            raise ValueError(
+                f"got {len(values)} levels for {self.num_envs} envs. For a mixture in each, pass [{values}] * num_envs"
+            )
+
+    @abstractmethod
+    def _set_levels(self, sources: list[LevelledTasks]) -> None:
+        """Gets the tasks that each env is to deal from."""
+
+
+def _repeated(box: spaces.Box, count: int) -> spaces.Box:
+    """`batch_space`, without four arrays of bounds that are each as large as a batch of observations."""
+    batched = copy.copy(box)
+    batched._shape = (count, *box.shape)
+    for bound in ("low", "high", "bounded_below", "bounded_above"):
+        setattr(batched, bound, np.broadcast_to(getattr(box, bound), batched.shape))
+    return batched
