@@ -1,0 +1,82 @@
+"""A step of the tensor batch, as one function of tensors. Each has a row for each env, or for each banked task."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from gymnasium.vector import AutoresetMode
+from torch import Tensor
+
+from sketchenv.canvas.tensors import paint, score_terms
+
+
+class Starts(NamedTuple):
+    """How episodes begin."""
+
+    reference: Tensor  # uint8 (H, W, 3)
+    terms: Tensor  # float32, as `PaintingEnv.state_terms` names them
+    task: Tensor
+    level: Tensor
+    budget: Tensor
+
+
+class Paintings(NamedTuple):
+    """The fields of `Starts`, and what else an episode changes."""
+
+    reference: Tensor
+    terms: Tensor
+    task: Tensor
+    level: Tensor
+    budget: Tensor
+    canvas: Tensor
+    steps: Tensor
+    refusals: Tensor
+
+    @property
+    def running(self) -> Tensor:
+        return self.steps < self.budget
+
+
+class Stepped(NamedTuple):
+    played: Paintings  # after the strokes
+    following: Paintings  # and after any resets
+    restarted: Tensor
+    invalid: Tensor
+
+
+def step(before: Paintings, strokes: Tensor, bank: Starts, upcoming: Tensor, mode: AutoresetMode) -> Stepped:
+    """`upcoming` is each env's next row of the bank. The results share no memory with the arguments."""
+    # To raise at a NaN, the host would have to wait for this check. So the stroke is refused, and costs a step.
+    is_finite = strokes.isfinite().all(1)
+    invalid, is_drawn = before.running & ~is_finite, before.running & is_finite
+    canvas, ink = paint(before.canvas, torch.where(is_drawn[:, None], strokes, 0))
+    terms = torch.cat([score_terms(canvas, before.reference), before.terms[:, -1:] + ink[:, None]], 1)
+    played = before._replace(
+        canvas=canvas,
+        terms=torch.where(is_drawn[:, None], terms, before.terms),
+        steps=before.steps + before.running,
+        refusals=before.refusals + invalid,
+    )
+    if mode == AutoresetMode.SAME_STEP:
+        restarted, played = ~played.running, Paintings(*(field.clone() for field in played))
+    else:
+        restarted = ~before.running & (mode == AutoresetMode.NEXT_STEP)
+    following = where(restarted, begun(Starts(*(field[upcoming] for field in bank))), played)
+    return Stepped(played if mode == AutoresetMode.SAME_STEP else following, following, restarted, invalid)
+
+
+@functools.cache
+def compiled_step() -> Callable[..., Stepped]:
+    return torch.compile(step, dynamic=False)
+
+
+def begun(starts: Starts) -> Paintings:
+    zeros = torch.zeros_like(starts.task)
+    return Paintings(*starts, canvas=torch.full_like(starts.reference, 255), steps=zeros, refusals=zeros.clone())
+
+
+def where(chosen: Tensor, these: Paintings, others: Paintings) -> Paintings:
+    """Env by env."""
+    pairs = zip(these, others, strict=True)
+    return Paintings(*(torch.where(chosen.view(-1, *[1] * (other.ndim - 1)), this, other) for this, other in pairs))
