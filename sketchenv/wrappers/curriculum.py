@@ -94,5 +94,6 @@ class VectorCurriculum(VectorWrapper):
 def ended_episodes(ended: np.ndarray, infos: dict[str, Any]) -> list[tuple[int, float]]:
     """The level and the score of each episode that a batch's step has ended. An env without levels counts as 0."""
     last = infos.get("final_info", infos)
-    levels = last.get("level", np.zeros(len(ended), int))
-    return list(zip(levels[ended].tolist(), last["score"][ended].tolist(), strict=True))
+    scores = last["score"][ended].tolist()
+    levels = last["level"][ended].tolist() if "level" in last else [0] * len(scores)
+    return list(zip(levels, scores, strict=True))

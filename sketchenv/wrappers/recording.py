@@ -77,6 +77,7 @@ class VectorRecordEpisodes(VectorWrapper):
     def __init__(self, env: Any, folder: Path | str, every: int = 1) -> None:
         super().__init__(env)
         _require_own_actions(env)
+        single_env(env, 0)  # which refuses a batch on a device
         self._writer = EpisodeWriter(folder, every)
         self._native = env.unwrapped if isinstance(env.unwrapped, NativeVectorEnv) else None
         if self._native:

@@ -1,5 +1,6 @@
 """The observation as one image, so that a network's first layer can compare canvas and reference."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -25,8 +26,10 @@ class Stacker:
         self.difference = difference
         self.space = gym.spaces.Box(0, 255, (*self.shape, 3 * len(self.keys) + 3 * difference + 1), np.uint8)
 
-    def __call__(self, observation: Observation) -> np.ndarray:
-        """Takes one observation or a batch."""
+    def __call__(self, observation: Mapping[str, Any]) -> Any:
+        """Takes one observation or a batch, or a batch of torch tensors."""
+        if not isinstance(observation["canvas"], np.ndarray):
+            return self._of_tensors(observation)
         leading = observation["progress"].shape[:-1]
         stacked = np.empty((int(np.prod(leading)), *self.space.shape), np.uint8)
         for index, key in enumerate(self.keys):
@@ -36,6 +39,17 @@ class Stacker:
             stacked[..., 6:9] = (256 + stacked[..., 3:6].astype(np.int16) - stacked[..., :3]) >> 1
         stacked[..., -1] = np.rint(255 * observation["progress"]).reshape(-1, 1, 1)
         return stacked.reshape(*leading, *self.space.shape)
+
+    def _of_tensors(self, observations: Mapping[str, Any]) -> Any:
+        import torch
+
+        from sketchenv.canvas.tensors import shrink
+
+        channels = [shrink(observations[key], *self.shape) for key in self.keys]
+        if self.difference:
+            channels.append((256 + channels[1].short() - channels[0]) >> 1)
+        channels.append((255 * observations["progress"]).round()[:, None, None].expand(-1, *self.shape, 1))
+        return torch.cat([each.to(torch.uint8) for each in channels], 3)
 
 
 class StackedObservation(gym.ObservationWrapper[np.ndarray, Any, Observation], RecordConstructorArgs):
@@ -66,8 +80,11 @@ class VectorStackedObservation(VectorWrapper):
 
     def step(self, actions: Any) -> Any:
         observations, *results, infos = self.env.step(actions)
-        for index in np.flatnonzero(infos.get("_final_obs", ())):
-            infos["final_obs"][index] = self._stack(infos["final_obs"][index])
+        if isinstance(infos.get("final_obs"), dict):  # a batch on a device gives them all, in one observation
+            infos["final_obs"] = self._stack(infos["final_obs"])
+        else:
+            for index in np.flatnonzero(infos.get("_final_obs", ())):
+                infos["final_obs"][index] = self._stack(infos["final_obs"][index])
         return self._stack(observations), *results, infos
 
 

@@ -40,7 +40,9 @@ class VectorMultiStroke(VectorWrapper):
 
     def __init__(self, env: NativeVectorEnv, count: int) -> None:
         if not isinstance(env, NativeVectorEnv):
-            raise TypeError("VectorMultiStroke goes directly around the native env; elsewhere, use MultiStroke")
+            raise TypeError(
+                "VectorMultiStroke goes directly around the native env, without device=; or use MultiStroke"
+            )
         super().__init__(env)
         self.count, self.single_action_space = count, _repeated(env.single_action_space, count)
         self.action_space = batch_space(self.single_action_space, env.num_envs)

@@ -23,9 +23,11 @@ from sketchenv.envs.easel.references import ImageList, References, bundled, phot
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
 from sketchenv.tools import ToolCall
 from sketchenv.util.checks import check_choice
+from sketchenv.util.extras import require
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.kernels import Work, next_env, row_of, show
 from sketchenv.vector.native import NativeVectorEnv
+from sketchenv.vector.specs import ARRAY_OPTIONS, TENSOR_OPTIONS
 
 
 class Category(NamedTuple):
@@ -146,6 +148,20 @@ class PaintingEnv(ArrayEnv):
 
 class PaintingVectorEnv(NativeVectorEnv):
     env_class = PaintingEnv
+
+    def __new__(cls, num_envs: int = 1, *arguments: Any, device: Any = None, **options: Any) -> Any:
+        """With a `device`, the tensor batch is made instead."""
+        if device is None:
+            if unused := options.keys() & TENSOR_OPTIONS:
+                raise ValueError(f"{min(unused)} needs a device, such as device='cuda'")
+            return super().__new__(cls)
+        require("train", "torch")
+        from sketchenv.vector.tensor import TensorVectorEnv
+
+        if unused := options.keys() & ARRAY_OPTIONS:
+            raise ValueError(f"{min(unused)} means nothing to a batch on a device: leave it out")
+        of_batch = {name: options.pop(name) for name in ("autoreset_mode", *TENSOR_OPTIONS) if name in options}
+        return TensorVectorEnv(cls.env_class(**options), num_envs, device, **of_batch)
 
 
 _paint_one = for_fixed_types(apply_stroke)
