@@ -1,0 +1,133 @@
+"""The painter's network: a cascade, as in object detectors.
+
+Random strokes go in. Each stage, with weights of its own, looks through a window along each stroke, moves the stroke
+and rates it, and the better half go on to the next stage. The best at the end is played. Nothing is drawn or scored on
+the way, so a stroke takes one forward pass.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sketchenv.canvas import raster, tensors
+from sketchenv.canvas.gains import LEAST_MASS, SHAPE_SIZE, TINT
+from sketchenv.core import SketchEnv
+from sketchenv.training.windows import (
+    CHANNELS,
+    FACTS,
+    POINTS,
+    SECTIONS,
+    Scene,
+    Window,
+    WindowCutter,
+    seed_shapes,
+    sideways,
+)
+
+SECTION_FEATURES = 32
+PLAYING_SEEDS = 128  # the random strokes that play begins each step from
+LEAST_OPACITY = 0.3  # or a poor stroke would fade away, and learn no more
+
+
+class Proposals(NamedTuple):
+    shapes: Tensor  # (B, n, 11)
+    ratings: Tensor  # (B, n)
+    moves: Tensor  # (B, n, 11): the outputs that led to the shapes
+
+
+def best_of(shapes: Tensor, ratings: Tensor, count: int = 1) -> Tensor:
+    """(B, count, 11), without gradients."""
+    places = ratings.topk(count).indices
+    return shapes.detach().gather(1, places[..., None].expand(-1, -1, SHAPE_SIZE))
+
+
+class Stage(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.of_section = nn.Linear(CHANNELS * POINTS, SECTION_FEATURES)
+        self.of_window, self.of_facts = nn.Linear(SECTIONS * SECTION_FEATURES, width), nn.Linear(FACTS, width)
+        self.norm, self.gated, self.merge = nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.Linear(width, width)
+        self.head = nn.Linear(width, SHAPE_SIZE + 1)
+        self.head.weight.data *= 0.1  # a fresh stage leaves its strokes about as they were
+        self.head.bias.data.zero_()
+
+    def forward(self, scene: Scene, window: Window) -> Proposals:
+        sections = functional.silu(self.of_section(window.sections)).reshape(*window.polarity.shape, -1)
+        hidden = self.of_window(sections) + self.of_facts(window.facts)
+        gate, value = self.gated(self.norm(hidden)).chunk(2, 2)
+        outputs = self.head(functional.silu(hidden + self.merge(functional.silu(gate) * value)))
+
+        # A rating is the logarithm of a gain, so one that counts from the stroke's size holds for sizes never seen.
+        radius = window.frame.radii.mean(2)
+        size = ((window.frame.length + 2 * radius) * (radius + 2)).sqrt()
+        moves, ratings = outputs[..., :SHAPE_SIZE], outputs[..., SHAPE_SIZE] + size.log() - 2
+        return Proposals(_moved(scene, window, moves), ratings, moves)
+
+
+def _moved(scene: Scene, window: Window, moves: Tensor) -> Tensor:
+    """The shapes that a stage's moves stand for. Points move along and across the curve, in step with its size."""
+    frame = window.frame
+    end_along, end_across = 0.7 * frame.overhang, 0.4 * frame.half_width + 0.04 * frame.length
+    along = moves[..., 0:6:2] * torch.stack([end_along, 0.1 * (frame.length + 2), end_along], 2)
+    across = moves[..., 1:6:2] * torch.stack([end_across, 0.4 * frame.half_width, end_across], 2)
+    points = frame.points + frame.directions * along[..., None] + sideways(frame.directions) * across[..., None]
+    start, middle, end = (points / scene.size).unbind(2)
+    start, end = start.clamp(0, 1), end.clamp(0, 1)
+    control = (2 * middle - (start + end) / 2).clamp(0, 1)
+
+    above_hairline = functional.softplus(frame.radii - 0.5 + 0.4 * (frame.radii + 1) * moves[..., 6:8], beta=5)
+    opacities = LEAST_OPACITY + 0.72 * torch.sigmoid(2 * moves[..., 8:10] + 2)  # a little past 1, to reach it
+    brush = torch.stack([above_hairline / scene.radius_range, opacities], 3).flatten(2).clamp(max=1)
+    tint = 0.08 * moves[..., TINT] * window.polarity
+    return torch.cat([start, control, end, brush, tint[..., None]], 2)
+
+
+class Cascade(nn.Module):
+    def __init__(self, width: int, stages: int) -> None:
+        super().__init__()
+        self.cut_windows, self.stages = WindowCutter(), nn.ModuleList(Stage(width) for _ in range(stages))
+
+    def forward(self, scene: Scene, seeds: Tensor, kept_share: float = 0.5, noise: float = 0) -> list[Proposals]:
+        """Each stage's proposals. With `noise`, some go on that their ratings would have stopped."""
+        shapes, found = seeds, []
+        for stage in self.stages:
+            found.append(stage(scene, self.cut_windows(scene, shapes)))
+            ratings = found[-1].ratings
+            if noise:
+                ratings = ratings - noise * torch.empty_like(ratings).exponential_().log()
+            shapes = best_of(found[-1].shapes, ratings, max(1, round(kept_share * shapes.shape[1])))
+        return found
+
+    @torch.no_grad()
+    def play(self, envs: Sequence[SketchEnv], seed: int = 0) -> list[np.ndarray]:
+        """A stroke for each env. The seed and the step decide the random strokes, so the same state gives the same."""
+        observations = [env.observe() for env in envs]
+        stacked = {key: np.stack([each[key] for each in observations]) for key in observations[0]}
+        scene = Scene(stacked, next(self.parameters()).device)
+        draws = [np.random.default_rng([seed % 2**64, env.steps]).random((PLAYING_SEEDS, 4)) for env in envs]
+        last = self(scene, seed_shapes(scene, scene.canvas.new_tensor(np.stack(draws))))[-1]
+        return list(coloured(scene, best_of(last.shapes, last.ratings)[:, 0]).cpu().numpy())
+
+
+def coloured(scene: Scene, shapes: Tensor) -> Tensor:
+    """(B, 13) strokes from a shape for each canvas."""
+    if shapes.device.type == "cpu":  # where the kernel is a hundred times faster
+        weights = np.stack([raster.stroke_weights(shape, scene.height, scene.width) for shape in shapes.numpy()])
+        return _with_colours(scene, shapes, torch.from_numpy(weights))
+    return _with_colours(scene, shapes, tensors.exact_weights(shapes, scene.height, scene.width))
+
+
+def _with_colours(scene: Scene, shapes: Tensor, weights: Tensor) -> Tensor:
+    return torch.cat([shapes[:, :TINT], solve_colours(scene.canvas, scene.reference, weights, shapes[:, TINT])], 1)
+
+
+def solve_colours(canvas: Tensor, reference: Tensor, weights: Tensor, tints: Tensor) -> Tensor:
+    """(B, 3), from 0 to 1: the colours that leave the least squared error under (B, H, W) weights, and then tinted."""
+    weights = weights.flatten(1)[:, None]
+    wanted = weights @ reference.flatten(1, 2) - (weights * (1 - weights)) @ canvas.flatten(1, 2)
+    colours = wanted[:, 0] / ((weights * weights).sum(2) + LEAST_MASS)
+    return (colours / 255 + tints[:, None]).clamp(0, 1)
