@@ -1,8 +1,7 @@
-"""Trains a painter through the differentiable renderer.
+"""Trains the painter's network on the gradient of each stroke's gain, through the renderer.
 
-The network looks at the picture through a grid of cells. Each cell proposes strokes and rates them, and the policy
-draws one by those ratings: one forward pass, and no search. One stroke for the whole
-picture would have to average over all that is left to paint, and collapses to a constant; local proposals do not.
+Every proposal of every stage learns to gain more, and to rate itself. The one that really gains most is played, which
+lets a few proposals lead to canvases as good as those that many lead to in play.
 """
 
 from collections.abc import Sequence
@@ -11,131 +10,72 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional
 
 from sketchenv.core import SketchEnv
-from sketchenv.core.env import Observation
-from sketchenv.training.differentiable import ssim, stroke_weights
-from sketchenv.training.learner import Learner, Round, stagger
-from sketchenv.training.muon import descend
-from sketchenv.wrappers.curriculum import ended_episodes
-from sketchenv.wrappers.stacked import Stacker
+from sketchenv.training.batches import Rollouts
+from sketchenv.training.cascade import Cascade, best_of, coloured
+from sketchenv.training.gains import gains_by_autograd, gains_by_kernel
+from sketchenv.training.learner import Round, TorchLearner
+from sketchenv.training.muon import Muon, descend
+from sketchenv.training.windows import Scene, seed_shapes
 
-BRUSHES = ((0.05, -1.8), (0.15, 0.5))  # each cell's fine and broad proposal: half length, and the radius as a logit
-SHARPNESS = 3  # how much more often than its merit says a good proposal is drawn
-
-
-class ProposalNetwork(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.local = nn.Sequential(nn.Conv2d(12, width // 2, 4, 2, 1), nn.SiLU(), nn.Conv2d(width // 2, width, 4, 2, 1))
-        self.context = nn.ModuleList(nn.Conv2d(width, width, 3, padding=reach, dilation=reach) for reach in (1, 2, 1))
-        self.head = nn.Conv2d(width, 11 * len(BRUSHES), 1)
-
-    def forward(self, canvas: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
-        """Strokes without their colour, (B, proposals, 10), and their merits, (B, proposals)."""
-        gap = (reference - canvas) / 64
-        hidden = self.local(torch.cat([canvas / 128 - 1, reference / 128 - 1, gap, gap.abs()], 3).permute(0, 3, 1, 2))
-        for layer in self.context:
-            hidden = hidden + layer(nn.functional.silu(hidden))
-        raw = self.head(nn.functional.silu(hidden)).permute(0, 2, 3, 1).reshape(len(canvas), -1, len(BRUSHES), 11)
-
-        side = hidden.shape[2]
-        cells = torch.cartesian_prod(*[(torch.arange(side).to(raw) + 0.5) / side] * 2)[:, None]
-        reach, radius = raw.new_tensor(BRUSHES).T[..., None]
-        centre = cells.flip(2) + 0.1 * raw[..., :2]
-        # Neighbours start at right angles, because a stroke of no length has no direction to grow in.
-        is_odd = (cells.sum(2, keepdim=True) * side).round() % 2
-        half = reach * (torch.cat([is_odd, 1 - is_odd], 2) + 2 * raw[..., 2:4])
-        path = torch.cat([centre - half, centre + 2 * reach * raw[..., 4:6], centre + half], 3)
-        path = path + (path.clamp(0, 1) - path).detach() * 0.999  # a point outside can still be drawn back in
-        brush = torch.sigmoid(raw[..., 6:10] + torch.cat([radius, radius * 0 + 2] * 2, 1))
-        return torch.cat([path, brush], 3).flatten(1, 2), raw[..., 10].flatten(1)
+KEPT_SHARE, NOISE = 0.7, 0.2  # of the proposals that go on from a stage: later stages need examples too
+LONGEST_MOVE = 2
+SMALL_GAIN = 8  # in pixels of score. Ratings tell smaller gains apart less and less
 
 
-def sample_proposals(merits: Tensor, count: int, generator: torch.Generator | None = None) -> Tensor:
-    """Draw without replacement, in proportion to exp(merit)."""
-    noise = torch.empty(merits.shape).exponential_(generator=generator).log().to(merits)
-    return (merits.detach() - noise).topk(count).indices
+def require_painting(env: SketchEnv) -> None:
+    if env.family != "painting":
+        raise ValueError("analytic trains on the painting envs only: use ppo, sac or imitate")
 
 
-def coloured(shapes: Tensor, canvas: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
-    """Complete strokes with their least-squares colour. Returns them and the canvases that they leave."""
-    weights = stroke_weights(nn.functional.pad(shapes, (0, 3)), *canvas.shape[1:3])[..., None]
-    wanted = (weights * (reference - (1 - weights) * canvas)).sum((1, 2))
-    colour = (wanted / ((weights * weights).sum((1, 2)) + 1e-4)).clamp(0, 255)
-    return torch.cat([shapes, colour / 255], 1), canvas + (colour[:, None, None] - canvas) * weights
+class Analytic(TorchLearner):
+    curve_spacing = 16384  # a point costs as much as 4,000 steps
+    takes_tensors = True
+    network: Cascade
 
-
-class Analytic(Learner):
     @staticmethod
     def defaults(env: SketchEnv) -> dict[str, Any]:
-        if env.family != "painting":
-            raise ValueError("analytic trains on the painting envs only: use ppo, sac or imitate")
+        require_painting(env)
         return {
+            "features": "windows",
+            "width": 176,
+            "stages": 4,
             "num_envs": 16,
-            "resolution": min(32, *env.shape),  # at which the policy sees, and trains
-            "width": 48,
-            "proposals": 4,  # that learn from each canvas
-            "ssim_weight": 0.25,
-            "learning_rate": 1.5e-3,
+            "proposals": 32,
+            "learning_rate": 6e-3,
         }
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
-        self._rng = np.random.default_rng(seed)
-        self.network = ProposalNetwork(hyper["width"]).to(device)
-        self.optimiser = torch.optim.AdamW(self.network.parameters(), hyper["learning_rate"])
-        self._stack = Stacker(envs.single_observation_space, hyper["resolution"])
-        self._observations: Any = None
-
-    def _images(self, observations: Observation) -> tuple[Tensor, Tensor]:
-        stacked = torch.from_numpy(self._stack(observations)).to(self.device).float()
-        stacked = stacked.reshape(-1, *stacked.shape[-3:])
-        return stacked[..., :3], stacked[..., 3:6]
-
-    def _loss(self, canvas: Tensor, reference: Tensor) -> Tensor:
-        squared = ((canvas - reference) / 255).square().mean((1, 2, 3))
-        return (squared + 1e-4).sqrt() - self.hyper["ssim_weight"] * ssim(canvas, reference)
+        self.network = Cascade(hyper["width"], hyper["stages"]).to(device)
+        self.optimiser, self._rollouts = Muon(self.network), Rollouts(envs, seed, device)
 
     def learn(self, learning_rate: float) -> Round:
-        if self._observations is None:
-            self._observations, _ = self.envs.reset(seed=int(self._rng.integers(2**40)))
-            stagger(self.envs, self._rng)
-            self._is_cut_short = np.ones(self.envs.num_envs, bool)
-        canvas, reference = self._images(self._observations)
-        shapes, merits = self.network(canvas, reference)
+        scene = Scene(self._rollouts.observations, self.device)
+        draws = torch.rand(self.envs.num_envs, self.hyper["proposals"], 4, device=self.device)
+        by_stage = self.network(scene, seed_shapes(scene, draws), KEPT_SHARE, NOISE)
+        shapes, ratings, moves = (torch.cat(parts, 1) for parts in zip(*by_stage, strict=True))
+        find_gains = gains_by_kernel if shapes.device.type == "cpu" else gains_by_autograd
+        gains, gradients = find_gains(scene, shapes)
 
-        count = self.hyper["proposals"]
-        chosen = sample_proposals(SHARPNESS * merits, count)
-        rows = torch.arange(len(chosen), device=self.device).repeat_interleave(count)
-        strokes, painted = coloured(shapes[rows, chosen.flatten()], canvas[rows], reference[rows])
-        gains = self._loss(canvas, reference)[:, None] - self._loss(painted, reference[rows]).view(-1, count)
-        # Measured against its own canvas's best, or the first strokes, which gain most, would drown out the rest.
-        gains = gains / (gains.detach().abs().amax(1, keepdim=True) + 1e-3)
-        ranking = nn.functional.cross_entropy(merits.gather(1, chosen), (3 * gains.detach()).softmax(1))
-        descend(self.optimiser, ranking - gains.mean(), learning_rate)
+        rating_loss = functional.mse_loss(ratings, (gains.relu() / SMALL_GAIN).log1p())
+        shape_loss = -((shapes * gradients).sum(2) * _emphasis(gains)).mean()
+        # A fresh stage's strokes mostly lose. It must not learn to throw them off the canvas, where no gradient is.
+        excess = (moves.abs() - LONGEST_MOVE).relu().square().sum(2).mean()
+        descend(self.optimiser, shape_loss + rating_loss + excess, learning_rate)
+        self._rollouts.step(coloured(scene, best_of(shapes, gains)[:, 0]))
+        return Round(self.envs.num_envs, self._rollouts.take_episodes())
 
-        self._observations, _, ended, _, infos = self.envs.step(strokes[::count].detach().cpu().numpy())
-        episodes = ended_episodes(ended & ~self._is_cut_short, infos)
-        self._is_cut_short &= ~ended
-        return Round(self.envs.num_envs, episodes)
+    def act(self, envs: Sequence[SketchEnv]) -> list[np.ndarray]:
+        return self.network.play(envs)
 
-    @torch.no_grad()
-    def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
-        canvas, reference = map(torch.cat, zip(*(self._images(env.observe()) for env in envs), strict=True))
-        shapes, merits = self.network(canvas, reference)
-        # Always taking the favourite would repeat a stroke that changed nothing. The step number is the seed.
-        chosen = sample_proposals(SHARPNESS * merits, 1, torch.Generator().manual_seed(envs[0].steps))
-        strokes, _ = coloured(shapes[torch.arange(len(envs)), chosen[:, 0]], canvas, reference)
-        return list(strokes.cpu().numpy())
 
-    def state(self) -> dict[str, Any]:
-        return {"policy": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
-
-    def load(self, state: dict[str, Any]) -> None:
-        self.network.load_state_dict(state["policy"])
-        self.optimiser.load_state_dict(state["optimiser"])
-
-    def start_from(self, policy: dict[str, Any]) -> None:
-        self.network.load_state_dict(policy)
+def _emphasis(gains: Tensor) -> Tensor:
+    """Only a canvas's best stroke is played, so those near it matter most. Gains are measured against that best, or
+    the first strokes, which gain most, would drown out the rest.
+    """
+    best = gains.amax(1, keepdim=True).relu() + 2
+    return (1.5 * gains / best - 0.5).exp() / best

@@ -47,4 +47,6 @@ def load(path: Path) -> dict[str, Any]:
         raise ValueError(f"{file} has format version {contents['version']}, which needs a newer sketchenv")
     if contents["version"] == 1:
         contents["settings"] |= {"curriculum": False, "init": None}
+    if contents["settings"]["algo"] == "analytic":  # which had one network, and no name for it
+        contents["settings"]["hyper"].setdefault("features", "grid")
     return contents

@@ -14,11 +14,12 @@ from gymnasium.vector import VectorEnv
 from gymnasium.wrappers.vector import TransformAction
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO, SAC
+from stable_baselines3.common.logger import Logger
 
 from sketchenv.core import SketchEnv
 from sketchenv.training.features import CentredMap, SmallCNN
 from sketchenv.training.learner import Learner, Round
-from sketchenv.training.reinforcement import as_learners_see, run_sb3
+from sketchenv.training.reinforcement import as_learners_see
 from sketchenv.training.sac import require_continuous_actions
 from sketchenv.training.sb3 import SB3VecEnv
 from sketchenv.wrappers.stacked import Stacker
@@ -53,7 +54,7 @@ class FlatLearner(Learner):
         return (actions + 1) / 2 if self._box else actions
 
     def learn(self, learning_rate: float) -> Round:
-        return run_sb3(self.model, self.steps_per_round, learning_rate)
+        return _run_sb3(self.model, self.steps_per_round, learning_rate)
 
     def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
         masks = {}
@@ -119,3 +120,18 @@ class FlatSAC(FlatLearner):
         super().load({name: part for name, part in state.items() if name != "log_ent_coef"})
         if state["log_ent_coef"] is not None:
             self.model.log_ent_coef.data.copy_(state["log_ent_coef"])
+
+
+def _run_sb3(model: Any, steps: int, learning_rate: float) -> Round:
+    """Let a Stable-Baselines3 algorithm go on for some steps."""
+
+    def watch(variables: dict[str, Any], _: Any) -> bool:
+        last_infos = [info for info in variables["infos"] if "terminal_observation" in info]
+        episodes.extend((info.get("level", 0), info["score"]) for info in last_infos)
+        return True
+
+    episodes: list[tuple[int, float]] = []
+    before, model.lr_schedule = model.num_timesteps, lambda _: learning_rate
+    model.set_logger(Logger(None, []))
+    model.learn(steps, watch, reset_num_timesteps=False)
+    return Round(model.num_timesteps - before, episodes)

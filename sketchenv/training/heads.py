@@ -28,10 +28,10 @@ class Noise(NamedTuple):
 
     def draw(self, like: Tensor, fill: Callable[..., Tensor]) -> Tensor:
         """`fill` is one of a tensor's methods that fill it at random."""
-        draws = torch.empty(like.shape)
         if not self.generators:
-            fill(draws)
-        for row, generator in zip(draws, self.generators, strict=False):
+            return fill(like.new_empty(like.shape))
+        draws = torch.empty(like.shape)
+        for row, generator in zip(draws, self.generators, strict=True):
             fill(row, generator=generator)
         return draws.to(like)
 

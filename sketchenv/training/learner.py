@@ -4,13 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import gymnasium as gym
-import numpy as np
-from gymnasium.envs.registration import load_env_creator
+import torch
 from gymnasium.vector import VectorEnv
+from torch import nn
 
 from sketchenv.core import SketchEnv
-from sketchenv.vector.native import NativeVectorEnv, single_env
 
 
 class Round(NamedTuple):
@@ -20,6 +18,7 @@ class Round(NamedTuple):
 
 class Learner(ABC):
     curve_spacing = 4096  # the steps between the curve's first points
+    takes_tensors = False  # whether it can play in a batch that lives on its device
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         self.envs, self.hyper, self.device = envs, hyper, device
@@ -49,19 +48,18 @@ class Learner(ABC):
         """Take another run's `state()["policy"]`, and nothing else of it."""
 
 
-def make_batch(env_id: str, count: int, options: dict[str, Any], threads: int = 1) -> VectorEnv:
-    """The id's own batch, or Gymnasium's for a user's env that has none."""
-    entry_point = gym.spec(env_id.rpartition(":")[2]).vector_entry_point
-    if entry_point:
-        creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
-        if isinstance(creator, type) and issubclass(creator, NativeVectorEnv):
-            options = {"num_threads": threads, **options}
-        return gym.make_vec(env_id, count, autoreset_mode="SameStep", **options)
-    return gym.make_vec(env_id, count, "sync", vector_kwargs={"autoreset_mode": "SameStep"}, **options)
+class TorchLearner(Learner):
+    """An algorithm with one network and its optimiser."""
 
+    network: nn.Module
+    optimiser: torch.optim.Optimizer
 
-def stagger(envs: VectorEnv, rng: np.random.Generator) -> None:
-    """Cut each env's first episode short at random, or the whole batch would always be at one stage of its episodes."""
-    for index in range(envs.num_envs):
-        with single_env(envs, index) as env:
-            env.unwrapped.steps = int(rng.integers(env.unwrapped.budget))
+    def state(self) -> dict[str, Any]:
+        return {"policy": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
+
+    def load(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state["policy"])
+        self.optimiser.load_state_dict(state["optimiser"])
+
+    def start_from(self, policy: dict[str, Any]) -> None:
+        self.network.load_state_dict(policy)

@@ -14,13 +14,13 @@ import torch
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.training import checkpoint
+from sketchenv.training.batches import make_batch, sample_env
 from sketchenv.training.curves import Curve, CurveTasks, log_point, next_point, plot_curves, write_tensorboard
-from sketchenv.training.learner import make_batch
 from sketchenv.training.process import keep_freed_memory, torch_threads
 from sketchenv.training.settings import Request, ladder_for, learner_class, misfit_explained, resolve
 from sketchenv.util.checks import check_count
 from sketchenv.util.interrupts import deferred_interrupt
-from sketchenv.vector.native import single_env
+from sketchenv.vector.tensor import usable_device
 
 DEFAULT_MINUTES = 5
 SECONDS_BETWEEN_CHECKPOINTS = 5
@@ -54,8 +54,7 @@ def train(
         on_progress: gets the percents of the budget that were just spent, and 100.
         on_save: called after each checkpoint.
     """
-    if device.startswith("cuda") and not torch.cuda.is_available():
-        raise ValueError("torch finds no CUDA device here")
+    usable_device(device)
     request = Request(env_id, algo, options or {}, hyper or {}, check_count("seed", seed, 0), curriculum, init)
     seconds = 60 * (minutes if minutes is not None else math.inf if steps else DEFAULT_MINUTES)
     folder = RunFolder(out)
@@ -130,15 +129,16 @@ class Run:
         hyper, options, seed = self._settings["hyper"], request.options, first_seed(request.seed, self.steps)
 
         discount = {"gamma": hyper["gamma"]} if options.get("shaping") is not None else {}
-        self._envs = make_batch(request.env_id, hyper["num_envs"], options | discount, threads)
-        with single_env(self._envs, 0) as env:
-            self._ladder = ladder_for(env.unwrapped, hyper) if request.curriculum else None
+        learner = learner_class(request.algo, hyper.get("features"))
+        batch_device = device if learner.takes_tensors else "cpu"
+        self._envs = make_batch(request.env_id, hyper["num_envs"], options | discount, threads, batch_device)
+        self._ladder = ladder_for(sample_env(self._envs), hyper) if request.curriculum else None
         if self._ladder:
             self._ladder.level = stored.get("level", self._ladder.level)
             self._follow_ladder(self._ladder.level)
 
         torch.manual_seed(seed)
-        self._learner = learner_class(request.algo, hyper.get("features"))(self._envs, hyper, seed, device)
+        self._learner = learner(self._envs, hyper, seed, device)
         if stored:
             with misfit_explained(folder.path, self._settings):
                 self._learner.load(stored["state"])

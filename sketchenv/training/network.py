@@ -14,12 +14,12 @@ from sketchenv.core import SketchEnv
 from sketchenv.envs.easel.brush import stroke_space
 from sketchenv.tools import ToolCall
 from sketchenv.training import own_features
+from sketchenv.training.batches import sample_env
 from sketchenv.training.heads import HIDDEN, BoxHead, DiscreteHead, Head, Pool, small_output
-from sketchenv.training.learner import Learner
+from sketchenv.training.learner import TorchLearner
 from sketchenv.training.stroke_head import StrokeHead
 from sketchenv.training.unet import UNet
 from sketchenv.util.checks import check_count
-from sketchenv.vector.native import single_env
 from sketchenv.wrappers.stacked import Stacker
 
 UNET_SIZES = ("patch", "width", "depth")
@@ -77,25 +77,17 @@ class Network(nn.Module):
         return [ToolCall(stop=True) if stop else action for action, stop in zip(actions, stops, strict=True)]
 
 
-class NetworkLearner(Learner):
+class NetworkLearner(TorchLearner):
     """An algorithm that trains `Network`. Any of them can start from another's weights."""
 
-    optimiser: torch.optim.Optimizer
+    network: Network
 
     def __init__(self, envs: Any, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
-        with single_env(envs, 0) as env:
-            self.network = Network(env.unwrapped, hyper).to(device)
+        self.network = Network(sample_env(envs), hyper).to(device)
 
     def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
         return self.network.play(envs)
-
-    def state(self) -> dict[str, Any]:
-        return {"policy": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
-
-    def load(self, state: dict[str, Any]) -> None:
-        self.network.load_state_dict(state["policy"])
-        self.optimiser.load_state_dict(state["optimiser"])
 
     def start_from(self, policy: dict[str, Any]) -> None:
         own_noise = {name: value for name, value in self.network.state_dict().items() if name == "head.log_std"}

@@ -16,9 +16,9 @@ from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session
 from sketchenv.tools import ToolCall
 from sketchenv.training import checkpoint
+from sketchenv.training.batches import make_batch
 from sketchenv.training.fingerprint import weights_fingerprint
 from sketchenv.training.flat import FlatLearner
-from sketchenv.training.learner import make_batch
 from sketchenv.training.loop import first_seed
 from sketchenv.training.own_features import require_trusted
 from sketchenv.training.settings import learner_class, misfit_explained
@@ -57,7 +57,7 @@ class Policy:
             raise ValueError(
                 f"the policy was trained with holdout={self._holdout}: a larger one takes in pictures that it saw"
             )
-        Stacker(env.observation_space, self.learner.hyper["resolution"])  # refuses pictures smaller than it sees
+        Stacker(env.observation_space, self.learner.hyper.get("resolution"))  # refuses pictures smaller than it sees
 
     def _can_play_by_calls(self, env: SketchEnv) -> bool:
         """Another level may number its moves otherwise, but a call means the same on every level."""

@@ -1,58 +1,39 @@
-"""Stable-Baselines3's PPO, on the one network."""
+"""PPO (Schulman et al., 2017) on the one network.
 
-from typing import Any
+It is Stable-Baselines3's algorithm, and a test holds it to that. Here the rollouts are tensors, so they can stay on a
+GPU. An action is the head's choice.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from gymnasium.vector import VectorEnv
-from gymnasium.wrappers.vector import TransformAction
-from stable_baselines3 import PPO
-from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor
+from torch.nn import functional
 
 from sketchenv.core import SketchEnv
+from sketchenv.training.batches import Rollouts
 from sketchenv.training.heads import Noise
 from sketchenv.training.learner import Round
 from sketchenv.training.muon import Muon
-from sketchenv.training.network import Network, NetworkLearner
-from sketchenv.training.reinforcement import Staggered, as_learners_see, network_defaults, run_sb3
-from sketchenv.training.sb3 import SB3VecEnv
+from sketchenv.training.network import NetworkLearner
+from sketchenv.training.reinforcement import as_learners_see, network_defaults
 
-SB3_KEYS = ("n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "clip_range", "ent_coef", "vf_coef")
-NO_BOUND = 1e9  # PPO clips its actions to their space, which must be finite
+LONGEST_GRADIENT = 0.5
 
 
-class NetworkPolicy(BasePolicy):
-    """`Network`, in the form that PPO asks for. Its actions are the head's choices."""
-
-    def __init__(
-        self, observation_space: spaces.Box, action_space: spaces.Box, _: Any, network: Network, use_sde: bool
-    ) -> None:
-        super().__init__(observation_space, action_space)
-        self.network, self.optimizer = network, Muon(network)
-
-    def _cells(self, observations: Tensor) -> Tensor:
-        return self.network.features(observations.permute(0, 2, 3, 1))  # Stable-Baselines3 has put channels first
-
-    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        cells = self._cells(observations)
-        decision = self.network.head.decide(cells, Noise())
-        return decision.choices, self.network.value(cells), decision.log_prob
-
-    def evaluate_actions(self, observations: Tensor, choices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        cells = self._cells(observations)
-        decision = self.network.head.decide(cells, Noise(), choices)
-        return self.network.value(cells), decision.log_prob, decision.entropy
-
-    def predict_values(self, observations: Tensor) -> Tensor:
-        return self.network.value(self._cells(observations))
-
-    def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
-        return self(observation)[0]
+class Experience(NamedTuple):
+    observations: Tensor
+    choices: Tensor
+    log_probs: Tensor
+    advantages: Tensor
+    returns: Tensor
 
 
 class PPOLearner(NetworkLearner):
+    takes_tensors = True
+
     @staticmethod
     def defaults(env: SketchEnv) -> dict[str, Any]:
         rollouts = {"num_envs": 128, "n_steps": 8, "batch_size": 128, "n_epochs": 1, "learning_rate": 2e-3}
@@ -61,20 +42,67 @@ class PPOLearner(NetworkLearner):
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
-        choices = spaces.Box(-NO_BOUND, NO_BOUND, (self.network.head.choice_size,))
-        envs = TransformAction(as_learners_see(Staggered(envs), hyper), self._actions, single_action_space=choices)
-        self._model = PPO(
-            NetworkPolicy,  # type: ignore[arg-type]
-            SB3VecEnv(envs),
-            policy_kwargs={"network": self.network},
-            seed=seed % 2**31,
-            device=device,
-            **{key: hyper[key] for key in SB3_KEYS},
-        )
-        self.optimiser = self._model.policy.optimizer
-
-    def _actions(self, choices: np.ndarray) -> np.ndarray:
-        return self.network.head.actions(torch.from_numpy(choices).to(self.device)).cpu().numpy()
+        self.optimiser = Muon(self.network)
+        self._rollouts = Rollouts(as_learners_see(envs, hyper), seed % 2**31, device)
+        self._rng = np.random.RandomState(seed % 2**31)
+        torch.manual_seed(seed % 2**31)
 
     def learn(self, learning_rate: float) -> Round:
-        return run_sb3(self._model, self.hyper["n_steps"] * self.envs.num_envs, learning_rate)
+        experience, size = self._collect(), self.hyper["batch_size"]
+        self.network.train()
+        for group in self.optimiser.param_groups:
+            group["lr"] = learning_rate
+        for _ in range(self.hyper["n_epochs"]):
+            order = torch.from_numpy(self._rng.permutation(len(experience.returns))).to(self.device)
+            for rows in order.split(size):
+                self.optimiser.zero_grad()
+                self._loss(Experience(*(field[rows] for field in experience))).backward()
+                torch.nn.utils.clip_grad_norm_(self.network.parameters(), LONGEST_GRADIENT)
+                self.optimiser.step()
+        return Round(len(experience.returns), self._rollouts.take_episodes())
+
+    @torch.no_grad()
+    def _collect(self) -> Experience:
+        """Play `n_steps` in every env. The result lists one env's steps after another's."""
+        network, rollouts, steps = self.network.eval(), self._rollouts, []
+        for _ in range(self.hyper["n_steps"]):
+            observations = rollouts.observations
+            cells = network.features(observations)
+            decision = network.head.decide(cells, Noise())
+            rewards, ended, cut_off = rollouts.step(network.head.actions(decision.choices.float()))
+            for index, last in cut_off.items():  # a time limit ends the episode, but not what it was worth
+                rewards[index] += self.hyper["gamma"] * self._values(last[None])[0]
+            steps.append(
+                (observations, decision.choices.float(), decision.log_prob, network.value(cells)[:, 0], rewards, ended)
+            )
+        observations, choices, log_probs, values, rewards, ended = (
+            torch.stack(each, 1) for each in zip(*steps, strict=True)
+        )
+        advantages = self._advantages(values, rewards, ended, self._values(rollouts.observations))
+        fields = observations, choices, log_probs, advantages, advantages + values
+        return Experience(*(field.flatten(0, 1) for field in fields))
+
+    def _values(self, observations: Tensor) -> Tensor:
+        return self.network.value(self.network.features(observations))[:, 0]
+
+    def _advantages(self, values: Tensor, rewards: Tensor, ended: Tensor, next_values: Tensor) -> Tensor:
+        """Generalised advantage estimation. The first three are (env, step)."""
+        gamma, decay = self.hyper["gamma"], self.hyper["gamma"] * self.hyper["gae_lambda"]
+        advantages, later = torch.empty_like(values), torch.zeros_like(next_values)
+        for step in reversed(range(values.shape[1])):
+            goes_on = ~ended[:, step]
+            surprise = rewards[:, step] + gamma * next_values * goes_on - values[:, step]
+            later = advantages[:, step] = surprise + decay * goes_on * later
+            next_values = values[:, step]
+        return advantages
+
+    def _loss(self, batch: Experience) -> Tensor:
+        cells = self.network.features(batch.observations)
+        decision = self.network.head.decide(cells, Noise(), batch.choices)
+        values, advantages = self.network.value(cells).flatten(), batch.advantages
+        if len(advantages) > 1:
+            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        ratios, reach = (decision.log_prob - batch.log_probs).exp(), self.hyper["clip_range"]
+        policy_loss = -torch.min(advantages * ratios, advantages * ratios.clamp(1 - reach, 1 + reach)).mean()
+        value_loss = functional.mse_loss(batch.returns, values)
+        return policy_loss + self.hyper["ent_coef"] * -decision.entropy.mean() + self.hyper["vf_coef"] * value_loss

@@ -11,19 +11,19 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
-from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.utils import polyak_update
 from torch import Tensor, nn
 from torch.nn import functional
 
 from sketchenv.core import SketchEnv
+from sketchenv.training.batches import Rollouts
 from sketchenv.training.heads import HIDDEN, Noise, Pool, small_output
 from sketchenv.training.learner import Round
 from sketchenv.training.muon import Muon, descend
 from sketchenv.training.network import CellFeatures, Network, NetworkLearner
-from sketchenv.training.reinforcement import Staggered, as_learners_see, network_defaults
+from sketchenv.training.reinforcement import as_learners_see, network_defaults
+from sketchenv.training.replay import ReplayBuffer, Transitions
 from sketchenv.training.stroke_head import StrokeHead
-from sketchenv.wrappers.curriculum import ended_episodes
 
 SOFT_BOUND = 0.9
 
@@ -60,6 +60,8 @@ class Critic(nn.Module):
 
 
 class SACLearner(NetworkLearner):
+    takes_tensors = True
+
     @staticmethod
     def defaults(env: SketchEnv) -> dict[str, Any]:
         require_continuous_actions(env)
@@ -68,39 +70,34 @@ class SACLearner(NetworkLearner):
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
-        self._stacked_envs, self._seed = as_learners_see(Staggered(envs), hyper), seed
+        self._rollouts = Rollouts(as_learners_see(envs, hyper), seed, device)
         observation_space, action_space = self.network.stack.space, envs.single_action_space
         self.critic = Critic(self.network, int(np.prod(action_space.shape or ())), hyper).to(device)
         self.target = copy.deepcopy(self.critic)
         self.optimiser, self.critic_optimiser = Muon(self.network), Muon(self.critic)
         transition_bytes = 2 * int(np.prod(observation_space.shape)) + 100
         capacity = int(hyper["buffer_megabytes"] * 1e6 / transition_bytes)
-        self._buffer = ReplayBuffer(capacity, observation_space, action_space, device, envs.num_envs)
-        self._observations: Any = None
-        self._steps = 0
-        np.random.seed(seed % 2**32)  # which the buffer samples with
+        self._buffer, self._steps = ReplayBuffer(max(1, capacity // envs.num_envs), seed), 0
 
     def learn(self, learning_rate: float) -> Round:
-        if self._observations is None:
-            self._observations, _ = self._stacked_envs.reset(seed=self._seed)
+        observations, head = self._rollouts.observations, self.network.head
         with torch.no_grad():
-            choices = self.network.head.decide(self.network.look_at(self._observations), Noise()).choices
-        actions = self.network.head.actions(choices).cpu().numpy()
-        following, rewards, terminated, truncated, infos = self._stacked_envs.step(actions)
-        ended = terminated | truncated  # after which nothing is bootstrapped, so `following` may be a new task's
-        self._buffer.add(self._observations, following, actions, rewards, ended, [{}] * len(actions))
-        self._observations, self._steps = following, self._steps + len(actions)
+            actions = head.actions(head.decide(self.network.features(observations), Noise()).choices)
+        rewards, ended, _ = self._rollouts.step(actions)
+        # Nothing is bootstrapped after an end, so the next observation may be a new task's.
+        self._buffer.add(Transitions(observations, actions, rewards, ended, self._rollouts.observations))
+        self._steps += len(actions)
         if self._steps >= self.hyper["learning_starts"]:
             self._update(self._buffer.sample(self.hyper["batch_size"]), learning_rate)
-        return Round(len(actions), ended_episodes(ended, infos))
+        return Round(len(actions), self._rollouts.take_episodes())
 
-    def _update(self, batch: Any, learning_rate: float) -> None:
+    def _update(self, batch: Transitions, learning_rate: float) -> None:
         head, temperature = self.network.head, self.hyper["ent_coef"]
         with torch.no_grad():
             then = head.decide(self.network.features(batch.next_observations), Noise())
             later = self.target(self.target.features(batch.next_observations), head.actions(then.choices)).amin(1)
-            soft_value = (later + temperature * then.entropy)[:, None]
-            targets = batch.rewards + self.hyper["gamma"] * (1 - batch.dones) * soft_value
+            soft_value = later + temperature * then.entropy
+            targets = (batch.rewards + self.hyper["gamma"] * ~batch.ended * soft_value)[:, None]
         seen = self.critic.features(batch.observations)
         descend(self.critic_optimiser, (self.critic(seen, batch.actions) - targets).square().mean(), learning_rate)
         polyak_update(self.critic.parameters(), self.target.parameters(), self.hyper["tau"])

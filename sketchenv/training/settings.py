@@ -20,13 +20,19 @@ from sketchenv.training.imitation import Imitation
 from sketchenv.training.learner import Learner
 from sketchenv.training.network import ARCHITECTURE, UNET_SIZES, Network, NetworkLearner
 from sketchenv.training.ppo import PPOLearner
+from sketchenv.training.proposal_grid import GridAnalytic
 from sketchenv.training.sac import SACLearner
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.util.secrets import without_credentials
 from sketchenv.wrappers.curriculum import THRESHOLD, WINDOW, Ladder
 
 LEARNERS: dict[str, type[Learner]] = {"ppo": PPOLearner, "sac": SACLearner, "imitate": Imitation, "analytic": Analytic}
-FLAT_LEARNERS: dict[str, type[Learner]] = {"ppo": FlatPPO, "sac": FlatSAC}
+# The features that are a network of their own, with the learner that each algorithm then has.
+OTHER_NETWORKS: dict[str, dict[str, type[Learner]]] = {
+    **{features: {"ppo": FlatPPO, "sac": FlatSAC} for features in FLAT_FEATURES},
+    "windows": {"analytic": Analytic},
+    "grid": {"analytic": GridAnalytic},
+}
 IGNORES_REWARDS = {"analytic": "follows the renderer's gradients", "imitate": "follows the expert"}
 SHARES = ("gamma", "gae_lambda", "tau", "solo_share", "expert_run", "curriculum_threshold")
 RANGES = {"log_std_init": (-20, 2), **dict.fromkeys(SHARES, (0, 1))}  # other numbers must not be negative
@@ -49,11 +55,11 @@ class Request:
 
 def learner_class(algo: str, features: Any) -> type[Learner]:
     check_choice("algo", algo, tuple(LEARNERS))
-    if not (isinstance(features, str) and features in FLAT_FEATURES):
+    if not (isinstance(features, str) and features in OTHER_NETWORKS):
         return LEARNERS[algo]
-    if algo not in FLAT_LEARNERS:
-        raise ValueError(f"features={features} goes with ppo or sac")
-    return FLAT_LEARNERS[algo]
+    if algo not in OTHER_NETWORKS[features]:
+        raise ValueError(f"features={features} goes with {' or '.join(OTHER_NETWORKS[features])}")
+    return OTHER_NETWORKS[features][algo]
 
 
 def resolve(request: Request, stored: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -122,7 +128,7 @@ def _hyper(
 
 def _check_network(request: Request, env: SketchEnv, hyper: dict[str, Any], source: dict[str, Any] | None) -> None:
     """Raise now what building the network would raise later."""
-    check_count("resolution", hyper["resolution"], 1, min(env.shape))
+    check_count("resolution", hyper.get("resolution", 1), 1, min(env.shape))
     if request.algo == "ppo":
         check_count("batch_size", hyper["batch_size"], 2)
     if not issubclass(learner_class(request.algo, hyper.get("features")), NetworkLearner):
@@ -150,7 +156,7 @@ def misfit_explained(run: Any, settings: dict[str, Any]) -> Iterator[None]:
 
 def _can_take(request: Request, features: Any) -> bool:
     """Features that another run has, and this algorithm cannot, are refused later, with that run's name."""
-    return "features" in request.hyper or request.algo in FLAT_LEARNERS
+    return "features" in request.hyper or request.algo in OTHER_NETWORKS.get(features, ())
 
 
 def _inherited(request: Request, learner: type[Learner], source: dict[str, Any]) -> dict[str, Any]:
@@ -159,7 +165,7 @@ def _inherited(request: Request, learner: type[Learner], source: dict[str, Any])
     if other is not learner and not (issubclass(other, NetworkLearner) and issubclass(learner, NetworkLearner)):
         kind = f"{source['algo']} with features={source['hyper'].get('features', 'of its own')}"
         raise ValueError(f"{request.init} was trained by {kind}, whose network is not the one that this run trains")
-    inherited = {name: value for name, value in source["hyper"].items() if name in (*ARCHITECTURE, "layers")}
+    inherited = {name: value for name, value in source["hyper"].items() if name in (*ARCHITECTURE, "layers", "stages")}
     if changed := [name for name in inherited if request.hyper.get(name, inherited[name]) != inherited[name]]:
         raise ValueError(f"{changed[0]} comes from {request.init}, where it is {inherited[changed[0]]!r}: leave it out")
     return inherited
@@ -167,7 +173,9 @@ def _inherited(request: Request, learner: type[Learner], source: dict[str, Any])
 
 def _check_value(name: str, value: Any, default: Any) -> None:
     if name == "features":
-        if not (isinstance(value, str) and (":" in value or value in ("unet", *FLAT_FEATURES))):
+        if default in ("windows", "grid"):
+            check_choice("features", value, ("windows", "grid"))
+        elif not (isinstance(value, str) and (":" in value or value in ("unet", *FLAT_FEATURES))):
             raise ValueError(f"features is unet, cnn, centred or module:Class, not {value!r}")
     elif isinstance(default, int) and name != "buffer_megabytes":
         if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < (name not in MAY_BE_ZERO):

@@ -18,9 +18,10 @@ from sketchenv.envs.easel.references import DATA
 from sketchenv.evaluation import evaluate
 from sketchenv.runs.resuming import RunError
 from sketchenv.training import checkpoint, loop, own_features
+from sketchenv.training.batches import make_batch
 from sketchenv.training.curves import next_point
 from sketchenv.training.fingerprint import fingerprint
-from sketchenv.training.learner import Learner, make_batch
+from sketchenv.training.learner import Learner
 from sketchenv.training.loop import train
 from sketchenv.training.policy import Policy
 
@@ -86,7 +87,7 @@ def test_a_curve_depends_on_the_seed_and_not_on_the_clock(tmp_path, monkeypatch)
 def test_a_run_that_the_clock_ends_has_its_last_score_beside_the_curve(tmp_path, monkeypatch):
     clock = itertools.count()
     monkeypatch.setattr(loop, "time", types.SimpleNamespace(monotonic=lambda: next(clock)))
-    monkeypatch.setattr(loop.CurveTasks, "score", lambda self, learner: learner._model.num_timesteps)
+    monkeypatch.setattr(loop.CurveTasks, "score", lambda self, learner: 128 * bool(learner.optimiser.state))
     curve = train(WALK, "ppo", tmp_path, minutes=2 / 60, hyper=SMALL)
     assert (curve, checkpoint.load(tmp_path)["score"]) == ([{"steps": 0, "score": 0}], 128)
 
@@ -159,8 +160,9 @@ def test_a_bad_request_is_refused_before_a_folder_is_made(tmp_path, monkeypatch,
 
 
 def test_the_analytic_painter_learns(tmp_path):
-    first, last = train(PAINT, "analytic", tmp_path, steps=4000)
-    assert last["score"] > first["score"] + 0.02
+    hyper = {"width": 48, "stages": 2}
+    first, last = train(PAINT, "analytic", tmp_path, steps=1600, options={"size": 32, "budget": 12}, hyper=hyper)
+    assert last["score"] > first["score"] + 0.2
 
 
 @pytest.mark.parametrize(
@@ -168,7 +170,8 @@ def test_the_analytic_painter_learns(tmp_path):
     [
         (PAINT, "ppo", SMALL),
         (PAINT, "sac", {"num_envs": 4, "learning_starts": 16, "buffer_megabytes": 1}),
-        (PAINT, "analytic", {"num_envs": 2}),
+        (PAINT, "analytic", {"num_envs": 4, "width": 16, "stages": 2}),
+        (PAINT, "analytic", {"num_envs": 2, "features": "grid"}),
         (PAINT, "imitate", {"num_envs": 4, "resolution": 16}),
         (CIRCLE, "ppo", SMALL),
         ("VisuoThink-Tiling-v0", "imitate", {"num_envs": 8}),
@@ -194,6 +197,7 @@ def test_a_run_logs_continues_and_evaluates(tmp_path, env_id, algo, hyper):
 
 def test_a_killed_run_resumes_from_its_weights(tmp_path):
     command = [sys.executable, "-m", "sketchenv", "train", PAINT, "--algo", "analytic", "--out", tmp_path]
+    command += ["--set", "budget=4"]
     with subprocess.Popen(command) as process:
         while process.poll() is None and not (
             (tmp_path / "curve.json").exists() and checkpoint.load(tmp_path)["steps"]
@@ -201,7 +205,7 @@ def test_a_killed_run_resumes_from_its_weights(tmp_path):
             time.sleep(0.2)
         process.kill()
     before = checkpoint.load(tmp_path)
-    train(PAINT, "analytic", tmp_path, steps=before["steps"] + 1)
+    train(PAINT, "analytic", tmp_path, steps=before["steps"] + 1, options={"budget": 4})
     after = checkpoint.load(tmp_path)
     updates = [run["state"]["optimiser"]["state"][0]["step"] for run in (before, after)]
     assert updates[1] == updates[0] + 1

@@ -1,0 +1,101 @@
+"""The batches that learners play in: arrays on the host, or tensors on a GPU."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium.envs.registration import load_env_creator
+from gymnasium.vector import VectorEnv
+from torch import Tensor
+
+from sketchenv.core import SketchEnv
+from sketchenv.envs.easel.painting import PaintingVectorEnv
+from sketchenv.runs.tasks import make_env
+from sketchenv.vector.batch import Batch
+from sketchenv.vector.native import NativeVectorEnv, single_env
+from sketchenv.vector.tensor import TensorVectorEnv, runs_on, usable_device
+from sketchenv.wrappers.curriculum import ended_episodes
+
+
+def make_batch(env_id: str, count: int, options: dict[str, Any], threads: int = 1, device: str = "cpu") -> VectorEnv:
+    """The id's own batch, or Gymnasium's for a user's env that has none. It lives on `device` if it can.
+
+    On a CPU the array batch is by far the faster. To try the tensor batch there, name the device "cpu:0".
+    """
+    entry_point = gym.spec(env_id.rpartition(":")[2]).vector_entry_point
+    if not entry_point:
+        return gym.make_vec(env_id, count, "sync", vector_kwargs={"autoreset_mode": "SameStep"}, **options)
+    creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    if creator is PaintingVectorEnv and device != "cpu" and _pays_on(device, env_id, options):
+        options = {"device": device, **options}
+    elif isinstance(creator, type) and issubclass(creator, NativeVectorEnv):
+        options = {"num_threads": threads, **options}
+    return gym.make_vec(env_id, count, autoreset_mode="SameStep", **options)
+
+
+def _pays_on(device: str, env_id: str, options: dict[str, Any]) -> bool:
+    with (env := make_env(env_id, options)):
+        functions = env.reward_rule.functions
+    return all(runs_on(function, usable_device(device)) for function in functions)
+
+
+def sample_env(envs: VectorEnv) -> SketchEnv:
+    """An env with the batch's options, to read those from."""
+    batch: Any = envs.unwrapped
+    return batch.env if isinstance(batch, Batch) else batch.envs[0].unwrapped
+
+
+def stagger(envs: VectorEnv, rng: np.random.Generator) -> None:
+    """Cut each env's first episode short at random, or the whole batch would always be at one stage of its episodes."""
+    if isinstance(envs.unwrapped, TensorVectorEnv):
+        paintings = envs.unwrapped.paintings
+        paintings.steps.copy_(torch.tensor([rng.integers(budget) for budget in paintings.budget.tolist()]))
+        return
+    for index in range(envs.num_envs):
+        with single_env(envs, index) as env:
+            env.unwrapped.steps = int(rng.integers(env.unwrapped.budget))
+
+
+class Rollouts:
+    """Steps a batch of either kind with tensors. It resets the batch when it is first looked at."""
+
+    def __init__(self, envs: VectorEnv, seed: int, device: str) -> None:
+        self._envs, self._seed, self._device = envs, seed, device
+        self._is_on_device = isinstance(envs.unwrapped, TensorVectorEnv)
+        self._observations: Any = None
+        self._ends: list[tuple[Any, dict[str, Any]]] = []
+        self._dealt = 0
+
+    @property
+    def observations(self) -> Any:
+        if self._observations is None:
+            observations, infos = self._envs.reset(seed=self._seed)
+            stagger(self._envs, np.random.default_rng(infos["task"].clip(0).tolist()))
+            self._observations = self._tensors(observations)
+        return self._observations
+
+    def step(self, actions: Tensor) -> tuple[Tensor, Tensor, dict[int, Tensor]]:
+        """The rewards, whether each episode has ended, and the last observation of each that a time limit cut off."""
+        results = self._envs.step(actions if self._is_on_device else actions.cpu().numpy())
+        observations, rewards, terminated, truncated, infos = results
+        self._observations, last = self._tensors(observations), infos.get("final_info", infos)
+        self._ends.append((terminated | truncated, {key: last[key] for key in last.keys() & {"level", "score"}}))
+        indices = [] if self._is_on_device else np.flatnonzero(truncated & ~terminated).tolist()
+        cut_off = {index: self._tensors(infos["final_obs"][index]) for index in indices}
+        return self._tensors(rewards).float(), self._tensors(terminated | truncated), cut_off
+
+    def _tensors(self, values: Any) -> Any:
+        if isinstance(values, dict):
+            return {key: self._tensors(each) for key, each in values.items()}
+        return torch.as_tensor(values, device=self._device)
+
+    def take_episodes(self) -> list[tuple[int, float]]:
+        """The level and the score of each episode that has ended since the last call. Only here does the host wait."""
+        episodes = [episode for ended, infos in self._ends for episode in ended_episodes(ended, infos)]
+        self._ends, self._dealt = [], self._dealt + len(episodes)
+        batch = self._envs.unwrapped
+        if isinstance(batch, TensorVectorEnv) and self._dealt >= batch.bank.size - batch.num_envs:
+            batch.refresh_bank()
+            self._dealt = 0
+        return episodes

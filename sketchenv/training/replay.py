@@ -1,0 +1,34 @@
+"""A replay buffer of tensors, which stay on the learner's device."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class Transitions(NamedTuple):
+    observations: Tensor
+    actions: Tensor
+    rewards: Tensor
+    ended: Tensor
+    next_observations: Tensor
+
+
+class ReplayBuffer:
+    """Keeps the latest `rounds` steps of a batch."""
+
+    def __init__(self, rounds: int, seed: int) -> None:
+        self._rounds, self._added, self._rng = rounds, 0, np.random.RandomState(seed % 2**32)
+        self._kept: list[Tensor] = []
+
+    def add(self, transitions: Transitions) -> None:
+        self._kept = self._kept or [field.new_empty(self._rounds, *field.shape) for field in transitions]
+        for kept, field in zip(self._kept, transitions, strict=True):
+            kept[self._added % self._rounds] = field
+        self._added += 1
+
+    def sample(self, count: int) -> Transitions:
+        rounds = torch.from_numpy(self._rng.randint(min(self._added, self._rounds), size=count))
+        envs = torch.from_numpy(self._rng.randint(self._kept[0].shape[1], size=count))
+        return Transitions(*(kept[rounds, envs] for kept in self._kept))
