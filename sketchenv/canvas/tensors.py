@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 from sketchenv.canvas.raster import FLATNESS, TIE
-from sketchenv.canvas.score import AREA, CONTRAST_FLOOR, EDGE_THRESHOLD, LUMINANCE_FLOOR
+from sketchenv.canvas.score import AREA, CONTRAST_FLOOR, EDGE_THRESHOLD, LUMINANCE_FLOOR, WINDOW
 from sketchenv.canvas.simd import LANES
+
+DISTANCES_AT_ONCE = 2**22
 
 
 def paint(canvases: Tensor, strokes: Tensor) -> tuple[Tensor, Tensor]:
@@ -24,17 +26,24 @@ def paint(canvases: Tensor, strokes: Tensor) -> tuple[Tensor, Tensor]:
 
 def exact_weights(strokes: Tensor, height: int, width: int) -> Tensor:
     """(B, H, W), for float32 strokes within [0, 1]. Every stroke costs as much as the most bent one could."""
-    cones, counts = flatten(strokes.double(), height, width, most_cones(height, width))
-    cones, (xs, ys) = cones.float()[..., None, None], pixel_centres(strokes, height, width)
-    nearest = strokes.new_ones(len(strokes), height, width)
-    nearest_t = torch.zeros_like(nearest)
-    for index in range(cones.shape[2]):
-        distance, t = to_cone(cones[:, :, index], xs, ys)
-        distance = torch.where((index < counts)[:, None, None], distance, math.inf)
-        nearest_t = torch.where(distance <= nearest + TIE * max(height, width), t, nearest_t)
-        nearest = torch.minimum(nearest, distance)
+    room = most_cones(height, width)
+    cones, counts = flatten(strokes.double(), height, width, room)
+    is_spare = torch.arange(room, device=strokes.device) >= counts[:, None]
+    cones = torch.where(is_spare, cones[..., :1], cones).float()  # to repeat the first changes nothing
+    # The compiler fuses a reduction with its input. Without it, every pixel's distance from every cone is in memory.
+    at_once = len(strokes) if torch.compiler.is_compiling() else max(1, DISTANCES_AT_ONCE // (room * height * width))
+    parts = [_nearest(some, height, width) for some in cones.split(at_once, 1)]
+    nearest, nearest_t = (torch.cat(each) for each in zip(*parts, strict=True))
     opacity, opacity_change = strokes[:, 7, None, None], (strokes[:, 9] - strokes[:, 7])[:, None, None]
     return (0.5 - nearest).clamp(0, 1) * (nearest_t * opacity_change + opacity)
+
+
+def _nearest(cones: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
+    """Each pixel's least distance, and its t there. The later cone takes a tie."""
+    xs, ys = pixel_centres(cones, height, width)
+    distances, ts = to_cone(cones[:, :, None, None], xs[..., None], ys[..., None])
+    least = distances.amin(3, keepdim=True)
+    return least[..., 0], torch.where(distances <= least + TIE * max(height, width), ts, 0).amax(3)
 
 
 def pixel_centres(like: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
@@ -110,11 +119,8 @@ def score_terms(canvases: Tensor, references: Tensor) -> Tensor:
 def window_sums(values: Tensor) -> Tensor:
     """Over each 7 by 7 window of (B, H, W, ...). On a CPU, shifted slices are several times faster than pooling."""
     for axis in (1, 2):
-        length = values.shape[axis]
-        pairs = values.narrow(axis, 0, length - 1) + values.narrow(axis, 1, length - 1)
-        fours = pairs.narrow(axis, 0, length - 3) + pairs.narrow(axis, 2, length - 3)
-        eights = fours.narrow(axis, 0, length - 6) + fours.narrow(axis, 3, length - 6)
-        values = eights - values.narrow(axis, 3, length - 6)  # the middle one was counted twice
+        shifted = [values.narrow(axis, shift, values.shape[axis] - WINDOW + 1) for shift in range(WINDOW)]
+        values = sum(shifted[1:], shifted[0])
     return values
 
 
