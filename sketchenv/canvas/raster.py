@@ -74,6 +74,11 @@ def radius_in_pixels(value: float, height: int, width: int) -> float:
     return 0.5 + unit(value) * (min(height, width) / 4 - 0.5)
 
 
+def radii_of(stroke: np.ndarray, height: int, width: int) -> np.ndarray:
+    """At the start and at the end, in pixels."""
+    return 0.5 + np.clip(stroke[[6, 8]], 0, 1) * (min(height, width) / 4 - 0.5)
+
+
 @kernel
 def flatten(stroke: np.ndarray, height: int, width: int) -> np.ndarray:
     """The cones of a stroke, in the order of the curve's parameter."""

@@ -11,6 +11,7 @@ from sketchenv.canvas.padded import canvas_shape, visible
 from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.core import Outcome
+from sketchenv.core.drawn import Drawn
 from sketchenv.core.levels import Mixture
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import COORDINATES, PATH, SCALE, check_scale, stroke_space
@@ -26,6 +27,7 @@ from sketchenv.envs.easel.page import (
     Page,
     blank_page,
     draw_path,
+    pen_stroke,
 )
 from sketchenv.envs.easel.pen_tip import LIFTED_BELOW, REACH, move_by, move_space, path_of_move, show_tip
 from sketchenv.envs.easel.plans import Plan, is_inked, move_along
@@ -40,7 +42,7 @@ UNDO = Tool("undo", "Take back your latest stroke. This costs a turn.")
 SUBMIT = Tool("submit", "Finish, and have the canvas scored as it is.")
 
 
-class InkEnv(ArrayEnv):
+class InkEnv(ArrayEnv, Drawn):
     """The array action is the painting envs' stroke, of which only the path counts, or with `actions="pen"` a move
     of the pen's tip. `reference` is the page before any ink, with what an agent that reads no text needs to know.
     """
@@ -173,6 +175,14 @@ class InkEnv(ArrayEnv):
     def paths(self, fate: int = DRAWN) -> list[list[float]]:
         """The strokes that are on the page, or those that met another fate, in order."""
         return self.state.paths[self.state.strokes_that_were(fate)].tolist()
+
+    def background(self) -> np.ndarray:
+        return self._images()[0]
+
+    def update_strokes(self, strokes: list[np.ndarray], action: Any) -> None:
+        paths = self._drawn()
+        del strokes[len(paths) :]
+        strokes += [pen_stroke(path, self.shape[0], self.state.pen[RADIUS]) for path in paths[len(strokes) :]]
 
     def rounded_paths(self, fate: int = DRAWN) -> list[list[int]]:
         """As `paths`, but in whole numbers from 0 to 1000, as a call has them."""

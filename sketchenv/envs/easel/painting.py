@@ -13,6 +13,7 @@ from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
+from sketchenv.core.drawn import Drawn
 from sketchenv.core.levels import LevelOption, read_levels
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
@@ -50,7 +51,7 @@ SCORING = (
 COLLAGE_STRIDE = 11  # between the numbers of a collage's pictures
 
 
-class PaintingEnv(ArrayEnv):
+class PaintingEnv(ArrayEnv, Drawn):
     """Paint a copy of a reference picture on a white canvas.
 
     Action: a stroke, as 13 values in [0, 1] or a `brush_stroke` call.
@@ -133,6 +134,15 @@ class PaintingEnv(ArrayEnv):
 
     def play_batch(self, states: Painting, work: Work) -> None:
         _paint_batch(states, work)
+
+    def background(self) -> np.ndarray:
+        return self.problem.get("canvas", np.full((*self.shape, 3), 255, np.uint8))
+
+    def update_strokes(self, strokes: list[np.ndarray], action: Any) -> None:
+        if not isinstance(action, ToolCall):
+            strokes.append(self._read_action(action))
+        elif not action.stop:
+            strokes.append(self.to_action(action))
 
     def instruction(self) -> str:
         return "Paint the canvas, one stroke in each turn, until it matches the reference as closely as possible."

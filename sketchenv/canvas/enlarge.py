@@ -1,0 +1,54 @@
+"""Draws a canvas's strokes again at a larger size, where their edges stay sharp."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.padded import blank_padded, visible
+from sketchenv.canvas.raster import blend_row, colour_pattern, flatten, radii_of, row_range, row_scratch, weigh_row
+
+MAX_ENLARGED_SIDE = 8192
+BAND_ROWS = 256
+
+
+class Enlargement:
+    """Some `rows`, or all, of a canvas that has been enlarged to `shape`."""
+
+    def __init__(self, background: np.ndarray, shape: tuple[int, int], rows: range | None = None) -> None:
+        self._shape, self._small_shape = shape, background.shape[:2]
+        self._rows = rows or range(shape[0])
+        top, bottom = (row * len(background) / shape[0] for row in (self._rows.start, self._rows.stop))
+        size, box = (shape[1], len(self._rows)), (0, top, background.shape[1], bottom)
+        self._padded = blank_padded(len(self._rows), shape[1])
+        self.pixels = visible(self._padded, shape[1])
+        self.pixels[:] = Image.fromarray(background).resize(size, Image.Resampling.BICUBIC, box)
+
+    def draw(self, stroke: np.ndarray) -> None:
+        # The radius's value would not do as it is: 0 means half a pixel at any size.
+        radii = radii_of(stroke, *self._small_shape) * min(self._shape) / min(self._small_shape)
+        enlarged = np.array(stroke, np.float32)
+        enlarged[[6, 8]] = (radii - 0.5) / (min(self._shape) / 4 - 0.5)
+        _paint_rows(self._padded, self._rows.start, *self._shape, enlarged)
+
+
+def enlarged_image(background: np.ndarray, strokes: Sequence[np.ndarray], shape: tuple[int, int]) -> Image.Image:
+    """It is drawn in bands, so that the image itself is all the memory that grows with the size."""
+    image = Image.new("RGB", shape[::-1])
+    for top in range(0, shape[0], BAND_ROWS):
+        band = Enlargement(background, shape, range(top, min(top + BAND_ROWS, shape[0])))
+        for stroke in strokes:
+            band.draw(stroke)
+        image.paste(Image.fromarray(band.pixels), (0, top))
+    return image
+
+
+@kernel
+def _paint_rows(padded: np.ndarray, first_row: int, height: int, width: int, stroke: np.ndarray) -> None:
+    cones, pattern = flatten(stroke, height, width), colour_pattern(stroke)
+    scratch, weights = row_scratch(padded.shape[1]), np.empty(padded.shape[1], np.float32)
+    top, bottom = row_range(cones)
+    for y in range(max(top, first_row), min(bottom, first_row + len(padded) - 1)):
+        left, right = weigh_row(cones, y, scratch, weights)
+        blend_row(padded, y - first_row, left, right, weights, pattern)
