@@ -6,7 +6,7 @@ import contextvars
 import functools
 import io
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -134,15 +134,6 @@ def thumbnail_url(image: np.ndarray, longest: int = 256) -> str:
     small = Image.fromarray(image)
     small.thumbnail((longest, longest))
     return data_url(np.asarray(small), lossless=False)
-
-
-def encode_gif(frames: Iterable[np.ndarray], frame_ms: int = 60) -> bytes:
-    """A looping animation that rests on its last frame."""
-    images = [Image.fromarray(frame).quantize() for frame in frames]
-    durations = [frame_ms] * (len(images) - 1) + [2000]
-    buffer = io.BytesIO()
-    images[0].save(buffer, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)
-    return buffer.getvalue()
 
 
 def _raise(error: OSError) -> None:

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from sketchenv.cli.options import Import
 from sketchenv.cli.paint import Out
@@ -10,9 +10,13 @@ from sketchenv.records.export import writer_for
 
 
 def replay(
-    record: Annotated[Path, Argument(help="An episode's .jsonl file.")], out: Out, modules: Import = None
+    record: Annotated[Path, Argument(help="An episode's .jsonl file.")],
+    out: Out,
+    size: Annotated[int | None, Option(help="The longer side, in pixels. Default: the canvas's own.")] = None,
+    modules: Import = None,
 ) -> None:
     """Play a recorded episode again, as a picture or an animation."""
-    episode = Episode.load(record)
-    writer_for(out)(episode)
-    print(f"score {episode.metrics['score']:.4f} after {len(episode.steps)} steps; wrote {out}")
+    episode, writers = Episode.load(record), [writer_for(path, size) for path in out]
+    for write in writers:
+        write(episode)
+    print(f"score {episode.metrics['score']:.4f} after {len(episode.steps)} steps; wrote {', '.join(map(str, out))}")
