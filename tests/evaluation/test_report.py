@@ -1,13 +1,10 @@
 """The report, in headless Chromium."""
 
-import os
-import shutil
-
 import numpy as np
 import pytest
 from helpers import ENV_IDS
 from model_server import serving
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.report import write_report
@@ -28,15 +25,6 @@ class Hostile:
         if self.env.task == 2:
             raise RuntimeError(HOSTILE)
         return HOSTILE + str(self.env.expert(effort=0.05))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not path and not os.environ.get("CI"):
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture
