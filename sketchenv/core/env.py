@@ -18,6 +18,7 @@ from sketchenv.core.judge import NO_JUDGE, Judge
 from sketchenv.core.rewards import Definition, RewardRule, Valuation
 from sketchenv.core.snapshots import Snapshot
 from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
+from sketchenv.core.window import WINDOW
 from sketchenv.tools import InvalidCall, Tool, ToolCall, check_call
 from sketchenv.util.checks import check_choice, check_count
 
@@ -44,7 +45,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     task number --_generate--> problem --_begin--> state --_apply--> new state --_images, _measure--> observation, score
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
     tools: tuple[Tool, ...]
     image_keys: ClassVar[tuple[str, ...]] = ("canvas",)
     term_names: ClassVar[tuple[str, ...]] = ("score", "steps", "refusals")  # what a reward can weigh
@@ -79,7 +80,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         determine an episode.
         """
         check_choice("split", split, ("train", "test"))
-        check_choice("render_mode", render_mode, (None, "rgb_array"))
+        check_choice("render_mode", render_mode, (None, "rgb_array", "human"))
         self.split, self.render_mode, self.shape = split, render_mode, shape
         self.budget = check_count("budget", budget)
         self.settings = {"budget": self.budget, **(settings or {})}
@@ -186,6 +187,8 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         self.task, self.problem, self.steps, self.refusals = task, problem, 0, 0
         self.running, self.finished, self.valuation, self.recording = True, False, None, []
         self.metrics = self._measure()
+        if self.render_mode == "human":
+            self.render()
         return self.observe(), self._info(Outcome())
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -208,6 +211,8 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         self.running, self.finished = not ended, outcome.finished
         self.metrics, self.valuation = self._measure(), None  # first, in case a reward function raises
         self.valuation = self.reward_rule.valuation_of(self)
+        if self.render_mode == "human":
+            self.render()
         return self.observe(), self.reward_rule.pay(before, self.valuation), ended, False, self._info(outcome)
 
     def observe(self) -> Observation:
@@ -220,12 +225,17 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         return observation
 
     def render(self) -> Any:
-        """The observation's pictures, side by side."""
+        """The observation's pictures, side by side: returned under "rgb_array", and shown under "human"."""
         self._require_reset()
+        if self.render_mode == "human":
+            title = f"{self.spec.id if self.spec else type(self).__name__}: score {self.metrics['score']:.3f}"
+            return WINDOW.show([np.hstack(self._images())], title, self.metadata["render_fps"])
         return np.hstack(self._images()) if self.render_mode else None
 
     def close(self) -> None:
         self.code_runner.close()
+        if self.render_mode == "human":
+            WINDOW.close()
 
     def to_action(self, call: ToolCall) -> Any:
         """The array action that equals a call, or `InvalidCall`."""

@@ -11,9 +11,12 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from sketchenv.core.levels import LevelledTasks
+from sketchenv.core.window import WINDOW
 from sketchenv.util.checks import check_count
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.specs import SharesItsSpec
+
+SHOWN_ENVS = 9
 
 
 class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
@@ -25,6 +28,8 @@ class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
         self._info_terms = [*env.metric_names, *env.reward_rule.extra_terms]
         self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
         self.render_mode = env.render_mode
+        if self.render_mode == "human":  # the batch shows its envs together
+            vars(env)["render_mode"] = "rgb_array"
         self.single_observation_space, self.single_action_space = env.observation_space, env.action_space
         boxes = {key: _repeated(box, self.num_envs) for key, box in env.observation_space.items()}
         self.observation_space = spaces.Dict(boxes)  # type: ignore[arg-type]
@@ -58,6 +63,20 @@ class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
             raise ValueError(
                 f"got {len(values)} levels for {self.num_envs} envs. For a mixture in each, pass [{values}] * num_envs"
             )
+
+    def render(self) -> Any:
+        if self.render_mode != "human":
+            return tuple(self._frames(self.num_envs)) if self.render_mode else (None,) * self.num_envs
+        title = self.spec.id if self.spec else type(self.env).__name__
+        return WINDOW.show(self._frames(min(self.num_envs, SHOWN_ENVS)), title, self.metadata["render_fps"])
+
+    def close_extras(self, **options: Any) -> None:
+        if self.render_mode == "human":
+            WINDOW.close()
+
+    @abstractmethod
+    def _frames(self, count: int) -> list[np.ndarray]:
+        """Returns the pictures of each of the first envs, side by side."""
 
     @abstractmethod
     def _set_levels(self, sources: list[LevelledTasks]) -> None:

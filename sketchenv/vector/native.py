@@ -56,6 +56,8 @@ class NativeVectorEnv(Batch):
             with self.single(index) as env:
                 env.reset(seed=seeds[index], options=options)
         columns = self._columns(self.episodes.terms(), invalid=np.zeros(self.num_envs, bool))
+        if self.render_mode == "human":
+            self.render()
         return self.episodes.observe(np.arange(self.num_envs)), only_for(columns, mask)
 
     def step(self, actions: np.ndarray) -> Transition:
@@ -80,6 +82,8 @@ class NativeVectorEnv(Batch):
             images, infos = result.images, for_all(self._columns(result.terms, result.invalid), self.num_envs)
         if self._shows_feedback:
             infos |= feedback_for(result.feedback, ~restarting)
+        if self.render_mode == "human":
+            self.render()
         return episodes.with_progress(images), result.rewards, terminated, np.zeros(self.num_envs, bool), infos
 
     def _require_none_lent(self) -> None:
@@ -138,8 +142,9 @@ class NativeVectorEnv(Batch):
     def np_random_seed(self) -> Any:
         return self.get_attr("np_random_seed")
 
-    def render(self) -> tuple[Any, ...]:
-        return self.call("render")
+    def _frames(self, count: int) -> list[np.ndarray]:
+        observations = self.episodes.observe(np.arange(count))
+        return list(np.concatenate([observations[key] for key in self.env.image_keys], 2))
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method, or read an attribute, of each env."""

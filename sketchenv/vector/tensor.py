@@ -78,6 +78,8 @@ class TensorVectorEnv(Batch):
         self._keep(paintings, Valuation(new.value.where(chosen, old.value), new.potential.where(chosen, old.potential)))
         self._has_begun |= mask
         self._all_have_begun = bool(self._has_begun.all())
+        if self.render_mode == "human":
+            self.render()
         return _observations(paintings), self._infos(paintings, torch.zeros_like(chosen), chosen)
 
     def _upcoming_starts(self) -> Starts:
@@ -116,6 +118,8 @@ class TensorVectorEnv(Batch):
             infos |= {"_final_obs": terminated.clone(), "_final_info": terminated.clone()}
         self._keep(following, valuation)
         self.bank.advance(restarted)
+        if self.render_mode == "human":
+            self.render()
         return _observations(following), rewards, terminated, torch.zeros_like(terminated), infos
 
     def _keep(self, paintings: Paintings, valuation: Valuation) -> None:
@@ -168,9 +172,6 @@ class TensorVectorEnv(Batch):
 
     def _frames(self, count: int) -> list[np.ndarray]:
         return list(torch.cat([self.paintings.reference[:count], self.paintings.canvas[:count]], 2).cpu().numpy())
-
-    def render(self) -> tuple[Any, ...]:
-        return tuple(self._frames(self.num_envs)) if self.render_mode else (None,) * self.num_envs
 
 
 def _observations(paintings: Paintings) -> Observations:
