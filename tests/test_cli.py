@@ -1,3 +1,4 @@
+import json
 import resource
 import subprocess
 import sys
@@ -5,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from helpers import ENV_IDS, cli
+from model_server import serving
 from PIL import Image
 
 from sketchenv import Episode, similarity
@@ -33,13 +35,39 @@ def test_paint_keeps_the_aspect_ratio_and_its_episode_replays(tmp_path):
         assert (animation.size, animation.n_frames) == ((60, 40), 6)
 
 
+def test_paint_searches_small_and_draws_large(tmp_path):
+    outputs = [word for name in ("a.png", "a.jsonl") for word in ("--out", tmp_path / name)]
+    done = cli("paint", "--agent", "painter", "--strokes", 6, "--size", 700, "--search-size", 32, *outputs)
+    episode = Episode.load(tmp_path / "a.jsonl")
+    assert (episode.header.agent, episode.header.options["size"], "at 32 px" in done.stdout) == (
+        "painter",
+        [32, 32],
+        True,
+    )
+    cli("replay", tmp_path / "a.jsonl", "--size", 700, "--out", tmp_path / "b.png")
+    assert (tmp_path / "a.png").read_bytes() == (tmp_path / "b.png").read_bytes()
+    assert Image.open(tmp_path / "a.png").size == (700, 700)
+
+
+def test_a_model_paints_and_its_failure_keeps_the_strokes(tmp_path):
+    stroke = {"start": [0, 0], "control": [500, 500], "end": [900, 900], "radius": [500, 500], "opacity": [900, 900]}
+    answers = iter([json.dumps({"tool": "brush_stroke", **stroke, "color": [0, 90, 0]}), "No idea.", (401, "No key.")])
+    with serving(lambda request: next(answers)) as server:
+        done = cli("paint", "--agent", "openai:m", "--base-url", server.url, "--out", tmp_path / "a.png")
+    assert (done.returncode, "2 strokes, of which 1 were invalid" in done.stdout) == (1, True)
+    assert Image.open(tmp_path / "a.png").getpixel((64, 64)) == pytest.approx((25.5, 106.5, 25.5), abs=0.5)
+
+
 def test_mistakes_get_a_line_and_lose_nothing(tmp_path):
     picture = tmp_path / "[red]a.png"
     picture.write_text("precious")
     for arguments, cause in (
         ((picture, "--out", tmp_path / "b.png"), "[red]a.png: it is corrupt"),
         ((picture, "--out", picture), "overwrite"),
-        (("--out", tmp_path / "b.svg"), "must end in"),
+        (("--out", tmp_path / "b.png", "--out", tmp_path / "b.pdf"), "must end in"),
+        (("--out", tmp_path / "b.gif", "--size", 5000), "the size of a .gif"),
+        (("--out", tmp_path / "b.png", "--agent", "mean-fill", "--effort", 2), "--agent expert"),
+        (("--out", tmp_path / "b.png", "--agent", "artist"), "no artist agent"),
     ):
         done = cli("paint", *arguments)
         assert done.returncode == 1
@@ -60,7 +88,7 @@ cli.main()"""
     assert len(list(Episode.load(tmp_path / "a.jsonl").frames())) == 4
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.gif", "a.jsonl"])
+@pytest.mark.parametrize("name", ["a.png", "a.gif", "a.jsonl", "a.mp4"])
 def test_a_write_that_fails_leaves_the_old_output(tmp_path, name):
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))

@@ -5,7 +5,18 @@ from typer import Argument, Exit, Option
 
 from sketchenv import evaluation
 from sketchenv.cli.display import print_table, progress
-from sketchenv.cli.options import ApiKeyEnv, Assignments, BaseUrl, Chat, Ray, Set, given, merged, parse_assignments
+from sketchenv.cli.options import (
+    AgentSet,
+    ApiKeyEnv,
+    Assignments,
+    BaseUrl,
+    Chat,
+    Ray,
+    Set,
+    given,
+    merged,
+    parse_assignments,
+)
 from sketchenv.evaluation.agent_names import USAGE
 from sketchenv.evaluation.figures import label
 from sketchenv.evaluation.results import remarks
@@ -25,7 +36,7 @@ def evaluate(
     out: Annotated[Path, Option(help="The run's folder. The same command continues it.")],
     limit: Annotated[int | None, Option(min=1, help="Tasks of each env.")] = None,
     options: Set = None,
-    agent_set: Annotated[Assignments, Option(metavar="KEY=VALUE", help="An option for the agent's class.")] = None,
+    agent_set: AgentSet = None,
     seed: Annotated[int, Option(help="For agents that draw random numbers.")] = 0,
     concurrency: Annotated[int | None, Option(min=1, help="Episodes at once: 16 for a model, else the cores.")] = None,
     ray: Ray = None,

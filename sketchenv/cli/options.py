@@ -16,6 +16,7 @@ Chat = Annotated[
     Assignments,
     Option(metavar="KEY=VALUE", help="An option for ChatWrapper, such as history=3 or system_prompt=@FILE."),
 ]
+AgentSet = Annotated[Assignments, Option(metavar="KEY=VALUE", help="An option for the agent's class.")]
 Hyper = Annotated[Assignments, Option(metavar="KEY=VALUE", help="A hyperparameter. Repeatable.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="A running Ray cluster, in place of this machine's cores.")]
 Workers = Annotated[int | None, Option(min=1, help="Runs that train at once. Default: one for each core.")]

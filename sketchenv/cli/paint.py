@@ -1,40 +1,89 @@
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from sketchenv.agents.painting import SAMPLE_PHOTO, paint_picture
+from sketchenv.agents.base import Agent
+from sketchenv.agents.painting import SAMPLE_PHOTO, begin_painting
+from sketchenv.canvas.enlarge import MAX_ENLARGED_SIDE
 from sketchenv.canvas.padded import MAX_SIDE, MIN_SIDE
 from sketchenv.cli.display import progress
-from sketchenv.records.export import writer_for
+from sketchenv.cli.options import AgentSet, ApiKeyEnv, BaseUrl, given, merged, parse_assignments
+from sketchenv.evaluation.agent_names import USAGE, is_model, make_agent
+from sketchenv.models import connect
+from sketchenv.records.episode import INTERRUPTIONS
+from sketchenv.records.export import KINDS, writer_for
+from sketchenv.session import Session
 from sketchenv.util.interrupts import deferred_interrupt
 
-Out = Annotated[Path, Option(help="A .png for the picture, a .gif for an animation, or a .jsonl for the episode.")]
+LARGEST_USUAL_CANVAS = 512
+Out = Annotated[list[Path], Option(help=f"A {KINDS}. Repeatable.")]
 
 
 def paint(
     out: Out,
     image: Annotated[Path | None, Argument(help="The picture to paint. Default: a bundled photo.")] = None,
+    agent: Annotated[str, Option(help=USAGE)] = "expert",
     strokes: Annotated[int, Option(min=1, help="How many strokes to paint.")] = 128,
-    size: Annotated[int, Option(min=MIN_SIDE, max=MAX_SIDE, help="The longer side, in pixels.")] = 128,
-    effort: Annotated[float, Option(min=0.01, max=1000, help="Search time for each stroke, as a factor.")] = 1.0,
+    size: Annotated[int, Option(min=MIN_SIDE, max=MAX_ENLARGED_SIDE, help="The longer side, in pixels.")] = 128,
+    search_size: Annotated[
+        int | None,
+        Option(
+            min=MIN_SIDE,
+            max=MAX_SIDE,
+            help=f"That of the canvas on which strokes are chosen. Default: --size, up to {LARGEST_USUAL_CANVAS}.",
+        ),
+    ] = None,
+    effort: Annotated[
+        float | None, Option(min=0.01, max=1000, help="The expert's time for each stroke, as a factor. Default: 1.")
+    ] = None,
     seed: Annotated[int, Option(help="The same seed paints the same strokes.")] = 0,
+    agent_set: AgentSet = None,
+    base_url: BaseUrl = None,
+    api_key_env: ApiKeyEnv = None,
 ) -> None:
-    """Let the expert paint a picture. Ctrl-C saves the strokes so far."""
-    if image and image.exists() and out.exists() and out.samefile(image):
+    """Let an agent paint a picture. Ctrl-C, or a model's failure, saves the strokes so far."""
+    if image and image.exists() and any(path.exists() and path.samefile(image) for path in out):
         raise ValueError(f"--out would overwrite {image}, the picture to paint")
-    write = writer_for(out)
+    if effort is not None and agent != "expert":
+        raise ValueError("--effort goes with --agent expert")
+    writers = [writer_for(path, size) for path in out]
+    options = merged(parse_assignments(agent_set), given(effort=effort))
+    player = _make_player(agent, options, given(base_url=base_url, api_key_env=api_key_env))
+    canvas_size = search_size or min(size, LARGEST_USUAL_CANVAS)
+    session = begin_painting(player, agent, image or SAMPLE_PHOTO, strokes, canvas_size)
     with deferred_interrupt() as interrupted:
-        with progress("strokes") as advance:
-            episode = paint_picture(
-                image or SAMPLE_PHOTO,
-                strokes=strokes,
-                size=size,
-                effort=effort,
-                seed=seed,
-                on_stroke=lambda: advance(1, strokes),
-                should_stop=interrupted.is_set,
-            )
-        if episode.steps:  # a blank canvas is not worth an older output
-            write(episode)
-            print(f"score {episode.metrics['score']:.4f} after {len(episode.steps)} strokes; wrote {out}")
+        try:
+            with progress("strokes") as advance:
+                session.play_out(_watched(player.moves(session, seed), lambda: advance(1, strokes), interrupted))
+        finally:
+            if session.episode.turns:  # a blank canvas is not worth an older output
+                for write in writers:
+                    write(session.episode)
+                print(f"{_summary(session, size)}; wrote {', '.join(map(str, out))}")
+    if session.episode.ending in INTERRUPTIONS:
+        raise ValueError(f"the painting is unfinished: {session.episode.steps[-1].feedback}")
+
+
+def _make_player(name: str, options: dict[str, Any], connection: dict[str, Any]) -> Agent:
+    if connection and not is_model(name):
+        raise ValueError(f"{', '.join(connection)}: only a language model takes this")
+    model: Any = connect(name, **connection) if is_model(name) else None
+    return make_agent(name, options, lambda key, *request: model.complete(*request))
+
+
+def _watched(moves: Iterable[Any], on_move: Callable[[], None], interrupted: threading.Event) -> Iterator[Any]:
+    for move in moves:
+        on_move()
+        yield move
+        if interrupted.is_set():
+            return
+
+
+def _summary(session: Session, size: int) -> str:
+    env = session.env
+    canvas = "" if max(env.shape) == size else f", at {max(env.shape)} px"
+    refused = f", of which {env.refusals} were invalid" if env.refusals else ""
+    return f"score {env.metrics['score']:.4f} after {len(session.episode.turns)} strokes{refused}{canvas}"
