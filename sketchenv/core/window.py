@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-LONGER_SIDE = 1024  # px, of the window at most, where the picture is smaller
+LONGER_SIDE = 1024  # px, of the window at most
 GAP = 4
 
 
@@ -24,15 +24,16 @@ class _Window:
         import pygame
 
         picture = _tiled(pictures)
-        factor = max(1, LONGER_SIDE // max(picture.shape))
-        size = factor * picture.shape[1], factor * picture.shape[0]
+        factor = LONGER_SIDE // max(picture.shape) or LONGER_SIDE / max(picture.shape)  # a whole one keeps pixels even
+        size = math.ceil(factor * picture.shape[1]), math.ceil(factor * picture.shape[0])
+        scale = pygame.transform.scale if factor >= 1 else pygame.transform.smoothscale
         pygame.display.init()
         screen = pygame.display.get_surface()
         if screen is None or screen.get_size() != size:
             screen = pygame.display.set_mode(size)
         self._is_open = True
         pygame.display.set_caption(title)
-        screen.blit(pygame.transform.scale(pygame.surfarray.make_surface(picture.swapaxes(0, 1)), size), (0, 0))
+        screen.blit(scale(pygame.surfarray.make_surface(picture.swapaxes(0, 1)), size), (0, 0))
         time.sleep(max(0, self._shown_at + 1 / fps - time.monotonic()))
         pygame.display.flip()
         self._shown_at = time.monotonic()

@@ -60,3 +60,8 @@ def test_nothing_is_shown_of_a_look_ahead_or_once_the_window_is_closed(waits):
     for _ in range(3):
         env.step(env.action_space.sample())
     assert (len(waits), pygame.display.get_init()) == (2, False)
+
+
+def test_a_large_picture_is_shrunk_to_fit():
+    gym.make(PAINT, size=(1000, 2048), render_mode="human").reset(seed=0)
+    assert pygame.display.get_surface().get_size() == (1024, 250)
