@@ -19,7 +19,7 @@ METHODS: dict[str, Any] = {
     "search": SearchAgent,
 }
 USAGE = (
-    "blank, mean-fill, dominant-fill, random, shortcut, expert, policy:PATH, openai:MODEL, anthropic:MODEL, "
+    "blank, mean-fill, dominant-fill, random, shortcut, expert, painter, policy:PATH, openai:MODEL, anthropic:MODEL, "
     "transformers:MODEL or your_module:YourAgent"
 )
 
@@ -38,6 +38,11 @@ def make_agent(name: str, options: dict[str, Any], ask: Ask, method: str = "inte
             from sketchenv.training.policy import PolicyAgent  # here, to keep torch out of other runs
 
             return PolicyAgent(name.removeprefix("policy:"), **options)
+        if name == "painter":
+            require("train", "torch")
+            from sketchenv.training.painter import Painter
+
+            return Painter(**options)
         if ":" in name:
             return UserAgent(_import(name)(**options))
         return Expert(**options) if name == "expert" else Control(name, **options)
