@@ -21,7 +21,7 @@ def train(
     steps: Annotated[int | None, Option(min=1, help="Env steps to train in all.")] = None,
     options: Set = None,
     hyper: Hyper = None,
-    init: Annotated[Path | None, Option(metavar="RUN", help="Start from this run's policy.")] = None,
+    init: Annotated[Path | None, Option(metavar="RUN", help="Start from this run's policy, or from painter.")] = None,
     curriculum: Annotated[bool, Option("--curriculum", help="Climb from the lowest level to the env's.")] = False,
     seed: int = 0,
     seeds: Annotated[
@@ -37,8 +37,11 @@ def train(
     from sketchenv.studies.running import Worker
     from sketchenv.training import checkpoint
     from sketchenv.training.loop import train as run
+    from sketchenv.training.painter import WEIGHTS
     from sketchenv.training.settings import Request
 
+    if init == Path("painter") and not init.exists():
+        init = WEIGHTS
     request = Request(env_id, algo, parse_assignments(options), parse_assignments(hyper), seed, curriculum, init)
     if seeds:
         cells = for_each_seed(Cell("", request, steps, minutes), list(range(seed, seed + seeds)))
@@ -51,7 +54,7 @@ def train(
     same_task = [
         word
         for each in options or ()
-        if each.partition("=")[0] not in {*REWARD_OPTIONS, "split", "judge_url"}
+        if each.partition("=")[0] not in {*REWARD_OPTIONS, "split", "judge_url", "render_mode"}
         for word in ("--set", each)
     ]
     command = ["sketchenv", "eval", env_id, "--agent", f"policy:{out}", *same_task, "--out", str(out / "test")]

@@ -70,7 +70,7 @@ class Series:
         )
         given = {
             "the expert's moves": algo == "imitate",
-            "the renderer's gradients, and colours by least squares": algo == "analytic",
+            "the renderer's gradients, hand-written inputs, and colours by least squares": algo == "analytic",
             "a trained policy to start from": self.settings["init"],
             "a curriculum": self.settings["curriculum"],
             "action masks": has_masks,

@@ -17,7 +17,7 @@ from sketchenv.core import SketchEnv
 from sketchenv.training.batches import Rollouts
 from sketchenv.training.cascade import Cascade, best_of, coloured
 from sketchenv.training.gains import gains_by_autograd, gains_by_kernel
-from sketchenv.training.learner import Round, TorchLearner
+from sketchenv.training.learner import Round, TorchLearner, require_finite
 from sketchenv.training.muon import Muon, descend
 from sketchenv.training.windows import Scene, seed_shapes
 
@@ -58,7 +58,8 @@ class Analytic(TorchLearner):
         draws = torch.rand(self.envs.num_envs, self.hyper["proposals"], 4, device=self.device)
         by_stage = self.network(scene, seed_shapes(scene, draws), KEPT_SHARE, NOISE)
         shapes, ratings, moves = (torch.cat(parts, 1) for parts in zip(*by_stage, strict=True))
-        find_gains = gains_by_kernel if shapes.device.type == "cpu" else gains_by_autograd
+        require_finite(shapes)
+        find_gains = gains_by_autograd if self._rollouts.is_on_device else gains_by_kernel
         gains, gradients = find_gains(scene, shapes)
 
         rating_loss = functional.mse_loss(ratings, (gains.relu() / SMALL_GAIN).log1p())

@@ -12,6 +12,7 @@ from torch import Tensor
 from sketchenv.core import SketchEnv
 from sketchenv.envs.easel.painting import PaintingVectorEnv
 from sketchenv.runs.tasks import make_env
+from sketchenv.training.learner import require_finite
 from sketchenv.vector.batch import Batch
 from sketchenv.vector.native import NativeVectorEnv, single_env
 from sketchenv.vector.tensor import TensorVectorEnv, runs_on, usable_device
@@ -62,9 +63,9 @@ class Rollouts:
 
     def __init__(self, envs: VectorEnv, seed: int, device: str) -> None:
         self._envs, self._seed, self._device = envs, seed, device
-        self._is_on_device = isinstance(envs.unwrapped, TensorVectorEnv)
+        self.is_on_device = isinstance(envs.unwrapped, TensorVectorEnv)
         self._observations: Any = None
-        self._ends: list[tuple[Any, dict[str, Any]]] = []
+        self._unread: list[tuple[Tensor, Any, dict[str, Any]]] = []  # each step's actions, ends and scores
         self._dealt = 0
 
     @property
@@ -77,11 +78,12 @@ class Rollouts:
 
     def step(self, actions: Tensor) -> tuple[Tensor, Tensor, dict[int, Tensor]]:
         """The rewards, whether each episode has ended, and the last observation of each that a time limit cut off."""
-        results = self._envs.step(actions if self._is_on_device else actions.cpu().numpy())
+        results = self._envs.step(actions if self.is_on_device else actions.cpu().numpy())
         observations, rewards, terminated, truncated, infos = results
         self._observations, last = self._tensors(observations), infos.get("final_info", infos)
-        self._ends.append((terminated | truncated, {key: last[key] for key in last.keys() & {"level", "score"}}))
-        indices = [] if self._is_on_device else np.flatnonzero(truncated & ~terminated).tolist()
+        scores = {key: last[key] for key in last.keys() & {"level", "score"}}
+        self._unread.append((actions, terminated | truncated, scores))
+        indices = [] if self.is_on_device else np.flatnonzero(truncated & ~terminated).tolist()
         cut_off = {index: self._tensors(infos["final_obs"][index]) for index in indices}
         return self._tensors(rewards).float(), self._tensors(terminated | truncated), cut_off
 
@@ -91,9 +93,10 @@ class Rollouts:
         return torch.as_tensor(values, device=self._device)
 
     def take_episodes(self) -> list[tuple[int, float]]:
-        """The level and the score of each episode that has ended since the last call. Only here does the host wait."""
-        episodes = [episode for ended, infos in self._ends for episode in ended_episodes(ended, infos)]
-        self._ends, self._dealt = [], self._dealt + len(episodes)
+        """The level and the score of each episode that has ended since the last call. For these, the host waits."""
+        require_finite(*(actions for actions, _, _ in self._unread))  # which the tensor batch only refuses
+        episodes = [episode for _, ended, scores in self._unread for episode in ended_episodes(ended, scores)]
+        self._unread, self._dealt = [], self._dealt + len(episodes)
         batch = self._envs.unwrapped
         if isinstance(batch, TensorVectorEnv) and self._dealt >= batch.bank.size - batch.num_envs:
             batch.refresh_bank()

@@ -16,6 +16,7 @@ from torch.nn import functional
 from sketchenv.canvas import raster, tensors
 from sketchenv.canvas.gains import LEAST_MASS, SHAPE_SIZE, TINT
 from sketchenv.core import SketchEnv
+from sketchenv.training.learner import require_finite
 from sketchenv.training.windows import (
     CHANNELS,
     FACTS,
@@ -110,6 +111,7 @@ class Cascade(nn.Module):
         scene = Scene(stacked, next(self.parameters()).device)
         draws = [np.random.default_rng([seed % 2**64, env.steps]).random((PLAYING_SEEDS, 4)) for env in envs]
         last = self(scene, seed_shapes(scene, scene.canvas.new_tensor(np.stack(draws))))[-1]
+        require_finite(last.shapes)
         return list(coloured(scene, best_of(last.shapes, last.ratings)[:, 0]).cpu().numpy())
 
 

@@ -16,6 +16,12 @@ class Round(NamedTuple):
     episodes: list[tuple[int, float]]  # the level and the true score of each that it ended
 
 
+def require_finite(*tensors: torch.Tensor) -> None:
+    """Of a policy's weights, or of its actions. A NaN must reach neither a checkpoint nor a kernel."""
+    if not all(tensor.isfinite().all() for tensor in tensors):
+        raise ValueError("training has diverged: the policy holds NaN or infinity. Try a lower --hyper learning_rate")
+
+
 class Learner(ABC):
     curve_spacing = 4096  # the steps between the curve's first points
     takes_tensors = False  # whether it can play in a batch that lives on its device

@@ -16,6 +16,7 @@ from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.training import checkpoint
 from sketchenv.training.batches import make_batch, sample_env
 from sketchenv.training.curves import Curve, CurveTasks, log_point, next_point, plot_curves, write_tensorboard
+from sketchenv.training.learner import require_finite
 from sketchenv.training.process import keep_freed_memory, torch_threads
 from sketchenv.training.settings import Request, ladder_for, learner_class, misfit_explained, resolve
 from sketchenv.util.checks import check_count
@@ -187,6 +188,7 @@ class Run:
     def save(self) -> None:
         spent = {"steps": self.steps, "seconds": self.seconds, **self._level(), **self._ending}
         state = self._learner.state()
+        require_finite(*state["policy"].values())
         checkpoint.save(self._folder.path, settings=self._settings, curve=self.curve, state=state, **spent)
         self._folder.replace("curve.json", json.dumps(self.curve).encode())
 

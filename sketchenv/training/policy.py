@@ -22,7 +22,6 @@ from sketchenv.training.flat import FlatLearner
 from sketchenv.training.loop import first_seed
 from sketchenv.training.own_features import require_trusted
 from sketchenv.training.settings import learner_class, misfit_explained
-from sketchenv.wrappers.stacked import Stacker
 
 
 class Policy:
@@ -57,7 +56,8 @@ class Policy:
             raise ValueError(
                 f"the policy was trained with holdout={self._holdout}: a larger one takes in pictures that it saw"
             )
-        Stacker(env.observation_space, self.learner.hyper.get("resolution"))  # refuses pictures smaller than it sees
+        if min(env.shape) < (side := self.learner.hyper.get("resolution", 0)):
+            raise ValueError(f"the policy sees {side} px a side, and this canvas has only {min(env.shape)}")
 
     def _can_play_by_calls(self, env: SketchEnv) -> bool:
         """Another level may number its moves otherwise, but a call means the same on every level."""

@@ -84,12 +84,13 @@ class SACLearner(NetworkLearner):
         with torch.no_grad():
             actions = head.actions(head.decide(self.network.features(observations), Noise()).choices)
         rewards, ended, _ = self._rollouts.step(actions)
+        episodes = self._rollouts.take_episodes()
         # Nothing is bootstrapped after an end, so the next observation may be a new task's.
         self._buffer.add(Transitions(observations, actions, rewards, ended, self._rollouts.observations))
         self._steps += len(actions)
         if self._steps >= self.hyper["learning_starts"]:
             self._update(self._buffer.sample(self.hyper["batch_size"]), learning_rate)
-        return Round(len(actions), self._rollouts.take_episodes())
+        return Round(len(actions), episodes)
 
     def _update(self, batch: Transitions, learning_rate: float) -> None:
         head, temperature = self.network.head, self.hyper["ent_coef"]

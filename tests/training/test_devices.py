@@ -6,10 +6,9 @@ import torch
 from helpers import id_of
 
 from sketchenv import batched
-from sketchenv.training import analytic, checkpoint, loop
+from sketchenv.training import checkpoint, loop
 from sketchenv.training.batches import Rollouts, make_batch
 from sketchenv.training.cascade import Cascade, coloured
-from sketchenv.training.gains import gains_by_autograd
 from sketchenv.training.policy import Policy
 from sketchenv.training.windows import Scene, seed_shapes
 from sketchenv.vector.tensor import TensorVectorEnv
@@ -26,7 +25,6 @@ HYPER = {
 def test_a_run_trains_in_the_tensor_batch_and_its_policy_plays_anywhere(tmp_path, monkeypatch, device, algo):
     steps, step = [], TensorVectorEnv.step
     monkeypatch.setattr(TensorVectorEnv, "step", lambda self, actions: steps.append(actions) or step(self, actions))
-    monkeypatch.setattr(analytic, "gains_by_kernel", gains_by_autograd)
     monkeypatch.setattr("sketchenv.vector.bank.USUAL_SIZE", 8)
     hyper = {**HYPER[algo], "num_envs": 4, "curriculum_threshold": 0, "curriculum_window": 4}
     settings = {"options": {"size": 16, "budget": 2}, "hyper": hyper, "curriculum": True}
@@ -65,3 +63,13 @@ def test_training_refreshes_the_bank_before_it_repeats_a_task():
         tasks += envs.paintings.task.tolist()
         assert len(rollouts.take_episodes()) == 4
     assert len(set(tasks)) == 40
+
+
+@pytest.mark.parametrize("device", ["cpu", "cpu:0"])
+@pytest.mark.parametrize("algo", HYPER)
+def test_a_run_that_diverges_stops_and_keeps_its_last_sound_checkpoint(tmp_path, monkeypatch, algo, device):
+    monkeypatch.setattr("sketchenv.vector.bank.USUAL_SIZE", 8)
+    settings = {"options": {"size": 16, "budget": 2}, "hyper": {**HYPER[algo], "num_envs": 4, "learning_rate": 1e30}}
+    with pytest.raises(ValueError, match="NaN or infinity"):
+        loop.train(PAINT, algo, tmp_path, steps=10**6, device=device, **settings)
+    assert all(weights.isfinite().all() for weights in checkpoint.load(tmp_path)["state"]["policy"].values())

@@ -4,11 +4,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import skimage.data
-from helpers import id_of
+import torch
+from helpers import cli, id_of
 
 from sketchenv.evaluation import evaluate
 from sketchenv.session import Session
-from sketchenv.training import cascade
+from sketchenv.training import cascade, checkpoint
 from sketchenv.training.painter import WEIGHTS, Painter
 
 NATURAL = id_of("Natural")
@@ -47,3 +48,10 @@ def test_a_stroke_takes_one_pass_and_only_the_observation(monkeypatch):
     first, again, other = (next(Painter().moves(types.SimpleNamespace(env=seen), seed)) for seed in (0, 0, 1))
     assert (len(passes), np.array_equal(first, again), np.array_equal(first, other)) == (3, True, False)
     assert first in env.action_space
+
+
+def test_a_run_starts_from_it(tmp_path):
+    settings = ["--set", "size=32", "--set", "budget=8", "--minutes", 0]
+    cli("train", NATURAL, "--algo", "analytic", "--init", "painter", *settings, "--out", "run", cwd=tmp_path)
+    weights = [checkpoint.load(path)["state"]["policy"] for path in (tmp_path / "run", WEIGHTS)]
+    torch.testing.assert_close(*weights, check_dtype=False)
