@@ -105,14 +105,15 @@ def score_terms(canvases: Tensor, references: Tensor) -> Tensor:
     # These differences must be taken in integers: in float32 they cancel on bright, flat images.
     covariance = 2 * AREA * window_sums(x * y) - agreement
     variances = AREA * window_sums(x * x + y * y) - energy
-    numerator = (agreement + LUMINANCE_FLOOR) * (covariance + CONTRAST_FLOOR)
-    ssim = (numerator / ((energy + LUMINANCE_FLOOR) * (variances + CONTRAST_FLOOR))).mean((1, 2, 3))
+    numerator = (agreement.float() + LUMINANCE_FLOOR) * (covariance.float() + CONTRAST_FLOOR)
+    denominator = (energy.float() + LUMINANCE_FLOOR) * (variances.float() + CONTRAST_FLOOR)
+    ssim = (numerator / denominator).mean((1, 2, 3))
 
-    errors = (x - y).abs() / 255
+    errors = (x - y).abs().float() / 255
     l1, mse = errors.mean((1, 2, 3)), errors.square().mean((1, 2, 3))
-    drawn, wanted = (edge_strength(whole_luma(picture)) > EDGE_THRESHOLD for picture in (x, y))
+    drawn, wanted = (edge_strength(whole_luma(picture.float())) > EDGE_THRESHOLD for picture in (x, y))
     both, either = (drawn & wanted).sum((1, 2)), (drawn | wanted).sum((1, 2))
-    edge_iou = torch.where(either > 0, both / either, 1)
+    edge_iou = torch.where(either > 0, both.float() / either, 1)
     return torch.stack([0.5 * ssim + 0.3 * (1 - l1) + 0.2 * edge_iou, ssim, l1, edge_iou, mse], 1)
 
 

@@ -57,9 +57,7 @@ class TensorVectorEnv(Batch):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, Infos]:
-        options = {
-            name: value.cpu().numpy() if torch.is_tensor(value) else value for name, value in (options or {}).items()
-        }
+        options = {name: _on_host(value) for name, value in (options or {}).items()}
         seeds, mask = self._read_reset(seed, options)
         indices, level = np.flatnonzero(mask).tolist(), options.pop("level", None)
         sources = list(self.bank.sources)
@@ -101,7 +99,8 @@ class TensorVectorEnv(Batch):
     def step(self, actions: Any) -> tuple[Observations, Tensor, Tensor, Tensor, Infos]:
         if not self._all_have_begun:
             raise gym.error.ResetNeeded("no episode has begun: call reset() first")
-        strokes = torch.as_tensor(actions, dtype=torch.float32, device=self.device).detach().contiguous()
+        strokes = actions if torch.is_tensor(actions) else torch.from_numpy(np.array(actions, np.float32))
+        strokes = strokes.detach().to(self.device, torch.float32).contiguous()
         if strokes.shape != self.action_space.shape:
             raise ValueError(f"the action must have shape {self.action_space.shape}, not {tuple(strokes.shape)}")
         playing, take_step = self.paintings.running, compiled_step() if self._is_compiled else step
@@ -175,19 +174,24 @@ class TensorVectorEnv(Batch):
 
 
 def _observations(paintings: Paintings) -> Observations:
-    progress = (paintings.steps / paintings.budget.clamp(min=1)).float()
+    progress = paintings.steps.float() / paintings.budget.clamp(min=1)
     return {"reference": paintings.reference, "canvas": paintings.canvas, "progress": progress[:, None]}
+
+
+def _on_host(value: Any) -> Any:
+    return value.cpu().numpy()[()] if torch.is_tensor(value) else value  # which makes a number of a lone value
 
 
 def usable_device(name: torch.device | str) -> torch.device:
     """With its index, so that "cuda" equals "cuda:0"."""
-    try:
-        device = torch.device(name)
-    except (RuntimeError, TypeError) as error:
-        raise ValueError(f'device must be a torch device, such as "cuda" or "cpu", not {name!r}') from error
-    if device.type == "cuda" and not torch.cuda.is_available():
+    if str(name).startswith("cuda") and not torch.cuda.is_available():
         raise ValueError("torch finds no CUDA device here")
-    return torch.empty(0, device=device).device
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, TypeError, AssertionError) as error:
+        raise ValueError(
+            f'device must be a torch device that is here, such as "cuda" or "cpu", not {name!r}'
+        ) from error
 
 
 def runs_on(function: RewardFunction, device: torch.device) -> bool:

@@ -97,6 +97,20 @@ def test_it_follows_resets_and_changes_of_level(rng, device):
         assert ours.get_attr("level") == expected.get_attr("level")
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
+def test_torchs_default_dtype_and_the_actions_form_change_nothing(rng, dtype):
+    torch.set_default_dtype(dtype)
+    try:
+        ours, expected = pair(NATURAL, "cpu", shaping="l1")
+        assert_close(ours.reset(options={"task": torch.tensor(5)}), expected.reset(options={"task": 5}))
+        actions = rng.random((3, 13), np.float32)[::-1]
+        results = ours.step(actions)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert_close(results, expected.step(actions))
+    assert results[1].dtype == torch.float32
+
+
 def test_wrappers_take_it_or_refuse_it(rng, device, tmp_path):
     def wrapped(envs):
         return VectorCurriculum(VectorStackedObservation(envs, 7, difference=True), 0, 2)
