@@ -10,7 +10,8 @@ from model_server import serving
 from PIL import Image
 
 from sketchenv import Episode, similarity
-from sketchenv.agents.painting import SAMPLE_PHOTO
+from sketchenv.agents.painting import SAMPLE_PHOTO, begin_painting
+from sketchenv.agents.scripted import Expert
 from sketchenv.cli.options import parse_assignments
 
 
@@ -33,6 +34,13 @@ def test_paint_keeps_the_aspect_ratio_and_its_episode_replays(tmp_path):
     assert cli("replay", tmp_path / "a.jsonl", "--out", tmp_path / "a.gif").returncode == 0
     with Image.open(tmp_path / "a.gif") as animation:
         assert (animation.size, animation.n_frames) == ((60, 40), 6)
+
+
+def test_a_panorama_is_painted_whole():
+    panorama = np.zeros((10, 400, 3), np.uint8)
+    panorama[:, :20] = 255
+    reference = begin_painting(Expert(), "expert", panorama, 1, 128).env.problem["reference"]
+    assert (reference.shape, reference[8, 0, 0]) == ((16, 640, 3), 255)
 
 
 def test_paint_searches_small_and_draws_large(tmp_path):

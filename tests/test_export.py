@@ -12,7 +12,7 @@ from PIL import Image, ImageSequence
 from sketchenv import ToolCall, draw_stroke
 from sketchenv.canvas.enlarge import enlarged_image
 from sketchenv.core.baselines import play_expert
-from sketchenv.records.export import writer_for
+from sketchenv.records.export import writer_for, writer_for_all
 from sketchenv.session import Session
 
 
@@ -150,7 +150,8 @@ def test_a_grid_is_scaled_and_has_no_svg(tmp_path):
     doubled = Image.open(written(episode, tmp_path / "a.png", 2 * len(canvas)))
     assert np.array_equal(np.array(doubled)[::2, ::2], canvas)
     with pytest.raises(ValueError, match="not made of strokes"):
-        written(episode, tmp_path / "a.svg")
+        writer_for_all([tmp_path / "b.svg", tmp_path / "b.gif"])(episode)
+    assert [path.name for path in tmp_path.glob("b.*")] == ["b.gif"]
 
 
 def test_memory_grows_neither_with_the_strokes_nor_past_the_picture(tmp_path):

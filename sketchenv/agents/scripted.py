@@ -25,7 +25,8 @@ class Control(Agent):
 
     def check(self, env: SketchEnv) -> None:
         if self.name not in env.baselines.controls:
-            known = ", ".join(env.baselines.controls)
+            learned = ["painter"] if env.family == "painting" else []
+            known = ", ".join([*env.baselines.controls, "expert", *learned])
             raise ValueError(f"{env.spec and env.spec.id} has no {self.name} agent; it has {known}")
 
     def moves(self, session: Session, seed: int) -> Moves:

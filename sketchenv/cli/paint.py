@@ -14,7 +14,7 @@ from sketchenv.cli.options import AgentSet, ApiKeyEnv, BaseUrl, given, merged, p
 from sketchenv.evaluation.agent_names import USAGE, is_model, make_agent
 from sketchenv.models import connect
 from sketchenv.records.episode import INTERRUPTIONS
-from sketchenv.records.export import KINDS, writer_for
+from sketchenv.records.export import KINDS, writer_for_all
 from sketchenv.session import Session
 from sketchenv.util.interrupts import deferred_interrupt
 
@@ -49,7 +49,7 @@ def paint(
         raise ValueError(f"--out would overwrite {image}, the picture to paint")
     if effort is not None and agent != "expert":
         raise ValueError("--effort goes with --agent expert")
-    writers = [writer_for(path, size) for path in out]
+    write = writer_for_all(out, size)
     options = merged(parse_assignments(agent_set), given(effort=effort))
     player = _make_player(agent, options, given(base_url=base_url, api_key_env=api_key_env))
     canvas_size = search_size or min(size, LARGEST_USUAL_CANVAS)
@@ -60,8 +60,7 @@ def paint(
                 session.play_out(_watched(player.moves(session, seed), lambda: advance(1, strokes), interrupted))
         finally:
             if session.episode.turns:  # a blank canvas is not worth an older output
-                for write in writers:
-                    write(session.episode)
+                write(session.episode)
                 print(f"{_summary(session, size)}; wrote {', '.join(map(str, out))}")
     if session.episode.ending in INTERRUPTIONS:
         raise ValueError(f"the painting is unfinished: {session.episode.steps[-1].feedback}")

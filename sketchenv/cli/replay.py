@@ -6,7 +6,7 @@ from typer import Argument, Option
 from sketchenv.cli.options import Import
 from sketchenv.cli.paint import Out
 from sketchenv.records.episode import Episode
-from sketchenv.records.export import writer_for
+from sketchenv.records.export import writer_for_all
 
 
 def replay(
@@ -16,7 +16,6 @@ def replay(
     modules: Import = None,
 ) -> None:
     """Play a recorded episode again, as a picture or an animation."""
-    episode, writers = Episode.load(record), [writer_for(path, size) for path in out]
-    for write in writers:
-        write(episode)
+    episode = Episode.load(record)
+    writer_for_all(out, size)(episode)
     print(f"score {episode.metrics['score']:.4f} after {len(episode.steps)} steps; wrote {', '.join(map(str, out))}")

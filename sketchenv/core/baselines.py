@@ -39,7 +39,7 @@ def stop_at_once(env: "SketchEnv", seed: int) -> Moves:
 
 def play_at_random(env: "SketchEnv", seed: int) -> Moves:
     while env.running:
-        yield _uniform(env.action_space, np.random.default_rng([seed, env.steps]))
+        yield _uniform(env.action_space, np.random.default_rng([seed % 2**64, env.steps]))
 
 
 def _uniform(space: Any, rng: np.random.Generator) -> Any:

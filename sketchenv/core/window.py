@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 import time
 from collections.abc import Sequence
 
@@ -14,16 +15,18 @@ GAP = 4
 class _Window:
     def __init__(self) -> None:
         self._is_open = self._is_dismissed = False
-        self._shown_at = -math.inf
+        self._shown_at, self._lock = -math.inf, threading.RLock()
 
     def show(self, pictures: Sequence[np.ndarray], title: str, fps: float) -> None:
         """Show pictures of one shape, in rows, and wait until their time is up."""
-        if self._is_dismissed:
-            return
+        with self._lock:
+            if not self._is_dismissed:
+                self._show(_tiled(pictures), title, fps)
+
+    def _show(self, picture: np.ndarray, title: str, fps: float) -> None:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         import pygame
 
-        picture = _tiled(pictures)
         factor = LONGER_SIDE // max(picture.shape) or LONGER_SIDE / max(picture.shape)  # a whole one keeps pixels even
         size = math.ceil(factor * picture.shape[1]), math.ceil(factor * picture.shape[0])
         scale = pygame.transform.scale if factor >= 1 else pygame.transform.smoothscale
@@ -42,11 +45,12 @@ class _Window:
             self._is_dismissed = True
 
     def close(self) -> None:
-        if self._is_open:
-            import pygame
+        with self._lock:
+            if self._is_open:
+                import pygame
 
-            pygame.display.quit()
-        self._is_open = self._is_dismissed = False
+                pygame.display.quit()
+            self._is_open = self._is_dismissed = False
 
 
 def _tiled(pictures: Sequence[np.ndarray]) -> np.ndarray:

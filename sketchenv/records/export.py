@@ -1,7 +1,8 @@
 """Writes an episode as a picture, an animation or a record, chosen by the file's extension."""
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sketchenv.canvas.animations import gif_parts, mp4_parts
@@ -19,6 +20,18 @@ from sketchenv.util.files import replace_file
 KINDS = ".png or .svg (the picture), .gif or .mp4 (an animation), or .jsonl (the episode)"
 MAX_ANIMATED_SIDE = 4096  # past which few players take a video
 MAX_FRAMES = 200
+
+
+def writer_for_all(paths: Sequence[Path], size: int | None = None) -> Callable[[Episode], None]:
+    """As `writer_for`. If one file cannot be written, the others still are, and then its error is raised."""
+    writers = [writer_for(path, size) for path in paths]
+
+    def write_all(episode: Episode) -> None:
+        with contextlib.ExitStack() as stack:
+            for write in reversed(writers):
+                stack.callback(write, episode)
+
+    return write_all
 
 
 def writer_for(path: Path, size: int | None = None) -> Callable[[Episode], None]:

@@ -7,6 +7,7 @@ import pytest
 from helpers import id_of
 
 from sketchenv.core import window
+from sketchenv.evaluation import evaluate
 from sketchenv.session import Session
 
 PAINT = id_of("Programmatic")
@@ -65,3 +66,8 @@ def test_nothing_is_shown_of_a_look_ahead_or_once_the_window_is_closed(waits):
 def test_a_large_picture_is_shrunk_to_fit():
     gym.make(PAINT, size=(1000, 2048), render_mode="human").reset(seed=0)
     assert pygame.display.get_surface().get_size() == (1024, 250)
+
+
+def test_threads_share_the_window(tmp_path):
+    summary = evaluate(PAINT, "random", tmp_path, options={"render_mode": "human", "budget": 2}, concurrency=4)
+    assert summary["all"]["finished"] == 15
