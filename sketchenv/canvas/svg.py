@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,9 @@ from sketchenv.canvas.images import png_base64, png_url
 from sketchenv.canvas.raster import radii_of
 
 FLATNESS = 0.02  # px between an outline and the true one, so that it stays smooth under a zoom of 16
-STOPS = 5  # of a gradient
-# Where a stroke's opacity is sampled: about the centre of the brush, in radii, at each of several t.
-_SPOTS = np.array([0, *0.8 * np.exp(2j * np.pi * np.arange(6) / 6)])
+STOPS = 7  # of a gradient
+GOOD_FIT, DIRECTIONS = 0.01, 12  # under this mean error in opacity, a gradient's other directions are not tried
+_IN_DISC = np.sqrt((np.arange(64) + 0.5) / 64) * np.exp(2.39996j * np.arange(64))  # evenly, as seeds in a sunflower
 
 
 def svg_parts(background: np.ndarray, strokes: Sequence[np.ndarray], shown_shape: tuple[int, int]) -> Iterator[str]:
@@ -38,7 +39,7 @@ def _stroke_markup(stroke: np.ndarray, height: int, width: int, name: str) -> st
     bend = abs(controls[0] - 2 * controls[1] + controls[2])
     outline = _outline(*_discs(controls, radii, max(1, math.ceil(math.sqrt(bend / (4 * FLATNESS))))))
     colour, opacities = _hex(255 * stroke[10:]), stroke[[7, 9]]
-    start, end, stops = _fit_gradient(controls, radii, opacities)
+    _, start, end, stops = _fit_gradient(controls, radii, opacities)
     if np.ptp(stops) < 1 / 255:
         return f'<path fill="{colour}" fill-opacity="{stops.mean():.3g}" d="{outline}"/>\n'
     line = f'x1="{start.real:.2f}" y1="{start.imag:.2f}" x2="{end.real:.2f}" y2="{end.imag:.2f}"'
@@ -85,27 +86,42 @@ def _outline(centres: np.ndarray, radii: np.ndarray) -> str:
     return "".join(commands) + "Z"
 
 
-def _fit_gradient(
-    controls: np.ndarray, radii: np.ndarray, opacities: np.ndarray
-) -> tuple[complex, complex, np.ndarray]:
-    """Opacity changes along the curve, but in SVG only along a line. Returns the ends of the line that fits best, and
-    the opacities at equal steps on it.
-    """
-    centres, sizes = _discs(controls, radii, 24)
-    spots = (centres[:, None] + sizes[:, None] * _SPOTS).ravel()
-    distances = abs(spots[:, None] - centres) - sizes
-    nearest_t = 1 - distances[:, ::-1].argmin(1) / (len(centres) - 1)  # the later disc takes a tie
-    wanted = opacities[0] + nearest_t * (opacities[1] - opacities[0])
+class Gradient(NamedTuple):
+    misfit: float
+    start: complex
+    end: complex
+    stops: np.ndarray  # the opacities at equal steps from start to end
 
-    middle = spots.mean()
-    offsets = spots - middle
-    slope = np.linalg.lstsq(np.stack([offsets.real, offsets.imag], 1), wanted - wanted.mean())[0]
-    direction = np.exp(1j * np.angle(complex(*slope)))
-    along = (offsets / direction).real
+
+def _fit_gradient(controls: np.ndarray, radii: np.ndarray, opacities: np.ndarray) -> Gradient:
+    """Opacity changes along the curve, but in SVG only along a line. This is the line that fits best."""
+    spots, t = _sample_t(*_discs(controls, radii, 24))
+    wanted = opacities[0] + t * (opacities[1] - opacities[0])
+    slope = np.linalg.lstsq(np.stack([spots.real, spots.imag, np.ones(len(spots))], 1), t)[0]
+    direction = np.exp(1j * math.atan2(slope[1], slope[0]))
+    gradient = _gradient_along(direction, spots, wanted)
+    if gradient.misfit < GOOD_FIT:
+        return gradient
+    turned = direction * np.exp(1j * np.pi * np.arange(DIRECTIONS) / DIRECTIONS)
+    return min((_gradient_along(each, spots, wanted) for each in turned), key=lambda each: each.misfit)
+
+
+def _sample_t(centres: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Spots that cover the stroke evenly, and the t of the disc that is nearest to each."""
+    spacing = radii.mean() / 4
+    near = np.unique(np.round((centres[:, None] + radii[:, None] * _IN_DISC) / spacing)) * spacing
+    distances = abs(near[:, None] - centres) - radii
+    return near, 1 - distances[:, ::-1].argmin(1) / (len(centres) - 1)  # the later disc takes a tie
+
+
+def _gradient_along(direction: complex, spots: np.ndarray, opacities: np.ndarray) -> Gradient:
+    middle, mean = spots.mean(), opacities.mean()
+    along = ((spots - middle) / direction).real
     places = (along - along.min()) / np.ptp(along) * (STOPS - 1)
     shares = np.maximum(1 - abs(places[:, None] - np.arange(STOPS)), 0)  # of each stop, in each spot's opacity
-    stops = wanted.mean() + np.linalg.lstsq(shares, wanted - wanted.mean())[0]
-    return middle + direction * along.min(), middle + direction * along.max(), stops.clip(*sorted(opacities))
+    stops = (mean + np.linalg.lstsq(shares, opacities - mean)[0]).clip(opacities.min(), opacities.max())
+    misfit = abs(shares @ stops - opacities).mean()
+    return Gradient(misfit, middle + direction * along.min(), middle + direction * along.max(), stops)
 
 
 def _hex(colour: np.ndarray) -> str:
