@@ -1,4 +1,5 @@
 import collections
+import functools
 import io
 from xml.etree import ElementTree
 
@@ -12,7 +13,9 @@ from PIL import Image, ImageSequence
 from sketchenv import ToolCall, draw_stroke
 from sketchenv.canvas.enlarge import enlarged_image
 from sketchenv.core.baselines import play_expert
+from sketchenv.envs import SUITES
 from sketchenv.records.export import writer_for, writer_for_all
+from sketchenv.records.redrawing import last_moment
 from sketchenv.session import Session
 
 
@@ -111,6 +114,14 @@ def test_an_enlargement_shrinks_back_to_the_canvas(tmp_path, name):
     canvas = last_canvas(episode)
     assert np.array_equal(Image.open(written(episode, tmp_path / "a.png", max(canvas.shape))), canvas)
     assert gap(Image.open(written(episode, tmp_path / "a.png", 5 * max(canvas.shape))).reduce(5), canvas) < 1
+
+
+@pytest.mark.parametrize("env_id", SUITES["easel"] + SUITES["easel-semantic"])
+def test_the_strokes_over_the_background_are_the_canvas(env_id):
+    episode = episode_of(env_id.split("-")[1], lambda env: (env.expert(effort=0.05) for _ in range(2)))
+    env, strokes = last_moment(episode)
+    assert len(strokes) == 2
+    assert np.array_equal(functools.reduce(draw_stroke, strokes, env.background()), last_canvas(episode))
 
 
 def test_bands_give_the_rasterizers_pixels_and_a_hairline_grows_too(rng):

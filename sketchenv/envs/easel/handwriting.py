@@ -7,7 +7,6 @@ import numpy as np
 
 from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.lettering import ADVANCE, Path, letter_paths, write
-from sketchenv.canvas.padded import visible
 from sketchenv.canvas.shapes import Drawing, curve
 from sketchenv.core import Outcome
 from sketchenv.core.baselines import Moves
@@ -139,8 +138,8 @@ class HandwritingEnv(InkEnv):
         draw_boxes(reference, boxes)
         self._turn_page(reference, pen_radius)
 
-    def _wipe(self) -> None:
-        visible(self.state.canvas, self.shape[0])[:], self.state.ink[:] = self.state.goal.blank, 0
+    def background(self) -> np.ndarray:
+        return self.state.goal.blank
 
     def _apply(self, action: np.ndarray) -> Outcome:
         return self.outcomes[_write_one(self.state, action)]

@@ -133,7 +133,7 @@ class InkEnv(ArrayEnv, Drawn):
             show_tip(self.state)
 
     def _wipe(self) -> None:
-        self.state.canvas[:], self.state.ink[:] = self.state.reference, 0
+        visible(self.state.canvas, self.shape[0])[:], self.state.ink[:] = self.background(), 0
 
     def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
         if tool is SUBMIT:
@@ -177,7 +177,7 @@ class InkEnv(ArrayEnv, Drawn):
         return self.state.paths[self.state.strokes_that_were(fate)].tolist()
 
     def background(self) -> np.ndarray:
-        return self._images()[0]
+        return visible(self.state.reference, self.shape[0])
 
     def update_strokes(self, strokes: list[np.ndarray], action: Any) -> None:
         paths = self._drawn()
