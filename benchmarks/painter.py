@@ -1,4 +1,4 @@
-"""The agent `painter` beside its untrained network, a flat fill and the expert: python benchmarks/painter.py
+"""The agent `painter` beside its baselines and the expert: python benchmarks/painter.py
 
 It takes about 20 core-minutes, and draws docs/images/painter.png.
 """
@@ -15,8 +15,10 @@ from sketchenv.evaluation.agent_names import make_agent
 from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
+from sketchenv.training.cascade import coloured
 from sketchenv.training.painter import WEIGHTS
 from sketchenv.training.policy import Policy
+from sketchenv.training.windows import Scene, seed_shapes
 
 NATURAL = "Easel-Natural-v0"
 # The colour photographs that come with scikit-image.
@@ -30,11 +32,21 @@ CASES = {
     "The same, 48 px": (NATURAL, {**ELSEWHERE, "size": 48}),
     "The same, 256 by 384 px": (NATURAL, {**ELSEWHERE, "size": (256, 384)}),
 }
+PLAYERS = ("shortcut", "untrained", "help alone", "painter", "expert")
 UNTRAINED = Policy(checkpoint.load(WEIGHTS), is_trained=False)
 
 
+def without_network(env):
+    """The painter's help alone: one of its random strokes, in the solved colour."""
+    while env.running:
+        scene = Scene({key: value[None] for key, value in env.observe().items()}, "cpu")
+        draws = torch.rand(1, 1, 4, generator=torch.Generator().manual_seed(env.steps))
+        yield coloured(scene, seed_shapes(scene, draws)[:, 0])[0].numpy()
+
+
 def moves(name, session):
-    return UNTRAINED.moves(session.env) if name == "untrained" else make_agent(name, {}, None).moves(session, 0)
+    own = {"untrained": UNTRAINED.moves, "help alone": without_network}
+    return own[name](session.env) if name in own else make_agent(name, {}, None).moves(session, 0)
 
 
 def play(name, env):
@@ -50,9 +62,9 @@ def play(name, env):
 
 torch.set_num_threads(1)
 for case, (env_id, options) in CASES.items():
-    results = {name: play(name, make_env(env_id, options)) for name in ("shortcut", "untrained", "painter", "expert")}
+    results = {name: play(name, make_env(env_id, options)) for name in PLAYERS}
     print(f"{case:26}", *(f"{name} {score:.3f} ({ms:.0f} ms) " for name, (score, ms, _) in results.items()), flush=True)
     if case == "Natural":
-        rows = [("painter", "reference"), ("untrained", "canvas"), ("painter", "canvas"), ("expert", "canvas")]
+        rows = [("painter", "reference"), ("help alone", "canvas"), ("painter", "canvas"), ("expert", "canvas")]
         sheet = np.vstack([np.hstack([each[key] for each in results[name][2][1::5]]) for name, key in rows])
         Image.fromarray(sheet).save(Path(__file__).parents[1] / "docs" / "images" / "painter.png")
