@@ -142,6 +142,10 @@ class NativeVectorEnv(Batch):
     def np_random_seed(self) -> Any:
         return self.get_attr("np_random_seed")
 
+    def render(self) -> Any:
+        """Each env's own `render` refuses until it has been reset."""
+        return super().render() if self.render_mode == "human" else self.call("render")
+
     def _frames(self, count: int) -> list[np.ndarray]:
         observations = self.episodes.observe(np.arange(count))
         return list(np.concatenate([observations[key] for key in self.env.image_keys], 2))

@@ -71,3 +71,8 @@ def test_a_large_picture_is_shrunk_to_fit():
 def test_threads_share_the_window(tmp_path):
     summary = evaluate(PAINT, "random", tmp_path, options={"render_mode": "human", "budget": 2}, concurrency=4)
     assert summary["all"]["finished"] == 15
+
+
+def test_a_batch_renders_nothing_before_its_reset():
+    with pytest.raises(gym.error.ResetNeeded):
+        gym.make_vec(PAINT, 2, render_mode="rgb_array").render()
