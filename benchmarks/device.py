@@ -66,5 +66,7 @@ report(
         "The tensor batch, compiled": stepping(compiled.step, actions),
     }
 )
+refreshing = microseconds({"bank": lambda: compiled.refresh_bank() or compiled.bank.size}, rounds=1)
+print(f"  To fill the bank takes {refreshing['bank'] / 1000:.2f} ms a task")
 if ON_GPU:
     report({"The same in a CUDA graph": stepping(as_cuda_graph(compiled, actions), actions)})
