@@ -104,8 +104,12 @@ def values_of_many(
         each_terms = ({name: term.item(index) for name, term in terms.items()} for index in range(count))
         return np.array(list(map(functools.partial(value_of_one, function), each_observation, each_terms)))
     values, name = np.asarray(function(observations, dict(terms)), np.float64), function.function
-    if values.shape not in ((count,), (count, 1)):
-        raise ValueError(f"the reward function {name!r} must return shape ({count},), not {values.shape}")
+    check_one_value_each(function, values.shape, count)
     if not np.isfinite(values).all():
         raise ValueError(f"the reward function {name!r} returned {values[~np.isfinite(values)][0]}")
     return values.reshape(count)
+
+
+def check_one_value_each(function: Batched, shape: tuple[int, ...], count: int) -> None:
+    if shape not in ((count,), (count, 1)):
+        raise ValueError(f"the reward function {function.function!r} must return shape ({count},), not {shape}")

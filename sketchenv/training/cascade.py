@@ -16,6 +16,7 @@ from torch.nn import functional
 from sketchenv.canvas import raster, tensors
 from sketchenv.canvas.gains import LEAST_MASS, SHAPE_SIZE, TINT
 from sketchenv.core import SketchEnv
+from sketchenv.training.heads import small_output
 from sketchenv.training.learner import require_finite
 from sketchenv.training.windows import (
     CHANNELS,
@@ -52,9 +53,7 @@ class Stage(nn.Module):
         self.of_section = nn.Linear(CHANNELS * POINTS, SECTION_FEATURES)
         self.of_window, self.of_facts = nn.Linear(SECTIONS * SECTION_FEATURES, width), nn.Linear(FACTS, width)
         self.norm, self.gated, self.merge = nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.Linear(width, width)
-        self.head = nn.Linear(width, SHAPE_SIZE + 1)
-        self.head.weight.data *= 0.1  # a fresh stage leaves its strokes about as they were
-        self.head.bias.data.zero_()
+        self.head = small_output(width, SHAPE_SIZE + 1)  # a fresh stage leaves its strokes about as they were
 
     def forward(self, scene: Scene, window: Window) -> Proposals:
         sections = functional.silu(self.of_section(window.sections)).reshape(*window.polarity.shape, -1)
@@ -117,7 +116,7 @@ class Cascade(nn.Module):
 
 def coloured(scene: Scene, shapes: Tensor) -> Tensor:
     """(B, 13) strokes from a shape for each canvas."""
-    if shapes.device.type == "cpu":  # where the kernel is a hundred times faster
+    if shapes.device.type == "cpu":  # where the kernel is far faster
         weights = np.stack([raster.stroke_weights(shape, scene.height, scene.width) for shape in shapes.numpy()])
         return _with_colours(scene, shapes, torch.from_numpy(weights))
     return _with_colours(scene, shapes, tensors.exact_weights(shapes, scene.height, scene.width))

@@ -17,7 +17,7 @@ from sketchenv.training.differentiable import ssim, stroke_weights
 from sketchenv.training.windows import Scene
 
 EARLY_ERROR_WEIGHT, EARLY_EDGE_DISCOUNT = 2.5, 0.08
-PIXELS_AT_ONCE = 2**22  # for autograd, which keeps some 500 bytes for each
+PIXELS_AT_ONCE = 2**22  # for autograd, which keeps dozens of tensors of that size
 
 
 def gains_by_kernel(scene: Scene, shapes: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,13 +10,13 @@ from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
 from sketchenv.core.levels import LevelledTasks
-from sketchenv.core.reward_functions import Batched, RewardFunction
+from sketchenv.core.reward_functions import Batched, RewardFunction, check_one_value_each
 from sketchenv.core.rewards import Valuation
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.bank import Bank
 from sketchenv.vector.batch import Batch
 from sketchenv.vector.infos import Infos
-from sketchenv.vector.tensor_step import Paintings, Starts, begun, compiled_step, step, where
+from sketchenv.vector.tensor_step import Paintings, begun, compiled_step, step, where
 
 Observations = dict[str, Tensor]
 
@@ -47,11 +47,12 @@ class TensorVectorEnv(Batch):
                 f'write it for tensors, and mark it with batched(device="{self.device}")'
             )
         self._is_compiled = self.device.type == "cuda" if compile is None else compile
-        self._has_begun, self._all_have_begun = np.zeros(self.num_envs, bool), False
+        self._has_begun = np.zeros(self.num_envs, bool)
+        self._all_have_begun = False  # to ask the array in a step would break a compiled graph
         # These tensors are changed in place, which lets a CUDA graph record a step.
         with torch.inference_mode(False):
             self.bank = Bank(env, self.num_envs, bank_size, self.device)
-            self.paintings = begun(self._upcoming_starts())
+            self.paintings = begun(self.bank.starts, self.bank.upcoming)
             self._valuation = Valuation(*torch.zeros(2, self.num_envs, dtype=torch.float32, device=self.device))
 
     def reset(
@@ -69,7 +70,7 @@ class TensorVectorEnv(Batch):
 
         self.bank.fill({index: seeds[index] for index in indices if seeds[index] is not None}, sources)
         chosen = torch.tensor(mask, device=self.device)
-        paintings = where(chosen, named or begun(self._upcoming_starts()), self.paintings)
+        paintings = where(chosen, named or begun(self.bank.starts, self.bank.upcoming), self.paintings)
         if named is None:
             self.bank.advance(chosen)
         new, old = self._value(paintings), self._valuation
@@ -79,9 +80,6 @@ class TensorVectorEnv(Batch):
         if self.render_mode == "human":
             self.render()
         return _observations(paintings), self._infos(paintings, torch.zeros_like(chosen), chosen)
-
-    def _upcoming_starts(self) -> Starts:
-        return Starts(*(field[self.bank.upcoming] for field in self.bank.starts))
 
     def _named_starts(self, sources: list[LevelledTasks], mask: np.ndarray, options: dict[str, Any]) -> Paintings:
         """The task or the pictures that reset options give, for the envs of `mask`."""
@@ -137,9 +135,7 @@ class TensorVectorEnv(Batch):
         def evaluate(function: Any, wanted: Tensor) -> Tensor:
             copies = {key: value.clone() for key, value in _observations(paintings).items()}
             values = torch.as_tensor(function.function(copies, self._terms(paintings)), device=self.device)
-            if values.shape not in ((self.num_envs,), (self.num_envs, 1)):
-                shapes = f"({self.num_envs},), not {tuple(values.shape)}"
-                raise ValueError(f"the reward function {function.function!r} must return shape {shapes}")
+            check_one_value_each(function, tuple(values.shape), self.num_envs)
             return torch.where(wanted, values.reshape(-1).float(), 0)
 
         found = self.env.reward_rule.valuation(self._terms(paintings), evaluate, paintings.running, ~paintings.running)

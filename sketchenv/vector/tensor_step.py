@@ -62,7 +62,7 @@ def step(before: Paintings, strokes: Tensor, bank: Starts, upcoming: Tensor, mod
         restarted, played = ~played.running, Paintings(*(field.clone() for field in played))
     else:
         restarted = ~before.running & (mode == AutoresetMode.NEXT_STEP)
-    following = where(restarted, begun(Starts(*(field[upcoming] for field in bank))), played)
+    following = where(restarted, begun(bank, upcoming), played)
     return Stepped(played if mode == AutoresetMode.SAME_STEP else following, following, restarted, invalid)
 
 
@@ -71,7 +71,8 @@ def compiled_step() -> Callable[..., Stepped]:
     return torch.compile(step, dynamic=False)
 
 
-def begun(starts: Starts) -> Paintings:
+def begun(bank: Starts, rows: Tensor) -> Paintings:
+    starts = Starts(*(field[rows] for field in bank))
     zeros = torch.zeros_like(starts.task)
     return Paintings(*starts, canvas=torch.full_like(starts.reference, 255), steps=zeros, refusals=zeros.clone())
 
