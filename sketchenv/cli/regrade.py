@@ -19,10 +19,11 @@ def regrade(
         summary, changes = regrade_run(run, out, advance)
     print_summary(summary)
     rows = [
-        (c.env_id, c.task, c.turn, _shown(c.old_score, "unfinished"), _shown(c.new_score, "unsettled")) for c in changes
+        (c.env_id, c.task, c.repeat, c.turn, _shown(c.old_score, "unfinished"), _shown(c.new_score, "unsettled"))
+        for c in changes
     ]
     if rows:
-        print_table(("Env", "Task", "Differs from turn", "Was", "Now"), rows)
+        print_table(("Env", "Task", "Repeat", "Differs from turn", "Was", "Now"), rows)
     unsettled = sum(change.new_score is None for change in changes)
     print(f"{len(changes) - unsettled} episodes changed, and {unsettled} cannot be settled. Wrote {out}.")
     if unsettled:

@@ -51,11 +51,11 @@ def rescore_run(run: Path | str, options: dict[str, Any]) -> list[Row]:
     if others := set(options) - REWARD_OPTIONS:
         raise ValueError(f"a saved run can be rescored with {', '.join(sorted(REWARD_OPTIONS))}, not {min(others)}")
     folder, rows = RunFolder(run), []
-    for env_id, task in folder.settings().episodes():
-        if (episode := folder.episode(env_id, task)) and episode.finished:
+    for key in folder.settings().episodes():
+        if (episode := folder.episode(*key)) and episode.finished:
             with (env := episode.make_env(**options)):
                 rewards = [step.replay(env) for step in episode.steps]
-            rows.append(Row(f"{env_id} task {task}", 1, episode.metrics["score"], _return(rewards, options)))
+            rows.append(Row(str(key), 1, episode.metrics["score"], _return(rewards, options)))
     if not rows:
         raise ValueError(f"{run} has no finished episode")
     return rows

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sketchenv.evaluation.statistics import estimate
+from sketchenv.evaluation.statistics import best_of, estimate
 from sketchenv.records.episode import Episode
 
 LABELS = {
@@ -20,6 +20,7 @@ LABELS = {
     "repeated": "Repeat",
 }
 SCALES = {"submit_step": (0, 100)}  # of the figures that do not run from 0 to 1
+PASS_AT = (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 64, 100)  # the k that are given, beside the number of repeats
 
 
 def score_curve(episode: Episode) -> np.ndarray:
@@ -46,15 +47,25 @@ def figures(episode: Episode) -> dict[str, float]:
     return {name: float(value) for name, value in (trajectory | episode.metrics).items()}
 
 
+def task_figures(repeats: Sequence[dict[str, float]]) -> dict[str, float]:
+    """One task's figures, from those of its finished episodes. With several, that includes how they differ."""
+    means = {name: float(np.mean([each[name] for each in repeats])) for name in repeats[0]}
+    scores = [each["score"] for each in repeats]
+    if len(scores) == 1:
+        return means
+    ks = [*(k for k in PASS_AT if k < len(scores)), len(scores)]
+    return means | {"spread": float(np.std(scores, ddof=1))} | {f"pass@{k}": best_of(scores, k) for k in ks}
+
+
 def estimates(rows: Sequence[dict[str, float]]) -> dict[str, dict[str, float | None]]:
-    """An estimate of each figure that all of the episodes have."""
+    """An estimate of each figure that all of the tasks have."""
     names = [name for name in (rows[0] if rows else ()) if all(name in row for row in rows)]
     return {name: estimate([row[name] for row in rows], SCALES.get(name, (0, 1))) for name in names}
 
 
 def label(name: str) -> str:
     spelled = {"ssim": "SSIM", "l1": "L1", "edge_iou": "Edge IoU", "submit_step": "Submit step %"}
-    return (LABELS | spelled).get(name, name.replace("_", " ").capitalize())
+    return (LABELS | spelled).get(name, name if "@" in name else name.replace("_", " ").capitalize())
 
 
 def _canonical(action: Any) -> str:

@@ -26,7 +26,7 @@ from sketchenv.runs.calls import Call, CallCache, copy_calls
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.folder import RunFolder, log_name
 from sketchenv.runs.resuming import RunError
-from sketchenv.runs.settings import RunSettings
+from sketchenv.runs.settings import EpisodeKey, RunSettings
 from sketchenv.session import Move, Session
 from sketchenv.tools import Tool, ToolCall
 
@@ -37,6 +37,7 @@ class Change(NamedTuple):
     turn: int  # the first that goes differently, counted from 1
     old_score: float | None  # None if the episode was unfinished
     new_score: float | None  # None if it cannot be settled
+    repeat: int = 0
 
 
 class Unsettled(Exception):
@@ -54,8 +55,8 @@ def regrade(
     planned, changes = list(settings.episodes()), []
     with target.lock():
         target.check_is_free()
-        for env_id, task in planned:
-            changes += _regrade_task(source, target, settings, env_id, task)
+        for key in planned:
+            changes += _regrade_episode(source, target, settings, key)
             on_progress(1, len(planned))
         unsettled = [change._asdict() for change in changes if change.new_score is None]
         settled = [change._asdict() for change in changes if change.new_score is not None]
@@ -64,21 +65,21 @@ def regrade(
         return write_results(target), changes
 
 
-def _regrade_task(source: RunContext, target: RunFolder, settings: RunSettings, env_id: str, task: int) -> list[Change]:
-    old, calls_log = source.episode(env_id, task), log_name("calls", env_id, task)
-    failure, change = source.failure(env_id, task), None
+def _regrade_episode(source: RunContext, target: RunFolder, settings: RunSettings, key: EpisodeKey) -> list[Change]:
+    old, calls_log = source.episode(*key), log_name("calls", key)
+    failure, change = source.failure(*key), None
     if old:
         agent = agent_for(settings, CallCache(None, source, calls_log)) if is_model(settings.agent) else None
         new, turn = _Rereading(old, settings, agent).play(failure)
         if new.steps:
-            target.replace(log_name("episodes", env_id, task), map(to_line, [new.header, *new.steps]))
+            target.replace(log_name("episodes", key), map(to_line, [new.header, *new.steps]))
         if turn:
             old_score, new_score = (episode.metrics["score"] if episode.finished else None for episode in (old, new))
-            change = Change(env_id, task, turn, old_score, new_score)
+            change = Change(key.env_id, key.task, turn, old_score, new_score, key.repeat)
     copy_calls(source, target, calls_log, lambda call: change is None or _still_holds(call, change))
     if change:
         return [change]
-    target.set_failure(env_id, task, failure)
+    target.set_failure(key, failure)
     return []
 
 

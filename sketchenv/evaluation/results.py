@@ -3,15 +3,15 @@
 import csv
 import io
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sketchenv.evaluation.figures import estimates, figures
+from sketchenv.evaluation.figures import estimates, figures, task_figures
 from sketchenv.records.episode import ENDINGS, INTERRUPTIONS, Episode
 from sketchenv.runs.calls import read_bill
 from sketchenv.runs.folder import RunFolder, log_name
-from sketchenv.runs.settings import FORMAT_VERSION
+from sketchenv.runs.settings import FORMAT_VERSION, EpisodeKey
 
 TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 REMARKS = {
@@ -24,8 +24,7 @@ COSTS = ("steps", "stopped_turns", "calls", *TOKENS, "seconds")
 
 
 class Result(NamedTuple):
-    env_id: str
-    task: int
+    key: EpisodeKey
     ending: str  # one of `ENDINGS`, or "failed" or "unfinished"
     error: str
     costs: dict[str, float]
@@ -43,8 +42,8 @@ def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
     """Every planned episode, one at a time."""
     settings = folder.settings()
     levels = {env_id: settings.levels_of(env_id) for env_id in settings.tasks}
-    for env_id, task in settings.episodes():
-        episode, bill = folder.episode(env_id, task), read_bill(folder, log_name("calls", env_id, task))
+    for key in settings.episodes():
+        episode, bill = folder.episode(*key), read_bill(folder, log_name("calls", key))
         steps = episode.turns if episode else []
         spenders: list[Any] = bill.replies or steps  # a user's agent counts its own tokens
         costs = {
@@ -56,20 +55,32 @@ def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
         }
         if episode and episode.finished:
             cause = episode.steps[-1].feedback if episode.ending in INTERRUPTIONS else ""
-            result = Result(env_id, task, episode.ending, cause, costs, figures(episode))
+            result = Result(key, episode.ending, cause, costs, figures(episode))
         else:
-            cause = folder.failure(env_id, task)
-            result = Result(env_id, task, "failed" if cause else "unfinished", cause, costs, {})
+            cause = folder.failure(*key)
+            result = Result(key, "failed" if cause else "unfinished", cause, costs, {})
         models = frozenset(reply.model for reply in bill.replies if reply.model)
         notes = frozenset(note for reply in bill.replies for note in reply.notes)
-        yield result._replace(models=models, notes=notes, level=levels[env_id].get(task)), episode
+        yield result._replace(models=models, notes=notes, level=levels[key.env_id].get(key.task)), episode
+
+
+def figures_by_task(results: Sequence[Result]) -> dict[tuple[str, int], dict[str, float]]:
+    """For each env and task number that has a finished episode."""
+    repeats = defaultdict(list)
+    for result in results:
+        if result.figures:
+            repeats[result.key.env_id, result.key.task].append(result.figures)
+    return {task: task_figures(rows) for task, rows in repeats.items()}
 
 
 def summarise(results: Sequence[Result]) -> dict[str, Any]:
-    """Means are over the finished episodes, whatever their ending. The others are counted beside them."""
-    means = estimates([result.figures for result in results if result.figures])
+    """Means are over tasks, each of which is the mean of its finished episodes, whatever their ending. The other
+    episodes are counted beside them.
+    """
+    means = estimates(list(figures_by_task(results).values()))
     endings = Counter(result.ending for result in results)
     return {
+        "tasks": sum(result.key.repeat == 0 for result in results),
         "episodes": len(results),
         **{status: sum(result.status == status for result in results) for status in STATUSES},
         "endings": {ending: endings[ending] for ending in (*ENDINGS, "failed", "unfinished")},
@@ -93,7 +104,7 @@ def remarks(summary: dict[str, Any]) -> list[str]:
 
 def write_results(folder: RunFolder) -> dict[str, Any]:
     settings, results = folder.settings(), [result for result, _ in read_results(folder)]
-    by_env = {env_id: [result for result in results if result.env_id == env_id] for env_id in settings.tasks}
+    by_env = {env_id: [result for result in results if result.key.env_id == env_id] for env_id in settings.tasks}
     envs = {env_id: {**summarise(own), "levels": summarise_by_level(own)} for env_id, own in by_env.items()}
     who = {"agent": settings.agent, "method": settings.method, "privileged": settings.privileged}
     summary: dict[str, Any] = {"version": FORMAT_VERSION, **who, "envs": envs, "all": summarise(results)}
@@ -110,19 +121,18 @@ def write_results(folder: RunFolder) -> dict[str, Any]:
     ]
     if by_level:
         folder.replace("levels.csv", _csv(by_level))
-    rows = [
-        {**who, "env": r.env_id, "task": r.task, "status": r.status, "ending": r.ending, **r.figures, **r.costs}
-        for r in results
-    ]
-    folder.replace(
-        "episodes.csv",
-        _csv([{**row, "error": r.error, "level": r.level} for row, r in zip(rows, results, strict=True)]),
-    )
+    folder.replace("episodes.csv", _csv([who | _episode_row(result) for result in results]))
     return summary
 
 
+def _episode_row(result: Result) -> dict[str, Any]:
+    place = {"env": result.key.env_id, "task": result.key.task, "status": result.status, "ending": result.ending}
+    rest = {"error": result.error, "level": result.level, "repeat": result.key.repeat}
+    return place | result.figures | result.costs | rest
+
+
 def _flat(group: dict[str, Any]) -> dict[str, Any]:
-    columns = {name: group[name] for name in ("episodes", *STATUSES)}
+    columns = {name: group[name] for name in ("episodes", *STATUSES, "tasks")}
     columns |= {f"ended_{ending}": group["endings"][ending] for ending in ENDINGS}
     for name, figure in group["figures"].items():
         columns |= {name: figure["mean"], f"{name}_low": figure["low"], f"{name}_high": figure["high"]}

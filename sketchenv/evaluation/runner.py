@@ -20,7 +20,7 @@ from sketchenv.runs.calls import CallCache, read_bill
 from sketchenv.runs.context import RunContext, Stopped
 from sketchenv.runs.folder import RunFolder, log_name
 from sketchenv.runs.resuming import RunError
-from sketchenv.runs.settings import RunSettings
+from sketchenv.runs.settings import EpisodeKey, RunSettings
 from sketchenv.runs.tasks import check_ready, choose_tasks, episode_seed, make_env
 from sketchenv.runs.workers import Job, check_ray_address, run_jobs
 from sketchenv.session import Session
@@ -38,6 +38,7 @@ def evaluate(
     out: Path | str,
     *,
     limit: int | None = None,
+    repeats: int = 1,
     options: dict[str, Any] | None = None,
     agent_options: dict[str, Any] | None = None,
     chat: dict[str, Any] | None = None,
@@ -66,6 +67,7 @@ def evaluate(
         tasks={env_id: each.tasks for env_id, each in chosen.items()},
         levels={env_id: each.levels for env_id, each in chosen.items()},
         suite_options={env_id: each.suite_options for env_id, each in chosen.items() if each.suite_options},
+        repeats=repeats,
         options=options or {},
         chat=chat,
         model={name: getattr(client, name) for name in ("server", "max_tokens", "temperature", "extra") if client},
@@ -77,7 +79,7 @@ def evaluate(
     envs = {env_id: make_env(env_id, settings.options_of(env_id)) for env_id in settings.tasks}
     if max_calls is not None and not client and not any(env.judge.is_paid for env in envs.values()):
         raise ValueError("max_calls: this run calls no language model")
-    total_steps = sum(envs[env_id].budget_of(task) for env_id, task in settings.episodes())
+    total_steps = sum(envs[key.env_id].budget_of(key.task) for key in settings.episodes())
     _try_agent(settings, envs, CallCache(client, context, "none"))
     with context.claim(settings):
         waiting, calls, steps = _survey(context, settings, envs)
@@ -122,37 +124,39 @@ def _try_agent(settings: RunSettings, envs: dict[str, SketchEnv], cache: CallCac
 
 def _survey(
     context: RunContext, settings: RunSettings, envs: dict[str, SketchEnv]
-) -> tuple[list[tuple[str, int]], int, int]:
+) -> tuple[list[EpisodeKey], int, int]:
     """Check the records against their tasks. Returns the episodes left to play, and the calls and steps so far."""
     waiting, calls, steps = [], 0, 0
-    for env_id, task in settings.episodes():
-        calls += read_bill(context, log_name("calls", env_id, task)).requests
-        if episode := context.episode(env_id, task):
-            reset_to_task(context, envs[env_id], env_id, task, episode)
-            steps += envs[env_id].budget if episode.finished else len(episode.steps)
+    for key in settings.episodes():
+        calls += read_bill(context, log_name("calls", key)).requests
+        if episode := context.episode(*key):
+            reset_to_task(context, envs[key.env_id], key, episode)
+            steps += envs[key.env_id].budget if episode.finished else len(episode.steps)
         if not (episode and episode.finished):
-            waiting.append((env_id, task))
+            waiting.append(key)
     return waiting, calls, steps
 
 
-def reset_to_task(folder: RunFolder, env: SketchEnv, env_id: str, task: int, stored: Episode | None) -> None:
+def reset_to_task(folder: RunFolder, env: SketchEnv, key: EpisodeKey, stored: Episode | None) -> None:
     """Start a task, which must be the one that its record holds."""
     if stored is None:
-        env.reset(options={"task": task})
-    elif not stored.reset_to_task(env, task):
-        raise RunError(f"task {task} of {env_id} has changed since {folder.path} recorded it. Use another --out")
+        env.reset(options={"task": key.task})
+    elif not stored.reset_to_task(env, key.task):
+        raise RunError(
+            f"task {key.task} of {key.env_id} has changed since {folder.path} recorded it. Use another --out"
+        )
 
 
 def _jobs(
-    context: RunContext, settings: RunSettings, envs: dict[str, SketchEnv], model: Any, waiting: list[tuple[str, int]]
+    context: RunContext, settings: RunSettings, envs: dict[str, SketchEnv], model: Any, waiting: list[EpisodeKey]
 ) -> Iterator[Job]:
     """Tasks are read here and travel with the job, one at a time. Those that have failed before come last."""
-    fresh = [episode for episode in waiting if not context.failure(*episode)]
-    for env_id, task in dict.fromkeys([*fresh, *waiting]):
-        _stop_if_alike([context.failure(*episode) for episode in fresh[:ALIKE]])
-        with _counted_as_failed(context, env_id, task):
-            reset_to_task(context, envs[env_id], env_id, task, context.episode(env_id, task))
-            yield functools.partial(_play, settings, copy.deepcopy(envs[env_id]), env_id, task, model)
+    fresh = [key for key in waiting if not context.failure(*key)]
+    for key in dict.fromkeys([*fresh, *waiting]):
+        _stop_if_alike([context.failure(*first) for first in fresh[:ALIKE]])
+        with _counted_as_failed(context, key):
+            reset_to_task(context, envs[key.env_id], key, context.episode(*key))
+            yield functools.partial(_play, settings, copy.deepcopy(envs[key.env_id]), key, model)
 
 
 def _stop_if_alike(first_failures: list[str]) -> None:
@@ -164,28 +168,28 @@ def _stop_if_alike(first_failures: list[str]) -> None:
         )
 
 
-def _play(settings: RunSettings, env: SketchEnv, env_id: str, task: int, model: Any, context: RunContext) -> None:
+def _play(settings: RunSettings, env: SketchEnv, key: EpisodeKey, model: Any, context: RunContext) -> None:
     context.advance()
-    with env, _counted_as_failed(context, env_id, task):
-        cache = CallCache(model, context, log_name("calls", env_id, task))
+    with env, _counted_as_failed(context, key):
+        cache = CallCache(model, context, log_name("calls", key))
         env.judge = env.judge.asking_through(cache.ask)
-        agent, stored = agent_for(settings, cache), context.episode(env_id, task)
+        agent, stored = agent_for(settings, cache), context.episode(*key)
         resumed_at = len(stored.steps) if stored else 0
 
         def on_step(episode: Episode) -> None:
-            context.add_step(env_id, task, episode)
+            context.add_step(key, episode)
             if env.steps == resumed_at + 1:
-                context.set_failure(env_id, task, "")  # not sooner: until now, that was why the episode stood here
+                context.set_failure(key, "")  # not sooner: until now, that was why the episode stood here
             context.advance(1 if env.running else env.budget - env.steps + 1)
 
         session = Session(env, settings.agent, settings.chat if agent.chats else None, on_step)
         if stored:
             session.resume(stored)
-        session.play_out(agent.moves(session, episode_seed(settings.seed, env_id, task)), timed=True)
+        session.play_out(agent.moves(session, episode_seed(settings.seed, *key)), timed=True)
 
 
 @contextlib.contextmanager
-def _counted_as_failed(context: RunContext, env_id: str, task: int) -> Iterator[None]:
+def _counted_as_failed(context: RunContext, key: EpisodeKey) -> Iterator[None]:
     """Record an error as one episode's failure, unless it would end every episode."""
     try:
         yield
@@ -196,5 +200,5 @@ def _counted_as_failed(context: RunContext, env_id: str, task: int) -> Iterator[
             raise  # with nowhere to write, further calls would be paid for and lost
         reason = f"{type(error).__name__}: {error}"
         is_expected = isinstance(error, ProviderError | ValueError)
-        log.warning("%s task %d failed. %s", env_id, task, reason, exc_info=not is_expected)
-        context.set_failure(env_id, task, reason)
+        log.warning("%s failed. %s", key, reason, exc_info=not is_expected)
+        context.set_failure(key, reason)

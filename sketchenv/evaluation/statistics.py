@@ -1,5 +1,6 @@
 """Intervals and tests that hold at any number of tasks. docs/statistics.md shows that by simulation."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,6 +24,15 @@ def estimate(values: Sequence[float], scale: tuple[float, float] = (0, 1)) -> di
         "high": _weighted_mean_quantile(np.append(sample, max(scale[1], sample.max())), 1 - ALPHA / 2),
         "stderr": float(sample.std(ddof=1) / np.sqrt(len(sample))),
     }
+
+
+def best_of(scores: Sequence[float], k: int) -> float:
+    """The mean, over every choice of `k` of one task's scores, of the best among them.
+
+    For passes and failures this is the unbiased estimate of pass@k.
+    """
+    ranked, choices = sorted(scores), math.comb(len(scores), k)
+    return sum(score * (math.comb(lower, k - 1) / choices) for lower, score in enumerate(ranked))
 
 
 def over_seeds(scores: Sequence[float]) -> dict[str, float | None]:

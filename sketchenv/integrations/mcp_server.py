@@ -16,7 +16,7 @@ from sketchenv.chat.replies import with_typed_arguments
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.runner import reset_to_task
 from sketchenv.runs.folder import RunFolder
-from sketchenv.runs.settings import RunSettings
+from sketchenv.runs.settings import EpisodeKey, RunSettings
 from sketchenv.runs.tasks import check_ready, levels_of, make_env
 from sketchenv.session import Session
 from sketchenv.tools import Tool, ToolCall
@@ -38,9 +38,9 @@ class TaskQueue:
         self._open(self._waiting.pop(0) if self._waiting else tasks[-1])
 
     def _open(self, task: int) -> None:
-        stored = self.folder.episode(self.env_id, task)
-        store_step = functools.partial(self.folder.add_step, self.env_id, task)
-        reset_to_task(self.folder, self.env, self.env_id, task, stored)
+        key = EpisodeKey(self.env_id, task)
+        stored, store_step = self.folder.episode(*key), functools.partial(self.folder.add_step, key)
+        reset_to_task(self.folder, self.env, key, stored)
         self.session = Session(self.env, self.settings.agent, self.settings.chat, store_step)
         if stored:
             self.session.resume(stored)

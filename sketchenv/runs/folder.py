@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from sketchenv.records.episode import Episode, to_line
 from sketchenv.runs.resuming import RunError, require_same_settings
-from sketchenv.runs.settings import FORMAT_VERSION, RunSettings
+from sketchenv.runs.settings import FORMAT_VERSION, EpisodeKey, RunSettings
 from sketchenv.util.files import naming_errors, replace_file
 
 OWN_NAMES = ("episodes", "calls", "summary.json", "summary.csv", "episodes.csv", "levels.csv", "report.html")
@@ -93,28 +93,33 @@ class RunFolder:
         file.parent.mkdir(parents=True, exist_ok=True)
         replace_file(file, data)
 
-    def episode(self, env_id: str, task: int) -> Episode | None:
-        name = log_name("episodes", env_id, task)
+    def episode(self, env_id: str, task: int, repeat: int = 0) -> Episode | None:
+        name = log_name("episodes", EpisodeKey(env_id, task, repeat))
         data = self.read(name)
         return Episode.parse(data, str(self.path / name)) if data else None
 
-    def add_step(self, env_id: str, task: int, episode: Episode) -> None:
+    def add_step(self, key: EpisodeKey, episode: Episode) -> None:
         """Store an episode's newest step, and with the first one its header."""
         entries = [episode.header, *episode.steps] if len(episode.steps) == 1 else episode.steps[-1:]
-        name, lines = log_name("episodes", env_id, task), b"".join(map(to_line, entries))
+        name, lines = log_name("episodes", key), b"".join(map(to_line, entries))
         (self.replace if len(episode.steps) == 1 else self.append)(name, lines)
 
-    def failure(self, env_id: str, task: int) -> str:
-        return self.read(log_name("episodes", env_id, task, "failed")).decode().strip()
+    def failure(self, env_id: str, task: int, repeat: int = 0) -> str:
+        return self.read(log_name("episodes", EpisodeKey(env_id, task, repeat), "failed")).decode().strip()
 
-    def set_failure(self, env_id: str, task: int, reason: str) -> None:
+    def set_failure(self, key: EpisodeKey, reason: str) -> None:
         """An empty reason clears it."""
-        name = log_name("episodes", env_id, task, "failed")
+        name = log_name("episodes", key, "failed")
         if reason:
             self.replace(name, f"{reason}\n".encode(errors="replace"))
         else:
             (self.path / name).unlink(missing_ok=True)
 
 
-def log_name(kind: str, env_id: str, task: int, suffix: str = "jsonl") -> str:
-    return "{}/{}/{}.{}".format(kind, re.sub(r"[^\w-]", "_", env_id), task, suffix)
+def log_name(kind: str, key: EpisodeKey, suffix: str = "jsonl") -> str:
+    stem = f"{key.task}-{key.repeat}" if key.repeat else key.task
+    return f"{kind}/{folder_name(key.env_id)}/{stem}.{suffix}"
+
+
+def folder_name(env_id: str) -> str:
+    return re.sub(r"[^\w-]", "_", env_id)

@@ -1,15 +1,27 @@
 """What a run is. Everything here can change a result, so a folder accepts only its own settings again."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Field, field_validator
 
 from sketchenv.util.secrets import without_credentials
 from sketchenv.version import __version__
 from sketchenv.wrappers import ChatWrapper
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had no repeats and no prices, and reads as it is
+MAX_REPEATS = 1000
+
+
+class EpisodeKey(NamedTuple):
+    """Names one of a run's episodes."""
+
+    env_id: str
+    task: int
+    repeat: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.env_id} task {self.task}" + (f", repeat {self.repeat}" if self.repeat else "")
 
 
 class RunSettings(BaseModel):
@@ -23,6 +35,7 @@ class RunSettings(BaseModel):
     privileged: bool = False
     tasks: dict[str, list[int]]  # by env id
     levels: dict[str, list[int]] = {}  # of those tasks. Runs of release 0.1 lack them
+    repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)  # episodes of each task
     options: dict[str, Any] = {}  # for gym.make
     suite_options: dict[str, dict[str, Any]] = {}  # by env id, what a suite such as `hard` adds to those
     chat: dict[str, Any] = {}  # for ChatWrapper
@@ -37,8 +50,11 @@ class RunSettings(BaseModel):
             raise ValueError(f"there is no chat option {min(unknown)}; there are {', '.join(known)}")
         return chat
 
-    def episodes(self) -> Iterator[tuple[str, int]]:
-        return ((env_id, task) for env_id, tasks in self.tasks.items() for task in tasks)
+    def episodes(self) -> Iterator[EpisodeKey]:
+        """Every task comes once before any comes again, so that a run which stops early has covered the most."""
+        for repeat in range(self.repeats):
+            for env_id, tasks in self.tasks.items():
+                yield from (EpisodeKey(env_id, task, repeat) for task in tasks)
 
     def options_of(self, env_id: str) -> dict[str, Any]:
         return self.options | self.suite_options.get(env_id, {})
@@ -52,9 +68,11 @@ class RunSettings(BaseModel):
         return without_credentials(self.model_dump(mode="json"))
 
     def task_conflicts(self, stored: "RunSettings") -> list[str]:
-        """Why these tasks cannot continue a stored run. More tasks of the same envs can."""
+        """Why these tasks cannot continue a stored run. More tasks or repeats of the same envs can."""
         if set(self.tasks) != set(stored.tasks):
             return [f"the envs were {list(stored.tasks)}, now {list(self.tasks)}"]
+        if self.repeats < stored.repeats:
+            return [f"repeats was {stored.repeats}, and can only be raised"]
         if not set(stored.episodes()) <= set(self.episodes()):
             return ["it has tasks that this command leaves out"]
         return []
@@ -64,7 +82,7 @@ class RunSettings(BaseModel):
         fields = {
             name: value
             for name, value in self.storable().items()
-            if name not in ("version", "written_by", "tasks", "levels")
+            if name not in ("version", "written_by", "tasks", "levels", "repeats")
         }
         fields["options"].pop("judge_api_key_env", None)
         return fields

@@ -10,8 +10,9 @@ from sketchenv.core.levels import LevelledEnv
 from sketchenv.runs.suites import envs_of
 
 
-def episode_seed(seed: int, env_id: str, task: int) -> int:
-    return int.from_bytes(hashlib.sha256(f"{seed} {env_id} {task}".encode()).digest()[:4])
+def episode_seed(seed: int, env_id: str, task: int, repeat: int = 0) -> int:
+    text = f"{seed} {env_id} {task}" + (f" {repeat}" if repeat else "")
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])
 
 
 def make_env(env_id: str, options: dict[str, Any]) -> SketchEnv:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstr
 
 from sketchenv.core.rewards import inert_options
 from sketchenv.core.task_files import read_text
+from sketchenv.runs.folder import folder_name
 from sketchenv.training import checkpoint
 from sketchenv.training.settings import IGNORES_REWARDS, Request
 
@@ -117,5 +117,4 @@ def _cells_of(variant: Variant, name: str, file: Path) -> Iterator[Cell]:
                 options = inert_options(options)  # they are meant for the other algorithms
             request = Request(env_id, algo, options, variant.hyper, 0, variant.curriculum, variant.init)
             run_name = "-".join(filter(None, (algo, reward_name, name)))
-            env_folder = re.sub(r"[^\w-]", "_", env_id)
-            yield Cell(f"{env_folder}/{run_name}", request, variant.steps, variant.minutes)
+            yield Cell(f"{folder_name(env_id)}/{run_name}", request, variant.steps, variant.minutes)

@@ -65,7 +65,7 @@ def test_each_method_is_unchanged_by_its_own_reader_and_follows_a_new_one(tmp_pa
             evaluate(WALK, "openai:m", tmp_path / "then", model={"base_url": server.url}, **settings)
     assert regrade(tmp_path / "now", tmp_path / "same") == (summary, [])
     [change] = regrade(tmp_path / "then", tmp_path / "other")[1]
-    assert change == (WALK, 0, 1, 0, 1 if method == "cot" else None)
+    assert change == (WALK, 0, 1, 0, 1 if method == "cot" else None, 0)
 
 
 class Talker:

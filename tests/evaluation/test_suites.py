@@ -70,7 +70,7 @@ def test_an_old_id_names_its_successor(old_id, tmp_path):
 def test_runs_of_the_old_ids_replay_report_and_regrade(name, tmp_path):
     folder = RunFolder(shutil.copytree(TESTS / "stored" / name, tmp_path / "old"))
     page = write_report([folder.path]).read_text()
-    for env_id, task in folder.settings().episodes():
+    for env_id, task, _ in folder.settings().episodes():
         *_, env = folder.episode(env_id, task).replay()
         assert env.metrics["score"] == 1
         assert env_id in page

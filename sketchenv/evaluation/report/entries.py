@@ -59,8 +59,8 @@ class Entry:
 
     def of_env(self, group: str) -> "Entry":
         """The part of this entry that belongs to one env, or to `ALL`."""
-        results = [result for result in self.results if group in (ALL, result.env_id)]
-        scored = {task: each for task, each in self.scored.items() if group in (ALL, each.result.env_id)}
+        results = [result for result in self.results if group in (ALL, result.key.env_id)]
+        scored = {task: each for task, each in self.scored.items() if group in (ALL, each.result.key.env_id)}
         return replace(self, results=results, scored=scored)
 
     def on_tasks(self, tasks: Collection[str]) -> "Entry":
@@ -79,7 +79,7 @@ def identity(episode: Episode) -> str:
 
 def play_controls(controls: dict[str, Entry], result: Result, model_episode: Episode) -> None:
     """Add each of the env's controls on this episode's task."""
-    env_id, task = result.env_id, result.task
+    env_id, task = result.key.env_id, result.key.task
     with (env := model_episode.make_env()):
         is_judged_otherwise = env_id in SUCCESSORS and env.judge is not NO_JUDGE  # than when the run was made
         if env.judge.is_paid or is_judged_otherwise:
@@ -87,7 +87,7 @@ def play_controls(controls: dict[str, Entry], result: Result, model_episode: Epi
         seed = episode_seed(0, env_id, task)
         for name, episode in play_each(env, env.baselines.controls, seed, model_episode.header):
             entry = controls.setdefault(name, Entry(name, name, is_control=True))
-            entry.add(Result(env_id, task, episode.ending, "", {}, figures(episode), level=result.level), episode)
+            entry.add(Result(result.key, episode.ending, "", {}, figures(episode), level=result.level), episode)
 
 
 def paired_difference(first: Entry, second: Entry) -> dict[str, Any] | None:

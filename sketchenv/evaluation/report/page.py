@@ -46,7 +46,7 @@ def write_report(
                 play_controls(controls, result, episode)
             on_progress(1, total)
 
-    env_ids = list(dict.fromkeys(result.env_id for entry in entries for result in entry.results))
+    env_ids = list(dict.fromkeys(result.key.env_id for entry in entries for result in entry.results))
     groups = [_group(name, entries, list(controls.values())) for name in [ALL] * (len(env_ids) > 1) + env_ids]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -120,7 +120,7 @@ def _board(runs: list[Entry], controls: list[Entry], is_ranked: bool) -> dict[st
     entries = sorted(runs + controls, key=_mean_score, reverse=True) if is_ranked else runs
     rows = [_row(entry) for entry in entries]
     results, settings = runs[0].results, runs[0].settings
-    env_ids = list(dict.fromkeys(result.env_id for result in results))
+    env_ids = list(dict.fromkeys(result.key.env_id for result in results))
     options = settings["options"] | settings["suite_options"].get(env_ids[0], {})
     if len(env_ids) > 1 and settings["suite_options"]:
         options = settings["options"] | {"suite": "hard"}
