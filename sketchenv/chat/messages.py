@@ -27,7 +27,8 @@ class Reply(BaseModel):
     truncated: bool = False  # by the token limit
     input_tokens: int = 0  # cached ones included
     output_tokens: int = 0  # reasoning included
-    cached_tokens: int = 0
+    cached_tokens: int = 0  # read from the provider's cache
+    cache_write_tokens: int = 0
     reasoning_tokens: int = 0
     usage: dict[str, Any] = {}  # the provider's own account of them
     model: str = ""  # as the server names it, often with a date

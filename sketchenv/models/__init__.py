@@ -4,6 +4,7 @@ from typing import Any
 
 from sketchenv.models.base import Meter, Model
 from sketchenv.models.errors import ContextOverflow, Declined, ProviderError, ProviderRefusal, Unanswerable
+from sketchenv.models.server import ANTHROPIC, OPENAI, server_name
 from sketchenv.util.extras import require
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "ProviderRefusal",
     "Unanswerable",
     "connect",
+    "decisive_options",
 ]
 PROVIDERS = ("openai", "openai-responses", "anthropic", "transformers")
 
@@ -24,9 +26,7 @@ def connect(name: str, **options: Any) -> Any:
     """`name` is "openai:MODEL" for any compatible server, "openai-responses:MODEL" for the Responses API,
     "anthropic:MODEL", or "transformers:NAME_OR_FOLDER". `Model` lists the options.
     """
-    provider, _, model = name.partition(":")
-    if provider not in PROVIDERS or not model:
-        raise ValueError(f"a model is named openai:MODEL, anthropic:MODEL or transformers:MODEL, not {name!r}")
+    provider, model = _split(name)
     if provider == "transformers":
         require("finetune", "torch", "transformers")
         from sketchenv.models.local import LocalModel
@@ -41,3 +41,22 @@ def connect(name: str, **options: Any) -> Any:
     from sketchenv.models.anthropic_messages import AnthropicModel
 
     return AnthropicModel(model, **options)
+
+
+def decisive_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Those of `connect`'s options that can change an answer, as a run stores them. This needs no key and no SDK."""
+    provider, _ = _split(name)
+    server = server_name(ANTHROPIC if provider == "anthropic" else OPENAI, options.get("base_url"))
+    return {
+        "server": "this process" if provider == "transformers" else server,
+        "max_tokens": options.get("max_tokens"),
+        "temperature": options.get("temperature"),
+        "extra": dict(options.get("extra") or {}),
+    }
+
+
+def _split(name: str) -> tuple[str, str]:
+    provider, _, model = name.partition(":")
+    if provider not in PROVIDERS or not model:
+        raise ValueError(f"a model is named openai:MODEL, anthropic:MODEL or transformers:MODEL, not {name!r}")
+    return provider, model

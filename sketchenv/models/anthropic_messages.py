@@ -8,7 +8,7 @@ import anthropic
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models.base import Failure, Model, Request, raise_embedded_error
 from sketchenv.models.pictures import PictureLimits
-from sketchenv.models.server import Provider
+from sketchenv.models.server import ANTHROPIC
 
 # The API demands a limit, and thinking counts against it. Other providers' models get none, so this is the most that
 # any model allows. It is halved until the model at hand accepts it.
@@ -18,7 +18,7 @@ STREAM_ABOVE = 16_000  # tokens; a longer reply would outlast an idle connection
 
 class AnthropicModel(Model):
     sdk = anthropic
-    provider = Provider("ANTHROPIC", "https://api.anthropic.com")
+    provider = ANTHROPIC
     picture_limits = PictureLimits(side_of_many=2000, characters=5 * 2**20)
     _default_max_tokens = HIGHEST_MAX_TOKENS
 
@@ -91,6 +91,7 @@ def _read(answer: Any) -> Reply:
         input_tokens=sum(usage.get(name) or 0 for name in inputs),
         output_tokens=usage.get("output_tokens") or 0,
         cached_tokens=usage.get("cache_read_input_tokens") or 0,
+        cache_write_tokens=usage.get("cache_creation_input_tokens") or 0,
         reasoning_tokens=(usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0,
         usage=usage,
     )

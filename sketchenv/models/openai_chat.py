@@ -9,7 +9,7 @@ from sketchenv.canvas.images import png_url
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models import openai_responses
 from sketchenv.models.base import Failure, Model, Request, raise_embedded_error
-from sketchenv.models.server import Provider
+from sketchenv.models.server import OPENAI
 
 _FILTERED = re.compile(r"content.filter|safety|sensitive|refusal|prohibited|recitation|guardrail", re.IGNORECASE)
 _RESPONSES_ONLY = re.compile(
@@ -21,7 +21,7 @@ class OpenAIModel(Model):
     """Moves to the Responses API if the server says that the model is served only there."""
 
     sdk = openai
-    provider = Provider("OPENAI", "https://api.openai.com/v1")
+    provider = OPENAI
     uses_responses = False
 
     def _send(self, request: Request) -> Reply:

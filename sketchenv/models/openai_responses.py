@@ -70,10 +70,12 @@ def read_usage(usage: dict[str, Any], inputs: str, outputs: str) -> dict[str, An
     """The token fields of a `Reply`. The two APIs differ only in the names of the counts."""
     sent, written = usage.get(inputs) or 0, usage.get(outputs) or 0
     unlisted = max((usage.get("total_tokens") or 0) - sent - written, 0)  # Gemini bills thinking in the total alone
+    of_input = usage.get(f"{inputs}_details") or {}
     return {
         "input_tokens": sent,
         "output_tokens": written + unlisted,
-        "cached_tokens": (usage.get(f"{inputs}_details") or {}).get("cached_tokens") or 0,
+        "cached_tokens": of_input.get("cached_tokens") or 0,
+        "cache_write_tokens": of_input.get("cache_write_tokens") or 0,
         "reasoning_tokens": (usage.get(f"{outputs}_details") or {}).get("reasoning_tokens") or unlisted,
         "usage": usage,
     }

@@ -14,6 +14,15 @@ class Provider(NamedTuple):
     url: str
 
 
+OPENAI = Provider("OPENAI", "https://api.openai.com/v1")
+ANTHROPIC = Provider("ANTHROPIC", "https://api.anthropic.com")
+
+
+def server_name(provider: Provider, base_url: str | None) -> str:
+    """A server's address in a form that is safe to store. It is empty for the provider's default."""
+    return _place(base_url or os.environ.get(f"{provider.prefix}_BASE_URL") or "").partition("://")[2]
+
+
 class Server:
     """A provider's own key goes to the provider, or to the address in its `*_BASE_URL` variable, and nowhere else.
 
@@ -38,7 +47,7 @@ class Server:
 
         self.url, self.query = address._replace(query="", fragment="").geturl(), dict(parse_qsl(address.query))
         self.host = host
-        self.name = _place(given_url or "").partition("://")[2]  # safe to store; empty for the provider's default
+        self.name = server_name(provider, base_url)
         self._origin = address.scheme, host, address.port or {"http": 80, "https": 443}[address.scheme]
         # The SDKs add these from the environment to every request.
         custom = os.environ.get(f"{provider.prefix}_CUSTOM_HEADERS", "").splitlines()

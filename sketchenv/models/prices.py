@@ -1,0 +1,131 @@
+"""What a reply costs, in dollars: by the table of genai-prices, or at the user's own rates."""
+
+import dataclasses
+import functools
+import importlib.metadata
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from sketchenv.chat.messages import Reply
+
+ANTHROPIC_READ, ANTHROPIC_WRITE = 0.1, 1.25  # its usual prices for the cache, as shares of the price of input
+TIER_FIELDS = ("service_tier", "speed")  # of a request, which change its price
+
+
+class Price(Protocol):
+    @property
+    def source(self) -> str: ...
+
+    def dollars(self, reply: Reply) -> float: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class ListedPrice:
+    """The table's price at the time of asking. It knows long contexts, caches, reasoning and tiers of service."""
+
+    provider: Any
+    model: Any
+    tier: Mapping[str, str]
+
+    @property
+    def source(self) -> str:
+        version = importlib.metadata.version("genai-prices")
+        return f"{self.provider.name}'s price for {self.model.id}, in genai-prices {version}"
+
+    def dollars(self, reply: Reply) -> float:
+        from genai_prices import Usage
+
+        read, written = _cached(reply)
+        for_an_hour = (reply.usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
+        usage = Usage(
+            input_tokens=reply.input_tokens,
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+            cache_write_1h_tokens=min(for_an_hour, written),
+            output_tokens=reply.output_tokens,
+            output_reasoning_tokens=min(reply.reasoning_tokens, reply.output_tokens),
+        )
+        return float(self.model.calc_price(usage, self.provider, price_context=self.tier).total_price)
+
+
+@dataclasses.dataclass(frozen=True)
+class GivenPrice:
+    """Dollars for a million tokens. Reasoning counts as output."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+    @property
+    def source(self) -> str:
+        return (
+            f"the given price: ${self.input:g} in, ${self.output:g} out, and ${self.cache_read:g} read from the cache "
+            f"or ${self.cache_write:g} written to it, for a million tokens"
+        )
+
+    def dollars(self, reply: Reply) -> float:
+        read, written = _cached(reply)
+        fresh = reply.input_tokens - read - written
+        prompt = fresh * self.input + read * self.cache_read + written * self.cache_write
+        return (prompt + reply.output_tokens * self.output) / 1e6
+
+
+def _cached(reply: Reply) -> tuple[int, int]:
+    """The input tokens that were read from a cache, and those written to it. Some servers count more than there are."""
+    read = min(reply.cached_tokens, reply.input_tokens)
+    return read, min(reply.cache_write_tokens, reply.input_tokens - read)
+
+
+def listed_price(name: str, server: str = "", extra: Mapping[str, Any] | None = None) -> ListedPrice | None:
+    """Of a model such as "openai:gpt-5", at a `server` without its scheme, or None if the table lacks it."""
+    api, _, model = name.partition(":")
+    if api not in ("openai", "openai-responses", "anthropic") or not (found := _look_up(api, model, server)):
+        return None
+    return ListedPrice(*found, {field: str(value) for field, value in (extra or {}).items() if field in TIER_FIELDS})
+
+
+@functools.cache
+def _look_up(api: str, model: str, server: str) -> tuple[Any, Any] | None:
+    """A server that the table does not know is taken for a gateway, which passes on the maker's price."""
+    from genai_prices import Usage, calc_price
+
+    at_server = {"provider_api_url": f"https://{server}"} if server else {"provider_id": api.partition("-")[0]}
+    places: list[dict[str, Any]] = [at_server, {}]
+    for place in places:
+        try:
+            found = calc_price(Usage(), model, **place)
+        except LookupError:
+            continue
+        return found.provider, found.model
+    return None
+
+
+def given_price(rates: Sequence[float], name: str, listed: ListedPrice | None) -> GivenPrice:
+    """`rates` are the first two to four fields. A cache that has none gets the discount that the model usually has."""
+    if listed:
+        fresh, read, write = (
+            listed.dollars(Reply.model_validate({"input_tokens": 1000, **cached}))
+            for cached in ({}, {"cached_tokens": 1000}, {"cache_write_tokens": 1000})
+        )
+        shares = (read / fresh, write / fresh) if fresh else (1.0, 1.0)
+    else:
+        shares = (ANTHROPIC_READ, ANTHROPIC_WRITE) if name.startswith("anthropic:") else (1.0, 1.0)
+    usual = [rates[0], rates[1], rates[0] * shares[0], rates[0] * shares[1]]
+    return GivenPrice(*rates, *usual[len(rates) :])
+
+
+def read_rates(price: str | Sequence[float]) -> list[float]:
+    """From a list of numbers, or from text such as "1.25,10"."""
+    try:
+        parts = [part.strip().removeprefix("$") for part in price.split(",")] if isinstance(price, str) else price
+        rates = [float(part) for part in parts]
+    except (TypeError, ValueError):
+        rates = []
+    if not 2 <= len(rates) <= 4 or not all(0 <= rate < math.inf for rate in rates):
+        raise ValueError(
+            f"a price is IN,OUT in dollars for a million tokens, such as 1.25,10, and not {price!r}. "
+            "A third number prices tokens that are read from a cache, and a fourth those written to it"
+        )
+    return rates
