@@ -11,6 +11,8 @@ from sketchenv.cli.options import (
     Assignments,
     BaseUrl,
     Chat,
+    MaxCost,
+    Price,
     Ray,
     Set,
     given,
@@ -18,7 +20,7 @@ from sketchenv.cli.options import (
     parse_assignments,
 )
 from sketchenv.evaluation.agent_names import USAGE
-from sketchenv.evaluation.figures import label
+from sketchenv.evaluation.figures import in_dollars, label
 from sketchenv.evaluation.results import remarks
 from sketchenv.records.episode import ENDINGS
 
@@ -55,6 +57,8 @@ def evaluate(
     base_url: BaseUrl = None,
     api_key_env: ApiKeyEnv = None,
     max_calls: Annotated[int | None, _for_models("Stop after this many billed requests in all.", min=0)] = None,
+    max_cost: MaxCost = None,
+    price: Price = None,
     max_tokens: Annotated[int | None, _for_models("The longest reply.", min=1)] = None,
     temperature: Annotated[float | None, _for_models("Sent only if given.", min=0)] = None,
     extra: Annotated[Assignments, _for_models("Another field for each request.", metavar="KEY=VALUE")] = None,
@@ -81,6 +85,8 @@ def evaluate(
             seed=seed,
             concurrency=concurrency,
             max_calls=max_calls,
+            max_cost=max_cost,
+            price=price,
             ray=ray,
             on_progress=advance,
         )
@@ -105,6 +111,10 @@ def print_summary(summary: dict[str, Any]) -> None:
         "{calls:,} model calls, {input_tokens:,} tokens in and {output_tokens:,} out, {seconds:,.0f} s of agent time"
     )
     print(spent.format_map(summary["all"]))
+    if summary["all"]["cost"] is None:
+        print("The cost is unknown. To price these tokens, run the command again with --price IN,OUT.")
+    elif summary["all"]["cost"]:
+        print(f"Cost: {in_dollars(summary['all']['cost'])} ({summary['price']})")
     for remark in remarks(summary["all"]) + summary["notes"]:
         print(f"NOTE: {remark}")
 

@@ -24,6 +24,16 @@ Threads = Annotated[int, Option(min=1, help="For each run. Another number rounds
 Device = Annotated[str, Option(help="cpu or cuda.")]
 BaseUrl = Annotated[str | None, Option(help="The server, if not the provider's own.", rich_help_panel="Models")]
 ApiKeyEnv = Annotated[str | None, Option(help="The variable that holds this server's key.", rich_help_panel="Models")]
+MaxCost = Annotated[
+    float | None, Option(min=0, metavar="DOLLARS", help="Stop short of this cost in all.", rich_help_panel="Models")
+]
+Price = Annotated[
+    str | None,
+    Option(metavar="IN,OUT", help="Dollars for a million tokens. Default: the listed price.", rich_help_panel="Models"),
+]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Estimate calls, tokens and dollars, and call nobody.", rich_help_panel="Models")
+]
 
 
 def _import_each(modules: list[str] | None) -> list[str]:

@@ -1,6 +1,7 @@
 """The figures of one episode, and their means over tasks."""
 
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -66,6 +67,12 @@ def estimates(rows: Sequence[dict[str, float]]) -> dict[str, dict[str, float | N
 def label(name: str) -> str:
     spelled = {"ssim": "SSIM", "l1": "L1", "edge_iou": "Edge IoU", "submit_step": "Submit step %"}
     return (LABELS | spelled).get(name, name if "@" in name else name.replace("_", " ").capitalize())
+
+
+def in_dollars(amount: float) -> str:
+    """To the cent, or to two digits if that is finer."""
+    decimals = max(2, 1 - math.floor(math.log10(amount))) if amount > 0 else 2
+    return f"${amount:,.{decimals}f}"
 
 
 def _canonical(action: Any) -> str:

@@ -7,10 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from sketchenv.chat.messages import Reply
 from sketchenv.evaluation.figures import estimates, figures, task_figures
-from sketchenv.records.episode import ENDINGS, INTERRUPTIONS, Episode
-from sketchenv.runs.calls import read_bill
+from sketchenv.records.episode import ENDINGS, INTERRUPTIONS, Episode, Step
+from sketchenv.runs.calls import Bill, read_bill
 from sketchenv.runs.folder import RunFolder, log_name
+from sketchenv.runs.prices import RunPrices
 from sketchenv.runs.settings import FORMAT_VERSION, EpisodeKey
 
 TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
@@ -18,9 +20,10 @@ REMARKS = {
     "context": "Episodes that overflowed the model's context, and count with the score that they had",
     "declined": "Episodes that the model or a filter declined, and that count with the score that they had",
     "stopped_turns": "Turns whose code was stopped at one of the sandbox's limits, or crashed",
+    "unpriced_calls": "Requests that the cost leaves out, because they gave no answer or have no price",
 }
 STATUSES = ("finished", "failed", "unfinished")
-COSTS = ("steps", "stopped_turns", "calls", *TOKENS, "seconds")
+COSTS = ("steps", "stopped_turns", "calls", *TOKENS, "seconds", "unpriced_calls")
 
 
 class Result(NamedTuple):
@@ -32,6 +35,7 @@ class Result(NamedTuple):
     models: frozenset[str] = frozenset()  # as the server named them
     notes: frozenset[str] = frozenset()
     level: int | None = None
+    dollars: float | None = 0  # None if it used a model, and none of that has a price
 
     @property
     def status(self) -> str:
@@ -42,26 +46,42 @@ def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
     """Every planned episode, one at a time."""
     settings = folder.settings()
     levels = {env_id: settings.levels_of(env_id) for env_id in settings.tasks}
+    prices = RunPrices(settings)
     for key in settings.episodes():
         episode, bill = folder.episode(*key), read_bill(folder, log_name("calls", key))
-        steps = episode.turns if episode else []
-        spenders: list[Any] = bill.replies or steps  # a user's agent counts its own tokens
-        costs = {
-            "steps": len(steps),
-            "stopped_turns": sum(step.evidence.get("completed") is False for step in steps),
-            "calls": bill.requests,
-            **{name: sum(getattr(spender, name, 0) for spender in spenders) for name in TOKENS},
-            "seconds": round(bill.seconds or sum(step.seconds for step in steps), 3),
-        }
+        costs, dollars = _costs(episode.turns if episode else [], bill, prices)
         if episode and episode.finished:
             cause = episode.steps[-1].feedback if episode.ending in INTERRUPTIONS else ""
             result = Result(key, episode.ending, cause, costs, figures(episode))
         else:
             cause = folder.failure(*key)
             result = Result(key, "failed" if cause else "unfinished", cause, costs, {})
-        models = frozenset(reply.model for reply in bill.replies if reply.model)
-        notes = frozenset(note for reply in bill.replies for note in reply.notes)
-        yield result._replace(models=models, notes=notes, level=levels[key.env_id].get(key.task)), episode
+        models = frozenset(call.reply.model for call in bill.calls if call.reply.model)
+        notes = frozenset(note for call in bill.calls for note in call.reply.notes)
+        yield (
+            result._replace(models=models, notes=notes, level=levels[key.env_id].get(key.task), dollars=dollars),
+            episode,
+        )
+
+
+def _costs(steps: list[Step], bill: Bill, prices: RunPrices) -> tuple[dict[str, float], float | None]:
+    """An episode's counts of `COSTS`, and its dollars."""
+    known = bill.costs(prices)
+    unpriced = bill.requests - len(known)
+    replies = [call.reply for call in bill.calls]
+    if not replies:  # a user's agent counts its own tokens
+        counted = [step for step in steps if step.input_tokens or step.output_tokens]
+        replies = [Reply(input_tokens=s.input_tokens, output_tokens=s.output_tokens) for s in counted]
+        known = [cost for reply in replies if (cost := prices.cost("", reply)) is not None]
+    counts = {
+        "steps": len(steps),
+        "stopped_turns": sum(step.evidence.get("completed") is False for step in steps),
+        "calls": bill.requests,
+        **{name: sum(getattr(reply, name) for reply in replies) for name in TOKENS},
+        "seconds": round(sum(call.seconds for call in bill.calls) or sum(step.seconds for step in steps), 3),
+        "unpriced_calls": max(unpriced, 0),
+    }
+    return counts, None if (replies or bill.requests) and not known else round(sum(known), 9)
 
 
 def figures_by_task(results: Sequence[Result]) -> dict[tuple[str, int], dict[str, float]]:
@@ -87,7 +107,13 @@ def summarise(results: Sequence[Result]) -> dict[str, Any]:
         "score": means["score"]["mean"] if means else None,
         "figures": means,
         **{cost: round(sum(result.costs.get(cost, 0) for result in results), 3) for cost in COSTS},
+        "cost": _total([result.dollars for result in results]),
     }
+
+
+def _total(dollars: list[float | None]) -> float | None:
+    known = sum(each or 0 for each in dollars)
+    return None if None in dollars and not known else round(known, 9)
 
 
 def summarise_by_level(results: Sequence[Result]) -> dict[str, dict[str, Any]]:
@@ -98,7 +124,9 @@ def summarise_by_level(results: Sequence[Result]) -> dict[str, dict[str, Any]]:
 
 def remarks(summary: dict[str, Any]) -> list[str]:
     """What a reader of these means must know about the episodes behind them."""
-    counts = {**summary["endings"], "stopped_turns": summary["stopped_turns"]}
+    counts = summary | summary["endings"]
+    if summary["cost"] is None:
+        counts["unpriced_calls"] = 0
     return [f"{remark}: {counts[name]}." for name, remark in REMARKS.items() if counts[name]]
 
 
@@ -110,6 +138,7 @@ def write_results(folder: RunFolder) -> dict[str, Any]:
     summary: dict[str, Any] = {"version": FORMAT_VERSION, **who, "envs": envs, "all": summarise(results)}
     summary["models"] = sorted({model for result in results for model in result.models})
     summary["notes"] = sorted({note for result in results for note in result.notes})
+    summary["price"] = RunPrices(settings).source()
     folder.replace("summary.json", json.dumps(summary, indent=1).encode())
 
     groups = {**envs, "all": summary["all"]}
@@ -127,7 +156,7 @@ def write_results(folder: RunFolder) -> dict[str, Any]:
 
 def _episode_row(result: Result) -> dict[str, Any]:
     place = {"env": result.key.env_id, "task": result.key.task, "status": result.status, "ending": result.ending}
-    rest = {"error": result.error, "level": result.level, "repeat": result.key.repeat}
+    rest = {"error": result.error, "level": result.level, "repeat": result.key.repeat, "cost": result.dollars}
     return place | result.figures | result.costs | rest
 
 
@@ -136,7 +165,7 @@ def _flat(group: dict[str, Any]) -> dict[str, Any]:
     columns |= {f"ended_{ending}": group["endings"][ending] for ending in ENDINGS}
     for name, figure in group["figures"].items():
         columns |= {name: figure["mean"], f"{name}_low": figure["low"], f"{name}_high": figure["high"]}
-    return columns | {cost: group[cost] for cost in COSTS}
+    return columns | {cost: group[cost] for cost in (*COSTS, "cost")}
 
 
 def _csv(rows: list[dict[str, Any]]) -> bytes:

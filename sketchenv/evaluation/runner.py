@@ -9,27 +9,31 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
-from sketchenv.evaluation.agent_names import METHODS, is_model, make_agent
+from sketchenv.evaluation.agent_names import is_model
+from sketchenv.evaluation.caps import Caps, spending_of
+from sketchenv.evaluation.plans import Plan, agent_for, plan_run
 from sketchenv.evaluation.results import write_results
 from sketchenv.models import ProviderError, ProviderRefusal, connect
 from sketchenv.records.episode import Episode
 from sketchenv.records.replaying import EpisodeError
-from sketchenv.runs.calls import CallCache, read_bill
-from sketchenv.runs.context import RunContext, Stopped
+from sketchenv.runs.allowance import Stopped
+from sketchenv.runs.calls import CallCache
+from sketchenv.runs.context import RunContext
 from sketchenv.runs.folder import RunFolder, log_name
+from sketchenv.runs.prices import RunPrices
 from sketchenv.runs.resuming import RunError
 from sketchenv.runs.settings import EpisodeKey, RunSettings
-from sketchenv.runs.tasks import check_ready, choose_tasks, episode_seed, make_env
+from sketchenv.runs.tasks import episode_seed
 from sketchenv.runs.workers import Job, check_ray_address, run_jobs
 from sketchenv.session import Session
-from sketchenv.util.checks import check_choice
-from sketchenv.wrappers import ChatWrapper
 
 MODEL_CONCURRENCY = 16
 ALIKE = 4  # first episodes that, failing in the same way, stop a run
 log = logging.getLogger("sketchenv")
+
+
+Progress = Callable[[int, int], None]
 
 
 def evaluate(
@@ -37,104 +41,57 @@ def evaluate(
     agent: str,
     out: Path | str,
     *,
-    limit: int | None = None,
-    repeats: int = 1,
-    options: dict[str, Any] | None = None,
-    agent_options: dict[str, Any] | None = None,
-    chat: dict[str, Any] | None = None,
-    model: dict[str, Any] | None = None,
-    method: str = "interleaved",
-    seed: int = 0,
     concurrency: int | None = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
     ray: str | None = None,
-    on_progress: Callable[[int, int], None] = lambda steps, total: None,
+    on_progress: Progress = lambda steps, total: None,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Run or resume `agent` on a suite, an env or a list of those, and return the summary, as `sketchenv eval` does.
 
-    `options` go to `gym.make`, `chat` to `ChatWrapper`, and `model` to `sketchenv.models.connect`.
+    `settings` are those of `plan_run`: `limit`, `repeats`, `options`, `chat`, `model`, `method`, `price` and so on.
     """
-    if not is_model(agent) and model:
-        raise ValueError(f"{', '.join(model)}: only a language model takes this")
-    check_choice("method", method, tuple(METHODS) if is_model(agent) else ("interleaved",))
     check_ray_address(ray)
-    chat = _chat_for(method, chat or {})
-    client = connect(agent, **(model or {})) if is_model(agent) else None
-    chosen = choose_tasks(target, options or {}, limit)
-    settings = RunSettings(
-        agent=agent,
-        agent_options=agent_options or {},
-        tasks={env_id: each.tasks for env_id, each in chosen.items()},
-        levels={env_id: each.levels for env_id, each in chosen.items()},
-        suite_options={env_id: each.suite_options for env_id, each in chosen.items() if each.suite_options},
-        repeats=repeats,
-        options=options or {},
-        chat=chat,
-        model={name: getattr(client, name) for name in ("server", "max_tokens", "temperature", "extra") if client},
-        method=method,
-        seed=seed,
-    )
-    settings = RunSettings.model_validate_json(settings.model_dump_json())  # as it will read back
-    context = RunContext(out)
-    envs = {env_id: make_env(env_id, settings.options_of(env_id)) for env_id in settings.tasks}
-    if max_calls is not None and not client and not any(env.judge.is_paid for env in envs.values()):
-        raise ValueError("max_calls: this run calls no language model")
-    total_steps = sum(envs[key.env_id].budget_of(key.task) for key in settings.episodes())
-    _try_agent(settings, envs, CallCache(client, context, "none"))
+    plan = plan_run(target, agent, out, **settings)
+    return play_plan(plan, concurrency, Caps(max_calls, max_cost), ray, on_progress)
+
+
+def play_plan(
+    plan: Plan, concurrency: int | None, caps: Caps, ray: str | None, on_progress: Progress
+) -> dict[str, Any]:
+    """Play what is left of a run, and return its summary."""
+    context, settings, envs = RunContext(plan.out), plan.settings, plan.envs
+    caps.check(plan)
+    plan.check_ready()
+    client = connect(settings.agent, **plan.connection) if is_model(settings.agent) else None
     with context.claim(settings):
-        waiting, calls, steps = _survey(context, settings, envs)
-        context.calls_left = None if max_calls is None else max_calls - calls
-        on_progress(steps, total_steps)
+        waiting, steps = _survey(context, settings, envs)
+        context.allowance = caps.less(spending_of(context))
+        on_progress(steps, total_steps := plan.total_steps())
         workers = concurrency or (MODEL_CONCURRENCY if client and not ray else None)
         try:
             jobs = _jobs(context, settings, envs, client, waiting)
-            ran_out = run_jobs(jobs, context, workers, ray, lambda amount: on_progress(amount, total_steps))
+            ran_out_of = run_jobs(jobs, context, workers, ray, lambda amount: on_progress(amount, total_steps))
         finally:
             summary = write_results(context)
-    if ran_out:
-        log.warning("The run has made the %d calls that --max-calls allows. Raise it to go on.", max_calls)
+    if ran_out_of == "calls":
+        log.warning("The run has made the %d calls that --max-calls allows. Raise it to go on.", caps.calls)
+    elif ran_out_of:
+        log.warning("The next request might cost more than --max-cost still allows. Raise it to go on.")
     return summary
 
 
-def _chat_for(method: str, chat: dict[str, Any]) -> dict[str, Any]:
-    """The chat options with the method's own. One that the method would override or ignore is refused."""
-    if method == "executor" and chat.get("sketches", "none") != "none":
-        raise ValueError("--method executor shows no sketches: leave out the option sketches")
-    if method in ("cot", "vot") and chat.get("native_tools"):
-        raise ValueError(f"--method {method} reads its plan from text: leave out native_tools")
-    return {**chat, "sketches": "none"} if method == "executor" else chat
-
-
-def agent_for(settings: RunSettings, cache: CallCache) -> Agent:
-    options = settings.agent_options
-    if settings.method == "search" and settings.model.get("temperature") is not None:
-        options = {"temperature": settings.model["temperature"], **options}  # for the proposals
-    return make_agent(settings.agent, options, cache, settings.method)
-
-
-def _try_agent(settings: RunSettings, envs: dict[str, SketchEnv], cache: CallCache) -> None:
-    """Find a wrong name or option before the folder is touched, and note what the agent declares."""
-    agent = agent_for(settings, cache)
-    settings.fingerprint, settings.privileged = agent.fingerprint, agent.privileged
-    for env in envs.values():
-        ChatWrapper(env, **settings.chat)
-        check_ready(env, agent.may_run_code)
-        agent.check(env)
-
-
-def _survey(
-    context: RunContext, settings: RunSettings, envs: dict[str, SketchEnv]
-) -> tuple[list[EpisodeKey], int, int]:
-    """Check the records against their tasks. Returns the episodes left to play, and the calls and steps so far."""
-    waiting, calls, steps = [], 0, 0
+def _survey(context: RunContext, settings: RunSettings, envs: dict[str, SketchEnv]) -> tuple[list[EpisodeKey], int]:
+    """Check the records against their tasks. Returns the episodes left to play, and the steps so far."""
+    waiting, steps = [], 0
     for key in settings.episodes():
-        calls += read_bill(context, log_name("calls", key)).requests
         if episode := context.episode(*key):
             reset_to_task(context, envs[key.env_id], key, episode)
             steps += envs[key.env_id].budget if episode.finished else len(episode.steps)
         if not (episode and episode.finished):
             waiting.append(key)
-    return waiting, calls, steps
+    return waiting, steps
 
 
 def reset_to_task(folder: RunFolder, env: SketchEnv, key: EpisodeKey, stored: Episode | None) -> None:
@@ -171,7 +128,7 @@ def _stop_if_alike(first_failures: list[str]) -> None:
 def _play(settings: RunSettings, env: SketchEnv, key: EpisodeKey, model: Any, context: RunContext) -> None:
     context.advance()
     with env, _counted_as_failed(context, key):
-        cache = CallCache(model, context, log_name("calls", key))
+        cache = CallCache(model, context, log_name("calls", key), RunPrices(settings))
         env.judge = env.judge.asking_through(cache.ask)
         agent, stored = agent_for(settings, cache), context.episode(*key)
         resumed_at = len(stored.steps) if stored else 0

@@ -23,8 +23,6 @@ _lock = threading.Lock()
 class LocalModel:
     """Greedy unless given a temperature. `extra` goes to the processor, as in {"do_image_splitting": False}."""
 
-    server = "this process"
-
     def __init__(
         self,
         name: str,

@@ -1,6 +1,8 @@
 """Paid calls. Each request is on disk before it is sent, and each answer before it is used."""
 
+import dataclasses
 import json
+import math
 import threading
 import time
 from collections import Counter
@@ -10,30 +12,39 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 from pydantic import BaseModel
 
 from sketchenv.chat.messages import Message, Reply
-from sketchenv.models import Meter, Model, ProviderError, Unanswerable
+from sketchenv.models import Meter, Model, ProviderError, ProviderRefusal, Unanswerable
 from sketchenv.records.episode import to_line
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.prices import RunPrices
 from sketchenv.runs.resuming import RunError
 from sketchenv.tools import Tool
+
+PAUSE = 0.02  # seconds before a request asks the allowance again
 
 
 class Call(BaseModel):
     key: str  # names the call within its episode
     seconds: float
     reply: Reply
+    listed_cost: float | None = None  # in dollars, by the table of prices at the time
 
 
 class BillingEvent(BaseModel):
     key: str
     event: Literal["sent", "refunded", "discarded"]
     reply: Reply | None = None  # a discarded one, for its tokens
+    listed_cost: float | None = None
 
 
 class Bill(NamedTuple):
     requests: int  # that the provider may have charged for, answered or not
-    replies: list[Reply]
-    seconds: float
+    calls: list[Call]  # with the discarded ones
+
+    def costs(self, prices: RunPrices) -> list[float]:
+        """Of the calls whose cost is known."""
+        costs = (prices.cost(call.key, call.reply, call.listed_cost) for call in self.calls)
+        return [cost for cost in costs if cost is not None]
 
 
 Line = TypeVar("Line", bound=BaseModel)
@@ -49,8 +60,8 @@ def read_bill(folder: RunFolder, name: str) -> Bill:
     billed = Counter(event.key for event in events if event.event == "sent")
     billed -= Counter(event.key for event in events if event.event == "refunded")
     billed |= Counter(call.key for call in calls)  # a run may hold answers without a log of requests
-    replies = [*(call.reply for call in calls), *(event.reply for event in events if event.reply)]
-    return Bill(billed.total(), replies, sum(call.seconds for call in calls))
+    discarded = [Call(key=e.key, seconds=0, reply=e.reply, listed_cost=e.listed_cost) for e in events if e.reply]
+    return Bill(billed.total(), calls + discarded)
 
 
 def copy_calls(source: RunFolder, target: RunFolder, name: str, keeps: Callable[[Call], bool]) -> None:
@@ -60,7 +71,9 @@ def copy_calls(source: RunFolder, target: RunFolder, name: str, keeps: Callable[
     if dropped:
         logged = {event.key for event in events}
         events += [BillingEvent(key=call.key, event="sent") for call in calls if call.key not in logged]
-        events += [BillingEvent(key=call.key, event="discarded", reply=call.reply) for call in dropped]
+        events += [
+            BillingEvent(key=c.key, event="discarded", reply=c.reply, listed_cost=c.listed_cost) for c in dropped
+        ]
     for log, lines in ((name, kept), (_requests_log(name), events)):
         if lines:
             target.replace(log, map(to_line, lines))
@@ -80,8 +93,8 @@ def _read_log(folder: RunFolder, name: str, kind: type[Line]) -> list[Line]:
 class CallCache:
     """One episode's way to its model and its judge. A resumed episode reads its answers back."""
 
-    def __init__(self, model: Model | None, context: RunContext, name: str) -> None:
-        self._model, self._context, self._name, self._lock = model, context, name, threading.Lock()
+    def __init__(self, model: Model | None, context: RunContext, name: str, prices: RunPrices | None = None) -> None:
+        self._model, self._account = model, _Account(context, name, prices)
         self._answers = {call.key: call.reply for call in read_calls(context, name)}
         self._unanswerable: dict[str, Unanswerable] = {}
 
@@ -107,33 +120,69 @@ class CallCache:
             raise self._unanswerable[key]
         if model is None:
             raise ProviderError("this run has no model")
-        start = time.monotonic()
+        meter = _CallMeter(self._account, key, messages, tools)
         try:
-            reply = model.complete(messages, tools, temperature, _CallMeter(self, self._context, key))
+            self._answers[key] = model.complete(messages, tools, temperature, meter)
+            meter.keep(self._answers[key])
         except Unanswerable as error:
             self._unanswerable[key] = error
             raise
-        with self._lock:
-            self._context.append(self._name, to_line(Call(key=key, seconds=time.monotonic() - start, reply=reply)))
-        self._answers[key] = reply
-        return reply
+        finally:
+            meter.close()
+        return self._answers[key]
 
-    def note(self, event: BillingEvent) -> None:
-        with self._lock:
-            self._context.append(_requests_log(self._name), to_line(event))
+
+@dataclasses.dataclass
+class _Account:
+    """Where an episode's calls are written down, and at what prices."""
+
+    context: RunContext
+    name: str
+    prices: RunPrices | None
+    lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
+
+    def write(self, line: Call | BillingEvent) -> None:
+        with self.lock:
+            self.context.append(self.name if isinstance(line, Call) else _requests_log(self.name), to_line(line))
 
 
 class _CallMeter(Meter):
-    def __init__(self, cache: CallCache, context: RunContext, key: str) -> None:
-        self._cache, self._context, self._key = cache, context, key
+    """Logs one call's attempts, and takes each from the run's allowance."""
+
+    def __init__(self, account: _Account, key: str, messages: Sequence[Message], tools: Sequence[Tool]) -> None:
+        self._account, self._context, self._prices, self._key = account, account.context, account.prices, key
+        self._request, self._start = f"{account.name} {key}", time.monotonic()
+        self._is_capped = self._context.allowance_left().dollars < math.inf
+        self._quote = self._prices.quote(key, messages, tools) if self._prices and self._is_capped else 0.0
 
     def charge(self) -> None:
-        self._context.take_call()
-        self._cache.note(BillingEvent(key=self._key, event="sent"))
+        asked = time.monotonic()
+        while not self._context.take_call(self._request, self._quote):
+            time.sleep(PAUSE)
+        self._start += time.monotonic() - asked  # the wait is not the model's time
+        self._account.write(BillingEvent(key=self._key, event="sent"))
 
     def refund(self) -> None:
-        self._cache.note(BillingEvent(key=self._key, event="refunded"))
-        self._context.return_call()
+        self._account.write(BillingEvent(key=self._key, event="refunded"))
+        self._context.refund_call(self._request)
 
     def discard(self, reply: Reply) -> None:
-        self._cache.note(BillingEvent(key=self._key, event="discarded", reply=reply))
+        self._account.write(BillingEvent(key=self._key, event="discarded", reply=reply, listed_cost=self._pay(reply)))
+
+    def keep(self, reply: Reply) -> None:
+        seconds = time.monotonic() - self._start
+        self._account.write(Call(key=self._key, seconds=seconds, reply=reply, listed_cost=self._pay(reply)))
+        if self._is_capped and self._context.allowance_left().dearest is None:
+            raise ProviderRefusal("the server does not count tokens, so --max-cost cannot hold. Use --max-calls")
+
+    def close(self) -> None:
+        """An attempt that is still open was billed, at a cost that nobody has told us."""
+        self._context.settle_call(self._request, None)
+
+    def _pay(self, reply: Reply) -> float | None:
+        """Settle with the allowance, and return the cost by the table."""
+        if self._prices is None:
+            return None
+        listed_cost = self._prices.listed_cost(self._key, reply)
+        self._context.settle_call(self._request, self._prices.cost(self._key, reply, listed_cost))
+        return listed_cost

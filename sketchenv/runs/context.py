@@ -3,20 +3,17 @@
 import threading
 from pathlib import Path
 
+from sketchenv.runs.allowance import Allowance, Stopped
 from sketchenv.runs.folder import RunFolder
 
 
-class Stopped(Exception):
-    """The run is ending, and this job stays unfinished."""
-
-
 class RunContext(RunFolder):
-    """The run's folder, with its allowance of calls and its progress. Any thread may use it."""
+    """The run's folder, with its allowance and its progress. Any thread may use it."""
 
-    def __init__(self, path: Path | str, calls: int | None = None) -> None:
+    def __init__(self, path: Path | str, allowance: Allowance | None = None) -> None:
         super().__init__(path)
-        self.calls_left, self._lock = calls, threading.Lock()
-        self._is_stopping, self._ran_out, self._progress = False, False, 0
+        self.allowance, self._lock = allowance or Allowance(), threading.Lock()
+        self._is_stopping, self._progress = False, 0
 
     def advance(self, amount: int = 0) -> None:
         """Report progress, and raise `Stopped` if the run is ending."""
@@ -30,24 +27,23 @@ class RunContext(RunFolder):
             amount, self._progress = self._progress, 0
         return amount
 
-    def take_call(self) -> None:
+    def take_call(self, request: str, quote: float) -> bool:
+        """See `Allowance.take`."""
         with self._lock:
             if self._is_stopping:
                 raise Stopped
-            if self.calls_left is not None and self.calls_left <= 0:
-                self._ran_out = True
-                raise Stopped
-            if self.calls_left is not None:
-                self.calls_left -= 1
+            return self.allowance.take(request, quote)
 
-    def return_call(self) -> None:
-        """For a request that was not billed."""
+    def settle_call(self, request: str, cost: float | None) -> None:
         with self._lock:
-            if self.calls_left is not None:
-                self.calls_left += 1
+            self.allowance.settle(request, cost)
+
+    def refund_call(self, request: str) -> None:
+        with self._lock:
+            self.allowance.refund(request)
 
     def stop(self) -> None:
         self._is_stopping = True
 
-    def has_run_out(self) -> bool:
-        return self._ran_out
+    def allowance_left(self) -> Allowance:
+        return self.allowance

@@ -49,7 +49,7 @@ class RunFolder:
     def claim(self, settings: RunSettings) -> Iterator[None]:
         """Hold the folder for a new or continued run."""
         with self.lock():
-            self._check(settings)
+            self.check(settings)
             self.replace("run.json", json.dumps(settings.storable(), indent=1).encode())
             yield
 
@@ -57,7 +57,8 @@ class RunFolder:
         if taken := [name for name in OWN_NAMES if (self.path / name).exists()]:
             raise RunError(f"{self.path} is not a run, and its {taken[0]} would be overwritten")
 
-    def _check(self, settings: RunSettings) -> None:
+    def check(self, settings: RunSettings) -> None:
+        """Raise unless a run with these settings can start or continue here."""
         if not (self.path / "run.json").exists():
             self.check_is_free()
         # A run that never got an answer, say for a mistyped model, has nothing to protect.

@@ -35,7 +35,7 @@ def ray_workers(address: str, context: RunContext, workers: int | None) -> Itera
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor = ray.remote(RunContext).options(num_cpus=0, max_concurrency=16, scheduling_strategy=here)
         remote_context = RemoteContext(
-            actor.remote(context.path.absolute(), context.calls_left), context.path.absolute()
+            actor.remote(context.path.absolute(), context.allowance), context.path.absolute()
         )
         cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
         width = workers or cores

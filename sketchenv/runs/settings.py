@@ -1,4 +1,4 @@
-"""What a run is. Everything here can change a result, so a folder accepts only its own settings again."""
+"""What a run is. A folder accepts only the same settings again, as far as they can change a score."""
 
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
@@ -41,6 +41,8 @@ class RunSettings(BaseModel):
     chat: dict[str, Any] = {}  # for ChatWrapper
     model: dict[str, Any] = {}  # the server and the sampling; never a key
     seed: int = 0
+    price: list[float] | None = None  # the user's own, for a million tokens. See `GivenPrice`
+    name: str = ""  # of its row in a report, if a study gave it one
 
     @field_validator("chat")
     @classmethod
@@ -78,11 +80,11 @@ class RunSettings(BaseModel):
         return []
 
     def decisive(self) -> dict[str, Any]:
-        """All but the tasks that can change a result. Where a key is kept cannot."""
+        """What can change an episode. Where a key is kept cannot."""
         fields = {
             name: value
             for name, value in self.storable().items()
-            if name not in ("version", "written_by", "tasks", "levels", "repeats")
+            if name not in ("version", "written_by", "tasks", "levels", "repeats", "price", "name")
         }
         fields["options"].pop("judge_api_key_env", None)
         return fields

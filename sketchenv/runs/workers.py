@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from sketchenv.runs.context import RunContext, Stopped
+from sketchenv.runs.allowance import Stopped
+from sketchenv.runs.context import RunContext
 from sketchenv.util.cores import available_cores
 from sketchenv.util.extras import require
 
@@ -30,8 +31,8 @@ def check_ray_address(address: str | None) -> None:
 
 def run_jobs(
     jobs: Iterable[Job], context: RunContext, workers: int | None, ray: str | None, on_progress: Callable[[int], None]
-) -> bool:
-    """Run `workers` jobs at a time, by default one a core. Returns whether the allowance of calls ran out."""
+) -> str:
+    """Run `workers` jobs at a time, by default one a core. Returns what the allowance ran out of, if anything."""
     if ray:
         check_ray_address(ray)
         require("ray", "ray")
@@ -51,7 +52,7 @@ def run_jobs(
         finally:
             context.stop()
             wait(running)
-        return context.has_run_out()
+        return context.allowance_left().ran_out_of
 
 
 @contextlib.contextmanager

@@ -14,7 +14,8 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
 
-from sketchenv.runs.context import RunContext, Stopped
+from sketchenv.runs.allowance import Stopped
+from sketchenv.runs.context import RunContext
 from sketchenv.runs.workers import run_jobs
 from sketchenv.studies.grid import Cell
 from sketchenv.training import checkpoint, scores

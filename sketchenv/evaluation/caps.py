@@ -1,0 +1,52 @@
+"""Caps on a run's calls and cost. They hold over every invocation, so what is spent is read from the folder."""
+
+import math
+from typing import NamedTuple
+
+from sketchenv.evaluation.agent_names import is_model
+from sketchenv.evaluation.plans import Plan
+from sketchenv.runs.allowance import Allowance
+from sketchenv.runs.calls import read_bill
+from sketchenv.runs.folder import RunFolder, log_name
+from sketchenv.runs.prices import JUDGE, RunPrices
+
+
+class Spending(NamedTuple):
+    calls: int = 0
+    dollars: float = 0  # a request of unknown cost counts as the dearest
+    dearest: float | None = None
+
+
+def spending_of(folder: RunFolder) -> Spending:
+    if not (folder.path / "run.json").exists():
+        return Spending()
+    settings = folder.settings()
+    calls, costs, prices = 0, [], RunPrices(settings)
+    for key in settings.episodes():
+        bill = read_bill(folder, log_name("calls", key))
+        calls += bill.requests
+        costs += bill.costs(prices)
+    dearest = max(costs, default=None)
+    return Spending(calls, sum(costs) + max(calls - len(costs), 0) * (dearest or 0), dearest)
+
+
+class Caps(NamedTuple):
+    calls: int | None = None
+    dollars: float | None = None
+
+    def check(self, plan: Plan) -> None:
+        """Raise if a cap could not hold."""
+        if self != Caps() and not plan.calls_models:
+            raise ValueError(f"{'max_cost' if self.calls is None else 'max_calls'}: this run calls no language model")
+        if self.dollars is None:
+            return
+        if math.isnan(self.dollars):
+            raise ValueError("max_cost must be a number of dollars")
+        prices = RunPrices(plan.settings)
+        for key, is_called in (("", is_model(plan.settings.agent)), (JUDGE, plan.has_paid_judge)):
+            if is_called and not prices.price_of(key):
+                raise ValueError(f"--max-cost needs a price, and {prices.model_of(key)} has none listed. Give --price")
+
+    def less(self, spent: Spending) -> Allowance:
+        calls, dollars = (math.inf if cap is None else cap for cap in self)
+        return Allowance(calls - spent.calls, dollars - spent.dollars, spent.dearest)

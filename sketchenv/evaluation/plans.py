@@ -1,0 +1,111 @@
+"""A run before it begins: its settings and envs, checked. Planning needs no key, calls nobody and writes nothing."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sketchenv.agents.base import Agent
+from sketchenv.core import SketchEnv
+from sketchenv.evaluation.agent_names import METHODS, is_model, make_agent
+from sketchenv.models import decisive_options
+from sketchenv.models.prices import read_rates
+from sketchenv.runs.calls import CallCache
+from sketchenv.runs.context import RunContext
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.settings import RunSettings
+from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
+from sketchenv.util.checks import check_choice
+from sketchenv.wrappers import ChatWrapper
+
+
+@dataclasses.dataclass
+class Plan:
+    out: Path
+    settings: RunSettings
+    envs: dict[str, SketchEnv]
+    agent: Agent  # one that can ask no model
+    connection: dict[str, Any]  # for `connect`
+
+    @property
+    def has_paid_judge(self) -> bool:
+        return any(env.judge.is_paid for env in self.envs.values())
+
+    @property
+    def calls_models(self) -> bool:
+        return is_model(self.settings.agent) or self.has_paid_judge
+
+    def total_steps(self) -> int:
+        return sum(self.envs[key.env_id].budget_of(key.task) for key in self.settings.episodes())
+
+    def check_ready(self) -> None:
+        for env in self.envs.values():
+            check_ready(env, self.agent.may_run_code)
+
+
+def plan_run(
+    target: str,
+    agent: str,
+    out: Path | str,
+    *,
+    limit: int | None = None,
+    repeats: int = 1,
+    options: dict[str, Any] | None = None,
+    agent_options: dict[str, Any] | None = None,
+    chat: dict[str, Any] | None = None,
+    model: dict[str, Any] | None = None,
+    method: str = "interleaved",
+    seed: int = 0,
+    price: str | Sequence[float] | None = None,
+    name: str = "",
+) -> Plan:
+    """`options` go to `gym.make`, `chat` to `ChatWrapper`, and `model` to `sketchenv.models.connect`.
+
+    `price` is in dollars for a million tokens, in and out, and `name` is the run's in a report. A folder keeps both.
+    """
+    if not is_model(agent) and model:
+        raise ValueError(f"{', '.join(model)}: only a language model takes this")
+    check_choice("method", method, tuple(METHODS) if is_model(agent) else ("interleaved",))
+    chosen, folder = choose_tasks(target, options or {}, limit), RunFolder(out)
+    settings = RunSettings(
+        agent=agent,
+        agent_options=agent_options or {},
+        tasks={env_id: each.tasks for env_id, each in chosen.items()},
+        levels={env_id: each.levels for env_id, each in chosen.items()},
+        repeats=repeats,
+        suite_options={env_id: each.suite_options for env_id, each in chosen.items() if each.suite_options},
+        options=options or {},
+        chat=_chat_for(method, chat or {}),
+        model=decisive_options(agent, model or {}) if is_model(agent) else {},
+        method=method,
+        seed=seed,
+        price=None if price is None else read_rates(price),
+        name=name,
+    )
+    settings = RunSettings.model_validate_json(settings.model_dump_json())  # as it will read back
+    if (folder.path / "run.json").exists() and (stored := folder.settings()).agent == agent:
+        settings.price, settings.name = settings.price or stored.price, name or stored.name
+    envs = {env_id: make_env(env_id, settings.options_of(env_id)) for env_id in settings.tasks}
+    player = agent_for(settings, CallCache(None, RunContext(out), "none"))
+    settings.fingerprint, settings.privileged = player.fingerprint, player.privileged
+    for env in envs.values():
+        ChatWrapper(env, **settings.chat)
+        player.check(env)
+    folder.check(settings)
+    return Plan(folder.path, settings, envs, player, model or {})
+
+
+def _chat_for(method: str, chat: dict[str, Any]) -> dict[str, Any]:
+    """The chat options with the method's own. One that the method would override or ignore is refused."""
+    if method == "executor" and chat.get("sketches", "none") != "none":
+        raise ValueError("--method executor shows no sketches: leave out the option sketches")
+    if method in ("cot", "vot") and chat.get("native_tools"):
+        raise ValueError(f"--method {method} reads its plan from text: leave out native_tools")
+    return {**chat, "sketches": "none"} if method == "executor" else chat
+
+
+def agent_for(settings: RunSettings, cache: CallCache) -> Agent:
+    options = settings.agent_options
+    if settings.method == "search" and settings.model.get("temperature") is not None:
+        options = {"temperature": settings.model["temperature"], **options}  # for the proposals
+    return make_agent(settings.agent, options, cache, settings.method)

@@ -1,0 +1,60 @@
+"""The prices of one run's calls: its model's, and its judge's."""
+
+from collections.abc import Sequence
+
+from sketchenv.chat.messages import Message, Reply
+from sketchenv.models.prices import ListedPrice, Price, given_price, listed_price
+from sketchenv.models.tokens import guess_tokens
+from sketchenv.runs.settings import RunSettings
+from sketchenv.tools import Tool
+
+JUDGE = "judge/"  # begins the key of a judge's call
+
+
+class RunPrices:
+    """A price that the user gave is the agent's, and also the judge's if the table lacks that."""
+
+    def __init__(self, settings: RunSettings) -> None:
+        self._settings = settings
+
+    def model_of(self, key: str) -> str:
+        """Who answers the call with this key."""
+        return self._settings.options.get("judge", "") if key.startswith(JUDGE) else self._settings.agent
+
+    def price_of(self, key: str) -> Price | None:
+        listed = self._listed(key)
+        if self._settings.price and not (listed and key.startswith(JUDGE)):
+            return given_price(self._settings.price, self.model_of(key), listed)
+        return listed
+
+    def source(self) -> str:
+        """Where the prices come from, in words."""
+        sources = []
+        for key, whose in (("", ""), (JUDGE, "for the judge, ")):
+            if ":" in self.model_of(key) and (price := self.price_of(key)):  # a model, or a user's class
+                sources.append(whose + price.source)
+        return "; ".join(sources)
+
+    def listed_cost(self, key: str, reply: Reply) -> float | None:
+        """By the table, now. A run stores it with the answer, because prices change."""
+        listed = self._listed(key)
+        return listed.dollars(reply) if listed and reply.input_tokens else None
+
+    def cost(self, key: str, reply: Reply, listed_cost: float | None = None) -> float | None:
+        """None without a price, or if the server did not count the tokens."""
+        if listed_cost is not None and (key.startswith(JUDGE) or not self._settings.price):
+            return listed_cost
+        price = self.price_of(key) if reply.input_tokens else None
+        return price.dollars(reply) if price else None
+
+    def quote(self, key: str, messages: Sequence[Message], tools: Sequence[Tool]) -> float:
+        """The cost of a request's prompt, and of its longest reply if the user has set one."""
+        prompt = guess_tokens(self.model_of(key), messages, tools)
+        longest = 0 if key.startswith(JUDGE) else self._settings.model.get("max_tokens") or 0
+        return self.cost(key, Reply(input_tokens=prompt, output_tokens=longest)) or 0.0
+
+    def _listed(self, key: str) -> ListedPrice | None:
+        if key.startswith(JUDGE):
+            return listed_price(self.model_of(key), (self._settings.options.get("judge_url") or "").partition("://")[2])
+        model = self._settings.model
+        return listed_price(self.model_of(key), model.get("server", ""), model.get("extra"))
