@@ -8,6 +8,7 @@ import anthropic
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models.base import Failure, Model, Request, raise_embedded_error
 from sketchenv.models.pictures import PictureLimits
+from sketchenv.models.prompt_cache import Place
 from sketchenv.models.server import ANTHROPIC
 
 # The API demands a limit, and thinking counts against it. Other providers' models get none, so this is the most that
@@ -24,10 +25,12 @@ class AnthropicModel(Model):
 
     def _send(self, request: Request) -> Reply:
         request.max_tokens = request.max_tokens or self._default_max_tokens
+        if request.breakpoints is None:  # once, or a retry would pass for a prefix that comes again
+            request.breakpoints = self._breakpoints.choose(request.messages) if self._breakpoints else set()
         fields: dict[str, Any] = {
             "model": self.name,
             "max_tokens": request.max_tokens,
-            "messages": [_convert(item) for item in request.messages if item["role"] != "system"],
+            "messages": _convert(request.messages, request.breakpoints),
         }
         if system := "\n".join(text_of(item) for item in request.messages if item["role"] == "system"):
             fields["system"] = system
@@ -51,6 +54,9 @@ class AnthropicModel(Model):
         return answer.to_dict(mode="json", warnings=False)
 
     def _adapt(self, request: Request, failure: Failure) -> bool:
+        if request.breakpoints and failure.status in (400, 422) and "cache" in failure.text:  # a gateway without one
+            self._breakpoints, request.breakpoints = None, set()
+            return True
         is_ours = not self.max_tokens and "max_tokens" not in self.extra
         is_too_high = failure.status in (400, 422) and any(
             name in failure.text for name in ("max_tokens", "completion")
@@ -63,8 +69,12 @@ class AnthropicModel(Model):
         return super()._adapt(request, failure)
 
 
-def _convert(item: Message) -> dict[str, Any]:
-    return {"role": item["role"], "content": [_image(block) if "png" in block else block for block in item["content"]]}
+def _convert(messages: list[Message], breakpoints: set[Place]) -> list[dict[str, Any]]:
+    contents = [[_image(block) if "png" in block else {**block} for block in item["content"]] for item in messages]
+    for index, position in breakpoints:
+        contents[index][position]["cache_control"] = {"type": "ephemeral"}
+    roles = [item["role"] for item in messages]
+    return [{"role": role, "content": blocks} for role, blocks in zip(roles, contents, strict=True) if role != "system"]
 
 
 def _image(block: dict[str, Any]) -> dict[str, Any]:

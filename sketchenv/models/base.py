@@ -13,6 +13,7 @@ from sketchenv.chat.markup import MAX_REPLY_CHARACTERS
 from sketchenv.chat.messages import Message, Reply
 from sketchenv.models.errors import ContextOverflow, Declined, ProviderError, ProviderRefusal, advice, kind_of_failure
 from sketchenv.models.pictures import RESIZED, PictureLimits, encode_pictures
+from sketchenv.models.prompt_cache import Breakpoints, Place
 from sketchenv.models.server import Provider, Server
 from sketchenv.tools import Tool
 
@@ -42,6 +43,7 @@ class Request:
     temperature: float | None
     max_tokens: int | None
     notes: list[str]
+    breakpoints: set[Place] | None = None  # for a prompt cache, once they are chosen
 
 
 @dataclasses.dataclass
@@ -80,6 +82,7 @@ class Model(ABC):
         extra: more fields for the request's body, such as {"reasoning_effort": "low"}.
         timeout: seconds to wait for an answer.
         retries: further attempts after a failure.
+        prompt_cache: asks Anthropic to cache what a conversation sends again. Other providers need no asking.
     """
 
     sdk: Any
@@ -97,6 +100,7 @@ class Model(ABC):
         extra: Mapping[str, Any] | None = None,
         timeout: float = 600,
         retries: int = 8,
+        prompt_cache: bool = True,
     ) -> None:
         self.name, self.max_tokens, self.temperature = name, max_tokens, temperature
         self.extra, self.retries = dict(extra or {}), retries
@@ -105,6 +109,8 @@ class Model(ABC):
         self._has_answered, self._refuses_temperature = False, False
         self._options: dict[str, Any] = {"base_url": base_url, "api_key_env": api_key_env, "timeout": timeout}
         self._options |= {"retries": retries, "max_tokens": max_tokens, "temperature": temperature, "extra": extra}
+        self._options |= {"prompt_cache": prompt_cache}
+        self._breakpoints = Breakpoints() if prompt_cache and "cache_control" not in self.extra else None
         self.client = self.sdk.Client(
             api_key=self._server.key or "none",
             base_url=self._server.url,
