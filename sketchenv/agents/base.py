@@ -18,6 +18,10 @@ class Agent(ABC):
     def check(self, env: SketchEnv) -> None:  # noqa: B027
         """Raise if this agent cannot play the env. It is called before a run's folder is touched."""
 
+    def requests(self, turns: int) -> list[int]:
+        """For each call to a model in an episode of so many turns, the turn whose conversation it holds."""
+        return []
+
     @abstractmethod
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         """Moves for `Session.play`, from the step at which the session stands. Each is played before the next."""

@@ -33,7 +33,13 @@ class LLMAgent(Agent):
     def take_turn(self, session: Session, key: str, temperature: float | None = None) -> Reply:
         """The model's reply to the session's conversation."""
         tools = session.env.tools if session.chat.native_tools else ()
-        return self.ask(key, session.chat.messages(), tools, temperature)
+        return self.ask(key, self.prompt(session), tools, temperature)
+
+    def prompt(self, session: Session) -> list[Message]:
+        return session.chat.messages()
+
+    def requests(self, turns: int) -> list[int]:
+        return list(range(turns))
 
 
 class PlanningAgent(LLMAgent):
@@ -47,14 +53,21 @@ class PlanningAgent(LLMAgent):
         super().__init__(ask)
         self.visualise = visualise
 
-    def moves(self, session: Session, seed: int) -> Iterator[Any]:
+    def requests(self, turns: int) -> list[int]:
+        return [0]
+
+    def prompt(self, session: Session) -> list[Message]:
         env, chat = session.env, session.chat
         tools = "\n\n".join(tool.prompt() for tool in env.tools)
         template = Template(chat.own_system_prompt or env.dialogue.plan_prompt)
         system = message(
             "system", [template.safe_substitute(tools=tools, budget=env.budget), VISUALISE * self.visualise]
         )
-        reply = self.ask("plan", [system, *chat.messages()[1:]])  # a resumed episode gets the saved reply
+        return [system, *chat.messages(as_plan=True)[1:]]
+
+    def moves(self, session: Session, seed: int) -> Iterator[Any]:
+        env = session.env
+        reply = self.ask("plan", self.prompt(session))  # a resumed episode gets the saved reply
         plan = [*env.dialogue.read_plan(reply, env.tools), ToolCall(stop=True)]
         while env.running:
             call = plan[min(env.steps, len(plan) - 1)]  # a plan that was read otherwise may have run longer

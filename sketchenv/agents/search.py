@@ -63,6 +63,14 @@ class SearchAgent(LLMAgent):
             else:
                 yield self.take_turn(session, str(session.env.steps), self.rollout_temperature)
 
+    def requests(self, turns: int) -> list[int]:
+        """A vote counts as one more of its rollouts' last turns."""
+        requests: list[int] = []
+        for turn in range(turns):
+            rollout = list(range(turn, min(turn + self.rollout + 1, turns)))
+            requests += [*rollout * self.width, rollout[-1]] if turn < self.depth else [turn]
+        return requests
+
     def _search(self, session: Session) -> Move:
         forks = [session.fork() for _ in range(self.width)]
         with ThreadPoolExecutor(self.width) as threads:

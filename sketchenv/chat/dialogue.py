@@ -69,6 +69,10 @@ class Dialogue:
         """A reply that makes this call."""
         return str(call)
 
+    def write_plan(self, calls: Sequence[ToolCall]) -> str:
+        """A reply that plans these calls."""
+        return "\n".join(["Final plan:", *map(self.write, calls)])
+
     def _call_in(self, text: str, tools: Sequence[Tool]) -> ToolCall:
         return meant_call(find_calls(text, tools))
 

@@ -90,8 +90,8 @@ def serve(env_id: str, tasks: list[int], out: Path, options: dict[str, Any], cha
         for task in tasks:
             env.reset(options={"task": task})  # a wrong number fails before the folder is made
         levels = levels_of(env, tasks)
-    if chat.get("history") or "system_prompt" in chat:
-        raise ValueError("an MCP client keeps its own history and system prompt: leave those options out")
+    if chat.get("history") or chat.get("few_shot") or "system_prompt" in chat:
+        raise ValueError("an MCP client keeps its own history, examples and system prompt: leave those options out")
     chat = {**chat, "history": 0}
     settings = RunSettings(agent="mcp", tasks={env_id: tasks}, levels={env_id: levels}, options=options, chat=chat)
     folder = RunFolder(out)

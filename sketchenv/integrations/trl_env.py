@@ -15,6 +15,8 @@ from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT
 def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **options: Any) -> type:
     """The class to pass as `GRPOTrainer(environment_factory=...)`. `options`, such as `reward`, go to `gym.make`."""
     options, shown = {"split": "train", **options}, {**(chat or {}), "native_tools": True, "history": 0}
+    if shown.get("few_shot"):
+        raise ValueError("the trainer keeps the conversation, which cannot take examples: leave out few_shot")
     with (first := make_env(env_id, options)):
         check_ready(first)  # the trainer would swallow the error, and train on
 

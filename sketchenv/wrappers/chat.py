@@ -1,5 +1,6 @@
 """Any env as a conversation."""
 
+import functools
 from string import Template
 from typing import Any, NamedTuple, cast
 
@@ -12,10 +13,12 @@ from sketchenv.chat.messages import Message, Part, message
 from sketchenv.core import SketchEnv, Snapshot
 from sketchenv.tools import ToolCall
 from sketchenv.util.checks import check_choice, check_count
+from sketchenv.wrappers.examples import REAL_TASK, example_messages, preceded_by
 
 NATIVE_SYSTEM_PROMPT = "You solve a visual task. Make exactly one tool call in each turn."
 TURN_PROMPT = "Turn $turn of $budget."
 MAX_UPSCALED_SIDE = 4096
+MAX_EXAMPLES = 32
 
 
 class Turn(NamedTuple):
@@ -27,6 +30,7 @@ class ChatSnapshot(NamedTuple):
     env: Snapshot
     turns: tuple[Turn, ...]
     start: list[Part]
+    examples: list[Message]
 
 
 class Conversations(gym.Space[list[Message]]):
@@ -42,6 +46,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     Args:
         history: earlier turns to show. The default is the env's own, which is its paper's.
+        few_shot: worked examples to show first: training tasks of the same level, as the expert plays them.
         upscale: repeats each pixel of every picture this many times.
         show_score: tells the model its score after each step, which the papers do not.
         explain_score: tells the model how a painting is scored, which the paper does not.
@@ -59,6 +64,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         env: gym.Env[Any, Any],
         *,
         history: int | None = None,
+        few_shot: int = 0,
         upscale: int = 1,
         show_score: bool = False,
         explain_score: bool = False,
@@ -76,12 +82,15 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             "explain_score": explain_score,
         }
         pictures: dict[str, Any] = {"upscale": upscale, "images": images, "sketches": sketches}
-        RecordConstructorArgs.__init__(
-            self, history=history, show_score=show_score, native_tools=native_tools, **prompts, **pictures
-        )
+        self._presentation = {"show_score": show_score, "native_tools": native_tools, **prompts, **pictures}
+        RecordConstructorArgs.__init__(self, history=history, few_shot=few_shot, **self._presentation)
         gym.Wrapper.__init__(self, env)
         check_choice("images", images, ("separate", "joined"))
         check_choice("sketches", sketches, ("shown", "given", "blank", "none"))
+        self.few_shot = check_count("few_shot", few_shot, 0, MAX_EXAMPLES)
+        if few_shot and images == "joined":
+            raise ValueError("few_shot sends its examples' pictures too: leave out images=joined")
+        self._examples: list[Message] = []
         self.sketches, self.own_system_prompt = sketches, system_prompt
         self._start: list[Part] = []
         self.task_env = cast(SketchEnv, env.unwrapped)
@@ -110,7 +119,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         self._start = ["At the start:", *first] if is_withheld and first else []
         if self.sketches == "given" and (sketch := self.task_env.dialogue.standard_sketch):
             self._start = ["A sketch of the question:", sketch(self.task_env)]
-        self._turns = (self._new_turn(""),)
+        self._turns, self._examples = (self._new_turn(""),), self._deal_examples()
 
     def step(self, action: Any) -> tuple[list[Message], Any, bool, bool, dict[str, Any]]:
         result = self.play(*self.read(action))
@@ -130,8 +139,11 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         self._turns = turns[-self.history - 1 :]
         return reward, terminated, truncated, info
 
-    def messages(self) -> list[Message]:
-        """The conversation so far: the system prompt, the task, and the turns that `history` keeps."""
+    def messages(self, as_plan: bool = False) -> list[Message]:
+        """The conversation so far: the system prompt, any examples, the task, and the turns that `history` keeps.
+
+        With `as_plan`, each example is solved in one reply.
+        """
         env = self.task_env
         tools = "\n\n".join(tool.prompt() for tool in env.tools)
         opening = self._opening()
@@ -144,6 +156,8 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             messages.append(message("user", map(self._upscaled, parts)))
             if not is_latest:
                 messages.append(message("assistant", [turn.said]))
+        if examples := self._deal_examples(as_plan=True) if as_plan else self._examples:
+            messages[1:2] = [*examples, preceded_by(REAL_TASK, messages[1])]
         return messages
 
     def latest(self) -> Message:
@@ -166,6 +180,10 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         """A user message, with pictures treated as in any other."""
         return message("user", map(self._upscaled, _joined(parts, parts) if self.images == "joined" else parts))
 
+    def _deal_examples(self, as_plan: bool = False) -> list[Message]:
+        as_chat = functools.partial(ChatWrapper, history=0, **self._presentation)
+        return example_messages(self.task_env, self.few_shot, as_chat, as_plan) if self.few_shot else []
+
     def _opening(self) -> list[Part]:
         env = self.task_env
         return [
@@ -177,11 +195,11 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def snapshot(self) -> ChatSnapshot:
         """The env's snapshot, with the history."""
-        return ChatSnapshot(self.task_env.snapshot(), self._turns, self._start)
+        return ChatSnapshot(self.task_env.snapshot(), self._turns, self._start, self._examples)
 
     def restore(self, snapshot: ChatSnapshot) -> None:
         self.task_env.restore(snapshot.env)
-        self._turns, self._start = snapshot.turns, snapshot.start
+        self._turns, self._start, self._examples = snapshot.turns, snapshot.start, snapshot.examples
 
     def _new_turn(self, feedback: str) -> Turn:
         env = self.task_env

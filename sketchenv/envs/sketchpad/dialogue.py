@@ -73,6 +73,9 @@ class SketchpadDialogue(Dialogue):
             return str(call)
         return f"ANSWER: {values[0]} TERMINATE" if call.tool == ANSWER.name else f"```{call.tool}\n{values[0]}\n```"
 
+    def write_plan(self, calls: Sequence[ToolCall]) -> str:
+        return self.write(calls[-1])
+
     def _call_in(self, text: str, tools: Sequence[Tool]) -> ToolCall:
         if _JSON_CALL.search(without_code := _without_code(text)):
             return meant_call(find_calls(without_code, tools))

@@ -1,0 +1,93 @@
+"""Worked examples for few-shot prompts: the expert's play of training tasks, as earlier turns of a conversation."""
+
+import hashlib
+import itertools
+import json
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, cast
+
+import cachetools
+import gymnasium as gym
+import numpy as np
+
+from sketchenv.chat.messages import Message, message
+from sketchenv.core import SketchEnv
+from sketchenv.core.judge import NO_JUDGE
+from sketchenv.tools import ToolCall
+
+if TYPE_CHECKING:
+    from sketchenv.wrappers.chat import ChatWrapper
+
+SHOWN_TURNS = 4  # of an example, spread evenly from its first to its last
+REAL_TASK = "That was the last example. Now your own task:"
+
+
+def example_messages(
+    env: SketchEnv, count: int, as_chat: Callable[[SketchEnv], "ChatWrapper"], as_plan: bool = False
+) -> list[Message]:
+    """`as_chat` puts an env to a model as the real one is. With `as_plan`, one reply holds all of the moves."""
+    messages: list[Message] = []
+    for number, example in enumerate(itertools.islice(_training_tasks(env), count), 1):
+        moves, chat = _expert_moves(example), as_chat(example)
+        chat.begin()
+        opening = preceded_by(f"Example {number}, which an expert solves:", chat.messages()[-1])
+        if as_plan:
+            messages += [opening, message("assistant", [example.dialogue.write_plan(moves)])]
+        else:
+            messages += [opening, *_turns(chat, moves)]
+    return messages
+
+
+def preceded_by(text: str, item: Message) -> Message:
+    return {"role": item["role"], "content": [{"type": "text", "text": f"{text}\n"}, *item["content"]]}
+
+
+def _turns(chat: "ChatWrapper", moves: list[ToolCall]) -> Iterator[Message]:
+    """From the first reply on."""
+    shown = np.linspace(0, len(moves) - 1, SHOWN_TURNS).round()
+    for turn, move in enumerate(moves):
+        if turn in shown:
+            if turn:
+                yield chat.latest() if turn - 1 in shown else preceded_by("(Some turns are left out.)", chat.latest())
+            yield message("assistant", [chat.task_env.dialogue.write(move)])
+        chat.play(move)
+
+
+def _training_tasks(env: SketchEnv) -> Iterator[SketchEnv]:
+    """An env with the same rules and level, reset to one training task after another, but never to `env`'s own."""
+    if env.spec is None:
+        raise ValueError("few_shot needs an env from gym.make, to deal its examples")
+    options = {name: value for name, value in env.spec.kwargs.items() if name != "render_mode"}
+    options["split"] = "train"
+    example = cast(SketchEnv, gym.make(env.spec.id, **options).unwrapped)
+    if example.num_tasks:  # the user's own tasks have no training split, and a generator must stand in
+        example = cast(SketchEnv, gym.make(env.spec.id, **env.settings).unwrapped)
+    example.judge = NO_JUDGE
+    level = {} if env.episode_level is None else {"level": env.episode_level}
+    for task in range(example.num_tasks or 1000):
+        example.reset(options={"task": task, **level})
+        if _content(example) != _content(env):
+            yield example
+
+
+def _content(env: SketchEnv) -> bytes:
+    digest = hashlib.sha256()
+    for _, value in sorted(env.problem.items()):
+        digest.update(value.tobytes() if isinstance(value, np.ndarray) else json.dumps(value).encode())
+    return digest.digest()
+
+
+def _situation(env: SketchEnv) -> tuple[type, str, bytes]:
+    return type(env), json.dumps(env.settings, sort_keys=True), _content(env)
+
+
+@cachetools.cached(cachetools.LRUCache(1024), key=_situation, condition=threading.Condition())
+def _expert_moves(env: SketchEnv) -> list[ToolCall]:
+    """Kept, because every episode of a run has the same examples, and a painting takes the expert a second."""
+    start, moves = env.snapshot(), []
+    while env.running:
+        moves.append(env.expert())
+        env.step(moves[-1])
+    env.restore(start)
+    return moves
