@@ -4,8 +4,9 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from sketchenv.cli.display import print_table, progress
-from sketchenv.cli.evaluate import INCOMPLETE, print_summary
+from sketchenv.cli.evaluate import INCOMPLETE
 from sketchenv.cli.options import Import
+from sketchenv.cli.summaries import print_summary
 from sketchenv.evaluation.regrade import regrade as regrade_run
 
 

@@ -28,6 +28,10 @@ class Judge:
         """Whether a verdict costs money."""
         return False
 
+    def paid_calls(self, problem: dict[str, Any]) -> int:
+        """How many calls to a model the verdict on this problem takes."""
+        return 0
+
     def verdict(self, canvas: np.ndarray, problem: dict[str, Any], unjudged: Verdict) -> Verdict:
         """The verdict on a step, given what the rules alone made of it."""
         return unjudged

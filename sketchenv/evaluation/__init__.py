@@ -1,6 +1,7 @@
 """Runs agents on envs, keeps what they did, and says how well."""
 
+from sketchenv.evaluation.forecasts import forecast
 from sketchenv.evaluation.runner import evaluate
 from sketchenv.runs.settings import RunSettings
 
-__all__ = ["RunSettings", "evaluate"]
+__all__ = ["RunSettings", "evaluate", "forecast"]

@@ -45,6 +45,9 @@ class HandwritingJudge(Judge):
     def is_paid(self) -> bool:
         return self.name != OFFLINE
 
+    def paid_calls(self, problem: dict[str, Any]) -> int:
+        return max(len(problem.get("boxes", ())), 1) if self.is_paid and "is_traced" not in problem else 0
+
     def verdict(self, canvas: np.ndarray, problem: dict[str, Any], unjudged: Verdict) -> Verdict:
         reader, boxes = _reader(self.name, self.base_url, self.api_key_env), problem.get("boxes", ())
         is_ink = canvas[..., 0] < INK_BELOW

@@ -1,0 +1,87 @@
+"""An evaluation's figures in the terminal, before it and after it."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from sketchenv.cli.display import print_table
+from sketchenv.evaluation.figures import in_dollars, label
+from sketchenv.evaluation.forecasts import Forecast
+from sketchenv.evaluation.results import remarks
+from sketchenv.records.episode import ENDINGS
+
+MOST_COLUMNS = 8  # envs that fit side by side
+
+
+def print_forecasts(
+    heading: str, forecasts: Mapping[str, Forecast], assumptions: Iterable[str], max_cost: float | None
+) -> None:
+    total = functools.reduce(Forecast.plus, forecasts.values())
+    rows = [_forecast_row(name, each) for name, each in [*forecasts.items(), *[("all", total)] * (len(forecasts) > 1)]]
+    print("Dry run: no model was called. What is left to play will take about:")
+    print_table((heading, "Episodes", "Calls", "Tokens in", "Tokens out", "Dollars"), rows)
+    if total.low != total.high:
+        print("A range runs from as many turns as the expert takes, to the whole budget of every episode.")
+    for assumption in dict.fromkeys(assumptions):
+        print(assumption)
+    if max_cost is not None and (total.high.cost or 0) > max_cost:
+        print(f"--max-cost may stop it at {in_dollars(max_cost)}.")
+
+
+def _forecast_row(name: str, forecast: Forecast) -> list[str]:
+    def span(field: str, form: Callable[[float], str] = "{:,.0f}".format) -> str:
+        low, high = getattr(forecast.low, field), getattr(forecast.high, field)
+        return "unknown" if high is None else " to ".join(dict.fromkeys([form(low or 0), form(high)]))
+
+    counts = map(span, ("calls", "input_tokens", "output_tokens"))
+    return [name, f"{forecast.episodes:,}", *counts, span("cost", in_dollars)]
+
+
+def print_summary(summary: dict[str, Any]) -> None:
+    mark = " (privileged: it looks ahead)" if summary["method"] == "search" else " (privileged)" * summary["privileged"]
+    print(summary["agent"] + mark + ": means, with 95% confidence intervals")
+    groups = summary["envs"] | ({"all": summary["all"]} if len(summary["envs"]) > 1 else {})
+    if len(summary["envs"]) <= MOST_COLUMNS:
+        _print_every_figure(groups, summary["all"])
+    if len(summary["envs"]) > MOST_COLUMNS or any(len(group.get("levels", ())) > 1 for group in groups.values()):
+        _print_by_level(groups)
+    spent = (
+        "{calls:,} model calls, {input_tokens:,} tokens in and {output_tokens:,} out, {seconds:,.0f} s of agent time"
+    )
+    print(spent.format_map(summary["all"]))
+    if summary["all"]["cost"] is None:
+        print("The cost is unknown. To price these tokens, run the command again with --price IN,OUT.")
+    elif summary["all"]["cost"]:
+        print(f"Cost: {in_dollars(summary['all']['cost'])} ({summary['price']})")
+    for remark in remarks(summary["all"]) + summary["notes"]:
+        print(f"NOTE: {remark}")
+
+
+def _print_every_figure(groups: dict[str, Any], total: dict[str, Any]) -> None:
+    """One column an env."""
+    names = {name: None for group in groups.values() for name in group["figures"]}
+    endings = [name for name in ENDINGS if total["endings"][name]]
+    rows = [
+        ["Level", *(", ".join(group.get("levels", ())) or "-" for group in groups.values())],
+        ["Finished", *(f"{group['finished']} of {group['episodes']}" for group in groups.values())],
+        ["Failed", *(group["failed"] for group in groups.values())],
+        *([f"Ending: {name}", *(group["endings"][name] for group in groups.values())] for name in endings),
+        *([label(name), *(_cell(group["figures"].get(name)) for group in groups.values())] for name in names),
+    ]
+    print_table(["", *groups], rows)
+
+
+def _print_by_level(groups: dict[str, Any]) -> None:
+    """One row for each level of each env."""
+    rows = []
+    for name, group in groups.items():
+        for level, part in (group.get("levels") or {"-": group}).items():
+            figures = (_cell(part["figures"].get(figure)) for figure in ("score", "invalid"))
+            rows.append([name, level, f"{part['finished']} of {part['episodes']}", part["failed"], *figures])
+    print_table(["", "Level", "Finished", "Failed", label("score"), label("invalid")], rows)
+
+
+def _cell(figure: dict[str, Any] | None) -> str:
+    if figure is None:
+        return "-"
+    return ("{mean:.3f}" if figure["low"] is None else "{mean:.3f} [{low:.3f}, {high:.3f}]").format_map(figure)

@@ -1,0 +1,191 @@
+"""The calls, tokens and dollars that the rest of a run will take. No model is called, and nothing is written."""
+
+import copy
+import dataclasses
+import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sketchenv.agents.llm import LLMAgent
+from sketchenv.chat.messages import Reply
+from sketchenv.core import SketchEnv
+from sketchenv.core.judge import NO_JUDGE
+from sketchenv.evaluation.plans import Plan, plan_run
+from sketchenv.models.tokens import guess_tokens, picture_tokens, text_tokens
+from sketchenv.runs.calls import Call, read_calls
+from sketchenv.runs.folder import RunFolder, log_name
+from sketchenv.runs.prices import JUDGE, RunPrices
+from sketchenv.runs.settings import EpisodeKey
+from sketchenv.session import Session
+from sketchenv.tools import ToolCall
+
+SAMPLED_TASKS = 3  # of each env and level, whose prompts are built
+ASSUMED_REPLY = 500  # tokens, until the folder holds answers
+JUDGE_TEXT, JUDGE_REPLY = 60, 20  # tokens
+
+
+@dataclasses.dataclass(frozen=True)
+class Usage:
+    calls: float = 0
+    input_tokens: float = 0
+    output_tokens: float = 0
+    cost: float | None = 0  # None without a price
+
+    def plus(self, other: "Usage", times: float = 1) -> "Usage":
+        return Usage(
+            self.calls + times * other.calls,
+            self.input_tokens + times * other.input_tokens,
+            self.output_tokens + times * other.output_tokens,
+            None if self.cost is None or other.cost is None else self.cost + times * other.cost,
+        )
+
+
+class Forecast(NamedTuple):
+    episodes: int = 0  # left to play
+    low: Usage = Usage()  # if each takes as many turns as the expert does
+    high: Usage = Usage()  # if each spends its whole budget
+
+    def plus(self, other: "Forecast") -> "Forecast":
+        return Forecast(self.episodes + other.episodes, self.low.plus(other.low), self.high.plus(other.high))
+
+
+class RunForecast(NamedTuple):
+    envs: dict[str, Forecast]
+    assumptions: list[str]
+
+    @property
+    def total(self) -> Forecast:
+        total = Forecast()
+        for each in self.envs.values():
+            total = total.plus(each)
+        return total
+
+
+class _Replies(NamedTuple):
+    """What a model's answers are like."""
+
+    output_tokens: float
+    shown_tokens: float  # those that later turns hold, which reasoning is not
+    prompt_factor: float = 1  # the server's count of a prompt, over our guess
+
+
+def forecast(target: str, agent: str, out: Path | str | None = None, **settings: Any) -> RunForecast:
+    """As `sketchenv eval --dry-run`. It takes `evaluate`'s settings, and learns from any answers that `out` holds."""
+    with tempfile.TemporaryDirectory() as empty:
+        return forecast_plan(plan_run(target, agent, out or empty, **settings))
+
+
+def forecast_plan(plan: Plan) -> RunForecast:
+    folder, settings = RunFolder(plan.out), plan.settings
+    answers = {key: _own_answers(folder, key) for key in settings.episodes()}
+    levels = {env_id: settings.levels_of(env_id) for env_id in settings.tasks}
+    waiting: dict[tuple[str, int | None], list[EpisodeKey]] = defaultdict(list)
+    for key in settings.episodes():
+        if not ((episode := folder.episode(*key)) and episode.finished):
+            waiting[key.env_id, levels[key.env_id].get(key.task)].append(key)
+
+    envs = dict.fromkeys(settings.tasks, Forecast())
+    for (env_id, _), keys in waiting.items():
+        of_env = {key: calls for key, calls in answers.items() if key.env_id == env_id and calls}
+        replies = _replies_like(plan, of_env or answers)
+        envs[env_id] = envs[env_id].plus(_forecast_level(plan, {key: len(answers[key]) for key in keys}, replies))
+    return RunForecast(envs, _assumptions(plan, sum(map(len, answers.values()))))
+
+
+def _own_answers(folder: RunFolder, key: EpisodeKey) -> list[Call]:
+    calls = read_calls(folder, log_name("calls", key))
+    return [call for call in calls if not call.key.startswith(JUDGE)]
+
+
+def _assumed_reply(plan: Plan) -> int:
+    return min(ASSUMED_REPLY, plan.settings.model.get("max_tokens") or ASSUMED_REPLY)
+
+
+def _replies_like(plan: Plan, answers: dict[EpisodeKey, list[Call]]) -> _Replies:
+    counted = {key: calls for key, calls in answers.items() if calls and calls[0].reply.input_tokens}
+    if not counted:
+        return _Replies(_assumed_reply(plan), _assumed_reply(plan))
+    replies = [call.reply for calls in counted.values() for call in calls]
+    sample = list(counted)[:SAMPLED_TASKS]
+    first_prompts = sum(counted[key][0].reply.input_tokens for key in sample)
+    return _Replies(
+        float(np.mean([reply.output_tokens for reply in replies])),
+        float(np.mean([text_tokens(reply.text) for reply in replies])),
+        first_prompts / sum(_prompt_sizes(plan, _begin(plan, key), 0)[0] for key in sample),
+    )
+
+
+def _forecast_level(plan: Plan, answered: dict[EpisodeKey, int], replies: _Replies) -> Forecast:
+    """`answered` has the episodes of one env and level, each with the number of calls that it has behind it."""
+    low, high, prices = Usage(), Usage(), RunPrices(plan.settings)
+    sample = list(answered)[:SAMPLED_TASKS] if plan.calls_models else []
+    for key in sample:
+        env = _begin(plan, key)
+        sizes = _prompt_sizes(plan, env, replies.shown_tokens) if isinstance(plan.agent, LLMAgent) else []
+        per_turn = [_usage(prices, "", size * replies.prompt_factor, replies.output_tokens) for size in sizes]
+        readings = plan.envs[key.env_id].judge.paid_calls(env.problem)
+        picture = picture_tokens(prices.model_of(JUDGE), *env.shape)
+        judged = [_usage(prices, JUDGE, JUDGE_TEXT + picture, JUDGE_REPLY)] * readings
+        fewest, most = (plan.agent.requests(turns) for turns in (_expert_turns(env), env.budget))
+        for behind, episodes in Counter(answered.values()).items():
+            for call in [*(per_turn[turn] for turn in fewest[behind:]), *judged]:
+                low = low.plus(call, episodes / len(sample))
+            for call in [*(per_turn[turn] for turn in most[behind:]), *judged]:
+                high = high.plus(call, episodes / len(sample))
+    return Forecast(len(answered), low, high)
+
+
+def _usage(prices: RunPrices, key: str, input_tokens: float, output_tokens: float) -> Usage:
+    reply = Reply(input_tokens=round(input_tokens), output_tokens=round(output_tokens))
+    return Usage(1, reply.input_tokens, reply.output_tokens, prices.cost(key, reply))
+
+
+def _begin(plan: Plan, key: EpisodeKey) -> SketchEnv:
+    env = copy.deepcopy(plan.envs[key.env_id])
+    env.judge = NO_JUDGE
+    env.reset(options={"task": key.task})
+    return env
+
+
+def _prompt_sizes(plan: Plan, env: SketchEnv, reply_tokens: float) -> list[float]:
+    """The tokens in each turn's prompt. Three are built, and the later ones grow alike until the history is full."""
+    assert isinstance(plan.agent, LLMAgent)
+    session, name = Session(copy.deepcopy(env), chat=plan.settings.chat), plan.settings.agent
+    tools, built = env.tools if session.chat.native_tools else (), list[int]()
+    while session.env.running and len(built) < 3:
+        built.append(guess_tokens(name, plan.agent.prompt(session), tools))
+        session.chat.play(ToolCall(error="No move was made."), "word " * round(reply_tokens))
+    growth = built[-1] - built[-2] if len(built) > 1 else 0
+    later = [built[-1] + growth * max(min(turn, session.chat.history) - 2, 0) for turn in range(3, env.budget)]
+    return [*built, *later]
+
+
+def _expert_turns(env: SketchEnv) -> int:
+    env = copy.deepcopy(env)
+    try:
+        while env.running:
+            env.step(env.expert(effort=0.02))
+    except ValueError:  # no solver covers this task
+        return 1
+    return env.steps
+
+
+def _assumptions(plan: Plan, answers: int) -> list[str]:
+    if not plan.calls_models:
+        return []
+    prices, name = RunPrices(plan.settings), plan.settings.agent
+    if not isinstance(plan.agent, LLMAgent):
+        replies = []
+    elif answers:
+        replies = [f"Tokens follow the {answers:,} answers that {name} has given."]
+    else:
+        replies = [
+            f"A reply of {name} is taken to be {_assumed_reply(plan):,} tokens, and reasoning can be many times that. "
+            "After a pilot into the same --out, its own replies are used."
+        ]
+    if source := prices.source():
+        return [*replies, f"Dollars are at {source}. No discount for a cache is assumed."]
+    return [*replies, f"No price is listed for {name if replies else 'the judge'}: give --price IN,OUT."]
