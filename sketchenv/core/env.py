@@ -15,6 +15,7 @@ from sketchenv.core.baselines import Baselines
 from sketchenv.core.code_runner import NO_CODE_RUNNER, CodeRunner, Evidence
 from sketchenv.core.fixed import FixedOptions
 from sketchenv.core.judge import NO_JUDGE, Judge
+from sketchenv.core.review import Review
 from sketchenv.core.rewards import Definition, RewardRule, Valuation
 from sketchenv.core.snapshots import Snapshot
 from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
@@ -56,6 +57,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     # Parts that an env may replace.
     dialogue = Dialogue()
     baselines = Baselines()
+    review = Review()
     judge: Judge = NO_JUDGE
     code_runner: CodeRunner = NO_CODE_RUNNER
 

@@ -20,6 +20,7 @@ from sketchenv.envs.easel.judges import OFFLINE, HandwritingJudge, letters
 from sketchenv.envs.easel.page import ACCEPTED, DENSE, SCORE, SIZE, Page, add_stroke, play_pages
 from sketchenv.envs.easel.pen_tip import hide_tip, play_action, show_tip
 from sketchenv.envs.easel.regions import dice, overlap
+from sketchenv.envs.easel.reviews import HandwritingReview
 from sketchenv.envs.easel.word_boxes import (
     Box,
     checked_boxes,
@@ -79,6 +80,7 @@ class HandwritingEnv(InkEnv):
     """
 
     baselines = ink_baselines(shortcut=_write_common_letters)
+    review = HandwritingReview()
 
     def __init__(
         self,

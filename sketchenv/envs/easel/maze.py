@@ -33,6 +33,7 @@ from sketchenv.envs.easel.page import (
 )
 from sketchenv.envs.easel.pen_tip import play_action
 from sketchenv.envs.easel.plans import Plan, is_inked
+from sketchenv.envs.easel.reviews import MazeReview
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.native import NativeVectorEnv
@@ -95,6 +96,7 @@ class MazeEnv(InkEnv):
     """
 
     baselines = ink_baselines(shortcut=feel_the_way)
+    review = MazeReview()
     outcomes = (Outcome(), Outcome(invalid=True))
     leading_terms = ("closeness",)
     state_terms = (*InkEnv.metric_names, *leading_terms)

@@ -21,6 +21,7 @@ from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
 from sketchenv.envs.easel.page import ACCEPTED, DENSE, INK_RADIUS, SCORE, SIZE, Page, add_stroke, play_pages
 from sketchenv.envs.easel.pen_tip import play_action
 from sketchenv.envs.easel.regions import dice, enclosed, mark_edge, overlap
+from sketchenv.envs.easel.reviews import OutlineReview
 from sketchenv.envs.easel.scenes import apples, circles, crowds
 from sketchenv.envs.easel.scenes.crowds import Crowd
 from sketchenv.envs.easel.scenes.objects import Scatter, largest_object
@@ -78,6 +79,7 @@ class OutlineEnv(InkEnv):
     Reset options: `task`, or an `image`, a `mask` and an `instruction`.
     """
 
+    review = OutlineReview()
     ink_reach = 2.0  # ink counts at twice its width, which closes the gaps
     level_table: ClassVar[dict[int, Level]]
 
@@ -133,6 +135,10 @@ class OutlineEnv(InkEnv):
 
     def _rescore(self) -> None:
         _score(self.state)
+
+    def enclosed_region(self) -> np.ndarray:
+        """The mask that is scored."""
+        return _loop(self.state)
 
     def _task(self) -> str:
         return (
@@ -199,9 +205,14 @@ def trace(mask: np.ndarray) -> list[Path]:
 
 
 @kernel
-def _score(page: Page) -> None:
+def _loop(page: Page) -> np.ndarray:
     # Growing the holes by the ink's radius puts their border on the pen's centre line.
-    score = dice(enclosed(page.ink, int(page.pen[SIZE]), page.pen[INK_RADIUS] + 0.5), page.goal.mask)
+    return enclosed(page.ink, int(page.pen[SIZE]), page.pen[INK_RADIUS] + 0.5)
+
+
+@kernel
+def _score(page: Page) -> None:
+    score = dice(_loop(page), page.goal.mask)
     page.terms[SCORE], page.terms[DENSE] = score, (score + overlap(page.ink, page.goal.edge)) / 2
 
 

@@ -21,6 +21,7 @@ from sketchenv.envs.easel.fills import PAINTING_BASELINES
 from sketchenv.envs.easel.painter import best_stroke
 from sketchenv.envs.easel.painting_levels import DEFAULT_LEVEL, LEVELS, collage, simplify
 from sketchenv.envs.easel.references import ImageList, References, bundled, photo_crop
+from sketchenv.envs.easel.reviews import PaintingReview
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
 from sketchenv.tools import ToolCall
 from sketchenv.util.checks import check_choice
@@ -66,6 +67,7 @@ class PaintingEnv(ArrayEnv, Drawn):
     family = "painting"
     tools = (BRUSH,)
     baselines = PAINTING_BASELINES
+    review = PaintingReview()
     dialogue = Dialogue(scoring=SCORING)
     image_keys = ("reference", "canvas")
     metric_names = ("score", "ssim", "l1", "edge_iou")

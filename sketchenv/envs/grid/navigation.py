@@ -21,6 +21,7 @@ from sketchenv.envs.grid import maps
 from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_rows, blit, content_hash
 from sketchenv.envs.grid.baselines import NAVIGATION_BASELINES
 from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, GOAL, ROAD, START, WALL, deal_map, is_open, moves_to_goal
+from sketchenv.envs.grid.reviews import NavigationReview
 from sketchenv.tools import Argument, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work, next_env, row_of, show
@@ -80,6 +81,7 @@ class NavigationEnv(GridEnv):
     )
     dialogue = Dialogue(history=WHOLE_CONVERSATION, text_picture=_map_as_text)
     baselines = NAVIGATION_BASELINES
+    review = NavigationReview()
     state_terms = ("score", "closeness")
     state: Walk
 
@@ -166,6 +168,15 @@ class NavigationEnv(GridEnv):
         last_move, refusals = self.state.status[[LAST_MOVE, REFUSALS]].tolist()
         return last_move // (self.side - 1), refusals
 
+    @property
+    def position(self) -> tuple[int, int]:
+        return self.state.status.item(X), self.state.status.item(Y)
+
+    def centre_of(self, x: float, y: float) -> tuple[float, float]:
+        """A cell's place in the picture, from 0 to 1."""
+        pitch = self._tiles.shape[1] / self.shape[0]
+        return (x + 0.5) * pitch, (y + 0.5) * pitch
+
     def legal_moves(self, states: Walk, rows: np.ndarray) -> np.ndarray:
         return _legal_moves(states, rows)
 
@@ -192,7 +203,7 @@ class NavigationEnv(GridEnv):
         )
 
     def describe(self) -> str:
-        return f"You are at ({self.state.status[X]}, {self.state.status[Y]})."
+        return f"You are at {self.position}."
 
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()

@@ -26,9 +26,8 @@ from sketchenv.envs.grid.polyominoes import (
     cover,
     mask_of,
 )
-from sketchenv.envs.grid.tiling_picture import (
-    artwork,
-)
+from sketchenv.envs.grid.reviews import TilingReview
+from sketchenv.envs.grid.tiling_picture import LEFT, TOP, artwork
 from sketchenv.envs.grid.tiling_rules import (
     OPEN,
     Board,
@@ -93,6 +92,7 @@ class TilingEnv(GridEnv):
     )
     dialogue = Dialogue(history=WHOLE_CONVERSATION, text_picture=_board_as_text)
     baselines = TILING_BASELINES
+    review = TilingReview()
     state_terms = ("score", "covered")
     fixed = ("piece_set", "names", "rows", "columns", "table")
     state: Board
@@ -205,6 +205,11 @@ class TilingEnv(GridEnv):
         """As a bit mask."""
         return self.state.status.item(OPEN)
 
+    def corners_of(self, row: int, column: int) -> list[list[float]]:
+        """A cell's top left and bottom right in the picture, as (x, y) from 0 to 1."""
+        cells = np.array([[column, row], [column + 1, row + 1]])
+        return ((self._art.places[[LEFT, TOP]] + cells * self._art.tiles.shape[1]) / self.shape[0]).tolist()
+
     def legal_moves(self, states: Board, rows: np.ndarray) -> np.ndarray:
         return legal_moves(states, self.table, rows)
 
@@ -264,9 +269,15 @@ class TilingEnv(GridEnv):
         self.require_running()
         if solution := self._solve(self.empty_cells, self._held()):
             return self.call_of_move(solution[0])
+        return self.call_of_move(len(self.table.masks) + self.misplaced()[0])
+
+    def misplaced(self) -> list[int]:
+        """If the hand cannot finish the board, the placements on it that the expert's own solution lacks."""
+        if not self._held() or self._solve(self.empty_cells, self._held()):
+            return []
         solution = self._solve(mask_of(np.argwhere(self.problem["board"] == EMPTY), self.columns), self.problem["hand"])
-        count = len(self.table.masks)
-        return self.call_of_move(count + min(set(np.flatnonzero(self.action_masks()[count:]).tolist()) - set(solution)))
+        placed = np.flatnonzero(self.action_masks()[len(self.table.masks) :]).tolist()
+        return [placement for placement in placed if placement not in solution]
 
     def _best_moves(self) -> list[int]:
         return best_moves(self.state, self.table, self.action_masks()).tolist()

@@ -26,6 +26,7 @@ from sketchenv.core.tasks import Problem, pictures_of
 from sketchenv.envs.sketchpad.dealing import DEFAULT_LEVEL, Dealer
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, PadDialogue, SketchpadDialogue, answer_call
 from sketchenv.envs.sketchpad.pad import MARK, PADS, ZOOM, Pad
+from sketchenv.envs.sketchpad.review import RECORDED, QuestionReview, in_words
 from sketchenv.envs.sketchpad.shortcuts import Rule, take_shortcut
 from sketchenv.sandbox import Limits, Notebook
 from sketchenv.sandbox.notebook import ToolHandler, unpack_picture
@@ -65,6 +66,7 @@ class QuestionEnv(LevelledEnv):
     term_names = (*SketchEnv.term_names, "solver_calls", "disputed_label", "undecided")
     dialogue = SketchpadDialogue(standard_sketch=methodcaller("sketch"))
     baselines = Baselines(controls={"shortcut": take_shortcut})
+    review = QuestionReview()
     state: Sketchpad
 
     answers: ClassVar[Sequence[Any]]  # in the order of the discrete actions
@@ -241,8 +243,7 @@ class QuestionEnv(LevelledEnv):
 
     def _conclude(self, answer: Any) -> Outcome:
         self.state.verdict["score"] = float(self._agrees(answer, self.problem["label"]))
-        shown = f"{answer:.4g}" if isinstance(answer, float) else answer
-        return Outcome(f"Your answer is recorded as {shown}.", finished=True)  # the same words whether right or wrong
+        return Outcome(f"{RECORDED}{in_words(answer)}.", finished=True)  # the same words whether right or wrong
 
     def _run(self, code: str) -> Outcome:
         evidence = self.code_runner.run(code, self.state.cells, self.given())

@@ -1,0 +1,92 @@
+"""Why a painting, an outline, a word or a way through a maze scored as it did."""
+
+from typing import Any
+
+import numpy as np
+
+from sketchenv.canvas.shapes import curve
+from sketchenv.core.review import Explanation, Mark, Review
+from sketchenv.envs.easel.brush import SCALE
+from sketchenv.envs.easel.ink import PEN, InkEnv
+from sketchenv.envs.easel.maze_layout import centre, route
+from sketchenv.envs.easel.page import DENSE, REFUSED
+from sketchenv.tools import ToolCall
+
+# For a pixel that is in neither region, in the target alone, in the loop alone, and in both.
+REGION_COLOURS = np.array([(255, 255, 255, 150), (230, 159, 0, 220), (170, 70, 190, 200), (0, 158, 115, 220)], np.uint8)
+
+
+class PaintingReview(Review):
+    def explain(self, env: Any, feedback: str) -> Explanation:
+        seen, terms = env.observe(), env.metrics
+        error = np.abs(seen["canvas"].astype(int) - seen["reference"]).mean(2, keepdims=True)
+        shades = np.clip(255 - 3 * error, 0, 255).astype(np.uint8).repeat(3, 2)
+        return Explanation(
+            "The score is the sum of three terms, each of which compares the canvas with the reference.",
+            [
+                ("Local patterns (SSIM)", f"{0.5 * terms['ssim']:.3f} of 0.5"),
+                ("Colour (1 - L1)", f"{0.3 * (1 - terms['l1']):.3f} of 0.3"),
+                ("Edges (IoU)", f"{0.2 * terms['edge_iou']:.3f} of 0.2"),
+            ],
+            picture=("Error at the end: darker is further off", shades),
+        )
+
+
+class OutlineReview(Review):
+    figures = ("best", "gap", "repeated", "regret")  # an open outline scores nothing, however good so far
+    progress_name = "the term traced, which counts ink on the object's edge"
+
+    def progress(self, env: InkEnv) -> float:
+        return float(env.state.terms[DENSE])
+
+    def explain(self, env: Any, feedback: str) -> Explanation:
+        target, loop = env.state.goal.mask, env.enclosed_region()
+        regions = target + 2 * loop
+        _, missed, extra, both = np.bincount(regions.ravel(), minlength=4).tolist()
+        overlap = "The score is twice the green area, over the areas of the loop and the target together."
+        return Explanation(
+            overlap if loop.any() else "The ink encloses nothing: it has no closed loop.",
+            [
+                ("Target, enclosed (green)", f"{both:,} pixels"),
+                ("Target, missed (orange)", f"{missed:,} pixels"),
+                ("Enclosed, but not the target (purple)", f"{extra:,} pixels"),
+            ],
+            overlay=REGION_COLOURS[regions],
+        )
+
+
+class HandwritingReview(Review):
+    figures = ("repeated", "regret")
+
+    def progress(self, env: InkEnv) -> float | None:
+        """Words have no score until the judge has read them, and need not lie where the expert's would."""
+        return env.metrics["score"] if "is_traced" in env.problem else None
+
+    def explain(self, env: InkEnv, feedback: str) -> Explanation:
+        if "is_traced" in env.problem:
+            return Explanation("The score is the overlap of the ink with the grey letter.")
+        reading = feedback if env.paths() else "Nothing was written."
+        reason = "The score is the share of letters that the judge read in their right position."
+        return Explanation(reason, [("To write", env.problem["word"]), ("Read", reading)])
+
+
+class MazeReview(Review):
+    progress_name = "the term closeness, the share of the route that is behind"
+
+    def progress(self, env: InkEnv) -> float:
+        return float(env.state.terms[DENSE])
+
+    def refusal_marks(self, env: InkEnv, call: ToolCall) -> list[Mark]:
+        if call.tool != PEN.name:
+            return []
+        start, control, end = np.reshape(env.paths(REFUSED)[-1], (3, 2)).clip(0, 1).tolist()
+        contact = (env.state.goal.contact / SCALE).tolist()
+        return [Mark("line", curve(start, control, end, pieces=12)), Mark("cross", [contact])]
+
+    def explain(self, env: InkEnv, feedback: str) -> Explanation:
+        score, cells = env.metrics["score"], route(env.problem["maze"])
+        if score == 1:
+            return Explanation("An unbroken line joins the two dots.")
+        way_left = [centre(env.problem, (x, y)) for x, y in cells[round(score * len(cells)) :] if x % 2 and y % 2]
+        reason = f"Ink that is joined to the green dot came {score:.0%} of the way. The green line is the rest."
+        return Explanation(reason, marks=[Mark("line", way_left, is_fault=False)])
