@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from sketchenv.cli.display import print_table
-from sketchenv.evaluation.figures import in_dollars, label
 from sketchenv.evaluation.forecasts import Forecast
+from sketchenv.evaluation.glossary import in_dollars, term
 from sketchenv.evaluation.results import remarks
 from sketchenv.records.episode import ENDINGS
 
@@ -59,29 +59,33 @@ def print_summary(summary: dict[str, Any]) -> None:
 
 def _print_every_figure(groups: dict[str, Any], total: dict[str, Any]) -> None:
     """One column an env."""
-    names = {name: None for group in groups.values() for name in group["figures"]}
+    names = {name: None for group in groups.values() for name in group["shown"]}
     endings = [name for name in ENDINGS if total["endings"][name]]
     rows = [
         ["Level", *(", ".join(group.get("levels", ())) or "-" for group in groups.values())],
         ["Finished", *(f"{group['finished']} of {group['episodes']}" for group in groups.values())],
         ["Failed", *(group["failed"] for group in groups.values())],
         *([f"Ending: {name}", *(group["endings"][name] for group in groups.values())] for name in endings),
-        *([label(name), *(_cell(group["figures"].get(name)) for group in groups.values())] for name in names),
+        *([term(name).label, *(_cell(group, name) for group in groups.values())] for name in names),
     ]
     print_table(["", *groups], rows)
 
 
 def _print_by_level(groups: dict[str, Any]) -> None:
     """One row for each level of each env."""
+    shown = dict.fromkeys(name for group in groups.values() for name in group["shown"])
+    most_repeats = [name for name in shown if name.startswith("pass@")][-1:]
+    names = ["score", *(name for name in ("by_solver", "spread") if name in shown), *most_repeats, "invalid"]
     rows = []
     for name, group in groups.items():
         for level, part in (group.get("levels") or {"-": group}).items():
-            figures = (_cell(part["figures"].get(figure)) for figure in ("score", "invalid"))
+            figures = (_cell(part, figure) for figure in names)
             rows.append([name, level, f"{part['finished']} of {part['episodes']}", part["failed"], *figures])
-    print_table(["", "Level", "Finished", "Failed", label("score"), label("invalid")], rows)
+    print_table(["", "Level", "Finished", "Failed", *(term(name).label for name in names)], rows)
 
 
-def _cell(figure: dict[str, Any] | None) -> str:
-    if figure is None:
+def _cell(group: dict[str, Any], name: str) -> str:
+    if name not in group["shown"]:
         return "-"
+    figure = group["figures"][name]
     return ("{mean:.3f}" if figure["low"] is None else "{mean:.3f} [{low:.3f}, {high:.3f}]").format_map(figure)

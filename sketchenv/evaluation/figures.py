@@ -1,25 +1,15 @@
 """The figures of one episode, and their means over tasks."""
 
 import json
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from sketchenv.evaluation.refusals import CAUSES, cause_of
 from sketchenv.evaluation.statistics import best_of, estimate
 from sketchenv.records.episode import Episode
 
-LABELS = {
-    "score": "Final",
-    "half": "@50%",
-    "auc": "AUC",
-    "best": "Best",
-    "gap": "Gap",
-    "invalid": "Invalid",
-    "truncated": "Truncated",
-    "repeated": "Repeat",
-}
 SCALES = {"submit_step": (0, 100)}  # of the figures that do not run from 0 to 1
 PASS_AT = (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 64, 100)  # the k that are given, beside the number of repeats
 
@@ -33,7 +23,7 @@ def score_curve(episode: Episode) -> np.ndarray:
 def figures(episode: Episode) -> dict[str, float]:
     """The trajectory's figures, then the env's own final terms."""
     curve, steps = score_curve(episode), episode.turns
-    count = max(len(steps), 1)
+    count, causes = max(len(steps), 1), [cause_of(step, episode.header) for step in steps]
     readable = [_canonical(s.action) for s in steps if not (isinstance(s.action, dict) and "error" in s.action)]
     trajectory = {
         "score": curve[-1],
@@ -42,9 +32,13 @@ def figures(episode: Episode) -> dict[str, float]:
         "best": curve[1:].max(),
         "gap": curve[1:].max() - curve[-1],
         "invalid": sum(step.invalid for step in steps) / count,
+        **{f"invalid_{cause}": causes.count(cause) / count for cause in CAUSES},
         "truncated": sum(step.truncated for step in steps) / count,
         "repeated": (len(readable) - len(set(readable))) / count,
     }
+    if "solver_calls" in episode.metrics:
+        by_solver = curve[-1] if episode.metrics["solver_calls"] else 0
+        trajectory |= {"unaided": curve[-1] - by_solver, "by_solver": by_solver}
     return {name: float(value) for name, value in (trajectory | episode.metrics).items()}
 
 
@@ -62,17 +56,6 @@ def estimates(rows: Sequence[dict[str, float]]) -> dict[str, dict[str, float | N
     """An estimate of each figure that all of the tasks have."""
     names = [name for name in (rows[0] if rows else ()) if all(name in row for row in rows)]
     return {name: estimate([row[name] for row in rows], SCALES.get(name, (0, 1))) for name in names}
-
-
-def label(name: str) -> str:
-    spelled = {"ssim": "SSIM", "l1": "L1", "edge_iou": "Edge IoU", "submit_step": "Submit step %"}
-    return (LABELS | spelled).get(name, name if "@" in name else name.replace("_", " ").capitalize())
-
-
-def in_dollars(amount: float) -> str:
-    """To the cent, or to two digits if that is finer."""
-    decimals = max(2, 1 - math.floor(math.log10(amount))) if amount > 0 else 2
-    return f"${amount:,.{decimals}f}"
 
 
 def _canonical(action: Any) -> str:

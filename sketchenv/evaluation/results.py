@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from sketchenv.chat.messages import Reply
 from sketchenv.evaluation.figures import estimates, figures, task_figures
+from sketchenv.evaluation.glossary import meaningless_under, worth_showing
+from sketchenv.evaluation.refusals import review_of
 from sketchenv.records.episode import ENDINGS, INTERRUPTIONS, Episode, Step
 from sketchenv.runs.calls import Bill, read_bill
 from sketchenv.runs.folder import RunFolder, log_name
@@ -36,6 +38,7 @@ class Result(NamedTuple):
     notes: frozenset[str] = frozenset()
     level: int | None = None
     dollars: float | None = 0  # None if it used a model, and none of that has a price
+    meaningless: frozenset[str] = frozenset()  # the figures that say nothing in its env
 
     @property
     def status(self) -> str:
@@ -53,6 +56,7 @@ def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
         if episode and episode.finished:
             cause = episode.steps[-1].feedback if episode.ending in INTERRUPTIONS else ""
             result = Result(key, episode.ending, cause, costs, figures(episode))
+            result = result._replace(meaningless=meaningless_under(review_of(episode.header)))
         else:
             cause = folder.failure(*key)
             result = Result(key, "failed" if cause else "unfinished", cause, costs, {})
@@ -98,6 +102,7 @@ def summarise(results: Sequence[Result]) -> dict[str, Any]:
     episodes are counted beside them.
     """
     means = estimates(list(figures_by_task(results).values()))
+    meaningless = {name for result in results for name in result.meaningless}
     endings = Counter(result.ending for result in results)
     return {
         "tasks": sum(result.key.repeat == 0 for result in results),
@@ -106,6 +111,7 @@ def summarise(results: Sequence[Result]) -> dict[str, Any]:
         "endings": {ending: endings[ending] for ending in (*ENDINGS, "failed", "unfinished")},
         "score": means["score"]["mean"] if means else None,
         "figures": means,
+        "shown": worth_showing(means, meaningless, [name for name in means if means[name]["mean"]]),
         **{cost: round(sum(result.costs.get(cost, 0) for result in results), 3) for cost in COSTS},
         "cost": _total([result.dollars for result in results]),
     }

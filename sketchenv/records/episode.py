@@ -203,9 +203,7 @@ class Episode(BaseModel):
 
     def make_env(self, **overrides: Any) -> SketchEnv:
         """A new env at this episode's start."""
-        env_id = current_id(self.header.env_id)
-        if env_id not in gym.registry:  # gym.make would import whatever module a file named
-            raise EpisodeError(f"{env_id} is not registered: import the module that defines it, or pass --import")
+        check_registered(env_id := current_id(self.header.env_id))
         try:
             env = cast(SketchEnv, gym.make(env_id, **{**inert_options(self.header.options), **overrides}).unwrapped)
             level = {} if self.header.level is None else {"level": self.header.level}
@@ -225,6 +223,12 @@ class Episode(BaseModel):
     def frames(self) -> Iterator[np.ndarray]:
         """The canvas at the start and after each step."""
         return (env.observe()["canvas"] for env in self.replay())
+
+
+def check_registered(env_id: str) -> None:
+    """Before `gym.make`, which would import whatever module a file named."""
+    if env_id not in gym.registry:
+        raise EpisodeError(f"{env_id} is not registered: import the module that defines it, or pass --import")
 
 
 def same_problem(first: dict[str, Any], second: dict[str, Any]) -> bool:

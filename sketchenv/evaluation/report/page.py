@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from sketchenv.evaluation.figures import label
+from sketchenv.evaluation.glossary import term
 from sketchenv.evaluation.report.entries import ALL, Entry, identity, paired_difference, play_controls
 from sketchenv.evaluation.report.replays import pack
 from sketchenv.evaluation.results import read_results, remarks, summarise, summarise_by_level
@@ -56,7 +56,7 @@ def write_report(
         groups=groups,
         env_ids=env_ids,
         gallery=gallery,
-        label=label,
+        label=lambda name: term(name).label,
         endings=(*ENDINGS, "failed", "unfinished"),
         version=__version__,
     )

@@ -1,0 +1,72 @@
+"""What each figure is called, what it means, and which way is better."""
+
+import math
+from collections.abc import Collection, Iterable
+from typing import Literal, NamedTuple
+
+from sketchenv.core.review import Review
+from sketchenv.evaluation.refusals import CAUSES
+
+
+class Term(NamedTuple):
+    label: str
+    meaning: str
+    better: Literal["higher", "lower", ""] = ""
+
+
+INVALID_BY_CAUSE = [f"invalid_{cause}" for cause in CAUSES]
+SOLVER_FIGURES = ("unaided", "by_solver", "solver_calls")
+FIGURES = {
+    "score": Term("Final", "The score at the episode's end, from 0 to 1.", "higher"),
+    "half": Term("@50%", "The score when half of the budget of steps was spent.", "higher"),
+    "auc": Term("AUC", "The mean score over the budget's steps, which rewards gaining early.", "higher"),
+    "best": Term("Best", "The highest score after any step.", "higher"),
+    "gap": Term("Gap", "Best less Final: what was gained and then lost again.", "lower"),
+    "invalid": Term("Invalid", "The share of steps that were refused. Each still costs a step.", "lower"),
+    "invalid_unreadable": Term(CAUSES["unreadable"], "The reply held no one clear call or answer.", "lower"),
+    "invalid_cut_off": Term(CAUSES["cut_off"], "The reply reached its token limit.", "lower"),
+    "invalid_arguments": Term(CAUSES["arguments"], "No such tool, or a missing or impossible value.", "lower"),
+    "invalid_rules": Term(CAUSES["rules"], "A well-formed move that the task forbids, as into a wall.", "lower"),
+    "truncated": Term("Truncated", "The share of replies that reached the token limit.", "lower"),
+    "repeated": Term("Repeat", "The share of steps that exactly repeat an earlier action.", "lower"),
+    "regret": Term("Regret", "What the expert's move would have gained from the same state, less the step's.", "lower"),
+    "unaided": Term("Unaided", "Final, where an episode that called a forbidden solver counts as wrong.", "higher"),
+    "by_solver": Term("By solver", "The rest of Final: right answers whose code called a forbidden solver.", "lower"),
+    "spread": Term("Spread", "The standard deviation of one task's scores over its repeats.", "lower"),
+    "ssim": Term("SSIM", "How alike the local patterns of canvas and reference are.", "higher"),
+    "l1": Term("L1", "The mean difference in colour between canvas and reference.", "lower"),
+    "edge_iou": Term("Edge IoU", "The overlap of the canvas's edges with the reference's.", "higher"),
+    "undos": Term("Undos", "Strokes that were taken back in an episode."),
+    "submit_step": Term("Submit step %", "The share of the budget that was spent at submit. Without one it is 100."),
+    "solver_calls": Term("Solver calls", "Turns whose code seems to call a solver that the task forbids.", "lower"),
+    "disputed_label": Term("Disputed label", "The share of tasks whose label the env's own solver contradicts."),
+    "undecided": Term("Undecided", "The share of tasks for which the env's own solver finds no single answer."),
+}
+_ONLY_IF_ANY = (*INVALID_BY_CAUSE, "truncated", "disputed_label", "undecided")
+
+
+def term(name: str) -> Term:
+    if name.startswith("pass@"):
+        meaning = (
+            f"The best of {name[5:]} of a task's repeats, on average: for right or wrong, the chance of any right."
+        )
+        return Term(name, meaning, "higher")
+    return FIGURES.get(name) or Term(name.replace("_", " ").capitalize(), "A term of this env, at the episode's end.")
+
+
+def meaningless_under(review: Review) -> frozenset[str]:
+    return frozenset(Review.figures) - frozenset(review.figures)
+
+
+def worth_showing(names: Iterable[str], meaningless: Collection[str], nonzero: Collection[str]) -> list[str]:
+    """Leaves out the figures that mean nothing for an env, and the rare events that no episode had."""
+    hidden = {*meaningless, "pass@1", *(name for name in _ONLY_IF_ANY if name not in nonzero)}  # pass@1 is Final
+    if "solver_calls" not in nonzero:
+        hidden.update(SOLVER_FIGURES)
+    return [name for name in names if name not in hidden]
+
+
+def in_dollars(amount: float) -> str:
+    """To the cent, or to two digits if that is finer."""
+    decimals = max(2, 1 - math.floor(math.log10(amount))) if amount > 0 else 2
+    return f"${amount:,.{decimals}f}"

@@ -1,0 +1,43 @@
+"""Why a step was invalid. It is worked out from the record and the env's tools, so that it holds for any stored run."""
+
+import functools
+import json
+from typing import cast
+
+import gymnasium as gym
+
+from sketchenv.core import SketchEnv
+from sketchenv.core.ids import current_id
+from sketchenv.core.review import Review
+from sketchenv.core.rewards import inert_options
+from sketchenv.records.episode import Header, Step, check_registered
+from sketchenv.tools import InvalidCall, Tool, ToolCall, check_call
+
+CAUSES = {"unreadable": "Unreadable", "cut_off": "Cut off", "arguments": "Bad arguments", "rules": "Against the rules"}
+
+
+def cause_of(step: Step, header: Header) -> str:
+    """One of `CAUSES`, or "" for a valid step."""
+    if not step.invalid:
+        return ""
+    if not isinstance(call := step.playable(), ToolCall):
+        return "rules"
+    if call.error:
+        return "cut_off" if step.truncated else "unreadable"
+    tools, review = _rules(header.env_id, json.dumps(header.options))
+    try:
+        tool, _ = check_call(call, tools)
+    except InvalidCall:
+        return "arguments"
+    return review.cause_of_refusal(tool)
+
+
+def review_of(header: Header) -> Review:
+    return _rules(header.env_id, json.dumps(header.options))[1]
+
+
+@functools.lru_cache(256)
+def _rules(env_id: str, options: str) -> tuple[tuple[Tool, ...], Review]:
+    check_registered(current_id(env_id))
+    env = cast(SketchEnv, gym.make(current_id(env_id), **inert_options(json.loads(options))).unwrapped)
+    return env.tools, env.review
