@@ -32,11 +32,16 @@ class Review:
     figures: tuple[str, ...] = ("half", "auc", "best", "gap", "repeated", "regret")  # of these, the ones worth showing
     progress_name = "the score"
     regrets_only_the_end = False  # true if no step but the last can gain or lose anything
+    regret_steps: int | None = None  # how many of an episode's steps a report samples, if the expert is slow
     shows_situation = False  # true if the pictures of `situation()` stand for the canvas
 
     def progress(self, env: Any) -> float | None:
         """How far the task has come, from 0 to 1, or None if that cannot be told. Regret is measured in it."""
         return float(env.metrics["score"])
+
+    def expert_move(self, env: Any, seed: int) -> ToolCall:
+        """The move that a step is held against."""
+        return env.expert(seed)
 
     def cause_of_refusal(self, tool: Tool) -> str:
         """Why a call with valid arguments may still be refused: "rules", "arguments" or "unreadable"."""

@@ -29,7 +29,12 @@ FIGURES = {
     "invalid_rules": Term(CAUSES["rules"], "A well-formed move that the task forbids, as into a wall.", "lower"),
     "truncated": Term("Truncated", "The share of replies that reached the token limit.", "lower"),
     "repeated": Term("Repeat", "The share of steps that exactly repeat an earlier action.", "lower"),
-    "regret": Term("Regret", "What the expert's move would have gained from the same state, less the step's.", "lower"),
+    "regret": Term(
+        "Regret",
+        "What the expert's move would have gained from the same state, less what the step gained: the mean over an "
+        "episode's steps, or by default over 12 of a painting's.",
+        "lower",
+    ),
     "unaided": Term("Unaided", "Final, where an episode that called a forbidden solver counts as wrong.", "higher"),
     "by_solver": Term("By solver", "The rest of Final: right answers whose code called a forbidden solver.", "lower"),
     "spread": Term("Spread", "The standard deviation of one task's scores over its repeats.", "lower"),

@@ -113,11 +113,12 @@ def summarise(results: Sequence[Result]) -> dict[str, Any]:
         "figures": means,
         "shown": worth_showing(means, meaningless, [name for name in means if means[name]["mean"]]),
         **{cost: round(sum(result.costs.get(cost, 0) for result in results), 3) for cost in COSTS},
-        "cost": _total([result.dollars for result in results]),
+        "cost": total_dollars([result.dollars for result in results]),
     }
 
 
-def _total(dollars: list[float | None]) -> float | None:
+def total_dollars(dollars: list[float | None]) -> float | None:
+    """None if some are unknown, and nothing else was spent."""
     known = sum(each or 0 for each in dollars)
     return None if None in dollars and not known else round(known, 9)
 
@@ -128,10 +129,10 @@ def summarise_by_level(results: Sequence[Result]) -> dict[str, dict[str, Any]]:
     return {str(level): summarise([result for result in results if result.level == level]) for level in levels}
 
 
-def remarks(summary: dict[str, Any]) -> list[str]:
+def remarks(*summaries: dict[str, Any]) -> list[str]:
     """What a reader of these means must know about the episodes behind them."""
-    counts = summary | summary["endings"]
-    if summary["cost"] is None:
+    counts = {name: sum((summary | summary["endings"])[name] for summary in summaries) for name in REMARKS}
+    if not any(summary["cost"] for summary in summaries):
         counts["unpriced_calls"] = 0
     return [f"{remark}: {counts[name]}." for name, remark in REMARKS.items() if counts[name]]
 
@@ -148,15 +149,15 @@ def write_results(folder: RunFolder) -> dict[str, Any]:
     folder.replace("summary.json", json.dumps(summary, indent=1).encode())
 
     groups = {**envs, "all": summary["all"]}
-    folder.replace("summary.csv", _csv([{**who, "env": name, **_flat(group)} for name, group in groups.items()]))
+    folder.replace("summary.csv", as_csv([{**who, "env": name, **_flat(group)} for name, group in groups.items()]))
     by_level = [
         {**who, "env": name, "level": level, **_flat(group)}
         for name in envs
         for level, group in envs[name]["levels"].items()
     ]
     if by_level:
-        folder.replace("levels.csv", _csv(by_level))
-    folder.replace("episodes.csv", _csv([who | _episode_row(result) for result in results]))
+        folder.replace("levels.csv", as_csv(by_level))
+    folder.replace("episodes.csv", as_csv([who | _episode_row(result) for result in results]))
     return summary
 
 
@@ -174,7 +175,7 @@ def _flat(group: dict[str, Any]) -> dict[str, Any]:
     return columns | {cost: group[cost] for cost in (*COSTS, "cost")}
 
 
-def _csv(rows: list[dict[str, Any]]) -> bytes:
+def as_csv(rows: list[dict[str, Any]]) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, list({name: None for row in sorted(rows, key=len, reverse=True) for name in row}))
     writer.writeheader()

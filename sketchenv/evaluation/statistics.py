@@ -7,22 +7,34 @@ import numpy as np
 
 ALPHA = 0.05
 PERMUTATIONS = 9999  # all sign patterns are tried up to 13 unequal pairs, and this many beyond
+Estimate = dict[str, float | None]  # "mean", "low", "high" and "stderr"
 
 
-def estimate(values: Sequence[float], scale: tuple[float, float] = (0, 1)) -> dict[str, float | None]:
+def estimate(values: Sequence[float], scale: tuple[float, float] = (0, 1)) -> Estimate:
     """A mean, its standard error, and its 95% interval, for values that lie on `scale`.
 
     Each end of the interval allows for one more task, not yet seen, at that end of the scale. So a sample that
     happens to hold no failure claims no certainty. For passes and failures this is Clopper and Pearson's interval.
     """
-    sample = np.asarray(values, float)
-    if len(sample) < 2:
-        return {"mean": float(sample.mean()), "low": None, "high": None, "stderr": None}
+    return weighted_estimate([values], [1], scale=scale)
+
+
+def weighted_estimate(
+    samples: Sequence[Sequence[float]], weights: Sequence[float], offset: float = 0, scale: tuple[float, float] = (0, 1)
+) -> Estimate:
+    """As `estimate`, for `offset` plus a sum of independent samples' means with positive weights."""
+    arrays = [np.asarray(sample, float) for sample in samples]
+    mean = offset + float(np.dot(weights, [sample.mean() for sample in arrays]))
+    if min(map(len, arrays)) < 2:
+        return {"mean": mean, "low": None, "high": None, "stderr": None}
+    with_worst = [np.append(sample, min(scale[0], sample.min())) for sample in arrays]
+    with_best = [np.append(sample, max(scale[1], sample.max())) for sample in arrays]
+    errors = [sample.std(ddof=1) / np.sqrt(len(sample)) for sample in arrays]
     return {
-        "mean": float(sample.mean()),
-        "low": _weighted_mean_quantile(np.append(sample, min(scale[0], sample.min())), ALPHA / 2),
-        "high": _weighted_mean_quantile(np.append(sample, max(scale[1], sample.max())), 1 - ALPHA / 2),
-        "stderr": float(sample.std(ddof=1) / np.sqrt(len(sample))),
+        "mean": mean,
+        "low": offset + _quantile_of_means(with_worst, weights, ALPHA / 2),
+        "high": offset + _quantile_of_means(with_best, weights, 1 - ALPHA / 2),
+        "stderr": math.hypot(*np.multiply(weights, errors)),
     }
 
 
@@ -49,20 +61,22 @@ def over_seeds(scores: Sequence[float]) -> dict[str, float | None]:
     return {"mean": mean, "low": max(mean - half, 0), "high": min(mean + half, 1)}
 
 
-def _weighted_mean_quantile(points: np.ndarray, share: float) -> float:
-    """A quantile of the points' mean under flat Dirichlet weights, which is Gaffke's bound.
+def _quantile_of_means(samples: Sequence[np.ndarray], weights: Sequence[float], share: float) -> float:
+    """A quantile of the weighted sum of the samples' means, each taken under flat Dirichlet weights. For one sample,
+    that is Gaffke's bound.
 
     It is read off the beta distribution with the same range, mean and variance: exactly so for two distinct values.
     """
-    import scipy.stats  # half a second that other commands need not pay
+    import scipy.special  # which other commands need not wait for
 
-    least, span = points.min(), np.ptp(points)
+    least = np.dot(weights, [points.min() for points in samples])
+    span = np.dot(weights, [np.ptp(points) for points in samples])
     if span == 0:
         return float(least)
-    scaled = (points - least) / span
-    mean, variance = scaled.mean(), scaled.var() / (len(points) + 1)
+    mean = np.dot(weights, [(points - points.min()).mean() for points in samples]) / span
+    variance = np.dot(np.square(weights), [points.var() / (len(points) + 1) for points in samples]) / span**2
     concentration = mean * (1 - mean) / variance - 1
-    return float(least + span * scipy.stats.beta.ppf(share, mean * concentration, (1 - mean) * concentration))
+    return float(least + span * scipy.special.betaincinv(mean * concentration, (1 - mean) * concentration, share))
 
 
 def paired_p_value(differences: Sequence[float]) -> float:

@@ -50,8 +50,8 @@ def test_each_invalid_step_has_one_cause(env_id, answer, cause):
 def test_the_expert_has_no_regret_and_any_episode_can_be_explained(env_id):
     session = begin(env_id, level=1)
     regrets = regret(session.play_out(play_expert(session.env, 5)), seed=5)
-    assert [each.amount for each in regrets] == [0] * len(session.episode.steps)
-    assert sum(each.expert_gain for each in regrets) > 0
+    assert {step: each.amount for step, each in regrets.items()} == dict.fromkeys(range(1, session.env.steps + 1), 0)
+    assert sum(each.expert_gain for each in regrets.values()) > 0
     for task in range(3):
         session = begin(env_id, {"task": task}, budget=3)
         episode = session.play_out(play_at_random(session.env, task))
@@ -66,7 +66,8 @@ def test_the_regret_of_a_painting_by_drawing_and_scoring_afresh():
         ours, theirs = (draw_stroke(seen["canvas"], each) for each in (stroke, env.to_action(env.expert())))
         expected.append(similarity(theirs, seen["reference"]).score - similarity(ours, seen["reference"]).score)
         session.play(stroke)
-    assert [each.amount for each in regret(session.episode)] == pytest.approx(expected, abs=1e-6)
+    assert [each.amount for each in regret(session.episode).values()] == pytest.approx(expected, abs=1e-6)
+    assert regret(session.episode, most_steps=1) == {2: regret(session.episode)[2]}
 
 
 def test_a_walks_regret_counts_moves_and_its_marks_lie_on_the_map():
@@ -76,7 +77,7 @@ def test_a_walks_regret_counts_moves_and_its_marks_lie_on_the_map():
     line, cross = env.review.refusal_marks(env, move("down", 2))
     assert np.multiply([*line.points, *cross.points], 9) == pytest.approx(np.array([[1.5, 0.5], [1.5, 2.5], [1.5, 1]]))
     session.play(move("right", 1))
-    assert [each.amount for each in regret(session.episode)] == pytest.approx([0, 2 / 3, 1 / 3, 0])
+    assert [each.amount for each in regret(session.episode).values()] == pytest.approx([0, 2 / 3, 1 / 3, 0])
     explained = env.review.explain(env, "")
     assert "2 moves" in explained.reason
     assert np.multiply(explained.marks[0].points, 9) == pytest.approx(np.array([[2.5, 0.5], [2.5, 2.5], [0.5, 2.5]]))
@@ -87,7 +88,7 @@ def test_a_piece_that_fits_but_leads_nowhere_is_regretted_and_marked():
     env = session.env
     dead_end = min(set(np.flatnonzero(env.action_masks())) - set(env.expert_actions()))
     assert not session.play(int(dead_end)).invalid
-    assert regret(session.episode)[0].amount == pytest.approx(2 / 4)
+    assert regret(session.episode)[1].amount == pytest.approx(2 / 4)
     assert len(env.review.explain(env, "").marks) == 5
 
 
@@ -104,10 +105,10 @@ def test_a_question_is_regretted_at_its_answer_and_a_word_not_at_all():
     right = session.env.problem["label"]
     wrong = "no" if right == "yes" else "yes"
     episode = session.play_out([ToolCall("zoom", {"box": [0, 0, 500, 500]}), f"ANSWER: {wrong}"])
-    assert [each.amount for each in regret(episode)] == [0, 1]
+    assert {step: each.amount for step, each in regret(episode).items()} == {2: 1}
     facts = session.env.review.explain(session.env, episode.steps[-1].feedback).facts
     assert facts == [("Answer given", wrong), ("Right answer", right)]
-    assert regret(begin("Easel-Handwriting-v1").play_out([ToolCall("submit")])) == []
+    assert regret(begin("Easel-Handwriting-v1").play_out([ToolCall("submit")])) == {}
 
 
 def test_the_terminal_shows_only_what_means_something_for_an_env(tmp_path):

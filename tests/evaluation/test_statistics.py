@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 
 from sketchenv.evaluation.figures import estimates, figures
-from sketchenv.evaluation.results import _csv
+from sketchenv.evaluation.results import as_csv
 from sketchenv.evaluation.statistics import estimate, paired_p_value
 from sketchenv.records.episode import Episode, Header, Step
 
@@ -64,4 +64,4 @@ def test_the_paired_test_is_exact_by_brute_force():
 
 
 def test_formulas_stay_text_in_a_spreadsheet():
-    assert _csv([{"a": "=1+1", "b": -2, "c": "\t@x"}]).splitlines()[1] == b"'=1+1,-2,'\t@x"
+    assert as_csv([{"a": "=1+1", "b": -2, "c": "\t@x"}]).splitlines()[1] == b"'=1+1,-2,'\t@x"

@@ -7,7 +7,7 @@ import numpy as np
 from sketchenv.canvas.shapes import curve
 from sketchenv.core.review import Explanation, Mark, Review
 from sketchenv.envs.easel.brush import SCALE
-from sketchenv.envs.easel.ink import PEN, InkEnv
+from sketchenv.envs.easel.ink import PEN, SUBMIT, UNDO, InkEnv
 from sketchenv.envs.easel.maze_layout import centre, route
 from sketchenv.envs.easel.page import DENSE, REFUSED
 from sketchenv.tools import ToolCall
@@ -17,6 +17,8 @@ REGION_COLOURS = np.array([(255, 255, 255, 150), (230, 159, 0, 220), (170, 70, 1
 
 
 class PaintingReview(Review):
+    regret_steps = 12  # on a poor canvas the expert needs 50 ms a stroke, and less effort would halve its gains
+
     def explain(self, env: Any, feedback: str) -> Explanation:
         seen, terms = env.observe(), env.metrics
         error = np.abs(seen["canvas"].astype(int) - seen["reference"]).mean(2, keepdims=True)
@@ -32,12 +34,21 @@ class PaintingReview(Review):
         )
 
 
-class OutlineReview(Review):
+class InkReview(Review):
+    def expert_move(self, env: InkEnv, seed: int) -> ToolCall:
+        """Never an undo, which loses now to gain later, and would make any step look good beside it."""
+        if (move := env.expert(seed)).tool != UNDO.name:
+            return move
+        strokes = env.expert_actions(seed)
+        return env.to_call(strokes[0]) if strokes else ToolCall(SUBMIT.name)
+
+    def progress(self, env: InkEnv) -> float | None:
+        return float(env.state.terms[DENSE])
+
+
+class OutlineReview(InkReview):
     figures = ("best", "gap", "repeated", "regret")  # an open outline scores nothing, however good so far
     progress_name = "the term traced, which counts ink on the object's edge"
-
-    def progress(self, env: InkEnv) -> float:
-        return float(env.state.terms[DENSE])
 
     def explain(self, env: Any, feedback: str) -> Explanation:
         target, loop = env.state.goal.mask, env.enclosed_region()
@@ -55,7 +66,7 @@ class OutlineReview(Review):
         )
 
 
-class HandwritingReview(Review):
+class HandwritingReview(InkReview):
     figures = ("repeated", "regret")
 
     def progress(self, env: InkEnv) -> float | None:
@@ -70,11 +81,8 @@ class HandwritingReview(Review):
         return Explanation(reason, [("To write", env.problem["word"]), ("Read", reading)])
 
 
-class MazeReview(Review):
+class MazeReview(InkReview):
     progress_name = "the term closeness, the share of the route that is behind"
-
-    def progress(self, env: InkEnv) -> float:
-        return float(env.state.terms[DENSE])
 
     def refusal_marks(self, env: InkEnv, call: ToolCall) -> list[Mark]:
         if call.tool != PEN.name:
@@ -88,5 +96,5 @@ class MazeReview(Review):
         if score == 1:
             return Explanation("An unbroken line joins the two dots.")
         way_left = [centre(env.problem, (x, y)) for x, y in cells[round(score * len(cells)) :] if x % 2 and y % 2]
-        reason = f"Ink that is joined to the green dot came {score:.0%} of the way. The green line is the rest."
+        reason = f"Ink that is joined to the green dot came {score:.0%} of the way. The last step shows the rest."
         return Explanation(reason, marks=[Mark("line", way_left, is_fault=False)])

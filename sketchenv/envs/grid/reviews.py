@@ -41,7 +41,7 @@ class NavigationReview(Review):
             stops.append(min(reachable, key=lambda cell: distances[cell[::-1]]))
         moves = "one move" if len(stops) == 2 else f"{len(stops) - 1} moves"
         way_left = Mark("line", [env.centre_of(*cell) for cell in stops], is_fault=False)
-        return Explanation(f"The walker ended {moves} from the goal, along the green line.", marks=[way_left])
+        return Explanation(f"The walker ended {moves} from the goal. The last step shows the way.", marks=[way_left])
 
 
 def _ahead(env: "NavigationEnv", start: Cell, heading: int) -> Iterator[Cell]:
@@ -77,6 +77,6 @@ class TilingReview(Review):
         if misplaced := [env.call_of_move(placement).arguments for placement in env.misplaced()]:
             marks = [Mark("box", env.corners_of(*cell)) for piece in misplaced for cell in piece["cells"]]
             names = ", ".join(piece["piece"] for piece in misplaced)
-            reason = f"The pieces in hand cannot fill what is left. The expert would take back {names}, in red."
+            reason = f"The pieces in hand cannot fill what is left. The expert would take back {names}."
             return Explanation(reason, marks=marks)
         return Explanation(f"The board could still have been finished. {env.describe()}")
