@@ -1,71 +1,128 @@
-"""The rows of a leaderboard: the given runs, and the controls played on the same tasks."""
+"""Who is in a report. An entry is one way of playing, such as a model with its options, over all of its runs."""
 
+import functools
 import hashlib
+import itertools
 import json
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from sketchenv.agents.scripted import play_each
-from sketchenv.core.ids import SUCCESSORS
-from sketchenv.core.judge import NO_JUDGE
-from sketchenv.evaluation.figures import figures, score_curve
-from sketchenv.evaluation.results import Result
-from sketchenv.evaluation.statistics import ALPHA, paired_p_value
+from sketchenv.core.ids import current_id
+from sketchenv.envs import SUITES
+from sketchenv.evaluation.results import Result, summarise
 from sketchenv.records.episode import Episode
-from sketchenv.runs.tasks import episode_seed
+from sketchenv.runs.settings import RunSettings
 
-ALL = "All tasks"
-CURVE_POINTS = 101
 SKETCH_TAGS = {"given": "sketch given", "blank": "sketches hidden", "none": "no sketches"}
-
-
-class Scored(NamedTuple):
-    """A finished episode."""
-
-    result: Result
-    curve: np.ndarray  # its score at equal shares of the budget
+OF_THE_PLAYER = {"agent", "agent_options", "method", "fingerprint", "chat", "model", "seed", "name"}
 
 
 @dataclass
-class Entry:
-    name: str
-    agent: str
-    privileged: bool = False
-    is_control: bool = False
-    settings: dict[str, Any] = field(default_factory=dict)
-    results: list[Result] = field(default_factory=list)
-    scored: dict[str, Scored] = field(default_factory=dict)  # by the task's identity
+class Played:
+    """One planned episode, with what the report has worked out about it."""
+
+    result: Result
+    task: str = ""  # its identity, once it has a record
+    curve: np.ndarray | None = None  # its score at equal shares of the budget, once it is finished
+    tile: dict[str, Any] = field(default_factory=dict)  # what the page needs to list and open it
+
+
+@dataclass
+class Part:
+    """One entry's episodes of one env, under one set of options."""
+
+    env_id: str
+    options: dict[str, Any]
+    setting: str  # those options in words, as they would be the same for a whole suite
+    episodes: list[Played] = field(default_factory=list)
 
     @property
-    def tags(self) -> list[str]:
-        """What sets this run's method apart."""
-        method, sketches = self.settings.get("method"), self.settings.get("chat", {}).get("sketches")
-        tags = {"search": "search: looks ahead", "interleaved": None}.get(str(method), method)
-        return [tag for tag in (tags, SKETCH_TAGS.get(sketches) if method != "executor" else None) if tag]
+    def finished(self) -> list[Played]:
+        return [played for played in self.episodes if played.result.figures]
 
     @property
     def is_complete(self) -> bool:
-        return len(self.scored) == len(self.results)
+        return len(self.finished) == len(self.episodes)
 
-    def add(self, result: Result, episode: Episode | None) -> None:
-        self.results.append(result)
-        if episode and result.figures:
-            curve = score_curve(episode)
-            shares = np.interp(np.linspace(0, 1, CURVE_POINTS), np.linspace(0, 1, len(curve)), curve)
-            self.scored[identity(episode)] = Scored(result, shares)
+    @functools.cached_property
+    def tasks(self) -> frozenset[str]:
+        """Those with a finished episode. Two complete parts can be compared if these are equal."""
+        return frozenset(played.task for played in self.finished)
 
-    def of_env(self, group: str) -> "Entry":
-        """The part of this entry that belongs to one env, or to `ALL`."""
-        results = [result for result in self.results if group in (ALL, result.key.env_id)]
-        scored = {task: each for task, each in self.scored.items() if group in (ALL, each.result.key.env_id)}
-        return replace(self, results=results, scored=scored)
+    @functools.cached_property
+    def summary(self) -> dict[str, Any]:
+        return summarise([played.result for played in self.episodes])
 
-    def on_tasks(self, tasks: Collection[str]) -> "Entry":
-        scored = {task: each for task, each in self.scored.items() if task in tasks}
-        return replace(self, results=[each.result for each in scored.values()], scored=scored)
+    @property
+    def suite(self) -> str:
+        return next((name for name, ids in SUITES.items() if current_id(self.env_id) in ids), "other")
+
+    @property
+    def repeats(self) -> int:
+        return 1 + max(played.result.key.repeat for played in self.episodes)
+
+    @functools.cached_property
+    def scores(self) -> dict[str, float]:
+        """By task: what an entry is ranked on, in which a forbidden solver earns nothing."""
+        return task_means(self.finished, "unaided")
+
+
+def task_means(episodes: Iterable[Played], figure: str) -> dict[str, float]:
+    """Of finished episodes. An env that lacks the figure gives its score."""
+    repeats = defaultdict(list)
+    for played in episodes:
+        repeats[played.task].append(played.result.figures.get(figure, played.result.figures["score"]))
+    return {task: float(np.mean(values)) for task, values in repeats.items()}
+
+
+@dataclass
+class Run:
+    path: Path
+    settings: RunSettings
+    parts: list[Part]
+
+
+@dataclass(eq=False)
+class Entry:
+    name: str
+    runs: list[Run] = field(default_factory=list)  # none for a reference: the expert or a control
+
+    @property
+    def is_reference(self) -> bool:
+        return not self.runs
+
+    @property
+    def agent(self) -> str:
+        return self.runs[0].settings.agent if self.runs else self.name
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for run in self.runs for part in run.parts]
+
+    @property
+    def tags(self) -> list[str]:
+        """What sets its way of playing apart, and any help that it had."""
+        if self.is_reference:
+            return ["reference", "privileged"] if self.name == "expert" else ["control"]
+        settings = self.runs[0].settings
+        tags = [
+            {"search": "search: looks ahead", "interleaved": ""}.get(settings.method, settings.method),
+            "" if settings.method == "executor" else SKETCH_TAGS.get(settings.chat.get("sketches", "")),
+            f"{settings.chat['few_shot']}-shot" if settings.chat.get("few_shot") else "",
+            "told its score" if settings.chat.get("show_score") else "",
+            "privileged" if settings.privileged else "",
+        ]
+        return [tag for tag in tags if tag]
+
+    @property
+    def label(self) -> str:
+        """The name with its tags, as plain text."""
+        return f"{self.name} ({', '.join(self.tags)})" if self.tags else self.name
 
 
 def identity(episode: Episode) -> str:
@@ -74,39 +131,58 @@ def identity(episode: Episode) -> str:
     digest = hashlib.sha256(json.dumps([header.env_id, header.task, header.options], sort_keys=True).encode())
     for _, value in sorted(episode.problem().items()):
         digest.update(value.tobytes() if isinstance(value, np.ndarray) else json.dumps(value).encode())
-    return digest.hexdigest()
+    return digest.hexdigest()[:16]
 
 
-def play_controls(controls: dict[str, Entry], result: Result, model_episode: Episode) -> None:
-    """Add each of the env's controls on this episode's task."""
-    env_id, task = result.key.env_id, result.key.task
-    with (env := model_episode.make_env()):
-        is_judged_otherwise = env_id in SUCCESSORS and env.judge is not NO_JUDGE  # than when the run was made
-        if env.judge.is_paid or is_judged_otherwise:
-            return
-        seed = episode_seed(0, env_id, task)
-        for name, episode in play_each(env, env.baselines.controls, seed, model_episode.header):
-            entry = controls.setdefault(name, Entry(name, name, is_control=True))
-            entry.add(Result(result.key, episode.ending, "", {}, figures(episode), level=result.level), episode)
+def empty_parts(settings: RunSettings) -> dict[str, Part]:
+    """By env id."""
+    parts = {}
+    for env_id in settings.tasks:
+        words = ["hard" if env_id in settings.suite_options else "", in_words(settings.options)]
+        parts[env_id] = Part(env_id, settings.options_of(env_id), ", ".join(filter(None, words)))
+    return parts
 
 
-def paired_difference(first: Entry, second: Entry) -> dict[str, Any] | None:
-    """The first's final score less the second's, over the tasks that both finished under the same rules.
+def in_words(options: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in sorted(options.items()))
 
-    There is no test if either has unfinished episodes, because those need not be a fair sample.
-    """
-    shared = [task for task in first.scored if task in second.scored]
-    gaps = [first.scored[task].result.figures["score"] - second.scored[task].result.figures["score"] for task in shared]
-    if not gaps:
-        return None
-    p_value = paired_p_value(gaps) if first.is_complete and second.is_complete else None
-    return {
-        "first": first,
-        "second": second,
-        "tasks": len(gaps),
-        "wins": sum(gap > 0 for gap in gaps),
-        "losses": sum(gap < 0 for gap in gaps),
-        "mean": float(np.mean(gaps)),
-        "p_value": p_value,
-        "is_significant": p_value is not None and p_value <= ALPHA,
-    }
+
+def merge_runs(runs: Sequence[Run]) -> list[Entry]:
+    """Runs of one player make one entry, unless they have tasks in common."""
+    entries: list[Entry] = []
+    for run in runs:
+        if entry := next((entry for entry in entries if _can_join(run, entry)), None):
+            entry.runs.append(run)
+        else:
+            entries.append(Entry("", [run]))
+    _name_each(entries)
+    return entries
+
+
+def _can_join(run: Run, entry: Entry) -> bool:
+    ours, theirs = (each.settings.model_dump(include=OF_THE_PLAYER) for each in (run, entry.runs[0]))
+    return ours == theirs and not any(
+        (new.env_id, new.options) == (old.env_id, old.options) or new.tasks & old.tasks
+        for new, old in itertools.product(run.parts, entry.parts)
+    )
+
+
+def _name_each(entries: list[Entry]) -> None:
+    """By the name that a study gave, or else its agent if it has several runs, or else its folder."""
+    folders = _short_names([entry.runs[0].path for entry in entries])
+    names = [
+        entry.runs[0].settings.name or (entry.agent if len(entry.runs) > 1 else folder)
+        for entry, folder in zip(entries, folders, strict=True)
+    ]
+    uses = Counter(names)
+    for entry, name, folder in zip(entries, names, folders, strict=True):
+        entry.name = name if uses[name] == 1 else f"{name}, in {folder}"
+
+
+def _short_names(paths: list[Path]) -> list[str]:
+    """The shortest endings that tell the folders apart."""
+    for depth in itertools.count(1):
+        names = ["/".join(path.parts[-depth:]) for path in paths]
+        if len(set(names)) == len(names):
+            break
+    return names

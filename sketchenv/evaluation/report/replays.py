@@ -1,47 +1,149 @@
-"""Packs an episode for the page. Each frame is the patch that changed, so a page needs no env to replay it."""
+"""Packs an episode for the page, which has no env to replay it in.
 
+A frame holds what changed: a stroke, which the page draws itself; a patch of pixels; or a question's new pictures.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from sketchenv.canvas.images import data_url, png_url, thumbnail_url
+from sketchenv.core import SketchEnv
+from sketchenv.core.drawn import Drawn
+from sketchenv.core.review import Explanation, Mark
+from sketchenv.evaluation.refusals import CAUSES, cause_of
+from sketchenv.evaluation.regrets import Regret
+from sketchenv.evaluation.report.blobs import Blobs
 from sketchenv.records.episode import Episode, Step
+from sketchenv.tools import ToolCall, check_call
 
 MAX_SHOWN_CHARACTERS = 4000
-THUMBNAIL_SIDE = 96
-LARGEST_LOSSLESS_SIDE = 800
+THUMBNAIL_SIDE, SKETCH_SIDE, QUESTION_SIDE = 96, 560, 800
 
 
-def pack(episode: Episode) -> tuple[dict[str, Any], str]:
-    """The data behind the slider, and a thumbnail of the last frame."""
-    frames: list[dict[str, Any]] = []
-    before = None
-    for env, step in zip(episode.replay(), [None, *episode.steps], strict=False):
-        if step is None:
-            briefing = [p if isinstance(p, str) else {"image": _briefing_url(p)} for p in env.briefing()]
-            task = {"instruction": _clipped(env.instruction()), "briefing": briefing}
-        canvas = env.observe()["canvas"]
-        frames.append({"score": round(float(env.metrics["score"]), 4), **_patch(before, canvas), **_words(step)})
-        before = canvas
-    size = {"height": canvas.shape[0], "width": canvas.shape[1]}
-    return {**task, **size, "frames": frames}, thumbnail_url(canvas, THUMBNAIL_SIDE)
+def pack(episode: Episode, regrets: Mapping[int, Regret], blobs: Blobs) -> dict[str, str]:
+    """The names of the replay, and of the pictures of its tile in the gallery."""
+    with (env := episode.make_env()):
+        task, canvas = blobs.data(_task(env, blobs)), _Canvas(env, blobs)
+        frames: list[dict[str, Any]] = [{"score": _rounded(env.metrics["score"]), **canvas.first()}]
+        for step in episode.steps:
+            call = _as_call(env, step)
+            step.replay(env)
+            cause = cause_of(step, episode.header)
+            refusal = {
+                "refusal": CAUSES.get(cause),
+                "marks": _refusal_marks(env, step, call) if cause == "rules" else [],
+            }
+            frames.append(_without_blanks(_words(step, call) | refusal | canvas.change(step)))
+            frames[-1]["score"] = _rounded(env.metrics["score"])
+        for number, each in regrets.items():
+            frames[number]["regret"] = [_rounded(each.amount), _rounded(each.expert_gain), each.expert_move]
+        explanation = env.review.explain(env, episode.steps[-1].feedback if episode.steps else "")
+        replay = {"task": task, "frames": frames, **_explained(explanation, blobs)}
+    return {"replay": blobs.data(replay), **_thumbnails(env, blobs)}
 
 
-def _briefing_url(picture: np.ndarray) -> str:
-    """Without loss, a mosaic of photographs would add megabytes to the page."""
-    is_large = max(picture.shape) > LARGEST_LOSSLESS_SIDE
-    return thumbnail_url(picture, LARGEST_LOSSLESS_SIDE) if is_large else data_url(picture)
+def _task(env: SketchEnv, blobs: Blobs) -> dict[str, Any]:
+    parts, is_question = env.briefing(), env.review.shows_situation
+    briefing = [
+        [caption if isinstance(caption, str) else "", blobs.picture(part, QUESTION_SIDE if is_question else None)]
+        for caption, part in zip(["", *parts], parts, strict=False)
+        if not isinstance(part, str)
+    ]
+    start = None if is_question else blobs.picture(env.observe()["canvas"])
+    words = {"instruction": _clipped(env.instruction()), "progress": env.review.progress_name}
+    return {**words, "briefing": briefing, "start": start}
 
 
-def _words(step: Step | None) -> dict[str, Any]:
-    if step is None:
-        return {}
+class _Canvas:
+    """Follows an env through a replay, and says how each step changed what there is to see."""
+
+    def __init__(self, env: SketchEnv, blobs: Blobs) -> None:
+        self._env, self._blobs, self._pixels = env, blobs, env.observe()["canvas"]
+        self._strokes: list[np.ndarray] = []
+        # A pen's tip is on the canvas, and is no stroke.
+        self._drawn = env if isinstance(env, Drawn) and np.array_equal(env.background(), self._pixels) else None
+
+    def first(self) -> dict[str, Any]:
+        has_only_words = self._env.review.shows_situation and not self._env.briefing()
+        return {"pictures": [self._blobs.picture(self._pixels, SKETCH_SIDE)]} if has_only_words else {}
+
+    def change(self, step: Step) -> dict[str, Any]:
+        if self._env.review.shows_situation:
+            pictures = (part for part in self._env.situation() if not isinstance(part, str))
+            return {"pictures": [self._blobs.picture(picture, SKETCH_SIDE) for picture in pictures]}
+        if self._drawn is None:
+            return self._patch()
+        count = len(self._strokes)
+        if not step.invalid:
+            self._drawn.update_strokes(self._strokes, step.playable())
+        if len(self._strokes) <= count:
+            return {"undone": count - len(self._strokes)}
+        return {"stroke": [float(str(value)) for value in self._strokes[-1].astype(np.float32)]}  # in few digits
+
+    def _patch(self) -> dict[str, Any]:
+        before, self._pixels = self._pixels, self._env.observe()["canvas"]
+        if np.array_equal(before, self._pixels):
+            return {}
+        differs = before != self._pixels
+        changed = differs[..., 0] | differs[..., 1] | differs[..., 2]
+        rows, columns = np.flatnonzero(changed.any(1)), np.flatnonzero(changed.any(0))
+        box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        opaque = np.dstack([self._pixels[box], np.full_like(changed[box], 255, np.uint8)])
+        return {"patch": [self._blobs.picture(opaque * changed[box][..., None]), int(columns[0]), int(rows[0])]}
+
+
+def _as_call(env: SketchEnv, step: Step) -> ToolCall:
+    """Before the step, since what an array stands for may depend on the state."""
     action = step.playable()
-    shown = [round(value, 3) for value in action] if isinstance(action, list) else action
-    words = {"reply": step.reply or str(shown), "reasoning": step.reasoning, "feedback": step.feedback}
-    sketches = [png_url(picture) for picture in step.evidence.get("pictures", ())]
-    extras = {name: value for name, value in {"sketches": sketches, "search": step.search}.items() if value}
-    return {"invalid": step.invalid, **extras, **{name: _clipped(text) for name, text in words.items() if text}}
+    try:
+        return action if isinstance(action, ToolCall) else env.to_call(action)
+    except TypeError:  # a user's tool that has no array form
+        return ToolCall(error=str(action))
+
+
+def _refusal_marks(env: SketchEnv, step: Step, call: ToolCall) -> list[Any]:
+    if isinstance(step.action, dict):  # an agent's own call may have its numbers as text
+        call = ToolCall(call.tool, check_call(call, env.tools)[1])
+    return [] if call.error else _marks(env.review.refusal_marks(env, call))
+
+
+def _marks(marks: Sequence[Mark]) -> list[Any]:
+    return [[mark.kind, np.round(mark.points, 4).tolist(), mark.is_fault] for mark in marks]
+
+
+def _words(step: Step, call: ToolCall) -> dict[str, Any]:
+    played = "" if step.reply and (call.error or step.reply.strip() == str(call)) else str(call)
+    words = {"reply": step.reply, "reasoning": step.reasoning, "call": played, "feedback": step.feedback}
+    return {"search": step.search, **{name: _clipped(text) for name, text in words.items()}}
+
+
+def _explained(explanation: Explanation, blobs: Blobs) -> dict[str, Any]:
+    reason, facts, marks, overlay, picture = explanation
+    return {
+        "reason": reason,
+        "facts": [[name, _clipped(value)] for name, value in facts],
+        "marks": _marks(marks),
+        "overlay": None if overlay is None else blobs.picture(overlay),
+        "picture": picture and [picture[0], blobs.picture(picture[1], SKETCH_SIDE)],
+    }
+
+
+def _thumbnails(env: SketchEnv, blobs: Blobs) -> dict[str, str]:
+    """The last canvas, unless it is one flat colour, and the picture that it was meant to become."""
+    seen = env.observe()
+    pictures = {} if (seen["canvas"] == seen["canvas"][0, 0]).all() else {"canvas": seen["canvas"]}
+    if "reference" in seen and not (isinstance(env, Drawn) and np.array_equal(env.background(), seen["reference"])):
+        pictures["reference"] = seen["reference"]
+    return {name: blobs.picture(picture, THUMBNAIL_SIDE) for name, picture in pictures.items()}
+
+
+def _without_blanks(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _rounded(value: float) -> float:
+    return round(float(value), 7)  # finer than the page shows, or rounding twice could change a digit
 
 
 def _clipped(text: str) -> str:
@@ -49,16 +151,3 @@ def _clipped(text: str) -> str:
         return text
     half = MAX_SHOWN_CHARACTERS // 2
     return f"{text[:half]}\n[{len(text) - 2 * half:,} more characters are in the episode's file]\n{text[-half:]}"
-
-
-def _patch(before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:
-    if before is None:
-        return {"x": 0, "y": 0, "image": data_url(after)}
-    differs = before != after
-    changed = differs[..., 0] | differs[..., 1] | differs[..., 2]
-    rows, columns = np.flatnonzero(changed.any(1)), np.flatnonzero(changed.any(0))
-    if not len(rows):
-        return {}
-    box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    pixels = np.dstack([after[box], np.full_like(changed[box], 255, np.uint8)]) * changed[box][..., None]
-    return {"x": int(columns[0]), "y": int(rows[0]), "image": data_url(pixels)}

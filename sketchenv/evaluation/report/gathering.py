@@ -1,0 +1,106 @@
+"""Reads the runs of a report, and works out what their records do not hold: replays, regret and references."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from sketchenv.agents.scripted import play_each
+from sketchenv.core import SketchEnv
+from sketchenv.core.baselines import play_expert
+from sketchenv.core.ids import SUCCESSORS
+from sketchenv.core.judge import NO_JUDGE
+from sketchenv.evaluation.figures import figures, score_curve
+from sketchenv.evaluation.refusals import review_of
+from sketchenv.evaluation.regrets import Regret, regret
+from sketchenv.evaluation.report.blobs import Blobs
+from sketchenv.evaluation.report.entries import Played, Run, empty_parts, identity
+from sketchenv.evaluation.report.memo import Memo
+from sketchenv.evaluation.report.references import References
+from sketchenv.evaluation.report.replays import pack
+from sketchenv.evaluation.results import Result, read_results
+from sketchenv.records.episode import Episode, Header, Step
+from sketchenv.runs.context import RunContext
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.tasks import episode_seed
+from sketchenv.runs.workers import Job, run_jobs
+from sketchenv.session import Session
+
+RegretSteps = Literal["sample", "all", "none"]  # "sample" is all of them too, unless the expert is slow
+CURVE_POINTS = 51
+REPLAYED = ("expert", "shortcut")  # the references that an episode can be watched beside
+
+
+class Gathering:
+    def __init__(self, out: RunFolder, regret_steps: RegretSteps) -> None:
+        self.runs: list[Run] = []
+        self.references, self.blobs = References(), Blobs()
+        self._out, self._memo, self._regret_steps = out, Memo(out), regret_steps
+
+    def read(self, folders: Sequence[RunFolder], on_progress: Callable[[int, int], None]) -> None:
+        total = sum(len(list(folder.settings().episodes())) for folder in folders)
+        context = RunContext(self._out.path)
+        try:
+            run_jobs(self._jobs(folders, context), context, None, None, lambda done: on_progress(done, total))
+        finally:
+            self._memo.save()
+        on_progress(context.collect_progress(), total)
+
+    def _jobs(self, folders: Sequence[RunFolder], context: RunContext) -> Iterator[Job]:
+        for folder in folders:
+            parts = empty_parts(settings := folder.settings())
+            self.runs.append(Run(folder.path, settings, list(parts.values())))
+            for result, episode in read_results(folder):
+                played = Played(result, identity(episode) if episode else "")
+                parts[result.key.env_id].episodes.append(played)
+                if episode and played.task not in self.references.played:
+                    yield functools.partial(self._play_references, self.references.played[played.task], played, episode)
+                if episode:
+                    yield functools.partial(self._study, played, episode, episode_seed(settings.seed, *result.key))
+                context.advance(1)
+
+    def _study(self, played: Played, episode: Episode, seed: int, context: RunContext) -> None:
+        regrets = {} if self._regret_steps == "none" else self._regrets(played.task, episode, seed)
+        played.tile = pack(episode, regrets, self.blobs)
+        if episode.finished:
+            played.curve = _curve(episode)
+            if regrets:
+                played.result.figures["regret"] = float(np.mean([each.amount for each in regrets.values()]))
+
+    def _regrets(self, task: str, episode: Episode, seed: int) -> dict[int, Regret]:
+        most = review_of(episode.header).regret_steps if self._regret_steps == "sample" else None
+        inputs = ["regret", task, seed, most, [[step.action, step.invalid] for step in episode.turns]]
+        found = self._memo.get(episode.header.env_id, inputs, lambda: regret(episode, seed, most))
+        return {int(number): Regret(*fields) for number, fields in found.items()}
+
+    def _play_references(self, found: dict[str, Played], played: Played, episode: Episode, context: RunContext) -> None:
+        key, header = played.result.key._replace(repeat=0), episode.header
+        with (env := episode.make_env()):
+            is_judged_otherwise = key.env_id in SUCCESSORS and env.judge is not NO_JUDGE  # than when the run was made
+            if env.judge.is_paid or is_judged_otherwise:
+                return
+            seed, start = episode_seed(0, *key), env.snapshot()
+            episodes = dict(play_each(env, env.baselines.controls, seed, header))
+            env.restore(start)
+            steps = self._memo.get(header.env_id, ["expert", played.task, seed], lambda: _expert(env, seed, header))
+        if steps:
+            episodes["expert"] = Episode(header=header, steps=[Step(**step) for step in steps])
+        for name, own in episodes.items():
+            counts = {"steps": float(len(own.steps))}
+            result = Result(key, own.ending, "", counts, figures(own), level=played.result.level)
+            tile = pack(own, {}, self.blobs) if name in REPLAYED else {}
+            found[name] = Played(result, played.task, _curve(own), tile)
+
+
+def _expert(env: SketchEnv, seed: int, header: Header) -> list[dict[str, Any]]:
+    try:
+        episode = Session(env, header=header).play_out(play_expert(env, seed))
+    except ValueError:  # no solver covers this task
+        return []
+    return [step.model_dump(exclude_defaults=True) for step in episode.steps]
+
+
+def _curve(episode: Episode) -> np.ndarray:
+    scores = score_curve(episode)
+    return np.interp(np.linspace(0, 1, CURVE_POINTS), np.linspace(0, 1, len(scores)), scores)
