@@ -1,0 +1,127 @@
+"""What the leaderboard's tab and an env's tab have in common."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from sketchenv.evaluation.glossary import Term
+from sketchenv.evaluation.report.charts import Axis, Chart, Point, Series, level_line
+from sketchenv.evaluation.report.entries import Entry, Part
+from sketchenv.evaluation.report.scaling import Difference
+from sketchenv.evaluation.report.tables import Cell, Table
+from sketchenv.evaluation.results import remarks, total_dollars
+from sketchenv.evaluation.statistics import ALPHA, Estimate
+
+AGENT = Term("Agent", "A model or another player. Its tags are explained at the foot of the page.")
+FINISHED = Term(
+    "Finished",
+    "Episodes that count, and how they ended: done by the task's rules, budget spent, stopped by the agent, context "
+    "overflowed, or declined by the model. Failed and unfinished ones do not count.",
+)
+COST = Term("Cost", "Dollars for one episode of every task. Under it are the tokens of all of its episodes.", "lower")
+INCOMPLETE = "Incomplete, and not ranked"
+INCOMPLETE_NOTE = "These means leave out failed and unfinished episodes, and the rest need not be a fair sample."
+LISTED_FAILURES = 20
+
+
+class Tab(NamedTuple):
+    name: str
+    tables: list[Table]
+    charts: list[Chart]
+    details: list[Table]  # that come after the charts
+    failures: list[str]
+    hints: list[str]  # why a chart is missing
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def finished_cell(parts: Sequence[Part]) -> Cell:
+    endings: dict[str, int] = defaultdict(int)
+    for part in parts:
+        for ending, count in part.summary["endings"].items():
+            endings[ending] += count
+    finished, episodes = (sum(part.summary[name] for part in parts) for name in ("finished", "episodes"))
+    notes = [f"{count:,} {ending}" for ending, count in endings.items() if count]
+    return Cell(f"{finished:,} of {episodes:,}", notes=notes, style="bad" if finished < episodes else "")
+
+
+def cost_of_a_pass(parts: Sequence[Part]) -> float | None:
+    """So that runs with more repeats do not look dearer."""
+    return total_dollars([part.summary["cost"] and part.summary["cost"] / part.repeats for part in parts])
+
+
+def cost_cell(parts: Sequence[Part]) -> Cell:
+    sent, written = (sum(part.summary[name] for part in parts) for name in ("input_tokens", "output_tokens"))
+    return Cell.dollars(cost_of_a_pass(parts))._replace(notes=[f"{sent:,} in", f"{written:,} out"] if sent else [])
+
+
+def uses_a_model(parts: Iterable[Part]) -> bool:
+    return any(part.summary["cost"] != 0 or part.summary["input_tokens"] for part in parts)
+
+
+def remarks_on(entry: Entry, parts: Sequence[Part]) -> list[str]:
+    notes = sorted({note for part in parts for played in part.episodes for note in played.result.notes})
+    return [f"{entry.name}: {remark}" for remark in [*remarks(*(part.summary for part in parts)), *notes]]
+
+
+def failures_of(rows: Iterable[tuple[Entry, Part]]) -> list[str]:
+    """One line for each cause that an entry met."""
+    places = defaultdict(list)
+    for entry, part in rows:
+        for result in (played.result for played in part.episodes if played.result.error):
+            places[entry.name, result.ending, result.error].append(result.key)
+    lines = [
+        f"{name}, {keys[0]}{f' and {len(keys) - 1} more' if keys[1:] else ''}, {ending}: {error}"
+        for (name, ending, error), keys in places.items()
+    ]
+    rest = len(lines) - LISTED_FAILURES
+    return lines if rest <= 0 else [*lines[:LISTED_FAILURES], f"{rest} more are in the runs' episodes.csv."]
+
+
+def differences_table(title: str, what: str, pairs: Iterable[tuple[Cell, Cell, Difference | None]]) -> Table:
+    columns = [
+        Term("Agent", "The first of a pair, which played the same tasks under the same rules."),
+        Term("Against", "The second of the pair."),
+        Term("Difference", f"The first's {what} less the second's. It is bold where p is at most {ALPHA}.", "higher"),
+        Term("p", "The chance of so large a difference between two agents that are alike, by a paired test."),
+        Term("Tasks", "Those that both played."),
+        Term("Won", "Tasks on which the first scored more."),
+        Term("Lost", "Tasks on which it scored less."),
+    ]
+    rows = [
+        [
+            first,
+            second,
+            Cell(f"{found.mean:+z.3f}", found.mean, style="main" if found.p_value <= ALPHA else ""),
+            Cell(f"{found.p_value:.2g}", found.p_value),
+            *(Cell(str(count), count) for count in (found.tasks, found.wins, found.losses)),
+        ]
+        for first, second, found in pairs
+        if found
+    ]
+    note = f"A p of {ALPHA} takes at least six unequal pairs. It is not corrected for the number of rows."
+    return Table("differences", title, columns, rows, note)
+
+
+def point_of(x: float, figure: Estimate) -> Point:
+    return Point(x, figure["mean"] or 0, figure["low"], figure["high"])
+
+
+def cost_chart(
+    title: str,
+    y_title: str,
+    scored: Sequence[tuple[Entry, Sequence[Part], Estimate]],
+    levels: Sequence[tuple[Entry, float]],
+    entries: Sequence[Entry],
+) -> Chart | None:
+    """`levels` are the references, which cost nothing. None unless some entry has a cost."""
+    points = {entry: point_of(cost, figure) for entry, parts, figure in scored if (cost := cost_of_a_pass(parts))}
+    if not points:
+        return None
+    series = [Series.of(entry, entries, [point]) for entry, point in points.items()]
+    series += [Series.of(entry, entries, level_line(height)) for entry, height in levels]
+    axis = Axis.of_dollars("Dollars for one episode of every task", [point.x for point in points.values()])
+    note = "Higher and further left is better. Bars are 95% intervals. An agent without a cost is left out."
+    return Chart("cost", title, note, axis, y_title, series)

@@ -1,0 +1,117 @@
+"""A plot, laid out for `chart.svg`. It needs no plotting library, and follows the page into dark mode."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sketchenv.evaluation.report.entries import Entry
+
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+MARKERS = ("M-4,0a4,4 0 1,0 8,0a4,4 0 1,0 -8,0", "M-4,-4h8v8h-8z", "M0,-5l5,9h-10z", "M0,-5l5,5l-5,5l-5,-5z")
+DASHES = ("", "9 2", "3 2", "9 2 3 2")
+REFERENCE_DASHES = {"expert": "10 4", "shortcut": "4 4"}
+WIDTH, LEFT, RIGHT, TOP, BOTTOM = 460, 66, 438, 12, 232
+LEGEND_TOP, LEGEND_ROW, LONGEST_NAME = 292, 19, 60
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    low: float | None = None
+    high: float | None = None
+
+
+class Series(NamedTuple):
+    name: str
+    points: Sequence[Point]  # one alone whose x is NaN stands for a level line
+    colour: str
+    dashes: str
+    marker: str
+
+    @classmethod
+    def of(cls, entry: Entry, entries: Sequence[Entry], points: Sequence[Point], remark: str = "") -> "Series":
+        """An entry looks the same in every chart."""
+        label = entry.name if entry.is_reference else entry.label
+        name = f"{label}, {remark}" if remark else label
+        name = name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 21]}…{name[-20:]}"
+        if entry.is_reference:
+            return cls(name, points, "#888888", REFERENCE_DASHES.get(entry.name, "1 3"), "")
+        cycle, place = divmod(entries.index(entry), len(COLOURS))
+        return cls(name, points, COLOURS[place], DASHES[cycle % len(DASHES)], MARKERS[cycle % len(MARKERS)])
+
+
+class Axis(NamedTuple):
+    title: str
+    ticks: dict[float, str]  # the first and the last are its ends
+    is_log: bool = False
+
+    @classmethod
+    def linear(cls, title: str, values: Sequence[float], form: str = "{:zg}", least_step: float = 0) -> "Axis":
+        low, high = min(values), max(values)
+        rough = max((high - low) / 6, least_step) or 0.1
+        step = next(size for factor in (1, 2, 5, 10) if (size := factor * 10 ** math.floor(math.log10(rough))) >= rough)
+        first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+        ticks = [round(count * step, 12) for count in range(first, max(last, first + 1) + 1)]
+        return cls(title, {tick: form.format(tick) for tick in ticks})
+
+    @classmethod
+    def of_dollars(cls, title: str, values: Sequence[float]) -> "Axis":
+        if max(values) < 20 * min(values):
+            return cls.linear(title, [0, *values], "${:g}")
+        powers = range(math.floor(math.log10(min(values))), math.ceil(math.log10(max(values))) + 1)
+        return cls(f"{title} (log scale)", {10.0**power: f"${10.0**power:g}" for power in powers}, is_log=True)
+
+    def share(self, value: float) -> float:
+        low, place, high = (
+            math.log(each) if self.is_log else each for each in (min(self.ticks), value, max(self.ticks))
+        )
+        return (place - low) / (high - low)
+
+
+@dataclasses.dataclass
+class Chart:
+    kind: str
+    title: str
+    note: str
+    x_axis: Axis
+    y_title: str
+    series: Sequence[Series]
+    has_markers: bool = True
+
+    def __post_init__(self) -> None:
+        heights = [y for each in self.series for point in each.points for y in point[1:] if y is not None]
+        self.y_axis = Axis.linear(self.y_title, heights)
+        self.frame = {"width": WIDTH, "left": LEFT, "right": RIGHT, "top": TOP, "bottom": BOTTOM}
+        self._legend_columns = 2 if all(len(each.name) <= 26 for each in self.series) else 1
+        self.height = self.legend_place(len(self.series) - 1)[1] + LEGEND_ROW
+
+    def x(self, value: float) -> float:
+        return round(LEFT + (RIGHT - LEFT) * self.x_axis.share(value), 1)
+
+    def y(self, value: float) -> float:
+        return round(BOTTOM - (BOTTOM - TOP) * self.y_axis.share(value), 1)
+
+    def line(self, series: Series) -> str:
+        if math.isnan((first := series.points[0]).x):
+            return f"{LEFT},{self.y(first.y)} {RIGHT},{self.y(first.y)}"
+        return " ".join(f"{self.x(point.x)},{self.y(point.y)}" for point in series.points)
+
+    def marked(self, series: Series) -> Sequence[Point]:
+        return series.points if self.has_markers and series.marker else ()
+
+    def nudge(self, series: Series) -> float:
+        """Pixels to the side, so that error bars at the same level do not hide each other."""
+        marked = [each for each in self.series if self.marked(each)]
+        if self.kind != "level" or series not in marked:
+            return 0
+        return round((marked.index(series) - (len(marked) - 1) / 2) * min(4, 24 / len(marked)), 1)
+
+    def legend_place(self, index: int) -> tuple[int, int]:
+        row, column = divmod(index, self._legend_columns)
+        return 10 + column * WIDTH // 2, LEGEND_TOP + row * LEGEND_ROW
+
+
+def level_line(height: float) -> list[Point]:
+    return [Point(math.nan, height)]

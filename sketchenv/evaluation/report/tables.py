@@ -1,0 +1,103 @@
+"""A table of the report, and its forms for a paper, a README and a spreadsheet."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pylatexenc.latexencode import unicode_to_latex
+
+from sketchenv.evaluation.glossary import Term, in_dollars
+from sketchenv.evaluation.report.entries import Entry
+from sketchenv.evaluation.results import as_csv
+from sketchenv.evaluation.statistics import Estimate
+
+ARROWS = {"higher": "↑", "lower": "↓", "": ""}
+
+
+class Cell(NamedTuple):
+    text: str = "\N{EN DASH}"
+    value: float | None = None  # in full, where the text is a rounded number
+    interval: tuple[float, float] | None = None
+    notes: Sequence[str] = ()  # in small print, on the page alone
+    style: str = ""  # "main" or "bad"
+    entry: Entry | None = None  # whom it names
+    decimals: int = 3
+
+    @classmethod
+    def naming(cls, entry: Entry) -> "Cell":
+        return cls(entry.label, entry=entry)
+
+    @classmethod
+    def of(cls, figure: Estimate | None, style: str = "", decimals: int = 3) -> "Cell":
+        if not figure or (mean := figure["mean"]) is None:
+            return cls()
+        low, high = figure["low"], figure["high"]
+        interval = None if low is None or high is None else (low, high)
+        return cls(f"{mean:z.{decimals}f}", mean, interval, style=style, decimals=decimals)
+
+    @classmethod
+    def dollars(cls, amount: float | None) -> "Cell":
+        if amount is None:
+            return cls("no price")
+        return cls(in_dollars(amount), amount) if amount else cls()
+
+    @property
+    def interval_text(self) -> str:
+        return "[{1:z.{0}f}, {2:z.{0}f}]".format(self.decimals, *self.interval) if self.interval else ""
+
+
+class Table(NamedTuple):
+    kind: str  # names its class on the page, and its files
+    title: str
+    columns: Sequence[Term]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+    remarks: Sequence[str] = ()  # what a reader of these figures must know
+
+    def exports(self) -> dict[str, str]:
+        """By the file's suffix."""
+        return {"tex": self.latex(), "md": self.markdown(), "csv": self.csv()}
+
+    def texts(self) -> list[list[str]]:
+        """The header, then the rows."""
+        header = [f"{column.label} {ARROWS[column.better]}".strip() for column in self.columns]
+        return [header, *([f"{cell.text} {cell.interval_text}".strip() for cell in row] for row in self.rows)]
+
+    def latex(self) -> str:
+        # The braces keep a row that starts with [ from being read as an argument of the line before.
+        header, *rows = ("{} " + " & ".join(map(_in_latex, row)) + r" \\" for row in self.texts())
+        alignment = "".join("l" if is_words else "r" for is_words in self.word_columns())
+        opening = [
+            r"% It needs \usepackage{booktabs}. Brackets hold 95% intervals.",
+            rf"\begin{{tabular}}{{{alignment}}}",
+        ]
+        return "\n".join([*opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
+
+    def markdown(self) -> str:
+        header, *rows = ([_in_markdown(text) for text in row] for row in self.texts())
+        rule = [":--" if is_words else "--:" for is_words in self.word_columns()]
+        return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+
+    def csv(self) -> str:
+        records: list[dict[str, Any]] = [{} for _ in self.rows]
+        for index, column in enumerate(self.columns):
+            cells = [row[index] for row in self.rows]
+            for record, cell in zip(records, cells, strict=True):
+                record[column.label] = cell.text if cell.value is None and cell.text != Cell().text else cell.value
+                if any(each.interval for each in cells):
+                    record[f"{column.label} low"], record[f"{column.label} high"] = cell.interval or (None, None)
+        return as_csv(records).decode()
+
+    def word_columns(self) -> list[bool]:
+        """For each column, whether it is aligned left."""
+        return [index == 0 or any(row[index].entry for row in self.rows) for index in range(len(self.columns))]
+
+
+def _in_latex(text: str) -> str:
+    escaped = unicode_to_latex(" ".join(text.split()), unknown_char_policy="replace", unknown_char_warning=False)
+    return str(escaped)
+
+
+def _in_markdown(text: str) -> str:
+    """An interval's brackets can stay, since a link would need a second pair or a parenthesis."""
+    return re.sub(r"[\\`*_<>|&~$!]|(?<=\])[(\[]", r"\\\g<0>", " ".join(text.split()))
