@@ -1,0 +1,173 @@
+"""An env's tab: a table for each set of tasks and rules, and the plots."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sketchenv.evaluation.glossary import INVALID_BY_CAUSE, Term, term
+from sketchenv.evaluation.report import boards
+from sketchenv.evaluation.report.boards import AGENT, COST, FINISHED, Tab, counted
+from sketchenv.evaluation.report.charts import Axis, Chart, Point, Series
+from sketchenv.evaluation.report.entries import Entry, Part, in_words
+from sketchenv.evaluation.report.levels import by_level
+from sketchenv.evaluation.report.references import References
+from sketchenv.evaluation.report.scaling import difference, scaled_score
+from sketchenv.evaluation.report.tables import Cell, Table
+from sketchenv.evaluation.statistics import estimate
+
+SCALED = Term("Scaled", "The score on a scale where the strongest shortcut is 0 and the expert is 1.", "higher")
+DECIMALS = {"regret": 4, "submit_step": 1, "undos": 1}
+FIRST_FIGURES = ("score", "unaided", "by_solver", "regret", "invalid")
+STEPS = Term("Steps", "The mean number of steps in an episode.")
+
+
+class Row(NamedTuple):
+    entry: Entry
+    part: Part
+
+    @property
+    def score(self) -> float:
+        return float(np.mean(list(self.part.scores.values())))
+
+
+def env_tab(env_id: str, entries: Sequence[Entry], references: References) -> Tab:
+    rows = [Row(entry, part) for entry in entries for part in entry.parts if part.env_id == env_id]
+    alike = defaultdict(list)
+    for row in (row for row in rows if row.part.is_complete):
+        alike[row.part.tasks].append(row)
+
+    tab = Tab(env_id, [], [], [], boards.failures_of(rows), [])
+    for runs in alike.values():
+        _add_board(tab, runs, entries, references, title_suffix=f": {_title(runs[0].part)}" if len(alike) > 1 else "")
+    if incomplete := [row for row in rows if not row.part.is_complete]:
+        table = _scores_table(incomplete, None)
+        tab.tables.append(
+            table._replace(kind="incomplete", title=f"{env_id}: {boards.INCOMPLETE}", note=boards.INCOMPLETE_NOTE)
+        )
+    if found := by_level(env_id, entries, references):
+        tab.details.append(found.table)
+        tab.charts.insert(0, found.chart)
+    else:
+        tab.hints.append("A plot of score against level needs complete runs at two levels or more.")
+    if not any(chart.kind == "cost" for chart in tab.charts):
+        tab.hints.append("A plot of score against cost needs a complete run of a model that has a price.")
+    if refused := [row for row in rows if _mean(row.part, "invalid")]:
+        tab.details.append(_refusals_table(refused))
+    if repeated := [row for row in rows if "spread" in row.part.summary["figures"]]:
+        tab.details.append(_repeats_table(repeated))
+    if (table := _differences_table(rows, references)).rows:
+        tab.details.append(table)
+    return tab
+
+
+def _add_board(tab: Tab, runs: list[Row], entries: Sequence[Entry], references: References, title_suffix: str) -> None:
+    """For complete runs on the same tasks, under the same rules."""
+    first, anchors = runs[0].part, references.anchors(runs[0].part)
+    beside = [Row(references.entry(name), part) for name, part in references.beside(first).items()]
+    ranked = sorted(runs + beside, key=lambda row: -row.score)
+    table = _scores_table(ranked, references if references.scale(first) else None)
+    if reason := references.why_unscaled(first):
+        table = table._replace(note=f"These scores are not scaled: {reason}.")
+    tab.tables.append(table._replace(title=f"{tab.name}: {_title(first)}"))
+
+    ends = [row for row in beside if anchors and row.entry.name in ("expert", anchors.shortcut)]
+    scored = [(row.entry, [row.part], estimate(list(row.part.scores.values()))) for row in runs]
+    levels = [(row.entry, row.score) for row in ends]
+    if chart := boards.cost_chart(f"Score against cost{title_suffix}", "Score", scored, levels, entries):
+        tab.charts.append(chart)
+    if "best" in first.summary["shown"]:
+        tab.charts.append(_curves_chart(f"Score over the episode{title_suffix}", runs + ends, entries))
+
+
+def _title(part: Part) -> str:
+    levels = sorted({played.result.level for played in part.episodes if played.result.level is not None})
+    options = in_words({name: value for name, value in part.options.items() if name != "level"})
+    words = [f"Level {', '.join(map(str, levels))}" if levels else "", counted(part.summary["tasks"], "task"), options]
+    return ", ".join(filter(None, words))
+
+
+def _mean(part: Part, figure: str) -> float | None:
+    return part.summary["figures"].get(figure, {}).get("mean")
+
+
+def _is_of_repeats(figure: str) -> bool:
+    return figure == "spread" or figure.startswith("pass@")
+
+
+def _scores_table(rows: Sequence[Row], references: References | None) -> Table:
+    """With `references`, it has the scaled score."""
+    runs = [row for row in rows if not row.entry.is_reference]
+    shown = dict.fromkeys(["score", *(name for row in runs for name in row.part.summary["shown"])])
+    elsewhere = (*INVALID_BY_CAUSE, "truncated")
+    figures = [name for name in shown if name not in elsewhere and not _is_of_repeats(name)]
+    figures.sort(key=lambda name: FIRST_FIGURES.index(name) if name in FIRST_FIGURES else len(FIRST_FIGURES))
+    has_costs = boards.uses_a_model(row.part for row in runs)
+
+    def cells(row: Row) -> list[Cell]:
+        summary = row.part.summary
+        return [
+            _named(row, rows),
+            *([Cell.of(scaled_score([row.part], references), "main")] if references else []),
+            *(Cell.of(summary["figures"].get(name), decimals=DECIMALS.get(name, 3)) for name in figures),
+            _steps_cell(row.part),
+            boards.finished_cell([row.part]),
+            *([boards.cost_cell([row.part])] if has_costs else []),
+        ]
+
+    columns = [AGENT, *[SCALED] * bool(references), *map(term, figures), STEPS, FINISHED, *[COST] * has_costs]
+    remarks = [remark for row in runs for remark in boards.remarks_on(row.entry, [row.part])]
+    return Table("ranked", "", columns, list(map(cells, rows)), remarks=remarks)
+
+
+def _named(row: Row, rows: Sequence[Row]) -> Cell:
+    """With its options, if the table has the same entry again."""
+    if sum(other.entry is row.entry for other in rows) <= 1:
+        return Cell.naming(row.entry)
+    options = in_words(row.part.options) or "default options"
+    return Cell(f"{row.entry.label}, {options}", notes=[options], entry=row.entry)
+
+
+def _steps_cell(part: Part) -> Cell:
+    steps = [played.result.costs["steps"] for played in part.finished]
+    return Cell(f"{np.mean(steps):.1f}", float(np.mean(steps))) if steps else Cell()
+
+
+def _figures_table(kind: str, title: str, rows: Sequence[Row], figures: Sequence[str], note: str) -> Table:
+    cells = [[_named(row, rows), *(Cell.of(row.part.summary["figures"].get(n)) for n in figures)] for row in rows]
+    return Table(kind, title, [AGENT, *map(term, figures)], cells, note)
+
+
+def _refusals_table(rows: Sequence[Row]) -> Table:
+    note = "Shares of an episode's steps. The four causes add up to Invalid."
+    return _figures_table("refusals", "Invalid steps, by cause", rows, ["invalid", *INVALID_BY_CAUSE], note)
+
+
+def _repeats_table(rows: Sequence[Row]) -> Table:
+    names = {name for row in rows for name in row.part.summary["figures"] if name.startswith("pass@")}
+    figures = [*sorted(names, key=lambda name: int(name.removeprefix("pass@"))), "spread"]
+    return _figures_table("repeats", "Repeats", rows, figures, "A task counts once, however often it was played.")
+
+
+def _differences_table(rows: Sequence[Row], references: References) -> Table:
+    runs = sorted((row for row in rows if row.part.is_complete), key=lambda row: -row.score)
+    pairs = list(itertools.combinations(runs, 2))
+    for row in runs:
+        if anchors := references.anchors(row.part):
+            pairs.append((row, Row(references.entry(anchors.shortcut), references.beside(row.part)[anchors.shortcut])))
+    found = [
+        (_named(first, runs), _named(second, runs), difference(first.part, second.part)) for first, second in pairs
+    ]
+    return boards.differences_table("Paired differences", "score", found)
+
+
+def _curves_chart(title: str, rows: Sequence[Row], entries: Sequence[Entry]) -> Chart:
+    series = []
+    for entry, part in rows:
+        curve = np.mean([played.curve for played in part.finished if played.curve is not None], axis=0)
+        series.append(Series.of(entry, entries, list(map(Point, np.linspace(0, 100, len(curve)), curve))))
+    axis = Axis.linear("Share of the budget of steps", [0, 100], "{:g}%")
+    note = "The mean score after each step. An episode that ends early keeps its last. Higher and sooner is better."
+    return Chart("curve", title, note, axis, "Score", series, has_markers=False)

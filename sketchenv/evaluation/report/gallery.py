@@ -1,0 +1,51 @@
+"""The list of episodes that the page sorts, filters and opens."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sketchenv.evaluation.report.entries import Entry, Played
+from sketchenv.evaluation.report.references import References
+
+NEAR_ENOUGH = 0.05  # to an expert that is not perfect itself
+
+
+def gallery_index(entries: Sequence[Entry], references: References) -> dict[str, Any]:
+    """An agent's `name` is what the address holds. Only an episode that has a record is listed."""
+    agents, episodes = [], []
+    for number, entry in enumerate(entries):
+        agents.append({"name": entry.name, "label": entry.label, "isReference": False})
+        for part in entry.parts:
+            for played in (played for played in part.episodes if played.tile):
+                is_wrong = _is_wrong(played, references.played[played.task].get("expert"))
+                episodes.append({"agent": number, "isWrong": is_wrong, "setting": part.setting, **_tile(played)})
+    numbers: dict[str, int] = {}
+    for name, played in (each for on_task in references.played.values() for each in on_task.items()):
+        if played.tile:
+            episodes.append({"agent": numbers.setdefault(name, len(entries) + len(numbers)), **_tile(played)})
+    agents += [{"name": f"/{name}", "label": references.entry(name).label, "isReference": True} for name in numbers]
+    return {"agents": agents, "episodes": episodes}
+
+
+def _is_wrong(played: Played, expert: Played | None) -> bool:
+    if not played.result.figures:
+        return False
+    top = expert.result.figures["score"] if expert else 1
+    return played.result.figures["score"] < (top if top == 1 else top - NEAR_ENOUGH)
+
+
+def _tile(played: Played) -> dict[str, Any]:
+    result, figures = played.result, played.result.figures
+    return {
+        **played.tile,
+        "env": result.key.env_id,
+        "number": result.key.task,
+        "repeat": result.key.repeat,
+        "level": result.level,
+        "task": played.task,
+        "ending": result.ending,
+        "error": result.error,
+        "score": figures.get("score"),
+        "regret": round(figures.get("regret", 0), 5),
+        "refusals": round(figures.get("invalid", 0) * result.costs["steps"]),
+        "usedSolver": bool(figures.get("solver_calls")),
+    }

@@ -1,0 +1,60 @@
+"""An env's score against its level, from runs at one level each or on a mixture."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sketchenv.evaluation.glossary import Term
+from sketchenv.evaluation.report.boards import AGENT, counted, point_of
+from sketchenv.evaluation.report.charts import Axis, Chart, Series
+from sketchenv.evaluation.report.entries import Entry, Played, in_words, task_means
+from sketchenv.evaluation.report.references import References
+from sketchenv.evaluation.report.tables import Cell, Table
+from sketchenv.evaluation.statistics import estimate
+
+Line = tuple[Entry, str]  # and its options other than the level
+
+
+class ByLevel(NamedTuple):
+    table: Table
+    chart: Chart
+
+
+def by_level(env_id: str, entries: Sequence[Entry], references: References) -> ByLevel | None:
+    """None unless complete runs cover two levels."""
+    lines = _episodes_by_level(env_id, entries, references)
+    levels = sorted({level for own in lines.values() for level in own})
+    if len(levels) < 2:
+        return None
+    has_other_options = len({options for _, options in lines}) > 1
+    rows, series = [], []
+    for (entry, options), episodes in sorted(lines.items(), key=lambda line: line[0][0].is_reference):
+        scores = {level: list(task_means(episodes[level], "unaided").values()) for level in sorted(episodes)}
+        figures, remark = {level: estimate(own) for level, own in scores.items()}, options if has_other_options else ""
+        name = Cell(f"{entry.label}, {remark}", notes=[remark], entry=entry) if remark else Cell.naming(entry)
+        cells = {
+            level: Cell.of(figures[level])._replace(notes=[counted(len(scores[level]), "task")]) for level in scores
+        }
+        rows.append([name, *(cells.get(level, Cell()) for level in levels)])
+        series.append(Series.of(entry, entries, [point_of(*each) for each in figures.items()], remark))
+
+    columns = [AGENT, *(Term(f"Level {level}", "The score on that level's tasks.", "higher") for level in levels)]
+    axis = Axis.linear("Level (further right is harder)", levels, least_step=1)
+    chart = Chart("level", "Score against level", "Higher is better. Bars are 95% intervals.", axis, "Score", series)
+    return ByLevel(Table("levels", "Score by level", columns, rows), chart)
+
+
+def _episodes_by_level(
+    env_id: str, entries: Sequence[Entry], references: References
+) -> dict[Line, dict[int, list[Played]]]:
+    lines: dict[Line, dict[int, list[Played]]] = defaultdict(lambda: defaultdict(list))
+    for entry in entries:
+        for part in (part for part in entry.parts if part.env_id == env_id and part.is_complete):
+            options = in_words({name: value for name, value in part.options.items() if name != "level"})
+            beside = references.beside(part)
+            players = {entry: part} | {references.entry(n): beside[n] for n in ("expert", "shortcut") if n in beside}
+            for player, own in players.items():
+                for played in own.episodes:
+                    if played.result.level is not None:
+                        lines[player, options][played.result.level].append(played)
+    return lines
