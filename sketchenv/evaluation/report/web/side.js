@@ -1,0 +1,138 @@
+// One agent's episode in the viewer.
+const ENDINGS = {
+  done: (steps) => `It ended by the task's rules after ${steps}.`,
+  budget: (steps) => `It spent its whole budget of ${steps}.`,
+  stopped: (steps) => `It ended after ${steps}, when the agent had no more moves.`,
+  context: () => "It was cut short when the conversation outgrew the model's context.",
+  declined: () => "It was cut short when the model or a filter declined.",
+  failed: (steps) => `It failed after ${steps}, and is not in the means.`,
+  unfinished: (steps) => `It is unfinished after ${steps}, and is not in the means.`,
+};
+const LONGEST_STATUS = 400;
+
+class Side {
+  static async open(episode, label) {
+    const replay = await readData(episode.replay), task = await readData(replay.task);
+    const names = [task.start, ...replay.frames.map((frame) => frame.patch?.[0])];
+    const [start, ...patches] = await Promise.all(names.map((name) => name && readPicture(name)));
+    return new Side({ episode, label, replay, task, start, patches, frames: replay.frames });
+  }
+
+  constructor(fields) {
+    Object.assign(this, fields);
+    this.last = this.frames.length - 1;
+    this.root = one("#side").content.firstElementChild.cloneNode(true);
+    this.status = element("p", { className: "status" });
+    one("h4", this.root).textContent = this.label;
+    one(".canvas", this.root).hidden = !this.start;
+    if (this.start) this.setUpCanvas();
+    this.explain();
+  }
+
+  setUpCanvas() {
+    const canvas = Object.assign(one("canvas", this.root), { width: this.start.width, height: this.start.height });
+    this.context = canvas.getContext("2d", { willReadFrequently: true });
+    this.context.drawImage(this.start, 0, 0);
+    if (this.frames.some((frame) => frame.stroke)) this.painter = new Painter(this.context, this.last);
+    if (this.replay.overlay) one(".overlay", this.root).src = stored(this.replay.overlay);
+  }
+
+  explain() {
+    const { episode, replay } = this, ending = ENDINGS[episode.ending](counted(this.last, "step"));
+    const score = episode.score === null ? "No score." : `Score ${episode.score.toFixed(3)}.`;
+    const error = episode.error ? [element("span", { className: "bad" }, ` ${episode.error}`)] : [];
+    one(".verdict", this.root).append(element("b", {}, score), ` ${ending} ${replay.reason}`, ...error);
+    one(".facts", this.root).append(...replay.facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+    if (replay.picture) one(".extra", this.root).append(figure(...replay.picture, "small exact"));
+  }
+
+  track(steps) {
+    const worst = Math.max(1e-9, ...this.frames.map((frame) => frame.regret?.[0] ?? 0));
+    const line = (step, y1, y2, kind) => shape("line", { x1: step, x2: step, y1, y2, class: kind });
+    const lines = this.frames.flatMap((frame, step) => [
+      ...(frame.regret?.[0] > 0 ? [line(step, 3, 3 - (1.7 * frame.regret[0]) / worst, "regret")] : []),
+      ...(frame.refusal ? [line(step, 0, 1.2, "refusal")] : []),
+    ]);
+    const label = `${this.label}: ${counted(this.frames.filter((frame) => frame.refusal).length, "refused step")}`;
+    const box = { class: "track", viewBox: `0 0 ${Math.max(steps, 1)} 3`, preserveAspectRatio: "none", role: "img" };
+    return shape("svg", box, shape("title", {}, label), ...lines);
+  }
+
+  show(wanted, withMarks) {
+    const step = Math.min(wanted, this.last), frame = this.frames[step], isLast = step === this.last;
+    if (this.start) this.drawCanvas(step);
+    else this.showPictures(step);
+    const marks = withMarks ? [...(isLast ? this.replay.marks : []), ...(frame.marks ?? [])] : [];
+    one(".marks", this.root).replaceChildren(...["halo", ""].flatMap((layer) => marks.map((mark) => markPath(mark, layer))));
+    one(".overlay", this.root).hidden = !(withMarks && isLast && this.replay.overlay);
+    this.showStatus(frame, wanted > this.last);
+    this.showWords(frame, step);
+    one(".search", this.root).replaceChildren(...(frame.search ? searchTree(frame.search) : []));
+  }
+
+  drawCanvas(step) {
+    const frames = this.frames.slice(0, step + 1), strokes = [];
+    for (const frame of frames) {
+      strokes.length -= frame.undone ?? 0;
+      if (frame.stroke) strokes.push(frame.stroke);
+    }
+    if (this.painter) return this.painter.paint(strokes);
+    this.context.drawImage(this.start, 0, 0);
+    frames.forEach(({ patch }, index) => patch && this.context.drawImage(this.patches[index], patch[1], patch[2]));
+  }
+
+  showPictures(step) {
+    const drawnAt = this.frames.findLastIndex((frame, index) => index <= step && frame.pictures);
+    const caption = drawnAt ? `Drawn in step ${drawnAt}` : "The standard sketch, which a model sees only if it is given";
+    one(".pictures", this.root).replaceChildren(...(this.frames[drawnAt]?.pictures ?? []).map((name) => figure(caption, name)));
+    one(".shown", this.root).hidden = !this.frames.some((frame) => frame.pictures);
+  }
+
+  showStatus(frame, isOver) {
+    const regret = frame.regret && !isOver ? `, regret ${frame.regret[0].toFixed(4)}` : "";
+    const over = isOver ? ` It ended at step ${this.last}.` : "";
+    this.status.replaceChildren(element("b", {}, this.label), `: score ${frame.score.toFixed(4)}${regret}.${over} `);
+    if (frame.refusal && !isOver) {
+      const reason = `Refused (${frame.refusal.toLowerCase()}): ${(frame.feedback ?? "").slice(0, LONGEST_STATUS)}`;
+      this.status.append(element("span", { className: "bad" }, reason));
+    }
+  }
+
+  showWords(frame, step) {
+    const [, gain, move] = frame.regret ?? [];
+    const parts = [
+      ["call", `Step ${step} played`, frame.call],
+      ["reasoning", "Its reasoning", frame.reasoning],
+      ["reply", `Its reply in step ${step}`, frame.reply],
+      ["feedback", "The env said", frame.feedback],
+      ["expert-move", `The expert would have gained ${gain?.toFixed(4)} by`, move],
+    ];
+    const shown = parts.filter(([, , text]) => text);
+    one(".step-words", this.root).replaceChildren(
+      ...shown.flatMap(([className, heading, text]) => [element("h5", {}, heading), element("pre", { className }, text)]));
+  }
+}
+
+function markPath([kind, points, isFault], layer) {
+  const [[x, y] = [0, 0], [farX, farY] = []] = points, arm = 0.022;
+  const d = {
+    line: points.length ? `M${points.join("L")}` : "",
+    box: `M${x},${y}H${farX}V${farY}H${x}Z`,
+    cross: `M${x - arm},${y - arm}l${2 * arm},${2 * arm}M${x + arm},${y - arm}l${-2 * arm},${2 * arm}`,
+  }[kind];
+  return shape("path", { d, class: layer || `${kind} ${isFault ? "fault" : ""}` });
+}
+
+// One column a branch: its proposed move at the top, then its rollout.
+function searchTree(search) {
+  const turn = (step) => element("li", {},
+    element("pre", {}, step.reply),
+    element("pre", { className: step.invalid ? "bad" : "quiet", hidden: !step.feedback }, step.feedback),
+    ...step.pictures.map((src) => element("img", { src, alt: "What the rollout showed" })));
+  const branches = search.branches.map((steps, index) => {
+    const isChosen = index === search.chosen, title = `Candidate ${index + 1}${isChosen ? ", chosen" : ""}`;
+    return element("div", { className: isChosen ? "chosen" : "" }, element("h5", {}, title), element("ol", {}, ...steps.map(turn)));
+  });
+  const heading = search.vote_is_valid ? "Its vote on the moves that it tried" : "No readable vote: the first candidate was taken";
+  return [element("h5", {}, heading), element("pre", { className: "vote" }, search.vote), element("div", { className: "branches" }, ...branches)];
+}
