@@ -3,7 +3,7 @@
 import importlib
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 from typer.core import TyperCommand
@@ -24,12 +24,19 @@ Threads = Annotated[int, Option(min=1, help="For each run. Another number rounds
 Device = Annotated[str, Option(help="cpu or cuda.")]
 BaseUrl = Annotated[str | None, Option(help="The server, if not the provider's own.", rich_help_panel="Models")]
 ApiKeyEnv = Annotated[str | None, Option(help="The variable that holds this server's key.", rich_help_panel="Models")]
+MaxCalls = Annotated[
+    int | None, Option(min=0, help="Stop after this many billed requests in all.", rich_help_panel="Models")
+]
 MaxCost = Annotated[
     float | None, Option(min=0, metavar="DOLLARS", help="Stop short of this cost in all.", rich_help_panel="Models")
 ]
 Price = Annotated[
     str | None,
     Option(metavar="IN,OUT", help="Dollars for a million tokens. Default: the listed price.", rich_help_panel="Models"),
+]
+Regret = Annotated[
+    Literal["sample", "all", "none"],
+    Option(help="The steps whose regret the report gives. sample: 12 of a painting's, and all of any other episode's."),
 ]
 DryRun = Annotated[
     bool, Option("--dry-run", help="Estimate calls, tokens and dollars, and call nobody.", rich_help_panel="Models")

@@ -4,19 +4,21 @@ from typing import Annotated
 from typer import Argument
 
 from sketchenv.cli.display import progress
-from sketchenv.cli.options import Import
+from sketchenv.cli.options import Import, Regret
 from sketchenv.cli.study import report_training, require_training
-from sketchenv.evaluation.report import write_report
+from sketchenv.cli.summaries import print_report
+from sketchenv.evaluation.report import make_report, runs_in
 
 
 def report(
     runs: Annotated[list[Path], Argument(help="Folders made by `sketchenv eval` or `mcp`, or by `train` or `study`.")],
+    regret: Regret = "sample",
     modules: Import = None,
 ) -> None:
-    """Compare runs on one HTML page, written into the first run's folder."""
+    """Compare runs on one HTML page, written into the first folder."""
     if missing := [run for run in runs if not run.is_dir()]:
         raise ValueError(f"{missing[0]} is not a run: there is no such folder")
-    training = [run for run in runs if not (run / "run.json").exists() and any(run.rglob("checkpoint.pt"))]
+    training = [run for run in runs if not runs_in(run) and any(run.rglob("checkpoint.pt"))]
     if training:
         if others := [run for run in runs if run not in training]:
             raise ValueError(f"{training[0]} holds training runs and {others[0]} does not: report each kind by itself")
@@ -24,5 +26,5 @@ def report(
         report_training(runs)
         return
     with progress("episodes") as advance:
-        page = write_report(runs, advance)
-    print(f"Wrote {page}")
+        made = make_report(runs, runs[0], regret, advance)
+    print_report(made)

@@ -7,6 +7,7 @@ from typing import Any
 from sketchenv.cli.display import print_table
 from sketchenv.evaluation.forecasts import Forecast
 from sketchenv.evaluation.glossary import in_dollars, term
+from sketchenv.evaluation.report import Report
 from sketchenv.evaluation.results import remarks
 from sketchenv.records.episode import ENDINGS
 
@@ -35,6 +36,16 @@ def _forecast_row(name: str, forecast: Forecast) -> list[str]:
 
     counts = map(span, ("calls", "input_tokens", "output_tokens"))
     return [name, f"{forecast.episodes:,}", *counts, span("cost", in_dollars)]
+
+
+def print_report(report: Report) -> None:
+    for table in report.tables:
+        header, *rows = table.texts()
+        print(f"{table.title}, with 95% confidence intervals")
+        print_table(header, rows)
+        for remark in table.remarks:
+            print(f"NOTE: {remark}")
+    print(f"Wrote {report.page}")
 
 
 def print_summary(summary: dict[str, Any]) -> None:

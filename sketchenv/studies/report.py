@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from sketchenv.evaluation.report.page import COLOURS
+from sketchenv.evaluation.report.charts import COLOURS
 from sketchenv.runs.folder import RunFolder
 from sketchenv.studies.results import Series, gather
 from sketchenv.version import __version__
@@ -31,7 +31,7 @@ def write_training_report(
         own = [series for series in all_series if series.task == task]
         tasks.append({"name": task, "figure": _svg_url(own), "rows": [row for row in rows if row["task"] == task]})
     loader = jinja2.ChoiceLoader(
-        [jinja2.PackageLoader(each, ".") for each in (__package__, "sketchenv.evaluation.report")]
+        [jinja2.PackageLoader(__package__, "."), jinja2.PackageLoader("sketchenv.evaluation.report", "web")]
     )
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     page = templates.get_template("report.html").render(tasks=tasks, version=__version__)
@@ -53,7 +53,7 @@ def _svg_url(all_series: list[Series]) -> str:
 
 def draw_curves(axes: Axes, all_series: list[Series]) -> None:
     """Each series' mean curve, its interval and its test score, over the untrained network and the shortcut."""
-    styles = itertools.cycle(itertools.product(("-", "-."), COLOURS))
+    styles = itertools.cycle(itertools.product(("-", "-."), (*COLOURS, "black")))
     for series, (line, colour) in zip(all_series, styles, strict=False):
         curve = series.curve()
         steps, means, lows, highs = ([point[key] for point in curve] for key in ("steps", "mean", "low", "high"))
