@@ -1,30 +1,80 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from sketchenv.cli.display import print_table, progress
-from sketchenv.cli.options import Device, Import, Ray, Threads, Workers
+from sketchenv.cli.evaluate import INCOMPLETE
+from sketchenv.cli.options import Device, DryRun, Import, MaxCalls, MaxCost, Price, Ray, Regret, Threads, Workers, given
+from sketchenv.cli.summaries import print_forecasts, print_report
+from sketchenv.evaluation.caps import Caps
+from sketchenv.evaluation.forecasts import Forecast, forecast_plan
+from sketchenv.evaluation.plans import Plan
+from sketchenv.evaluation.report import make_report
+from sketchenv.studies.evaluating import play_study
+from sketchenv.studies.files import read_toml
+from sketchenv.studies.models import plan_study
 from sketchenv.util.extras import require
 
 
 def study(
-    file: Annotated[Path, Argument(help="A TOML grid of envs, algorithms, rewards and seeds.")],
+    file: Annotated[Path, Argument(help="TOML: models, suites, levels and methods; or envs, algorithms and seeds.")],
     out: Annotated[Path | None, Option(help="The same command continues it. Default: runs/ and FILE's name.")] = None,
     workers: Workers = None,
     threads: Threads = 1,
     device: Device = "cpu",
     ray: Ray = None,
     modules: Import = None,
+    dry_run: DryRun = False,
+    max_cost: MaxCost = None,
+    max_calls: MaxCalls = None,
+    price: Price = None,
+    repeats: Annotated[int | None, Option(min=1, help="In place of the file's.", rich_help_panel="Models")] = None,
+    concurrency: Annotated[int | None, Option(min=1, help="Episodes at once.", rich_help_panel="Models")] = None,
+    regret: Regret = "sample",
 ) -> None:
-    """Train and test every run of a grid, and compare them on one page."""
-    require_training()
-    from sketchenv.studies.grid import read_study
-    from sketchenv.studies.running import Worker
+    """Evaluate a file's models, or train its grid of runs, and compare them on one page."""
+    out = out or Path("runs", file.stem)
+    if "models" not in read_toml(file):
+        for_models = given(
+            max_cost=max_cost, max_calls=max_calls, price=price, repeats=repeats, concurrency=concurrency
+        )
+        _refuse(for_models | given(dry_run=dry_run or None), f"{file} has no models")
+        require_training()
+        from sketchenv.studies.grid import read_study
+        from sketchenv.studies.running import Worker
 
-    run_and_report(
-        read_study(file), out or Path("runs", file.stem), Worker(device, threads, modules or ()), workers, ray
-    )
+        run_and_report(read_study(file), out, Worker(device, threads, modules or ()), workers, ray)
+        return
+    for_training = given(workers=workers, threads=None if threads == 1 else threads)
+    _refuse(for_training | given(device=None if device == "cpu" else device), f"{file} trains nothing")
+    plans = plan_study(file, out, repeats, price)
+    if dry_run:
+        _print_forecasts(plans, max_cost)
+        return
+    with progress("steps") as advance:
+        is_complete = play_study(plans, out, Caps(max_calls, max_cost), concurrency, ray, advance)
+    with progress("episodes in the report") as advance:
+        report = make_report([plan.out for plan in plans], out, regret, advance)
+    print_report(report)
+    if not is_complete:
+        print("INCOMPLETE: some episodes failed or are unfinished. Run the command again to continue them.")
+        raise Exit(INCOMPLETE)
+
+
+def _refuse(options: dict[str, Any], reason: str) -> None:
+    if options:
+        raise ValueError(f"{reason}: leave out --{min(options).replace('_', '-')}")
+
+
+def _print_forecasts(plans: list[Plan], max_cost: float | None) -> None:
+    by_model: dict[str, Forecast] = {}
+    assumptions = []
+    for plan in plans:
+        found, name = forecast_plan(plan), plan.settings.name
+        by_model[name] = by_model.get(name, Forecast()).plus(found.total)
+        assumptions += found.assumptions
+    print_forecasts("Model", by_model, assumptions, max_cost)
 
 
 def require_training() -> None:

@@ -76,9 +76,9 @@ def play_plan(
         finally:
             summary = write_results(context)
     if ran_out_of == "calls":
-        log.warning("The run has made the %d calls that --max-calls allows. Raise it to go on.", caps.calls)
+        log.warning("%s has stopped at the calls that --max-calls allows. Raise it to go on.", plan.out)
     elif ran_out_of:
-        log.warning("The next request might cost more than --max-cost still allows. Raise it to go on.")
+        log.warning("%s has stopped: one more request might pass --max-cost. Raise it to go on.", plan.out)
     return summary
 
 

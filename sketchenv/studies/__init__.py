@@ -1,1 +1,1 @@
-"""Many training runs at once, and the report that compares them."""
+"""Many runs from one file, and the report that compares them: training runs, or evaluations of models."""

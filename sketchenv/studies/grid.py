@@ -2,22 +2,17 @@
 
 import dataclasses
 import itertools
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from sketchenv.core.rewards import inert_options
-from sketchenv.core.task_files import read_text
 from sketchenv.runs.folder import folder_name
+from sketchenv.studies.files import MAX_RUNS, Name, OneOrMore, read_as
 from sketchenv.training import checkpoint
 from sketchenv.training.settings import IGNORES_REWARDS, Request
-
-MAX_RUNS = 10_000
-Name = Annotated[str, StringConstraints(pattern=r"^\w[\w .+=-]{0,63}$")]  # it becomes part of a folder's name
-OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,15 +49,7 @@ class Study(Variant):
 
 
 def read_study(file: Path) -> list[Cell]:
-    try:
-        study = Study(**tomllib.loads(read_text(file)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ValueError(f"{file} is not TOML: {error}") from error
-    except ValidationError as error:
-        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise ValueError(
-            f"{file}: {'; '.join(problems)}. The keys are {', '.join(Study.model_fields)}; an env's options go in set"
-        ) from error
+    study = read_as(Study, file)
     seeds = list(range(study.seeds)) if isinstance(study.seeds, int) else list(dict.fromkeys(study.seeds))
     cells: dict[str, Cell] = {}
     without_rewards: list[Cell] = []

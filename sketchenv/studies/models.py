@@ -1,0 +1,152 @@
+"""Reads a study's file as evaluations: a run for each model, method, suite and level."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from sketchenv.core.task_files import read_text
+from sketchenv.envs import SUITES
+from sketchenv.evaluation.agent_names import is_model
+from sketchenv.evaluation.plans import Plan, plan_run
+from sketchenv.runs.folder import folder_name
+from sketchenv.runs.suites import envs_of
+from sketchenv.studies.files import MAX_RUNS, Name, OneOrMore, read_as
+
+Method = Literal["cot", "vot", "executor", "interleaved", "search"]
+TABLES = ("set", "chat", "search", "extra")  # in which a model's own add to the file's
+
+
+class Connection(BaseModel):
+    """The options of `sketchenv.models.connect`."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    base_url: str | None = None
+    api_key_env: str | None = None
+    max_tokens: Annotated[int, Field(ge=1)] | None = None
+    temperature: Annotated[float, Field(ge=0)] | None = None
+    extra: dict[str, Any] = {}
+    timeout: Annotated[float, Field(gt=0)] | None = None
+    retries: Annotated[int, Field(ge=0)] | None = None
+    prompt_cache: bool | None = None
+
+
+class Shared(Connection):
+    """What the file can say for every model, and a model for itself."""
+
+    suites: Annotated[list[str], OneOrMore] = []
+    envs: Annotated[list[str], OneOrMore] = []
+    levels: Annotated[list[int], OneOrMore] = []
+    methods: Annotated[list[Method], OneOrMore, Field(min_length=1)] = ["interleaved"]
+    limit: Annotated[int, Field(ge=1)] | None = None
+    repeats: Annotated[int, Field(ge=1)] = 1
+    seed: int = 0
+    set: dict[str, Any] = {}
+    chat: dict[str, Any] = {}
+    search: dict[str, Any] = {}
+    price: list[float] | str | None = None
+
+
+class Model(Shared):
+    agent: str
+    agent_set: dict[str, Any] = {}
+
+
+def _as_tables(models: Any) -> Any:
+    """A model with no options of its own can be a name in a list, or a key with its agent as the value."""
+    if isinstance(models, str):
+        models = [models]
+    if isinstance(models, list) and all(isinstance(agent, str) for agent in models):
+        named = {re.sub(r"[^\w.-]+", "-", agent)[:64]: agent for agent in models}
+        if len(named) < len({*models}):
+            raise ValueError("two of these differ only in their signs: name each in a table of its own")
+        models = named
+    if isinstance(models, dict):
+        return {name: {"agent": each} if isinstance(each, str) else each for name, each in models.items()}
+    raise ValueError("write a list of agents, or a table [models.NAME] for each")
+
+
+class ModelStudy(Shared):
+    models: Annotated[dict[Name, Model], BeforeValidator(_as_tables), Field(min_length=1)]
+
+
+def plan_study(file: Path, out: Path, repeats: int | None = None, price: str | None = None) -> list[Plan]:
+    """`repeats` replaces the file's, and `price` is for the models to which it gives none."""
+    study = read_as(ModelStudy, file)
+    runs: dict[str, tuple[str, dict[str, Any]]] = {}
+    for name, own in study.models.items():
+        model = _laid_over(study, own)
+        if not (model.suites or model.envs):
+            raise ValueError(f"{file} needs suites or envs, for the model {name}")
+        for folder, settings in _runs_of(name, model):
+            if folder.casefold() in runs:
+                raise ValueError(f"{file}: two different runs would share the folder {folder}: rename one")
+            if len(runs) == MAX_RUNS:
+                raise ValueError(f"{file} has over {MAX_RUNS:,} runs")
+            overrides = {"repeats": repeats or model.repeats, "price": model.price or price}
+            runs[folder.casefold()] = folder, settings | overrides
+    return [_plan(out, *run) for run in runs.values()]
+
+
+def _plan(out: Path, folder: str, settings: dict[str, Any]) -> Plan:
+    try:
+        return plan_run(out=out / folder, **settings)
+    except ValueError as error:
+        raise ValueError(f"{folder}: {error}") from error
+
+
+def _laid_over(study: ModelStudy, own: Model) -> Model:
+    """What the file says of prompts, methods and servers is not meant for an agent that is no language model."""
+    shared = study.model_dump(exclude={"models"}, exclude_unset=True)
+    if not is_model(own.agent):
+        shared = {key: shared[key] for key in shared.keys() - {"methods", "search", *Connection.model_fields}}
+        if ":" not in own.agent or own.agent.startswith("policy:"):  # a user's class may read a conversation
+            shared.pop("chat", None)
+    changes = own.model_dump(exclude_unset=True)
+    if changes.keys() & {"suites", "envs"}:
+        changes = {"suites": [], "envs": []} | changes
+    return Model(**shared | changes | {key: shared.get(key, {}) | changes.get(key, {}) for key in TABLES})
+
+
+def _runs_of(name: str, model: Model) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each run's folder within the study's, and its settings for `plan_run`."""
+    if model.levels and "level" in model.set:
+        raise ValueError(f"{name} has both levels and set.level: leave one out")
+    connection = {key: value for key in Connection.model_fields if (value := getattr(model, key)) not in (None, {})}
+    chat = {key: _from_file(value) for key, value in model.chat.items()}
+    for method, target in itertools.product(dict.fromkeys(model.methods), _targets(model)):
+        row = name if method == "interleaved" else f"{name}-{method}"
+        for level in dict.fromkeys(model.levels) if model.levels and target != "hard" else [None]:
+            settings = {
+                "target": target,
+                "agent": model.agent,
+                "limit": model.limit,
+                "options": model.set if level is None else model.set | {"level": level},
+                "agent_options": model.agent_set | (model.search if method == "search" else {}),
+                "chat": chat,
+                "model": connection,
+                "method": method,
+                "seed": model.seed,
+                "name": row,
+            }
+            yield f"{row}/{folder_name(target)}" + ("" if level is None else f"-level-{level}"), settings
+
+
+def _from_file(value: Any) -> Any:
+    """As on the command line, @FILE stands for that file's text."""
+    return read_text(Path(value[1:]).expanduser()) if isinstance(value, str) and value.startswith("@") else value
+
+
+def _targets(model: Model) -> list[str]:
+    """Each suite is a run of its own, so that a file can gain one, or all of them, and be continued."""
+    named = [name.strip() for listed in (*model.suites, *model.envs) for name in listed.split(",")]
+    targets = dict.fromkeys(each for name in named for each in (SUITES if name == "all" else [name]))
+    for target in targets:
+        envs_of(target)
+        if suite := next((suite for suite in targets if target in SUITES.get(suite, ())), None):
+            raise ValueError(f"{target} is part of {suite}, and would be paid for twice: leave one out")
+    return list(targets)

@@ -1,0 +1,118 @@
+import json
+
+import pytest
+from helpers import cli
+from model_server import serving
+
+from sketchenv.studies.models import plan_study
+
+WALK = "VisuoThink-Navigation-v0"
+STUDY = """
+suites = ["visuothink"]
+levels = [1, 2]
+methods = ["interleaved", "cot"]
+limit = 1
+set = {{ budget = 2 }}
+base_url = "{url}"
+
+[models.small]
+agent = "openai:small"
+price = [1000, 0]
+
+[models.large]
+agent = "anthropic:large"
+price = "2000,0,2000,2000"
+methods = "interleaved"
+max_tokens = 50
+chat = {{ few_shot = 1 }}
+
+[models]
+solver = "expert"
+"""
+
+
+def write(tmp_path, text):
+    (tmp_path / "study.toml").write_text(text)
+    return tmp_path / "study.toml"
+
+
+def spent(out):
+    return sum(json.loads(file.read_text())["all"]["cost"] for file in out.glob("*/*/summary.json"))
+
+
+def test_a_study_is_forecast_capped_resumed_and_raised_as_a_whole(tmp_path):
+    with serving(lambda request: "Hm.") as server:
+        command = ["study", write(tmp_path, STUDY.format(url=server.url)), "--out", out := tmp_path / "out"]
+        forecast = cli(*command, "--dry-run").stdout
+        assert (" to 20 " in forecast, server.count, out.exists()) == (True, 0, False)
+
+        capped = cli(*command, "--max-cost", 1.5)
+        assert (capped.returncode, "not ranked" in capped.stdout) == (3, True), capped.stderr
+        assert 0.8 < spent(out) <= 1.5
+
+        done = cli(*command, "--repeats", 2)
+    assert done.returncode == 0, done.stderr
+    assert (server.count, spent(out)) == (40, pytest.approx(24 * 0.1 + 16 * 0.2))
+    rows = [line.split()[0] for line in done.stdout.splitlines() if "8 of 8" in line]
+    assert (rows[0], sorted(rows[1:])) == ("solver", ["large", "small", "small-cot"])
+    page = (out / "report.html").read_bytes()
+    assert cli("report", out).returncode == 0
+    assert abs(len((out / "report.html").read_bytes()) - len(page)) < 1000  # its rows come in another order
+
+
+def test_a_model_that_is_refused_does_not_hold_up_the_others(tmp_path):
+    with serving(lambda request: "Hm." if request["model"] == "m" else (404, {})) as server:
+        text = f'models = ["openai:typo", "openai:m"]\nenvs = "{WALK}"\nlevels = [1, 2]\nlimit = 1\n'
+        done = cli("study", write(tmp_path, f'{text}base_url = "{server.url}"'), "--out", tmp_path / "out")
+    assert (done.returncode, server.count) == (3, 21)
+    assert "openai-typo is passed over" in done.stderr
+    assert "2 of 2" in done.stdout and "0 of 2" in done.stdout
+
+
+def test_a_missing_key_is_found_before_any_call(tmp_path):
+    with serving(lambda request: "Hm.") as server:
+        text = STUDY.format(url=server.url).replace("max_tokens = 50", 'api_key_env = "NO_SUCH_KEY"')
+        done = cli("study", write(tmp_path, text), "--out", tmp_path / "out")
+    assert (server.count, (tmp_path / "out").exists()) == (0, False)
+    assert "large: set the environment variable NO_SUCH_KEY" in done.stderr
+
+
+def test_what_a_model_says_for_itself_replaces_or_adds_to_the_files(tmp_path):
+    (prompt := tmp_path / "prompt.txt").write_text("Be brief. $tools")
+    text = f"""
+        suites = ["all", "easel", "hard"]
+        levels = 2
+        limit = 1
+        methods = ["search"]
+        search = {{ width = 2 }}
+        chat = {{ history = 1 }}
+        models.one = {{ agent = "openai:m", chat = {{ system_prompt = '@{prompt}' }} }}
+        models.two = {{ agent = "random", envs = "{WALK}", levels = [] }}
+    """
+    *of_one, of_two = plans = plan_study(write(tmp_path, text), tmp_path)
+    folders = [plan.out.relative_to(tmp_path).as_posix() for plan in plans]
+    assert folders[-3:] == ["one-search/sketchpad-level-2", "one-search/hard", f"two/{WALK}"]
+    assert (len(of_one), of_one[0].settings.agent_options) == (5, {"width": 2})
+    assert (of_one[0].settings.chat, of_two.settings.chat) == ({"history": 1, "system_prompt": "Be brief. $tools"}, {})
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('models = ["expert"]', "needs suites or envs"),
+        ('models = []\nsuites = "easel"', "models"),
+        ('models = 3\nsuites = "easel"', "a list of agents"),
+        ('models = ["expert"]\nsuites = "eesel"', "neither a suite"),
+        ('models = ["expert"]\nsuites = "easel"\nlevels = [9]', "easel-level-9: level must be"),
+        ('models = ["expert"]\nsuites = "easel"\nlevels = [1]\nset = {level = 1}', "both levels"),
+        ('models = ["expert"]\nsuites = "easel"\nalgos = "ppo"', "algos"),
+        ('models = ["expert"]\nsuites = ["easel", "Easel-Natural-v0"]', "twice"),
+        ('suites = "easel"\nmodels."../up" = "expert"', "should match"),
+        ('suites = "easel"\nmodels = {a = "expert", A = "blank"}', "share the folder"),
+        ('suites = "easel"\nmodels.a = {agent = "expert", temperature = 1}', "only a language model"),
+        ('suites = "easel"\nmodels.a = {agent = "openai:m", price = [1]}', "IN,OUT"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(tmp_path, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        plan_study(write(tmp_path, text), tmp_path / "out")
