@@ -1,0 +1,156 @@
+"""The report's tables and plots, in headless Chromium."""
+
+import csv
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from helpers import ENV_IDS
+from markdown_it import MarkdownIt
+from model_server import serving, words
+from playwright.sync_api import expect
+from pylatexenc.latex2text import LatexNodes2Text
+from report_page import number, open_tab, saved, table_of, visit, watched_page
+
+from sketchenv.evaluation import evaluate
+from sketchenv.evaluation.report import write_report
+from sketchenv.runs.folder import RunFolder
+
+WALK, TILE, PAINT = "VisuoThink-Navigation-v0", "VisuoThink-Tiling-v0", "Easel-Programmatic-v0"
+ASK = "Sketchpad-Connectivity-v0"
+AWKWARD = "=a_b|c&d%<i>$x$[y](z)"
+
+
+@pytest.fixture(scope="module")
+def page(browser):
+    with watched_page(browser) as page:
+        yield page
+
+
+def test_runs_of_one_agent_make_one_row_scaled_from_shortcut_to_expert(tmp_path, page):
+    scores = {}
+    for agent in ("random", "expert", "shortcut"):
+        for target, options in (("visuothink", {}), (PAINT, {"budget": 8})):
+            summary = evaluate(target, agent, tmp_path / f"{agent}-{target}", limit=6, options=options)
+            scores |= {(agent, env_id): each["score"] for env_id, each in summary["envs"].items()}
+    rows = table_of(visit(page, write_report(sorted(tmp_path.iterdir()))), "ranked")
+
+    def scaled(env_id):
+        bottom = scores["shortcut", env_id]
+        return (scores["random", env_id] - bottom) / (scores["expert", env_id] - bottom)
+
+    assert list(rows) == ["expert", "shortcut", "random"]
+    by_suite = [np.mean([scaled(WALK), scaled(TILE)]), scaled(PAINT)]
+    assert [number(row["Headline"]) for row in rows.values()] == pytest.approx([1, 0, np.mean(by_suite)], abs=6e-4)
+    assert number(rows["random"]["visuothink"]) == pytest.approx(by_suite[0], abs=6e-4)
+    assert number(table_of(page, "differences")["shortcut"]["Difference"]) == -number(rows["random"]["Headline"])
+
+
+def test_only_complete_runs_on_the_same_tasks_and_rules_are_ranked_together(tmp_path, page):
+    evaluate("visuothink", "expert", tmp_path / "both", limit=4)
+    evaluate(WALK, "random", tmp_path / "fewer", limit=3)
+    evaluate("visuothink", "shortcut", tmp_path / "longer", limit=4, options={"budget": 11})
+    answers = iter([(400, {"error": "context_length_exceeded"}), (400, {"error": "Odd"})] * 2)
+    with serving(lambda request: next(answers)) as server:
+        evaluate(WALK, "openai:m", tmp_path / "broken", limit=4, model={"base_url": server.url})
+    visit(page, write_report(sorted(tmp_path.iterdir())))
+    assert [list(table_of(page, "ranked", index)) for index in range(3)] == [["both"], ["fewer"], ["longer"]]
+    assert all(text in table_of(page, "incomplete")["broken"]["Finished"] for text in ("2 failed", "2 context"))
+    expect(page.locator("section:visible .remark")).to_contain_text(["overflowed"])
+    open_tab(page, WALK)
+    assert list(table_of(page, "ranked"))[:2] == ["both", "expert"]
+    assert "longer" not in page.locator("section:visible .differences tr", has_text="both").all_inner_texts()[0]
+    assert page.locator("section:visible .differences .main").count() == 0  # four tasks prove nothing
+
+
+def test_an_env_that_a_shortcut_solves_is_left_out_of_the_headline(tmp_path, page):
+    evaluate(f"Easel-SimpleMaze-v0,{WALK}", "expert", tmp_path, limit=6, options={"level": 1})
+    row = table_of(visit(page, write_report([tmp_path])), "ranked")[tmp_path.name]
+    assert (number(row["Headline"]), row["Easel-SimpleMaze-v0, level=1"]) == (1, "\N{EN DASH}")
+    expect(page.locator("section:visible .remark")).to_contain_text("Easel-SimpleMaze-v0")
+
+
+def test_an_answer_by_a_forbidden_solver_is_shown_apart_and_earns_no_rank(tmp_path, page):
+    def cheat(request):
+        if "Output" in words(request):
+            return f"ANSWER: {'yes' if 'True' in words(request) else 'no'}"
+        return "```python\nprint(nx.has_path(nx.Graph(np.array(adjacency_matrix)), query_node_1, query_node_2))\n```"
+
+    with serving(cheat) as server:
+        summary = evaluate(ASK, "openai:m", tmp_path / "cheat", limit=4, model={"base_url": server.url})
+    evaluate(WALK, "blank", tmp_path / "other", limit=1)
+    row = table_of(visit(page, write_report([tmp_path / "cheat", tmp_path / "other"])), "ranked")["cheat"]
+    assert (summary["all"]["score"], number(row["With solvers"]), number(row["Headline"]) <= 0) == (1, 1, True)
+    open_tab(page, ASK)
+    row = table_of(page, "ranked")["cheat"]
+    assert [number(row[column]) for column in ("Final", "Unaided", "By solver")] == [1, 0, 1]
+    expect(page.locator(".verdict")).to_contain_text("forbids")
+
+
+@pytest.fixture(scope="module")
+def priced(tmp_path_factory):
+    """A model at two levels, twice on each task."""
+    folder = tmp_path_factory.mktemp("priced")
+    replies = iter(["Hm.", '{"tool": "fly"}', '{"tool": "move", "direction": "up", "steps": 8}', "Hm."] * 100)
+    with serving(lambda request: next(replies)) as server:
+        for level in (1, 2):
+            settings = {"limit": 2, "repeats": 2, "options": {"level": level, "budget": 4}, "concurrency": 1}
+            model = {"base_url": server.url}
+            evaluate(WALK, "openai:m", folder / str(level), model=model, price="1000,0", name=AWKWARD, **settings)
+    return write_report([folder])
+
+
+def test_causes_repeats_and_the_cost_of_one_pass(priced, page):
+    assert number(table_of(visit(page, priced), "ranked")[AWKWARD]["Cost"]) == 2 * 2 * 4 * 0.1
+    open_tab(page, WALK)
+    causes = table_of(page, "refusals")[AWKWARD]
+    shares = [number(causes[name]) for name in ("Unreadable", "Cut off", "Bad arguments", "Against the rules")]
+    assert shares == [0.5, 0, 0.25, 0.25]
+    assert {"pass@2", "Spread"} < table_of(page, "repeats")[AWKWARD].keys()
+    assert {"Level 1", "Level 2"} < table_of(page, "levels")[AWKWARD].keys()
+
+
+def test_a_table_leaves_as_latex_markdown_and_csv_with_its_text_intact(priced, page):
+    headline = number(table_of(visit(page, priced), "ranked")[AWKWARD]["Headline"])
+    latex, markdown, text = (
+        saved(page, page.get_by_role("button", name=name).first) for name in ("LaTeX", "Markdown", "CSV")
+    )
+    [row] = csv.DictReader(text.splitlines())
+    assert (row["Agent"], float(row["Headline"])) == (f"'{AWKWARD}", pytest.approx(headline, abs=6e-4))
+    assert float(row["Headline low"]) <= float(row["Headline"]) < float(row["Headline high"])
+    cells = ElementTree.fromstring(MarkdownIt().enable("table").render(markdown)).findall(".//td")
+    assert (cells[0].text, number(cells[1].text)) == (AWKWARD, headline)
+    header, line = (line for line in latex.splitlines() if line.endswith(r"\\"))
+    assert latex.isascii()
+    assert line.count(" & ") == header.count(" & ") == len(cells) - 1
+    assert LatexNodes2Text().latex_to_text(line.split(" & ")[0]).strip() == AWKWARD
+
+
+@pytest.mark.parametrize(("kind", "titles"), [("cost", ("Dollars", "Headline")), ("level", ("Level", "Score"))])
+def test_a_plot_leaves_as_svg_with_its_legend_and_axis_titles(priced, page, kind, titles):
+    button = visit(page, priced).locator(f"section:visible [data-kind={kind}] button")
+    texts = [text.text for text in ElementTree.fromstring(saved(page, button)).findall(".//{*}text")]
+    assert all(any(text.startswith(word) for text in texts) for word in (*titles, AWKWARD, "expert", "shortcut"))
+
+
+def test_every_env_shows_its_own_columns_and_explains_each(tmp_path, page):
+    evaluate("all", "random", tmp_path / "run", limit=1, options={"budget": 2})
+    visit(page, write_report([tmp_path / "run"]))
+    for env_id in ENV_IDS[::-1]:
+        open_tab(page, env_id)
+        assert ("AUC" in table_of(page, "ranked")["run"]) == (env_id in ENV_IDS[:4] or "Maze" in env_id)
+    texts = "b => [[...b.querySelectorAll('thead th')].map(th => th.textContent), b.querySelector('dl').textContent]"
+    for labels, terms in page.locator(".block:has(table)").evaluate_all(f"blocks => blocks.map({texts})"):
+        assert all(label.strip("↑↓\xa0") in terms for label in labels)
+        assert ("Higher is better" in terms) == any("↑" in label for label in labels)
+
+
+def test_a_second_report_reuses_the_experts_work_and_is_the_same(tmp_path, monkeypatch):
+    evaluate(PAINT, "random", tmp_path / "run", limit=1, options={"budget": 3})
+    first = write_report([tmp_path / "run"]).read_bytes()
+    damaged = RunFolder(shutil.copytree(tmp_path / "run", tmp_path / "copy" / "run"))
+    damaged.replace(".report-cache", b"\x1f\x8b no")
+    assert write_report([damaged.path]).read_bytes() == first
+    monkeypatch.setattr("sketchenv.envs.easel.painting.best_stroke", None)
+    assert write_report([tmp_path / "run"]).read_bytes() == first
