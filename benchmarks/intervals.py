@@ -5,7 +5,7 @@ import numpy as np
 import scipy.stats
 
 from sketchenv.envs import SUITES
-from sketchenv.evaluation.statistics import ALPHA, estimate, paired_p_value
+from sketchenv.evaluation.statistics import ALPHA, estimate, paired_p_value, weighted_estimate
 
 SIZES = (2, 3, 4, 6, 10, 30, 120)
 TRIALS = 2000
@@ -35,6 +35,14 @@ def ours(samples):
     return np.array([[found["low"], found["high"]] for found in map(estimate, samples)]).T
 
 
+def headline_coverage(kinds, size, rng):
+    """Of a sum over all the populations, the first of which has much more weight, as under a strong shortcut."""
+    weights = [1.0, *[0.2] * (len(kinds) - 1)]
+    truth = np.dot(weights, [scores.mean() for scores in kinds.values()])
+    found = [weighted_estimate([rng.choice(each, size) for each in kinds.values()], weights) for _ in range(TRIALS)]
+    return np.mean([each["low"] <= truth <= each["high"] for each in found])
+
+
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     kinds = populations(rng)
@@ -50,3 +58,4 @@ if __name__ == "__main__":
             alarms.append(np.mean([paired_p_value(gaps) <= ALPHA for gaps in first - second]))
         cells = [f"{min(found):.1%}" for found in coverage.values()] + [f"{width:.2f}" for width in widths.values()]
         print(size, *cells, f"{np.mean(alarms):.1%}", f"{max(alarms):.1%}", sep=" | ", flush=True)
+    print("coverage of a headline:", *(f"{size}: {headline_coverage(kinds, size, rng):.1%}" for size in SIZES))

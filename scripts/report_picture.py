@@ -1,21 +1,27 @@
-"""Draws docs/images/report.png. It needs Playwright and Chromium."""
+"""Draws docs/images/report.png and episode.png. It needs Playwright and Chromium."""
 
 import shutil
 import tempfile
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.report import write_report
 
-PICTURE = Path(__file__).parents[1] / "docs" / "images" / "report.png"
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-    runs = {Path(folder, f"effort-{effort}"): effort for effort in (1, 0.02)}
-    for run, effort in runs.items():
-        evaluate("Easel-Programmatic-v0", "expert", run, agent_options={"effort": effort})
-    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1300, "height": 1400})
-    page.goto(write_report(list(runs)).as_uri())
-    page.screenshot(path=PICTURE)
+    for agent in ("expert", "shortcut", "random"):
+        evaluate("all", agent, Path(folder, agent), limit=10)
+    page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    page.set_viewport_size({"width": 1200, "height": 760})
+    report = write_report([folder]).as_uri()
+    page.goto(report)
+    page.screenshot(path=IMAGES / "report.png")
+
+    page.goto(f"{report}#tab=Easel-SimpleMaze-v0&only=shortcut&against=/expert")
+    expect(page.locator(".side")).to_have_count(2)
+    for _ in range(4):
+        page.get_by_role("button", name="Next refusal").click()
+    page.locator("#viewer").screenshot(path=IMAGES / "episode.png")

@@ -6,7 +6,7 @@ import scipy.stats
 
 from sketchenv.evaluation.figures import estimates, figures
 from sketchenv.evaluation.results import as_csv
-from sketchenv.evaluation.statistics import estimate, paired_p_value
+from sketchenv.evaluation.statistics import estimate, paired_p_value, weighted_estimate
 from sketchenv.records.episode import Episode, Header, Step
 
 
@@ -37,6 +37,17 @@ def test_the_interval_is_close_to_gaffkes_by_sampling(rng):
     weights = scipy.stats.dirichlet.rvs(np.ones(21), 100_000, rng)
     ends = np.quantile(weights @ np.append(sample, 0), 0.025), np.quantile(weights @ np.append(sample, 1), 0.975)
     assert (estimate(sample)["low"], estimate(sample)["high"]) == pytest.approx(ends, abs=0.01)
+
+
+def test_a_weighted_sums_interval_by_sampling(rng):
+    samples, weights = [rng.integers(2, size=30), rng.beta(2, 5, 10), rng.random(20)], [2, 0.5, 1]
+
+    def end(added, share):
+        means = [rng.dirichlet(np.ones(len(each) + 1), 100_000) @ np.append(each, added) for each in samples]
+        return np.quantile(np.dot(weights, means), share) - 1
+
+    found = weighted_estimate(samples, weights, offset=-1)
+    assert (found["low"], found["high"]) == pytest.approx((end(0, 0.025), end(1, 0.975)), abs=0.01)
 
 
 def test_equal_values_get_equal_intervals_under_any_name():
