@@ -8,13 +8,15 @@ from sketchenv.cli.evaluate import INCOMPLETE
 from sketchenv.cli.options import Device, DryRun, Import, MaxCalls, MaxCost, Price, Ray, Regret, Threads, Workers, given
 from sketchenv.cli.summaries import print_forecasts, print_report
 from sketchenv.evaluation.caps import Caps
-from sketchenv.evaluation.forecasts import Forecast, forecast_plan
+from sketchenv.evaluation.forecasts import forecast_plans
 from sketchenv.evaluation.plans import Plan
 from sketchenv.evaluation.report import make_report
 from sketchenv.studies.evaluating import play_study
 from sketchenv.studies.files import read_toml
 from sketchenv.studies.models import plan_study
 from sketchenv.util.extras import require
+
+InPlaceOfTheFiles = Annotated[int | None, Option(min=1, help="In place of the file's.", rich_help_panel="Models")]
 
 
 def study(
@@ -29,17 +31,19 @@ def study(
     max_cost: MaxCost = None,
     max_calls: MaxCalls = None,
     price: Price = None,
-    repeats: Annotated[int | None, Option(min=1, help="In place of the file's.", rich_help_panel="Models")] = None,
+    limit: InPlaceOfTheFiles = None,
+    repeats: InPlaceOfTheFiles = None,
     concurrency: Annotated[int | None, Option(min=1, help="Episodes at once.", rich_help_panel="Models")] = None,
     regret: Regret = "sample",
 ) -> None:
     """Evaluate a file's models, or train its grid of runs, and compare them on one page."""
     out = out or Path("runs", file.stem)
-    if "models" not in read_toml(file):
-        for_models = given(
-            max_cost=max_cost, max_calls=max_calls, price=price, repeats=repeats, concurrency=concurrency
-        )
-        _refuse(for_models | given(dry_run=dry_run or None), f"{file} has no models")
+    keys = read_toml(file).keys()
+    if not keys & {"models", "algos", "variants"}:
+        raise ValueError(f"{file} needs models to evaluate, or else envs, algos, and steps or minutes to train")
+    if "models" not in keys:
+        caps = given(max_cost=max_cost, max_calls=max_calls, price=price, dry_run=dry_run or None)
+        _refuse(caps | given(limit=limit, repeats=repeats, concurrency=concurrency), f"{file} has no models")
         require_training()
         from sketchenv.studies.grid import read_study
         from sketchenv.studies.running import Worker
@@ -48,7 +52,7 @@ def study(
         return
     for_training = given(workers=workers, threads=None if threads == 1 else threads)
     _refuse(for_training | given(device=None if device == "cpu" else device), f"{file} trains nothing")
-    plans = plan_study(file, out, repeats, price)
+    plans = plan_study(file, out, price, **given(limit=limit, repeats=repeats))
     if dry_run:
         _print_forecasts(plans, max_cost)
         return
@@ -58,7 +62,7 @@ def study(
         report = make_report([plan.out for plan in plans], out, regret, advance)
     print_report(report)
     if not is_complete:
-        print("INCOMPLETE: some episodes failed or are unfinished. Run the command again to continue them.")
+        print("INCOMPLETE: some episodes failed or are unfinished. The same command continues them.")
         raise Exit(INCOMPLETE)
 
 
@@ -68,12 +72,10 @@ def _refuse(options: dict[str, Any], reason: str) -> None:
 
 
 def _print_forecasts(plans: list[Plan], max_cost: float | None) -> None:
-    by_model: dict[str, Forecast] = {}
-    assumptions = []
-    for plan in plans:
-        found, name = forecast_plan(plan), plan.settings.name
-        by_model[name] = by_model.get(name, Forecast()).plus(found.total)
-        assumptions += found.assumptions
+    rows = dict.fromkeys(plan.settings.name for plan in plans)
+    found = {row: forecast_plans([plan for plan in plans if plan.settings.name == row]) for row in rows}
+    by_model = {row: each.total for row, each in found.items()}
+    assumptions = [assumption for each in found.values() for assumption in each.assumptions]
     print_forecasts("Model", by_model, assumptions, max_cost)
 
 

@@ -1,8 +1,10 @@
 """Caps on a run's calls and cost. They hold over every invocation, so what is spent is read from the folder."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from sketchenv.chat.messages import Reply
 from sketchenv.evaluation.agent_names import is_model
 from sketchenv.evaluation.plans import Plan
 from sketchenv.runs.allowance import Allowance
@@ -15,28 +17,33 @@ class Spending(NamedTuple):
     calls: int = 0
     dollars: float = 0  # a request of unknown cost counts as the dearest
     dearest: float | None = None
+    longest: Reply = Reply()  # the tokens of the longest reply
 
 
 def spending_of(folder: RunFolder) -> Spending:
     if not (folder.path / "run.json").exists():
         return Spending()
     settings = folder.settings()
-    calls, costs, prices = 0, [], RunPrices(settings)
+    calls, costs, lengths, prices = 0, [], set(), RunPrices(settings)
     for key in settings.episodes():
         bill = read_bill(folder, log_name("calls", key))
         calls += bill.requests
         costs += bill.costs(prices)
+        lengths |= {(call.reply.output_tokens, call.reply.input_tokens) for call in bill.calls}
     dearest = max(costs, default=None)
-    return Spending(calls, sum(costs) + max(calls - len(costs), 0) * (dearest or 0), dearest)
+    written, sent = max(lengths, default=(0, 0))
+    dollars = sum(costs) + max(calls - len(costs), 0) * (dearest or 0)
+    return Spending(calls, dollars, dearest, Reply(input_tokens=sent, output_tokens=written))
 
 
 class Caps(NamedTuple):
     calls: int | None = None
     dollars: float | None = None
+    elsewhere: Sequence[Spending] = ()  # by the other runs that they cover
 
     def check(self, plan: Plan) -> None:
         """Raise if a cap could not hold."""
-        if self != Caps() and not plan.calls_models:
+        if (self.calls, self.dollars) != (None, None) and not plan.calls_models:
             raise ValueError(f"{'max_cost' if self.calls is None else 'max_calls'}: this run calls no language model")
         if self.dollars is None:
             return
@@ -47,6 +54,10 @@ class Caps(NamedTuple):
             if is_called and not prices.price_of(key):
                 raise ValueError(f"--max-cost needs a price, and {prices.model_of(key)} has none listed. Give --price")
 
-    def less(self, spent: Spending) -> Allowance:
-        calls, dollars = (math.inf if cap is None else cap for cap in self)
-        return Allowance(calls - spent.calls, dollars - spent.dollars, spent.dearest)
+    def allowance_of(self, folder: RunFolder) -> Allowance:
+        own, prices = spending_of(folder), RunPrices(folder.settings())
+        calls, dollars = (math.inf if cap is None else cap for cap in (self.calls, self.dollars))
+        for spent in (own, *self.elsewhere):
+            calls, dollars = calls - spent.calls, dollars - spent.dollars
+        expected = max((prices.cost("", spent.longest) or 0 for spent in self.elsewhere), default=0)
+        return Allowance(calls, dollars, own.dearest, expected)

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import tempfile
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,24 +76,33 @@ class _Replies(NamedTuple):
 def forecast(target: str, agent: str, out: Path | str | None = None, **settings: Any) -> RunForecast:
     """As `sketchenv eval --dry-run`. It takes `evaluate`'s settings, and learns from any answers that `out` holds."""
     with tempfile.TemporaryDirectory() as empty:
-        return forecast_plan(plan_run(target, agent, out or empty, **settings))
+        return forecast_plans([plan_run(target, agent, out or empty, **settings)])
 
 
-def forecast_plan(plan: Plan) -> RunForecast:
-    folder, settings = RunFolder(plan.out), plan.settings
-    answers = {key: _own_answers(folder, key) for key in settings.episodes()}
-    levels = {env_id: settings.levels_of(env_id) for env_id in settings.tasks}
-    waiting: dict[tuple[str, int | None], list[EpisodeKey]] = defaultdict(list)
-    for key in settings.episodes():
+def forecast_plans(plans: Sequence[Plan]) -> RunForecast:
+    """Of one model's runs. For an env that it has not played, its answers elsewhere stand in."""
+    answers = [{key: _own_answers(RunFolder(plan.out), key) for key in plan.settings.episodes()} for plan in plans]
+    counts = [sum(map(len, own.values())) for own in answers]
+    most_played = counts.index(max(counts))
+    assumed = _Replies(_assumed_reply(plans[0]), _assumed_reply(plans[0]))
+    usual = _replies_like(plans[most_played], answers[most_played]) or assumed
+
+    envs: dict[str, Forecast] = {env_id: Forecast() for plan in plans for env_id in plan.envs}
+    for plan, own in zip(plans, answers, strict=True):
+        for (env_id, _), keys in _waiting(plan).items():
+            replies = _replies_like(plan, {key: calls for key, calls in own.items() if key.env_id == env_id}) or usual
+            envs[env_id] = envs[env_id].plus(_forecast_level(plan, {key: len(own[key]) for key in keys}, replies))
+    return RunForecast(envs, _assumptions(plans[0], 0 if usual is assumed else sum(counts)))
+
+
+def _waiting(plan: Plan) -> dict[tuple[str, int | None], list[EpisodeKey]]:
+    """The episodes that are left, by env and level."""
+    folder, waiting = RunFolder(plan.out), defaultdict(list)
+    levels = {env_id: plan.settings.levels_of(env_id) for env_id in plan.envs}
+    for key in plan.settings.episodes():
         if not ((episode := folder.episode(*key)) and episode.finished):
             waiting[key.env_id, levels[key.env_id].get(key.task)].append(key)
-
-    envs = dict.fromkeys(settings.tasks, Forecast())
-    for (env_id, _), keys in waiting.items():
-        of_env = {key: calls for key, calls in answers.items() if key.env_id == env_id and calls}
-        replies = _replies_like(plan, of_env or answers)
-        envs[env_id] = envs[env_id].plus(_forecast_level(plan, {key: len(answers[key]) for key in keys}, replies))
-    return RunForecast(envs, _assumptions(plan, sum(map(len, answers.values()))))
+    return waiting
 
 
 def _own_answers(folder: RunFolder, key: EpisodeKey) -> list[Call]:
@@ -104,10 +114,10 @@ def _assumed_reply(plan: Plan) -> int:
     return min(ASSUMED_REPLY, plan.settings.model.get("max_tokens") or ASSUMED_REPLY)
 
 
-def _replies_like(plan: Plan, answers: dict[EpisodeKey, list[Call]]) -> _Replies:
+def _replies_like(plan: Plan, answers: dict[EpisodeKey, list[Call]]) -> _Replies | None:
     counted = {key: calls for key, calls in answers.items() if calls and calls[0].reply.input_tokens}
     if not counted:
-        return _Replies(_assumed_reply(plan), _assumed_reply(plan))
+        return None
     replies = [call.reply for calls in counted.values() for call in calls]
     sample = list(counted)[:SAMPLED_TASKS]
     first_prompts = sum(counted[key][0].reply.input_tokens for key in sample)

@@ -18,6 +18,8 @@ from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
 from sketchenv.util.checks import check_choice
 from sketchenv.wrappers import ChatWrapper
 
+LISTED = "listed"  # as a price, goes back to the table's
+
 
 @dataclasses.dataclass
 class Plan:
@@ -79,12 +81,13 @@ def plan_run(
         model=decisive_options(agent, model or {}) if is_model(agent) else {},
         method=method,
         seed=seed,
-        price=None if price is None else read_rates(price),
+        price=None if price is None or price == LISTED else read_rates(price),
         name=name,
     )
     settings = RunSettings.model_validate_json(settings.model_dump_json())  # as it will read back
     if (folder.path / "run.json").exists() and (stored := folder.settings()).agent == agent:
-        settings.price, settings.name = settings.price or stored.price, name or stored.name
+        settings.name = name or stored.name
+        settings.price = stored.price if price is None else settings.price
     envs = {env_id: make_env(env_id, settings.options_of(env_id)) for env_id in settings.tasks}
     player = agent_for(settings, CallCache(None, RunContext(out), "none"))
     settings.fingerprint, settings.privileged = player.fingerprint, player.privileged

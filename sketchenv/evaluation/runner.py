@@ -11,7 +11,7 @@ from typing import Any
 
 from sketchenv.core import SketchEnv
 from sketchenv.evaluation.agent_names import is_model
-from sketchenv.evaluation.caps import Caps, spending_of
+from sketchenv.evaluation.caps import Caps
 from sketchenv.evaluation.plans import Plan, agent_for, plan_run
 from sketchenv.evaluation.results import write_results
 from sketchenv.models import ProviderError, ProviderRefusal, connect
@@ -30,6 +30,10 @@ from sketchenv.session import Session
 
 MODEL_CONCURRENCY = 16
 ALIKE = 4  # first episodes that, failing in the same way, stop a run
+AT_THE_CAP = {
+    "calls": "The calls that --max-calls allows have been made. Raise it to go on.",
+    "dollars": "One more request might pass --max-cost. Raise it to go on.",
+}
 log = logging.getLogger("sketchenv")
 
 
@@ -54,20 +58,23 @@ def evaluate(
     """
     check_ray_address(ray)
     plan = plan_run(target, agent, out, **settings)
-    return play_plan(plan, concurrency, Caps(max_calls, max_cost), ray, on_progress)
+    summary, ran_out_of = play_plan(plan, concurrency, Caps(max_calls, max_cost), ray, on_progress)
+    if ran_out_of:
+        log.warning(AT_THE_CAP[ran_out_of])
+    return summary
 
 
 def play_plan(
     plan: Plan, concurrency: int | None, caps: Caps, ray: str | None, on_progress: Progress
-) -> dict[str, Any]:
-    """Play what is left of a run, and return its summary."""
+) -> tuple[dict[str, Any], str]:
+    """Play what is left of a run. Returns its summary, and the key in `AT_THE_CAP` of any cap that stopped it."""
     context, settings, envs = RunContext(plan.out), plan.settings, plan.envs
     caps.check(plan)
     plan.check_ready()
     client = connect(settings.agent, **plan.connection) if is_model(settings.agent) else None
     with context.claim(settings):
         waiting, steps = _survey(context, settings, envs)
-        context.allowance = caps.less(spending_of(context))
+        context.allowance = caps.allowance_of(context)
         on_progress(steps, total_steps := plan.total_steps())
         workers = concurrency or (MODEL_CONCURRENCY if client and not ray else None)
         try:
@@ -75,11 +82,7 @@ def play_plan(
             ran_out_of = run_jobs(jobs, context, workers, ray, lambda amount: on_progress(amount, total_steps))
         finally:
             summary = write_results(context)
-    if ran_out_of == "calls":
-        log.warning("%s has stopped at the calls that --max-calls allows. Raise it to go on.", plan.out)
-    elif ran_out_of:
-        log.warning("%s has stopped: one more request might pass --max-cost. Raise it to go on.", plan.out)
-    return summary
+    return summary, ran_out_of
 
 
 def _survey(context: RunContext, settings: RunSettings, envs: dict[str, SketchEnv]) -> tuple[list[EpisodeKey], int]:

@@ -17,13 +17,14 @@ class Allowance:
     calls: float = math.inf
     dollars: float = math.inf
     dearest: float | None = None
+    expected: float = 0  # what the dearest call of a study's other runs would cost in this one
     ran_out_of: str = ""  # "calls" or "dollars"
     held: dict[str, float] = dataclasses.field(default_factory=dict)  # by request
 
     def take(self, request: str, quote: float) -> bool:
         """Whether a request may be sent now, or must ask again when others have come back. Raises if it never may."""
         self.settle(request, None)  # an earlier attempt, if it was billed and gave no answer
-        hold = quote + (self.dearest or 0)
+        hold = quote + max(self.dearest or 0, self.expected)
         fits = sum(self.held.values()) + hold <= self.dollars
         if self.calls <= 0 or not (fits or self.held):
             self.ran_out_of = "calls" if self.calls <= 0 else "dollars"

@@ -74,7 +74,7 @@ class RunSettings(BaseModel):
         if set(self.tasks) != set(stored.tasks):
             return [f"the envs were {list(stored.tasks)}, now {list(self.tasks)}"]
         if self.repeats < stored.repeats:
-            return [f"repeats was {stored.repeats}, and can only be raised"]
+            return [f"repeats was {stored.repeats}, and can only be raised, so give --repeats {stored.repeats}"]
         if not set(stored.episodes()) <= set(self.episodes()):
             return ["it has tasks that this command leaves out"]
         return []

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sketchenv.evaluation.agent_names import is_model
-from sketchenv.evaluation.caps import Caps, Spending, spending_of
+from sketchenv.evaluation.caps import Caps, spending_of
 from sketchenv.evaluation.plans import Plan
 from sketchenv.evaluation.report import runs_in
-from sketchenv.evaluation.runner import Progress, play_plan
+from sketchenv.evaluation.results import read_results, write_results
+from sketchenv.evaluation.runner import AT_THE_CAP, Progress, play_plan
 from sketchenv.models import ProviderRefusal, connect
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.workers import check_ray_address
@@ -22,7 +23,8 @@ def play_study(
     """Returns whether every episode is finished. A model that its provider refuses does not hold up the others."""
     _check(plans, out, caps)
     check_ray_address(ray)
-    total, refused, is_complete = sum(plan.total_steps() for plan in plans), set[str](), True
+    total, refused, caps_reached = sum(plan.total_steps() for plan in plans), set[str](), set[str]()
+    is_complete = True
     with RunFolder(out).lock():
         spent = {path: spending_of(RunFolder(path)) for path in runs_in(out)}  # also by runs that the file has dropped
         for plan in plans:
@@ -30,15 +32,27 @@ def play_study(
                 with RunFolder(plan.out).claim(plan.settings):  # so that the report knows what the model lacks
                     continue
             elsewhere = [spending for path, spending in spent.items() if path != plan.out]
-            own_caps = _less(caps, elsewhere) if plan.calls_models else Caps()
+            own_caps = caps._replace(elsewhere=elsewhere) if plan.calls_models else Caps()
             try:
-                summary = play_plan(plan, concurrency, own_caps, ray, lambda steps, _: on_progress(steps, total))["all"]
-                is_complete &= summary["finished"] == summary["episodes"]
+                summary, cap = play_plan(plan, concurrency, own_caps, ray, lambda steps, _: on_progress(steps, total))
+                is_complete &= summary["all"]["finished"] == summary["all"]["episodes"]
+                caps_reached.add(cap)
             except ProviderRefusal as error:
-                log.warning("%s is passed over. %s", plan.settings.name, error)
+                _pass_over(plan, error)
                 refused.add(plan.settings.name)
             spent[plan.out] = spending_of(RunFolder(plan.out))
+    for cap in sorted(caps_reached & AT_THE_CAP.keys()):
+        log.warning(AT_THE_CAP[cap])
     return is_complete and not refused
+
+
+def _pass_over(plan: Plan, error: ProviderRefusal) -> None:
+    """The next episode counts as failed, so that the report gives the cause."""
+    log.warning("%s is passed over. %s", plan.settings.name, error)
+    folder = RunFolder(plan.out)
+    if result := next((result for result, _ in read_results(folder) if not result.figures), None):
+        folder.set_failure(result.key, f"{type(error).__name__}: {error}")
+        write_results(folder)
 
 
 def _check(plans: Sequence[Plan], out: Path, caps: Caps) -> None:
@@ -54,10 +68,3 @@ def _check(plans: Sequence[Plan], out: Path, caps: Caps) -> None:
                 connect(agent, **plan.connection)
         except ValueError as error:
             raise ValueError(f"{plan.settings.name}: {error}") from error
-
-
-def _less(caps: Caps, spent: Sequence[Spending]) -> Caps:
-    return Caps(
-        None if caps.calls is None else caps.calls - sum(each.calls for each in spent),
-        None if caps.dollars is None else caps.dollars - sum(each.dollars for each in spent),
-    )

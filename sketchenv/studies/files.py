@@ -1,15 +1,24 @@
 """Reads a study's TOML file, of either kind. docs/studies.md describes it."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
 from sketchenv.core.task_files import read_text
 
 MAX_RUNS = 10_000
-Name = Annotated[str, StringConstraints(pattern=r"^\w[\w .+=-]{0,63}$")]  # it becomes part of a folder's name
+
+
+def _fits_a_folder(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .+=-]{0,63}", name):
+        raise ValueError("a name becomes a folder's, so it has up to 64 letters, digits, spaces and any of . + = - _")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_fits_a_folder)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Study = TypeVar("Study", bound=BaseModel)
 
@@ -21,11 +30,17 @@ def read_toml(file: Path) -> dict[str, Any]:
         raise ValueError(f"{file} is not TOML: {error}") from error
 
 
-def read_as(kind: type[Study], file: Path) -> Study:
+def read_as(kind: type[Study], file: Path, inner: type[BaseModel]) -> Study:
+    """`inner` is the kind of the file's named tables."""
     try:
         return kind(**read_toml(file))
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise ValueError(
-            f"{file}: {'; '.join(problems)}. The keys are {', '.join(kind.model_fields)}; an env's options go in set"
-        ) from error
+        unknown = [each["loc"] for each in error.errors() if each["type"] == "extra_forbidden"]
+        keys = (inner if unknown and len(unknown[0]) > 1 else kind).model_fields
+        hint = f". The keys are {', '.join(keys)}; an env's options go in set" if unknown else ""
+        raise ValueError(f"{file}: {problems_of(error)}{hint}") from error
+
+
+def problems_of(error: ValidationError) -> str:
+    problems = ((".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, ")) for each in error.errors())
+    return "; ".join(f"{place.removesuffix('.[key]')}: {problem}" for place, problem in problems)

@@ -49,7 +49,7 @@ class Study(Variant):
 
 
 def read_study(file: Path) -> list[Cell]:
-    study = read_as(Study, file)
+    study = read_as(Study, file, Variant)
     seeds = list(range(study.seeds)) if isinstance(study.seeds, int) else list(dict.fromkeys(study.seeds))
     cells: dict[str, Cell] = {}
     without_rewards: list[Cell] = []

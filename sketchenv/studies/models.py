@@ -1,20 +1,25 @@
 """Reads a study's file as evaluations: a run for each model, method, suite and level."""
 
 import itertools
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from sketchenv.core.task_files import read_text
 from sketchenv.envs import SUITES
 from sketchenv.evaluation.agent_names import is_model
-from sketchenv.evaluation.plans import Plan, plan_run
-from sketchenv.runs.folder import folder_name
+from sketchenv.evaluation.plans import LISTED, Plan, plan_run
+from sketchenv.evaluation.report import runs_in
+from sketchenv.models import decisive_options
+from sketchenv.models.prices import listed_price
+from sketchenv.runs.folder import RunFolder, folder_name
+from sketchenv.runs.settings import RunSettings
 from sketchenv.runs.suites import envs_of
-from sketchenv.studies.files import MAX_RUNS, Name, OneOrMore, read_as
+from sketchenv.studies.files import MAX_RUNS, Name, OneOrMore, problems_of, read_as
 
 Method = Literal["cot", "vot", "executor", "interleaved", "search"]
 TABLES = ("set", "chat", "search", "extra")  # in which a model's own add to the file's
@@ -66,6 +71,8 @@ def _as_tables(models: Any) -> Any:
             raise ValueError("two of these differ only in their signs: name each in a table of its own")
         models = named
     if isinstance(models, dict):
+        if lacking := [name for name, each in models.items() if isinstance(each, dict) and "agent" not in each]:
+            raise ValueError(f"{lacking[0]} has no agent. If its name holds a dot, put the name in quotes")
         return {name: {"agent": each} if isinstance(each, str) else each for name, each in models.items()}
     raise ValueError("write a list of agents, or a table [models.NAME] for each")
 
@@ -74,29 +81,62 @@ class ModelStudy(Shared):
     models: Annotated[dict[Name, Model], BeforeValidator(_as_tables), Field(min_length=1)]
 
 
-def plan_study(file: Path, out: Path, repeats: int | None = None, price: str | None = None) -> list[Plan]:
-    """`repeats` replaces the file's, and `price` is for the models to which it gives none."""
-    study = read_as(ModelStudy, file)
+def plan_study(file: Path, out: Path, price: str | None = None, **overrides: int) -> list[Plan]:
+    """`price` is for the models that have none, in the file or the table. `overrides` are a `limit` and `repeats`."""
+    study = read_as(ModelStudy, file, Model)
     runs: dict[str, tuple[str, dict[str, Any]]] = {}
     for name, own in study.models.items():
-        model = _laid_over(study, own)
+        model = _laid_over(study, own).model_copy(update=overrides)
         if not (model.suites or model.envs):
             raise ValueError(f"{file} needs suites or envs, for the model {name}")
+        if model.price is None:
+            model.price = LISTED if _is_listed(model) else price
         for folder, settings in _runs_of(name, model):
             if folder.casefold() in runs:
                 raise ValueError(f"{file}: two different runs would share the folder {folder}: rename one")
             if len(runs) == MAX_RUNS:
                 raise ValueError(f"{file} has over {MAX_RUNS:,} runs")
-            overrides = {"repeats": repeats or model.repeats, "price": model.price or price}
-            runs[folder.casefold()] = folder, settings | overrides
-    return [_plan(out, *run) for run in runs.values()]
+            runs[folder.casefold()] = folder, settings
+    plans = [_plan(out, *run) for run in runs.values()]
+    _refuse_to_pay_twice(plans, out)
+    return plans
+
+
+def _is_listed(model: Model) -> bool:
+    if not is_model(model.agent):
+        return False
+    return bool(listed_price(model.agent, decisive_options(model.agent, {"base_url": model.base_url})["server"]))
 
 
 def _plan(out: Path, folder: str, settings: dict[str, Any]) -> Plan:
     try:
         return plan_run(out=out / folder, **settings)
+    except ValidationError as error:
+        raise ValueError(f"{folder}: {problems_of(error)}") from error
     except ValueError as error:
         raise ValueError(f"{folder}: {error}") from error
+
+
+def _refuse_to_pay_twice(plans: list[Plan], out: Path) -> None:
+    """As when a file has put an env's suite in its place, or names the level that it used to leave to the default."""
+    dropped = set(runs_in(out)) - {plan.out for plan in plans}
+    begun = [RunFolder(path) for path in dropped if any(path.glob("episodes/*/*.jsonl"))]
+    played = {subject: folder.path for folder in begun for subject in _subjects(folder.settings())}
+    for plan in plans:
+        if again := min(_subjects(plan.settings) & played.keys(), default=None):
+            raise ValueError(
+                f"{played[again]} has already played {again[1]}, and {plan.out} would play it again. "
+                f"Name it in the file as before, or move that folder out of {out}"
+            )
+
+
+def _subjects(settings: RunSettings) -> set[tuple[str, str, int, str]]:
+    """A run's row, with each of its envs and levels and their other options."""
+    subjects = set()
+    for env_id, levels in settings.levels.items():
+        others = {name: value for name, value in settings.options_of(env_id).items() if name != "level"}
+        subjects |= {(settings.name, env_id, level, json.dumps(others, sort_keys=True)) for level in levels}
+    return subjects
 
 
 def _laid_over(study: ModelStudy, own: Model) -> Model:
@@ -130,7 +170,9 @@ def _runs_of(name: str, model: Model) -> Iterator[tuple[str, dict[str, Any]]]:
                 "chat": chat,
                 "model": connection,
                 "method": method,
+                "repeats": model.repeats,
                 "seed": model.seed,
+                "price": model.price,
                 "name": row,
             }
             yield f"{row}/{folder_name(target)}" + ("" if level is None else f"-level-{level}"), settings

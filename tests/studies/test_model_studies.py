@@ -2,8 +2,11 @@ import json
 
 import pytest
 from helpers import cli
-from model_server import serving
+from model_server import openai_answer, serving
 
+from sketchenv.evaluation.caps import Caps
+from sketchenv.evaluation.forecasts import forecast_plans
+from sketchenv.studies.evaluating import play_study
 from sketchenv.studies.models import plan_study
 
 WALK = "VisuoThink-Navigation-v0"
@@ -60,12 +63,40 @@ def test_a_study_is_forecast_capped_resumed_and_raised_as_a_whole(tmp_path):
     assert abs(len((out / "report.html").read_bytes()) - len(page)) < 1000  # its rows come in another order
 
 
+def test_the_cap_allows_for_a_dearer_model_and_a_pilot_informs_a_models_other_runs(tmp_path):
+    long = openai_answer("Hm.", None) | {"usage": {"prompt_tokens": 400, "completion_tokens": 3000}}
+    with serving(lambda request: (200, long)) as server:
+        text = f'envs = "{WALK}"\nlevels = [1, 2]\nlimit = 1\nset = {{budget = 2}}\nbase_url = "{server.url}"\n'
+        file = write(tmp_path, text + 'models = ["openai:gpt-5", "openai:gpt-5-pro"]')
+        for cap in (0.08, 0.3):
+            assert not play_study(plan_study(file, tmp_path), tmp_path, Caps(dollars=cap), None, None, lambda *_: None)
+            assert cap / 3 < spent(tmp_path) <= cap
+            if cap == 0.08:
+                assert forecast_plans(plan_study(file, tmp_path)[:2]).total.high.output_tokens == 2 * 3000
+
+
+def test_a_studys_price_is_only_for_models_that_have_none(tmp_path):
+    file = write(tmp_path, f'envs = "{WALK}"\nmodels = ["openai:gpt-5", "openai:mine"]')
+    assert [plan.settings.price for plan in plan_study(file, tmp_path, "1,2")] == [None, [1, 2]]
+
+
+@pytest.mark.parametrize("grown", ['suites = "visuothink"', f'envs = "{WALK}"\nlevels = [3, 4]'])
+def test_tasks_that_were_played_under_another_name_are_not_paid_for_again(tmp_path, grown):
+    common = 'models = "random"\nlimit = 1\n'
+    plans = plan_study(write(tmp_path, f'{common}envs = "{WALK}"'), tmp_path)
+    assert play_study(plans, tmp_path, Caps(), None, None, lambda *_: None)
+    with pytest.raises(ValueError, match="already played"):
+        plan_study(write(tmp_path, common + grown), tmp_path)
+    assert len(plan_study(write(tmp_path, f'{common}envs = "{WALK}"\nlevels = 4'), tmp_path)) == 1
+
+
 def test_a_model_that_is_refused_does_not_hold_up_the_others(tmp_path):
     with serving(lambda request: "Hm." if request["model"] == "m" else (404, {})) as server:
         text = f'models = ["openai:typo", "openai:m"]\nenvs = "{WALK}"\nlevels = [1, 2]\nlimit = 1\n'
         done = cli("study", write(tmp_path, f'{text}base_url = "{server.url}"'), "--out", tmp_path / "out")
     assert (done.returncode, server.count) == (3, 21)
     assert "openai-typo is passed over" in done.stderr
+    assert "404" in (tmp_path / "out/report.html").read_text().partition("Failed or cut short</h2>")[2][:500]
     assert "2 of 2" in done.stdout and "0 of 2" in done.stdout
 
 
@@ -107,9 +138,12 @@ def test_what_a_model_says_for_itself_replaces_or_adds_to_the_files(tmp_path):
         ('models = ["expert"]\nsuites = "easel"\nlevels = [1]\nset = {level = 1}', "both levels"),
         ('models = ["expert"]\nsuites = "easel"\nalgos = "ppo"', "algos"),
         ('models = ["expert"]\nsuites = ["easel", "Easel-Natural-v0"]', "twice"),
-        ('suites = "easel"\nmodels."../up" = "expert"', "should match"),
+        ('suites = "easel"\nmodels."../up" = "expert"', "becomes a folder"),
         ('suites = "easel"\nmodels = {a = "expert", A = "blank"}', "share the folder"),
         ('suites = "easel"\nmodels.a = {agent = "expert", temperature = 1}', "only a language model"),
+        ('suites = "easel"\nmodels.qwen2.5 = {agent = "expert"}', "in quotes"),
+        ('suites = "easel"\nmodels.a = {agent = "expert", method = "cot"}', "methods, .*agent_set"),
+        ('suites = "easel"\nmodels = "openai:m"\nchat = {fewshot = 1}', "chat: there is no chat option"),
         ('suites = "easel"\nmodels.a = {agent = "openai:m", price = [1]}', "IN,OUT"),
     ],
 )
