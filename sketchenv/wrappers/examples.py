@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, cast
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from sketchenv.wrappers.chat import ChatWrapper
 
 SHOWN_TURNS = 4  # of an example, spread evenly from its first to its last
+SEARCHED = 6  # training tasks for each example, to find different answers
 REAL_TASK = "That was the last example. Now your own task:"
 
 
@@ -28,10 +30,10 @@ def example_messages(
 ) -> list[Message]:
     """`as_chat` puts an env to a model as the real one is. With `as_plan`, one reply holds all of the moves."""
     messages: list[Message] = []
-    for number, example in enumerate(itertools.islice(_training_tasks(env), count), 1):
+    for number, example in enumerate(itertools.islice(_training_tasks(env, count), count), 1):
         moves, chat = _expert_moves(example), as_chat(example)
         chat.begin()
-        opening = preceded_by(f"Example {number}, which an expert solves:", chat.messages()[-1])
+        opening = preceded_by(f"Example {number}, as an expert plays it:", chat.messages()[-1])
         if as_plan:
             messages += [opening, message("assistant", [example.dialogue.write_plan(moves)])]
         else:
@@ -54,7 +56,7 @@ def _turns(chat: "ChatWrapper", moves: list[ToolCall]) -> Iterator[Message]:
         chat.play(move)
 
 
-def _training_tasks(env: SketchEnv) -> Iterator[SketchEnv]:
+def _training_tasks(env: SketchEnv, count: int) -> Iterator[SketchEnv]:
     """An env with the same rules and level, reset to one training task after another, but never to `env`'s own."""
     if env.spec is None:
         raise ValueError("few_shot needs an env from gym.make, to deal its examples")
@@ -65,8 +67,9 @@ def _training_tasks(env: SketchEnv) -> Iterator[SketchEnv]:
         example = cast(SketchEnv, gym.make(env.spec.id, **env.settings).unwrapped)
     example.judge = NO_JUDGE
     level = {} if env.episode_level is None else {"level": env.episode_level}
-    for task in range(example.num_tasks or 1000):
-        example.reset(options={"task": task, **level})
+    example.reset(options={"task": 0, **level})
+    for task in _varied_tasks(example, count + 1):  # with one to spare
+        example.reset(options={"task": task})
         if _content(example) != _content(env):
             yield example
 
@@ -91,3 +94,20 @@ def _expert_moves(env: SketchEnv) -> list[ToolCall]:
         env.step(moves[-1])
     env.restore(start)
     return moves
+
+
+@cachetools.cached(
+    cachetools.LRUCache(1024), lambda env, count: (_situation(env), count), condition=threading.Condition()
+)
+def _varied_tasks(env: SketchEnv, count: int) -> list[int]:
+    """Early tasks of an env that stands at its first, taking each answer in turn. Every task of a run gets the same
+    examples, so ones that all said "yes" would bias all of its answers.
+    """
+    by_answer = defaultdict(list)
+    for task in range(SEARCHED * count)[: env.num_tasks]:
+        env.reset(options={"task": task})
+        by_answer[str(_expert_moves(env))].append(task)
+        if len(by_answer) == count:
+            break
+    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*by_answer.values()))
+    return [task for task in in_turn if task is not None][:count]

@@ -56,3 +56,8 @@ def test_a_planning_method_is_shown_whole_plans(tmp_path):
 def test_examples_cannot_share_one_picture():
     with pytest.raises(ValueError, match="joined"):
         ChatWrapper(gym.make(WALK), few_shot=1, images="joined")
+
+
+def test_examples_take_the_answers_in_turn():
+    messages, _ = ChatWrapper(gym.make("Sketchpad-Parity-v1", split="test"), few_shot=3).reset(seed=0)
+    assert {text_of(item).split()[1] for item in messages[2::2]} == {"even", "odd", "neither"}
