@@ -55,13 +55,21 @@ def test_only_complete_runs_on_the_same_tasks_and_rules_are_ranked_together(tmp_
     with serving(lambda request: next(answers)) as server:
         evaluate(WALK, "openai:m", tmp_path / "broken", limit=4, model={"base_url": server.url})
     visit(page, write_report(sorted(tmp_path.iterdir())))
-    assert [list(table_of(page, "ranked", index)) for index in range(3)] == [["both"], ["fewer"], ["longer"]]
+    assert [list(table_of(page, "ranked", index)) for index in range(3)] == [["both"], ["longer"], ["fewer"]]
     assert all(text in table_of(page, "incomplete")["broken"]["Finished"] for text in ("2 failed", "2 context"))
     expect(page.locator("section:visible .remark")).to_contain_text(["overflowed"])
     open_tab(page, WALK)
     assert list(table_of(page, "ranked"))[:2] == ["both", "expert"]
     assert "longer" not in page.locator("section:visible .differences tr", has_text="both").all_inner_texts()[0]
     assert page.locator("section:visible .differences .main").count() == 0  # four tasks prove nothing
+
+
+def test_an_agent_that_played_more_envs_is_also_ranked_on_the_shared_ones(tmp_path, page):
+    evaluate("visuothink", "expert", tmp_path / "both", limit=2)
+    evaluate(WALK, "random", tmp_path / "one", limit=2, chat={"instruction": "Go left. $instruction"})
+    visit(page, write_report([tmp_path]))
+    assert [list(table_of(page, "ranked", index)) for index in range(2)] == [["both", "one"], ["both"]]
+    assert "own prompt" in table_of(page, "ranked")["one"]["Agent"]
 
 
 def test_an_env_that_a_shortcut_solves_is_left_out_of_the_headline(tmp_path, page):
@@ -119,10 +127,11 @@ def test_a_table_leaves_as_latex_markdown_and_csv_with_its_text_intact(priced, p
     [row] = csv.DictReader(text.splitlines())
     assert (row["Agent"], float(row["Headline"])) == (f"'{AWKWARD}", pytest.approx(headline, abs=6e-4))
     assert float(row["Headline low"]) <= float(row["Headline"]) < float(row["Headline high"])
-    cells = ElementTree.fromstring(MarkdownIt().enable("table").render(markdown)).findall(".//td")
+    cells = ElementTree.fromstring(f"<p>{MarkdownIt().enable('table').render(markdown)}</p>").findall(".//td")
     assert (cells[0].text, number(cells[1].text)) == (AWKWARD, headline)
     header, line = (line for line in latex.splitlines() if line.endswith(r"\\"))
     assert latex.isascii()
+    assert all(fact in form for form in (latex, markdown) for fact in ("4 tasks", "openai:m", "given price"))
     assert line.count(" & ") == header.count(" & ") == len(cells) - 1
     assert LatexNodes2Text().latex_to_text(line.split(" & ")[0]).strip() == AWKWARD
 

@@ -11,6 +11,7 @@ from sketchenv.evaluation.report.scaling import Difference
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.results import remarks, total_dollars
 from sketchenv.evaluation.statistics import ALPHA, Estimate
+from sketchenv.runs.prices import RunPrices
 
 AGENT = Term("Agent", "A model or another player. Its tags are explained at the foot of the page.")
 FINISHED = Term(
@@ -63,6 +64,9 @@ def uses_a_model(parts: Iterable[Part]) -> bool:
 
 def remarks_on(entry: Entry, parts: Sequence[Part]) -> list[str]:
     notes = sorted({note for part in parts for played in part.episodes for note in played.result.notes})
+    if uses_a_model(parts):
+        given = {RunPrices(run.settings).source() for run in entry.runs if run.settings.price}
+        notes += [f"Its cost is at {source}." for source in sorted(given)]
     return [f"{entry.name}: {remark}" for remark in [*remarks(*(part.summary for part in parts)), *notes]]
 
 

@@ -19,6 +19,7 @@ from sketchenv.records.episode import Episode
 from sketchenv.runs.settings import RunSettings
 
 SKETCH_TAGS = {"given": "sketch given", "blank": "sketches hidden", "none": "no sketches"}
+PROMPT_OPTIONS = ("system_prompt", "instruction", "turn_prompt", "explain_score")
 OF_THE_PLAYER = {"agent", "agent_options", "method", "fingerprint", "chat", "model", "seed", "name"}
 
 
@@ -114,6 +115,7 @@ class Entry:
             {"search": "search: looks ahead", "interleaved": ""}.get(settings.method, settings.method),
             "" if settings.method == "executor" else SKETCH_TAGS.get(settings.chat.get("sketches", "")),
             f"{settings.chat['few_shot']}-shot" if settings.chat.get("few_shot") else "",
+            "own prompt" if any(map(settings.chat.get, PROMPT_OPTIONS)) else "",
             "told its score" if settings.chat.get("show_score") else "",
             "privileged" if settings.privileged else "",
         ]

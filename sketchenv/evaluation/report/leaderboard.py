@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ HEADLINE = Term(
     "higher",
 )
 WITH_SOLVERS = Term("With solvers", "The headline if answers whose code called a forbidden solver were allowed.")
+SCALED = "Scores are scaled, so that a shortcut is 0 and the expert 1."
 OF_A_SUITE = "The mean over the suite's envs, each scaled so that its strongest shortcut is 0 and its expert 1."
 
 
@@ -36,11 +37,6 @@ class Column(NamedTuple):
 
     label: str
     parts: list[Part]
-
-    @property
-    def content(self) -> frozenset[frozenset[str]] | None:
-        """Two columns can be compared if this is equal, and not None."""
-        return frozenset(part.tasks for part in self.parts) if all(part.is_complete for part in self.parts) else None
 
 
 class Board(NamedTuple):
@@ -70,18 +66,22 @@ def columns_of(entry: Entry) -> list[Column]:
 
 
 def find_boards(entries: Sequence[Entry], references: References) -> list[Board]:
-    """One for each set of columns that some entry has finished. It holds every entry that has finished those."""
-    columns = {entry: columns_of(entry) for entry in entries}
-    finished = {entry: {each.content: each for each in own if each.content} for entry, own in columns.items()}
-    found: dict[frozenset[Any], Board] = {}
+    """One for all that some entry has played, if it has finished. It holds every entry that has finished that too."""
+    finished = {entry: {part.tasks: part for part in entry.parts if part.is_complete} for entry in entries}
+    found: dict[frozenset[frozenset[str]], Board] = {}
     for entry, own in finished.items():
-        if len(own) < len(columns[entry]) or frozenset(own) in found:
+        if len(own) < len(entry.parts) or frozenset(own) in found:
             continue
-        members = {other: [has[key] for key in own] for other, has in finished.items() if own.keys() <= has.keys()}
-        board = Board([column.label for column in own.values()], members)
-        ranked = sorted(members, key=lambda member: -_rank_by(board.parts(member), references))
-        found[frozenset(own)] = board._replace(columns={member: members[member] for member in ranked})
-    return sorted(found.values(), key=lambda board: (-len(board.columns), -len(board.labels)))
+        members = [other for other, has in finished.items() if own.keys() <= has.keys()]
+        scores = {member: _rank_by([finished[member][tasks] for tasks in own], references) for member in members}
+        columns = {
+            member: [
+                Column(label, [finished[member][part.tasks] for part in parts]) for label, parts in columns_of(entry)
+            ]
+            for member in sorted(members, key=scores.__getitem__, reverse=True)
+        }
+        found[frozenset(own)] = Board([column.label for column in columns_of(entry)], columns)
+    return sorted(found.values(), key=lambda board: (-len(board.columns), -len(board.first_parts)))
 
 
 def _rank_by(parts: Sequence[Part], references: References) -> float:
@@ -145,7 +145,7 @@ def _ranked_table(board: Board, references: References, title: str) -> Table:
     suites = [Term(label, OF_A_SUITE, "higher") for label in board.labels]
     header = [AGENT, HEADLINE, *suites, *[WITH_SOLVERS] * has_solvers, term("invalid"), FINISHED, *[COST] * has_costs]
     tasks = counted(sum(len(part.tasks) for part in board.first_parts), "task")
-    note = f"Every row played the same {tasks} under the same rules. The best comes first."
+    note = f"Every row played the same {tasks} under the same rules. {SCALED}"
     return Table("ranked", title, header, rows, note, [*_left_out(board.first_parts, references), *remarks])
 
 
@@ -197,4 +197,4 @@ def _incomplete_table(entries: Sequence[Entry], references: References) -> Table
         Term("Spent", "Dollars so far."),
     ]
     remarks = [remark for entry in entries for remark in boards.remarks_on(entry, entry.parts)]
-    return Table("incomplete", boards.INCOMPLETE, header, rows, boards.INCOMPLETE_NOTE, remarks)
+    return Table("incomplete", boards.INCOMPLETE, header, rows, f"{boards.INCOMPLETE_NOTE} {SCALED}", remarks)

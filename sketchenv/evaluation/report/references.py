@@ -61,5 +61,5 @@ class References:
         if self.scale(part) or not part.tasks:
             return ""
         if self.anchors(part):
-            return f"a shortcut comes within {LEAST_GAP} of the expert on these tasks"
+            return f"on these tasks the expert is less than {LEAST_GAP} ahead of a shortcut"
         return "its judge is paid, or has changed, so no control was played"

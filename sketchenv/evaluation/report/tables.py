@@ -63,20 +63,26 @@ class Table(NamedTuple):
         header = [f"{column.label} {ARROWS[column.better]}".strip() for column in self.columns]
         return [header, *([f"{cell.text} {cell.interval_text}".strip() for cell in row] for row in self.rows)]
 
+    def footnotes(self) -> list[str]:
+        """What must go with the table wherever it is copied."""
+        entries = dict.fromkeys(cell.entry for row in self.rows for cell in row if cell.entry)
+        names = [f"{entry.name} is {entry.agent}." for entry in entries if entry.name != entry.agent]
+        caption = f"{self.title}. {self.note} Brackets hold 95% confidence intervals."
+        return [" ".join(line.split()) for line in (caption, " ".join(names), *self.remarks) if line]
+
     def latex(self) -> str:
         # The braces keep a row that starts with [ from being read as an argument of the line before.
         header, *rows = ("{} " + " & ".join(map(_in_latex, row)) + r" \\" for row in self.texts())
         alignment = "".join("l" if is_words else "r" for is_words in self.word_columns())
-        opening = [
-            r"% It needs \usepackage{booktabs}. Brackets hold 95% intervals.",
-            rf"\begin{{tabular}}{{{alignment}}}",
-        ]
-        return "\n".join([*opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
+        comments = [r"% It needs \usepackage{booktabs}.", *(f"% {_in_latex(line)}" for line in self.footnotes())]
+        body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+        return "\n".join([*comments, rf"\begin{{tabular}}{{{alignment}}}", *body, r"\end{tabular}", ""])
 
     def markdown(self) -> str:
         header, *rows = ([_in_markdown(text) for text in row] for row in self.texts())
         rule = [":--" if is_words else "--:" for is_words in self.word_columns()]
-        return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+        table = "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+        return table + "".join(f"\n{_in_markdown(line)}\n" for line in self.footnotes())
 
     def csv(self) -> str:
         records: list[dict[str, Any]] = [{} for _ in self.rows]
@@ -84,6 +90,8 @@ class Table(NamedTuple):
             cells = [row[index] for row in self.rows]
             for record, cell in zip(records, cells, strict=True):
                 record[column.label] = cell.text if cell.value is None and cell.text != Cell().text else cell.value
+                if cell.entry:
+                    record[f"{column.label} id"] = cell.entry.agent
                 if any(each.interval for each in cells):
                     record[f"{column.label} low"], record[f"{column.label} high"] = cell.interval or (None, None)
         return as_csv(records).decode()

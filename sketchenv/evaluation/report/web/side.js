@@ -39,7 +39,7 @@ class Side {
 
   explain() {
     const { episode, replay } = this, ending = ENDINGS[episode.ending](counted(this.last, "step"));
-    const score = episode.score === null ? "No score." : `Score ${episode.score.toFixed(3)}.`;
+    const score = episode.score === null ? "No score." : `Final score ${episode.score.toFixed(3)}.`;
     const error = episode.error ? [element("span", { className: "bad" }, ` ${episode.error}`)] : [];
     one(".verdict", this.root).append(element("b", {}, score), ` ${ending} ${replay.reason}`, ...error);
     one(".facts", this.root).append(...replay.facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
