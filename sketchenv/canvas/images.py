@@ -126,7 +126,8 @@ def side_by_side(images: list[np.ndarray], gap: int = 4) -> np.ndarray:
 def data_url(image: np.ndarray, lossless: bool = True) -> str:
     """A WebP for a web page."""
     buffer = io.BytesIO()
-    Image.fromarray(image).save(buffer, "WEBP", lossless=lossless, quality=20 if lossless else 80, method=1)
+    options = {"quality": 20, "method": 1} if lossless else {"quality": 50, "method": 4}  # quick, or else small
+    Image.fromarray(image).save(buffer, "WEBP", lossless=lossless, **options)
     return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 

@@ -25,6 +25,8 @@ def cause_of(step: Step, header: Header) -> str:
     if call.error:
         return "cut_off" if step.truncated else "unreadable"
     tools, review = _rules(header.env_id, json.dumps(header.options))
+    if not tools:
+        return "rules"
     try:
         tool, _ = check_call(call, tools)
     except InvalidCall:
@@ -39,5 +41,8 @@ def review_of(header: Header) -> Review:
 @functools.lru_cache(256)
 def _rules(env_id: str, options: str) -> tuple[tuple[Tool, ...], Review]:
     check_registered(current_id(env_id))
-    env = cast(SketchEnv, gym.make(current_id(env_id), **inert_options(json.loads(options))).unwrapped)
+    try:
+        env = cast(SketchEnv, gym.make(current_id(env_id), **inert_options(json.loads(options))).unwrapped)
+    except TypeError:  # a user's env whose settings cannot make it again. Its run still gets its results
+        return (), Review()
     return env.tools, env.review

@@ -163,3 +163,15 @@ def test_a_second_report_reuses_the_experts_work_and_is_the_same(tmp_path, monke
     assert write_report([damaged.path]).read_bytes() == first
     monkeypatch.setattr("sketchenv.envs.easel.painting.best_stroke", None)
     assert write_report([tmp_path / "run"]).read_bytes() == first
+
+
+def test_an_expert_that_fails_costs_only_regret_and_the_top_of_the_scale(tmp_path, page, monkeypatch, caplog):
+    evaluate(WALK, "random", tmp_path, limit=2)
+    monkeypatch.setattr("sketchenv.envs.grid.navigation.NavigationEnv.expert", None)
+    rows = table_of(visit(page, write_report([tmp_path])), "ranked")
+    assert ("expert" in rows, "Regret" in rows[tmp_path.name], number(rows[tmp_path.name]["Scaled"])) == (
+        False,
+        False,
+        0,
+    )
+    assert "without the expert" in caplog.text

@@ -1,6 +1,7 @@
 """Reads the runs of a report, and works out what their records do not hold: replays, regret and references."""
 
 import functools
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
@@ -30,6 +31,7 @@ from sketchenv.session import Session
 RegretSteps = Literal["sample", "all", "none"]  # "sample" is all of them too, unless the expert is slow
 CURVE_POINTS = 51
 REPLAYED = ("expert", "shortcut")  # the references that an episode can be watched beside
+log = logging.getLogger("sketchenv")
 
 
 class Gathering:
@@ -37,6 +39,7 @@ class Gathering:
         self.runs: list[Run] = []
         self.references, self.blobs = References(), Blobs()
         self._out, self._memo, self._regret_steps = out, Memo(out), regret_steps
+        self._failed_experts: set[str] = set()
 
     def read(self, folders: Sequence[RunFolder], on_progress: Callable[[int, int], None]) -> None:
         total = sum(len(list(folder.settings().episodes())) for folder in folders)
@@ -71,8 +74,18 @@ class Gathering:
     def _regrets(self, task: str, episode: Episode, seed: int) -> dict[int, Regret]:
         most = review_of(episode.header).regret_steps if self._regret_steps == "sample" else None
         inputs = ["regret", task, seed, most, [[step.action, step.invalid] for step in episode.turns]]
-        found = self._memo.get(episode.header.env_id, inputs, lambda: regret(episode, seed, most))
+        found = self._by_the_expert(episode.header.env_id, inputs, lambda: regret(episode, seed, most)) or {}
         return {int(number): Regret(*fields) for number, fields in found.items()}
+
+    def _by_the_expert(self, env_id: str, inputs: Any, compute: Callable[[], Any]) -> Any:
+        """None if it fails, as a user's may in a state that its own play never reaches."""
+        try:
+            return self._memo.get(env_id, inputs, compute)
+        except Exception as error:
+            if env_id not in self._failed_experts:
+                log.warning("The report goes on without the expert of %s where it fails: %r", env_id, error)
+            self._failed_experts.add(env_id)
+            return None
 
     def _play_references(self, found: dict[str, Played], played: Played, episode: Episode, context: RunContext) -> None:
         key, header = played.result.key._replace(repeat=0), episode.header
@@ -83,7 +96,9 @@ class Gathering:
             seed, start = episode_seed(0, *key), env.snapshot()
             episodes = dict(play_each(env, env.baselines.controls, seed, header))
             env.restore(start)
-            steps = self._memo.get(header.env_id, ["expert", played.task, seed], lambda: _expert(env, seed, header))
+            steps = self._by_the_expert(
+                header.env_id, ["expert", played.task, seed], lambda: _expert(env, seed, header)
+            )
         if steps:
             episodes["expert"] = Episode(header=header, steps=[Step(**step) for step in steps])
         for name, own in episodes.items():

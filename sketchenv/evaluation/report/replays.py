@@ -18,7 +18,7 @@ from sketchenv.records.episode import Episode, Step
 from sketchenv.tools import ToolCall, check_call
 
 MAX_SHOWN_CHARACTERS = 4000
-THUMBNAIL_SIDE, SKETCH_SIDE, QUESTION_SIDE = 96, 560, 800
+THUMBNAIL_SIDE, SKETCH_SIDE, QUESTION_SIDE = 96, 480, 800
 
 
 def pack(episode: Episode, regrets: Mapping[int, Regret], blobs: Blobs) -> dict[str, str]:
