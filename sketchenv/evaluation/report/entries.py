@@ -145,6 +145,13 @@ def empty_parts(settings: RunSettings) -> dict[str, Part]:
     return parts
 
 
+def envs_of(entries: Sequence[Entry]) -> list[str]:
+    """In the registry's order, with a user's own last."""
+    order = {env_id: place for place, env_id in enumerate(itertools.chain(*SUITES.values()))}
+    played = dict.fromkeys(part.env_id for entry in entries for part in entry.parts)
+    return sorted(played, key=lambda env_id: order.get(current_id(env_id), len(order)))
+
+
 def in_words(options: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in sorted(options.items()))
 

@@ -12,7 +12,7 @@ from sketchenv.envs import SUITES
 from sketchenv.evaluation.glossary import Term, term
 from sketchenv.evaluation.report import boards
 from sketchenv.evaluation.report.boards import AGENT, COST, FINISHED, Tab, counted
-from sketchenv.evaluation.report.entries import Entry, Part
+from sketchenv.evaluation.report.entries import Entry, Part, envs_of
 from sketchenv.evaluation.report.levels import by_level
 from sketchenv.evaluation.report.references import References
 from sketchenv.evaluation.report.scaling import scaled_difference, scaled_score
@@ -116,7 +116,7 @@ def leaderboard_tab(entries: Sequence[Entry], references: References) -> Tab:
         tab.tables.append(_incomplete_table(incomplete, references))
     if not tab.charts:
         tab.hints.append("A plot of the headline against cost needs a complete run of a model that has a price.")
-    for env_id in dict.fromkeys(part.env_id for entry in entries for part in entry.parts):
+    for env_id in envs_of(entries):
         if levels := by_level(env_id, entries, references):
             tab.charts.append(dataclasses.replace(levels.chart, title=f"{env_id}: score against level"))
     return tab

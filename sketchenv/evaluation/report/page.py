@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jinja2
 from natsort import natsorted
 
-from sketchenv.evaluation.report.entries import merge_runs
+from sketchenv.evaluation.report.entries import envs_of, merge_runs
 from sketchenv.evaluation.report.env_tab import env_tab
 from sketchenv.evaluation.report.gallery import gallery_index
 from sketchenv.evaluation.report.gathering import Gathering, RegretSteps
@@ -51,8 +51,7 @@ def make_report(
     found.read([RunFolder(path) for path in dict.fromkeys(paths)], on_progress)
 
     entries = merge_runs(found.runs)
-    parts = [part for entry in entries for part in entry.parts]
-    tabs = [env_tab(env_id, entries, found.references) for env_id in dict.fromkeys(part.env_id for part in parts)]
+    tabs = [env_tab(env_id, entries, found.references) for env_id in envs_of(entries)]
     if len(tabs) > 1 or any(len(entry.parts) > 1 for entry in entries):
         tabs.insert(0, leaderboard_tab(entries, found.references))
 

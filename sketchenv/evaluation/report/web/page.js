@@ -131,6 +131,7 @@ addEventListener("hashchange", () => {
   state = readAddress();
   render();
 });
+addEventListener("beforeprint", () => all("main details").forEach((details) => (details.open = true)));
 addEventListener("DOMContentLoaded", start);  // the blobs come after this script, so that the tables show at once
 state = readAddress();
 showTab();
