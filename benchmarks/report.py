@@ -57,7 +57,7 @@ def seconds_to_open(page, report):
     page.goto("about:blank")
     start = time.perf_counter()
     page.goto(report.as_uri())
-    page.wait_for_selector("#viewer")
+    page.wait_for_function("() => !document.querySelector('#viewer').hidden")
     return time.perf_counter() - start
 
 

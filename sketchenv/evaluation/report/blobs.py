@@ -33,8 +33,11 @@ class Blobs:
         return name
 
     def elements(self) -> Iterator[bytes]:
+        """In a template, which a browser neither styles nor lays out."""
+        yield b'<template id="blobs">\n'
         for name, text in sorted(self._texts.items()):
             yield f'<script type="text/plain" id="{name}">{text}</script>\n'.encode()
+        yield b"</template>\n"
 
 
 def _name_of(content: bytes) -> str:

@@ -2,7 +2,7 @@
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-const stored = (name) => document.getElementById(name).textContent;
+const stored = (name) => one("#blobs").content.getElementById(name).textContent;
 
 function readData(name) {
   const bytes = Uint8Array.from(atob(stored(name)), (character) => character.charCodeAt(0));
