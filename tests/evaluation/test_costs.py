@@ -1,8 +1,8 @@
 import csv
+import itertools
 import json
 import shutil
 import threading
-import time
 
 import genai_prices
 import pytest
@@ -97,15 +97,11 @@ def test_a_stored_cost_outlives_a_change_of_prices_and_an_old_run_is_priced(tmp_
 
 
 def test_max_cost_holds_over_concurrent_calls_and_invocations_and_can_be_raised(tmp_path):
-    in_flight, most, lock = [0], [0], threading.Lock()
+    arrivals, together = itertools.count(), threading.Barrier(5, timeout=60)
 
     def slow(request):
-        with lock:
-            in_flight[0] += 1
-            most[0] = max(most[0], in_flight[0])
-        time.sleep(0.03)
-        with lock:
-            in_flight[0] -= 1
+        if 1 <= next(arrivals) <= 5:  # after the first, which goes alone, several must be in flight at once
+            together.wait()
         return 200, ANSWERS["openai"]
 
     with serving(slow) as server:
@@ -113,7 +109,6 @@ def test_max_cost_holds_over_concurrent_calls_and_invocations_and_can_be_raised(
             total = run(server, tmp_path, limit=16, price="10,20", max_cost=20.5 * CALL)["all"]
             assert total["cost"] == pytest.approx(server.count * CALL)
             assert 18 <= server.count <= 20
-        assert most[0] > 4
         assert (total["failed"], total["finished"] < 16) == (0, True)
         assert run(server, tmp_path, limit=16, max_cost=100)["all"]["finished"] == 16
     assert server.count == 48

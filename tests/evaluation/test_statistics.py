@@ -47,7 +47,7 @@ def test_a_weighted_sums_interval_by_sampling(rng):
         return np.quantile(np.dot(weights, means), share) - 1
 
     found = weighted_estimate(samples, weights, offset=-1)
-    assert (found["low"], found["high"]) == pytest.approx((end(0, 0.025), end(1, 0.975)), abs=0.01)
+    assert (found["low"], found["high"]) == pytest.approx((end(0, 0.025), end(1, 0.975)), abs=0.005 * sum(weights))
 
 
 def test_equal_values_get_equal_intervals_under_any_name():
