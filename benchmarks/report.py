@@ -53,12 +53,14 @@ class Talker:
 
 
 def seconds_to_open(page, report):
-    """Until its first episode shows."""
+    """Until its tables, gallery and first episode show, and until the whole file has been read."""
     page.goto("about:blank")
     start = time.perf_counter()
-    page.goto(report.as_uri())
-    page.wait_for_function("() => !document.querySelector('#viewer').hidden")
-    return time.perf_counter() - start
+    page.goto(report.as_uri(), wait_until="commit")
+    page.wait_for_function("() => document.querySelector('#viewer')?.hidden === false")
+    shown = time.perf_counter() - start
+    page.wait_for_load_state()
+    return shown, time.perf_counter() - start
 
 
 if __name__ == "__main__":
@@ -78,6 +80,9 @@ if __name__ == "__main__":
             start = time.perf_counter()
             report = write_report(runs)
             written = time.perf_counter() - start
-            opened = ", ".join(f"{seconds_to_open(page, report):.2f}" for _ in range(3))
+            shown, read = np.median([seconds_to_open(page, report) for _ in range(5)], axis=0)
             size = report.stat().st_size / 1e6
-            print(f"{name}: {size:.1f} MB, written in {written:.0f} s, opened in {opened} s", flush=True)
+            print(
+                f"{name}: {size:.1f} MB, written in {written:.0f} s, shown in {shown:.1f}, read in {read:.1f}",
+                flush=True,
+            )

@@ -4,7 +4,8 @@ import base64
 import gzip
 import hashlib
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,19 @@ class Blobs:
         self._texts[name] = base64.b64encode(gzip.compress(text, 6, mtime=0)).decode()
         return name
 
-    def elements(self) -> Iterator[bytes]:
-        """In a template, which a browser neither styles nor lays out."""
+    def with_references(self, name: str) -> list[str]:
+        """A blob, and all that it names."""
+        if self._texts[name].startswith("data:"):
+            return [name]
+        text = gzip.decompress(base64.b64decode(self._texts[name])).decode()
+        named = [other for other in re.findall(r'"([\w-]{12})"', text) if other in self._texts]
+        return [name, *(each for other in named for each in self.with_references(other))]
+
+    def elements(self, first: Sequence[str]) -> Iterator[bytes]:
+        """In a template, which a browser neither styles nor lays out. The `first` show before the rest is read."""
         yield b'<template id="blobs">\n'
-        for name, text in sorted(self._texts.items()):
-            yield f'<script type="text/plain" id="{name}">{text}</script>\n'.encode()
+        for name in dict.fromkeys([*first, *sorted(self._texts)]):
+            yield f'<script type="text/plain" id="{name}">{self._texts[name]}</script>\n'.encode()
         yield b"</template>\n"
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sketchenv.evaluation.report.blobs import Blobs
 from sketchenv.evaluation.report.entries import Entry, Played
 from sketchenv.evaluation.report.references import References
 
+FIRST_TILES = 24  # of each agent, as in gallery.js
 NEAR_ENOUGH = 0.05  # to an expert that is not perfect itself
 
 
@@ -24,6 +26,14 @@ def gallery_index(entries: Sequence[Entry], references: References) -> dict[str,
             episodes.append({"agent": numbers.setdefault(name, len(entries) + len(numbers)), **_tile(played)})
     agents += [{"name": f"/{name}", "label": references.entry(name).label, "isReference": True} for name in numbers]
     return {"agents": agents, "episodes": episodes}
+
+
+def first_view(entries: Sequence[Entry], blobs: Blobs) -> list[str]:
+    """The blobs that the page shows when it opens: an episode, and each agent's first tiles."""
+    tiles = [[played.tile for part in entry.parts for played in part.episodes if played.tile] for entry in entries]
+    shown = [tile for own in tiles for tile in own[:FIRST_TILES]]
+    thumbnails = [name for tile in shown for kind, name in tile.items() if kind != "replay"]
+    return [*blobs.with_references(shown[0]["replay"]), *thumbnails] if shown else []
 
 
 def _is_wrong(played: Played, expert: Played | None) -> bool:

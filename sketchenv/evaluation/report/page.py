@@ -10,7 +10,7 @@ from natsort import natsorted
 
 from sketchenv.evaluation.report.entries import envs_of, merge_runs
 from sketchenv.evaluation.report.env_tab import env_tab
-from sketchenv.evaluation.report.gallery import gallery_index
+from sketchenv.evaluation.report.gallery import first_view, gallery_index
 from sketchenv.evaluation.report.gathering import Gathering, RegretSteps
 from sketchenv.evaluation.report.leaderboard import leaderboard_tab
 from sketchenv.evaluation.report.tables import ARROWS, Table
@@ -55,17 +55,19 @@ def make_report(
     if len(tabs) > 1 or any(len(entry.parts) > 1 for entry in entries):
         tabs.insert(0, leaderboard_tab(entries, found.references))
 
+    index = found.blobs.data(gallery_index(entries, found.references))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "web"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     page = templates.get_template("page.html").render(
         entries=entries,
         tabs=tabs,
-        index=found.blobs.data(gallery_index(entries, found.references)),
+        index=index,
         store=found.blobs.data,
         arrows=ARROWS,
         version=__version__,
     )
-    pieces = itertools.chain([page.encode(errors="replace")], found.blobs.elements(), [b"</body>\n</html>\n"])
+    blobs = found.blobs.elements(first=[index, *first_view(entries, found.blobs)])
+    pieces = itertools.chain([page.encode(errors="replace")], blobs, [b"</body>\n</html>\n"])
     folder.replace("report.html", pieces)
     return Report(folder.path / "report.html", tabs[0].tables)

@@ -2,16 +2,26 @@
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-const stored = (name) => one("#blobs").content.getElementById(name).textContent;
+// The blobs follow this script, and a large report takes seconds to read. One is whole once something follows it.
+async function stored(name) {
+  const find = () => one("#blobs")?.content.getElementById(name);
+  while (!find()?.nextSibling && document.readyState === "loading") await new Promise((wake) => setTimeout(wake, 30));
+  return find().textContent;
+}
 
-function readData(name) {
-  const bytes = Uint8Array.from(atob(stored(name)), (character) => character.charCodeAt(0));
+async function readData(name) {
+  const bytes = Uint8Array.from(atob(await stored(name)), (character) => character.charCodeAt(0));
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
 async function readPicture(name) {
-  const image = Object.assign(new Image(), { src: stored(name) });
+  const image = Object.assign(new Image(), { src: await stored(name) });
   await image.decode();
+  return image;
+}
+
+function showPicture(name, image) {
+  stored(name).then((source) => (image.src = source));
   return image;
 }
 
@@ -29,7 +39,7 @@ function shape(tag, attributes, ...children) {
 }
 
 function figure(caption, name, className = "") {
-  return element("figure", {}, element("figcaption", {}, caption), element("img", { src: stored(name), alt: caption, className }));
+  return element("figure", {}, element("figcaption", {}, caption), showPicture(name, element("img", { alt: caption, className })));
 }
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

@@ -58,7 +58,7 @@ class Gallery {
 
   tile(episode) {
     const pictures = [episode.canvas, episode.reference].filter(Boolean);
-    const images = pictures.map((name) => element("img", { src: stored(name), alt: "", className: episode.canvas ? "" : "faded" }));
+    const images = pictures.map((name) => showPicture(name, element("img", { alt: "", className: episode.canvas ? "" : "faded" })));
     const flat = episode.canvas ? [] : [element("span", { className: "over" }, episode.reference ? "flat canvas" : "no picture")];
     const isCut = episode.score === null || episode.error;
     const lines = [

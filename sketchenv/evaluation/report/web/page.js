@@ -132,6 +132,6 @@ addEventListener("hashchange", () => {
   render();
 });
 addEventListener("beforeprint", () => all("main details").forEach((details) => (details.open = true)));
-addEventListener("DOMContentLoaded", start);  // the blobs come after this script, so that the tables show at once
 state = readAddress();
 showTab();
+start();

@@ -34,7 +34,7 @@ class Side {
     this.context = canvas.getContext("2d", { willReadFrequently: true });
     this.context.drawImage(this.start, 0, 0);
     if (this.frames.some((frame) => frame.stroke)) this.painter = new Painter(this.context, this.last);
-    if (this.replay.overlay) one(".overlay", this.root).src = stored(this.replay.overlay);
+    if (this.replay.overlay) showPicture(this.replay.overlay, one(".overlay", this.root));
   }
 
   explain() {
