@@ -1,5 +1,7 @@
 """The intervals' coverage and the paired test's false alarms, by simulation: python benchmarks/intervals.py"""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import scipy.stats
@@ -46,6 +48,8 @@ def headline_coverage(kinds, size, rng):
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     kinds = populations(rng)
+    own_rng = copy.deepcopy(rng)  # so that the table below draws as it would alone
+    print("coverage of a headline:", *(f"{size}: {headline_coverage(kinds, size, own_rng):.1%}" for size in SIZES))
     print("tasks | least coverage: ours, Student's t | width on paintings: ours, t | false alarms: mean, most")
     for size in SIZES:
         coverage, widths, alarms = {ours: [], student: []}, {}, []
@@ -58,4 +62,3 @@ if __name__ == "__main__":
             alarms.append(np.mean([paired_p_value(gaps) <= ALPHA for gaps in first - second]))
         cells = [f"{min(found):.1%}" for found in coverage.values()] + [f"{width:.2f}" for width in widths.values()]
         print(size, *cells, f"{np.mean(alarms):.1%}", f"{max(alarms):.1%}", sep=" | ", flush=True)
-    print("coverage of a headline:", *(f"{size}: {headline_coverage(kinds, size, rng):.1%}" for size in SIZES))
