@@ -16,16 +16,20 @@ class RunPrices:
 
     def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
+        self._prices: dict[bool, Price | None] = {}  # by whether it is the judge's
 
     def model_of(self, key: str) -> str:
         """Who answers the call with this key."""
         return self._settings.options.get("judge", "") if key.startswith(JUDGE) else self._settings.agent
 
     def price_of(self, key: str) -> Price | None:
-        listed = self._listed(key)
-        if self._settings.price and not (listed and key.startswith(JUDGE)):
-            return given_price(self._settings.price, self.model_of(key), listed)
-        return listed
+        if (is_judge := key.startswith(JUDGE)) not in self._prices:
+            listed, rates = self._listed(key), self._settings.price
+            if rates and not (listed and is_judge):
+                self._prices[is_judge] = given_price(rates, self.model_of(key), listed)
+            else:
+                self._prices[is_judge] = listed
+        return self._prices[is_judge]
 
     def source(self) -> str:
         """Where the prices come from, in words."""
