@@ -22,7 +22,7 @@ from sketchenv.cli.options import (
     parse_assignments,
 )
 from sketchenv.cli.summaries import print_forecasts, print_summary
-from sketchenv.evaluation.agent_names import USAGE
+from sketchenv.evaluation.agent_names import USAGE, Method
 
 INCOMPLETE = 3
 
@@ -43,9 +43,7 @@ def evaluate(
     concurrency: Annotated[int | None, Option(min=1, help="Episodes at once: 16 for a model, else the cores.")] = None,
     ray: Ray = None,
     chat: Chat = None,
-    method: Annotated[
-        Literal["cot", "vot", "executor", "interleaved", "search"], _for_models("How it reasons.")
-    ] = "interleaved",
+    method: Annotated[Method, _for_models("How it reasons.")] = "interleaved",
     sketches: Annotated[
         Literal["shown", "given", "blank", "none"] | None,
         _for_models("given adds a standard sketch; blank and none hide those that it draws."),

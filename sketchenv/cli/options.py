@@ -2,13 +2,12 @@
 
 import importlib
 import json
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
 from typer.core import TyperCommand
 
-from sketchenv.core.task_files import read_text
+from sketchenv.core.task_files import read_if_named
 
 Assignments = list[str] | None
 Set = Annotated[Assignments, Option("--set", metavar="KEY=VALUE", help="An option for gym.make. Repeatable.")]
@@ -61,7 +60,7 @@ def parse_assignments(assignments: Assignments, read_files: bool = False) -> dic
         key, equals, text = assignment.partition("=")
         if not key or not equals:
             raise ValueError(f"expected KEY=VALUE, got {assignment!r}")
-        value = read_text(Path(text[1:]).expanduser()) if read_files and text.startswith("@") else _value(text)
+        value = read_if_named(text) if read_files and text.startswith("@") else _value(text)
         parsed = merged(parsed, {key: value})
     return parsed
 

@@ -52,3 +52,8 @@ def read_fields(path: Path, *required: str) -> dict[str, Any]:
     if missing := [name for name in required if fields.get(name) is None]:
         raise TaskError(f"{path}: the field {missing[0]} is missing")
     return fields
+
+
+def read_if_named(value: Any) -> Any:
+    """In an option, @FILE stands for that file's text."""
+    return read_text(Path(value[1:]).expanduser()) if isinstance(value, str) and value.startswith("@") else value

@@ -1,6 +1,8 @@
 """Which task an episode plays. A *task* is a number, and a *problem* is the content that it stands for."""
 
+import hashlib
 import inspect
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,6 +17,14 @@ NO_TASK = -1  # in place of a number, for a problem that was passed to `reset`
 
 def pictures_of(problem: Problem) -> dict[str, np.ndarray]:
     return {name: value for name, value in problem.items() if isinstance(value, np.ndarray)}
+
+
+def digest_of(problem: Problem, context: Any = None) -> str:
+    """Equal for two problems only if their content is, and their `context`, which holds JSON values."""
+    digest = hashlib.sha256(json.dumps(context, sort_keys=True).encode())
+    for _, value in sorted(problem.items()):
+        digest.update(value.tobytes() if isinstance(value, np.ndarray) else json.dumps(value).encode())
+    return digest.hexdigest()
 
 
 class TaskSource:

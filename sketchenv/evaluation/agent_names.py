@@ -2,7 +2,7 @@
 
 import functools
 import pkgutil
-from typing import Any
+from typing import Any, Literal
 
 from sketchenv.agents.base import Agent, UserAgent
 from sketchenv.agents.llm import Ask, LLMAgent, PlanningAgent
@@ -11,6 +11,7 @@ from sketchenv.agents.search import SearchAgent
 from sketchenv.models import PROVIDERS
 from sketchenv.util.extras import require
 
+Method = Literal["cot", "vot", "executor", "interleaved", "search"]
 METHODS: dict[str, Any] = {
     "cot": PlanningAgent,
     "vot": functools.partial(PlanningAgent, visualise=True),

@@ -21,7 +21,7 @@ class Spending(NamedTuple):
 
 
 def spending_of(folder: RunFolder) -> Spending:
-    if not (folder.path / "run.json").exists():
+    if not folder.is_run:
         return Spending()
     settings = folder.settings()
     calls, costs, lengths, prices = 0, [], set(), RunPrices(settings)
@@ -41,9 +41,13 @@ class Caps(NamedTuple):
     dollars: float | None = None
     elsewhere: Sequence[Spending] = ()  # by the other runs that they cover
 
+    @property
+    def is_set(self) -> bool:
+        return self.calls is not None or self.dollars is not None
+
     def check(self, plan: Plan) -> None:
         """Raise if a cap could not hold."""
-        if (self.calls, self.dollars) != (None, None) and not plan.calls_models:
+        if self.is_set and not plan.calls_models:
             raise ValueError(f"{'max_cost' if self.calls is None else 'max_calls'}: this run calls no language model")
         if self.dollars is None:
             return
@@ -55,6 +59,8 @@ class Caps(NamedTuple):
                 raise ValueError(f"--max-cost needs a price, and {prices.model_of(key)} has none listed. Give --price")
 
     def allowance_of(self, folder: RunFolder) -> Allowance:
+        if not self.is_set:
+            return Allowance()
         own, prices = spending_of(folder), RunPrices(folder.settings())
         calls, dollars = (math.inf if cap is None else cap for cap in (self.calls, self.dollars))
         for spent in (own, *self.elsewhere):

@@ -85,7 +85,7 @@ def plan_run(
         name=name,
     )
     settings = RunSettings.model_validate_json(settings.model_dump_json())  # as it will read back
-    if (folder.path / "run.json").exists() and (stored := folder.settings()).agent == agent:
+    if folder.is_run and (stored := folder.settings()).agent == agent:
         settings.name = name or stored.name
         settings.price = stored.price if price is None else settings.price
     envs = {env_id: make_env(env_id, settings.options_of(env_id)) for env_id in settings.tasks}

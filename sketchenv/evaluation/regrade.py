@@ -50,7 +50,7 @@ def regrade(
     """Write the run as today's reader sees it into the new folder `out`. Returns its summary, and what changed."""
     source, target = RunContext(run), RunFolder(out)
     settings = source.settings()
-    if (target.path / "run.json").exists():
+    if target.is_run:
         raise RunError(f"{target.path} already holds a run. Use another --out")
     planned, changes = list(settings.episodes()), []
     with target.lock():

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from natsort import natsorted
 from pydantic import ValidationError
 
 from sketchenv.records.episode import Episode, to_line
@@ -21,6 +22,10 @@ OWN_NAMES = ("episodes", "calls", "summary.json", "summary.csv", "episodes.csv",
 class RunFolder:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
+
+    @property
+    def is_run(self) -> bool:
+        return (self.path / "run.json").exists()
 
     def settings(self) -> RunSettings:
         file = self.path / "run.json"
@@ -59,7 +64,7 @@ class RunFolder:
 
     def check(self, settings: RunSettings) -> None:
         """Raise unless a run with these settings can start or continue here."""
-        if not (self.path / "run.json").exists():
+        if not self.is_run:
             self.check_is_free()
         # A run that never got an answer, say for a mistyped model, has nothing to protect.
         elif any(self.path.glob("*/*/*.jsonl")):
@@ -115,6 +120,13 @@ class RunFolder:
             self.replace(name, f"{reason}\n".encode(errors="replace"))
         else:
             (self.path / name).unlink(missing_ok=True)
+
+
+def runs_in(folder: Path) -> list[Path]:
+    """The folder itself if it is a run, or else those that it holds, as a study's does."""
+    if RunFolder(folder).is_run:
+        return [folder]
+    return natsorted(file.parent for pattern in ("*/run.json", "*/*/run.json") for file in folder.glob(pattern))
 
 
 def log_name(kind: str, key: EpisodeKey, suffix: str = "jsonl") -> str:

@@ -13,6 +13,10 @@ FORMAT_VERSION = 2  # version 1 had no repeats and no prices, and reads as it is
 MAX_REPEATS = 1000
 
 
+def without_level(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name != "level"}
+
+
 class EpisodeKey(NamedTuple):
     """Names one of a run's episodes."""
 

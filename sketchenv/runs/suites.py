@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import gymnasium as gym
 
-from sketchenv.core.ids import SUCCESSORS
+from sketchenv.core.ids import SUCCESSORS, current_id
 from sketchenv.core.levels import LevelledEnv
 from sketchenv.envs import SUITES
 
@@ -20,6 +20,11 @@ def envs_of(target: str) -> EnvOptions:
             if envs.setdefault(env_id, options) != options:
                 raise ValueError(f"{target} has {env_id} at two levels: make a run of each")
     return envs
+
+
+def suite_of(env_id: str) -> str | None:
+    """None for a user's env."""
+    return next((name for name, ids in SUITES.items() if current_id(env_id) in ids), None)
 
 
 def _named(name: str) -> EnvOptions:

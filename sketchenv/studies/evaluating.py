@@ -7,11 +7,10 @@ from pathlib import Path
 from sketchenv.evaluation.agent_names import is_model
 from sketchenv.evaluation.caps import Caps, spending_of
 from sketchenv.evaluation.plans import Plan
-from sketchenv.evaluation.report import runs_in
 from sketchenv.evaluation.results import read_results, write_results
 from sketchenv.evaluation.runner import AT_THE_CAP, Progress, play_plan
 from sketchenv.models import ProviderRefusal, connect
-from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.folder import RunFolder, runs_in
 from sketchenv.runs.workers import check_ray_address
 
 log = logging.getLogger("sketchenv")
@@ -57,7 +56,7 @@ def _pass_over(plan: Plan, error: ProviderRefusal) -> None:
 
 def _check(plans: Sequence[Plan], out: Path, caps: Caps) -> None:
     """So that a missing key or price does not show only after the first model has been paid for."""
-    if (out / "run.json").exists():
+    if RunFolder(out).is_run:
         raise ValueError(f"{out} holds a single run. Use another --out")
     for plan in plans:
         try:

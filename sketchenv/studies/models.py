@@ -5,23 +5,21 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from sketchenv.core.task_files import read_text
+from sketchenv.core.task_files import read_if_named
 from sketchenv.envs import SUITES
-from sketchenv.evaluation.agent_names import is_model
+from sketchenv.evaluation.agent_names import Method, is_model
 from sketchenv.evaluation.plans import LISTED, Plan, plan_run
-from sketchenv.evaluation.report import runs_in
 from sketchenv.models import decisive_options
 from sketchenv.models.prices import listed_price
-from sketchenv.runs.folder import RunFolder, folder_name
-from sketchenv.runs.settings import RunSettings
+from sketchenv.runs.folder import RunFolder, folder_name, runs_in
+from sketchenv.runs.settings import RunSettings, without_level
 from sketchenv.runs.suites import envs_of
 from sketchenv.studies.files import MAX_RUNS, Name, OneOrMore, problems_of, read_as
 
-Method = Literal["cot", "vot", "executor", "interleaved", "search"]
 TABLES = ("set", "chat", "search", "extra")  # in which a model's own add to the file's
 
 
@@ -134,7 +132,7 @@ def _subjects(settings: RunSettings) -> set[tuple[str, str, int, str]]:
     """A run's row, with each of its envs and levels and their other options."""
     subjects = set()
     for env_id, levels in settings.levels.items():
-        others = {name: value for name, value in settings.options_of(env_id).items() if name != "level"}
+        others = without_level(settings.options_of(env_id))
         subjects |= {(settings.name, env_id, level, json.dumps(others, sort_keys=True)) for level in levels}
     return subjects
 
@@ -157,7 +155,7 @@ def _runs_of(name: str, model: Model) -> Iterator[tuple[str, dict[str, Any]]]:
     if model.levels and "level" in model.set:
         raise ValueError(f"{name} has both levels and set.level: leave one out")
     connection = {key: value for key in Connection.model_fields if (value := getattr(model, key)) not in (None, {})}
-    chat = {key: _from_file(value) for key, value in model.chat.items()}
+    chat = {key: read_if_named(value) for key, value in model.chat.items()}
     for method, target in itertools.product(dict.fromkeys(model.methods), _targets(model)):
         row = name if method == "interleaved" else f"{name}-{method}"
         for level in dict.fromkeys(model.levels) if model.levels and target != "hard" else [None]:
@@ -176,11 +174,6 @@ def _runs_of(name: str, model: Model) -> Iterator[tuple[str, dict[str, Any]]]:
                 "name": row,
             }
             yield f"{row}/{folder_name(target)}" + ("" if level is None else f"-level-{level}"), settings
-
-
-def _from_file(value: Any) -> Any:
-    """As on the command line, @FILE stands for that file's text."""
-    return read_text(Path(value[1:]).expanduser()) if isinstance(value, str) and value.startswith("@") else value
 
 
 def _targets(model: Model) -> list[str]:

@@ -1,8 +1,6 @@
 """Worked examples for few-shot prompts: the expert's play of training tasks, as earlier turns of a conversation."""
 
-import hashlib
 import itertools
-import json
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -15,6 +13,7 @@ import numpy as np
 from sketchenv.chat.messages import Message, message
 from sketchenv.core import SketchEnv
 from sketchenv.core.judge import NO_JUDGE
+from sketchenv.core.tasks import digest_of
 from sketchenv.tools import ToolCall
 
 if TYPE_CHECKING:
@@ -70,19 +69,12 @@ def _training_tasks(env: SketchEnv, count: int) -> Iterator[SketchEnv]:
     example.reset(options={"task": 0, **level})
     for task in _varied_tasks(example, count + 1):  # with one to spare
         example.reset(options={"task": task})
-        if _content(example) != _content(env):
+        if digest_of(example.problem) != digest_of(env.problem):
             yield example
 
 
-def _content(env: SketchEnv) -> bytes:
-    digest = hashlib.sha256()
-    for _, value in sorted(env.problem.items()):
-        digest.update(value.tobytes() if isinstance(value, np.ndarray) else json.dumps(value).encode())
-    return digest.digest()
-
-
-def _situation(env: SketchEnv) -> tuple[type, str, bytes]:
-    return type(env), json.dumps(env.settings, sort_keys=True), _content(env)
+def _situation(env: SketchEnv) -> tuple[type, str]:
+    return type(env), digest_of(env.problem, env.settings)
 
 
 @cachetools.cached(cachetools.LRUCache(1024), key=_situation, condition=threading.Condition())

@@ -1,9 +1,7 @@
 """Who is in a report. An entry is one way of playing, such as a model with its options, over all of its runs."""
 
 import functools
-import hashlib
 import itertools
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from sketchenv.core.ids import current_id
+from sketchenv.core.tasks import digest_of
 from sketchenv.envs import SUITES
 from sketchenv.evaluation.results import Result, summarise
 from sketchenv.records.episode import Episode
 from sketchenv.runs.settings import RunSettings
+from sketchenv.runs.suites import suite_of
 
 SKETCH_TAGS = {"given": "sketch given", "blank": "sketches hidden", "none": "no sketches"}
 PROMPT_OPTIONS = ("system_prompt", "instruction", "turn_prompt", "explain_score")
@@ -61,7 +61,7 @@ class Part:
 
     @property
     def suite(self) -> str:
-        return next((name for name, ids in SUITES.items() if current_id(self.env_id) in ids), "other")
+        return suite_of(self.env_id) or "other"
 
     @property
     def repeats(self) -> int:
@@ -130,10 +130,7 @@ class Entry:
 def identity(episode: Episode) -> str:
     """Equal for two episodes only if they had the same rules and the same task content."""
     header = episode.header
-    digest = hashlib.sha256(json.dumps([header.env_id, header.task, header.options], sort_keys=True).encode())
-    for _, value in sorted(episode.problem().items()):
-        digest.update(value.tobytes() if isinstance(value, np.ndarray) else json.dumps(value).encode())
-    return digest.hexdigest()[:16]
+    return digest_of(episode.problem(), [header.env_id, header.task, header.options])[:16]
 
 
 def empty_parts(settings: RunSettings) -> dict[str, Part]:

@@ -17,6 +17,7 @@ from sketchenv.evaluation.report.references import References
 from sketchenv.evaluation.report.scaling import difference, scaled_score
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.statistics import estimate
+from sketchenv.runs.settings import without_level
 
 SCALED = Term("Scaled", "The score on a scale where the strongest shortcut is 0 and the expert is 1.", "higher")
 DECIMALS = {"regret": 4, "submit_step": 1, "undos": 1}
@@ -84,7 +85,7 @@ def _add_board(tab: Tab, runs: list[Row], entries: Sequence[Entry], references: 
 
 def _title(part: Part) -> str:
     levels = sorted({played.result.level for played in part.episodes if played.result.level is not None})
-    options = in_words({name: value for name, value in part.options.items() if name != "level"})
+    options = in_words(without_level(part.options))
     words = [f"Level {', '.join(map(str, levels))}" if levels else "", counted(part.summary["tasks"], "task"), options]
     return ", ".join(filter(None, words))
 
@@ -126,8 +127,7 @@ def _named(row: Row, rows: Sequence[Row]) -> Cell:
     """With its options, if the table has the same entry again."""
     if sum(other.entry is row.entry for other in rows) <= 1:
         return Cell.naming(row.entry)
-    options = in_words(row.part.options) or "default options"
-    return Cell(f"{row.entry.label}, {options}", notes=[options], entry=row.entry)
+    return Cell.naming(row.entry, in_words(row.part.options) or "default options")
 
 
 def _steps_cell(part: Part) -> Cell:

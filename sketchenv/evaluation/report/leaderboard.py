@@ -42,8 +42,7 @@ class Column(NamedTuple):
 class Board(NamedTuple):
     """Entries that have finished the same tasks under the same rules, best first."""
 
-    labels: list[str]
-    columns: dict[Entry, list[Column]]
+    columns: dict[Entry, list[Column]]  # with the same labels, and their parts in the same order
 
     def parts(self, entry: Entry) -> list[Part]:
         return [part for column in self.columns[entry] for part in column.parts]
@@ -80,7 +79,7 @@ def find_boards(entries: Sequence[Entry], references: References) -> list[Board]
             ]
             for member in sorted(members, key=scores.__getitem__, reverse=True)
         }
-        found[frozenset(own)] = Board([column.label for column in columns_of(entry)], columns)
+        found[frozenset(own)] = Board(columns)
     return sorted(found.values(), key=lambda board: (-len(board.columns), -len(board.first_parts)))
 
 
@@ -142,7 +141,7 @@ def _ranked_table(board: Board, references: References, title: str) -> Table:
             ]
         )
         remarks += boards.remarks_on(entry, parts)
-    suites = [Term(label, OF_A_SUITE, "higher") for label in board.labels]
+    suites = [Term(column.label, OF_A_SUITE, "higher") for column in next(iter(board.columns.values()))]
     header = [AGENT, HEADLINE, *suites, *[WITH_SOLVERS] * has_solvers, term("invalid"), FINISHED, *[COST] * has_costs]
     tasks = counted(sum(len(part.tasks) for part in board.first_parts), "task")
     note = f"Every row played the same {tasks} under the same rules. {SCALED}"
@@ -162,10 +161,9 @@ def _part_name(part: Part) -> str:
 
 
 def _envs_table(board: Board, references: References, title: str) -> Table:
-    by_tasks = {entry: {part.tasks: part for part in board.parts(entry)} for entry in board.columns}
     rows = []
-    for part in board.first_parts:
-        scores = [Cell.of(estimate(list(own[part.tasks].scores.values()))) for own in by_tasks.values()]
+    for alike in zip(*map(board.parts, board.columns), strict=True):
+        part, scores = alike[0], [Cell.of(estimate(list(own.scores.values()))) for own in alike]
         anchors = references.anchors(part)
         ends = [Cell(f"{end:.3f}", end) for end in anchors[:2]] if anchors else [Cell(), Cell()]
         rows.append([Cell(_part_name(part)), *scores, *ends])

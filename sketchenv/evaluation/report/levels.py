@@ -11,6 +11,7 @@ from sketchenv.evaluation.report.entries import Entry, Played, in_words, task_me
 from sketchenv.evaluation.report.references import References
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.statistics import estimate
+from sketchenv.runs.settings import without_level
 
 Line = tuple[Entry, str]  # and its options other than the level
 
@@ -31,11 +32,10 @@ def by_level(env_id: str, entries: Sequence[Entry], references: References) -> B
     for (entry, options), episodes in sorted(lines.items(), key=lambda line: line[0][0].is_reference):
         scores = {level: list(task_means(episodes[level], "unaided").values()) for level in sorted(episodes)}
         figures, remark = {level: estimate(own) for level, own in scores.items()}, options if has_other_options else ""
-        name = Cell(f"{entry.label}, {remark}", notes=[remark], entry=entry) if remark else Cell.naming(entry)
         cells = {
             level: Cell.of(figures[level])._replace(notes=[counted(len(scores[level]), "task")]) for level in scores
         }
-        rows.append([name, *(cells.get(level, Cell()) for level in levels)])
+        rows.append([Cell.naming(entry, remark), *(cells.get(level, Cell()) for level in levels)])
         series.append(Series.of(entry, entries, [point_of(*each) for each in figures.items()], remark))
 
     columns = [AGENT, *(Term(f"Level {level}", "The score on that level's tasks.", "higher") for level in levels)]
@@ -50,7 +50,7 @@ def _episodes_by_level(
     lines: dict[Line, dict[int, list[Played]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
         for part in (part for part in entry.parts if part.env_id == env_id and part.is_complete):
-            options = in_words({name: value for name, value in part.options.items() if name != "level"})
+            options = in_words(without_level(part.options))
             beside = references.beside(part)
             players = {entry: part} | {references.entry(n): beside[n] for n in ("expert", "shortcut") if n in beside}
             for player, own in players.items():

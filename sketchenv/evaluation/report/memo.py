@@ -7,9 +7,8 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from sketchenv.core.ids import current_id
-from sketchenv.envs import SUITES
 from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.suites import suite_of
 from sketchenv.version import __version__
 
 NAME = ".report-cache"
@@ -28,7 +27,7 @@ class Memo:
 
     def get(self, env_id: str, inputs: Any, compute: Callable[[], Any]) -> Any:
         """`inputs` and the result are JSON values."""
-        if not any(current_id(env_id) in ids for ids in SUITES.values()):
+        if not suite_of(env_id):
             return compute()  # the expert of a user's env may change at any time
         key = hashlib.sha256(json.dumps([__version__, inputs]).encode()).hexdigest()[:32]
         if key not in self._values:

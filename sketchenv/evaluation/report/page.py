@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
-from natsort import natsorted
 
 from sketchenv.evaluation.report.entries import envs_of, merge_runs
 from sketchenv.evaluation.report.env_tab import env_tab
@@ -14,23 +13,15 @@ from sketchenv.evaluation.report.gallery import first_view, gallery_index
 from sketchenv.evaluation.report.gathering import Gathering, RegretSteps
 from sketchenv.evaluation.report.leaderboard import leaderboard_tab
 from sketchenv.evaluation.report.tables import ARROWS, Table
-from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.folder import RunFolder, runs_in
 from sketchenv.version import __version__
 
 Progress = Callable[[int, int], None]
-STUDY_DEPTH = ("*/run.json", "*/*/run.json")
 
 
 class Report(NamedTuple):
     page: Path
     tables: list[Table]  # of its first tab
-
-
-def runs_in(folder: Path) -> list[Path]:
-    """The folder itself if it is a run, or else those that it holds, as a study's does."""
-    if (folder / "run.json").exists():
-        return [folder]
-    return natsorted(file.parent for pattern in STUDY_DEPTH for file in folder.glob(pattern))
 
 
 def write_report(runs: Sequence[Path | str], on_progress: Progress = lambda episodes, total: None) -> Path:

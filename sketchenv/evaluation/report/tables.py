@@ -24,8 +24,11 @@ class Cell(NamedTuple):
     decimals: int = 3
 
     @classmethod
-    def naming(cls, entry: Entry) -> "Cell":
-        return cls(entry.label, entry=entry)
+    def naming(cls, entry: Entry, options: str = "") -> "Cell":
+        """`options` tell it from the same entry in another row."""
+        return (
+            cls(f"{entry.label}, {options}", notes=[options], entry=entry) if options else cls(entry.label, entry=entry)
+        )
 
     @classmethod
     def of(cls, figure: Estimate | None, style: str = "", decimals: int = 3) -> "Cell":
