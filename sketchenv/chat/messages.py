@@ -50,3 +50,7 @@ def message(role: Literal["system", "user", "assistant"], parts: Iterable[Part])
 
 def text_of(item: Message) -> str:
     return "\n".join(block["text"] for block in item["content"] if block["type"] == "text")
+
+
+def pictures_in(messages: Iterable[Message]) -> list[Image.Image]:
+    return [block["image"] for item in messages for block in item["content"] if block["type"] == "image"]

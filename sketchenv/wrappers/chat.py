@@ -1,6 +1,7 @@
 """Any env as a conversation."""
 
 import functools
+from collections.abc import Mapping
 from string import Template
 from typing import Any, NamedTuple, cast
 
@@ -53,6 +54,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         images: "separate", or "joined" into one picture for servers that take only one.
         sketches: "shown", or else the pictures after the first turn's are "blank" or there are "none". "given" also
             shows a question's standard sketch, unasked.
+        blind: makes every picture white, the task's own too: a control for what the words alone give.
         native_tools: leaves the tools out of the prompt, because the API request carries them.
         system_prompt: replaces the default. `$tools` stands for the tools' descriptions.
         instruction: replaces the env's own. `$instruction` stands for that one.
@@ -70,6 +72,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         explain_score: bool = False,
         images: str = "separate",
         sketches: str = "shown",
+        blind: bool = False,
         native_tools: bool = False,
         system_prompt: str | None = None,
         instruction: str = "$instruction",
@@ -81,7 +84,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             "turn_prompt": turn_prompt,
             "explain_score": explain_score,
         }
-        pictures: dict[str, Any] = {"upscale": upscale, "images": images, "sketches": sketches}
+        pictures: dict[str, Any] = {"upscale": upscale, "images": images, "sketches": sketches, "blind": blind}
         self._presentation = {"show_score": show_score, "native_tools": native_tools, **prompts, **pictures}
         RecordConstructorArgs.__init__(self, history=history, few_shot=few_shot, **self._presentation)
         gym.Wrapper.__init__(self, env)
@@ -91,7 +94,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         if few_shot and images == "joined":
             raise ValueError("few_shot sends its examples' pictures too: leave out images=joined")
         self._examples: list[Message] = []
-        self.sketches, self.own_system_prompt = sketches, system_prompt
+        self.sketches, self.blind, self.own_system_prompt = sketches, blind, system_prompt
         self._start: list[Part] = []
         self.task_env = cast(SketchEnv, env.unwrapped)
         self.history = self.task_env.dialogue.history if history is None else check_count("history", history, 0)
@@ -153,7 +156,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             parts = [*opening, *turn.shown] if index == 0 else turn.shown
             if self.images == "joined":
                 parts = _joined(parts, [*opening, *turn.shown] if is_latest else [])
-            messages.append(message("user", map(self._upscaled, parts)))
+            messages.append(message("user", map(self._as_shown, parts)))
             if not is_latest:
                 messages.append(message("assistant", [turn.said]))
         if examples := self._deal_examples(as_plan=True) if as_plan else self._examples:
@@ -162,7 +165,18 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def latest(self) -> Message:
         """The newest turn alone, for a client that keeps its own history."""
-        return message("user", map(self._upscaled, self._turns[-1].shown))
+        return message("user", map(self._as_shown, self._turns[-1].shown))
+
+    def appended(self) -> list[Message] | None:
+        """The reply and the turn that the last step added to `messages`, or None if earlier messages changed too."""
+        if self.images == "joined" or not 0 < self.task_env.steps == len(self._turns) - 1:
+            return None
+        return [message("assistant", [self._turns[-2].said]), self.latest()]
+
+    @property
+    def length(self) -> int:
+        """Of `messages`."""
+        return len(self._examples) + 2 * len(self._turns)
 
     def present(self) -> list[Part]:
         """The env's situation, less what `sketches` withholds."""
@@ -178,7 +192,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def as_message(self, parts: list[Part]) -> Message:
         """A user message, with pictures treated as in any other."""
-        return message("user", map(self._upscaled, _joined(parts, parts) if self.images == "joined" else parts))
+        return message("user", map(self._as_shown, _joined(parts, parts) if self.images == "joined" else parts))
 
     def _deal_examples(self, as_plan: bool = False) -> list[Message]:
         as_chat = functools.partial(ChatWrapper, history=0, **self._presentation)
@@ -207,8 +221,18 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         prompt = Template(self.turn_prompt).safe_substitute(turn=env.steps + 1, budget=env.budget)
         return Turn([feedback, *self.present(), score, prompt if env.running else "The episode is over."])
 
-    def _upscaled(self, part: Part) -> Part:
-        return part if isinstance(part, str) or self.upscale == 1 else enlarge(part, self.upscale)
+    def _as_shown(self, part: Part) -> Part:
+        if isinstance(part, str):
+            return part
+        picture = np.full_like(part, 255) if self.blind else part
+        return picture if self.upscale == 1 else enlarge(picture, self.upscale)
+
+
+def check_chat_options(chat: Mapping[str, Any]) -> None:
+    """Raise unless `ChatWrapper` has an option of each of these names."""
+    known = ChatWrapper.__init__.__kwdefaults__ or {}
+    if unknown := set(chat) - set(known):
+        raise ValueError(f"there is no chat option {min(unknown)}; there are {', '.join(known)}")
 
 
 def _joined(parts: list[Part], with_pictures: list[Part]) -> list[Part]:
