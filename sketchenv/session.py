@@ -11,7 +11,7 @@ from sketchenv.core.judge import NO_JUDGE
 from sketchenv.models import Unanswerable
 from sketchenv.records.episode import Episode, Header, Step
 from sketchenv.tools import ToolCall
-from sketchenv.wrappers import ChatWrapper
+from sketchenv.wrappers.chat import ChatSnapshot, ChatWrapper
 
 
 class Move(NamedTuple):
@@ -20,6 +20,12 @@ class Move(NamedTuple):
     answer: Any  # an array action, a `ToolCall`, a reply's text or a `Reply`
     source: Reply | None = None  # the reply that the answer was taken from
     search: dict[str, Any] | None = None  # the tree that chose it
+
+
+class SessionSnapshot(NamedTuple):
+    chat: ChatSnapshot
+    header: Header
+    steps: tuple[Step, ...]
 
 
 class Session:
@@ -42,6 +48,7 @@ class Session:
         header: Header | None = None,
     ) -> None:
         self.env, self._on_step = env, on_step
+        self.info: dict[str, Any] = {}  # that the latest step returned
         self.episode = Episode(header=header) if header else Episode.begin(env, agent)
         self._chat = None if chat is None else ChatWrapper(env, **chat)
         if self._chat:
@@ -101,6 +108,19 @@ class Session:
             step.check(self.env)
         self.episode = stored
 
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Start another episode with its own record and conversation, and return the env's `info`."""
+        _, info = self.chat.reset(seed=seed, options=options)
+        self.episode = Episode.begin(self.env, self.episode.header.agent)
+        return info
+
+    def snapshot(self) -> SessionSnapshot:
+        return SessionSnapshot(self.chat.snapshot(), self.episode.header, tuple(self.episode.steps))
+
+    def restore(self, snapshot: SessionSnapshot) -> None:
+        self.chat.restore(snapshot.chat)
+        self.episode = Episode(header=snapshot.header, steps=list(snapshot.steps))
+
     def fork(self) -> "Session":
         """A copy to look ahead in. It has no judge to ask, and reports its steps to nobody."""
         fork = copy.copy(self)
@@ -112,7 +132,7 @@ class Session:
 
     def _take(self, action: Any, said: str = "") -> Step:
         reward, terminated, _, info = self._chat.play(action, said) if self._chat else self.env.step(action)[1:]
-        step = self.episode.add(action, reward, terminated, info)
+        step, self.info = self.episode.add(action, reward, terminated, info), info
         if self.env.finished and self.episode.ending == "budget":  # solved on the last step
             step.ending = "done"
         return step
