@@ -13,7 +13,7 @@ import transformers
 from sketchenv.chat.messages import Message, Reply
 from sketchenv.models.base import Meter
 from sketchenv.models.errors import ContextOverflow, ProviderRefusal
-from sketchenv.models.pictures import PictureLimits, within_limits
+from sketchenv.models.templates import for_template
 from sketchenv.tools import Tool
 
 DEFAULT_MAX_TOKENS = 512
@@ -51,7 +51,7 @@ class LocalModel:
         with _lock:
             processor, model = _load(self.name, **self.extra)
             inputs = processor.apply_chat_template(
-                [_with_usable_pictures(item) for item in messages],
+                [for_template(item, processor.tokenizer) for item in messages],
                 add_generation_prompt=True,
                 tokenize=True,
                 return_dict=True,
@@ -67,15 +67,8 @@ class LocalModel:
             has_ended = tokens[-1] in np.ravel(model.generation_config.eos_token_id)
             # Special tokens are kept, for they mark the thinking and the calls.
             text = processor.decode(tokens[:-1] if has_ended else tokens, skip_special_tokens=False)
+        text = text.removeprefix(" ")  # after "Assistant:", where the template puts its own in later turns
         return Reply(text=text, truncated=not has_ended, input_tokens=length, output_tokens=len(tokens))
-
-
-def _with_usable_pictures(item: Message) -> Message:
-    content = [
-        {**block, "image": within_limits(block["image"], PictureLimits().side)} if "image" in block else block
-        for block in item["content"]
-    ]
-    return {"role": item["role"], "content": content}
 
 
 @functools.lru_cache(maxsize=1)
