@@ -69,13 +69,11 @@ def plan_run(
         raise ValueError(f"{', '.join(model)}: only a language model takes this")
     check_choice("method", method, tuple(METHODS) if is_model(agent) else ("interleaved",))
     chosen, folder = choose_tasks(target, options or {}, limit), RunFolder(out)
-    settings = RunSettings(
+    settings = RunSettings.of_tasks(
+        chosen,
         agent=agent,
         agent_options=agent_options or {},
-        tasks={env_id: each.tasks for env_id, each in chosen.items()},
-        levels={env_id: each.levels for env_id, each in chosen.items()},
         repeats=repeats,
-        suite_options={env_id: each.suite_options for env_id, each in chosen.items() if each.suite_options},
         options=options or {},
         chat=_chat_for(method, chat or {}),
         model=decisive_options(agent, model or {}) if is_model(agent) else {},
@@ -84,7 +82,6 @@ def plan_run(
         price=None if price is None or price == LISTED else read_rates(price),
         name=name,
     )
-    settings = RunSettings.model_validate_json(settings.model_dump_json())  # as it will read back
     if folder.is_run and (stored := folder.settings()).agent == agent:
         settings.name = name or stored.name
         settings.price = stored.price if price is None else settings.price

@@ -1,6 +1,6 @@
 """Serves an env's tools over MCP, and records the episodes as a run."""
 
-import functools
+import contextlib
 import threading
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,10 @@ from sketchenv.canvas.images import png_base64
 from sketchenv.chat.messages import Message, message
 from sketchenv.chat.replies import with_typed_arguments
 from sketchenv.evaluation.results import write_results
-from sketchenv.evaluation.runner import reset_to_task
+from sketchenv.evaluation.task_queue import TaskQueue
 from sketchenv.runs.folder import RunFolder
-from sketchenv.runs.settings import EpisodeKey, RunSettings
-from sketchenv.runs.tasks import check_ready, levels_of, make_env
-from sketchenv.session import Session
+from sketchenv.runs.settings import RunSettings
+from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.version import __version__
 
@@ -26,52 +25,40 @@ LOOK = Tool("look", "Show the task and its current state. Call this first. It co
 NEXT_TASK = Tool("next_task", "Start the next task, once the current episode is over.")
 
 
-class TaskQueue:
-    """The tasks that one client plays, in order."""
+class Tools:
+    """The env's tools and our own two, on the tasks that one client plays."""
 
-    def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
-        [(self.env_id, tasks)] = settings.tasks.items()
-        self.folder, self.settings, self.env = folder, settings, make_env(self.env_id, settings.options)
-        self.tools = (LOOK, *self.env.tools, *[NEXT_TASK] * (len(tasks) > 1))
-        self._waiting = [t for t in tasks if not ((stored := folder.episode(self.env_id, t)) and stored.finished)]
+    def __init__(self, queue: TaskQueue) -> None:
+        self.queue, self.declared = queue, (LOOK, *queue.session.env.tools, *[NEXT_TASK] * (queue.count > 1))
         self._lock = threading.Lock()  # clients send calls concurrently
-        self._open(self._waiting.pop(0) if self._waiting else tasks[-1])
-
-    def _open(self, task: int) -> None:
-        key = EpisodeKey(self.env_id, task)
-        stored, store_step = self.folder.episode(*key), functools.partial(self.folder.add_step, key)
-        reset_to_task(self.folder, self.env, key, stored)
-        self.session = Session(self.env, self.settings.agent, self.settings.chat, store_step)
-        if stored:
-            self.session.resume(stored)
 
     def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         with self._lock:
+            queue, env = self.queue, self.queue.session.env
             if name == NEXT_TASK.name:
-                if self.env.running or not self._waiting:
-                    return _refusal("Finish this episode first." if self.env.running else "There are no more tasks.")
-                self._open(self._waiting.pop(0))
+                if env.running or not queue.waiting:
+                    return _refusal("Finish this episode first." if env.running else "There are no more tasks.")
+                queue.advance()
             if name in (LOOK.name, NEXT_TASK.name):
-                return _result(self.session.chat.messages()[-1])
-            if not self.env.running:
-                return _refusal("The episode is over." + " Call next_task." * bool(self._waiting))
-            step = self.session.play(with_typed_arguments(ToolCall(name, arguments), self.env.tools))
-            if step.terminated:
-                write_results(self.folder)
-            return _result(self.session.chat.latest(), is_error=step.invalid)
+                return _result(queue.session.chat.messages()[-1])
+            if not env.running:
+                return _refusal("The episode is over." + " Call next_task." * bool(queue.waiting))
+            step = queue.play(with_typed_arguments(ToolCall(name, arguments), env.tools))
+            return _result(queue.session.chat.latest(), is_error=step.invalid)
 
 
 def build_server(queue: TaskQueue) -> Server[Any]:
     """The low-level server passes arguments on unchecked, so that a bad call costs a step as it does elsewhere."""
+    tools = Tools(queue)
 
     async def list_tools(context: Any, request: Any) -> types.ListToolsResult:
-        tools = [types.Tool(name=t.name, description=t.description, input_schema=t.schema()) for t in queue.tools]
-        return types.ListToolsResult(tools=tools)
+        listed = [types.Tool(name=t.name, description=t.description, input_schema=t.schema()) for t in tools.declared]
+        return types.ListToolsResult(tools=listed)
 
     async def call_tool(context: Any, request: types.CallToolRequestParams) -> types.CallToolResult:
-        return await anyio.to_thread.run_sync(queue.call, request.name, request.arguments or {})
+        return await anyio.to_thread.run_sync(tools.call, request.name, request.arguments or {})
 
-    instructions = f"A visual task from {queue.env_id}. Call look to see it, then solve it with the other tools."
+    instructions = f"A visual task from {queue.key.env_id}. Call look to see it, then solve it with the other tools."
     return Server(
         "sketchenv", version=__version__, instructions=instructions, on_list_tools=list_tools, on_call_tool=call_tool
     )
@@ -86,19 +73,15 @@ def serve(env_id: str, tasks: list[int], out: Path, options: dict[str, Any], cha
 
     with (env := make_env(env_id, options)):
         check_ready(env)
-        tasks = list(dict.fromkeys(tasks))
-        for task in tasks:
-            env.reset(options={"task": task})  # a wrong number fails before the folder is made
-        levels = levels_of(env, tasks)
     if chat.get("history") or chat.get("few_shot") or "system_prompt" in chat:
         raise ValueError("an MCP client keeps its own history, examples and system prompt: leave those options out")
-    chat = {**chat, "history": 0}
-    settings = RunSettings(agent="mcp", tasks={env_id: tasks}, levels={env_id: levels}, options=options, chat=chat)
-    folder = RunFolder(out)
-    with folder.claim(settings):
-        queue = TaskQueue(folder, settings)
-        with queue.env:
-            anyio.run(run, build_server(queue))
+    chosen = choose_tasks(env_id, options, None, tasks)
+    settings, folder = (
+        RunSettings.of_tasks(chosen, agent="mcp", options=options, chat={**chat, "history": 0}),
+        RunFolder(out),
+    )
+    with folder.claim(settings), contextlib.closing(TaskQueue(folder, settings)) as queue:
+        anyio.run(run, build_server(queue))
         write_results(folder)
 
 

@@ -5,12 +5,14 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, field_validator
 
+from sketchenv.runs.tasks import Chosen
 from sketchenv.util.secrets import without_credentials
 from sketchenv.version import __version__
-from sketchenv.wrappers import ChatWrapper
+from sketchenv.wrappers.chat import check_chat_options
 
 FORMAT_VERSION = 2  # version 1 had no repeats and no prices, and reads as it is
 MAX_REPEATS = 1000
+HUMAN = "human"  # the agent of a run that a person played. Their name may follow a colon
 
 
 def without_level(options: dict[str, Any]) -> dict[str, Any]:
@@ -51,10 +53,19 @@ class RunSettings(BaseModel):
     @field_validator("chat")
     @classmethod
     def _known_chat_options(cls, chat: dict[str, Any]) -> dict[str, Any]:
-        known = ChatWrapper.__init__.__kwdefaults__ or {}
-        if unknown := set(chat) - set(known):
-            raise ValueError(f"there is no chat option {min(unknown)}; there are {', '.join(known)}")
+        check_chat_options(chat)
         return chat
+
+    @classmethod
+    def of_tasks(cls, chosen: dict[str, Chosen], **others: Any) -> "RunSettings":
+        """The settings of a run of these tasks, as they will read back from its folder."""
+        settings = cls(
+            tasks={env_id: each.tasks for env_id, each in chosen.items()},
+            levels={env_id: each.levels for env_id, each in chosen.items()},
+            suite_options={env_id: each.suite_options for env_id, each in chosen.items() if each.suite_options},
+            **others,
+        )
+        return cls.model_validate_json(settings.model_dump_json())
 
     def episodes(self) -> Iterator[EpisodeKey]:
         """Every task comes once before any comes again, so that a run which stops early has covered the most."""

@@ -1,6 +1,7 @@
 """The envs, tasks and seeds that a run plays."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -34,17 +35,23 @@ class Chosen(NamedTuple):
     levels: list[int]  # of each task. Empty for an env without levels
 
 
-def choose_tasks(target: str, options: dict[str, Any], limit: int | None) -> dict[str, Chosen]:
-    """The first `limit` tasks of each env that the target names."""
+def choose_tasks(
+    target: str, options: dict[str, Any], limit: int | None, listed: Sequence[int] = ()
+) -> dict[str, Chosen]:
+    """The first `limit` tasks of each env that the target names, or else those `listed`."""
+    if limit and listed:
+        raise ValueError("give --limit or --task, but not both")
     chosen = {}
     for env_id, suite_options in envs_of(target).items():
         if clashes := suite_options.keys() & options.keys():
             raise ValueError(f"{target} sets {min(clashes)} itself: leave that option out, or name another suite")
         with (env := make_env(env_id, options | suite_options)):
             counts = [count for count in (env.num_tasks, limit) if count]
-        if not counts:
+            for task in listed:
+                env.reset(options={"task": task})  # a wrong number fails before a folder is made
+        if not counts and not listed:
             raise ValueError("the training split is endless: say how many tasks with --limit")
-        tasks = list(range(min(counts)))
+        tasks = list(dict.fromkeys(listed) or range(min(counts)))
         chosen[env_id] = Chosen(suite_options, tasks, levels_of(env, tasks))
     return chosen
 

@@ -9,7 +9,8 @@ from helpers import ENV_IDS, TESTS
 from mcp import Client, StdioServerParameters
 
 from sketchenv.canvas.images import decode_png
-from sketchenv.integrations.mcp_server import TaskQueue, build_server
+from sketchenv.evaluation.task_queue import TaskQueue
+from sketchenv.integrations.mcp_server import build_server
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.settings import RunSettings
 
@@ -64,10 +65,10 @@ def test_every_env_is_served_and_concurrent_calls_are_all_recorded(tmp_path, env
 
     async def play():
         async with Client(build_server(queue)) as client:
-            assert queue.env.instruction() in (await client.call_tool("look")).content[0].text
+            assert queue.session.env.instruction() in (await client.call_tool("look")).content[0].text
             async with anyio.create_task_group() as group:
                 for _ in range(4):
-                    group.start_soon(client.call_tool, queue.env.tools[0].name, {"nonsense": 1})
+                    group.start_soon(client.call_tool, queue.session.env.tools[0].name, {"nonsense": 1})
 
     anyio.run(play)
     assert len(list(RunFolder(tmp_path).episode(env_id, 0).frames())) == 5

@@ -15,7 +15,7 @@ from sketchenv.core.tasks import digest_of
 from sketchenv.envs import SUITES
 from sketchenv.evaluation.results import Result, summarise
 from sketchenv.records.episode import Episode
-from sketchenv.runs.settings import RunSettings
+from sketchenv.runs.settings import HUMAN, RunSettings
 from sketchenv.runs.suites import suite_of
 
 SKETCH_TAGS = {"given": "sketch given", "blank": "sketches hidden", "none": "no sketches"}
@@ -112,8 +112,10 @@ class Entry:
             return ["reference", "privileged"] if self.name == "expert" else ["control"]
         settings = self.runs[0].settings
         tags = [
+            "human baseline" if settings.agent.partition(":")[0] == HUMAN else "",
             {"search": "search: looks ahead", "interleaved": ""}.get(settings.method, settings.method),
             "" if settings.method == "executor" else SKETCH_TAGS.get(settings.chat.get("sketches", "")),
+            "blank pictures" if settings.chat.get("blind") else "",
             f"{settings.chat['few_shot']}-shot" if settings.chat.get("few_shot") else "",
             "own prompt" if any(map(settings.chat.get, PROMPT_OPTIONS)) else "",
             "told its score" if settings.chat.get("show_score") else "",
