@@ -1,0 +1,62 @@
+"""Episodes for trainers of language models: calls are plain text, and the conversation only grows.
+
+Such a trainer keeps the tokens of every turn, so no earlier message may change or drop out.
+"""
+
+from collections.abc import Mapping
+from random import Random
+from typing import Any, NamedTuple
+
+from sketchenv.chat.dialogue import WHOLE_CONVERSATION
+from sketchenv.chat.messages import Message, Reply
+from sketchenv.core import SketchEnv
+from sketchenv.core.tasks import ENDLESS
+from sketchenv.session import Session
+from sketchenv.tools import ToolCall
+from sketchenv.wrappers.chat import check_chat_options
+
+
+def appending_chat(chat: Mapping[str, Any]) -> dict[str, Any]:
+    """The options under which `ChatWrapper` shows the conversation of a rollout."""
+    check_chat_options(chat)
+    if chat.get("history", WHOLE_CONVERSATION) < WHOLE_CONVERSATION or chat.get("images") == "joined":
+        raise ValueError("a rollout keeps every turn as it was shown: leave out the chat options history and images")
+    if chat.get("native_tools"):
+        raise ValueError("a rollout's calls are plain text: leave out the chat option native_tools")
+    return {"history": WHOLE_CONVERSATION, **chat}
+
+
+def training_tasks(env: SketchEnv, count: int, seed: int) -> list[int]:
+    """Random task numbers. A greater count only adds to them."""
+    rng = Random(f"rollouts/{seed}")
+    return [int(rng.random() * (env.num_tasks or ENDLESS)) for _ in range(count)]
+
+
+class Result(NamedTuple):
+    reward: float  # the sum over the episode
+    score: float
+    invalid: float  # the share of the steps that were refused
+
+
+class Rollout:
+    """One episode of `env`, which is reset to `task`. `chat` holds options for `ChatWrapper`."""
+
+    def __init__(self, env: SketchEnv, task: int, chat: Mapping[str, Any] | None = None) -> None:
+        env.reset(options={"task": task})
+        self.session = Session(env, chat=appending_chat(chat or {}))
+        self.opening: list[Message] = self.session.chat.messages()  # all that comes before the first reply
+
+    def answer(self, text: str, truncated: bool = False) -> Message | None:
+        """Play a reply. Returns the message to append, or None if the episode has ended."""
+        self.session.play_out([Reply(text=text, truncated=truncated)])
+        return self.session.chat.latest() if self.session.env.running else None
+
+    def finish(self) -> Result:
+        """A rollout that ran out of tokens is ended here, and paid like any other."""
+        self.session.play_out([ToolCall(stop=True)])
+        steps = self.session.episode.steps
+        return Result(
+            reward=sum(step.reward for step in steps),
+            score=self.session.env.metrics["score"],
+            invalid=sum(step.invalid for step in steps) / len(steps),
+        )
