@@ -14,7 +14,9 @@ from trl.trainer.sft_trainer import DataCollatorForVisionLanguageModeling
 from sketchenv.datasets.build import build_dataset
 from sketchenv.datasets.settings import DatasetSettings
 from sketchenv.evaluation import evaluate
-from sketchenv.training.finetune import PRESETS, finetune, stage_samples, trainable_model
+from sketchenv.finetuning.recipes import SUPERVISED_PRESETS as PRESETS
+from sketchenv.finetuning.supervised import finetune, stage_samples
+from sketchenv.finetuning.weights import trainable
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +55,8 @@ def test_the_second_stage_replays_c1(folder):
 
 
 def test_what_trains_has_fp32_weights_beside_a_bf16_model(folder):
-    model = trainable_model(PRESETS["paper"].model_copy(update={"model": str(folder / "tiny")}), torch.bfloat16)
+    in_bf16 = transformers.AutoModelForImageTextToText.from_pretrained(folder / "tiny", dtype=torch.bfloat16)
+    model = trainable(in_bf16, PRESETS["paper"])
     assert {(p.requires_grad, p.dtype) for p in model.parameters()} == {(True, torch.float32), (False, torch.bfloat16)}
     [samples, _] = stage_samples(folder / "data", PRESETS["paper"])
     batch = DataCollatorForVisionLanguageModeling(transformers.AutoProcessor.from_pretrained(folder / "tiny"))(

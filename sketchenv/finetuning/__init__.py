@@ -1,0 +1,1 @@
+"""Training vision-language models, on TRL: from demonstrations, and then by RL."""

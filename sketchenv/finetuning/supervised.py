@@ -1,0 +1,121 @@
+"""Learning from a dataset. EASEL-Data makes two stages: C1, then C2 with some C1 replayed."""
+
+import hashlib
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import datasets
+import transformers
+import trl
+from PIL import Image
+
+from sketchenv.core.baselines import play_at_random
+from sketchenv.datasets.build import EASEL_ENV
+from sketchenv.datasets.settings import DatasetSettings
+from sketchenv.finetuning.recipes import FROM_SCRATCH, SUPERVISED_PRESETS, SupervisedRecipe, chosen_recipe
+from sketchenv.finetuning.scratch import from_scratch
+from sketchenv.finetuning.trainers import claimed, latest_checkpoint, trainer_settings
+from sketchenv.finetuning.weights import load_trained, pretrained, save_merged, trainable
+from sketchenv.rollouts import training_tasks
+from sketchenv.runs.tasks import make_env
+from sketchenv.session import Session
+
+SAMPLES_FOR_VOCABULARY, EPISODES_FOR_VOCABULARY = 1000, 20
+
+
+def finetune(data: Path | str, out: Path | str, preset: str = "cpu", **changes: Any) -> Path:
+    """Train, or continue, and return the folder of the merged model."""
+    recipe, data, out = chosen_recipe(SUPERVISED_PRESETS, preset, changes), Path(data), Path(out)
+    stages = stage_samples(data, recipe)
+    made_from = hashlib.sha256((data / "dataset.json").read_bytes()).hexdigest()[:16]
+    with claimed(out, {"dataset": made_from, **recipe.model_dump(mode="json")}):
+        transformers.set_seed(recipe.seed)
+        is_new = recipe.model == FROM_SCRATCH
+        model, processor = from_scratch(_texts_to_come(data, stages[0])) if is_new else pretrained(recipe)
+        model = trainable(model, recipe)
+        for stage, samples in enumerate(stages):
+            folder = out / f"stage-{stage + 1}"
+            config = _config(recipe, stage, folder)
+            trainer = trl.SFTTrainer(model, config, train_dataset=samples, processing_class=processor)
+            if (folder / "done").exists():
+                load_trained(model, folder)
+                continue
+            latest = latest_checkpoint(folder)
+            trainer.train(resume_from_checkpoint=str(latest) if latest else None)
+            trainer.save_model()
+            trainer.accelerator.wait_for_everyone()
+            (folder / "done").touch()
+            trainer.accelerator.free_memory()
+        save_merged(model, processor, out / "model")
+    return out / "model"
+
+
+def stage_samples(data: Path, recipe: SupervisedRecipe) -> list[datasets.Dataset]:
+    """Each stage's prompts and completions. A dataset of demonstrations makes a single stage."""
+    if not (data / "dataset.json").is_file() or not (data / "README.md").is_file():
+        raise ValueError(f"{data} is not a finished dataset: make it, or continue it, with `sketchenv dataset`")
+    parts = {name: sorted(map(str, data.glob(f"{name}-*.jsonl"))) for name in ("c1", "c2", "demos")}
+    text = {name: datasets.Dataset.from_text(files) for name, files in parts.items() if files}
+    stages: list[Any] = [text["demos"]] if "demos" in text else [text["c1"], text["c2"]]
+    if len(stages) == 2:
+        count = min(round(len(stages[1]) * recipe.replay / (1 - recipe.replay)), len(stages[0]))
+        stages[1] = datasets.concatenate_datasets([stages[1], stages[0].shuffle(recipe.seed).select(range(count))])
+
+    def read(batch: dict[str, list[str]]) -> dict[str, list[Any]]:
+        samples = [json.loads(line) for line in batch["text"]]
+        messages = [
+            [{**item, "content": _blocks(item["content"])} for item in sample["messages"]] for sample in samples
+        ]
+        return {
+            "prompt": [each[:-1] for each in messages],
+            "completion": [each[-1:] for each in messages],  # TRL puts the loss on these tokens alone
+            "images": [[Image.open(data / name).convert("RGB") for name in sample["images"]] for sample in samples],
+        }
+
+    return [stage.with_transform(read) for stage in stages]
+
+
+def _blocks(content: Any) -> list[dict[str, str]]:
+    """Given strings, TRL would move every picture into the first turn."""
+    if not isinstance(content, str):
+        return content
+    pieces = filter(None, re.split("(<image>)", content))
+    return [{"type": "image"} if piece == "<image>" else {"type": "text", "text": piece} for piece in pieces]
+
+
+def _texts_to_come(data: Path, samples: datasets.Dataset) -> Iterator[str]:
+    """What a new vocabulary must cover: the samples, and the feedback on mistakes, which no expert gets."""
+    messages = [
+        item
+        for sample in itertools.islice(samples, SAMPLES_FOR_VOCABULARY)
+        for item in sample["prompt"] + sample["completion"]
+    ]
+    settings = DatasetSettings.model_validate_json((data / "dataset.json").read_bytes())
+    with (env := make_env(settings.env_id or EASEL_ENV, {**settings.options, "split": "train"})):
+        for task in training_tasks(env, EPISODES_FOR_VOCABULARY, seed=0):
+            env.reset(options={"task": task})
+            session = Session(env, chat=settings.chat)
+            for move in play_at_random(env, task):
+                session.play(move)
+                messages.append(session.chat.latest())
+    return (block["text"] for item in messages for block in item["content"] if block["type"] == "text")
+
+
+def _config(recipe: SupervisedRecipe, stage: int, folder: Path) -> trl.SFTConfig:
+    return trl.SFTConfig(
+        str(folder),
+        learning_rate=recipe.learning_rates[stage],
+        max_steps=recipe.steps[stage],
+        num_train_epochs=1,
+        lr_scheduler_type="cosine",
+        warmup_steps=0.03,
+        max_length=recipe.max_tokens,
+        completion_only_loss=True,
+        logging_steps=10,
+        save_steps=0.1,
+        **trainer_settings(recipe),
+    )

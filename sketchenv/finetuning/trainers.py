@@ -1,0 +1,69 @@
+"""What the two trainers share: their settings, their folder and its checkpoints."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sketchenv.finetuning.recipes import Recipe
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.resuming import require_same_settings
+from sketchenv.util.secrets import without_credentials
+
+FORMAT_VERSION = 1
+SETTINGS_FILE = "finetune.json"
+ZERO_2 = {
+    "zero_optimization": {"stage": 2},
+    "bf16": {"enabled": "auto"},
+    **dict.fromkeys(("train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "gradient_clipping"), "auto"),
+}
+
+
+def trainer_settings(recipe: Recipe) -> dict[str, Any]:
+    """Keywords for either trainer's config."""
+    has_gpu, devices = torch.cuda.is_available(), int(os.environ.get("WORLD_SIZE", 1))
+    accumulation, leftover = divmod(recipe.batch, recipe.device_batch * devices)
+    if leftover:
+        raise ValueError(
+            f"batch {recipe.batch} is no multiple of device_batch {recipe.device_batch} on {devices} devices"
+        )
+    return {
+        "weight_decay": recipe.weight_decay,
+        "per_device_train_batch_size": recipe.device_batch,
+        "gradient_accumulation_steps": accumulation,
+        "bf16": has_gpu,
+        "use_cpu": not has_gpu,
+        "activation_checkpointing": has_gpu,
+        "deepspeed": ZERO_2 if has_gpu and devices > 1 else None,
+        "remove_unused_columns": False,
+        "save_total_limit": 2,
+        "report_to": "none",
+        "seed": recipe.seed,
+    }
+
+
+@contextlib.contextmanager
+def claimed(out: Path, settings: dict[str, Any], conflicts: Sequence[str] = ()) -> Iterator[None]:
+    """Hold the folder for a new run, or for one that continues with the same settings."""
+    folder, settings = RunFolder(out), {"version": FORMAT_VERSION, **settings}
+    is_main_process = os.environ.get("RANK", "0") == "0"
+    with folder.lock() if is_main_process else contextlib.nullcontext():
+        if (out / SETTINGS_FILE).exists() and any(out.glob("stage-*/*")):
+            require_same_settings(out, json.loads((out / SETTINGS_FILE).read_bytes()), settings, conflicts)
+        elif is_main_process:
+            folder.replace(SETTINGS_FILE, json.dumps(without_credentials(settings), indent=1).encode())
+        yield
+
+
+def latest_checkpoint(stage: Path) -> Path | None:
+    """The trainer's state is the last file of a checkpoint, so one that a kill cut short is passed over."""
+    whole = [path.parent for path in stage.glob("checkpoint-*/trainer_state.json")]
+    return max(whole, key=updates_in, default=None)
+
+
+def updates_in(checkpoint: Path) -> int:
+    return int(checkpoint.name.rpartition("-")[2])

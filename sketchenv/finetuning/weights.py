@@ -1,0 +1,63 @@
+"""Which of a model's weights train, and how they are saved."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+from accelerate import PartialState
+
+from sketchenv.finetuning.recipes import Recipe
+from sketchenv.util.files import replacing_folder
+
+
+def weight_type() -> torch.dtype:
+    return torch.bfloat16 if torch.cuda.is_available() else torch.float32
+
+
+def pretrained(recipe: Recipe) -> tuple[Any, Any]:
+    """The recipe's model and its processor."""
+    processor = transformers.AutoProcessor.from_pretrained(recipe.model, **recipe.processor)
+    return transformers.AutoModelForImageTextToText.from_pretrained(recipe.model, dtype=weight_type()), processor
+
+
+def trainable(model: Any, recipe: Recipe) -> Any:
+    """The model with its adapters. What trains is fp32: in bf16, most updates are too small to move a weight."""
+    if recipe.rank:
+        model = peft.get_peft_model(model, lora_config(model, recipe))
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            parameter.data = parameter.data.float()
+    return model
+
+
+def lora_config(model: Any, recipe: Recipe) -> peft.LoraConfig:
+    names = [name for name, _ in model.named_modules()]
+    blocks = [name for name in names if re.fullmatch(r".*\b(visual|vision_\w+)\b.*\.(blocks|layers)\.\d+", name)]
+    mergers = [name for name in names if re.fullmatch(r".*\b(merger|connector|multi_modal_projector)", name)]
+    in_full = [*blocks[::-1][: recipe.full_vision_blocks], *mergers] if recipe.train_vision else []
+    left_out = [*in_full, "lm_head"] if recipe.train_vision else [*mergers, *blocks, "lm_head"]
+    linear = [name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
+    targets = [name for name in linear if not any(f"{name}.".startswith(f"{other}.") for other in left_out)]
+    return peft.LoraConfig(
+        r=recipe.rank, lora_alpha=recipe.alpha, target_modules=targets, modules_to_save=in_full or None
+    )
+
+
+def load_trained(model: Any, folder: Path) -> None:
+    """Put the weights that a trainer saved in `folder` into the model."""
+    if isinstance(model, peft.PeftModel):
+        peft.set_peft_model_state_dict(model, peft.load_peft_weights(str(folder)))
+    else:
+        model.load_state_dict(transformers.AutoModelForImageTextToText.from_pretrained(folder).state_dict())
+
+
+def save_merged(model: Any, processor: Any, folder: Path) -> None:
+    """Write the model, with its adapters merged in, as a folder that `from_pretrained` opens."""
+    if PartialState().is_main_process:
+        merged = model.merge_and_unload() if isinstance(model, peft.PeftModel) else model
+        with replacing_folder(folder) as draft:
+            merged.to(weight_type()).save_pretrained(draft)
+            processor.save_pretrained(draft)
