@@ -1,24 +1,51 @@
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from sketchenv.cli.options import Hyper, given, merged, parse_assignments
+from sketchenv.cli.options import Chat, Hyper, Set, given, merged, parse_assignments, same_task_flags
 from sketchenv.util.extras import require
 
 
 def finetune(
-    data: Annotated[Path, Argument(help="A folder made by `sketchenv dataset`.")],
-    out: Annotated[Path, Option(help="The folder for adapters and the model. The same command continues it.")],
-    preset: Annotated[Literal["cpu", "paper"], Option(help="SmolVLM-256M briefly, or the paper's recipe.")] = "cpu",
+    out: Annotated[Path, Option(help="The folder for checkpoints and the model. The same command continues it.")],
+    data: Annotated[Path | None, Argument(help="For sft: a folder made by `sketchenv dataset`.")] = None,
+    algo: Annotated[Literal["sft", "grpo"], Option(help="Learn from a dataset, or by playing an env.")] = "sft",
+    env: Annotated[str | None, Option(metavar="ID", help="For grpo: the env.")] = None,
+    init: Annotated[Path | None, Option(metavar="RUN", help="For grpo: start from this run's model.")] = None,
+    options: Set = None,
+    chat: Chat = None,
+    preset: Annotated[
+        Literal["cpu", "tiny", "paper"],
+        Option(help="SmolVLM-256M briefly, a tiny model from scratch, or EASEL's 9B model on GPUs."),
+    ] = "cpu",
     model: Annotated[str | None, Option(help="A Hugging Face name or a folder, in place of the preset's.")] = None,
     hyper: Hyper = None,
 ) -> None:
-    """Fine-tune a vision-language model with LoRA, in two stages."""
+    """Fine-tune a vision-language model, on demonstrations or by RL."""
+    if algo == "sft" and (not data or env or init or options or chat):
+        raise ValueError("give a dataset's folder, or else --algo grpo --env ID, with --init, --set and --chat")
+    if algo == "grpo" and (data or not env):
+        raise ValueError("--algo grpo plays an env: give --env ID, and no dataset")
     require("finetune", "torch", "transformers", "trl", "peft", "datasets")
     if preset == "paper" and not model:
         require("finetune", "torchvision")  # for Qwen's processor
-    from sketchenv.training.finetune import finetune as run
+    changes = merged(parse_assignments(hyper), given(model=model))
+    if data:
+        from sketchenv.finetuning.supervised import finetune as run
 
-    folder = run(data, out, preset, **merged(parse_assignments(hyper), given(model=model)))
-    print(f"Wrote {folder}. Evaluate it with --agent transformers:{folder}")
+        folder = run(data, out, preset, **changes)
+        print(f"Wrote {folder}. Evaluate it with --agent transformers:{folder}")
+    elif env:
+        from sketchenv.finetuning.grpo import grpo
+        from sketchenv.rollouts import appending_chat
+
+        shown = parse_assignments(chat, read_files=True)
+        folder = grpo(env, out, preset, init=init, options=parse_assignments(options), chat=shown, **changes)
+        history = [] if "history" in shown else [f"history={appending_chat(shown)['history']}"]
+        same_chat = [word for each in [*(chat or ()), *history] for word in ("--chat", each)]
+        command = ["sketchenv", "eval", env, "--agent", f"transformers:{folder}", *same_task_flags(options), *same_chat]
+        print(
+            f"Wrote {folder}. To test it as it was trained, run: {shlex.join([*command, '--out', str(out / 'test')])}"
+        )

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Option
 from typer.core import TyperCommand
 
+from sketchenv.core.rewards import REWARD_OPTIONS
 from sketchenv.core.task_files import read_if_named
 
 Assignments = list[str] | None
@@ -98,3 +99,9 @@ class StrictCommand(TyperCommand):
 
 def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def same_task_flags(options: Assignments) -> list[str]:
+    """The `--set` flags of a training command that a test of its result must repeat."""
+    left_out = {*REWARD_OPTIONS, "split", "render_mode", "judge_url"}  # a judge's address may hold a password
+    return [word for each in options or () if each.partition("=")[0] not in left_out for word in ("--set", each)]

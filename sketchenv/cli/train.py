@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from sketchenv.cli.display import progress
-from sketchenv.cli.options import Device, Hyper, Set, Threads, Workers, parse_assignments
+from sketchenv.cli.options import Device, Hyper, Set, Threads, Workers, parse_assignments, same_task_flags
 from sketchenv.cli.study import require_training, run_and_report
-from sketchenv.core.rewards import REWARD_OPTIONS
 
 
 def train(
@@ -50,12 +49,6 @@ def train(
     with progress("% of the budget") as advance:
         run(**vars(request), out=out, minutes=minutes, steps=steps, device=device, threads=threads, on_progress=advance)
     print("Score {score:.3f} on fixed training tasks, after {steps:,} steps.".format_map(checkpoint.load(out)))
-    # A judge's address may hold a password.
-    same_task = [
-        word
-        for each in options or ()
-        if each.partition("=")[0] not in {*REWARD_OPTIONS, "split", "judge_url", "render_mode"}
-        for word in ("--set", each)
-    ]
+    same_task = same_task_flags(options)
     command = ["sketchenv", "eval", env_id, "--agent", f"policy:{out}", *same_task, "--out", str(out / "test")]
     print(f"See {out / 'curve.png'}, and run: {shlex.join(command)}")
