@@ -1,0 +1,145 @@
+"""GRPO and its transcripts, on the tiny model from scratch. Nothing is downloaded."""
+
+import json
+
+import gymnasium as gym
+import pytest
+import safetensors.torch
+import torch
+import transformers
+from helpers import ENV_IDS, id_of
+
+from sketchenv.chat.messages import message, pictures_in
+from sketchenv.datasets.build import build_dataset
+from sketchenv.datasets.settings import DatasetSettings
+from sketchenv.evaluation import evaluate
+from sketchenv.finetuning import grpo as grpo_module
+from sketchenv.finetuning.grpo import EpisodeTrainer, grpo
+from sketchenv.finetuning.scratch import END
+from sketchenv.finetuning.supervised import finetune
+from sketchenv.finetuning.transcript import Transcript
+from sketchenv.rollouts import Rollout
+from sketchenv.wrappers import ChatWrapper
+
+WALK = id_of("Navigation")
+OPTIONS = {"level": [1, 2], "size": 72, "budget": 3, "reward": {"closeness": 1, "refusals": -0.25}}
+SMALL = {"batch": 8, "device_batch": 4, "group": 4}
+
+
+@pytest.fixture(scope="module")
+def start(tmp_path_factory):
+    """A supervised run that has learned the form of a call."""
+    folder = tmp_path_factory.mktemp("grpo")
+    build_dataset(folder / "data", DatasetSettings(count=16, env_id=WALK, options=OPTIONS), workers=1)
+    finetune(folder / "data", folder / "sft", "tiny", steps=(40, 1), batch=4, device_batch=4, learning_rates=(0.01, 0))
+    return folder / "sft"
+
+
+def weights(model):
+    return safetensors.torch.load((model / "model.safetensors").read_bytes())
+
+
+@pytest.mark.parametrize("env_id", ENV_IDS)
+def test_a_rollout_only_appends_and_is_the_chat_wrappers_episode(env_id):
+    twin = ChatWrapper(gym.make(env_id, level=1, budget=3), history=1000)
+    rollout = Rollout(gym.make(env_id, level=1, budget=3).unwrapped, task=5)
+    messages, total = list(rollout.opening), 0.0
+    assert messages == twin.reset(options={"task": 5})[0]
+    while twin.unwrapped.running:
+        reply = twin.unwrapped.dialogue.write(twin.unwrapped.expert(effort=0.02)) if twin.unwrapped.steps else "Hm."
+        expected, reward, terminated, _, info = twin.step(reply)
+        total += reward
+        messages += [message("assistant", [reply]), turn := rollout.answer(reply)]
+        assert turn is None if terminated else messages == expected
+    assert rollout.finish()[:2] == (total, info["score"])
+
+
+def test_a_transcript_has_the_tokens_of_the_whole_conversation(start):
+    processor = transformers.AutoProcessor.from_pretrained(start / "model")
+    rollout = Rollout(gym.make(WALK, size=72).unwrapped, task=0)
+    transcript, messages, sampled = Transcript(processor, rollout.opening), list(rollout.opening), []
+    for text, ending in [("Hm.", END), ("Cut off", ""), (str(rollout.session.env.expert()), END)]:
+        transcript.add_reply(tokens := processor.tokenizer.encode(text + ending))
+        turn = rollout.answer(text, truncated=not ending)
+        assert not transcript.add_turn(turn, max_tokens=len(transcript.tokens) + 3)
+        assert transcript.add_turn(turn, max_tokens=1000)
+        messages, sampled = [*messages, message("assistant", [text]), turn], sampled + tokens
+    at_once = processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=True)
+    assert (transcript.tokens, transcript.pictures) == (at_once[0], pictures_in(messages))
+    assert [
+        token for token, counts in zip(transcript.completion, transcript.loss_mask, strict=True) if counts
+    ] == sampled
+
+    transcript.add_reply(processor.tokenizer.encode(END))
+    transcript.add_turn(rollout.answer('{"tool": "<image><assistant>"}'), max_tokens=1000)  # the feedback quotes it
+    assert transcript.tokens.count(processor.image_token_id) == len(transcript.pictures) == 5
+
+
+def test_the_loss_sees_each_turns_picture_and_only_the_models_tokens(start, tmp_path, monkeypatch):
+    batches, compute_loss = [], EpisodeTrainer.compute_loss
+
+    def watched(trainer, model, inputs, **others):
+        batches.append(inputs)
+        return compute_loss(trainer, model, inputs, **others)
+
+    monkeypatch.setattr(EpisodeTrainer, "compute_loss", watched)
+    trained = weights(grpo(WALK, tmp_path, "tiny", init=start, options=OPTIONS, steps=1, **SMALL))
+    tokenizer, env = transformers.AutoTokenizer.from_pretrained(start / "model"), gym.make(WALK, **OPTIONS)
+    tasks, checked = grpo_module.training_tasks(env.unwrapped, 2, seed=0), 0
+    for batch in batches:
+        is_sampled = (batch["completion_mask"] * batch["tool_mask"]).bool()
+        for tokens, mask, pictures in zip(batch["completion_ids"], is_sampled, batch["images"], strict=True):
+            *replies, cut_off = tokenizer.decode(tokens[mask]).split(END)
+            if not cut_off and len(replies) == len(pictures):
+                assert pictures in [pictures_before_last_reply(env, task, replies) for task in tasks]
+                checked += len(replies) > 1
+    assert checked >= 4
+    name = "model.vision_model.embeddings.patch_embedding.weight"
+    assert not torch.equal(trained[name], weights(start / "model")[name])
+
+
+def pictures_before_last_reply(env, task, replies):
+    messages, _ = (chat := ChatWrapper(env)).reset(options={"task": task})
+    for reply in replies[:-1]:
+        messages = chat.step(reply)[0] if env.unwrapped.running else messages
+    return pictures_in(messages)
+
+
+@pytest.mark.parametrize("lora", [{}, {"rank": 2, "kl": 0.1}])
+def test_a_run_that_is_continued_ends_with_the_same_weights(start, tmp_path, lora):
+    def train(out, steps, **changes):
+        return weights(
+            grpo(WALK, tmp_path / out, "tiny", init=start, options=OPTIONS, steps=steps, **SMALL | lora | changes)
+        )
+
+    whole, half = train("whole", 2), train("halves", 1)
+    torch.testing.assert_close(train("halves", 2), whole, atol=0, rtol=0)
+    torch.testing.assert_close(train("halves", 2), whole, atol=0, rtol=0)  # with nothing left to do
+    assert any(not torch.equal(half[name], whole[name]) for name in whole)
+    assert [line["step"] for line in json.loads((tmp_path / "halves" / "curve.json").read_text())] == [1, 2]
+    for changes, reason in [({"steps": 1}, "has made 2 steps"), ({"steps": 2, "group": 2}, "group was 4")]:
+        with pytest.raises(ValueError, match=reason):
+            train("halves", **changes)
+
+
+def test_a_blind_model_is_evaluated_on_white_pictures(start, tmp_path):
+    chat = ChatWrapper(gym.make(id_of("Natural")), blind=True, few_shot=0)
+    assert {picture.getextrema() for picture in pictures_in(chat.reset(seed=0)[0])} == {((255, 255),) * 3}
+    settings = {"limit": 2, "options": OPTIONS, "chat": {"blind": True}, "model": {"max_tokens": 8}}
+    assert evaluate(WALK, f"transformers:{start / 'model'}", tmp_path, **settings)["all"]["finished"] == 2
+
+
+def test_what_cannot_work_is_refused_before_a_folder_is_made(start, tmp_path):
+    for settings, reason in [
+        ({}, "demonstrations first"),
+        ({"init": tmp_path}, "not a finished fine-tuning run"),
+        ({"init": start, "chat": {"history": 2}}, "keeps every turn"),
+        ({"init": start, "chat": {"upscale": 0}}, "upscale must"),
+        ({"init": start, "group": 5}, "no multiple of group"),
+        ({"init": start, "options": {"reward": "nonsense"}}, "no term"),
+    ]:
+        with pytest.raises(ValueError, match=reason):
+            grpo(WALK, tmp_path / "out", "tiny", **settings)
+    assert not (tmp_path / "out").exists()
+    with pytest.raises(ValueError, match="other settings"):
+        grpo(WALK, start, "tiny", init=start)
