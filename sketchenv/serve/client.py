@@ -1,0 +1,156 @@
+"""An env on a server, with the interface of `ChatWrapper`."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import json
+import os
+import ssl
+from typing import Any, Self
+
+import gymnasium as gym
+import httpx2
+import numpy as np
+import tenacity
+
+from sketchenv.chat.messages import Message, Reply
+from sketchenv.serve import wire
+from sketchenv.tools import ToolCall
+from sketchenv.wrappers.chat import Conversations
+
+ATTEMPTS = 4
+
+
+class ServerRefusal(ValueError):
+    """A server's answer to a request that it did not carry out."""
+
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(status, detail)
+        self.status, self.detail = status, detail
+
+    def __str__(self) -> str:
+        return f"{self.detail} (HTTP {self.status})"
+
+
+class RemoteChat(gym.Env[list[Message], Any]):
+    """What `ChatWrapper(gym.make(env_id, **options), **chat)` would be here, in a session of `sketchenv serve`.
+
+    The first `reset` opens the session. `token` defaults to the variable SKETCHENV_TOKEN.
+    """
+
+    def __init__(
+        self, url: str, env_id: str, *, chat: dict[str, Any] | None = None, token: str | None = None, **options: Any
+    ) -> None:
+        self._url, self._token = url, os.environ.get(wire.TOKEN_VARIABLE, "") if token is None else token
+        self._opening = {"env_id": env_id, "options": options, "chat": chat or {}}
+        self._http = self._connect()
+        self._session, self._revision, self._is_running = "", 0, False
+        self._messages: list[Message] = []
+        self.observation_space, self.action_space = Conversations(), gym.Space()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[list[Message], dict[str, Any]]:
+        """`options` may hold `task` and `level`."""
+        start = {"seed": seed, **(options or {})}
+        if not self._session:
+            state = self._adopt(self._send("POST", "/sessions", {**self._opening, "seed": seed}))
+            if not options:
+                return self.messages(), state["info"]
+        info = self._change("reset", start)["info"]
+        return self.messages(), info
+
+    def step(self, action: Any) -> tuple[list[Message], float, bool, bool, dict[str, Any]]:
+        """Takes a reply's text, a `Reply`, a `ToolCall` or an array."""
+        if not self._is_running:
+            raise gym.error.ResetNeeded("no episode is running: call reset() or restore() before step()")
+        state = self._change("step", _as_step(action))
+        return self.messages(), state["reward"], state["terminated"], False, state["info"]
+
+    def messages(self) -> list[Message]:
+        """The conversation so far."""
+        return [{"role": item["role"], "content": [*map(dict, item["content"])]} for item in self._messages]
+
+    def tools(self) -> list[dict[str, Any]]:
+        """Each tool's `name`, `description` and `parameters`, as a model's API takes them."""
+        return self._send("GET", self._path("/tools"))
+
+    def snapshot(self) -> str:
+        """The name of a snapshot that the server keeps until `forget` or `close`."""
+        return self._send("POST", self._path("/snapshots"))["snapshot"]
+
+    def restore(self, snapshot: str) -> None:
+        self._change("restore", {"snapshot": snapshot})
+
+    def forget(self, snapshot: str) -> None:
+        self._send("DELETE", self._path(f"/snapshots/{snapshot}"))
+
+    def fork(self) -> Self:
+        """Another session, in the same state. Close it too."""
+        state, fork = self._send("POST", self._path("/fork")), copy.copy(self)
+        fork._http = self._connect()
+        fork._adopt(state)
+        return fork
+
+    def close(self) -> None:
+        if self._session:
+            with contextlib.suppress(ServerRefusal, httpx2.TransportError):  # then it has expired, or it will
+                self._send("DELETE", self._path(""))
+        self._http.close()
+        self._http, self._session, self._is_running = self._connect(), "", False
+
+    def _connect(self) -> httpx2.Client:
+        headers = {"Content-Type": "application/json"}
+        if self._token:
+            headers["Authorization"] = f"Bearer {self._token}"
+        # A proxy from the environment would be sent the token. A cell of code may run for minutes.
+        timeout = httpx2.Timeout(600, connect=10)
+        return httpx2.Client(base_url=self._url, headers=headers, timeout=timeout, trust_env=False, verify=_tls())
+
+    def _path(self, ending: str) -> str:
+        if not self._session:
+            raise gym.error.ResetNeeded("no episode has begun: call reset() first")
+        return f"/sessions/{self._session}{ending}"
+
+    def _change(self, kind: str, fields: dict[str, Any]) -> dict[str, Any]:
+        return self._adopt(self._send("POST", self._path(f"/{kind}"), {**fields, "revision": self._revision}))
+
+    def _adopt(self, state: dict[str, Any]) -> dict[str, Any]:
+        self._session, self._revision, self._is_running = state["session"], state["revision"], not state["terminated"]
+        self._messages = [*self._messages[: state["kept"]], *map(wire.unpacked, state["messages"])]
+        return state
+
+    @tenacity.retry(  # safe, because the server plays a repeated request once
+        retry=tenacity.retry_if_exception_type(httpx2.TransportError),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=tenacity.wait_exponential(0.1),
+        reraise=True,
+    )
+    def _send(self, method: str, path: str, body: Any = None) -> Any:
+        content = None if body is None else json.dumps(body, default=_from_numpy)
+        answer = self._http.request(method, path, content=content)
+        is_json = answer.headers.get("content-type") == "application/json" and answer.content
+        if not answer.is_success:
+            raise ServerRefusal(answer.status_code, answer.json().get("detail", "") if is_json else answer.text[:200])
+        return answer.json() if is_json else None
+
+
+def _as_step(action: Any) -> dict[str, Any]:
+    if isinstance(action, ToolCall):
+        return {"call": dataclasses.asdict(action)}
+    if isinstance(action, Reply):
+        return {"reply": wire.WholeReply.of(action).model_dump()}
+    return {"reply": action} if isinstance(action, str) else {"array": np.asarray(action)}
+
+
+def _from_numpy(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} cannot be sent to a server")
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    """Shared, because loading the certificates takes longer than an episode."""
+    return httpx2.create_ssl_context()

@@ -1,0 +1,186 @@
+"""What travels between client and server. These classes are also the OpenAPI description."""
+
+import base64
+import io
+import re
+from typing import Annotated, Any, Literal, Self
+
+from PIL import Image
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from sketchenv.canvas.images import png_base64
+from sketchenv.chat.messages import Message, Reply
+
+MAX_SIZE, MAX_BUDGET, MAX_EXAMPLES = 1024, 4096, 8
+TOKEN_VARIABLE = "SKETCHENV_TOKEN"
+
+
+def _term(name: str) -> str:
+    if not re.fullmatch(r"\w+", name):  # gym.make would import a "module:function"
+        raise ValueError("a client can name only the env's own terms")
+    return name
+
+
+Term = Annotated[str, AfterValidator(_term)]
+Level = int | Annotated[list[int], Field(max_length=100)] | Literal["all"]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+
+class EnvOptions(Request):
+    """The options of `gym.make` that a client may set. None of them names a file, a module or a model."""
+
+    split: Literal["train", "test"] | None = None
+    level: Level | None = None
+    size: int | None = Field(default=None, le=MAX_SIZE)
+    budget: int | None = Field(default=None, le=MAX_BUDGET)
+    actions: Literal["discrete", "stroke", "pen"] | None = None
+    pad: Literal["code", "tools"] | None = None
+    preset: Literal["default", "paper"] | None = None
+    cells: int | None = None
+    side: int | None = None
+    pieces: Literal["tetrominoes", "pentominoes"] | None = None
+    board: tuple[int, int] | None = None
+    reward: Term | dict[Term, float] | None = None
+    reward_at: Literal["step", "end"] | None = None
+    shaping: Term | dict[Term, float] | None = None
+    gamma: float | None = None
+
+
+class ChatOptions(Request):
+    """The options of `ChatWrapper`."""
+
+    history: int | None = None
+    few_shot: int | None = Field(default=None, le=MAX_EXAMPLES)
+    upscale: int | None = None
+    show_score: bool | None = None
+    explain_score: bool | None = None
+    images: str | None = None
+    sketches: str | None = None
+    blind: bool | None = None
+    native_tools: bool | None = None
+    system_prompt: str | None = None
+    instruction: str | None = None
+    turn_prompt: str | None = None
+
+
+class Start(Request):
+    """Which task to play. With neither a seed nor a task, it is a random one."""
+
+    seed: int | None = Field(default=None, ge=0)
+    task: int | None = None
+
+
+class NewSession(Start):
+    env_id: str
+    options: EnvOptions = EnvOptions()
+    chat: ChatOptions = ChatOptions()
+
+
+class Change(Request):
+    revision: int = Field(description="That of the latest answer. The same request again gets the same answer again.")
+
+
+class Reset(Start, Change):
+    level: Level | None = None
+
+
+class Restore(Change):
+    snapshot: str
+
+
+class Call(Request):
+    tool: str = ""
+    arguments: dict[str, JsonValue] = {}
+    error: str = Field(default="", description="Why the agent has no call to make. It costs a step.")
+    stop: bool = Field(default=False, description="Ends the episode as it stands.")
+
+
+class WholeReply(Request):
+    """A model's reply with its native tool calls, each a `name` and `arguments`."""
+
+    text: str = ""
+    calls: list[dict[str, JsonValue]] = []
+    pictures: int = Field(default=0, ge=0, le=100, description="How many came with it. They cannot be played.")
+    truncated: bool = Field(default=False, description="By a token limit. Such a reply is not played.")
+
+    @classmethod
+    def of(cls, reply: Reply) -> Self:
+        return cls(**reply.model_dump(include=set(cls.model_fields)))
+
+
+class Step(Change):
+    """It holds one of `reply`, `call` and `array`."""
+
+    reply: str | WholeReply | None = None
+    call: Call | None = None
+    array: int | list[int | float] | list[list[int | float]] | None = None
+
+    @model_validator(mode="after")
+    def _holds_one_action(self) -> Self:
+        if sum(action is not None for action in (self.reply, self.call, self.array)) != 1:
+            raise ValueError("a step holds exactly one of reply, call and array")
+        return self
+
+
+class Block(BaseModel):
+    type: Literal["text", "image"]
+    text: str | None = None
+    png: str | None = Field(default=None, description="In base64.")
+
+
+class WireMessage(BaseModel):
+    role: Literal["system", "user", "assistant"]
+    content: list[Block]
+
+
+class State(BaseModel):
+    """A session after a request."""
+
+    session: str
+    revision: int = Field(description="Counts the steps, resets and restores.")
+    kept: int = Field(description="The conversation is this many of its earlier messages, and then `messages`.")
+    messages: list[WireMessage]
+    reward: float = Field(description="Of the step that this answers, and otherwise 0.")
+    terminated: bool
+    info: dict[str, Any]
+
+
+class ToolDescription(BaseModel):
+    name: str
+    description: str
+    parameters: dict[str, Any] = Field(description="A JSON schema.")
+
+
+class SavedSnapshot(BaseModel):
+    snapshot: str
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+def packed(item: Message) -> dict[str, Any]:
+    """A message as a `WireMessage`'s fields."""
+    content = [
+        {"type": "image", "png": png_base64(block["image"], fast=True)} if block["type"] == "image" else block
+        for block in item["content"]
+    ]
+    return {"role": item["role"], "content": content}
+
+
+def unpacked(fields: dict[str, Any]) -> Message:
+    content = [
+        {"type": "image", "image": _picture(block["png"])} if block["type"] == "image" else block
+        for block in fields["content"]
+    ]
+    return {"role": fields["role"], "content": content}
+
+
+def _picture(png: str) -> Image.Image:
+    return Image.open(io.BytesIO(base64.b64decode(png)), formats=["PNG"]).copy()  # decoded, and free of its file
