@@ -1,0 +1,45 @@
+"""Which envs a server offers, and how it makes one for a client."""
+
+from typing import Any
+
+import gymnasium as gym
+from fastapi import HTTPException
+
+from sketchenv.runs.suites import envs_of, suite_of
+from sketchenv.runs.tasks import check_ready, make_env
+from sketchenv.serve import wire
+from sketchenv.serve.hosted import HostedSession
+from sketchenv.session import Session
+
+Catalogue = dict[str, dict[str, Any]]  # by id, the options that the server's owner has fixed
+
+
+def catalogue_of(target: str, options: dict[str, Any]) -> Catalogue:
+    """The envs that an id, a suite or a list of them names. `options` may name files and modules."""
+    catalogue = {env_id: options | own for env_id, own in envs_of(target).items()}
+    for env_id, fixed in catalogue.items():
+        if not options and suite_of(env_id):
+            continue  # ours needs no check, and may lack an extra that nobody will miss
+        with (env := make_env(env_id, fixed)):  # a wrong option fails now, and not for each client
+            if env.judge.is_paid:
+                raise ValueError("a server never calls a paid judge: leave out the option judge")
+    return catalogue
+
+
+def open_session(catalogue: Catalogue, request: wire.NewSession) -> HostedSession:
+    if request.env_id not in catalogue:  # gym.make would import the module that an id names
+        raise HTTPException(404, f"this server has no such env; it has {', '.join(catalogue) or 'none to open'}")
+    fixed, chosen = catalogue[request.env_id], request.options.given()
+    if clashes := [name for name in fixed.keys() & chosen.keys() if fixed[name] != chosen[name]]:
+        raise HTTPException(422, f"this server fixes the option {min(clashes)}")
+    try:
+        env = make_env(request.env_id, {"split": "train", **chosen, **fixed})
+        if env.judge.is_paid:
+            raise HTTPException(403, "a server never calls a paid judge")
+        check_ready(env)
+        _, info = env.reset(seed=request.seed, options={"task": request.task})
+        return HostedSession(Session(env, chat=request.chat.given()), info)
+    except ImportError as error:  # an extra or the sandbox is missing
+        raise HTTPException(501, f"this server cannot run that env: {error}") from None
+    except (ValueError, gym.error.Error) as error:
+        raise HTTPException(422, str(error)) from None

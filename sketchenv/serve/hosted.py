@@ -1,0 +1,124 @@
+"""One session, as clients see it: it plays each request once, and keeps its snapshots to itself."""
+
+import json
+import secrets
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import HTTPException
+
+from sketchenv.chat.messages import Message, Reply
+from sketchenv.core.actions import read_actions
+from sketchenv.core.code_runner import NO_CODE_RUNNER
+from sketchenv.serve import wire
+from sketchenv.session import Session, SessionSnapshot
+from sketchenv.tools import ToolCall
+
+PICTURES_IN_AN_ENV = 8  # its state, its problem and its record hold about this many
+
+
+class HostedSession:
+    """`info` is what the env's reset returned. Hold `lock` while using it."""
+
+    def __init__(self, session: Session, info: dict[str, Any]) -> None:
+        self.id, self.session, self.lock = secrets.token_urlsafe(16), session, threading.Lock()
+        self.revision, self.is_broken = 0, False
+        self.snapshots: dict[str, tuple[SessionSnapshot, dict[str, Any]]] = {}
+        self._info = info
+        self._last_change: tuple[wire.Change, bytes] | None = None
+
+    @property
+    def has_sandbox(self) -> bool:
+        return self.session.env.code_runner is not NO_CODE_RUNNER
+
+    @property
+    def most_bytes(self) -> int:
+        """An estimate of what the pictures of a whole episode take. A snapshot may keep as many alive."""
+        env, chat = self.session.env, self.session.chat
+        pictures = min(chat.history, env.budget) + 1 + PICTURES_IN_AN_ENV * (1 + chat.few_shot)
+        return pictures * env.shape[0] * env.shape[1] * 3 * chat.upscale**2
+
+    def state(self, reward: float = 0, appended: list[Message] | None = None, kept: int = 0) -> bytes:
+        """A `wire.State` as JSON. It has the whole conversation, unless the messages `appended` to it are given."""
+        fields = {
+            "session": self.id,
+            "revision": self.revision,
+            "kept": kept if appended else 0,
+            "messages": [wire.packed(item) for item in appended or self.session.chat.messages()],
+            "terminated": not self.session.env.running,
+            **self._scores(reward),
+        }
+        return json.dumps(fields).encode()
+
+    def step(self, request: wire.Step) -> bytes:
+        return self._once(request, self._step)
+
+    def reset(self, request: wire.Reset) -> bytes:
+        return self._once(request, self._reset)
+
+    def restore(self, request: wire.Restore) -> bytes:
+        return self._once(request, self._restore)
+
+    def snapshot(self) -> str:
+        """Returns only a name: the snapshot itself holds the task's label."""
+        self.snapshots[name := secrets.token_urlsafe(16)] = self.session.snapshot(), self._info
+        return name
+
+    def fork(self) -> "HostedSession":
+        fork = self.session.fork()
+        fork.env.judge = self.session.env.judge  # which is free, and without which the fork's score would be wrong
+        return HostedSession(fork, self._info)
+
+    def _scores(self, reward: float) -> dict[str, Any]:
+        return {"reward": reward, "info": self._info}
+
+    def _once(self, request: Any, change: Callable[[Any], bytes]) -> bytes:
+        """A client that lost an answer sends its request again, and must not lose a turn by that."""
+        if self._last_change and self._last_change[0] == request:
+            return self._last_change[1]
+        if request.revision != self.revision:
+            raise HTTPException(409, f"the session is at revision {self.revision}, not {request.revision}")
+        self._last_change = request, change(request)
+        return self._last_change[1]
+
+    def _step(self, request: wire.Step) -> bytes:
+        if not self.session.env.running:
+            raise HTTPException(409, "the episode has ended: reset the session, or restore a snapshot")
+        action, kept = self._action(request), self.session.chat.length
+        self.is_broken = True  # stays so if the env raises, for then it may have taken half a step
+        step = self._play(action)
+        self.is_broken, self._info, self.revision = False, self.session.info, self.revision + 1
+        return self.state(step.reward, self.session.chat.appended(), kept)
+
+    def _play(self, action: Any) -> Any:
+        return self.session.play(action)
+
+    def _action(self, request: wire.Step) -> Any:
+        if request.call:
+            return ToolCall(**request.call.model_dump())
+        if isinstance(request.reply, wire.WholeReply):
+            return Reply(**request.reply.model_dump())
+        if request.reply is not None:
+            return request.reply
+        try:
+            return read_actions(self.session.env.action_space, request.array, ())[()]
+        except (TypeError, ValueError) as error:
+            raise HTTPException(422, str(error)) from None
+
+    def _reset(self, request: wire.Reset) -> bytes:
+        options = request.model_dump(include={"task", "level"}, exclude_none=True)
+        try:
+            self._info = self.session.reset(seed=request.seed, options=options)
+        except ValueError as error:
+            raise HTTPException(422, str(error)) from None
+        self.revision += 1
+        return self.state()
+
+    def _restore(self, request: wire.Restore) -> bytes:
+        if request.snapshot not in self.snapshots:
+            raise HTTPException(404, "this session has no such snapshot")
+        snapshot, self._info = self.snapshots[request.snapshot]
+        self.session.restore(snapshot)
+        self.revision += 1
+        return self.state()

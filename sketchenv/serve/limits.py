@@ -1,0 +1,12 @@
+"""What a server takes on, at most."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    sessions: int = 1024
+    sandboxes: int = 16  # sessions that can run Python, each of which may start a process
+    megabytes: int = 8192  # of pictures that all sessions and snapshots may come to hold
+    body_bytes: int = 1_000_000
+    idle_seconds: float = 900  # after which a session is closed
