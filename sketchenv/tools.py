@@ -43,17 +43,19 @@ class Argument:
     high: int = 1  # after division by this
     span: tuple[int, int] | None = None  # the least and the greatest, if it is one integer or a choice's index
     choices: tuple[str, ...] = ()
+    control: str = ""  # how a person sets it, if not as its type suggests. See docs/play.md
 
     @classmethod
     def integer(cls, name: str, description: str, low: int, high: int) -> "Argument":
         return cls(name, description, f"an integer from {low} to {high}", whole_number(low, high), span=(low, high))
 
     @classmethod
-    def scaled(cls, name: str, description: str, high: int, slots: tuple[int, ...]) -> "Argument":
+    def scaled(cls, name: str, description: str, high: int, slots: tuple[int, ...], control: str = "") -> "Argument":
         """Integers from 0 to `high` that stand for an array's values from 0 to 1."""
         count = len(slots)
         annotation = list_of(whole_number(0, high), count, count)
-        return cls(name, description, f"a list of {count} integers from 0 to {high}", annotation, slots, high)
+        expected = f"a list of {count} integers from 0 to {high}"
+        return cls(name, description, expected, annotation, slots, high, control=control)
 
     @classmethod
     def choice(cls, name: str, description: str, choices: tuple[str, ...]) -> "Argument":

@@ -18,6 +18,7 @@ from sketchenv.core.judge import NO_JUDGE, Judge
 from sketchenv.core.review import Review
 from sketchenv.core.rewards import Definition, RewardRule, Valuation
 from sketchenv.core.snapshots import Snapshot
+from sketchenv.core.surface import Surface
 from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
 from sketchenv.core.window import WINDOW
 from sketchenv.tools import InvalidCall, Tool, ToolCall, check_call
@@ -173,6 +174,10 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     def situation(self) -> list[Part]:
         """Returns the text and pictures that show a model the present state."""
         return ["Canvas:", self.observe()["canvas"]]
+
+    def surface(self) -> Surface:
+        """Returns where the latest picture has cells that a person can click, or which part of a whole it shows."""
+        return Surface()
 
     # What the base does with them.
 

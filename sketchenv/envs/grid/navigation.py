@@ -15,6 +15,7 @@ from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.levels import LevelOption, read_levels
 from sketchenv.core.splits import Splits
+from sketchenv.core.surface import Grid, Surface
 from sketchenv.core.task_files import find_tasks
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.grid import maps
@@ -176,6 +177,10 @@ class NavigationEnv(GridEnv):
         """A cell's place in the picture, from 0 to 1."""
         pitch = self._tiles.shape[1] / self.shape[0]
         return (x + 0.5) * pitch, (y + 0.5) * pitch
+
+    def surface(self) -> Surface:
+        x, y = self.position
+        return Surface(Grid(self.side, self.side, 0, 0, self._tiles.shape[1] / self.shape[0], walker=(y, x)))
 
     def legal_moves(self, states: Walk, rows: np.ndarray) -> np.ndarray:
         return _legal_moves(states, rows)

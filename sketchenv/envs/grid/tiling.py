@@ -11,6 +11,7 @@ from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.levels import LevelOption, read_levels
 from sketchenv.core.splits import Splits
+from sketchenv.core.surface import Grid, Surface
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.grid import polyominoes
 from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_grid, content_hash
@@ -25,6 +26,7 @@ from sketchenv.envs.grid.polyominoes import (
     cells_of,
     cover,
     mask_of,
+    shape_of,
 )
 from sketchenv.envs.grid.reviews import TilingReview
 from sketchenv.envs.grid.tiling_picture import LEFT, TOP, artwork
@@ -210,6 +212,11 @@ class TilingEnv(GridEnv):
         cells = np.array([[column, row], [column + 1, row + 1]])
         return ((self._art.places[[LEFT, TOP]] + cells * self._art.tiles.shape[1]) / self.shape[0]).tolist()
 
+    def surface(self) -> Surface:
+        (left, top), (right, _) = self.corners_of(0, 0)
+        pieces = {name: np.argwhere(shape_of(PIECES[self.piece_set][name])).tolist() for name in self.problem["hand"]}
+        return Surface(Grid(self.rows, self.columns, left, top, right - left, pieces=pieces))
+
     def legal_moves(self, states: Board, rows: np.ndarray) -> np.ndarray:
         return legal_moves(states, self.table, rows)
 
@@ -292,7 +299,7 @@ def _tools(names: str) -> tuple[Tool, ...]:
     cells = list_of(list_of(whole_number(-99, 99), 2, 2), 1, 10)  # wide, so that the rules can say what is wrong
     arguments = (
         Argument.choice("piece", "the piece's name", tuple(names)),
-        Argument("cells", "every cell that the piece covers", "a list of [row, column] pairs", cells),
+        Argument("cells", "every cell that the piece covers", "a list of [row, column] pairs", cells, control="cells"),
     )
     return Tool("fit", "Put a piece on empty cells.", arguments), Tool(
         "remove", "Take back a piece of yours.", arguments

@@ -21,8 +21,10 @@ from sketchenv.core.baselines import Baselines
 from sketchenv.core.code_runner import SandboxRunner
 from sketchenv.core.judge import Verdict
 from sketchenv.core.levels import LevelledEnv, LevelOption, read_levels
+from sketchenv.core.surface import Surface
 from sketchenv.core.task_files import TaskError, find_tasks, read_fields
 from sketchenv.core.tasks import Problem, pictures_of
+from sketchenv.envs.easel.brush import SCALE
 from sketchenv.envs.sketchpad.dealing import DEFAULT_LEVEL, Dealer
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, PadDialogue, SketchpadDialogue, answer_call
 from sketchenv.envs.sketchpad.pad import MARK, PADS, ZOOM, Pad
@@ -275,6 +277,9 @@ class QuestionEnv(LevelledEnv):
 
     def situation(self) -> list[Part]:
         return list(self.state.drawn[1]) if self.state.drawn[0] == self.steps else []
+
+    def surface(self) -> Surface:
+        return Surface(view=tuple(side / SCALE for side in self.state.pad.box))
 
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()
