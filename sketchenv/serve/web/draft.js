@@ -1,0 +1,48 @@
+// The call that a person is putting together. The form and the picture both edit it, and both follow it.
+
+const KEPT_BETWEEN_TURNS = ["colour", "radius", "opacity", "sliders"];
+export const PLACES = ["point", "box", "cells"];
+
+export class Draft {
+  /** `tool` is as `serve/controls.py` describes it. */
+  constructor(tool) {
+    this.tool = tool;
+    this.values = {};
+    this.listeners = [];
+    this.clear();
+  }
+
+  /** The tool's arguments that have this control. */
+  all(control) {
+    return this.tool.arguments.filter((argument) => argument.control === control);
+  }
+
+  /** The value of the first of those. */
+  valueOf(control) {
+    return this.values[this.all(control)[0]?.name];
+  }
+
+  set(changes) {
+    Object.assign(this.values, changes);
+    for (const listener of this.listeners) listener();
+  }
+
+  /** Empties all but the brush. */
+  clear() {
+    const isKept = ({ control, name }) => KEPT_BETWEEN_TURNS.includes(control) && this.values[name];
+    const others = this.tool.arguments.filter((argument) => !isKept(argument));
+    this.set(Object.fromEntries(others.map((argument) => [argument.name, firstValue(argument)])));
+  }
+
+  /** The first argument that still lacks a value, if any. */
+  get missing() {
+    const isEmpty = (value, control) => value === undefined || (PLACES.includes(control) && value.length === 0);
+    return this.tool.arguments.find(({ name, control }) => isEmpty(this.values[name], control));
+  }
+}
+
+function firstValue({ control, count, span: [low, high] }) {
+  const share = { colour: 0, radius: 0.1, opacity: 1, sliders: 0.5 }[control];
+  if (share !== undefined) return Array(count).fill(Math.round(share * high));
+  return { integer: low, list: [] }[control];
+}
