@@ -16,9 +16,11 @@ from sketchenv.cli import (
     list_envs,
     mcp,
     paint,
+    play,
     regrade,
     replay,
     report,
+    serve,
     study,
     train,
 )
@@ -43,6 +45,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "study": study.study,
     "dataset": dataset.dataset,
     "finetune": finetune.finetune,
+    "play": play.play,
+    "serve": serve.serve,
     "mcp": mcp.mcp,
 }
 for _name, _command in COMMANDS.items():

@@ -1,0 +1,143 @@
+"""A person plays a run's tasks in a browser, through the same requests as any client."""
+
+import contextlib
+import dataclasses
+import math
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+from fastapi import FastAPI, HTTPException
+from fastapi.responses import FileResponse
+
+from sketchenv.evaluation.results import write_results
+from sketchenv.evaluation.task_queue import TaskQueue
+from sketchenv.records.episode import Step
+from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.settings import HUMAN, RunSettings
+from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
+from sketchenv.serve.app import LOOPBACK, build_app
+from sketchenv.serve.controls import controls_of
+from sketchenv.serve.hosted import HostedSession
+from sketchenv.serve.limits import Limits
+from sketchenv.serve.store import SessionStore
+from sketchenv.serve.wire import Request
+from sketchenv.wrappers import ChatWrapper
+
+WEB = Path(__file__).with_name("web")
+MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}  # Windows may guess otherwise
+PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "Cache-Control": "no-cache",
+}
+
+
+class PlayedSession(HostedSession):
+    """Like a model under test, a person cannot go back or look ahead, and is not told the score."""
+
+    def __init__(self, queue: TaskQueue) -> None:
+        super().__init__(queue.session, {})
+        self._queue, self._turn_began = queue, time.monotonic()
+
+    def _refuse(self, request: Any = None) -> NoReturn:
+        raise HTTPException(403, "a person's episode only goes forward")
+
+    reset = restore = snapshot = fork = _refuse
+
+    def _play(self, action: Any) -> Step:
+        step = self._queue.play(action, time.monotonic() - self._turn_began)
+        self._turn_began = time.monotonic()
+        return step
+
+    def _scores(self, reward: float) -> dict[str, Any]:
+        return {"reward": 0, "info": {}}
+
+
+class Finished(Request):
+    session: str  # so that a request which is sent twice skips no task
+
+
+class Player:
+    """Keeps the queue's present episode in the store. Without `is_test`, each score is shown as its episode ends."""
+
+    def __init__(self, queue: TaskQueue, store: SessionStore, is_test: bool) -> None:
+        self._queue, self._store, self._is_test, self._lock = queue, store, is_test, threading.Lock()
+        self._host()
+
+    def status(self) -> dict[str, Any]:
+        """What the page needs beside the conversation."""
+        with self._lock:
+            if self._hosted.id not in self._store:
+                self._queue.reopen()
+                self._host()
+            with self._store.using(self._hosted.id):
+                return self._status()
+
+    def next_task(self, finished: Finished) -> dict[str, Any]:
+        """Go on from a finished episode."""
+        with self._lock:
+            if finished.session == self._hosted.id:
+                with self._store.using(self._hosted.id):
+                    if self._queue.session.env.running or not self._queue.waiting:
+                        raise HTTPException(409, "there is no next task while this one runs, or after the last")
+                    self._store.close(self._hosted)
+                self._queue.advance()
+                self._host()
+        return self.status()
+
+    def _host(self) -> None:
+        self._hosted = PlayedSession(self._queue)
+        self._store.add(self._hosted)
+
+    def _status(self) -> dict[str, Any]:
+        queue, env = self._queue, self._queue.session.env
+        shows_score = not env.running and not (self._is_test and queue.waiting)
+        return {
+            "session": self._hosted.id,
+            "env_id": queue.key.env_id,
+            "task": queue.key.task,
+            "number": queue.count - len(queue.waiting),
+            "count": queue.count,
+            "score": env.metrics["score"] if shows_score else None,
+            "tools": [controls_of(tool) for tool in env.tools],
+            "surface": dataclasses.asdict(env.surface()),
+        }
+
+
+def human_run(
+    target: str, options: dict[str, Any], chat: dict[str, Any], name: str, limit: int | None, tasks: list[int]
+) -> RunSettings:
+    """The settings under which `sketchenv eval` would give a model the same tasks, or else the listed `tasks`."""
+    if chat.get("images") == "joined" or chat.get("native_tools"):
+        raise ValueError("the page needs separate pictures and tools in the prompt: leave out images and native_tools")
+    chosen = choose_tasks(target, options, limit, tasks)
+    settings = RunSettings.of_tasks(chosen, agent=f"{HUMAN}:{name}" if name else HUMAN, options=options, chat=chat)
+    for env_id in chosen:
+        with (env := make_env(env_id, settings.options_of(env_id))):
+            check_ready(env)
+            ChatWrapper(env, **chat)
+    return settings
+
+
+@contextlib.contextmanager
+def play_app(
+    folder: RunFolder, settings: RunSettings, is_test: bool, host: str = LOOPBACK, token: str = ""
+) -> Iterator[FastAPI]:
+    """The server, with the page and one session. It holds the folder until the block ends."""
+    files = {"/": WEB / "index.html"} | {f"/{file.name}": file for file in WEB.iterdir() if file.suffix in MEDIA_TYPES}
+    store = SessionStore(Limits(idle_seconds=math.inf))
+    app = build_app({}, store, host, token, public=tuple(files))
+    for path, file in files.items():
+        app.add_api_route(path, _serving(file), include_in_schema=False)
+    with folder.claim(settings), contextlib.closing(TaskQueue(folder, settings)) as queue:
+        player = Player(queue, store, is_test)
+        app.add_api_route("/play", player.status)
+        app.add_api_route("/play/next", player.next_task, methods=["POST"])
+        write_results(folder)
+        yield app
+
+
+def _serving(file: Path) -> Any:
+    return lambda: FileResponse(file, headers=PAGE_HEADERS, media_type=MEDIA_TYPES[file.suffix])
