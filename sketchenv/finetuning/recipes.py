@@ -56,12 +56,12 @@ _TINY: dict[str, Any] = {"model": FROM_SCRATCH, "rank": 0}
 SUPERVISED_PRESETS = {
     "paper": SupervisedRecipe(),
     "cpu": SupervisedRecipe(**_SMOLVLM, learning_rates=(1e-3, 5e-4), steps=(45, 15), batch=1),
-    "tiny": SupervisedRecipe(**_TINY, learning_rates=(2e-3, 1e-3), steps=(1500, 500), batch=32, device_batch=32),
+    "tiny": SupervisedRecipe(**_TINY, learning_rates=(2e-3, 1e-3), steps=(800, 200), batch=32, device_batch=32),
 }
 GRPO_PRESETS = {
     "paper": GRPORecipe(max_tokens=16384),
     "cpu": GRPORecipe(**_SMOLVLM, learning_rate=1e-4, steps=3, batch=4, group=4, reply_tokens=96),
-    "tiny": GRPORecipe(**_TINY, learning_rate=1e-4, steps=300, batch=64, device_batch=16, reply_tokens=16),
+    "tiny": GRPORecipe(**_TINY, learning_rate=1e-4, steps=300, batch=64, device_batch=16, group=4, reply_tokens=16),
 }
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
