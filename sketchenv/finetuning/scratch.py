@@ -24,7 +24,11 @@ CHAT_TEMPLATE = (
 def from_scratch(texts: Iterable[str]) -> tuple[Any, Any]:
     """A model with random weights, and a processor whose tokens are learned from `texts`."""
     # It fits a picture to `max_image_size` even without `do_resize`, which would only resize it twice.
-    resizing = {"do_resize": False, "do_image_splitting": False, "max_image_size": {"longest_edge": PICTURE_SIDE}}
+    resizing: dict[str, Any] = {
+        "do_resize": False,
+        "do_image_splitting": False,
+        "max_image_size": {"longest_edge": PICTURE_SIDE},
+    }
     tokenizer = _tokenizer(texts)
     processor = transformers.Idefics3Processor(
         transformers.Idefics3ImageProcessorPil(**resizing),
