@@ -18,7 +18,7 @@ def serve(
     options: Set = None,
     max_sessions: Annotated[int, Option(min=1, help="Open at once.")] = Limits.sessions,
     max_sandboxes: Annotated[int, Option(min=0, help="Open sessions that can run Python.")] = Limits.sandboxes,
-    max_megabytes: Annotated[int, Option(min=1, help="Of pictures, in all sessions together.")] = Limits.megabytes,
+    max_megabytes: Annotated[int, Option(min=1, help="For all sessions together.")] = Limits.megabytes,
     max_body: Annotated[int, Option(min=1, help="Bytes in a request.")] = Limits.body_bytes,
     idle_seconds: Annotated[float, Option(min=0.1, help="After which a session is closed.")] = Limits.idle_seconds,
 ) -> None:

@@ -122,6 +122,11 @@ class LevelledEnv(SketchEnv):
         """A problem that was passed to `reset` counts as one of the mixture's hardest level."""
         return max(self.task_source.mixture) if task == NO_TASK else int(self.task_source.locate(task)[0])
 
+    @property
+    def longest_budget(self) -> int:
+        """Of the levels that this env can be set to."""
+        return max(budget for level, budget in self.budgets.items() if not self._needs_for(level))
+
     def budget_of(self, task: int) -> int:
         return self.budgets[self.level_of(task)]
 

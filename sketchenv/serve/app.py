@@ -90,6 +90,7 @@ def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
     def step(session: str, request: wire.Step) -> Response:
         """Play a model's reply, a tool call or an array. A bad reply or call costs a step, and a bad array none."""
         with store.using(session) as hosted:
+            store.reserve(hosted, len(hosted.snapshots))  # which changes only after very long replies
             return _json(hosted.step(request))
 
     @routes.post("/sessions/{session}/reset", **_AS_STATE)
@@ -147,6 +148,8 @@ def _json(body: bytes, status: int = 200) -> Response:
 
 async def _explain(request: Request, error: RequestValidationError) -> JSONResponse:
     """In one sentence. FastAPI's own answer repeats the input, and fails on a NaN."""
+    if "json" not in request.headers.get("content-type", ""):
+        return JSONResponse({"detail": "send JSON, with the header Content-Type: application/json"}, 422)
     problems = []
     for problem in error.errors()[:3]:
         place = ".".join(map(str, problem["loc"][1:6])) or "the body"

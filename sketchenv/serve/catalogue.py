@@ -8,8 +8,10 @@ from fastapi import HTTPException
 from sketchenv.runs.suites import envs_of, suite_of
 from sketchenv.runs.tasks import check_ready, make_env
 from sketchenv.serve import wire
+from sketchenv.serve.footprints import picture_bytes
 from sketchenv.serve.hosted import HostedSession
 from sketchenv.session import Session
+from sketchenv.wrappers import ChatWrapper
 
 Catalogue = dict[str, dict[str, Any]]  # by id, the options that the server's owner has fixed
 
@@ -38,6 +40,7 @@ def open_session(catalogue: Catalogue, request: wire.NewSession) -> HostedSessio
             raise HTTPException(403, "a server never calls a paid judge")
         check_ready(env)
         _, info = env.reset(seed=request.seed, options={"task": request.task})
+        picture_bytes(ChatWrapper(env, **request.chat.given()))  # which may refuse, before any example is played
         return HostedSession(Session(env, chat=request.chat.given()), info)
     except ImportError as error:  # an extra or the sandbox is missing
         raise HTTPException(501, f"this server cannot run that env: {error}") from None

@@ -52,14 +52,15 @@ class RemoteChat(gym.Env[list[Message], Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[list[Message], dict[str, Any]]:
-        """`options` may hold `task` and `level`."""
+        """`options` may hold `task` and `level`. If the session has expired, another is opened."""
         start = {"seed": seed, **(options or {})}
-        if not self._session:
-            state = self._adopt(self._send("POST", "/sessions", {**self._opening, "seed": seed}))
-            if not options:
-                return self.messages(), state["info"]
-        info = self._change("reset", start)["info"]
-        return self.messages(), info
+        try:
+            state = self._change("reset", start) if self._session else self._open(start)
+        except ServerRefusal as refusal:
+            if refusal.status != 404 or not self._session:
+                raise
+            state = self._open(start)
+        return self.messages(), state["info"]
 
     def step(self, action: Any) -> tuple[list[Message], float, bool, bool, dict[str, Any]]:
         """Takes a reply's text, a `Reply`, a `ToolCall` or an array."""
@@ -99,6 +100,10 @@ class RemoteChat(gym.Env[list[Message], Any]):
                 self._send("DELETE", self._path(""))
         self._http.close()
         self._http, self._session, self._is_running = self._connect(), "", False
+
+    def _open(self, start: dict[str, Any]) -> dict[str, Any]:
+        state = self._adopt(self._send("POST", "/sessions", {**self._opening, "seed": start["seed"]}))
+        return self._change("reset", start) if len(start) > 1 else state
 
     def _connect(self) -> httpx2.Client:
         headers = {"Content-Type": "application/json"}

@@ -11,11 +11,13 @@ from fastapi import HTTPException
 from sketchenv.chat.messages import Message, Reply
 from sketchenv.core.actions import read_actions
 from sketchenv.core.code_runner import NO_CODE_RUNNER
+from sketchenv.records.episode import Step, to_line
 from sketchenv.serve import wire
+from sketchenv.serve.footprints import picture_bytes
 from sketchenv.session import Session, SessionSnapshot
 from sketchenv.tools import ToolCall
 
-PICTURES_IN_AN_ENV = 8  # its state, its problem and its record hold about this many
+USUAL_TEXT_BYTES = 1_000_000  # of an episode's replies and feedback
 
 
 class HostedSession:
@@ -25,7 +27,7 @@ class HostedSession:
         self.id, self.session, self.lock = secrets.token_urlsafe(16), session, threading.Lock()
         self.revision, self.is_broken = 0, False
         self.snapshots: dict[str, tuple[SessionSnapshot, dict[str, Any]]] = {}
-        self._info = info
+        self._info, self._picture_bytes, self._text_bytes = info, picture_bytes(session.chat), 0
         self._last_change: tuple[wire.Change, bytes] | None = None
 
     @property
@@ -34,10 +36,8 @@ class HostedSession:
 
     @property
     def most_bytes(self) -> int:
-        """An estimate of what the pictures of a whole episode take. A snapshot may keep as many alive."""
-        env, chat = self.session.env, self.session.chat
-        pictures = min(chat.history, env.budget) + 1 + PICTURES_IN_AN_ENV * (1 + chat.few_shot)
-        return pictures * env.shape[0] * env.shape[1] * 3 * chat.upscale**2
+        """An estimate for a whole episode. Each snapshot may keep as much alive."""
+        return self._picture_bytes + max(self._text_bytes, USUAL_TEXT_BYTES)
 
     def state(self, reward: float = 0, appended: list[Message] | None = None, kept: int = 0) -> bytes:
         """A `wire.State` as JSON. It has the whole conversation, unless the messages `appended` to it are given."""
@@ -68,7 +68,9 @@ class HostedSession:
     def fork(self) -> "HostedSession":
         fork = self.session.fork()
         fork.env.judge = self.session.env.judge  # which is free, and without which the fork's score would be wrong
-        return HostedSession(fork, self._info)
+        hosted = HostedSession(fork, self._info)
+        hosted._text_bytes = self._text_bytes
+        return hosted
 
     def _scores(self, reward: float) -> dict[str, Any]:
         return {"reward": reward, "info": self._info}
@@ -89,9 +91,10 @@ class HostedSession:
         self.is_broken = True  # stays so if the env raises, for then it may have taken half a step
         step = self._play(action)
         self.is_broken, self._info, self.revision = False, self.session.info, self.revision + 1
+        self._text_bytes += 2 * len(to_line(step))  # in the record, and in the conversation
         return self.state(step.reward, self.session.chat.appended(), kept)
 
-    def _play(self, action: Any) -> Any:
+    def _play(self, action: Any) -> Step:
         return self.session.play(action)
 
     def _action(self, request: wire.Step) -> Any:
@@ -112,7 +115,7 @@ class HostedSession:
             self._info = self.session.reset(seed=request.seed, options=options)
         except ValueError as error:
             raise HTTPException(422, str(error)) from None
-        self.revision += 1
+        self.revision, self._text_bytes = self.revision + 1, self._text_bytes if self.snapshots else 0
         return self.state()
 
     def _restore(self, request: wire.Restore) -> bytes:

@@ -7,6 +7,6 @@ from dataclasses import dataclass
 class Limits:
     sessions: int = 1024
     sandboxes: int = 16  # sessions that can run Python, each of which may start a process
-    megabytes: int = 8192  # of pictures that all sessions and snapshots may come to hold
+    megabytes: int = 8192  # that the pictures and words of all sessions and snapshots may come to
     body_bytes: int = 1_000_000
     idle_seconds: float = 900  # after which a session is closed

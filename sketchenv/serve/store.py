@@ -82,8 +82,11 @@ class SessionStore:
                     entry.hosted.lock.release()
 
     def _reserve(self, entry: _Entry, needed: int) -> None:
+        limit = f"{self.limits.megabytes:,} MB, and this session may need {needed / 1e6:,.0f}"
+        if not entry.reserved and needed > self.limits.megabytes * 1e6:
+            raise HTTPException(422, f"the server holds at most {limit}: lower size, budget, history or upscale")
         if self._reserved - entry.reserved + needed > self.limits.megabytes * 1e6:
-            raise _full(f"{self.limits.megabytes:,} MB of pictures, and this session may need {needed / 1e6:,.0f}")
+            raise _full(limit)
         self._reserved += needed - entry.reserved
         entry.reserved = needed
 

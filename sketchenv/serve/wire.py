@@ -12,16 +12,27 @@ from sketchenv.canvas.images import png_base64
 from sketchenv.chat.messages import Message, Reply
 
 MAX_SIZE, MAX_BUDGET, MAX_EXAMPLES = 1024, 4096, 8
+MAX_PROMPT, MAX_WEIGHT = 20_000, 1_000_000
 TOKEN_VARIABLE = "SKETCHENV_TOKEN"
 
 
-def _term(name: str) -> str:
-    if not re.fullmatch(r"\w+", name):  # gym.make would import a "module:function"
+def _of_terms(reward: Any) -> Any:
+    weights = {reward: 1} if isinstance(reward, str) else reward
+    if not all(re.fullmatch(r"\w+", name) for name in weights):  # gym.make would import a "module:function"
         raise ValueError("a client can name only the env's own terms")
-    return name
+    if any(abs(weight) > MAX_WEIGHT for weight in weights.values()):  # JSON has no infinity
+        raise ValueError(f"a weight lies within {MAX_WEIGHT:,} of 0")
+    return reward
 
 
-Term = Annotated[str, AfterValidator(_term)]
+def _expands_little(prompt: str) -> str:
+    if len(re.findall(r"\$\{?(?:tools|instruction)", prompt)) > 2:
+        raise ValueError("a prompt can use $tools or $instruction at most twice")
+    return prompt
+
+
+Reward = Annotated[str | dict[str, float], AfterValidator(_of_terms)]
+Prompt = Annotated[str, Field(max_length=MAX_PROMPT), AfterValidator(_expands_little)]
 Level = int | Annotated[list[int], Field(max_length=100)] | Literal["all"]
 
 
@@ -46,9 +57,9 @@ class EnvOptions(Request):
     side: int | None = None
     pieces: Literal["tetrominoes", "pentominoes"] | None = None
     board: tuple[int, int] | None = None
-    reward: Term | dict[Term, float] | None = None
+    reward: Reward | None = None
     reward_at: Literal["step", "end"] | None = None
-    shaping: Term | dict[Term, float] | None = None
+    shaping: Reward | None = None
     gamma: float | None = None
 
 
@@ -64,9 +75,9 @@ class ChatOptions(Request):
     sketches: str | None = None
     blind: bool | None = None
     native_tools: bool | None = None
-    system_prompt: str | None = None
-    instruction: str | None = None
-    turn_prompt: str | None = None
+    system_prompt: Prompt | None = None
+    instruction: Prompt | None = None
+    turn_prompt: Prompt | None = None
 
 
 class Start(Request):
@@ -94,14 +105,14 @@ class Restore(Change):
     snapshot: str
 
 
-class Call(Request):
+class Call(Request, allow_inf_nan=True):  # the env refuses a NaN, as it does any bad value
     tool: str = ""
     arguments: dict[str, JsonValue] = {}
     error: str = Field(default="", description="Why the agent has no call to make. It costs a step.")
     stop: bool = Field(default=False, description="Ends the episode as it stands.")
 
 
-class WholeReply(Request):
+class WholeReply(Request, allow_inf_nan=True):
     """A model's reply with its native tool calls, each a `name` and `arguments`."""
 
     text: str = ""

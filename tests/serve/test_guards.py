@@ -83,6 +83,19 @@ def test_no_file_module_or_judge_can_be_named(http, request_body, tmp_path, monk
     assert answer.status_code in (404, 422) and "planted" not in sys.modules
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "chat"),
+    [
+        ("Natural", {"size": 1024, "budget": 4096}, {"few_shot": 8}),
+        ("Vision", {"size": 16, "pad": "tools"}, {"upscale": 256}),
+        ("Natural", {}, {"system_prompt": "$tools" * 3000}),
+        ("Navigation", {"reward": {"steps": 1e308}}, {}),
+    ],
+)
+def test_a_small_request_cannot_ask_for_endless_work(http, name, options, chat):
+    assert http.post("/sessions", json={"env_id": id_of(name), "options": options, "chat": chat}).status_code == 422
+
+
 def test_a_prompt_that_names_a_file_stays_text(http, tmp_path):
     (file := tmp_path / "secret.txt").write_text("the secret")
     answer = http.post("/sessions", json={"env_id": WALK, "chat": {"system_prompt": f"@{file}"}}).json()

@@ -55,7 +55,13 @@ def test_the_conversation_is_the_same_under_any_chat_options(url, chat):
     with remote:
         start = {"seed": 1, "options": {"level": 2}}
         assert (remote.reset(**start), remote.reset()) == (local.reset(**start), local.reset())
-        for action in (native, Reply(text="{", truncated=True), "\ud800 <b>", np.int64(3), ToolCall(stop=True)):
+        for action in (
+            native,
+            Reply(text="{", truncated=True),
+            "\ud800 <b>",
+            ToolCall("move", {"direction": "up", "steps": np.nan}),
+            ToolCall(stop=True),
+        ):
             assert remote.step(action) == local.step(action)
         with pytest.raises(gym.error.ResetNeeded):
             remote.step("more")
@@ -136,7 +142,7 @@ def test_a_bad_array_is_refused_and_costs_no_turn(url, array):
 
 
 def test_sessions_sandboxes_and_memory_are_capped_and_freed():
-    store = SessionStore(Limits(sessions=3, sandboxes=1, megabytes=20))
+    store = SessionStore(Limits(sessions=3, sandboxes=1, megabytes=50))
     with running(build_app(catalogue_of("all", {}), store)) as url:
 
         def opened(env_id, **options):
@@ -144,16 +150,21 @@ def test_sessions_sandboxes_and_memory_are_capped_and_freed():
             return remote
 
         question, walk = opened(id_of("Parity")), opened(WALK)
-        for refused, limit in [(question.fork, "run Python"), (lambda: opened(WALK, size=1024), "20 MB")]:
-            with pytest.raises(ServerRefusal, match=f"{limit}.*HTTP 429"):
+        for refused, reason in [
+            (question.fork, "run Python.*429"),
+            (lambda: opened(WALK, size=600), "50 MB.*429"),
+            (lambda: opened(WALK, size=1024), "50 MB.*lower size"),
+            (lambda: [walk.snapshot() for _ in range(5)], "50 MB.*429"),
+            (lambda: [walk.step("x" * 400_000) for _ in range(10)], "50 MB.*429"),
+        ]:
+            with pytest.raises(ServerRefusal, match=reason):
                 refused()
-        with pytest.raises(ServerRefusal, match="20 MB"):
-            [walk.snapshot() for _ in range(5)]
-        opened(id_of("Parity"), pad="tools", size=36)
+        walk.close()
+        walk, _ = opened(WALK), opened(WALK, size=36)
         with pytest.raises(ServerRefusal, match="3 sessions"):
             opened(WALK, size=36)
         question.close(), walk.close()
-        opened(id_of("Parity")), opened(WALK, size=400)
+        opened(id_of("Parity")), opened(WALK)
 
 
 def test_an_idle_session_is_closed_with_its_sandbox():
@@ -170,6 +181,7 @@ def test_an_idle_session_is_closed_with_its_sandbox():
         assert is_closed.wait(60)
         with pytest.raises(ServerRefusal, match=r"idle for 0\.2 seconds"):
             idle.step("nothing")
+        assert idle.reset(options={"task": 4})[1]["task"] == 4
         assert "Turn 3" in busy.step("nothing")[0][-1]["content"][-1]["text"]
 
 
