@@ -17,6 +17,7 @@ def controls_of(tool: Tool) -> dict[str, Any]:
             "count": len(argument.slots),
             "span": argument.span or (0, argument.high),
             "choices": argument.choices,
+            "holds_lists": argument.adapter.json_schema().get("items", {}).get("type") == "array",
         }
         for argument in tool.arguments
     ]

@@ -93,7 +93,7 @@ class Player:
 
     def _status(self) -> dict[str, Any]:
         queue, env = self._queue, self._queue.session.env
-        shows_score = not env.running and not (self._is_test and queue.waiting)
+        shows_score = not env.running and not self._is_test
         return {
             "session": self._hosted.id,
             "env_id": queue.key.env_id,
@@ -113,7 +113,8 @@ def human_run(
     if chat.get("images") == "joined" or chat.get("native_tools"):
         raise ValueError("the page needs separate pictures and tools in the prompt: leave out images and native_tools")
     chosen = choose_tasks(target, options, limit, tasks)
-    settings = RunSettings.of_tasks(chosen, agent=f"{HUMAN}:{name}" if name else HUMAN, options=options, chat=chat)
+    agent = f"{HUMAN}:{name}" if name else HUMAN  # so that two people's runs are neither merged nor continued as one
+    settings = RunSettings.of_tasks(chosen, agent=agent, name=name, options=options, chat=chat)
     for env_id in chosen:
         with (env := make_env(env_id, settings.options_of(env_id))):
             check_ready(env)

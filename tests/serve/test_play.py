@@ -52,10 +52,14 @@ def test_a_painter_draws_bends_and_picks_colour_and_width(browser, tmp_path):
     with playing(browser, tmp_path, env_id := id_of("Natural"), {"budget": 3}) as person:
         person.press("Play")
         assert "Nothing was played: start" in person.text("#problem")
+        person.fill(radius="5", start="1, 1", control="5, 5", end="9, 9")
+        person.press("Play")
+        assert "Nothing was played: radius" in person.text("#problem")
+        person.fill(radius="5, 5")
         person.fill(**{"color picker": "#ff8000", "radius 1": "300", "radius 2": "40"})
         person.drag((0.2, 0.2), (0.5, 0.2), (0.8, 0.2))
         person.drag((0.5, 0.2), (0.5, 0.5))
-        person.page.get_by_role("button", name="Play").evaluate("button => { button.click(); button.click(); }")
+        person.page.get_by_role("button", name="Play").dblclick()
         person.wait()
         person.page.get_by_label("Play as I draw").check()
         person.drag(*[(x, 0.9 - 1.6 * (x - 0.1) * (0.9 - x)) for x in np.linspace(0.1, 0.9, 9)])
@@ -77,7 +81,8 @@ def test_a_finger_outlines_undoes_and_submits(browser, tmp_path):
     with playing(browser, tmp_path, env_id, **phone) as person:
         person.swipe((0.1, 0.1), (0.5, 0.5), (0.9, 0.9))
         person.press("Play")
-        person.press("undo")
+        person.page.get_by_role("button", name="undo").dblclick(delay=150)
+        person.wait()
         while (call := twin.expert()).tool != "submit":
             start, end = np.divide([call.arguments["start"], call.arguments["end"]], 1000)
             person.swipe(start, end)
@@ -114,7 +119,8 @@ def test_pieces_are_turned_laid_and_taken_back(browser, tmp_path):
         lay(**(first := twin.expert()).arguments)
         person.press("remove")
         person.press(first.arguments["piece"])
-        person.press("Play")
+        person.page.keyboard.press("Enter")
+        person.wait()
         person.press("fit")
         person.press("Cell by cell (C)")
         person.press(first.arguments["piece"])
@@ -134,7 +140,7 @@ def test_the_pad_draws_zooms_and_marks_and_an_answer_is_typed(browser, tmp_path)
     twin = twin_of(env_id := id_of("Connectivity"), pad="tools")
     with playing(browser, tmp_path, env_id, {"pad": "tools"}) as person:
         person.press("circle")
-        person.fill(nodes="0, 1", edges="")
+        person.fill(nodes="0, 1", edges="[0, 7]")
         person.press("Play")
         person.press("zoom")
         for _ in range(2):
@@ -147,9 +153,9 @@ def test_the_pad_draws_zooms_and_marks_and_an_answer_is_typed(browser, tmp_path)
         person.fill(answer=twin.expert().arguments["answer"])
         person.press("Play")
         assert_shows_what_a_model_gets(person, tmp_path, env_id, pad="tools")
-        assert "It scores 1.000" in person.text("#result")
+    assert RunFolder(tmp_path).episode(env_id, 0).metrics["score"] == 1
     drawn, *zooms, mark, _ = (call["arguments"] for call in calls_in(tmp_path, env_id))
-    assert drawn == {"layout": "circle", "nodes": [0, 1], "edges": []}
+    assert drawn == {"layout": "circle", "nodes": [0, 1], "edges": [[0, 7]]}
     np.testing.assert_allclose(
         [zoom["box"] for zoom in zooms], [[500, 500, 1000, 1000], [750, 750, 1000, 1000]], atol=3
     )
@@ -190,7 +196,7 @@ def test_a_killed_run_continues_and_stands_in_the_leaderboard(browser, tmp_path)
 
     evaluate(WALK, "random", tmp_path / "random", limit=2)
     [table] = make_report([tmp_path / "human", tmp_path / "random"], tmp_path).tables
-    assert any("human:A (human baseline)" in row[1] and "1.00" in " ".join(row) for row in table.texts())
+    assert {row[0]: row[2][:5] for row in table.texts()}["A (human baseline)"] == "1.000"
 
 
 def test_a_users_env_is_played_unchanged_behind_a_token(browser, tmp_path):

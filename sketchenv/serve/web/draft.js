@@ -36,8 +36,10 @@ export class Draft {
 
   /** The first argument that still lacks a value, if any. */
   get missing() {
-    const isEmpty = (value, control) => value === undefined || (PLACES.includes(control) && value.length === 0);
-    return this.tool.arguments.find(({ name, control }) => isEmpty(this.values[name], control));
+    return this.tool.arguments.find(({ name, control, count }) => {
+      const value = this.values[name];
+      return value === undefined || (count > 0 && value.length !== count) || (control === "cells" && !value.length);
+    });
   }
 }
 

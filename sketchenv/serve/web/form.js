@@ -21,11 +21,15 @@ export function fieldsFor(draft, pieces) {
   });
 }
 
-function typed({ control, span }, value) {
+function typed({ control, span, holds_lists: holdsLists }, value) {
   const isText = control === "text";
   const properties = control === "integer" ? { type: "number", min: span[0], max: span[1] } : { type: "text" };
   const input = isText ? element("textarea", { rows: 3, spellcheck: false }) : element("input", properties);
-  const read = () => (isText ? input.value || undefined : parsed(input.value, control));
+  function read() {
+    if (isText) return input.value || undefined;
+    const found = parsed(input.value, control);
+    return holdsLists && found?.length && !found.some(Array.isArray) ? [found] : found;
+  }
   input.oninput = () => value.set(read());
   value.follow(() => {
     const written = isText ? value.get() : JSON.stringify(value.get())?.replaceAll(",", ", ");
@@ -48,7 +52,7 @@ function fromJson(text) {
   try {
     return JSON.parse(text);
   } catch {
-    return undefined;
+    return /^[-+]?\.?\d+\.?$/.test(text.trim()) ? Number(text) : undefined; // such as .5
   }
 }
 

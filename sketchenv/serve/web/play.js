@@ -17,9 +17,10 @@ async function request(path, body) {
   const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
   const sending = body && { method: "POST", body: JSON.stringify(body) };
   const answer = await fetch(path, { headers, ...sending }).catch(() => {
-    throw new Error("The server does not answer. If it has ended, run the same command again.");
+    throw new Error("The server does not answer. If it has ended, run the same command again, and open the address that it prints.");
   });
   if (answer.ok) return answer.json();
+  if (answer.status === 409) throw new Error("Nothing was played, for this page was behind another. Now it is up to date.");
   const { detail } = await answer.json().catch(() => ({ detail: `error ${answer.status}, which its terminal explains` }));
   throw new Error(`The server refused: ${detail}.`);
 }
@@ -28,7 +29,7 @@ function report(problem) {
   Object.assign(byId("problem"), { textContent: problem, hidden: !problem });
 }
 
-/** One thing at a time, so that a double click plays once. Then the page shows what the server holds, whatever happened. */
+/** One thing at a time. Then the page shows what the server holds, whatever happened. */
 async function update(change) {
   if (document.body.ariaBusy === "true") return;
   document.body.ariaBusy = "true";
@@ -74,8 +75,8 @@ function choose(chosen) {
   draft = chosen;
   const buttons = status.tools.map((tool) => {
     const own = drafts.find((each) => each.tool.name === tool.name);
-    const made = button(tool.name, () => (own ? choose(own) : play({ tool: tool.name })));
-    return Object.assign(made, { title: tool.description, ariaPressed: own ? own === draft : null });
+    const made = button(tool.name, () => (own ? choose(own) : playAtOnce(tool.name)));
+    return Object.assign(made, { title: tool.description }, own ? { ariaPressed: own === draft } : { className: "plays" });
   });
   byId("tools").replaceChildren(...buttons);
   byId("form").hidden = !draft;
@@ -89,6 +90,11 @@ function choose(chosen) {
   byId("fields").replaceChildren(...fields, element("small", { className: "text" }, draft.tool.description));
   byId("hint").textContent = `${gesture?.hint ?? ""} ${draft.all("text").length ? "Ctrl+Enter" : "Enter"} plays.`;
   byId("at-once-label").hidden = !gesture?.canPlayAtOnce;
+}
+
+function playAtOnce(tool) {
+  const unplayed = draft && !draft.missing ? ` The ${draft.tool.name} that you have not played will be left out.` : "";
+  if (tool !== "submit" || confirm(`Submit, and end the episode?${unplayed}`)) play({ tool });
 }
 
 function actionButton({ label, key, run, isToggle }) {
@@ -121,6 +127,17 @@ function play(call, onPlayed) {
   });
 }
 
+function guardClick(event) {
+  const pressed = event.target.closest("button");
+  if (!pressed || event.detail === 0) return; // from the keyboard
+  pressed.blur(); // so that Enter plays the draft, and does not press this again
+  if (event.detail > 1 && pressed.matches(".plays, .main")) { // a double click plays once
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
+
+document.addEventListener("click", guardClick, { capture: true });
 byId("form").onsubmit = (event) => (event.preventDefault(), send());
 byId("clear").onclick = () => draft.clear();
 byId("stop").onclick = () => confirm("End this episode, and have it scored as it stands?") && play({ stop: true });
