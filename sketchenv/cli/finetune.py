@@ -1,10 +1,11 @@
+import json
 import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from sketchenv.cli.options import Chat, Hyper, Set, given, merged, parse_assignments, same_task_flags
+from sketchenv.cli.options import Assignments, Chat, Hyper, Set, given, merged, parse_assignments, same_task_flags
 from sketchenv.util.extras import require
 
 
@@ -17,9 +18,9 @@ def finetune(
     options: Set = None,
     chat: Chat = None,
     preset: Annotated[
-        Literal["cpu", "tiny", "paper"],
-        Option(help="SmolVLM-256M briefly, a tiny model from scratch, or EASEL's 9B model on GPUs."),
-    ] = "cpu",
+        Literal["cpu", "tiny", "paper"] | None,
+        Option(help="SmolVLM-256M briefly, a tiny model from scratch, or a 9B one. Default: that of --init, or cpu."),
+    ] = None,
     model: Annotated[str | None, Option(help="A Hugging Face name or a folder, in place of the preset's.")] = None,
     hyper: Hyper = None,
 ) -> None:
@@ -35,17 +36,21 @@ def finetune(
     if data:
         from sketchenv.finetuning.supervised import finetune as run
 
-        folder = run(data, out, preset, **changes)
+        folder = run(data, out, preset or "cpu", **changes)
         print(f"Wrote {folder}. Evaluate it with --agent transformers:{folder}")
     elif env:
         from sketchenv.finetuning.grpo import grpo
-        from sketchenv.rollouts import appending_chat
 
         shown = parse_assignments(chat, read_files=True)
         folder = grpo(env, out, preset, init=init, options=parse_assignments(options), chat=shown, **changes)
-        history = [] if "history" in shown else [f"history={appending_chat(shown)['history']}"]
-        same_chat = [word for each in [*(chat or ()), *history] for word in ("--chat", each)]
-        command = ["sketchenv", "eval", env, "--agent", f"transformers:{folder}", *same_task_flags(options), *same_chat]
-        print(
-            f"Wrote {folder}. To test it as it was trained, run: {shlex.join([*command, '--out', str(out / 'test')])}"
-        )
+        print(f"Wrote {folder}. To test it as it was trained, run: {_test_command(env, out, options, chat)}")
+
+
+def _test_command(env_id: str, run: Path, options: Assignments, chat: Assignments) -> str:
+    from sketchenv.finetuning.trainers import SETTINGS_FILE
+
+    settings = json.loads((run / SETTINGS_FILE).read_bytes())
+    shown = dict.fromkeys([*(chat or ()), f"history={settings['chat']['history']}"])
+    command = ["sketchenv", "eval", env_id, "--agent", f"transformers:{run / 'model'}", *same_task_flags(options)]
+    command += [word for each in shown for word in ("--chat", each)]
+    return shlex.join([*command, "--max-tokens", str(settings["reply_tokens"]), "--out", str(run / "test")])

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import logging
 import warnings
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ UPDATES_BETWEEN_CHECKPOINTS = 10
 def grpo(
     env_id: str,
     out: Path | str,
-    preset: str = "cpu",
+    preset: str | None = None,
     *,
     init: Path | str | None = None,
     options: dict[str, Any] | None = None,
@@ -37,6 +38,7 @@ def grpo(
     """Train, or continue, and return the folder of the merged model.
 
     Args:
+        preset: by default that of `init`, or else "cpu".
         init: a finished fine-tuning run, whose model is the start.
         options: for `gym.make`, such as `level` and `reward`.
         chat: for `ChatWrapper`.
@@ -45,7 +47,10 @@ def grpo(
     out, options, chat = Path(out), {"split": "train", **(options or {})}, appending_chat(chat or {})
     if init and "model" in changes:
         raise ValueError("--init names the model to start from: leave out --model")
-    recipe = chosen_recipe(GRPO_PRESETS, preset, _start_from(Path(init)) | changes if init else changes)
+    earlier = _finished_run(Path(init)) if init else {}
+    start = {"model": str(Path(init) / "model"), "processor": {}} if init else {}  # whose processor is already set
+    preset = preset or earlier.get("preset", "cpu")
+    recipe = chosen_recipe(GRPO_PRESETS, preset, start | changes)
     if recipe.model == FROM_SCRATCH:
         raise ValueError("random weights never make a valid call: train on demonstrations first, and give --init RUN")
     if recipe.batch % recipe.group:
@@ -61,6 +66,7 @@ def grpo(
         done = updates_in(latest) if latest else 0
         settings = {
             "algo": "grpo",
+            "preset": preset,
             "env_id": env_id,
             "options": options,
             "chat": chat,
@@ -151,11 +157,11 @@ def _placeholder_tokens(processor: Any) -> list[int]:
     return processor.tokenizer.convert_tokens_to_ids([str(token) for token in tokens if token])
 
 
-def _start_from(run: Path) -> dict[str, Any]:
-    """The changes to a recipe that start it from a run's model, whose processor is already set."""
+def _finished_run(run: Path) -> dict[str, Any]:
+    """Its settings."""
     if not (run / SETTINGS_FILE).is_file() or not (run / "model").is_dir():
-        raise ValueError(f"{run} is not a finished fine-tuning run: make it, or continue it, with `sketchenv finetune`")
-    return {"model": str(run / "model"), "processor": {}}
+        raise ValueError(f"{run} is not a finished fine-tuning run: --init takes the --out of a `sketchenv finetune`")
+    return json.loads((run / SETTINGS_FILE).read_bytes())
 
 
 def _fingerprint(model: Path) -> str:
@@ -173,6 +179,11 @@ def _write_curve(out: Path) -> None:
     state = json.loads((latest / "trainer_state.json").read_bytes())
     curve = [{name: line[name] for name in ("step", "reward", "score", "invalid")} for line in state["log_history"]]
     replace_file(out / "curve.json", json.dumps(curve).encode())
+    if all(line["frac_reward_zero_std"] == 1 for line in state["log_history"]):
+        logging.getLogger("sketchenv").warning(
+            "The model has learned nothing: all episodes of each task earned the same. Try more demonstrations "
+            "first, a lower level or a denser reward."
+        )
 
 
 def _config(recipe: GRPORecipe, folder: Path) -> trl.GRPOConfig:

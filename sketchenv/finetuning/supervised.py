@@ -32,7 +32,7 @@ def finetune(data: Path | str, out: Path | str, preset: str = "cpu", **changes: 
     recipe, data, out = chosen_recipe(SUPERVISED_PRESETS, preset, changes), Path(data), Path(out)
     stages = stage_samples(data, recipe)
     made_from = hashlib.sha256((data / "dataset.json").read_bytes()).hexdigest()[:16]
-    with claimed(out, {"dataset": made_from, **recipe.model_dump(mode="json")}):
+    with claimed(out, {"dataset": made_from, "preset": preset, **recipe.model_dump(mode="json")}):
         transformers.set_seed(recipe.seed)
         is_new = recipe.model == FROM_SCRATCH
         model, processor = from_scratch(_texts_to_come(data, stages[0])) if is_new else pretrained(recipe)

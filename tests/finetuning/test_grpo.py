@@ -1,6 +1,7 @@
 """GRPO and its transcripts, on the tiny model from scratch. Nothing is downloaded."""
 
 import json
+import shlex
 
 import gymnasium as gym
 import pytest
@@ -8,8 +9,10 @@ import safetensors.torch
 import torch
 import transformers
 from helpers import ENV_IDS, id_of
+from typer.testing import CliRunner
 
 from sketchenv.chat.messages import message, pictures_in
+from sketchenv.cli import app
 from sketchenv.datasets.build import build_dataset
 from sketchenv.datasets.settings import DatasetSettings
 from sketchenv.evaluation import evaluate
@@ -122,8 +125,28 @@ def test_a_run_that_is_continued_ends_with_the_same_weights(start, tmp_path, lor
             train("halves", **changes)
 
 
+def test_the_command_warns_of_a_flat_reward_and_prints_a_test_that_runs(start, tmp_path, caplog):
+    def run(*words):
+        result = CliRunner().invoke(app, [*map(str, words)], catch_exceptions=False)
+        assert result.exit_code == 0
+        return result.stdout
+
+    task = ["--env", WALK, "--set", "budget=1", "--set", "reward=steps", "--init", start, "--out", tmp_path]
+    printed = run(
+        "finetune", "--algo", "grpo", *task, "--hyper", "steps=1", "--hyper", "batch=4", "--hyper", "device_batch=4"
+    )
+    assert "learned nothing" in caplog.text
+    run(*shlex.split(printed.rpartition("run: sketchenv")[2]), "--limit", 1)
+    settings = json.loads((tmp_path / "test" / "run.json").read_text())
+    assert (settings["chat"], settings["options"], settings["model"]["max_tokens"]) == (
+        {"history": 1000},
+        {"budget": 1},
+        16,
+    )
+
+
 def test_a_blind_model_is_evaluated_on_white_pictures(start, tmp_path):
-    chat = ChatWrapper(gym.make(id_of("Natural")), blind=True, few_shot=0)
+    chat = ChatWrapper(gym.make(id_of("Natural")), blind=True)
     assert {picture.getextrema() for picture in pictures_in(chat.reset(seed=0)[0])} == {((255, 255),) * 3}
     settings = {"limit": 2, "options": OPTIONS, "chat": {"blind": True}, "model": {"max_tokens": 8}}
     assert evaluate(WALK, f"transformers:{start / 'model'}", tmp_path, **settings)["all"]["finished"] == 2
