@@ -190,6 +190,8 @@ def _config(recipe: GRPORecipe, folder: Path) -> trl.GRPOConfig:
     return trl.GRPOConfig(
         str(folder),
         learning_rate=recipe.learning_rate,
+        adam_epsilon=recipe.adam_epsilon,
+        loss_type=recipe.loss,
         lr_scheduler_type="constant",  # which, with tasks in a fixed order, lets a run go on to more steps
         shuffle_dataset=False,
         max_steps=recipe.steps,

@@ -1,6 +1,6 @@
 """The hyperparameters of fine-tuning, and their presets. docs/finetuning.md explains each."""
 
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
@@ -19,7 +19,7 @@ class Recipe(BaseModel, extra="forbid"):
     device_batch: int = Field(default=2, ge=1)
     max_tokens: int = Field(default=8192, ge=1)  # of a whole conversation
     weight_decay: float = 0.1
-    train_vision: bool = True  # LoRA on the vision tower too, with its last blocks and the merger in full
+    train_vision: bool = True  # under LoRA, the tower's last blocks and the merger then train in full
     full_vision_blocks: int = 4
     processor: dict[str, Any] = {}
     seed: int = 0
@@ -33,6 +33,8 @@ class SupervisedRecipe(Recipe):
 
 class GRPORecipe(Recipe):
     learning_rate: float = 1e-5
+    adam_epsilon: float = Field(default=1e-8, gt=0)
+    loss: Literal["dapo", "grpo"] = "dapo"  # each token weighs the same, or each episode
     steps: int = Field(default=500, ge=1)
     group: int = Field(default=8, ge=2)  # episodes of one task, which are compared with each other
     reply_tokens: int = Field(default=512, ge=1)
@@ -61,7 +63,16 @@ SUPERVISED_PRESETS = {
 GRPO_PRESETS = {
     "paper": GRPORecipe(max_tokens=16384),
     "cpu": GRPORecipe(**_SMOLVLM, learning_rate=1e-4, steps=3, batch=4, group=4, reply_tokens=96),
-    "tiny": GRPORecipe(**_TINY, learning_rate=1e-4, steps=300, batch=64, device_batch=16, group=4, reply_tokens=16),
+    "tiny": GRPORecipe(
+        **_TINY,
+        train_vision=False,  # the rewards' noise would undo what the demonstrations taught it to see
+        learning_rate=4e-4,
+        adam_epsilon=1e-4,  # or the faint gradients of tokens that are never sampled would move them at full speed
+        loss="grpo",
+        steps=200,
+        device_batch=16,
+        reply_tokens=16,
+    ),
 }
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)

@@ -12,6 +12,9 @@ from accelerate import PartialState
 from sketchenv.finetuning.recipes import Recipe
 from sketchenv.util.files import replacing_folder
 
+_VISION_TOWERS = r"visual|vision_\w+"  # as model families name them
+_MERGERS = "merger|connector|multi_modal_projector"
+
 
 def weight_type() -> torch.dtype:
     return torch.bfloat16 if torch.cuda.is_available() else torch.float32
@@ -27,6 +30,9 @@ def trainable(model: Any, recipe: Recipe) -> Any:
     """The model with its adapters. What trains is fp32: in bf16, most updates are too small to move a weight."""
     if recipe.rank:
         model = peft.get_peft_model(model, lora_config(model, recipe))
+    elif not recipe.train_vision:
+        for name, parameter in model.named_parameters():
+            parameter.requires_grad = not re.search(rf"\b({_VISION_TOWERS}|{_MERGERS})\b", name)
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data = parameter.data.float()
@@ -35,8 +41,8 @@ def trainable(model: Any, recipe: Recipe) -> Any:
 
 def lora_config(model: Any, recipe: Recipe) -> peft.LoraConfig:
     names = [name for name, _ in model.named_modules()]
-    blocks = [name for name in names if re.fullmatch(r".*\b(visual|vision_\w+)\b.*\.(blocks|layers)\.\d+", name)]
-    mergers = [name for name in names if re.fullmatch(r".*\b(merger|connector|multi_modal_projector)", name)]
+    blocks = [name for name in names if re.fullmatch(rf".*\b({_VISION_TOWERS})\b.*\.(blocks|layers)\.\d+", name)]
+    mergers = [name for name in names if re.fullmatch(rf".*\b({_MERGERS})", name)]
     in_full = [*blocks[::-1][: recipe.full_vision_blocks], *mergers] if recipe.train_vision else []
     left_out = [*in_full, "lm_head"] if recipe.train_vision else [*mergers, *blocks, "lm_head"]
     linear = [name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]

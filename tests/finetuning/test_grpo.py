@@ -86,7 +86,7 @@ def test_the_loss_sees_each_turns_picture_and_only_the_models_tokens(start, tmp_
         return compute_loss(trainer, model, inputs, **others)
 
     monkeypatch.setattr(EpisodeTrainer, "compute_loss", watched)
-    trained = weights(grpo(WALK, tmp_path, "tiny", init=start, options=OPTIONS, steps=1, **SMALL))
+    trained = weights(grpo(WALK, tmp_path, "tiny", init=start, options=OPTIONS, steps=1, train_vision=True, **SMALL))
     tokenizer, env = transformers.AutoTokenizer.from_pretrained(start / "model"), gym.make(WALK, **OPTIONS)
     tasks, checked = grpo_module.training_tasks(env.unwrapped, 2, seed=0), 0
     for batch in batches:
@@ -118,7 +118,8 @@ def test_a_run_that_is_continued_ends_with_the_same_weights(start, tmp_path, lor
     whole, half = train("whole", 2), train("halves", 1)
     torch.testing.assert_close(train("halves", 2), whole, atol=0, rtol=0)
     torch.testing.assert_close(train("halves", 2), whole, atol=0, rtol=0)  # with nothing left to do
-    assert any(not torch.equal(half[name], whole[name]) for name in whole)
+    changed = [name for name in whole if not torch.equal(half[name], whole[name])]
+    assert changed and not any("vision" in name or "connector" in name for name in changed)
     assert [line["step"] for line in json.loads((tmp_path / "halves" / "curve.json").read_text())] == [1, 2]
     for changes, reason in [({"steps": 1}, "has made 2 steps"), ({"steps": 2, "group": 2}, "group was 4")]:
         with pytest.raises(ValueError, match=reason):
@@ -133,7 +134,7 @@ def test_the_command_warns_of_a_flat_reward_and_prints_a_test_that_runs(start, t
 
     task = ["--env", WALK, "--set", "budget=1", "--set", "reward=steps", "--init", start, "--out", tmp_path]
     printed = run(
-        "finetune", "--algo", "grpo", *task, "--hyper", "steps=1", "--hyper", "batch=4", "--hyper", "device_batch=4"
+        "finetune", "--algo", "grpo", *task, "--hyper", "steps=1", "--hyper", "batch=8", "--hyper", "device_batch=8"
     )
     assert "learned nothing" in caplog.text
     run(*shlex.split(printed.rpartition("run: sketchenv")[2]), "--limit", 1)
