@@ -99,7 +99,7 @@ def _for_openai(item: Message) -> dict[str, Any]:
     content = [
         {"type": "image_url", "image_url": {"url": png_url(png_base64(block["image"], fast=True))}}
         if block["type"] == "image"
-        else block
+        else {"type": "text", "text": block["text"].replace("<|", "< |")}  # feedback may quote a control token
         for block in item["content"]
     ]
     return {"role": "user", "content": content}

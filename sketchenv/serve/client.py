@@ -10,14 +10,17 @@ import ssl
 from typing import Any, Self
 
 import gymnasium as gym
-import httpx2
 import numpy as np
 import tenacity
 
 from sketchenv.chat.messages import Message, Reply
 from sketchenv.serve import wire
 from sketchenv.tools import ToolCall
+from sketchenv.util.extras import require
 from sketchenv.wrappers.chat import Conversations
+
+require("serve", "httpx2")
+import httpx2  # noqa: E402
 
 ATTEMPTS = 4
 
