@@ -28,7 +28,7 @@ def play(
     browser: Annotated[bool, Option(help="Open the page.")] = True,
 ) -> None:
     """Play an env yourself, in a browser, with what a model would get."""
-    require("serve", "fastapi", "uvicorn")
+    require("serve", "fastapi", "isal", "uvicorn")
     from sketchenv.runs.folder import RunFolder
     from sketchenv.serve.app import run_app
     from sketchenv.serve.guards import is_loopback

@@ -23,7 +23,7 @@ def serve(
     idle_seconds: Annotated[float, Option(min=0.1, help="After which a session is closed.")] = Limits.idle_seconds,
 ) -> None:
     """Serve envs over HTTP. The variable SKETCHENV_TOKEN sets a token that clients must send."""
-    require("serve", "fastapi", "uvicorn")
+    require("serve", "fastapi", "isal", "uvicorn")
     from sketchenv.serve.app import build_app, run_app
     from sketchenv.serve.catalogue import catalogue_of
     from sketchenv.serve.store import SessionStore

@@ -8,6 +8,7 @@ from typing import Any
 
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -58,7 +59,7 @@ def run_app(app: FastAPI, host: str, port: int, on_listening: Callable[[str], No
 
 
 def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
-    """The routes are not `async`, so each runs in a thread, and a slow step holds up no other."""
+    """A route that is not `async` runs in a thread, so a slow request holds up no other."""
     routes = APIRouter(responses=_REFUSALS, generate_unique_id_function=lambda route: route.name)
 
     @routes.get("/envs")
@@ -87,11 +88,16 @@ def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
         return [wire.ToolDescription(name=t.name, description=t.description, parameters=t.schema()) for t in declared]
 
     @routes.post("/sessions/{session}/step", **_AS_STATE)
-    def step(session: str, request: wire.Step) -> Response:
+    async def step(session: str, request: wire.Step) -> Response:
         """Play a model's reply, a tool call or an array. A bad reply or call costs a step, and a bad array none."""
-        with store.using(session) as hosted:
-            store.reserve(hosted, len(hosted.snapshots))  # which changes only after very long replies
-            return _json(hosted.step(request))
+
+        def play() -> bytes:
+            with store.using(session) as hosted:
+                store.reserve(hosted, len(hosted.snapshots))  # which changes only after very long replies
+                return hosted.step(request)
+
+        # Handing a quick step to a thread costs as much as playing it.
+        return _json(play() if store.is_quick(session, request) else await run_in_threadpool(play))
 
     @routes.post("/sessions/{session}/reset", **_AS_STATE)
     def reset(session: str, request: wire.Reset) -> Response:

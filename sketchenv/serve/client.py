@@ -3,26 +3,25 @@
 import contextlib
 import copy
 import dataclasses
-import functools
 import json
 import os
-import ssl
 from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
-import tenacity
 
 from sketchenv.chat.messages import Message, Reply
-from sketchenv.serve import wire
 from sketchenv.tools import ToolCall
 from sketchenv.util.extras import require
 from sketchenv.wrappers.chat import Conversations
 
-require("serve", "httpx2")
-import httpx2  # noqa: E402
+require("serve", "isal", "urllib3")
+import urllib3  # noqa: E402
 
-ATTEMPTS = 4
+from sketchenv.serve import wire  # noqa: E402
+
+RETRIES = urllib3.Retry(3, allowed_methods=None, backoff_factor=0.1, redirect=False)  # a repeat is played once
+TIMEOUT = urllib3.Timeout(connect=10, read=600)  # a cell of code may run for minutes
 
 
 class ServerRefusal(ValueError):
@@ -45,7 +44,7 @@ class RemoteChat(gym.Env[list[Message], Any]):
     def __init__(
         self, url: str, env_id: str, *, chat: dict[str, Any] | None = None, token: str | None = None, **options: Any
     ) -> None:
-        self._url, self._token = url, os.environ.get(wire.TOKEN_VARIABLE, "") if token is None else token
+        self._url, self._token = url.rstrip("/"), os.environ.get(wire.TOKEN_VARIABLE, "") if token is None else token
         self._opening = {"env_id": env_id, "options": options, "chat": chat or {}}
         self._http = self._connect()
         self._session, self._revision, self._is_running = "", 0, False
@@ -99,22 +98,20 @@ class RemoteChat(gym.Env[list[Message], Any]):
 
     def close(self) -> None:
         if self._session:
-            with contextlib.suppress(ServerRefusal, httpx2.TransportError):  # then it has expired, or it will
+            with contextlib.suppress(ServerRefusal, urllib3.exceptions.HTTPError):  # then it has expired, or it will
                 self._send("DELETE", self._path(""))
-        self._http.close()
-        self._http, self._session, self._is_running = self._connect(), "", False
+        self._http.clear()
+        self._session, self._is_running = "", False
 
     def _open(self, start: dict[str, Any]) -> dict[str, Any]:
         state = self._adopt(self._send("POST", "/sessions", {**self._opening, "seed": start["seed"]}))
         return self._change("reset", start) if len(start) > 1 else state
 
-    def _connect(self) -> httpx2.Client:
+    def _connect(self) -> urllib3.PoolManager:
         headers = {"Content-Type": "application/json"}
         if self._token:
             headers["Authorization"] = f"Bearer {self._token}"
-        # A proxy from the environment would be sent the token. A cell of code may run for minutes.
-        timeout = httpx2.Timeout(600, connect=10)
-        return httpx2.Client(base_url=self._url, headers=headers, timeout=timeout, trust_env=False, verify=_tls())
+        return urllib3.PoolManager(headers=headers, retries=RETRIES, timeout=TIMEOUT)
 
     def _path(self, ending: str) -> str:
         if not self._session:
@@ -129,18 +126,13 @@ class RemoteChat(gym.Env[list[Message], Any]):
         self._messages = [*self._messages[: state["kept"]], *map(wire.unpacked, state["messages"])]
         return state
 
-    @tenacity.retry(  # safe, because the server plays a repeated request once
-        retry=tenacity.retry_if_exception_type(httpx2.TransportError),
-        stop=tenacity.stop_after_attempt(ATTEMPTS),
-        wait=tenacity.wait_exponential(0.1),
-        reraise=True,
-    )
     def _send(self, method: str, path: str, body: Any = None) -> Any:
-        content = None if body is None else json.dumps(body, default=_from_numpy)
-        answer = self._http.request(method, path, content=content)
-        is_json = answer.headers.get("content-type") == "application/json" and answer.content
-        if not answer.is_success:
-            raise ServerRefusal(answer.status_code, answer.json().get("detail", "") if is_json else answer.text[:200])
+        content = None if body is None else json.dumps(body, default=_from_numpy).encode()
+        answer = self._http.urlopen(method, self._url + path, body=content, redirect=False)
+        is_json = answer.headers.get("content-type") == "application/json" and answer.data
+        if answer.status >= 300:
+            detail = answer.json().get("detail", "") if is_json else answer.data[:200].decode(errors="replace")
+            raise ServerRefusal(answer.status, detail)
         return answer.json() if is_json else None
 
 
@@ -156,9 +148,3 @@ def _from_numpy(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     raise TypeError(f"a {type(value).__name__} cannot be sent to a server")
-
-
-@functools.cache
-def _tls() -> ssl.SSLContext:
-    """Shared, because loading the certificates takes longer than an episode."""
-    return httpx2.create_ssl_context()

@@ -11,12 +11,15 @@ from fastapi import HTTPException
 from sketchenv.chat.messages import Message, Reply
 from sketchenv.core.actions import read_actions
 from sketchenv.core.code_runner import NO_CODE_RUNNER
+from sketchenv.core.judge import NO_JUDGE
 from sketchenv.records.episode import Step, to_line
 from sketchenv.serve import wire
 from sketchenv.serve.footprints import picture_bytes
 from sketchenv.session import Session, SessionSnapshot
 from sketchenv.tools import ToolCall
+from sketchenv.vector.array_env import ArrayEnv
 
+QUICK_PICTURE_BYTES, QUICK_REPLY = 5_000_000, 4000
 USUAL_TEXT_BYTES = 1_000_000  # of an episode's replies and feedback
 
 
@@ -38,6 +41,12 @@ class HostedSession:
     def most_bytes(self) -> int:
         """An estimate for a whole episode. Each snapshot may keep as much alive."""
         return self._picture_bytes + max(self._text_bytes, USUAL_TEXT_BYTES)
+
+    def is_quick(self, step: wire.Step) -> bool:
+        """True of a short reply to an env whose rules are kernels, on small pictures."""
+        env, reply = self.session.env, step.reply or ""
+        is_small = self._picture_bytes <= QUICK_PICTURE_BYTES and isinstance(reply, str) and len(reply) <= QUICK_REPLY
+        return is_small and isinstance(env, ArrayEnv) and env.judge is NO_JUDGE
 
     def state(self, reward: float = 0, appended: list[Message] | None = None, kept: int = 0) -> bytes:
         """A `wire.State` as JSON. It has the whole conversation, unless the messages `appended` to it are given."""

@@ -46,6 +46,9 @@ class PlayedSession(HostedSession):
 
     reset = restore = snapshot = fork = _refuse
 
+    def is_quick(self, step: Any) -> bool:
+        return False  # it writes to the disk
+
     def _play(self, action: Any) -> Step:
         step = self._queue.play(action, time.monotonic() - self._turn_began)
         self._turn_began = time.monotonic()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from fastapi import HTTPException
 
+from sketchenv.serve import wire
 from sketchenv.serve.hosted import HostedSession
 from sketchenv.serve.limits import Limits
 
@@ -30,6 +31,11 @@ class SessionStore:
 
     def __contains__(self, session_id: str) -> bool:
         return session_id in self._entries
+
+    def is_quick(self, session_id: str, step: wire.Step) -> bool:
+        """Whether the step will neither wait for its session nor take long."""
+        entry = self._entries.get(session_id)
+        return entry is not None and not entry.hosted.lock.locked() and entry.hosted.is_quick(step)
 
     def check_room(self) -> None:
         """Refuse before the work of making an env."""

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from PIL import Image
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
 
-from sketchenv.canvas.images import png_base64
 from sketchenv.chat.messages import Message, Reply
+from sketchenv.serve.png import quick_png
 
 MAX_SIZE, MAX_BUDGET, MAX_EXAMPLES = 1024, 4096, 8
 MAX_PROMPT, MAX_WEIGHT = 20_000, 1_000_000
@@ -179,7 +179,9 @@ class Problem(BaseModel):
 def packed(item: Message) -> dict[str, Any]:
     """A message as a `WireMessage`'s fields."""
     content = [
-        {"type": "image", "png": png_base64(block["image"], fast=True)} if block["type"] == "image" else block
+        {"type": "image", "png": base64.b64encode(quick_png(block["image"])).decode()}
+        if block["type"] == "image"
+        else block
         for block in item["content"]
     ]
     return {"role": item["role"], "content": content}

@@ -8,15 +8,22 @@ import gymnasium as gym
 import httpx2
 import numpy as np
 import pytest
+import urllib3
 from helpers import ENV_IDS, TESTS, actions_for, id_of
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 from live_server import command, running
+from PIL import Image
 
 from sketchenv import ToolCall
+from sketchenv.canvas.images import decode_png
 from sketchenv.chat.messages import Reply
 from sketchenv.serve.app import build_app
 from sketchenv.serve.catalogue import catalogue_of
 from sketchenv.serve.client import RemoteChat, ServerRefusal
 from sketchenv.serve.limits import Limits
+from sketchenv.serve.png import quick_png
 from sketchenv.serve.store import SessionStore
 from sketchenv.wrappers import ChatWrapper
 
@@ -118,7 +125,7 @@ def test_the_client_sends_a_step_again_whose_answer_was_lost(url, monkeypatch):
     remote, local = pair(url, WALK, size=36)
     with remote:
         remote.reset(seed=0), local.reset(seed=0)
-        send, losses = httpx2.Client.request, [httpx2.ReadError("lost")]
+        send, losses = urllib3.connection.HTTPConnection.getresponse, [ConnectionResetError()]
 
         def losing_an_answer(*arguments, **options):
             answer = send(*arguments, **options)
@@ -126,8 +133,8 @@ def test_the_client_sends_a_step_again_whose_answer_was_lost(url, monkeypatch):
                 raise losses.pop()
             return answer
 
-        monkeypatch.setattr(httpx2.Client, "request", losing_an_answer)
-        assert remote.step("nothing") == local.step("nothing")
+        monkeypatch.setattr(urllib3.connection.HTTPConnection, "getresponse", losing_an_answer)
+        assert remote.step("nothing") == local.step("nothing") and not losses
 
 
 @pytest.mark.parametrize("array", [[0.5] * 12, [float("nan")] * 13, 3, [[0.5], [0.5, 0.5]], [10**400] * 13])
@@ -197,3 +204,8 @@ def test_the_command_serves_a_users_env_behind_a_token():
         with RemoteChat(url, "new_env:LargerDisc-v0", token=variables["SKETCHENV_TOKEN"]) as remote:
             remote.reset()
             assert [remote.step([0, 0])[2] for _ in range(2)] == [False, True]
+
+
+@given(hnp.arrays(np.uint8, st.tuples(st.integers(1, 40), st.integers(1, 40), st.just(3))))
+def test_pillow_reads_our_quick_png_back(pixels):
+    assert np.array_equal(decode_png(quick_png(Image.fromarray(pixels))), pixels)
