@@ -26,6 +26,7 @@ class SessionSnapshot(NamedTuple):
     chat: ChatSnapshot
     header: Header
     steps: tuple[Step, ...]
+    info: dict[str, Any]
 
 
 class Session:
@@ -48,7 +49,7 @@ class Session:
         header: Header | None = None,
     ) -> None:
         self.env, self._on_step = env, on_step
-        self.info: dict[str, Any] = {}  # that the latest step returned
+        self.info: dict[str, Any] = {}  # that the latest step or `reset` returned
         self.episode = Episode(header=header) if header else Episode.begin(env, agent)
         self._chat = None if chat is None else ChatWrapper(env, **chat)
         if self._chat:
@@ -108,18 +109,18 @@ class Session:
             step.check(self.env)
         self.episode = stored
 
-    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> dict[str, Any]:
-        """Start another episode with its own record and conversation, and return the env's `info`."""
-        _, info = self.chat.reset(seed=seed, options=options)
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        """Start another episode, with its own record and conversation."""
+        _, self.info = self.chat.reset(seed=seed, options=options)
         self.episode = Episode.begin(self.env, self.episode.header.agent)
-        return info
 
     def snapshot(self) -> SessionSnapshot:
-        return SessionSnapshot(self.chat.snapshot(), self.episode.header, tuple(self.episode.steps))
+        return SessionSnapshot(self.chat.snapshot(), self.episode.header, tuple(self.episode.steps), self.info)
 
     def restore(self, snapshot: SessionSnapshot) -> None:
         self.chat.restore(snapshot.chat)
         self.episode = Episode(header=snapshot.header, steps=list(snapshot.steps))
+        self.info = snapshot.info
 
     def fork(self) -> "Session":
         """A copy to look ahead in. It has no judge to ask, and reports its steps to nobody."""

@@ -41,7 +41,9 @@ def open_session(catalogue: Catalogue, request: wire.NewSession) -> HostedSessio
         check_ready(env)
         _, info = env.reset(seed=request.seed, options={"task": request.task})
         picture_bytes(ChatWrapper(env, **request.chat.given()))  # which may refuse, before any example is played
-        return HostedSession(Session(env, chat=request.chat.given()), info)
+        session = Session(env, chat=request.chat.given())
+        session.info = info
+        return HostedSession(session)
     except ImportError as error:  # an extra or the sandbox is missing
         raise HTTPException(501, f"this server cannot run that env: {error}") from None
     except (ValueError, gym.error.Error) as error:

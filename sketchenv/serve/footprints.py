@@ -10,7 +10,7 @@ from sketchenv.wrappers.chat import MAX_UPSCALED_SIDE, ChatWrapper
 
 PICTURES_IN_AN_ENV = 8  # its state, its problem and its record hold about this many
 SKETCH_SHAPE = (1024, 1024)  # of what a question's tools draw, whatever the env's `size`
-MOST_EXAMPLE_PIXELS = 70_000_000  # examples times steps times pixels. The painting expert needs a minute for so many
+MOST_EXAMPLE_PIXELS = 70_000_000  # examples times steps times pixels. The expert paints two million in a second
 
 
 def picture_bytes(chat: ChatWrapper) -> int:

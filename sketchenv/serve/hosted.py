@@ -24,13 +24,13 @@ USUAL_TEXT_BYTES = 1_000_000  # of an episode's replies and feedback
 
 
 class HostedSession:
-    """`info` is what the env's reset returned. Hold `lock` while using it."""
+    """Hold `lock` while using it."""
 
-    def __init__(self, session: Session, info: dict[str, Any]) -> None:
+    def __init__(self, session: Session) -> None:
         self.id, self.session, self.lock = secrets.token_urlsafe(16), session, threading.Lock()
         self.revision, self.is_broken = 0, False
-        self.snapshots: dict[str, tuple[SessionSnapshot, dict[str, Any]]] = {}
-        self._info, self._picture_bytes, self._text_bytes = info, picture_bytes(session.chat), 0
+        self.snapshots: dict[str, SessionSnapshot] = {}
+        self._picture_bytes, self._text_bytes = picture_bytes(session.chat), 0
         self._last_change: tuple[wire.Change, bytes] | None = None
 
     @property
@@ -71,18 +71,18 @@ class HostedSession:
 
     def snapshot(self) -> str:
         """Returns only a name: the snapshot itself holds the task's label."""
-        self.snapshots[name := secrets.token_urlsafe(16)] = self.session.snapshot(), self._info
+        self.snapshots[name := secrets.token_urlsafe(16)] = self.session.snapshot()
         return name
 
     def fork(self) -> "HostedSession":
         fork = self.session.fork()
         fork.env.judge = self.session.env.judge  # which is free, and without which the fork's score would be wrong
-        hosted = HostedSession(fork, self._info)
+        hosted = HostedSession(fork)
         hosted._text_bytes = self._text_bytes
         return hosted
 
     def _scores(self, reward: float) -> dict[str, Any]:
-        return {"reward": reward, "info": self._info}
+        return {"reward": reward, "info": self.session.info}
 
     def _once(self, request: Any, change: Callable[[Any], bytes]) -> bytes:
         """A client that lost an answer sends its request again, and must not lose a turn by that."""
@@ -99,7 +99,7 @@ class HostedSession:
         action, kept = self._action(request), self.session.chat.length
         self.is_broken = True  # stays so if the env raises, for then it may have taken half a step
         step = self._play(action)
-        self.is_broken, self._info, self.revision = False, self.session.info, self.revision + 1
+        self.is_broken, self.revision = False, self.revision + 1
         self._text_bytes += 2 * len(to_line(step))  # in the record, and in the conversation
         return self.state(step.reward, self.session.chat.appended(), kept)
 
@@ -121,7 +121,7 @@ class HostedSession:
     def _reset(self, request: wire.Reset) -> bytes:
         options = request.model_dump(include={"task", "level"}, exclude_none=True)
         try:
-            self._info = self.session.reset(seed=request.seed, options=options)
+            self.session.reset(seed=request.seed, options=options)
         except ValueError as error:
             raise HTTPException(422, str(error)) from None
         self.revision, self._text_bytes = self.revision + 1, self._text_bytes if self.snapshots else 0
@@ -130,7 +130,6 @@ class HostedSession:
     def _restore(self, request: wire.Restore) -> bytes:
         if request.snapshot not in self.snapshots:
             raise HTTPException(404, "this session has no such snapshot")
-        snapshot, self._info = self.snapshots[request.snapshot]
-        self.session.restore(snapshot)
+        self.session.restore(self.snapshots[request.snapshot])
         self.revision += 1
         return self.state()

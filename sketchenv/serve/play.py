@@ -38,7 +38,7 @@ class PlayedSession(HostedSession):
     """Like a model under test, a person cannot go back or look ahead, and is not told the score."""
 
     def __init__(self, queue: TaskQueue) -> None:
-        super().__init__(queue.session, {})
+        super().__init__(queue.session)
         self._queue, self._turn_began = queue, time.monotonic()
 
     def _refuse(self, request: Any = None) -> NoReturn:
