@@ -32,6 +32,13 @@ def training_tasks(env: SketchEnv, count: int, seed: int) -> list[int]:
     return [int(rng.random() * (env.num_tasks or ENDLESS)) for _ in range(count)]
 
 
+def tasks_of_split(env: SketchEnv, count: int, seed: int) -> list[int]:
+    """`count` random training tasks, or the first `count` of the test split."""
+    if env.split == "train":
+        return training_tasks(env, count, seed)
+    return list(range(min(count, env.num_tasks or count)))
+
+
 class Result(NamedTuple):
     reward: float  # the sum over the episode
     score: float

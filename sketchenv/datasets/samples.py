@@ -12,7 +12,7 @@ from PIL import Image
 
 from sketchenv.canvas.images import encode_png
 from sketchenv.chat.markup import THINKING_TAG
-from sketchenv.chat.messages import Message, message
+from sketchenv.chat.messages import Message, message, pictures_in
 from sketchenv.core import SketchEnv
 from sketchenv.core.baselines import Moves, play_expert
 from sketchenv.datasets.settings import DatasetSettings, folder_of
@@ -96,7 +96,7 @@ def _rationale(ask: CallCache, key: str, messages: list[Message], move: str) -> 
 
 
 def _sample(messages: list[Message], dialect: str, save: Any) -> dict[str, Any]:
-    images = [save(block["image"]) for item in messages for block in item["content"] if block["type"] == "image"]
+    images = [save(picture) for picture in pictures_in(messages)]
 
     def content(item: Message) -> Any:
         # A trainer would take these words in a text for one more picture.

@@ -76,10 +76,8 @@ def serve(env_id: str, tasks: list[int], out: Path, options: dict[str, Any], cha
     if chat.get("history") or chat.get("few_shot") or "system_prompt" in chat:
         raise ValueError("an MCP client keeps its own history, examples and system prompt: leave those options out")
     chosen = choose_tasks(env_id, options, None, tasks)
-    settings, folder = (
-        RunSettings.of_tasks(chosen, agent="mcp", options=options, chat={**chat, "history": 0}),
-        RunFolder(out),
-    )
+    settings = RunSettings.of_tasks(chosen, agent="mcp", options=options, chat={**chat, "history": 0})
+    folder = RunFolder(out)
     with folder.claim(settings), contextlib.closing(TaskQueue(folder, settings)) as queue:
         anyio.run(run, build_server(queue))
         write_results(folder)

@@ -11,7 +11,7 @@ from verifiers.v1.runtimes import ProgramResult, SubprocessConfig
 
 from sketchenv.canvas.images import png_base64, png_url
 from sketchenv.chat.messages import Message, text_of
-from sketchenv.rollouts import Rollout, appending_chat, training_tasks
+from sketchenv.rollouts import Rollout, appending_chat, tasks_of_split
 from sketchenv.runs.tasks import check_ready, make_env
 
 
@@ -38,10 +38,7 @@ class SketchTaskset(vf.Taskset[SketchTask, SketchTasksetConfig]):
         appending_chat(config.chat)  # a wrong option fails here, and not in every episode
         with (env := _make_env(config)):
             check_ready(env)
-        if config.split == "train":
-            tasks = training_tasks(env, config.count, config.seed)
-        else:
-            tasks = list(range(min(config.count, env.num_tasks or config.count)))
+            tasks = tasks_of_split(env, config.count, config.seed)
         for task in tasks:
             yield SketchTask(SketchTaskData(name=f"{config.env_id} {config.split} {task}", task=task), config.task)
 

@@ -10,7 +10,7 @@ from verl.utils.profiler import simple_timer
 
 from sketchenv.chat.messages import message, pictures_in
 from sketchenv.models.templates import for_template
-from sketchenv.rollouts import Rollout, training_tasks
+from sketchenv.rollouts import Rollout, tasks_of_split
 from sketchenv.runs.tasks import check_ready, make_env
 
 
@@ -22,7 +22,7 @@ def task_rows(
     Each goes to the agent loop that is named `env_id`, and `options` are that loop's.
     """
     with (env := make_env(env_id, {**(options or {}), "split": split})):
-        tasks = training_tasks(env, count, seed) if split == "train" else range(min(count, env.num_tasks or count))
+        tasks = tasks_of_split(env, count, seed)
     return [
         {
             "agent_name": env_id,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from PIL import Image, ImageOps
 
 from sketchenv.canvas.images import png_base64
-from sketchenv.chat.messages import Message
+from sketchenv.chat.messages import Message, pictures_in
 
 SHORTEST_SIDE = 28  # Qwen's processor refuses less than one patch
 RESIZED = "Some pictures were resized, because the server would have refused them."
@@ -22,7 +22,7 @@ class PictureLimits(NamedTuple):
 
 def encode_pictures(messages: Sequence[Message], limits: PictureLimits) -> tuple[list[Message], bool]:
     """The messages with each picture as {"type": "image", "png": base64}, and whether any had to be resized."""
-    count = sum(block["type"] == "image" for item in messages for block in item["content"])
+    count = len(pictures_in(messages))
     longest = limits.side if count <= limits.many else limits.side_of_many
     encoded: list[Message] = []
     is_resized = False
