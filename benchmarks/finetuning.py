@@ -73,7 +73,9 @@ def main() -> None:
         ("GRPO against demonstrations", seeing["then GRPO"], seeing["demonstrations"]),
         ("blind GRPO against the shortcut", blind["then GRPO"], shortcut),
     ]:
-        print(f"{name}, paired by task: p = {paired_p_value(np.subtract(first, second).tolist()):.2g}")
+        differences = np.subtract(first, second).tolist()
+        won, lost = differences.count(1), differences.count(-1)
+        print(f"{name}: {won} tasks won and {lost} lost, p = {paired_p_value(differences):.2g}")
     print(f"{(time.monotonic() - start) / 60:.0f} minutes in all")
 
 
