@@ -1,3 +1,5 @@
+"""Lets `python -m sketchenv` stand for the `sketchenv` command."""
+
 from sketchenv.cli import main
 
 main()

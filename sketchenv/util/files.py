@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def replace_file(path: Path | str, data: bytes | Iterable[bytes]) -> None:
-    """Write a whole file. It is on disk when this returns."""
+    """Write `data`, which is bytes or pieces of bytes, as the whole of a file. It is on disk when this returns."""
     file = Path(path).resolve()  # a link keeps pointing at it
     draft = file.with_name(f".{uuid.uuid4().hex}.draft")
     try:
@@ -27,7 +27,8 @@ def replace_file(path: Path | str, data: bytes | Iterable[bytes]) -> None:
 @contextlib.contextmanager
 def replacing_folder(folder: Path) -> Iterator[Path]:
     """Yields an empty folder, which takes the place of `folder` if the block ends well."""
-    draft, old = (folder.absolute().with_name(f".{folder.name}.{kind}") for kind in ("draft", "old"))
+    draft = folder.absolute().with_name(f".{folder.name}.draft")
+    old = folder.absolute().with_name(f".{folder.name}.old")
     for leftover in (draft, old):
         shutil.rmtree(leftover, ignore_errors=True)
     draft.mkdir(parents=True)
@@ -43,7 +44,7 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def naming_errors(file: Path) -> Iterator[None]:
-    """A failed write, unlike a failed open, does not say which file."""
+    """Put the name of `file` into any OSError of the block. A failed write, unlike a failed open, names none."""
     try:
         yield
     except OSError as error:

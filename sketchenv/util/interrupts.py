@@ -8,7 +8,10 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def deferred_interrupt() -> Iterator[threading.Event]:
-    """Ctrl-C sets the event, and `KeyboardInterrupt` is raised when the block ends. A second one acts at once."""
+    """Yield an event that Ctrl-C sets.
+
+    `KeyboardInterrupt` is then raised when the block ends, or at a second Ctrl-C.
+    """
     pressed, usual = threading.Event(), signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread():  # no signal comes here
         yield pressed

@@ -11,7 +11,7 @@ _URL = re.compile(r"(?P<scheme>https?://)(?:[^/\s]*@)?(?P<place>[^?#\s]*)(?:[?#]
 
 
 def without_credentials(value: Any) -> Any:
-    """JSON values, with addresses bare of passwords and queries, and any option that is named like a key hidden."""
+    """A copy of a JSON value in which URLs lack passwords and queries, and options named like keys are hidden."""
     if isinstance(value, dict):
         return {
             name: HIDDEN if _SECRET_NAME.search(str(name)) and isinstance(item, str) else without_credentials(item)
