@@ -13,19 +13,24 @@ REST_MS = 2000
 
 
 def gif_parts(frames: Iterable[Image.Image], frame_ms: int) -> Iterator[bytes]:
-    """A looping animation. Each frame stores the rectangle that has changed, in colours of its own."""
+    """Yield the bytes of a looping GIF that shows each of the `frames` for `frame_ms` milliseconds.
+
+    Each frame stores the rectangle that has changed, in colours of its own.
+    """
     shown = None
     for frame, following in itertools.pairwise(itertools.chain(frames, [None])):
         assert frame is not None
         if shown is None:
-            yield from GifImagePlugin.getheader(Image.new("P", frame.size), info={"loop": 0})[0]
-        changed = ImageChops.difference(frame, shown).getbbox() if shown else (0, 0, *frame.size)
-        box = changed or (0, 0, 1, 1)
+            header, _ = GifImagePlugin.getheader(Image.new("P", frame.size), info={"loop": 0})
+            yield from header
+            box = (0, 0, *frame.size)
+        else:
+            box = ImageChops.difference(frame, shown).getbbox() or (0, 0, 1, 1)  # a frame cannot be empty
         duration = REST_MS if following is None else frame_ms
         patch = _in_256_colours(frame.crop(box))
         yield from GifImagePlugin.getdata(patch, box[:2], duration=duration, disposal=1, include_color_table=True)
         shown = frame
-    yield b";"
+    yield b";"  # ends a GIF
 
 
 def _in_256_colours(image: Image.Image) -> Image.Image:
@@ -35,7 +40,10 @@ def _in_256_colours(image: Image.Image) -> Image.Image:
 
 
 def mp4_parts(frames: Iterable[Image.Image], frame_ms: int) -> Iterator[bytes]:
-    """H.264, which every player takes. Its sides must be even, so an odd one loses a pixel."""
+    """Yield the bytes of a video that shows each of the `frames` for `frame_ms` milliseconds.
+
+    The coding is H.264, which every player takes. Its sides must be even, so an odd one loses a pixel.
+    """
     import imageio_ffmpeg
 
     frames = iter(frames)

@@ -13,8 +13,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
-from sketchenv.canvas.raster import BAND, Scratch, find_nearest, flatten, row_range, row_scratch, take_weights
-from sketchenv.canvas.score import AREA, EDGE_THRESHOLD, WINDOW, merged_span, touched_rows
+from sketchenv.canvas.raster import (
+    BAND,
+    END_OPACITY,
+    START_OPACITY,
+    START_RADIUS,
+    Scratch,
+    find_nearest,
+    flatten,
+    radius_span,
+    row_range,
+    row_scratch,
+    take_weights,
+)
+from sketchenv.canvas.score import AREA, EDGE_THRESHOLD, SSIM_C1, SSIM_C2, WINDOW, merged_span, touched_rows
 from sketchenv.canvas.simd import (
     LANES,
     absolute,
@@ -44,6 +56,8 @@ PLANES = SUMS + 4
 
 
 class Workspace(NamedTuple):
+    """The planes that the kernels share while they value strokes on one canvas."""
+
     planes: np.ndarray  # (row, plane, x), float32
     error_weight: float
     height: int
@@ -54,7 +68,10 @@ class Workspace(NamedTuple):
 def stroke_gains(
     canvas: np.ndarray, reference: np.ndarray, edge_worth: np.ndarray, error_weight: float, shapes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each shape's gain, (n,), and the gain's gradient, (n, 11). The pictures are uint8 (H, W, 3)."""
+    """Value n `shapes`, (n, 11), each on its own over `canvas`. The pictures are uint8 (H, W, 3), `edge_worth` (H, W).
+
+    Returns each shape's gain, (n,), and the gain's gradient, (n, 11).
+    """
     height, width = canvas.shape[:2]
     space = _workspace(canvas, reference, edge_worth, error_weight)
     gains, gradients = np.zeros(len(shapes), np.float32), np.zeros((len(shapes), SHAPE_SIZE), np.float32)
@@ -65,7 +82,8 @@ def stroke_gains(
         colour = np.minimum(np.maximum(solved + np.float32(255) * shape[TINT], np.float32(0)), np.float32(255))
         _blend(space, spans, colour, 1.0)
         gains[index] = _revalue(space, spans)
-        colour_slope = _find_pixel_slopes(space, spans) * ((colour > 0) & (colour < 255))
+        is_unclipped = (colour > 0) & (colour < 255)
+        colour_slope = _find_pixel_slopes(space, spans) * is_unclipped
         _chain(space, spans, shape, colour, solved, colour_slope / mass, gradients[index])
         gradients[index, TINT] = 255 * colour_slope.sum()
         _blend(space, spans, colour, 0.0)
@@ -235,13 +253,13 @@ def _value_channel(space: Workspace, channel: int, y: int, left: int, right: int
     for x in range(left, right, LANES):
         drawn, wanted = _row_sum(space, SUMS, x), _row_sum(space, SUMS + 1, x)
         agreement, energy = 2.0 * drawn * wanted, drawn * drawn + wanted * wanted
-        per_energy = 1.0 / (energy + (0.01 * 255) ** 2)
-        per_variance = 1.0 / (sample * (_row_sum(space, SUMS + 2, x) - energy) + (0.03 * 255) ** 2)
-        luminance = (agreement + (0.01 * 255) ** 2) * per_energy
-        contrast = (sample * (2.0 * _row_sum(space, SUMS + 3, x) - agreement) + (0.03 * 255) ** 2) * per_variance
+        per_energy = 1.0 / (energy + SSIM_C1)
+        per_variance = 1.0 / (sample * (_row_sum(space, SUMS + 2, x) - energy) + SSIM_C2)
+        luminance = (agreement + SSIM_C1) * per_energy
+        contrast = (sample * (2.0 * _row_sum(space, SUMS + 3, x) - agreement) + SSIM_C2) * per_variance
         weight = _get(space, SSIM_WEIGHT, y, x)
         error = absolute(_get(space, PAINTED + channel, y, x) - _get(space, REFERENCE + channel, y, x))
-        value = weight * luminance * contrast - error * (space.error_weight / 765)
+        value = weight * luminance * contrast - error * (space.error_weight / (3 * 255))
         _put(space, VALUE, y, x, _get(space, VALUE, y, x) + value)
 
         by_luminance = weight * (2 / AREA) * contrast * per_energy * (wanted - luminance * drawn)
@@ -270,7 +288,8 @@ def _find_pixel_slopes(space: Workspace, spans: np.ndarray) -> np.ndarray:
                 drawn, wanted = _get(space, PAINTED + channel, y, x), _get(space, REFERENCE + channel, y, x)
                 by_ssim = _row_sum(space, SUMS, x) + _row_sum(space, SUMS + 1, x) * drawn
                 by_ssim += _row_sum(space, SUMS + 2, x) * wanted
-                by_error = minimum(maximum(1e6 * (wanted - drawn), -1.0), 1.0) * (space.error_weight / 765)
+                error_sign = minimum(maximum(1e6 * (wanted - drawn), -1.0), 1.0)
+                by_error = error_sign * (space.error_weight / (3 * 255))
                 # The Sobel filter's transpose is its negative.
                 by_edges = _sobel(space, ACROSS_SLOPE, y, x)[0] + _sobel(space, DOWN_SLOPE, y, x)[1]
                 slope = by_ssim + by_error - LUMA[channel] * by_edges
@@ -302,7 +321,7 @@ def _chain(
                 slope += _get(space, PIXEL_SLOPE + channel, y, x) * (colour[channel] - old)
                 slope += solved_slope[channel] * (wanted - old + 2.0 * weight * (old - solved[channel]))
             slope, rest = where(weight > 0.0, slope, 0.0), 1.0 - t
-            opacity = maximum(rest * shape[7] + t * shape[9], 1e-6)
+            opacity = maximum(rest * shape[START_OPACITY] + t * shape[END_OPACITY], 1e-6)
             coverage = weight / opacity
             outwards = where(coverage < 0.9999, slope * opacity, 0.0)  # only the rim moves with the path and radius
 
@@ -310,17 +329,15 @@ def _chain(
             dx = to_float(lane_numbers() + x) + 0.5
             dy = splat(np.float32(y) + np.float32(0.5))
             for point in range(3):
-                dx, dy = (
-                    dx - blends[point] * (shape[2 * point] * width),
-                    dy - blends[point] * (shape[2 * point + 1] * height),
-                )
+                dx -= blends[point] * (shape[2 * point] * width)
+                dy -= blends[point] * (shape[2 * point + 1] * height)
             pull = outwards / sqrt(dx * dx + dy * dy + 1e-6)
             for point in range(3):
                 _add(sums, 2 * point, pull * blends[point] * dx * width)
                 _add(sums, 2 * point + 1, pull * blends[point] * dy * height)
             for end, share in enumerate((rest, t)):
-                _add(sums, 6 + 2 * end, outwards * share * (min(height, width) / 4 - 0.5))
-                _add(sums, 7 + 2 * end, slope * coverage * share)
+                _add(sums, START_RADIUS + 2 * end, outwards * share * radius_span(height, width))
+                _add(sums, START_OPACITY + 2 * end, slope * coverage * share)
     for index in range(TINT):
         gradient[index] = sums[index].sum()
 

@@ -17,24 +17,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 ImageSource = str | os.PathLike[str] | np.ndarray | Image.Image
 
 MAX_PIXELS = 80_000_000
-SUFFIXES = frozenset(
-    {
-        ".png",
-        ".jpg",
-        ".jpeg",
-        ".jfif",
-        ".webp",
-        ".avif",
-        ".gif",
-        ".bmp",
-        ".tif",
-        ".tiff",
-        ".ppm",
-        ".heic",
-        ".heif",
-        ".hif",
-    }
-)
+SUFFIXES = frozenset(".png .jpg .jpeg .jfif .webp .avif .gif .bmp .tif .tiff .ppm .heic .heif .hif".split())  # noqa: SIM905
 # Naming the decoders keeps Pillow from handing a mislabelled file to Ghostscript.
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "HEIF")
 _TURNS = {  # by EXIF orientation
@@ -54,9 +37,18 @@ class ImageError(ValueError):
 
 
 def load_image(source: ImageSource, shape: tuple[int, int] | None = None) -> np.ndarray:
-    """Read a file, array or Pillow image as an upright uint8 (H, W, 3) array, with transparency over white.
+    """Read a picture upright and in sRGB, with any transparency laid over white.
 
-    With `shape`, the picture is scaled to cover (height, width) and cropped about its centre.
+    Args:
+        source: A file's path, a Pillow image, or an array of shape (H, W), (H, W, 3) or (H, W, 4). Floats run from 0 to
+            1.
+        shape: A (height, width) in pixels. The picture is then scaled to cover it, and cropped about its centre.
+
+    Returns:
+        uint8 (H, W, 3).
+
+    Raises:
+        ImageError: The picture is corrupt, of an unknown format, or over 80 million pixels.
     """
     image = open_image(source, _to_rgb)
     if shape is not None and image.size != shape[::-1]:
@@ -65,10 +57,14 @@ def load_image(source: ImageSource, shape: tuple[int, int] | None = None) -> np.
 
 
 def load_scaled(source: ImageSource, longer_side: int, shortest_side: int = 1) -> np.ndarray:
-    """Like `load_image`, but keeps the aspect ratio, unless a side would fall under `shortest_side`."""
+    """Like `load_image`, but scales the longer side to `longer_side` pixels and keeps the aspect ratio.
+
+    A side that would fall under `shortest_side` is kept at that, by cropping.
+    """
     image = open_image(source, _to_rgb)
-    height, width = (max(shortest_side, round(side * longer_side / max(image.size))) for side in image.size[::-1])
-    return load_image(image, (height, width))
+    height = round(image.height * longer_side / max(image.size))
+    width = round(image.width * longer_side / max(image.size))
+    return load_image(image, (max(shortest_side, height), max(shortest_side, width)))
 
 
 def load_covering(source: ImageSource, shape: tuple[int, int]) -> np.ndarray:
@@ -90,7 +86,7 @@ def find_images(folder: Path) -> list[str]:
 
 
 def encode_png(image: np.ndarray | Image.Image, fast: bool = False) -> bytes:
-    """`fast` compresses less, for a picture that is sent and not stored."""
+    """The bytes of a PNG file. `fast` compresses less, for a picture that is sent and not stored."""
     buffer = io.BytesIO()
     picture = Image.fromarray(image) if isinstance(image, np.ndarray) else image
     picture.save(buffer, "PNG", compress_level=1 if fast else -1)
@@ -98,6 +94,7 @@ def encode_png(image: np.ndarray | Image.Image, fast: bool = False) -> bytes:
 
 
 def png_base64(image: np.ndarray | Image.Image, fast: bool = False) -> str:
+    """The result of `encode_png`, as base64 text."""
     return base64.b64encode(encode_png(image, fast)).decode()
 
 
@@ -107,24 +104,24 @@ def png_url(encoded: str) -> str:
 
 
 def decode_png(data: bytes) -> np.ndarray:
-    """The inverse of `encode_png`."""
+    """The pixels of a PNG file's bytes: the inverse of `encode_png`."""
     return np.array(Image.open(io.BytesIO(data), formats=["PNG"]))
 
 
 def enlarge(image: np.ndarray, factor: int) -> np.ndarray:
-    """Repeat each pixel, so that nothing is shown which the picture does not hold."""
+    """An image `factor` times as high and wide. Pixels are repeated, so it shows nothing that `image` lacks."""
     return image.repeat(factor, 0).repeat(factor, 1)
 
 
 def side_by_side(images: list[np.ndarray], gap: int = 4) -> np.ndarray:
-    """One picture, with grey between and below the parts."""
+    """The `images` in a row, with `gap` pixels of grey between them, and grey below the shorter ones."""
     height = max(len(image) for image in images)
     padded = [np.pad(image, ((0, height - len(image)), (0, gap), (0, 0)), constant_values=128) for image in images]
     return np.hstack(padded)[:, :-gap]
 
 
 def data_url(image: np.ndarray, lossless: bool = True) -> str:
-    """A WebP for a web page."""
+    """A uint8 (H, W, 3) image as a WebP data URL, for a web page."""
     buffer = io.BytesIO()
     options = {"quality": 20, "method": 1} if lossless else {"quality": 50, "method": 4}  # quick, or else small
     Image.fromarray(image).save(buffer, "WEBP", lossless=lossless, **options)
@@ -132,6 +129,7 @@ def data_url(image: np.ndarray, lossless: bool = True) -> str:
 
 
 def thumbnail_url(image: np.ndarray, longest: int = 256) -> str:
+    """The data URL of a lossy copy of `image`, at most `longest` pixels a side."""
     small = Image.fromarray(image)
     small.thumbnail((longest, longest))
     return data_url(np.asarray(small), lossless=False)
@@ -142,11 +140,15 @@ def _raise(error: OSError) -> None:
 
 
 def _is_image_name(name: str) -> bool:
-    return not name.startswith(".") and name[name.rfind(".") :].lower() in SUFFIXES
+    suffix = name[name.rfind(".") :]  # a Path would take several times as long, over a million files
+    return not name.startswith(".") and suffix.lower() in SUFFIXES
 
 
 def open_image(source: ImageSource, convert: Callable[[Image.Image], Any]) -> Any:
-    """`convert` of the upright image. Any fault of a file becomes an `ImageError` that names it."""
+    """Open `source`, turn it upright and return `convert` of it.
+
+    Any fault of a file becomes an `ImageError` that names it.
+    """
     if isinstance(source, Image.Image):
         return convert(_upright(source))
     if not isinstance(source, str | os.PathLike):
@@ -227,8 +229,14 @@ def _from_array(array: np.ndarray) -> Image.Image:
     if array.dtype != np.uint8:
         if np.isnan(array).any():
             raise ImageError("the image array holds NaN")
-        white = 1 if array.dtype.kind in "bf" else 65535 if array.dtype == np.uint16 else 255
+        white = _white_level(array.dtype)
         if array.min() < 0 or array.max() > white:
             raise ImageError(f"a {array.dtype} image runs from 0 to {white}, not {array.min()} to {array.max()}")
         array = np.rint(array * (255 / white)).astype(np.uint8)
     return Image.fromarray(array)
+
+
+def _white_level(dtype: np.dtype) -> int:
+    if dtype.kind in "bf":
+        return 1
+    return 65535 if dtype == np.uint16 else 255

@@ -21,7 +21,7 @@ _fingerprints: dict[str, str] = {}
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on its first call.
+    """Decorate `function` to be compiled on its first call.
 
     There is no `fastmath`: fused or reordered arithmetic would make pixels depend on the CPU.
     """
@@ -29,12 +29,15 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A kernel for inner loops. It cannot allocate, so its arrays need no reference counts."""
+    """Like `kernel`, for inner loops. The function cannot allocate, so its arrays need no reference counts."""
     return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 def template(function: Function) -> Function:
-    """A kernel that takes other kernels as arguments. It is pasted into its callers, or they could not be cached."""
+    """Like `kernel`, for a function that takes other kernels.
+
+    It is pasted into its callers, or they could not be cached.
+    """
     return _compile(function, inline="always")
 
 
@@ -74,10 +77,14 @@ def _fingerprint(module_name: str) -> str:
     Numba's own key covers one file, so a kernel would go stale when a callee or a constant elsewhere changed.
     """
     if module_name not in _fingerprints:
-        files = [Path(str(sys.modules[module_name].__file__))]
-        for file in files:  # which grows
-            files += [imported for imported in _read(file)[1] if imported not in files]
-        digest = hashlib.sha256(b"".join(_read(file)[0] for file in sorted(files)))
+        sources: dict[Path, bytes] = {}
+        unread = [Path(str(sys.modules[module_name].__file__))]
+        while unread:
+            file = unread.pop()
+            if file not in sources:
+                sources[file], imported = _read(file)
+                unread += imported
+        digest = hashlib.sha256(b"".join(sources[file] for file in sorted(sources)))
         _fingerprints[module_name] = digest.hexdigest()[:16]
     return _fingerprints[module_name]
 

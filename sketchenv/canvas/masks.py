@@ -13,7 +13,7 @@ SURROUNDS = 0.9  # the share of the border that marks a colour as the background
 
 
 def load_mask(source: ImageSource) -> np.ndarray:
-    """Read a mask as (H, W) zeros and ones."""
+    """Read a mask from a file, an array or a Pillow image. Returns uint8 (H, W): 1 on the object, and else 0."""
     if isinstance(source, np.ndarray) and source.ndim == 2 and np.isin(source, (0, 1)).all():
         return source.astype(np.uint8)
     return open_image(source, _find_object).astype(np.uint8)
@@ -24,7 +24,7 @@ def _find_object(image: Image.Image) -> np.ndarray:
         return _from_values(np.asarray(image, np.float32)[..., None])
     rgba = np.asarray(image.convert("RGBA"))
     colours, alpha = rgba[..., :3].astype(np.float32), rgba[..., 3]
-    if alpha.min() == 0 < alpha.max():
+    if alpha.min() == 0 and alpha.max() > 0:
         return _from_transparency(colours, alpha > alpha.max() / 2)
     if image.mode == "P" and (labelled := _without_void(np.asarray(image))) is not None:
         return labelled
@@ -39,7 +39,8 @@ def _from_transparency(colours: np.ndarray, opaque: np.ndarray) -> np.ndarray:
     is_flat = distances.max() < 0.15 * max(visible.max(), 1)
     has_two_colours = not is_flat and _blend_shares(visible, first) is not None
     if opaque.mean() > 0.99 or (has_two_colours and _border(opaque).mean() > 0.5):
-        return _from_values(np.where(opaque[..., None], colours, np.median(_border(colours)[_border(opaque)], axis=0)))
+        background = np.median(_border(colours)[_border(opaque)], axis=0)
+        return _from_values(np.where(opaque[..., None], colours, background))
     if has_two_colours and distances.max() > 200 and (np.ptp(visible, axis=1) < 20).all():
         raise ImageError(f"the mask is black, white and transparent, so either could be the object: {HOW_TO_FIX}")
     return opaque
@@ -50,10 +51,11 @@ def _from_values(values: np.ndarray) -> np.ndarray:
     if (labelled := _without_void(values.max(2))) is not None:
         return labelled
     border = _border(values)
-    background = border[abs(border - np.median(border, axis=0)).sum(1).argmin()]
+    from_median = abs(border - np.median(border, axis=0)).sum(1)
+    background = border[from_median.argmin()]
     if (values == background).all():
         return np.full(values.shape[:2], values.any())
-    codes = values @ 256.0 ** np.arange(values.shape[2])
+    codes = values @ 256.0 ** np.arange(values.shape[2])  # one number for each colour
     kinds, labels = np.unique(codes, return_inverse=True)
     is_labelled = 2 < len(kinds) <= MAX_LABELS
     shares = _blend_shares(values.reshape(-1, values.shape[2]), background)
@@ -86,7 +88,7 @@ def _object_of_two(other: np.ndarray, other_colour: np.ndarray, border_colour: n
 def _is_only_corners(region: np.ndarray) -> bool:
     pieces, count = scipy.ndimage.label(region)
     in_corners = set(pieces[[0, 0, -1, -1], [0, -1, 0, -1]].tolist()) - {0}
-    return len(in_corners) == count >= 3
+    return count >= 3 and len(in_corners) == count
 
 
 def _blend_shares(pixels: np.ndarray, first: np.ndarray) -> np.ndarray | None:
@@ -96,7 +98,8 @@ def _blend_shares(pixels: np.ndarray, first: np.ndarray) -> np.ndarray | None:
     shares = (pixels - first) @ span / (span @ span)
     off_the_line = np.linalg.norm(pixels - first - shares[:, None] * span, axis=1) / np.linalg.norm(span)
     is_neither = (off_the_line > 0.25) | (shares < -0.25) | ((shares > 0.15) & (shares < 0.85))
-    return shares if is_neither.sum() <= 0.3 * (is_neither | (shares > 0.15)).sum() else None
+    is_not_first = is_neither | (shares > 0.15)
+    return shares if is_neither.sum() <= 0.3 * is_not_first.sum() else None
 
 
 def _has_flat_middle(shares: np.ndarray) -> bool:
@@ -122,7 +125,8 @@ def _from_labels(labels: np.ndarray) -> np.ndarray:
         raise ImageError(f"the mask has more than two levels, and none is the background: {HOW_TO_FIX}")
     inside = labels != counts.argmax()
     outermost = np.bincount(labels[inside & scipy.ndimage.binary_dilation(~inside)])
-    if outermost.max() >= SURROUNDS * outermost.sum() and _is_thin(rim := labels == outermost.argmax(), 0.02):
+    rim = labels == outermost.argmax()
+    if outermost.max() >= SURROUNDS * outermost.sum() and _is_thin(rim, share_of_side=0.02):
         inside &= ~rim
     return _one_object(labels, inside)
 

@@ -4,6 +4,8 @@ A padded picture is an RGB uint8 array whose rows are whole vectors long, with o
 can then load and store eight pixels anywhere in the picture with no special case at the border.
 """
 
+import math
+
 import numpy as np
 
 from sketchenv.canvas.jit import inlined
@@ -26,7 +28,9 @@ def canvas_shape(size: Size) -> tuple[int, int]:
 
 
 def blank_padded(height: int, width: int) -> np.ndarray:
-    return np.full((height + 1, -(-width // LANES) * LANES, 3), 255, np.uint8)
+    """A white padded picture whose visible part has this size."""
+    padded_width = math.ceil(width / LANES) * LANES
+    return np.full((height + 1, padded_width, 3), 255, np.uint8)
 
 
 def visible(padded: np.ndarray, width: int) -> np.ndarray:

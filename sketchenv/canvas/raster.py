@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from sketchenv.canvas.jit import inlined, kernel
@@ -32,6 +33,9 @@ from sketchenv.canvas.simd import (
 )
 
 STROKE_SIZE = 13
+# Places in a stroke. The x and y of its three points come before these, and green and blue after.
+START_RADIUS, START_OPACITY, END_RADIUS, END_OPACITY, RED = range(6, 11)
+LEAST_RADIUS = 0.5  # px
 FLATNESS = 0.2  # px between the curve and its chords, at most
 BAND = 8  # rows that a cone visits at a time: more would not fit in the CPU's first cache
 INK_UNIT = 2**16
@@ -46,10 +50,16 @@ CONE = np.dtype(
 
 
 def draw_stroke(canvas: np.ndarray, stroke: ArrayLike) -> np.ndarray:
-    """Return a copy of `canvas`, uint8 (H, W, 3), with a stroke on it.
+    """Draw one stroke on a copy of a canvas.
 
-    `stroke` holds 13 values, which are clipped to [0, 1]: x and y of the start, control and end points; radius
-    and opacity at the start; radius and opacity at the end; red, green and blue.
+    Args:
+        canvas: uint8 (H, W, 3), 16 to 2,048 pixels a side.
+        stroke: 13 values, which are clipped to [0, 1]: x and y of the start, control and end points; radius and opacity
+            at the start; radius and opacity at the end; red, green and blue. A radius of 0 is half a pixel, and of 1 a
+            quarter of the shorter side.
+
+    Returns:
+        The new canvas, uint8 (H, W, 3).
 
     >>> white = np.full((32, 32, 3), 255, np.uint8)
     >>> draw_stroke(white, [0, .5, .5, .5, 1, .5, .3, 1, .3, 1, 1, 0, 0])[16, 16].tolist()
@@ -66,27 +76,37 @@ def draw_stroke(canvas: np.ndarray, stroke: ArrayLike) -> np.ndarray:
 
 @inlined
 def unit(value: float) -> float:
+    """`value`, clipped to [0, 1]."""
     return min(max(np.float64(value), 0.0), 1.0)
+
+
+@register_jitable
+def radius_span(height: int, width: int) -> float:
+    """The pixels by which a radius grows from a value of 0 to one of 1, where it is a quarter of the shorter side."""
+    return min(height, width) / 4 - LEAST_RADIUS
 
 
 @inlined
 def radius_in_pixels(value: float, height: int, width: int) -> float:
-    return 0.5 + unit(value) * (min(height, width) / 4 - 0.5)
+    """The radius that a stroke's `value` means on a canvas of this size."""
+    return LEAST_RADIUS + unit(value) * radius_span(height, width)
 
 
 def radii_of(stroke: np.ndarray, height: int, width: int) -> np.ndarray:
-    """At the start and at the end, in pixels."""
-    return 0.5 + np.clip(stroke[[6, 8]], 0, 1) * (min(height, width) / 4 - 0.5)
+    """A stroke's radius at its start and at its end, in pixels, as (2,)."""
+    values = np.clip(stroke[[START_RADIUS, END_RADIUS]], 0, 1)
+    return LEAST_RADIUS + values * radius_span(height, width)
 
 
 @kernel
 def flatten(stroke: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The cones of a stroke, in the order of the curve's parameter."""
+    """The cones of a stroke on a canvas of this size: an array of `CONE`, from the stroke's start to its end."""
     x0, y0 = unit(stroke[0]) * width, unit(stroke[1]) * height
     speed_x, speed_y = 2 * (unit(stroke[2]) * width - x0), 2 * (unit(stroke[3]) * height - y0)
     bend_x, bend_y = unit(stroke[4]) * width - x0 - speed_x, unit(stroke[5]) * height - y0 - speed_y
-    r0, r1 = radius_in_pixels(stroke[6], height, width), radius_in_pixels(stroke[8], height, width)
-    o0, o1 = unit(stroke[7]), unit(stroke[9])
+    r0 = radius_in_pixels(stroke[START_RADIUS], height, width)
+    r1 = radius_in_pixels(stroke[END_RADIUS], height, width)
+    o0, o1 = unit(stroke[START_OPACITY]), unit(stroke[END_OPACITY])
 
     # n equal steps of t leave a chord at most |bend| / 4n^2 from the curve. Long thin strokes are cut
     # further, so that the cones' boxes hug them.
@@ -162,6 +182,7 @@ def _fence(fence: np.ndarray, x: float, y: float, nx: float, ny: float, slack: f
 
 @inlined
 def row_range(cones: np.ndarray) -> tuple[int, int]:
+    """The first row that the `cones` touch, and the row after their last."""
     top, bottom = cones[0]["top"], cones[0]["bottom"]
     for cone in cones:
         top, bottom = min(top, cone["top"]), max(bottom, cone["bottom"])
@@ -179,6 +200,7 @@ class Scratch(NamedTuple):
 
 @kernel
 def row_scratch(width: int, rows: int = 1) -> Scratch:
+    """An empty `Scratch` for `rows` rows of a padded picture that is `width` pixels wide."""
     nearest, spans = np.empty((rows, 2, width + LANES), np.float32), np.empty((rows, 2), np.int64)
     for row in range(rows):
         for x in range(width + LANES):
@@ -200,7 +222,7 @@ def weigh_row(cones: np.ndarray, y: int, scratch: Scratch, weights: np.ndarray) 
 
 @inlined
 def find_nearest(cones: np.ndarray, top: int, bottom: int, scratch: Scratch) -> None:
-    """Fill the scratch, whose first row stands for `top`."""
+    """Note each pixel's nearest cone in `scratch`, for the rows from `top`, its first, up to `bottom`."""
     for index in range(np.uint64(len(cones))):
         cone = cones[index]
         if cone["top"] < bottom and top < cone["bottom"]:
@@ -218,7 +240,8 @@ def _project(cone: np.void, top: int, bottom: int, scratch: Scratch) -> int:
         left, right = _between_fences(cone, y)
         if left >= right:
             continue
-        row, x = np.uint64(y - top), left & -LANES
+        row = np.uint64(y - top)
+        x = left & -LANES  # rounded down to a block
         spans[row, 0], spans[row, 1] = min(spans[row, 0], x), max(spans[row, 1], right)
         row_start = 2 * (y - top) * scratch.nearest.shape[2]
         dy = np.float32(y) + np.float32(0.5) - cone["y"]
@@ -263,7 +286,7 @@ def _between_fences(cone: np.void, y: int) -> tuple[int, int]:
 
 @inlined
 def take_weights(cones: np.ndarray, scratch: Scratch, row: int, weights: np.ndarray) -> tuple[int, int]:
-    """Turn a row of the scratch into weights, and clear it. Returns their span."""
+    """Turn one `row` of the scratch into `weights`, and clear that row. Returns the span (left, right) written."""
     known, plane = scratch.nearest, scratch.nearest.shape[2]
     left, right = scratch.spans[row, 0], scratch.spans[row, 1]
     scratch.spans[row, 0], scratch.spans[row, 1] = plane, 0
@@ -294,7 +317,7 @@ def colour_pattern(stroke: np.ndarray) -> np.ndarray:
     """The stroke's colour in 0-255, repeated for eight RGB pixels."""
     pattern = np.empty(3 * LANES, np.float32)
     for index in range(3 * LANES):
-        pattern[index] = 255 * unit(stroke[10 + index % 3])
+        pattern[index] = 255 * unit(stroke[RED + index % 3])
     return pattern
 
 
@@ -308,7 +331,8 @@ def blend_row(
     for x in range(left, right, LANES):
         weight = load(weights, x)
         is_inked, parts, at = any_lane(weight > 0.0), per_channel(weight), (y * padded.shape[1] + x) * 3
-        first, last = min(first, x if is_inked else first), x + LANES if is_inked else last
+        first = min(first, x if is_inked else first)
+        last = x + LANES if is_inked else last
         ink += rounded(weight * INK_UNIT)
         blended = (
             _blend(padded, at, colours[0], parts[0]),
@@ -336,14 +360,13 @@ def empty_spans(padded: np.ndarray) -> np.ndarray:
 
 @kernel
 def paint(padded: np.ndarray, width: int, stroke: np.ndarray) -> tuple[np.ndarray, float]:
-    """Draw in place. Returns the (left, right) span of each row that the stroke touched, and the ink
-    that it used: the sum of its weights.
+    """Draw a stroke in place, on a padded picture whose visible part is `width` pixels wide.
+
+    Returns the (left, right) span of each row that the stroke touched, and the ink that it used: the sum of its
+    weights.
     """
-    cones, pattern, spans = (
-        flatten(stroke, padded.shape[0] - 1, width),
-        colour_pattern(stroke),
-        empty_spans(padded),
-    )
+    cones = flatten(stroke, padded.shape[0] - 1, width)
+    pattern, spans = colour_pattern(stroke), empty_spans(padded)
     scratch, weights = row_scratch(padded.shape[1], BAND), np.empty(padded.shape[1] + LANES, np.float32)
     top, bottom = row_range(cones)
     ink = 0

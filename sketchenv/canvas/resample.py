@@ -12,7 +12,10 @@ from sketchenv.canvas.simd import LANES, copy_bytes, load, rounded, splat, store
 def resample(
     image: np.ndarray, top: float, left: float, zoom: float, shape: tuple[int, int], mirror: bool
 ) -> np.ndarray:
-    """The picture whose corner is at (left, top) in `image`, and whose pixels are `zoom` of its pixels wide."""
+    """A crop of a uint8 (H, W, 3) `image`, scaled to `shape`, (height, width), and mirrored left to right if asked.
+
+    Its corner is at (left, top) in `image`, and each of its pixels is `zoom` of that image's pixels wide.
+    """
     first_rows, row_weights = _taps(top, zoom, shape[0], image.shape[0])
     first_columns, column_weights = _taps(left, zoom, shape[1], image.shape[1])
     start, stop = 3 * first_columns[0], 3 * (first_columns[-1] + column_weights.shape[1])

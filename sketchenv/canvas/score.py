@@ -8,6 +8,7 @@ strokes that led there.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.padded import MAX_SIDE, blank_padded, pad
@@ -31,16 +32,27 @@ from sketchenv.canvas.simd import (
 
 WINDOW = 7
 AREA = WINDOW * WINDOW
-# SSIM's constants, scaled to apply to window sums. Variances are sample variances, as in scikit-image.
-LUMINANCE_FLOOR = (0.01 * 255) ** 2 * AREA * AREA
-CONTRAST_FLOOR = (0.03 * 255) ** 2 * AREA * (AREA - 1)
+SSIM_C1, SSIM_C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
+# Those constants, scaled to apply to window sums. Variances are sample variances, as in scikit-image.
+LUMINANCE_FLOOR = SSIM_C1 * AREA * AREA
+CONTRAST_FLOOR = SSIM_C2 * AREA * (AREA - 1)
 SSIM_UNIT = 2**24  # a window's SSIM is tallied in fixed point
 EDGE_THRESHOLD = 20808  # a Sobel magnitude of 0.1, squared and scaled to integers
 PLANE = 3 * (MAX_SIDE + 2 * LANES)  # room for one moment's column sums; a constant saves the inner loops registers
-SSIM, ERROR, EDGES_IN_BOTH, EDGES_IN_EITHER, SQUARED_ERROR = range(5)
+SSIM, ERROR, EDGES_IN_BOTH, EDGES_IN_EITHER, SQUARED_ERROR = range(5)  # places among the tallies
+SCORE_TERM, SSIM_TERM, L1_TERM, EDGE_IOU_TERM, MSE_TERM, INK_TERM = range(6)  # places in `Painting.terms`
 
 
 class Similarity(NamedTuple):
+    """How alike two pictures are.
+
+    Attributes:
+        score: `0.5 * ssim + 0.3 * (1 - l1) + 0.2 * edge_iou`, which is 1 for equal pictures.
+        ssim: The mean structural similarity of 7 by 7 windows, from -1 to 1.
+        l1: The mean absolute difference of the pixels, from 0 to 1.
+        edge_iou: The intersection over union of the two pictures' edge pixels, from 0 to 1.
+    """
+
     score: float
     ssim: float
     l1: float
@@ -61,17 +73,31 @@ class Painting(NamedTuple):
 
     @property
     def pictures(self) -> tuple[np.ndarray, ...]:
+        """The padded pictures of an observation, in its order."""
         return self.reference, self.canvas
 
 
 def similarity(canvas: np.ndarray, reference: np.ndarray) -> Similarity:
-    """Score a canvas against a reference. Both are uint8 (H, W, 3).
+    """Score a canvas against a reference.
+
+    Args:
+        canvas: uint8 (H, W, 3), 16 to 2,048 pixels a side.
+        reference: uint8, of the same shape.
+
+    Returns:
+        The score and its three terms.
 
     >>> white = np.full((32, 32, 3), 255, np.uint8)
     >>> similarity(white, white)
     Similarity(score=1.0, ssim=1.0, l1=0.0, edge_iou=1.0)
     """
     return Similarity(*start_painting(reference, canvas).terms[:4].tolist())
+
+
+@register_jitable
+def weighted_score(ssim: Any, l1: Any, edge_iou: Any) -> Any:
+    """The score that its three terms make. They are floats, or tensors of one shape."""
+    return 0.5 * ssim + 0.3 * (1 - l1) + 0.2 * edge_iou
 
 
 def blank_painting(height: int, width: int) -> Painting:
@@ -102,6 +128,7 @@ def start_painting(reference: np.ndarray, canvas: np.ndarray) -> Painting:
 
 @kernel
 def score_afresh(painting: Painting) -> None:
+    """Find the reference's edges and every tally of a painting from its two pictures, and set its ink to 0."""
     height, width = painting.size[0], painting.size[1]
     spans = np.empty((height, 2), np.int64)
     for y in range(height):
@@ -110,14 +137,15 @@ def score_afresh(painting: Painting) -> None:
     for y in range(height):
         for x in range(0, width, LANES):
             painting.reference_edges[y, x // LANES] = _edges(painting.luma, y, x, width)
-    painting.terms[5] = 0
+    painting.terms[INK_TERM] = 0
     rescore(painting, spans)
 
 
 @kernel
 def apply_stroke(painting: Painting, stroke: np.ndarray) -> None:
+    """Draw a stroke, float32 (13,), on a painting's canvas, and update its terms."""
     spans, ink = paint(painting.canvas, painting.size[1], stroke)
-    painting.terms[5] += ink / (painting.size[0] * painting.size[1])
+    painting.terms[INK_TERM] += ink / (painting.size[0] * painting.size[1])
     rescore(painting, spans)
 
 
@@ -135,17 +163,13 @@ def rescore(painting: Painting, spans: np.ndarray) -> None:
 
     _recount_windows(painting, spans, top, bottom)
 
-    totals, result = painting.totals, painting.terms
+    totals, terms = painting.totals, painting.terms
     ssim = totals[SSIM] / (SSIM_UNIT * 3 * (height - WINDOW + 1) * (width - WINDOW + 1))
     l1 = totals[ERROR] / (255 * 3 * height * width)
     edge_iou = totals[EDGES_IN_BOTH] / totals[EDGES_IN_EITHER] if totals[EDGES_IN_EITHER] else 1.0
-    result[4] = totals[SQUARED_ERROR] / (255 * 255 * 3 * height * width)
-    result[0], result[1], result[2], result[3] = (
-        0.5 * ssim + 0.3 * (1 - l1) + 0.2 * edge_iou,
-        ssim,
-        l1,
-        edge_iou,
-    )
+    terms[SCORE_TERM] = weighted_score(ssim, l1, edge_iou)
+    terms[SSIM_TERM], terms[L1_TERM], terms[EDGE_IOU_TERM] = ssim, l1, edge_iou
+    terms[MSE_TERM] = totals[SQUARED_ERROR] / (255 * 255 * 3 * height * width)
 
 
 @kernel
@@ -173,6 +197,7 @@ def _recount_windows(painting: Painting, spans: np.ndarray, top: int, bottom: in
 
 @inlined
 def touched_rows(spans: np.ndarray) -> tuple[int, int]:
+    """The first row whose span is not empty, and the row after the last."""
     top, bottom = 0, len(spans)
     while top < bottom and spans[top, 1] == 0:
         top += 1
@@ -183,6 +208,7 @@ def touched_rows(spans: np.ndarray) -> tuple[int, int]:
 
 @inlined
 def merged_span(spans: np.ndarray, top: int, bottom: int) -> tuple[int, int]:
+    """The least (left, right) that covers the spans of the rows from `top` up to `bottom`."""
     left, right = 1 << 30, 0
     for y in range(top, bottom):
         left, right = min(left, spans[np.uint64(y), 0]), max(right, spans[np.uint64(y), 1])
@@ -285,10 +311,8 @@ def _slide_columns(painting: Painting, y: int, left: int, right: int, columns: n
     while start < right * 3:
         for part in range(3):
             at = start + part * LANES
-            entering, leaving = (
-                _moments(painting, (y + WINDOW - 1) * stride + at),
-                _moments(painting, (y - 1) * stride + at),
-            )
+            entering = _moments(painting, (y + WINDOW - 1) * stride + at)
+            leaving = _moments(painting, (y - 1) * stride + at)
             store(columns, at, load(columns, at) + entering[0] - leaving[0])
             store(columns, PLANE + at, load(columns, PLANE + at) + entering[1] - leaving[1])
             store(columns, 2 * PLANE + at, load(columns, 2 * PLANE + at) + entering[2] - leaving[2])

@@ -41,7 +41,11 @@ Fill = Colour | Gradient
 
 
 class Drawing:
-    """A picture drawn in a unit square, which is scaled to cover the canvas and cropped about its centre."""
+    """A picture of `height` by `width` pixels, which begins white.
+
+    Places and sizes are in a unit square, which is scaled to cover the picture and cropped about its centre. A shape's
+    `style` may give its `opacity`, the width of a `blur` at its edge, and a margin by which to `grow`.
+    """
 
     def __init__(self, height: int, width: int) -> None:
         if min(height, width) < 1:
@@ -50,32 +54,40 @@ class Drawing:
 
     @property
     def pixels(self) -> np.ndarray:
+        """A copy of the picture, uint8 (H, W, 3)."""
         return visible(self._padded, self._width).copy()
 
     def paste(self, image: np.ndarray) -> None:
+        """Replace the whole picture with an `image` of its size."""
         visible(self._padded, self._width)[:] = image
 
     def background(self, fill: Fill) -> None:
+        """Cover the whole picture with `fill`."""
         self.box(-0.1, -0.1, 1.1, 1.1, fill)
 
     def box(self, left: float, top: float, right: float, bottom: float, fill: Fill, **style: float) -> None:
+        """Fill the rectangle that has these four sides."""
         self.polygon([(left, top), (right, top), (right, bottom), (left, bottom)], fill, **style)
 
     def polygon(self, corners: Sequence[Point], fill: Fill, **style: float) -> None:
+        """Fill the polygon that has these `corners`."""
         self._draw(_POLYGON, corners, fill, **style)
 
     def line(self, points: Sequence[Point], width: float, fill: Fill, **style: float) -> None:
+        """Join the `points` with a line of this `width` and round ends."""
         self._draw(_LINE, points, fill, grow=width / 2, **style)
 
     def trace(self, points: Sequence[Point], width: float, fill: Fill) -> None:
-        """A line of many points. In short pieces, each pixel is compared with only the points that are near it."""
+        """Like `line`, and quicker for many points: it is drawn in pieces, so a pixel meets only the points near it."""
         for start in range(0, len(points) - 1, 6):
             self.line(points[start : start + 7], width, fill)
 
     def circle(self, x: float, y: float, radius: float, fill: Fill, **style: float) -> None:
+        """Fill the disc of this `radius` about (x, y)."""
         self.line([(x, y), (x, y)], 2 * radius, fill, **style)
 
     def ellipse(self, x: float, y: float, rx: float, ry: float, fill: Fill, turn: float = 0, **style: float) -> None:
+        """Fill the ellipse about (x, y) with semi-axes `rx` and `ry`, turned clockwise by `turn` radians."""
         cos, sin = math.cos(turn), math.sin(turn)
         self._draw(_ELLIPSE, [(x, y), (x + rx * cos, y + rx * sin), (x - ry * sin, y + ry * cos)], fill, **style)
 
@@ -94,23 +106,29 @@ class Drawing:
         style = float(grow), float(blur), float(opacity)
         if len(places) < 3 or places.shape[1:] != (2,) or colours.shape != (2, 3):
             raise ValueError("a shape takes at least one point (x, y), and colours of three values")
-        if not abs(places).max() + sum(map(abs, style)) < 1e5:  # false of NaN too
+        extent = abs(places).max() + sum(map(abs, style))
+        if math.isnan(extent) or extent >= 1e5:
             raise ValueError("a shape's points and sizes must be finite, on a scale of 0 to 1")
         _fill(self._padded, self._width, kind, places, colours, ramp.radial, *style)
 
 
 def ring(x: float, y: float, radii: Sequence[float], turn: float = 0) -> list[Point]:
-    """Corners evenly spaced about a centre, the first at the top: equal radii make a regular polygon."""
+    """One corner for each of the `radii`, evenly spaced about (x, y).
+
+    The first is at the top, before a clockwise `turn` in radians. Equal radii make a regular polygon.
+    """
     angles = [turn + math.tau * index / len(radii) for index in range(len(radii))]
     return [(x + r * math.sin(angle), y - r * math.cos(angle)) for r, angle in zip(radii, angles, strict=True)]
 
 
 def curve(start: Point, control: Point, end: Point, pieces: int = 8) -> list[Point]:
-    """Points along a quadratic Bezier curve."""
-    weights = [((1 - t) ** 2, 2 * t * (1 - t), t * t) for t in (step / pieces for step in range(pieces + 1))]
-    return [
-        (a * start[0] + b * control[0] + c * end[0], a * start[1] + b * control[1] + c * end[1]) for a, b, c in weights
-    ]
+    """The `pieces + 1` points that cut a quadratic Bezier curve at equal steps of its parameter."""
+    points = []
+    for step in range(pieces + 1):
+        t = step / pieces
+        a, b, c = (1 - t) ** 2, 2 * t * (1 - t), t * t
+        points.append((a * start[0] + b * control[0] + c * end[0], a * start[1] + b * control[1] + c * end[1]))
+    return points
 
 
 @kernel

@@ -21,6 +21,8 @@ _INT32 = ir.IntType(32)
 
 
 class Vector(types.Type):
+    """Numba's type for eight lanes of `dtype`."""
+
     def __init__(self, dtype: types.Type) -> None:
         self.dtype = dtype
         super().__init__(f"Vector({dtype})")
@@ -104,10 +106,12 @@ def _extreme(which: str) -> Callable[..., Any]:
 
 
 def minimum(left: Any, right: Any) -> Any:
+    """The lesser of two vectors, lane by lane. Either may be a scalar."""
     raise TypeError("minimum() works only inside a kernel")
 
 
 def maximum(left: Any, right: Any) -> Any:
+    """The greater of two vectors, lane by lane. Either may be a scalar."""
     raise TypeError("maximum() works only inside a kernel")
 
 
@@ -161,6 +165,8 @@ as_bits = _define_unary("as_bits", MASK, types.uint8, lambda b, v: b.bitcast(v, 
 
 @intrinsic
 def count_bits(typing: Any, number: Any) -> Any:
+    """How many bits of a whole `number` are set."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.ctpop(context.cast(builder, args[0], number, types.int64))
 
@@ -169,19 +175,21 @@ def count_bits(typing: Any, number: Any) -> Any:
 
 @intrinsic
 def splat(typing: Any, scalar: Any) -> Any:
-    """`scalar` in every lane."""
+    """A vector with `scalar` in every lane."""
     wanted = FLOATS if isinstance(scalar, types.Float) else INTEGERS
     return wanted(scalar), lambda context, builder, _, args: _broadcast(context, builder, args[0], scalar, wanted)
 
 
 @intrinsic
 def lane_numbers(typing: Any) -> Any:
-    """0 to 7."""
+    """The vector 0, 1, ..., 7."""
     return INTEGERS(), lambda *_: _lanes(range(LANES))
 
 
 @intrinsic
 def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """A vector that takes `chosen` in the lanes where `mask` is true, and `other` in the rest."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(args[0], args[1], _broadcast(context, builder, args[2], other, chosen))
 
@@ -244,7 +252,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def load_rgb(typing: Any, array: Any, index: Any) -> Any:
-    """Eight RGB pixels as a red, a green and a blue vector. Reads 28 bytes."""
+    """The eight RGB pixels at byte `index` of `array`, as a red, a green and a blue vector. It reads 28 bytes."""
     result = types.UniTuple(INTEGERS, 3)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -265,6 +273,8 @@ def load_rgb(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a `vector` over eight elements of a C-contiguous array, from `index` on. For uint8 it is narrowed."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer, stored = _pointer(context, builder, array, args)
         builder.store(builder.trunc(args[2], stored) if array.dtype == types.uint8 else args[2], pointer, align=1)
@@ -303,7 +313,10 @@ def take_ticket(typing: Any, counter: Any) -> Any:
 
 @intrinsic
 def copy_bytes(typing: Any, target: Any, target_index: Any, source: Any, source_index: Any, count: Any) -> Any:
-    """memcpy. Numba's slice assignment copies one element at a time."""
+    """Copy `count` bytes from `source` to `target`, by memcpy.
+
+    Numba's slice assignment copies one element at a time.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         ends = (

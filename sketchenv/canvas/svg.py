@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sketchenv.canvas.images import png_base64, png_url
-from sketchenv.canvas.raster import radii_of
+from sketchenv.canvas.raster import END_OPACITY, RED, START_OPACITY, radii_of
 
 FLATNESS = 0.02  # px between an outline and the true one, so that it stays smooth under a zoom of 16
 STOPS = 7  # of a gradient
@@ -17,7 +17,10 @@ _IN_DISC = np.sqrt((np.arange(64) + 0.5) / 64) * np.exp(2.39996j * np.arange(64)
 
 
 def svg_parts(background: np.ndarray, strokes: Sequence[np.ndarray], shown_shape: tuple[int, int]) -> Iterator[str]:
-    """The document, line by line. Its units are the canvas's pixels."""
+    """Yield the lines of an SVG document of `strokes` over `background`, uint8 (H, W, 3).
+
+    Its units are the canvas's pixels, and it is shown at `shown_shape`, (height, width).
+    """
     height, width = background.shape[:2]
     size = f'width="{width}" height="{height}"'
     yield (
@@ -35,10 +38,12 @@ def svg_parts(background: np.ndarray, strokes: Sequence[np.ndarray], shown_shape
 
 def _stroke_markup(stroke: np.ndarray, height: int, width: int, name: str) -> str:
     """Points are complex numbers here, x + iy."""
-    controls, radii = stroke[0:6:2] * width + 1j * stroke[1:6:2] * height, radii_of(stroke, height, width)
+    controls = stroke[0:6:2] * width + 1j * stroke[1:6:2] * height
+    radii = radii_of(stroke, height, width)
     bend = abs(controls[0] - 2 * controls[1] + controls[2])
-    outline = _outline(*_discs(controls, radii, max(1, math.ceil(math.sqrt(bend / (4 * FLATNESS))))))
-    colour, opacities = _hex(255 * stroke[10:]), stroke[[7, 9]]
+    steps_for_flatness = max(1, math.ceil(math.sqrt(bend / (4 * FLATNESS))))
+    outline = _outline(*_discs(controls, radii, steps_for_flatness))
+    colour, opacities = _hex(255 * stroke[RED:]), stroke[[START_OPACITY, END_OPACITY]]
     _, start, end, stops = _fit_gradient(controls, radii, opacities)
     if np.ptp(stops) < 1 / 255:
         return f'<path fill="{colour}" fill-opacity="{stops.mean():.3g}" d="{outline}"/>\n'
@@ -86,14 +91,14 @@ def _outline(centres: np.ndarray, radii: np.ndarray) -> str:
     return "".join(commands) + "Z"
 
 
-class Gradient(NamedTuple):
+class _OpacityRamp(NamedTuple):
     misfit: float
     start: complex
     end: complex
     stops: np.ndarray  # the opacities at equal steps from start to end
 
 
-def _fit_gradient(controls: np.ndarray, radii: np.ndarray, opacities: np.ndarray) -> Gradient:
+def _fit_gradient(controls: np.ndarray, radii: np.ndarray, opacities: np.ndarray) -> _OpacityRamp:
     """Opacity changes along the curve, but in SVG only along a line. This is the line that fits best."""
     spots, t = _sample_t(*_discs(controls, radii, 24))
     wanted = opacities[0] + t * (opacities[1] - opacities[0])
@@ -111,17 +116,18 @@ def _sample_t(centres: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.nd
     spacing = radii.mean() / 4
     near = np.unique(np.round((centres[:, None] + radii[:, None] * _IN_DISC) / spacing)) * spacing
     distances = abs(near[:, None] - centres) - radii
-    return near, 1 - distances[:, ::-1].argmin(1) / (len(centres) - 1)  # the later disc takes a tie
+    discs_from_end = distances[:, ::-1].argmin(1)  # backwards, so that the later disc takes a tie
+    return near, 1 - discs_from_end / (len(centres) - 1)
 
 
-def _gradient_along(direction: complex, spots: np.ndarray, opacities: np.ndarray) -> Gradient:
+def _gradient_along(direction: complex, spots: np.ndarray, opacities: np.ndarray) -> _OpacityRamp:
     middle, mean = spots.mean(), opacities.mean()
     along = ((spots - middle) / direction).real
     places = (along - along.min()) / np.ptp(along) * (STOPS - 1)
     shares = np.maximum(1 - abs(places[:, None] - np.arange(STOPS)), 0)  # of each stop, in each spot's opacity
     stops = (mean + np.linalg.lstsq(shares, opacities - mean)[0]).clip(opacities.min(), opacities.max())
     misfit = abs(shares @ stops - opacities).mean()
-    return Gradient(misfit, middle + direction * along.min(), middle + direction * along.max(), stops)
+    return _OpacityRamp(misfit, middle + direction * along.min(), middle + direction * along.max(), stops)
 
 
 def _hex(colour: np.ndarray) -> str:

@@ -9,23 +9,39 @@ import math
 import torch
 from torch import Tensor
 
-from sketchenv.canvas.raster import FLATNESS, TIE
-from sketchenv.canvas.score import AREA, CONTRAST_FLOOR, EDGE_THRESHOLD, LUMINANCE_FLOOR, WINDOW
+from sketchenv.canvas.raster import (
+    END_OPACITY,
+    END_RADIUS,
+    FLATNESS,
+    LEAST_RADIUS,
+    RED,
+    START_OPACITY,
+    START_RADIUS,
+    TIE,
+    radius_span,
+)
+from sketchenv.canvas.score import AREA, CONTRAST_FLOOR, EDGE_THRESHOLD, LUMINANCE_FLOOR, WINDOW, weighted_score
 from sketchenv.canvas.simd import LANES
 
 DISTANCES_AT_ONCE = 2**22
 
 
 def paint(canvases: Tensor, strokes: Tensor) -> tuple[Tensor, Tensor]:
-    """New uint8 (B, H, W, 3) canvases with (B, 13) strokes on them, and the canvases of ink that each has used."""
+    """Draw `strokes`, (B, 13), one on each of the `canvases`, uint8 (B, H, W, 3).
+
+    Returns the new canvases, and the ink that each stroke used, (B,), where 1 would cover a canvas.
+    """
     strokes = strokes.float().clamp(0, 1)
     weights, old = exact_weights(strokes, canvases.shape[1], canvases.shape[2]), canvases.float()
-    colours = (255 * strokes[:, None, None, 10:].double()).float()
+    colours = (255 * strokes[:, None, None, RED:].double()).float()
     return (old + (colours - old) * weights[..., None]).round().to(torch.uint8), weights.mean((1, 2))
 
 
 def exact_weights(strokes: Tensor, height: int, width: int) -> Tensor:
-    """(B, H, W), for float32 strokes within [0, 1]. Every stroke costs as much as the most bent one could."""
+    """The share of each pixel that a stroke's colour takes, (B, H, W), for float32 `strokes`, (B, 13), within [0, 1].
+
+    Every stroke costs as much as the most bent one could.
+    """
     room = most_cones(height, width)
     cones, counts = flatten(strokes.double(), height, width, room)
     is_spare = torch.arange(room, device=strokes.device) >= counts[:, None]
@@ -34,7 +50,8 @@ def exact_weights(strokes: Tensor, height: int, width: int) -> Tensor:
     at_once = len(strokes) if torch.compiler.is_compiling() else max(1, DISTANCES_AT_ONCE // (room * height * width))
     parts = [_nearest(some, height, width) for some in cones.split(at_once, 1)]
     nearest, nearest_t = (torch.cat(each) for each in zip(*parts, strict=True))
-    opacity, opacity_change = strokes[:, 7, None, None], (strokes[:, 9] - strokes[:, 7])[:, None, None]
+    opacity = strokes[:, START_OPACITY, None, None]
+    opacity_change = strokes[:, END_OPACITY, None, None] - opacity
     return (0.5 - nearest).clamp(0, 1) * (nearest_t * opacity_change + opacity)
 
 
@@ -47,24 +64,28 @@ def _nearest(cones: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
 
 
 def pixel_centres(like: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
-    """x as a row, and y as a column."""
+    """The pixels' x, (W,), and their y, (H, 1), with the dtype and device of `like`."""
     xs, ys = (torch.arange(side, dtype=like.dtype, device=like.device) + 0.5 for side in (width, height))
     return xs, ys[:, None]
 
 
 def most_cones(height: int, width: int) -> int:
-    """Of a hairpin from corner to corner, or else of a hairline along a diagonal."""
+    """The most cones that a stroke can have at this size: those of a hairpin from corner to corner, or else of a
+    hairline along a diagonal.
+    """
     for_flatness = math.sqrt(2 * math.hypot(height, width) / (4 * FLATNESS))
     return math.ceil(max(for_flatness, min(height, width) / (1 + LANES)))
 
 
 def flatten(strokes: Tensor, height: int, width: int, room: int | None = None) -> tuple[Tensor, Tensor]:
-    """Cones as (field, B, room), cut as the rasterizer cuts them, and how many each stroke really has.
+    """Cut `strokes`, (B, 13), as the rasterizer does.
+
+    Returns their cones, (field, B, room), and how many each has, (B,).
 
     Without `room` there is just enough, which the host must wait to learn.
     """
     start, control, end = torch.stack([strokes[:, 0:6:2] * width, strokes[:, 1:6:2] * height], 2).unbind(1)
-    radii = 0.5 + strokes[:, 6:9:2] * (min(height, width) / 4 - 0.5)
+    radii = LEAST_RADIUS + strokes[:, START_RADIUS : END_RADIUS + 1 : 2] * radius_span(height, width)
     speed = 2 * (control - start)
     bend = end - start - speed
     with torch.no_grad():
@@ -79,7 +100,9 @@ def flatten(strokes: Tensor, height: int, width: int, room: int | None = None) -
     first, change = joints[..., :-1], joints.diff(dim=2)
     length = (change[0] ** 2 + change[1] ** 2 + 1e-20).sqrt()
     is_disc = length <= change[2].abs() + 1e-6  # one end's disc holds the other
-    first, change = first + change * (is_disc & (change[2] >= 0)), change * ~is_disc
+    is_end_disc = is_disc & (change[2] >= 0)
+    first = torch.where(is_end_disc, first + change, first)
+    change = torch.where(is_disc, 0, change)
     length = torch.where(is_disc, 1, length)
     lean = change[2] / (length**2 - change[2] ** 2).clamp(min=1e-12).sqrt()
     along = torch.where(is_disc, 1, change[0] / length), change[1] / length
@@ -98,7 +121,7 @@ def to_cone(cone: Tensor, xs: Tensor, ys: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def score_terms(canvases: Tensor, references: Tensor) -> Tensor:
-    """(B, 5) from uint8 (B, H, W, 3) pictures: the score, SSIM, L1, edge IoU and the mean squared error."""
+    """Score uint8 (B, H, W, 3) pictures. Returns (B, 5): the score, SSIM, L1, edge IoU and the mean squared error."""
     x, y = canvases.int(), references.int()
     sum_x, sum_y = window_sums(x), window_sums(y)
     agreement, energy = 2 * sum_x * sum_y, sum_x * sum_x + sum_y * sum_y
@@ -114,11 +137,14 @@ def score_terms(canvases: Tensor, references: Tensor) -> Tensor:
     drawn, wanted = (edge_strength(whole_luma(picture.float())) > EDGE_THRESHOLD for picture in (x, y))
     both, either = (drawn & wanted).sum((1, 2)), (drawn | wanted).sum((1, 2))
     edge_iou = torch.where(either > 0, both.float() / either, 1)
-    return torch.stack([0.5 * ssim + 0.3 * (1 - l1) + 0.2 * edge_iou, ssim, l1, edge_iou, mse], 1)
+    return torch.stack([weighted_score(ssim, l1, edge_iou), ssim, l1, edge_iou, mse], 1)
 
 
 def window_sums(values: Tensor) -> Tensor:
-    """Over each 7 by 7 window of (B, H, W, ...). On a CPU, shifted slices are several times faster than pooling."""
+    """The sum over each 7 by 7 window of `values`, (B, H, W, ...).
+
+    On a CPU, shifted slices are several times faster than pooling.
+    """
     for axis in (1, 2):
         shifted = [values.narrow(axis, shift, values.shape[axis] - WINDOW + 1) for shift in range(WINDOW)]
         values = sum(shifted[1:], shifted[0])
@@ -126,17 +152,21 @@ def window_sums(values: Tensor) -> Tensor:
 
 
 def luma(pictures: Tensor) -> Tensor:
-    """Pillow's conversion to "L", before its rounding. It is exact for whole levels, which sum to under 2^24."""
+    """The grey of `pictures`, (..., 3), as Pillow's mode "L" before its rounding.
+
+    It is exact for whole levels, which sum to under 2^24.
+    """
     red, green, blue = pictures.unbind(-1)
     return (19595 * red + 38470 * green + 7471 * blue) / 65536
 
 
 def whole_luma(pictures: Tensor) -> Tensor:
+    """The `luma` of pictures, rounded as Pillow rounds it."""
     return (luma(pictures) + 0.5).floor()
 
 
 def edge_strength(grey: Tensor) -> Tensor:
-    """The squared Sobel magnitude of (B, H, W), whose borders repeat."""
+    """The squared Sobel magnitude at each pixel of `grey`, (B, H, W), whose borders repeat."""
     grey = torch.nn.functional.pad(grey[:, None], (1, 1, 1, 1), "replicate")[:, 0]
     across, down = grey[:, :, 2:] - grey[:, :, :-2], grey[:, 2:] - grey[:, :-2]
     across = across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]
