@@ -8,7 +8,6 @@ import signal
 import subprocess
 import time
 import weakref
-from pathlib import Path
 from typing import Any
 
 from sketchenv.sandbox.clock import Clock, core_queue, descendants
@@ -16,6 +15,7 @@ from sketchenv.sandbox.isolation import Limits, start_worker
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 POLL_SECONDS = 0.05
+CRASHED = "Your code crashed Python."
 
 
 class WorkerLost(Exception):
@@ -23,6 +23,8 @@ class WorkerLost(Exception):
 
 
 class Channel:
+    """Starts a worker with these `limits`, and talks to it. `close()` kills it."""
+
     def __init__(self, limits: Limits) -> None:
         self.limits, self.process, self.owner = limits, start_worker(limits), os.getpid()
         assert self.process.stdin and self.process.stdout
@@ -31,7 +33,7 @@ class Channel:
         self.close = weakref.finalize(self, _kill, self.process, self.owner)
 
     def exchange(self, message: dict[str, Any], clock: Clock) -> dict[str, Any]:
-        """Send one line and receive one, before the clock runs out."""
+        """Send a `message` and return the worker's answer. Raises `WorkerLost` if it crashes or passes a limit."""
         unsent, received = memoryview(json.dumps(message).encode() + b"\n"), bytearray()
         with core_queue(os.getpid()), selectors.DefaultSelector() as selector:
             selector.register(self._to, selectors.EVENT_WRITE)
@@ -41,15 +43,15 @@ class Channel:
                 start = time.monotonic()
                 ready = [key.fd for key, _ in selector.select(POLL_SECONDS)]
                 waited = min(time.monotonic() - start, POLL_SECONDS)  # any more was our own wait for a core
-                try:
-                    if self._to in ready and not (unsent := unsent[os.write(self._to, unsent) :]):
+                if self._to in ready:
+                    unsent = unsent[self._write(unsent) :]
+                    if not unsent:
                         selector.unregister(self._to)
-                    if self._from in ready:
-                        received += (chunk := os.read(self._from, 2**20))
-                        if not chunk or len(received) > MAX_MESSAGE_BYTES:
-                            raise BrokenPipeError
-                except BrokenPipeError:
-                    raise WorkerLost("Your code crashed Python.") from None
+                if self._from in ready:
+                    chunk = os.read(self._from, 2**20)
+                    received += chunk
+                    if not chunk or len(received) > MAX_MESSAGE_BYTES:
+                        raise WorkerLost(CRASHED)
                 # Asked even when the answer is in, so that the outcome does not depend on how often we look.
                 if overrun := clock.overrun(waited):
                     raise WorkerLost(f"Your code {overrun} and was stopped.")
@@ -58,12 +60,18 @@ class Channel:
         try:
             return dict(json.loads(received))
         except (ValueError, TypeError, RecursionError):
-            raise WorkerLost("Your code crashed Python.") from None
+            raise WorkerLost(CRASHED) from None
+
+    def _write(self, data: memoryview) -> int:
+        try:
+            return os.write(self._to, data)
+        except BrokenPipeError:
+            raise WorkerLost(CRASHED) from None
 
     def _check_file_count(self) -> None:
         """Empty files take none of the disk's quota, but they do take the kernel's memory."""
         try:
-            box = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()[0]
+            box = descendants(self.process.pid)[0]
             scratch = os.statvfs(f"/proc/{box}/root/tmp")
         except (OSError, IndexError):
             return  # not started yet, or gone

@@ -11,7 +11,7 @@ SLEEP_FACTOR, SHORTEST_SLEEP = 10, 15  # a cell may sleep this many times its CP
 
 
 class Clock:
-    """Follows the processes under `pid` from now on."""
+    """Follows the processes under `pid` from now on, which may use `cpu_seconds` between them."""
 
     def __init__(self, pid: int, cpu_seconds: float) -> None:
         self._pid, self._cpu_limit = pid, cpu_seconds
@@ -21,19 +21,26 @@ class Clock:
     def overrun(self, waited: float) -> str:
         """Which limit has been passed, in words, or "". The worker has just been silent for `waited` seconds."""
         cpu, wants_a_core = _usage(self._pid)
-        self._slept += 0 if wants_a_core else waited
+        if not wants_a_core:
+            self._slept += waited
         if cpu - self._cpu_at_start > self._cpu_limit:
             return f"ran past the limit of {self._cpu_limit:g} seconds of CPU time"
-        return f"slept for over {self._sleep_limit:g} seconds" if self._slept > self._sleep_limit else ""
+        if self._slept > self._sleep_limit:
+            return f"slept for over {self._sleep_limit:g} seconds"
+        return ""
 
 
 @functools.cache
 def core_queue(process: int) -> threading.Semaphore:
-    """Cells take turns on the cores: crowded together, each would use more CPU time. A forked child gets its own."""
+    """The semaphore by which a `process`'s cells take turns on the cores.
+
+    Crowded together, each would use more CPU time.
+    """
     return threading.Semaphore(available_cores())
 
 
 def descendants(pid: int) -> list[int]:
+    """The ids of all processes under `pid`, each before its own children."""
     try:
         children = [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
     except OSError:
@@ -50,5 +57,6 @@ def _usage(pid: int) -> tuple[float, bool]:
         except OSError:
             continue  # it has just ended
         state, user_ticks, system_ticks = fields[0], int(fields[11]), int(fields[12])
-        ticks, wants_a_core = ticks + user_ticks + system_ticks, wants_a_core or state == b"R"
+        ticks += user_ticks + system_ticks
+        wants_a_core = wants_a_core or state == b"R"
     return ticks / os.sysconf("SC_CLK_TCK"), wants_a_core

@@ -14,16 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from sketchenv.util.extras import install_line
+
 PACKAGES = ("matplotlib", "networkx", "numpy", "PIL", "resvg_py", "sympy")
-SAVING_FOLDERS = (
-    "/mnt/data",
-    "/content",
-    "/workspace",
-)  # where models expect to save; each leads to the scratch folder
-HOW_TO_GET_IT = (
-    "The sandbox needs Linux with bubblewrap 0.8 or newer, libseccomp (apt install bubblewrap libseccomp2) and user "
-    'namespaces, and in the clone: pip install ".[sketchpad]". See docs/sandbox.md for containers and Ubuntu 24.04.'
-)
+SAVING_FOLDERS = ("/mnt/data", "/content", "/workspace")  # where models expect to save; each leads to /tmp
 # No new process or thread, no socket, no way to hold memory outside the address space, and no kernel side doors.
 _FORBIDDEN = """clone clone3 fork vfork socket socketpair memfd_create memfd_secret shmget msgget semget mq_open
 io_uring_setup unshare setns mount fsopen pivot_root chroot ptrace process_vm_readv process_vm_writev pidfd_getfd bpf
@@ -36,9 +30,20 @@ print(json.dumps({path: open(path).read()}))"""
 class SandboxUnavailable(ImportError):
     """Code cannot be isolated on this machine, so none is run."""
 
+    @classmethod
+    def because(cls, cause: str) -> "SandboxUnavailable":
+        """The error for a `cause`, followed by what to install."""
+        return cls(
+            f"{cause}. The sandbox needs Linux with bubblewrap 0.8 or newer, libseccomp (apt install bubblewrap "
+            f"libseccomp2), user namespaces, and {install_line('sketchpad')}. "
+            "See docs/sandbox.md for containers and Ubuntu 24.04."
+        )
+
 
 @dataclass(frozen=True)
 class Limits:
+    """What a cell, which is one turn's code, and its worker may use."""
+
     seconds: float = 10  # of CPU time, for one cell
     memory_megabytes: int = 1024
     disk_megabytes: int = 64
@@ -49,6 +54,7 @@ class Limits:
 
 
 def start_worker(limits: Limits) -> subprocess.Popen[bytes]:
+    """Start `guest/worker.py` in a box with these `limits`. Returns the process, with pipes for stdin and stdout."""
     with tempfile.TemporaryFile() as rules:
         _write_filter(rules)
         command = _command(limits, ["--seccomp", str(rules.fileno())], "/guest/worker.py")
@@ -59,12 +65,15 @@ def start_worker(limits: Limits) -> subprocess.Popen[bytes]:
 
 @functools.cache
 def font_list() -> str:
-    """Builds matplotlib's font cache, once for all workers, which also proves that the box works."""
+    """Build matplotlib's font cache, once for all workers, which also proves that the box works.
+
+    Returns JSON that gives the cache's text by its path.
+    """
     with tempfile.TemporaryFile() as rules:
         _write_filter(rules)
     done = subprocess.run(_command(Limits(), [], "-c", _FONT_LIST), env={}, capture_output=True, text=True, timeout=120)
     if done.returncode:
-        raise SandboxUnavailable(f"the sandbox did not start: {done.stderr.strip()[-300:]}. {HOW_TO_GET_IT}")
+        raise SandboxUnavailable.because(f"the sandbox did not start: {done.stderr.strip()[-300:]}")
     # A worker cannot write bytecode. Where the installer wrote none, importing sympy would use up a turn's time.
     specs = [spec for name in PACKAGES if (spec := importlib.util.find_spec(name))]
     if not all(spec.cached and Path(spec.cached).exists() for spec in specs):
@@ -79,13 +88,38 @@ def _parent_thread(process: int) -> ThreadPoolExecutor:
 
 
 def _command(limits: Limits, options: list[str], *arguments: str) -> list[str]:
+    """The command line that runs Python with `arguments` in a box, for which bubblewrap takes further `options`."""
     specs = {name: importlib.util.find_spec(name) for name in PACKAGES}
     bubblewrap = shutil.which("bwrap")
-    if missing := [name for name, found in {"bubblewrap": bubblewrap, **specs}.items() if not found]:
-        raise SandboxUnavailable(f"{missing[0]} is missing. {HOW_TO_GET_IT}")
+    missing = [name for name, found in {"bubblewrap": bubblewrap, **specs}.items() if not found]
+    if missing:
+        raise SandboxUnavailable.because(f"{missing[0]} is missing")
     sites = sorted({str(Path(str(spec.origin)).parents[1]) for spec in specs.values() if spec})
     python = str(Path(sys.executable).resolve())
+    namespaces = ["--unshare-all", "--unshare-user", "--die-with-parent", "--new-session"]
+    identity = ["--uid", "65534", "--gid", "65534", "--cap-drop", "ALL", "--hostname", "sandbox"]
+    box = [*namespaces, *options, *identity, *_mount_options(limits, sites, python), *_environment_options(sites)]
+    return [str(bubblewrap), *box, python, "-S", "-B", *arguments]
+
+
+def _mount_options(limits: Limits, sites: list[str], python: str) -> list[str]:
+    """A scratch folder, and Python with its libraries and the package folders `sites`, read-only."""
+    options = ["--size", str(limits.disk_megabytes * 2**20), "--tmpfs", "/tmp", "--chdir", "/tmp"]
     libraries = ["/lib", "/lib64", "/usr/lib", "/usr/lib64", f"{sys.base_prefix}/lib", sysconfig.get_path("stdlib")]
+    mounted = list(dict.fromkeys([*libraries, *sites, python]))
+    for folder in SAVING_FOLDERS:
+        if not any(Path(path).is_relative_to(folder) for path in mounted):
+            options += ["--symlink", "/tmp", folder]
+    for path in mounted:
+        options += ["--ro-bind-try", path, path]
+    package = Path(__file__).parents[1]
+    if str(package.parent) in sites:  # hidden, because its generators know the answers
+        options += ["--tmpfs", str(package), "--remount-ro", str(package)]
+    options += ["--ro-bind", str(Path(__file__).with_name("guest")), "/guest"]
+    return [*options, "--dev", "/dev", "--remount-ro", "/dev", "--remount-ro", "/"]
+
+
+def _environment_options(sites: list[str]) -> list[str]:
     variables = {
         "PYTHONPATH": os.pathsep.join(sites),
         "PYTHONHOME": sys.base_prefix,
@@ -97,30 +131,14 @@ def _command(limits: Limits, options: list[str], *arguments: str) -> list[str]:
         "OPENBLAS_NUM_THREADS": "1",
         "OMP_NUM_THREADS": "1",
     }
-    command = [str(bubblewrap), "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", *options]
-    command += ["--uid", "65534", "--gid", "65534", "--cap-drop", "ALL", "--hostname", "sandbox"]
-    command += ["--size", str(limits.disk_megabytes * 2**20), "--tmpfs", "/tmp", "--chdir", "/tmp"]
-    mounted = list(dict.fromkeys([*libraries, *sites, python]))
-    for folder in SAVING_FOLDERS:
-        if not any(Path(path).is_relative_to(folder) for path in mounted):
-            command += ["--symlink", "/tmp", folder]
-    for path in mounted:
-        command += ["--ro-bind-try", path, path]
-    package = Path(__file__).parents[1]
-    if str(package.parent) in sites:  # its generators know the answers
-        command += ["--tmpfs", str(package), "--remount-ro", str(package)]
-    command += ["--ro-bind", str(Path(__file__).with_name("guest")), "/guest"]
-    command += ["--dev", "/dev", "--remount-ro", "/dev", "--remount-ro", "/"]
-    for name, value in variables.items():
-        command += ["--setenv", name, value]
-    return [*command, python, "-S", "-B", *arguments]
+    return [word for name, value in variables.items() for word in ("--setenv", name, value)]
 
 
 def _write_filter(file: IO[bytes]) -> None:
     try:
         import pyseccomp
     except (ImportError, RuntimeError, OSError) as error:
-        raise SandboxUnavailable(f"{error}. {HOW_TO_GET_IT}") from error
+        raise SandboxUnavailable.because(str(error)) from error
     rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
     for call in _FORBIDDEN.split():
         rules.add_rule(pyseccomp.ERRNO(errno.EPERM), call)

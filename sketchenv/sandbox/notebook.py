@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 from pydantic import BaseModel, ValidationError
+from typing_extensions import override
 
 from sketchenv.canvas.images import png_base64
-from sketchenv.sandbox.channel import Channel, WorkerLost
+from sketchenv.sandbox.channel import CRASHED, Channel, WorkerLost
 from sketchenv.sandbox.clock import Clock
-from sketchenv.sandbox.isolation import HOW_TO_GET_IT, Limits, SandboxUnavailable, font_list
+from sketchenv.sandbox.isolation import Limits, SandboxUnavailable, font_list
 
 START_SECONDS = 60
 MAX_PICTURE_SIDE = 2048
@@ -27,6 +28,8 @@ ToolHandler = Callable[[str, np.ndarray, list[str]], Any]  # name, picture, word
 
 
 class Output(NamedTuple):
+    """What a cell printed and drew, and how it ended."""
+
     text: str
     pictures: list[np.ndarray]
     completed: bool  # false if the worker was lost, and with it all that this cell did
@@ -42,7 +45,9 @@ class _Message(BaseModel):
 
 
 class Notebook:
-    """The worker starts with the first cell, and ends with `close`, this object or the process.
+    """Runs cells of Python, one after another, in a sandboxed worker.
+
+    The worker starts with the first cell, and ends with `close`, this object or the process.
 
     `helpers` is a Python file that runs in the worker, and whose `__all__` every cell can use. Its `ask_parent` is set
     to a function that reaches `on_tool`.
@@ -56,11 +61,15 @@ class Notebook:
         self._ran: list[str] = []
         self._variables: Any = None
 
+    @override
     def __reduce__(self) -> tuple[Any, ...]:
         return Notebook, (self.limits, self.on_tool, self.helpers)  # a copy gets a worker of its own
 
     def run(self, code: str, earlier: Sequence[str] = (), variables: dict[str, Any] | None = None) -> Output:
-        """Run a cell after the `earlier` ones. `variables` are JSON values, and arrays that become Pillow images."""
+        """Run `code` after the `earlier` cells, and return its output.
+
+        `variables` are defined first: JSON values, and arrays that become Pillow images.
+        """
         try:
             if self._channel is None or not self._is_at(self._channel, earlier, variables):
                 self._start(variables)
@@ -69,12 +78,13 @@ class Notebook:
             return self._execute(code, self.limits.seconds)
         except WorkerLost as loss:
             self.close()
-            return Output(f"{loss} Variables from your earlier turns are kept.", [], False, True)
+            return Output(f"{loss} Variables from your earlier turns are kept.", [], completed=False, raised=True)
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
+        """End the worker. The next cell starts another."""
         if self._channel:
             self._channel.close()
         self._channel = None
@@ -85,15 +95,20 @@ class Notebook:
 
     def _start(self, variables: dict[str, Any] | None) -> None:
         self.close()
-        setup: dict[str, Any] = {"limits": dataclasses.asdict(self.limits), "files": font_list()}
-        setup["helpers"] = self.helpers.read_text("utf-8") if self.helpers else ""
-        setup["pictures"] = {k: png_base64(v) for k, v in (variables or {}).items() if isinstance(v, np.ndarray)}
-        setup["values"] = {k: v for k, v in (variables or {}).items() if k not in setup["pictures"]}
+        given = variables or {}
+        pictures = {name: png_base64(value) for name, value in given.items() if isinstance(value, np.ndarray)}
+        setup = {
+            "limits": dataclasses.asdict(self.limits),
+            "files": font_list(),
+            "helpers": self.helpers.read_text("utf-8") if self.helpers else "",
+            "pictures": pictures,
+            "values": {name: value for name, value in given.items() if name not in pictures},
+        }
         self._channel, self._ran, self._variables = Channel(self.limits), [], variables
         try:
             self._channel.exchange(setup, Clock(self._channel.process.pid, START_SECONDS))
         except WorkerLost as loss:
-            raise SandboxUnavailable(f"the worker did not start within its limits. {HOW_TO_GET_IT}") from loss
+            raise SandboxUnavailable.because("the worker did not start within its limits") from loss
 
     def _execute(self, code: str, seconds: float) -> Output:
         assert self._channel
@@ -105,10 +120,11 @@ class Notebook:
                 message = _Message(**answer)
                 pictures = [unpack_picture(picture) for picture in message.pictures[: self.limits.pictures]]
             except (ValidationError, ValueError, OSError, SyntaxError, Image.DecompressionBombError):
-                raise WorkerLost("Your code crashed Python.") from None
+                raise WorkerLost(CRASHED) from None
             if not message.tool:
                 self._ran.append(code)
-                return Output(message.text[: self.limits.characters + 200], pictures, True, message.raised)
+                text = message.text[: self.limits.characters + 200]  # with room for the note on what was cut
+                return Output(text, pictures, completed=True, raised=message.raised)
             request = self._use_tool(message, pictures)
         raise WorkerLost(f"Your code made over {self.limits.tool_calls} tool calls and was stopped.")
 
@@ -122,6 +138,7 @@ class Notebook:
 
 
 def unpack_picture(packed: str) -> np.ndarray:
+    """The uint8 (H, W, 3) pixels of a base64 PNG from the worker. Raises ValueError if it is too large."""
     picture = Image.open(io.BytesIO(base64.b64decode(packed)), formats=["PNG"])
     if max(picture.size) > MAX_PICTURE_SIDE:
         raise ValueError("the picture is too large")

@@ -27,7 +27,10 @@ class CellExit(SystemExit):
 
 
 def parse_cell(code: str, name: str) -> ast.Module:
-    """Lines that begin with % or ! are IPython's. They are dropped, unless the code is Python with them."""
+    """The syntax tree of a cell's `code`.
+
+    Lines that begin with % or ! are IPython's: they are dropped, unless the code is Python with them.
+    """
     try:
         return ast.parse(code, name)
     except SyntaxError:
@@ -40,22 +43,32 @@ def parse_cell(code: str, name: str) -> ast.Module:
 
 
 def import_usual_names(tree: ast.Module, namespace: dict[str, Any]) -> None:
-    """Only those that the cell uses: networkx and sympy take a good part of a second."""
+    """Put into `namespace` those of the `USUAL_NAMES` that a cell uses and lacks. To import all would take a second."""
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
-    for name in sorted(used & USUAL_NAMES.keys() - namespace.keys()):
+    for name in sorted((used & USUAL_NAMES.keys()) - namespace.keys()):
         if importlib.util.find_spec(USUAL_NAMES[name]):
             namespace[name] = pkgutil.resolve_name(USUAL_NAMES[name])
 
 
 def install(namespace: dict[str, Any]) -> None:
+    """Give `namespace` a notebook's `display` and `exit`, and stand in for IPython and for missing fonts."""
     namespace |= {"display": pictures.display, "exit": _exit, "quit": _exit}
     sys.exit = _exit
     ImageFont.truetype = _font
     matplotlib.use = lambda *args, **options: None  # there is no window to choose
-    shown: dict[str, Any] = {"display": pictures.display, "Image": _image, "SVG": _svg}
-    shown |= dict.fromkeys(("HTML", "Markdown", "Latex", "Math"), str) | {"clear_output": lambda wait=False: None}
-    display = _module("IPython.display", **shown)
-    core = _module("IPython.core", display=_module("IPython.core.display", **shown))
+    _stand_in_for_ipython()
+
+
+def _stand_in_for_ipython() -> None:
+    members: dict[str, Any] = {
+        "display": pictures.display,
+        "clear_output": lambda wait=False: None,
+        "Image": _image,
+        "SVG": _svg,
+        **dict.fromkeys(("HTML", "Markdown", "Latex", "Math"), str),
+    }
+    display = _module("IPython.display", **members)
+    core = _module("IPython.core", display=_module("IPython.core.display", **members))
     _module("IPython", display=display, core=core, get_ipython=lambda: None, version_info=(9, 0, 0))
 
 

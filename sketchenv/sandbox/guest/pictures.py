@@ -18,7 +18,7 @@ from PIL import Image
 
 MAX_SHOWN_SIDE = 1024
 FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
-most = 0  # pictures in a turn
+most_per_turn = 0  # the worker sets it from its limits
 _shown: list[str] = []
 _saved: dict[Path, str] = {}  # the pictures that this cell has written to files
 _earlier: weakref.WeakKeyDictionary[Figure, int] = weakref.WeakKeyDictionary()  # figures shown, and their artists then
@@ -26,6 +26,7 @@ _save_figure, _save_image = Figure.savefig, Image.Image.save
 
 
 def pack(image: Image.Image, longest: int) -> str:
+    """An image as a base64 PNG, over white, and at most `longest` pixels a side."""
     image, buffer = image.convert("RGBA" if image.has_transparency_data else "RGB"), io.BytesIO()
     image.thumbnail((longest, longest))
     if image.mode == "RGBA":
@@ -35,6 +36,7 @@ def pack(image: Image.Image, longest: int) -> str:
 
 
 def unpack(packed: str) -> Image.Image:
+    """The image that a base64 PNG holds."""
     return Image.open(io.BytesIO(base64.b64decode(packed))).copy()
 
 
@@ -47,37 +49,44 @@ def display(*things: Any, **options: Any) -> None:
             continue
         if file := getattr(picture, "filename", None):
             _saved.pop(Path(file).resolve(), None)
-        if len(_shown) < most:
+        if len(_shown) < most_per_turn:
             _shown.append(pack(picture, MAX_SHOWN_SIDE))
         else:
-            print(f"[only {most} pictures are shown in a turn]")
+            print(f"[only {most_per_turn} pictures are shown in a turn]")
         if isinstance(thing, Figure):
             plt.close(thing)
 
 
 def display_result(value: Any) -> None:
-    """The value of a cell's last line, unless it is only what a plotting call returned."""
+    """Display the `value` of a cell's last line, unless it is only what a plotting call returned."""
     first = value[0] if isinstance(value, list) and value else value
     if value is not None and (isinstance(value, Figure) or not isinstance(first, Artist)):
         display(value)
 
 
 def show_figures(*args: Any, **options: Any) -> None:
-    """The open figures, after any that were shown before and have been drawn on since."""
+    """In place of `plt.show`: display the open figures, after any earlier ones that have been drawn on since."""
     opened = [plt.figure(number) for number in plt.get_fignums()]
-    changed = [f for f, count in _earlier.items() if f not in opened and (f.stale or len(f.findobj()) != count)]
+    changed = [figure for figure in _earlier if figure not in opened and _has_changed(figure)]
     display(*changed, *(figure for figure in opened if _has_content(figure)))
     plt.close("all")
 
 
 def take_shown() -> list[str]:
-    """End the cell. A file is the only way out that many scripts know, so one that was not shown is shown now."""
+    """End the cell, and return its pictures as base64 PNGs.
+
+    A file is the only way out that many scripts know, so one that was saved and not shown counts too.
+    """
     plt.close("all")
     unseen = [picture for picture in dict.fromkeys(_saved.values()) if picture not in _shown]
-    shown = [*_shown, *unseen][:most]
+    shown = [*_shown, *unseen][:most_per_turn]
     _shown.clear()
     _saved.clear()
     return shown
+
+
+def _has_changed(figure: Figure) -> bool:
+    return figure.stale or len(figure.findobj()) != _earlier[figure]
 
 
 def _has_content(figure: Figure) -> bool:
@@ -99,6 +108,7 @@ def _picture_of(thing: Any) -> Image.Image | None:
 
 
 def render_svg(svg: str) -> Image.Image:
+    """The picture that an SVG document draws, in matplotlib's fonts."""
     import resvg_py
 
     families: dict[str, Any] = dict.fromkeys(("font_family", "sans_serif_family", "serif_family"), "DejaVu Sans")
@@ -115,11 +125,10 @@ def _render(figure: Figure) -> Image.Image:
     frame, content = figure.bbox_inches, figure.get_tightbbox(canvas.get_renderer())
     if not (frame.contains(*content.min) and frame.contains(*content.max)):
         reach = frame.expanded(2.5, 2.5)  # a label far outside the axes must not shrink the plot to a line
-        whole, buffer = Bbox.intersection(Bbox.union([frame, content.padded(0.05)]), reach), io.BytesIO()
+        whole = Bbox.intersection(Bbox.union([frame, content.padded(0.05)]), reach)
         assert whole
-        _save_figure(
-            figure, buffer, format="png", bbox_inches=whole, dpi=min(figure.dpi, MAX_SHOWN_SIDE / max(whole.size))
-        )
+        buffer, dpi = io.BytesIO(), min(figure.dpi, MAX_SHOWN_SIDE / max(whole.size))
+        _save_figure(figure, buffer, format="png", bbox_inches=whole, dpi=dpi)
         picture = Image.open(buffer)
     _earlier[figure], figure.stale = len(figure.findobj()), False
     return picture
@@ -140,11 +149,13 @@ def _save(image: Image.Image, fp: Any, *args: Any, **options: Any) -> None:
 
 
 def _note_saved(file: Any, picture: Image.Image) -> None:
-    if (path := Path(file).resolve()) in _saved or len(_saved) < most:
+    path = Path(file).resolve()
+    if path in _saved or len(_saved) < most_per_turn:
         _saved[path] = pack(picture, MAX_SHOWN_SIDE)
 
 
 def install() -> None:
+    """Route the `show` and `save` methods of matplotlib and Pillow through this module."""
     plt.show = show_figures
     Figure.show = lambda figure, warn=True: display(figure)  # type: ignore[method-assign, assignment]
     Figure.savefig = _savefig  # type: ignore[method-assign, assignment]

@@ -6,6 +6,7 @@ This folder is all of the package that the sandbox can see, so its files import 
 import ast
 import contextlib
 import io
+import itertools
 import json
 import linecache
 import os
@@ -19,30 +20,39 @@ FLOOD = 100_000_000  # characters, past which a cell is stopped
 
 
 class Flood(BaseException):
-    pass
+    """Stops a cell that prints without end. A cell's own `except Exception` does not catch it."""
 
 
 class Capture(io.TextIOBase):
-    """Keeps the start of the output, and its end, where the result usually is."""
+    """Stands in for stdout.
+
+    It keeps `limit` characters: the output's start, and its end, where the result usually is.
+    """
 
     def __init__(self, limit: int) -> None:
         self.start, self.end, self.half, self.count = "", "", limit // 2, 0
 
-    def write(self, text: str) -> int:
+    def write(self, text: str) -> int:  # type: ignore[explicit-override]
+        """Take in `text`, and return its length, as any stream does."""
         room = self.half - len(self.start)
-        self.start, self.end = self.start + text[:room], (self.end + text[room:])[-self.half :]
-        self.count += len(text)
-        if self.count - len(text) <= FLOOD < self.count:
+        self.start += text[:room]
+        self.end = (self.end + text[room:])[-self.half :]
+        count_before, self.count = self.count, self.count + len(text)
+        if count_before <= FLOOD < self.count:  # once only, so that the error can be printed
             raise Flood("too much output")
         return len(text)
 
     def kept(self) -> str:
+        """The output so far, with a note where its middle was cut."""
         cut = self.count - len(self.start) - len(self.end)
         return f"{self.start}\n[{cut:,} characters were cut]\n{self.end}" if cut else self.start + self.end
 
 
 def run_cell(code: str, name: str, namespace: dict[str, Any], limit: int) -> dict[str, Any]:
-    """Like a notebook, shows the value of a last expression, and the figures even after an error."""
+    """Run `code` in `namespace`. Returns its "text", of about `limit` characters at most, its "pictures", and "raised".
+
+    Like a notebook, it shows the value of a last expression, and the figures even after an error.
+    """
     import habits
     import pictures
 
@@ -80,6 +90,7 @@ def load_helpers(source: str, ask_parent: Any) -> dict[str, Any]:
 
 
 def main() -> None:
+    """Read the setup from stdin, then run one cell for each line that follows, until killed."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     for standard in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), standard)
@@ -104,15 +115,16 @@ def main() -> None:
     import habits
     import pictures
 
-    pictures.most = limits["pictures"]
+    pictures.most_per_turn = limits["pictures"]
     namespace = {"__name__": "__main__", **setup["values"]}
     pictures.install()
     habits.install(namespace)
     namespace |= {name: pictures.unpack(packed) for name, packed in setup["pictures"].items()}
     namespace |= load_helpers(setup["helpers"], exchange)
     reply: dict[str, Any] = {}
-    for number in range(1, 2**31):
-        reply = run_cell(exchange(reply)["code"], f"<cell {number}>", namespace, limits["characters"])
+    for number in itertools.count(1):
+        request = exchange(reply)
+        reply = run_cell(request["code"], f"<cell {number}>", namespace, limits["characters"])
 
 
 if __name__ == "__main__":
