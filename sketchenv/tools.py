@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from typing_extensions import override
 
 from sketchenv.util.text import encodable
 
@@ -19,39 +20,64 @@ class InvalidCall(Exception):
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A request to use a tool, as an agent made it: the env checks it.
+    """A request to use a tool, as an agent made it. `step` takes one in place of an array, and checks it.
 
-    A reply with no readable call becomes a `ToolCall` that holds only the `error`, and costs a step too.
+    Attributes:
+        tool: The tool's name.
+        arguments: Its arguments by name, as JSON values.
+        error: Why a reply held no readable call. Such a `ToolCall` is refused, and costs a step too.
+        stop: If true, the episode ends as it stands. This is for an agent that has no more moves.
     """
 
     tool: str = ""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     error: str = ""
-    stop: bool = False  # ends the episode as it stands, for an agent that has no more moves
+    stop: bool = False
 
+    @override
     def __str__(self) -> str:
-        return "(stop)" if self.stop else self.error or json.dumps({"tool": self.tool, **self.arguments})
+        if self.stop:
+            return "(stop)"
+        return self.error or json.dumps({"tool": self.tool, **self.arguments})
 
 
 @dataclass(frozen=True)
 class Argument:
+    """One argument of a tool. Make it with `integer`, `scaled`, `choice` or `text`.
+
+    Attributes:
+        name: Its key in a call.
+        description: What it means, in words for a model.
+        expected: What a valid value is, in words.
+        annotation: The pydantic type that checks a value.
+        slots: Where its values go in an array action, after division by `high`.
+        high: The value that stands for 1 in an array action.
+        span: The least and the greatest value, if it is one integer or a choice's index.
+        choices: The words that it may be.
+        control: The input with which a person sets it on the play page, if not the one that its type suggests.
+    """
+
     name: str
     description: str
-    expected: str  # what a valid value is, in words
+    expected: str
     annotation: Any
-    slots: tuple[int, ...] = ()  # where the values go in an array action,
-    high: int = 1  # after division by this
-    span: tuple[int, int] | None = None  # the least and the greatest, if it is one integer or a choice's index
+    slots: tuple[int, ...] = ()
+    high: int = 1
+    span: tuple[int, int] | None = None
     choices: tuple[str, ...] = ()
-    control: str = ""  # how a person sets it, if not as its type suggests. See docs/play.md
+    control: str = ""
 
     @classmethod
     def integer(cls, name: str, description: str, low: int, high: int) -> "Argument":
+        """An argument that is one integer from `low` to `high`, both included."""
         return cls(name, description, f"an integer from {low} to {high}", whole_number(low, high), span=(low, high))
 
     @classmethod
     def scaled(cls, name: str, description: str, high: int, slots: tuple[int, ...], control: str = "") -> "Argument":
-        """Integers from 0 to `high` that stand for an array's values from 0 to 1."""
+        """An argument that is a list of integers from 0 to `high`, one for each of the `slots`.
+
+        They stand for an array action's values from 0 to 1.
+        """
         count = len(slots)
         annotation = list_of(whole_number(0, high), count, count)
         expected = f"a list of {count} integers from 0 to {high}"
@@ -59,33 +85,34 @@ class Argument:
 
     @classmethod
     def choice(cls, name: str, description: str, choices: tuple[str, ...]) -> "Argument":
+        """An argument that is one of the `choices`, in any case. In an array action it is the choice's index."""
         spellings = {choice.casefold(): choice for choice in choices}
-        any_case = BeforeValidator(lambda v: spellings.get(v.strip().casefold(), v) if isinstance(v, str) else v)
+
+        def in_any_case(value: Any) -> Any:
+            return spellings.get(value.strip().casefold(), value) if isinstance(value, str) else value
+
+        annotation: Any = Annotated[Literal[choices], BeforeValidator(in_any_case)]
         expected = "one of " + ", ".join(map(json.dumps, choices))
-        return cls(
-            name,
-            description,
-            expected,
-            Annotated[Literal[choices], any_case],
-            span=(0, len(choices) - 1),
-            choices=choices,
-        )
+        return cls(name, description, expected, annotation, span=(0, len(choices) - 1), choices=choices)
 
     @classmethod
     def text(cls, name: str, description: str, longest: int) -> "Argument":
-        scalar = BeforeValidator(lambda v: encodable(str(v)) if isinstance(v, str | int | float) else v)
-        annotation = Annotated[str, Field(min_length=1, max_length=longest), scalar]
+        """An argument that is text of 1 to `longest` characters. It has no place in an array action."""
+        annotation = Annotated[str, Field(min_length=1, max_length=longest), BeforeValidator(_scalar_as_text)]
         return cls(name, description, f"text of 1 to {longest:,} characters", annotation)
 
     @functools.cached_property
     def adapter(self) -> TypeAdapter[Any]:
+        """The pydantic validator of this argument's values."""
         return TypeAdapter(self.annotation)
 
     @functools.cached_property
     def is_text(self) -> bool:
+        """Whether a value is a string: free text, or a choice."""
         return self.adapter.json_schema().get("type") == "string"
 
     def validate(self, value: Any) -> Any:
+        """Return `value` as a plain Python value, or raise `InvalidCall`."""
         value = value.tolist() if isinstance(value, np.ndarray) else value
         demand = f'"{self.name}" must be {self.expected}, but it was {reprlib.repr(value)}.'
         if self.slots and _looks_fractional(value):
@@ -98,10 +125,19 @@ class Argument:
 
 @dataclass(frozen=True)
 class Tool:
+    """Something that an agent can do. This declaration gives its JSON schema, prompt text, checks and array form.
+
+    Attributes:
+        name: What a call gives as its "tool".
+        description: What the tool does, in words for a model.
+        arguments: Its arguments, all of which a call must give.
+        check: Gets the checked arguments by name, and raises `InvalidCall` for a bad combination.
+    """
+
     name: str
     description: str
     arguments: tuple[Argument, ...] = ()
-    check: Callable[[dict[str, Any]], None] | None = None  # raises InvalidCall for a bad combination
+    check: Callable[[dict[str, Any]], None] | None = None
 
     def schema(self) -> dict[str, Any]:
         """The JSON schema of the arguments."""
@@ -120,7 +156,7 @@ class Tool:
         return "\n".join([f"{self.name}: {self.description}", f"{{{template}}}", *lines])
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """The arguments as plain values, or `InvalidCall`."""
+        """Return a call's `arguments` as plain values by name, or raise `InvalidCall`."""
         if not isinstance(arguments, Mapping):
             raise InvalidCall(f"The arguments of {self.name} must be an object, not {reprlib.repr(arguments)}.")
         names = [argument.name for argument in self.arguments]
@@ -133,7 +169,10 @@ class Tool:
         return values
 
     def to_array(self, values: Mapping[str, Any], size: int) -> np.ndarray:
-        """The array action for checked arguments. An integer stands as itself, and a choice as its index."""
+        """The array action, float32 (size,), for checked `values`.
+
+        An integer stands as itself, and a choice as its index.
+        """
         array = np.zeros(size, np.float32)
         for argument, slots in self._layout(size):
             value = values[argument.name]
@@ -141,7 +180,7 @@ class Tool:
         return array
 
     def from_array(self, array: np.ndarray) -> ToolCall:
-        """The call nearest to an array action."""
+        """The call nearest to an `array` action."""
         values, arguments = np.ravel(array).astype(np.float64), {}
         for argument, slots in self._layout(len(values)):
             if argument.slots:
@@ -175,13 +214,27 @@ def check_call(call: ToolCall, tools: Sequence[Tool]) -> tuple[Tool, dict[str, A
     raise InvalidCall(f"There is no tool named {str(call.tool)[:40]!r}. Use one of: {names}.")
 
 
+def describe_tools(tools: Sequence[Tool]) -> str:
+    """The `prompt` of each tool, which is what `$tools` stands for in a system prompt."""
+    return "\n\n".join(tool.prompt() for tool in tools)
+
+
 def whole_number(low: int, high: int) -> Any:
-    """Takes 5, 5.0 and "5", but not 5.5 or true."""
-    return Annotated[int, Field(ge=low, le=high), BeforeValidator(lambda v: None if isinstance(v, bool) else v)]
+    """The pydantic type of an integer from `low` to `high`. It takes 5, 5.0 and "5", but not 5.5 or true."""
+    return Annotated[int, Field(ge=low, le=high), BeforeValidator(_without_bool)]
 
 
 def list_of(item: Any, fewest: int, most: int) -> Any:
+    """The pydantic type of a list of `fewest` to `most` values of the type `item`."""
     return Annotated[list[item], Field(min_length=fewest, max_length=most)]
+
+
+def _scalar_as_text(value: Any) -> Any:
+    return encodable(str(value)) if isinstance(value, str | int | float) else value
+
+
+def _without_bool(value: Any) -> Any:
+    return None if isinstance(value, bool) else value
 
 
 def _looks_fractional(value: Any) -> bool:
@@ -200,4 +253,4 @@ def _name_problems(names: list[str], arguments: Mapping[str, Any]) -> Iterator[s
     if missing := [name for name in names if name not in arguments]:
         yield f"the call lacks {', '.join(map(json.dumps, missing))}"
     if unknown := [name for name in arguments if name not in names]:
-        yield f"the call has the unknown {reprlib.repr(unknown)[1:-1]}"
+        yield f"the call has the unknown {reprlib.repr(unknown).removeprefix('[').removesuffix(']')}"

@@ -31,14 +31,23 @@ PICTURE_IN_REPLY = "Your reply holds a picture, which cannot be played: only its
 
 @dataclass(frozen=True)
 class Dialogue:
-    """Calls are JSON objects. In a prompt, `$tools` stands for the tools' descriptions."""
+    """How an env is put to a language model. Calls are JSON objects, unless a subclass reads and writes them otherwise.
+
+    Attributes:
+        system_prompt: For a model that makes one call a turn. `$tools` stands for the tools' descriptions.
+        plan_prompt: For a model that gets one reply and no feedback. `$budget` stands for the number of steps.
+        history: How many earlier turns a model sees by default.
+        text_picture: Gets the env and returns its picture as text, for a model that is shown no pictures.
+        standard_sketch: Gets the env and returns a sketch, uint8 (H, W, 3), of a question that comes with none.
+        scoring: How the score is computed, in words, where the instruction leaves that out as its paper does.
+    """
 
     system_prompt: str = SYSTEM_PROMPT
-    plan_prompt: str = PLAN_PROMPT  # for a model that gets one reply and no feedback
-    history: int = 0  # earlier turns that a model sees by default
-    text_picture: Callable[[Any], str] | None = None  # an env's picture as text, for a model that is shown none
-    standard_sketch: Callable[[Any], np.ndarray] | None = None  # of a question that comes with no picture
-    scoring: str = ""  # how the score is computed, where the instruction leaves that out as its paper does
+    plan_prompt: str = PLAN_PROMPT
+    history: int = 0
+    text_picture: Callable[[Any], str] | None = None
+    standard_sketch: Callable[[Any], np.ndarray] | None = None
+    scoring: str = ""
 
     def read(self, answer: Any, tools: Sequence[Tool]) -> tuple[Any, str]:
         """The action that an agent's answer stands for, and its words as later turns and the record show them.
@@ -48,8 +57,10 @@ class Dialogue:
         reply = Reply(text=answer) if isinstance(answer, str) else answer
         if not isinstance(reply, Reply):
             return answer, ""
-        parts = [*[PICTURE_NOTE] * reply.pictures, reply.text, *map(json.dumps, reply.calls)]
-        return self.read_call(reply, tools), "\n".join(filter(None, parts))[:MAX_REPLY_CHARACTERS]
+        notes = [PICTURE_NOTE for _ in range(reply.pictures)]
+        parts = [*notes, reply.text, *map(json.dumps, reply.calls)]
+        words = "\n".join(part for part in parts if part)
+        return self.read_call(reply, tools), words[:MAX_REPLY_CHARACTERS]
 
     def read_call(self, reply: Reply, tools: Sequence[Tool]) -> ToolCall:
         """The call that a reply means, or a `ToolCall` whose `error` says why there is none."""

@@ -59,7 +59,10 @@ _PYTHONIC = re.compile(
 
 
 def without_thinking(text: str) -> str:
-    """Drop thinking blocks, with one that is never closed and one that the chat template opened."""
+    """`text` without its thinking blocks.
+
+    That includes one that is never closed, and one that the chat template opened.
+    """
     if len(text) > MAX_REPLY_CHARACTERS:
         raise InvalidCall(f"Your reply is over {MAX_REPLY_CHARACTERS:,} characters long. Be brief.")
     text = _without_analysis(_END_OF_TURN.sub("", text))
@@ -75,7 +78,10 @@ def without_thinking(text: str) -> str:
 
 
 def with_plain_calls(text: str, tool_names: Collection[str]) -> str:
-    """Rewrite each call in a model's own markup. Raises `InvalidCall` for one that is left open."""
+    """`text`, with each call in a model's own markup rewritten as JSON.
+
+    Raises `InvalidCall` for one that is left open.
+    """
     for pattern in _CALLS:
         text = pattern.sub(_rewrite_call, text)
     return _PYTHONIC.sub(lambda block: _rewrite_pythonic(block, tool_names), text)
@@ -107,15 +113,17 @@ def _unwrapped(value: str) -> str:
 
 def _rewrite_pythonic(block: re.Match[str], tool_names: Collection[str]) -> str:
     """Calls written as `move(steps=2)`, as Gemma 3 and Llama 4 do. Only literals are read, and nothing is run."""
+    calls = []
     try:
-        nodes = [node for node in ast.walk(ast.parse(block["body"].strip())) if isinstance(node, ast.Call)]
-        calls = [
-            _plain_call(name, {keyword.arg: ast.literal_eval(keyword.value) for keyword in node.keywords})
-            for node in nodes
-            if (name := ast.unparse(node.func).rpartition(".")[2]) in tool_names and not node.args
-        ]
+        for node in ast.walk(ast.parse(block["body"].strip())):
+            if not isinstance(node, ast.Call) or node.args:
+                continue
+            name = ast.unparse(node.func).rpartition(".")[2]
+            if name in tool_names:
+                arguments = {keyword.arg: ast.literal_eval(keyword.value) for keyword in node.keywords}
+                calls.append(_plain_call(name, arguments))
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        calls = []
+        return block[0]
     return "\n".join(calls) or block[0]
 
 

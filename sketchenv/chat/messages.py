@@ -13,30 +13,56 @@ Part = str | np.ndarray
 
 
 class Message(TypedDict):
-    """The layout of Hugging Face chat templates: {"type": "text", "text": ...} and {"type": "image", "image": ...}."""
+    """One turn of a conversation, in the layout of Hugging Face chat templates.
+
+    Attributes:
+        role: "system", "user" or "assistant".
+        content: Blocks, each `{"type": "text", "text": str}` or `{"type": "image", "image": a Pillow image}`.
+    """
 
     role: Literal["system", "user", "assistant"]
     content: list[dict[str, Any]]
 
 
 class Reply(BaseModel):
+    """What a model answered. An agent may return one in place of plain text.
+
+    Attributes:
+        text: The answer, which is searched for a call.
+        calls: Native tool calls, each a "name" and "arguments", still unchecked.
+        reasoning: What the provider returns apart from the answer. It is never searched for a call.
+        pictures: How many pictures came with the text. They cannot be played.
+        truncated: Whether the token limit cut the reply off.
+        input_tokens: The request's tokens, cached ones included.
+        output_tokens: The reply's tokens, reasoning included.
+        cached_tokens: The input tokens that were read from the provider's cache.
+        cache_write_tokens: The input tokens that were written to it.
+        reasoning_tokens: The output tokens that were spent on reasoning.
+        usage: The provider's own account of the tokens.
+        model: The model as the server names it, often with a date.
+        notes: How the request had to differ from what was asked for.
+    """
+
     text: str = ""
-    calls: list[dict[str, Any]] = []  # native tool calls, each a "name" and "arguments", still unchecked
-    reasoning: str = ""  # what a provider returns apart from the answer; never searched for a call
-    pictures: int = 0  # that came with the text, and cannot be played
-    truncated: bool = False  # by the token limit
-    input_tokens: int = 0  # cached ones included
-    output_tokens: int = 0  # reasoning included
-    cached_tokens: int = 0  # read from the provider's cache
+    calls: list[dict[str, Any]] = []
+    reasoning: str = ""
+    pictures: int = 0
+    truncated: bool = False
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
-    usage: dict[str, Any] = {}  # the provider's own account of them
-    model: str = ""  # as the server names it, often with a date
-    notes: list[str] = []  # how the request had to differ from what was asked for
+    usage: dict[str, Any] = {}
+    model: str = ""
+    notes: list[str] = []
 
 
 def message(role: Literal["system", "user", "assistant"], parts: Iterable[Part]) -> Message:
-    """Neighbouring texts are joined, and empty ones dropped: some providers refuse them."""
+    """A message of texts and uint8 (H, W, 3) pictures.
+
+    Neighbouring texts are joined, and empty ones dropped: some providers refuse them.
+    """
     content: list[dict[str, Any]] = []
     for part in parts:
         if not isinstance(part, str):
@@ -49,8 +75,10 @@ def message(role: Literal["system", "user", "assistant"], parts: Iterable[Part])
 
 
 def text_of(item: Message) -> str:
+    """A message's texts, joined by line breaks."""
     return "\n".join(block["text"] for block in item["content"] if block["type"] == "text")
 
 
 def pictures_in(messages: Iterable[Message]) -> list[Image.Image]:
+    """Every picture of the `messages`, in order."""
     return [block["image"] for item in messages for block in item["content"] if block["type"] == "image"]

@@ -14,7 +14,7 @@ import pyjson5
 from sketchenv.chat.drafts import Found
 from sketchenv.chat.markup import CUT_OFF_CALL, with_plain_calls, without_thinking
 from sketchenv.chat.messages import Reply
-from sketchenv.tools import InvalidCall, Tool, ToolCall
+from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall
 
 MAX_CALL_CHARACTERS = 100_000  # for all the calls of a reply together
 MAX_DEPTH = 12
@@ -57,13 +57,17 @@ def find_calls(text: str, tools: Sequence[Tool]) -> list[Found]:
     if not calls:
         example = f'{{"tool": "{tools[0].name}", ...}}'
         raise InvalidCall(f"Your reply holds no tool call. Write one JSON object, such as {example}.")
-    return [Found(*fields) for fields in zip(calls, gaps, [*gaps[1:], text[position:]], strict=True)]
+    gaps.append(text[position:])
+    return [Found(call, before=gaps[index], after=gaps[index + 1]) for index, call in enumerate(calls)]
 
 
 def with_typed_arguments(call: ToolCall, tools: Sequence[Tool]) -> ToolCall:
-    """Read a list or a number that came as text, such as "[120, 80]". Some formats have nothing but text."""
+    """The same `call`, with any list or number that came as text, such as "[120, 80]", read.
+
+    Some formats have only text.
+    """
     arguments = dict(call.arguments)
-    for argument in (argument for tool in tools if tool.name == call.tool for argument in tool.arguments):
+    for argument in _arguments_of(call.tool, tools):
         value = arguments.get(argument.name)
         if isinstance(value, str) and not argument.is_text:
             try:
@@ -71,6 +75,10 @@ def with_typed_arguments(call: ToolCall, tools: Sequence[Tool]) -> ToolCall:
             except InvalidCall:
                 continue  # the tool's own check words the refusal
     return ToolCall(call.tool, arguments)
+
+
+def _arguments_of(name: str, tools: Sequence[Tool]) -> tuple[Argument, ...]:
+    return next((tool.arguments for tool in tools if tool.name == name), ())
 
 
 def _objects(text: str, matters: Callable[[str, int], Any]) -> Iterator[tuple[str, int, int]]:
@@ -83,7 +91,10 @@ def _objects(text: str, matters: Callable[[str, int], Any]) -> Iterator[tuple[st
             symbol = " " if symbol.startswith("/") else symbol.replace("\n", "\\n")
             pieces += [text[position : token.start()], symbol]
             position = token.end()
-            depth += (symbol in ("{", "[")) - (symbol in ("}", "]"))
+            if symbol in ("{", "["):
+                depth += 1
+            elif symbol in ("}", "]"):
+                depth -= 1
             if depth > MAX_DEPTH:
                 raise InvalidCall(f"Your reply nests brackets over {MAX_DEPTH} deep. Write one plain call.")
             if depth == 0:
@@ -115,23 +126,34 @@ def _calls_in(value: Any, tools: Sequence[Tool]) -> Iterator[ToolCall]:
         return
     fields = {key: item for key, item in value.items() if key not in _REMARK_KEYS}
     names = [tool.name for tool in tools]
-    packed = next((key for key in _ARGUMENT_KEYS if key in fields), None)
-    named = [key for key in _NAME_KEYS if isinstance(fields.get(key), str)]
-    if name_key := next((k for k in named if k == "tool" or fields[k] in names or (packed and k == "name")), None):
+    arguments_key = next((key for key in _ARGUMENT_KEYS if key in fields), None)
+    name_key = _name_key(fields, names, has_arguments_key=arguments_key is not None)
+    fitting = [tool for tool in tools if fields and set(fields) == {argument.name for argument in tool.arguments}]
+    if name_key:  # {"tool": "move", "steps": 2} or {"name": "move", "arguments": {"steps": 2}}
         name = fields.pop(name_key)
-        yield ToolCall(name, _arguments(fields[packed], name, tools) if packed else fields)
-    elif len(fields) == 1 and (name := next(iter(fields))) in names:
-        yield ToolCall(name, _arguments(fields[name], name, tools))
-    elif len(fitting := [t for t in tools if fields and set(fields) == {a.name for a in t.arguments}]) == 1:
+        yield ToolCall(name, _arguments(fields[arguments_key], name, tools) if arguments_key else fields)
+    elif len(fields) == 1 and next(iter(fields)) in names:  # {"move": {"steps": 2}}
+        [(name, arguments)] = fields.items()
+        yield ToolCall(name, _arguments(arguments, name, tools))
+    elif len(fitting) == 1:  # {"steps": 2}, which only one tool takes
         yield ToolCall(fitting[0].name, fields)
     else:
         yield from _calls_in(list(fields.values()), tools)
 
 
+def _name_key(fields: dict[str, Any], tool_names: list[str], has_arguments_key: bool) -> str | None:
+    """The key whose value names the tool. An unknown name counts only where the object is plainly a call."""
+    for key in _NAME_KEYS:
+        is_plainly_a_call = key == "tool" or (key == "name" and has_arguments_key)
+        if isinstance(fields.get(key), str) and (is_plainly_a_call or fields[key] in tool_names):
+            return key
+    return None
+
+
 def _arguments(value: Any, name: str, tools: Sequence[Tool]) -> dict[str, Any]:
     if isinstance(value, str):  # JSON inside a string, as OpenAI and most markup have it
         text = re.sub(r"\A```(?:json)?|```\Z", "", value.strip()).strip()
-        arguments = next((tool.arguments for tool in tools if tool.name == name), ())
+        arguments = _arguments_of(name, tools)
         if text in ("", "{}"):
             return {}
         if len(arguments) == 1 and arguments[0].is_text and not text.startswith("{"):

@@ -37,6 +37,8 @@ _REWRITES = (
 
 
 class Clause(NamedTuple):
+    """A stretch of an answer between punctuation marks or linking words."""
+
     text: str
     sentence: int  # its number
     link: str  # the word that joins it to the clause before, such as "so" or "but"
@@ -45,11 +47,15 @@ class Clause(NamedTuple):
 
     @property
     def concludes(self) -> bool:
+        """Whether it follows a word such as "so"."""
         return self.link in _CONCLUSIONS
 
 
 def normalise(text: str) -> str:
-    """Lower case, without LaTeX, Markdown or contractions. `BOX` marks where a boxed or tagged answer begins."""
+    """`text` in lower case, without LaTeX, Markdown or contractions.
+
+    `BOX` marks where a boxed or tagged answer begins.
+    """
     text = without_latex(re.sub(r"(?i)<answer>\s*|<\|begin_of_box\|>\s*", BOX, text)).lower()
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text)
@@ -61,21 +67,27 @@ def split_clauses(text: str) -> list[Clause]:
     clauses: list[Clause] = []
     sentence, link, in_reason = 0, "", False
     for piece, is_remark in _remarks_apart(text):
-        start = 0
-        for found in [*_BREAK.finditer(piece), None]:
-            words = piece[start : found.start() if found else None].strip()
-            stop, next_link = (found["stop"], found["link"]) if found else (None, None)
+        for words, stop, next_link in _between_breaks(piece):
             if words:
-                clauses.append(Clause(words, sentence, link, in_reason or is_remark, "?" in (stop or "")))
+                clauses.append(Clause(words, sentence, link, is_reason=in_reason or is_remark, is_question="?" in stop))
                 link = ""
-            elif clauses and "?" in (stop or ""):
+            elif clauses and "?" in stop:
                 clauses[-1] = clauses[-1]._replace(is_question=True)
-            start, link = found.end() if found else 0, next_link or link
+            link = next_link or link
             if next_link and not is_remark:
                 in_reason = next_link in _REASONS
             if stop and not is_remark:
                 sentence, in_reason = sentence + 1, False
     return clauses
+
+
+def _between_breaks(text: str) -> Iterator[tuple[str, str, str]]:
+    """Each run of words, with the full stop and the linking word that end it. Any of the three may be empty."""
+    start = 0
+    for found in _BREAK.finditer(text):
+        yield text[start : found.start()].strip(), found["stop"] or "", found["link"] or ""
+        start = found.end()
+    yield text[start:].strip(), "", ""
 
 
 def _remarks_apart(text: str) -> Iterator[tuple[str, bool]]:

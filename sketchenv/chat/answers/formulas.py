@@ -20,7 +20,10 @@ _OPERATORS: dict[type, Any] = {
 
 
 def evaluate(formula: str, **variables: np.ndarray) -> np.ndarray:
-    """In floats, with NaN where the formula is undefined. Anything but arithmetic raises `ValueError`."""
+    """The value of a `formula` for these `variables`, in floats, with NaN where it is undefined.
+
+    Anything but arithmetic raises ValueError.
+    """
     names: dict[str, Any] = {"pi": np.pi, "E": np.e, **variables}
 
     def value(node: ast.expr) -> Any:
@@ -41,6 +44,7 @@ def evaluate(formula: str, **variables: np.ndarray) -> np.ndarray:
         raise ValueError(f"a formula is at most {MAX_LENGTH} characters long")
     try:
         with np.errstate(all="ignore"):
-            return value(ast.parse(formula.strip().replace("^", "**"), mode="eval").body)
+            tree = ast.parse(formula.strip().replace("^", "**"), mode="eval")
+            return value(tree.body)
     except (SyntaxError, RecursionError, OverflowError, MemoryError) as error:
         raise ValueError(f"{formula!r:.40} is not a formula") from error

@@ -28,7 +28,10 @@ _CONTEXT.add_context_category(
 
 
 def without_latex(text: str) -> str:
-    r"""A macro that is not known here stays as it was, so that `\binom{5}{2}` cannot pass for 52."""
+    r"""`text`, with its LaTeX made plain.
+
+    An unknown macro stays as it was, so that `\binom{5}{2}` cannot pass for 52.
+    """
     if not re.search(r"[\\${]", text):
         return text
     text = re.sub(r"\\sqrt\s*([\d.]*\d)", r"\\sqrt{\1}", text)  # TeX would take one digit; the author meant all

@@ -5,6 +5,8 @@ import math
 import re
 from typing import Any
 
+from typing_extensions import override
+
 from sketchenv.chat.answers.formulas import evaluate
 from sketchenv.chat.answers.readers import HEDGE, VERB, AnswerReader, subject_words
 
@@ -17,6 +19,8 @@ _SYMBOLS = {"π": " pi", "√": " sqrt", "\u00d7": "*", "·": "*", "²": "^2", "
 
 
 class Number(AnswerReader):
+    """Reads a number, or an integer if `whole`. The `question` tells which quantity a statement must be about."""
+
     statements_are_specific = False
 
     def __init__(self, question: str = "", whole: bool = False) -> None:
@@ -26,20 +30,25 @@ class Number(AnswerReader):
         self._not_asked = _point_names(question) - self._asked if self._asked else set()
         self.usage = "Answer with one integer." if whole else "Answer with one number."
 
+    @override
     def read(self, text: str) -> Any:
         number = super().read(text)
         if self._whole and not number.is_integer():
             raise self.refusal()
         return int(number) if self._whole else number
 
+    @override
     def agree(self, first: float, second: float) -> bool:
         """A value may be repeated with other rounding."""
-        return math.isclose(first, second, rel_tol=0 if first.is_integer() and second.is_integer() else 0.01)
+        are_whole = first.is_integer() and second.is_integer()
+        return math.isclose(first, second, rel_tol=0 if are_whole else 0.01)
 
+    @override
     def meaning(self, clause: str) -> float | None:
         """In a chain such as "AB = 8*sqrt(3) = 13.86", each step must be a name, or agree with the last."""
         *steps, last = VERB.split(clause)
-        if (number := _value(last)) is None:
+        number = _value(last)
+        if number is None:
             return None
         if steps and self._is_about_something_else(steps[0]):
             return None
@@ -50,6 +59,7 @@ class Number(AnswerReader):
                 return None
         return number
 
+    @override
     def is_specific(self, clause: str) -> bool:
         subject = VERB.split(clause)[0]
         return bool(re.search(r"\bmax\w* (?:possible )?flow\b", subject) or _point_names(subject.upper()) & self._asked)
@@ -104,8 +114,10 @@ def _is_unit(word: str) -> bool:
     if word == "unit" or (len(word) > 3 and re.fullmatch(r"\w+[^s]s", word)):
         return True
     readings = _units().parse_unit_name(word)  # by name alone: read as an expression, "nan" or "kdegC" would raise
-    names = [name for _prefix, name, _suffix in readings[:1]]
-    return any(name == "degree" or _units().get_dimensionality(name) == {"[length]": 1} for name in names)
+    if not readings:
+        return False
+    _prefix, name, _suffix = readings[0]
+    return name == "degree" or _units().get_dimensionality(name) == {"[length]": 1}
 
 
 @functools.cache

@@ -10,6 +10,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from typing_extensions import override
+
 from sketchenv.chat.answers.clauses import DECLARATION, Clause, normalise, split_clauses
 from sketchenv.chat.answers.latex import BOX
 from sketchenv.tools import InvalidCall
@@ -45,6 +47,7 @@ class AnswerReader(ABC):
         """The answer that the whole of a normalised clause gives, or None."""
 
     def agree(self, first: Any, second: Any) -> bool:
+        """Whether two meanings are the same answer."""
         return bool(first == second)
 
     def is_specific(self, clause: str) -> bool:
@@ -56,21 +59,21 @@ class AnswerReader(ABC):
         clauses = split_clauses(self._declare_boxes(normalise(text)))
         meanings = [self.meaning(_undeclared(clause.text)) for clause in clauses]
         chosen = self._choose(clauses, meanings)
-        if (
-            chosen is None
-            or self._is_doubted(clauses, meanings, chosen)
-            or self._is_disputed(clauses, meanings, chosen)
-        ):
+        if chosen is None:
+            raise self.refusal()
+        if self._is_doubted(clauses, meanings, chosen) or self._is_disputed(clauses, meanings, chosen):
             raise self.refusal()
         return meanings[chosen]
 
     def refusal(self) -> InvalidCall:
+        """The error for a text that gives no clear answer."""
         return InvalidCall(f"That answer is ambiguous. {self.usage}")
 
     def _declare_boxes(self, text: str) -> str:
         """A box says "the answer is", unless the words that lead up to it deny that."""
         *before_boxes, rest = text.split(BOX)
-        if any(HEDGE.search(re.split(r"[.,;:\n]|\bso\b", before)[-1]) for before in before_boxes):
+        lead_ins = [re.split(r"[.,;:\n]|\bso\b", before)[-1] for before in before_boxes]
+        if any(map(HEDGE.search, lead_ins)):
             raise self.refusal()
         return f", {DECLARATION}".join([*(before.removesuffix(DECLARATION) for before in before_boxes), rest])
 
@@ -96,14 +99,11 @@ class AnswerReader(ABC):
     def _concluding(self, clauses: list[Clause], meanings: list[Any]) -> int | None:
         closing = [index for index, clause in enumerate(clauses) if clause.sentence == clauses[-1].sentence]
         for index in closing:
-            stands_alone = (
-                index == closing[0] and self.is_specific(clauses[index].text) and VERB.search(clauses[index].text)
-            )
-            if (
-                meanings[index] is not None
-                and not clauses[index].is_reason
-                and (clauses[index].concludes or stands_alone)
-            ):
+            clause = clauses[index]
+            if meanings[index] is None or clause.is_reason:
+                continue
+            stands_alone = index == closing[0] and self.is_specific(clause.text) and VERB.search(clause.text)
+            if clause.concludes or stands_alone:
                 return index
         return None
 
@@ -127,9 +127,10 @@ class AnswerReader(ABC):
             if denied is not None:
                 if self.agree(denied, meanings[chosen]):
                     return True
-            elif (meanings[index] is None and _QUALIFIES.fullmatch(clause.text)) or (
-                clause.link == "but" and VERB.search(answer.text)
-            ):
+                continue
+            qualifies = meanings[index] is None and _QUALIFIES.fullmatch(clause.text)
+            objects = clause.link == "but" and VERB.search(answer.text)
+            if qualifies or objects:
                 return True
         return False
 
@@ -167,6 +168,7 @@ class Choice(AnswerReader):
         *others, last = phrases
         self.usage = f"Answer with one word: {', '.join(others)} or {last}."
 
+    @override
     def meaning(self, clause: str) -> str | None:
         if said := self._said(clause):
             return said
@@ -188,6 +190,7 @@ class Letter(AnswerReader):
         self._numbers = numbers
         self.usage = f"Answer with one letter: {', '.join(self._options).upper()}."
 
+    @override
     def read(self, text: str) -> Any:
         text = re.sub(r"(?:\(|\A)([A-Za-z])\)(?=\s+(?:[A-Z]|the\b))", r"\1,", text.strip())
         text = normalise(re.sub(r"(?:(?<!\w)\(|\A)([A-Za-z])\)", r" \1 ", text))
@@ -197,6 +200,7 @@ class Letter(AnswerReader):
             text = re.sub(rf"\b{letter}[.:,]? {re.escape(option)}(?=\s*(?:[.,;(]|\Z))", letter, text)
         return super().read(text)
 
+    @override
     def meaning(self, clause: str) -> str | None:
         subject, verb, named = clause.rpartition(" is ")
         if not verb or clause in self._options.values():
@@ -206,7 +210,8 @@ class Letter(AnswerReader):
         return self._named(named) if set(re.findall(r"\w+", subject)) <= self._subject_words else None
 
     def _named(self, words: str) -> str | None:
-        if (bare := re.sub(r"\A(?:option|choice) ", "", words)) in self._options:
+        bare = re.sub(r"\A(?:option|choice) ", "", words)
+        if bare in self._options:
             return bare.upper()
         number = self._numbers.meaning(words)
         letters = [
@@ -242,4 +247,5 @@ def _undeclared(clause: str) -> str:
 def _neighbours(clauses: list[Clause], chosen: int) -> list[int]:
     """The clause after the chosen one, and the first after it that is no reason."""
     following = range(chosen + 1, len(clauses))
-    return [*following[:1], *[index for index in following if not clauses[index].is_reason][:1]]
+    statements = [index for index in following if not clauses[index].is_reason]
+    return [*following[:1], *statements[:1]]
