@@ -39,7 +39,10 @@ class ActionReader:
 def read_actions(
     space: spaces.Space[Any], actions: Any, batch: tuple[int, ...], used: np.ndarray | None = None
 ) -> np.ndarray:
-    """A batch of actions. Values count only in the rows that are `used`, as with `SyncVectorEnv`."""
+    """Check `actions`, whose shape is `batch` and then the space's. Returns float32 clipped to a Box, or else int64.
+
+    Values are checked only in the rows that are `used`, as with `SyncVectorEnv`.
+    """
     values, shape = np.asarray(actions), (*batch, *(space.shape or ()))
     if values.dtype.kind not in "buif":
         raise TypeError(f"an action holds numbers, but got {reprlib.repr(actions)}")

@@ -20,10 +20,14 @@ Player = Callable[[Any, int], Moves]  # of an env and a seed
 
 
 class Baselines:
-    """An env's players by name: the ones that suit any env, and its own, which may replace those.
+    """The ways to play an env without its skill, by name: those that suit any env, and its own, which may replace them.
 
-    A control's move may depend only on the state and the seed, so that a resumed run goes on as it would have.
-    An exploit always starts with the episode.
+    Each is a generator function of the env and a seed, which yields array actions or tool calls.
+
+    Args:
+        controls: Players whose scores stand beside an agent's in reports. "blank" and "random" are always there. A move
+            may depend only on the state and the seed, so that a resumed run goes on as it would have.
+        exploits: Players that try to farm a reward, for `sketchenv audit`. They always start with the episode.
     """
 
     def __init__(
@@ -34,10 +38,12 @@ class Baselines:
 
 
 def stop_at_once(env: "SketchEnv", seed: int) -> Moves:
+    """Ends the episode without a move."""
     yield ToolCall(stop=True)
 
 
 def play_at_random(env: "SketchEnv", seed: int) -> Moves:
+    """Plays actions that are drawn evenly from the action space."""
     while env.running:
         yield _uniform(env.action_space, np.random.default_rng([seed % 2**64, env.steps]))
 
@@ -54,12 +60,19 @@ def _uniform(space: Any, rng: np.random.Generator) -> Any:
 
 
 def repeat_one_move(env: "SketchEnv", seed: int) -> Moves:
+    """Plays the expert's first move at every step."""
     first_move = env.expert()
     while env.running:
         yield first_move
 
 
 def play_expert(env: "SketchEnv", seed: int, effort: float = 1.0) -> Moves:
-    """The env's expert, in the form of a player."""
+    """Yield the expert's moves until the episode ends. Play each one before you ask for the next.
+
+    Args:
+        env: An env that has been reset.
+        seed: For the expert's search.
+        effort: Scales that search: 2 tries twice as many candidates as 1.
+    """
     while env.running:
         yield env.expert(seed, effort)

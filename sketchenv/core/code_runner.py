@@ -7,6 +7,8 @@ An env asks its `code_runner` and never learns which kind it has: the sandbox, o
 from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
 
+from typing_extensions import override
+
 from sketchenv.canvas.images import png_base64
 from sketchenv.core.tasks import pictures_of
 from sketchenv.sandbox import Notebook
@@ -27,10 +29,13 @@ class CodeCannotRun(Exception):
 
 
 class CodeRunner:
-    """No code runner."""
+    """The base of code runners. It runs nothing itself, and stands for an env that has none."""
 
     def run(self, code: str, earlier: Sequence[str], problem: dict[str, Any]) -> Evidence:
-        """Run a cell after the `earlier` ones, with the problem's "variables" and pictures defined."""
+        """Run `code` after the `earlier` cells, with the problem's "variables" and pictures defined.
+
+        Returns what it did.
+        """
         raise CodeCannotRun
 
     def check_ready(self) -> None:
@@ -41,20 +46,25 @@ class CodeRunner:
 
 
 class SandboxRunner(CodeRunner):
+    """Runs code in a sandboxed `notebook`."""
+
     def __init__(self, notebook: Notebook) -> None:
         self.notebook = notebook
         self._problem: dict[str, Any] | None = None
         self._variables: dict[str, Any] = {}
 
+    @override
     def run(self, code: str, earlier: Sequence[str], problem: dict[str, Any]) -> Evidence:
         if problem is not self._problem:  # the notebook starts afresh whenever it is given other variables
             self._problem, self._variables = problem, {**problem.get("variables", {}), **pictures_of(problem)}
         text, drawn, completed, raised = self.notebook.run(code, earlier, self._variables)
         return Evidence(text=text, pictures=list(map(png_base64, drawn)), completed=completed, raised=raised)
 
+    @override
     def check_ready(self) -> None:
         font_list()
 
+    @override
     def close(self) -> None:
         self.notebook.close()
 

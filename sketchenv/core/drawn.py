@@ -7,12 +7,16 @@ import numpy as np
 
 
 class Drawn(ABC):
+    """An env mixes this in to have its episodes saved as SVG, or drawn again at another size."""
+
     @abstractmethod
     def background(self) -> np.ndarray:
         """Returns the canvas before any stroke, uint8 (H, W, 3)."""
 
     @abstractmethod
     def update_strokes(self, strokes: list[np.ndarray], action: Any) -> None:
-        """Gets the strokes that were on the canvas before the latest step, and that step's valid action. Adds one to
-        the list's end, or takes one off it, so that it holds those that are there now. A stroke is 13 values.
+        """Bring `strokes` up to date with the latest step, whose valid `action` is given.
+
+        `strokes` lists those that were on the canvas before that step, each as 13 values. Add one to its end, or take
+        one off it.
         """

@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from typing_extensions import override
 
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
@@ -15,6 +16,7 @@ from sketchenv.core.baselines import Baselines
 from sketchenv.core.code_runner import NO_CODE_RUNNER, CodeRunner, Evidence
 from sketchenv.core.fixed import FixedOptions
 from sketchenv.core.judge import NO_JUDGE, Judge
+from sketchenv.core.options import options_of
 from sketchenv.core.review import Review
 from sketchenv.core.rewards import Definition, RewardRule, Valuation
 from sketchenv.core.snapshots import Snapshot
@@ -28,12 +30,19 @@ Observation = dict[str, np.ndarray]
 
 
 class Outcome(NamedTuple):
-    """What became of an action."""
+    """What became of an action.
 
-    feedback: str = ""  # a sentence for the agent
-    invalid: bool = False  # the action was refused
-    finished: bool = False  # it ends the episode
-    evidence: Evidence | None = None  # what its code did
+    Attributes:
+        feedback: A sentence for the agent.
+        invalid: Whether the action was refused.
+        finished: Whether it ends the episode.
+        evidence: What its code printed and drew, if it ran any.
+    """
+
+    feedback: str = ""
+    invalid: bool = False
+    finished: bool = False
+    evidence: Evidence | None = None
 
 
 def ends_episode(finished: Any, steps: Any, budget: Any) -> Any:
@@ -42,9 +51,33 @@ def ends_episode(finished: Any, steps: Any, budget: Any) -> Any:
 
 
 class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
-    """An env that takes arrays and tool calls through one `step`.
+    """The base of every env: a `gymnasium.Env` that takes arrays and tool calls through one `step`.
 
-    task number --_generate--> problem --_begin--> state --_apply--> new state --_images, _measure--> observation, score
+    A *task* is a number, and its *problem* is the content that the number stands for. A subclass turns a task into a
+    problem (`_generate`), that into a state (`_begin`), and a state and an action into the next state (`_apply`).
+
+    Args:
+        shape: The pictures' height and width, in pixels.
+        action_space: A `Box`, `Discrete` or `MultiDiscrete`.
+        budget: The most steps of an episode.
+        test_tasks: How many tasks the test split has.
+        own_tasks: How many tasks the user has brought. They replace the split.
+        settings: The options that change the rules, as JSON values. With a problem and the actions, they determine an
+            episode.
+        split: "train" for endless tasks, or "test" for the fixed ones of the benchmark.
+        render_mode: None, "rgb_array" or "human".
+        reward: The value of a state, whose change each step pays: a term's name, weights by term, or a function of the
+            observation and the terms. By default it is the score.
+        reward_at: "step" pays each change of that value at once, and "end" pays the value at the last step.
+        shaping: A potential for reward shaping, in the same forms as `reward`.
+        gamma: The discount of the shaping, from 0 to 1. By default it is 0.99.
+
+    Attributes:
+        tools: What a call can name.
+        num_tasks: How many tasks there are, or None if they are endless.
+        task: The present task's number, or -1 for a problem that was passed to `reset`.
+        steps: The steps taken in this episode.
+        running: Whether an episode has begun and not ended.
     """
 
     metadata = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
@@ -77,11 +110,12 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         reward_at: str = "step",
         shaping: Definition | None = None,
         gamma: float | None = None,
+        **unknown: Any,
     ) -> None:
-        """`shape` is the pictures' height and width. `own_tasks` counts a user's tasks, which replace the split.
-        `settings` are the options, as JSON values, that change the rules: with a problem and the actions, they
-        determine an episode.
-        """
+        if unknown:
+            known = ", ".join(sorted(options_of(type(self))))
+            raise TypeError(f"there is no option {min(unknown)}; this env's options are {known}")
+
         check_choice("split", split, ("train", "test"))
         check_choice("render_mode", render_mode, (None, "rgb_array", "human"))
         self.split, self.render_mode, self.shape = split, render_mode, shape
@@ -181,10 +215,20 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
 
     # What the base does with them.
 
+    @override
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Start a task: the one that the seed picks, `options["task"]`, or a problem given field by field."""
+        """Start an episode.
+
+        Args:
+            seed: Picks the task. The same seed gives the same one.
+            options: `{"task": n}` names the task, and `{"level": n}` sets the level in an env that has levels. Any
+                other keys give a problem of your own, field by field.
+
+        Returns:
+            The observation, as `observe` gives it, and an `info` with the same numeric keys as after a step.
+        """
         task, fields = self.task_source.requested(options, self._read_problem)
         super().reset(seed=seed)
         if task is None:
@@ -198,8 +242,19 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
             self.render()
         return self.observe(), self._info(Outcome())
 
+    @override
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        """Play a member of `action_space` or a `ToolCall`. A bad call costs a step; a bad array raises."""
+        """Play one move.
+
+        Args:
+            action: A member of `action_space`, or a `ToolCall`. A bad call costs a step. A bad array raises an error,
+                and changes nothing.
+
+        Returns:
+            The observation, the reward, `terminated`, `truncated` and `info`. A spent budget is `terminated`, so
+            `truncated` is always false. `info` holds "score", "task", "invalid", the env's other terms, and any
+            "feedback".
+        """
         if not self.running:
             self.require_running()
         before = self.valuation or self.reward_rule.valuation_of(self)
@@ -214,7 +269,8 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         if ended:
             outcome = self._finish(outcome)
         self.steps += 1
-        self.refusals += outcome.invalid
+        if outcome.invalid:
+            self.refusals += 1
         self.running, self.finished = not ended, outcome.finished
         self.metrics, self.valuation = self._measure(), None  # first, in case a reward function raises
         self.valuation = self.reward_rule.valuation_of(self)
@@ -223,7 +279,9 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         return self.observe(), self.reward_rule.pay(before, self.valuation), ended, False, self._info(outcome)
 
     def observe(self) -> Observation:
-        """The present observation, in fresh arrays."""
+        """The present observation, in fresh arrays: each picture as uint8 (H, W, 3), and "progress", float32 (1,),
+        which is `steps / budget`.
+        """
         observation, images = {}, self._images()
         for index, key in enumerate(self.image_keys):
             observation[key] = images[index].copy()
@@ -231,32 +289,44 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         progress[0] = self.steps / self.budget
         return observation
 
+    @override
     def render(self) -> Any:
-        """The observation's pictures, side by side: returned under "rgb_array", and shown under "human"."""
+        """The observation's n pictures side by side, uint8 (H, n * W, 3), under "rgb_array".
+
+        Under "human" they are shown in a window.
+        """
         self._require_reset()
         if self.render_mode == "human":
             title = f"{self.spec.id if self.spec else type(self).__name__}: score {self.metrics['score']:.3f}"
             return WINDOW.show([np.hstack(self._images())], title, self.metadata["render_fps"])
         return np.hstack(self._images()) if self.render_mode else None
 
+    @override
     def close(self) -> None:
+        """End the sandbox's worker and close the window, if there are any."""
         self.code_runner.close()
         if self.render_mode == "human":
             WINDOW.close()
 
+    @override
+    def __enter__(self) -> Self:
+        return self  # as in Gymnasium, whose method has no type
+
     def to_action(self, call: ToolCall) -> Any:
-        """The array action that equals a call, or `InvalidCall`."""
+        """The array action that equals a `call`. Raises `InvalidCall` if the call is bad, or has no array form."""
         return self._encode(*check_call(call, self.tools))
 
     def snapshot(self) -> Snapshot:
+        """Save the episode as it stands, for `restore`. The snapshot can be pickled."""
         self._require_reset()
         return Snapshot.of(self)
 
     def restore(self, snapshot: Snapshot) -> None:
-        """Go back to a snapshot of this env, or of another with the same settings."""
+        """Go back to a `snapshot` of this env, or of another with the same settings."""
         snapshot.restore(self)
 
     def budget_of(self, task: int) -> int:
+        """The most steps that an episode of `task` may take."""
         return self.budget
 
     def settings_at(self, level: int | None) -> dict[str, Any]:
@@ -264,6 +334,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         return self.settings
 
     def require_running(self) -> None:
+        """Raise Gymnasium's `ResetNeeded` unless an episode is running."""
         if not self.running:
             self._require_reset()
             raise gym.error.ResetNeeded("the episode has ended: call reset() or restore() before step()")

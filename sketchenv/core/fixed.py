@@ -8,6 +8,8 @@ import inspect
 from abc import ABCMeta
 from typing import Any
 
+from typing_extensions import override
+
 
 class FixedOptions(ABCMeta):
     """Fixes the constructor's keywords, in the built-in envs, and the attributes that a class lists as `fixed`."""
@@ -20,6 +22,7 @@ class FixedOptions(ABCMeta):
             if not hasattr(cls, name):
                 setattr(cls, name, _NeverStored(name))
 
+    @override
     def __call__(cls, *args: Any, **options: Any) -> Any:
         env = super().__call__(*args, **options)
         env._is_made = True
@@ -48,6 +51,7 @@ class _NeverStored(_Fixed):
             )
         return self if env is None else vars(env)[self._name]
 
+    @override
     def __set__(self, env: Any, value: Any) -> None:
         super().__set__(env, value)
         self.__class__ = _Fixed  # type: ignore[assignment]

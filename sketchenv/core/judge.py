@@ -15,13 +15,18 @@ Ask = Callable[..., Reply]  # of a model, a key that names the call, and the mes
 
 
 class Verdict(NamedTuple):
+    """A step's score, what the agent is told, and whether the step was refused."""
+
     score: float
     feedback: str  # all that the step says
     invalid: bool
 
 
 class Judge:
-    """No judge. An env that needs one keeps the score that it has, which is all that a search may look ahead to."""
+    """The base of judges.
+
+    It judges nothing itself: with it an env keeps the score that it has, which is all that a search may look ahead to.
+    """
 
     @property
     def is_paid(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.core.env import Observation, Outcome, SketchEnv
 from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
@@ -15,7 +16,10 @@ Mixture = tuple[int, ...]
 
 
 def read_levels(level: LevelOption, available: Iterable[int], default: int | None = None) -> Mixture:
-    """The levels that an option names. `available` are consecutive numbers."""
+    """The levels that the option `level` names, or `default` if it is None.
+
+    `available` are the env's levels, which are consecutive.
+    """
     levels = tuple(available)
     if isinstance(level, str) and level == "all":
         return levels
@@ -38,9 +42,10 @@ class LevelledTasks(TaskSource):
         self.mixture, self._levels = mixture, np.array(mixture)
         self._numbers: np.ndarray | None = None
         if counts:
+            levels = np.repeat(list(counts), list(counts.values()))
             numbers = np.concatenate([np.arange(count) for count in counts.values()])
-            in_turn = np.argsort(numbers, kind="stable")
-            self._numbers, self._levels = numbers[in_turn], np.repeat(list(counts), list(counts.values()))[in_turn]
+            in_turn = np.argsort(numbers, kind="stable")  # each level's first task, then each one's second
+            self._levels, self._numbers = levels[in_turn], numbers[in_turn]
         super().__init__(sum(counts.values()) if counts else None)
 
     @property
@@ -56,7 +61,20 @@ class LevelledTasks(TaskSource):
 
 
 class LevelledEnv(SketchEnv):
-    """An env that deals its tasks from one level or from a mixture, which can change between episodes."""
+    """A `SketchEnv` whose tasks come from one level of difficulty, or from a mixture that can change between episodes.
+
+    Args:
+        budgets: The most steps of an episode at each level, easiest level first.
+        mixture: The levels to deal from, as `read_levels` returns them. The spaces must suit them all.
+        test_tasks: How many test tasks each level has.
+        own_tasks: How many tasks the user has brought. They replace the split.
+        budget: The most steps of an episode, at every level. By default each level has its own.
+        **common: The other arguments of `SketchEnv`.
+
+    Attributes:
+        levels: The numbers of all its levels.
+        episode_level: The present episode's level.
+    """
 
     fixed: ClassVar[tuple[str, ...]] = ("levels",)
     task_source: LevelledTasks
@@ -72,9 +90,7 @@ class LevelledEnv(SketchEnv):
         budget: int | None = None,
         **common: Any,
     ) -> None:
-        """`budgets` has each level's budget, easiest level first, and a `budget` replaces them all. `mixture` is
-        from `read_levels`, and the spaces must suit all of it.
-        """
+
         self.levels = tuple(budgets)
         self.budgets = dict(budgets) if budget is None else dict.fromkeys(budgets, check_count("budget", budget))
         self._test_tasks, self._own_tasks = test_tasks, own_tasks
@@ -85,6 +101,10 @@ class LevelledEnv(SketchEnv):
     @abstractmethod
     def generate_at(self, level: int, task: int) -> Problem:
         """Gets a level and a task's number within it, and returns the content, as `_generate` does."""
+
+    def describe_level(self, level: int) -> str:
+        """Gets a level, and returns what its tasks are like, in a few words."""
+        return ""
 
     def _needs_for(self, level: int) -> str:
         """Gets a level, and returns the options that it would need, such as "size=512", or "" if it fits."""
@@ -119,14 +139,15 @@ class LevelledEnv(SketchEnv):
         vars(self).update(task_source=tasks, num_tasks=tasks.count)  # users cannot assign the second
 
     def level_of(self, task: int) -> int:
-        """A problem that was passed to `reset` counts as one of the mixture's hardest level."""
+        """The level of a `task`. A problem that was passed to `reset` counts as one of the mixture's hardest level."""
         return max(self.task_source.mixture) if task == NO_TASK else int(self.task_source.locate(task)[0])
 
     @property
     def longest_budget(self) -> int:
-        """Of the levels that this env can be set to."""
+        """The greatest budget among the levels that this env can be set to."""
         return max(budget for level, budget in self.budgets.items() if not self._needs_for(level))
 
+    @override
     def budget_of(self, task: int) -> int:
         return self.budgets[self.level_of(task)]
 
@@ -134,16 +155,19 @@ class LevelledEnv(SketchEnv):
         """Make `level` the present episode's, with its budget."""
         vars(self).update(episode_level=level, budget=self.budgets[level], settings=self.settings_at(level))
 
+    @override
     def _generate(self, task: int) -> Problem:
         level, number = self.task_source.locate(task)
         return self.generate_at(int(level), int(number))
 
+    @override
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         """As `SketchEnv.reset`. `options["level"]` sets the level of this episode and of those after it."""
         others, before = dict(options or {}), self.task_source
-        if (level := others.pop("level", None)) is not None:
+        level = others.pop("level", None)
+        if level is not None:
             self.level = level
         try:
             observation, _ = super().reset(seed=seed, options=others)
@@ -153,10 +177,12 @@ class LevelledEnv(SketchEnv):
         self.enter_level(self.level_of(self.task))
         return observation, self._info(Outcome())
 
+    @override
     def _info(self, outcome: Outcome) -> dict[str, Any]:
         info = super()._info(outcome)
         info["level"] = self.episode_level
         return info
 
+    @override
     def settings_at(self, level: Any) -> dict[str, Any]:
         return {**self.settings, "budget": self.budgets.get(level)}

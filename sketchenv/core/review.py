@@ -9,7 +9,10 @@ from sketchenv.tools import Tool, ToolCall
 
 
 class Mark(NamedTuple):
-    """Drawn over the canvas. Points are (x, y), from 0 to 1. A box has two, its opposite corners."""
+    """A sign that a report draws over the canvas.
+
+    Points are (x, y), from 0 to 1. A box has two, its opposite corners.
+    """
 
     kind: Literal["line", "box", "cross"]
     points: Sequence[Sequence[float]]
@@ -27,7 +30,10 @@ class Explanation(NamedTuple):
 
 
 class Review:
-    """This one suits any env. Each method gets an env that is replaying the episode."""
+    """Tells a report why an episode scored as it did.
+
+    This one suits any env. Each method gets an env that is replaying the episode.
+    """
 
     figures: tuple[str, ...] = ("half", "auc", "best", "gap", "repeated", "regret")  # of these, the ones worth showing
     progress_name = "the score"
@@ -40,7 +46,7 @@ class Review:
         return float(env.metrics["score"])
 
     def expert_move(self, env: Any, seed: int) -> ToolCall:
-        """The move that a step is held against."""
+        """The move that the agent's next step is compared with."""
         return env.expert(seed)
 
     def cause_of_refusal(self, tool: Tool) -> str:
@@ -52,5 +58,5 @@ class Review:
         return []
 
     def explain(self, env: Any, feedback: str) -> Explanation:
-        """Gets the env after the last step, and what that step said."""
+        """Why the episode scored as it did. It gets the env after the last step, and that step's `feedback`."""
         return Explanation()

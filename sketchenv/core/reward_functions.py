@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.util.extras import require
 
@@ -29,10 +30,8 @@ class Batched:
         import torch
 
         with torch.inference_mode(False):  # or they would not count their changes
-            pictures, numbers = (
-                {name: torch.as_tensor(array, device=self.device) for name, array in arrays.items()}
-                for arrays in (observations, terms)
-            )
+            pictures = {key: torch.as_tensor(array, device=self.device) for key, array in observations.items()}
+            numbers = {name: torch.as_tensor(array, device=self.device) for name, array in terms.items()}
         with torch.no_grad():
             values = self.function(dict(pictures), numbers)
         if any(tensor._version for tensor in pictures.values()):
@@ -48,6 +47,7 @@ class Batched:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # Gymnasium copies an env's options, and a copy of a network would stop learning
 
+    @override
     def __reduce__(self) -> Any:
         """A decorated function is pickled by its name, which now stands for this object."""
         name = getattr(self, "__qualname__", "")
@@ -62,11 +62,18 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 
 def batched(function: RewardFunction | None = None, *, device: Any = None) -> Any:
-    """Mark a reward function as one that takes `n` states at once, and returns `n` values.
+    """Mark a reward function as one that values `n` states in one call.
 
-    Its observations and terms have a first axis of length `n`. They are NumPy arrays or, given a torch `device`,
-    tensors on it, and then no gradients are kept. The observations are read-only.
     Use it as `batched(function)`, `@batched` or `@batched(device=...)`.
+
+    Args:
+        function: Takes the observations, with pictures as uint8 (n, H, W, 3), and the terms, each (n,). It returns `n`
+            values, and must not change the observations.
+        device: A torch device. The function then gets tensors on it in place of NumPy arrays, and no gradients are
+            kept.
+
+    Returns:
+        What the options `reward` and `shaping` take.
     """
     if device is not None:
         require("train", "torch")
@@ -74,7 +81,10 @@ def batched(function: RewardFunction | None = None, *, device: Any = None) -> An
 
 
 def load_if_named(option: str, part: Any) -> Any:
-    """What "module:function" names. Anything else comes back as it is."""
+    """The object that `part` names, if it has the form "module:function", or else `part`.
+
+    An error names the `option`.
+    """
     if not (isinstance(part, str) and ":" in part):
         return part
     try:
@@ -85,6 +95,7 @@ def load_if_named(option: str, part: Any) -> Any:
 
 
 def value_of_one(function: RewardFunction, observation: dict[str, np.ndarray], terms: dict[str, float]) -> float:
+    """What a reward `function` makes of one state, given its `observation` and `terms`."""
     if isinstance(function, Batched):
         observations = {key: array[None] for key, array in observation.items()}
         return values_of_many(function, observations, {name: np.array([term]) for name, term in terms.items()}).item()
@@ -100,16 +111,20 @@ def values_of_many(
     """A float64 value for each of the states, which lie along the arrays' first axis."""
     count = len(observations["progress"])
     if not isinstance(function, Batched):
-        each_observation = ({key: array[index] for key, array in observations.items()} for index in range(count))
-        each_terms = ({name: term.item(index) for name, term in terms.items()} for index in range(count))
-        return np.array(list(map(functools.partial(value_of_one, function), each_observation, each_terms)))
-    values, name = np.asarray(function(observations, dict(terms)), np.float64), function.function
+        values = np.empty(count)
+        for index in range(count):
+            observation = {key: array[index] for key, array in observations.items()}
+            own_terms = {name: term.item(index) for name, term in terms.items()}
+            values[index] = value_of_one(function, observation, own_terms)
+        return values
+    values = np.asarray(function(observations, dict(terms)), np.float64)
     check_one_value_each(function, values.shape, count)
     if not np.isfinite(values).all():
-        raise ValueError(f"the reward function {name!r} returned {values[~np.isfinite(values)][0]}")
+        raise ValueError(f"the reward function {function.function!r} returned {values[~np.isfinite(values)][0]}")
     return values.reshape(count)
 
 
 def check_one_value_each(function: Batched, shape: tuple[int, ...], count: int) -> None:
+    """Raise a ValueError unless a result of this `shape` holds one value for each of `count` states."""
     if shape not in ((count,), (count, 1)):
         raise ValueError(f"the reward function {function.function!r} must return shape ({count},), not {shape}")

@@ -34,7 +34,10 @@ class Valuation:
 
 
 class WeightedSum:
-    """Of terms and of users' functions."""
+    """The sum of terms and of users' functions that a `definition` gives.
+
+    Errors name the `option` that it came from.
+    """
 
     def __init__(self, option: str, definition: Definition | None, term_names: tuple[str, ...]) -> None:
         self.terms: list[tuple[str, float]] = []
@@ -56,7 +59,7 @@ class WeightedSum:
             total = total + weight * terms[name]
         for function, weight in self.functions:
             total = total + weight * evaluate(function, wanted)
-        return total * wanted
+        return total * wanted  # a flag, or an array or tensor of flags
 
 
 class RewardRule:
@@ -85,13 +88,16 @@ class RewardRule:
         self.extra_terms = [name for name in used if name != "score"]  # which `info` then shows as well
 
     def valuation(self, terms: Mapping[str, Any], evaluate: Evaluate, running: Any, ended: Any) -> Valuation:
-        """Of states in which the episode is `running` or has `ended`. An env that is neither gets zeros."""
+        """The valuation of states in which the episode is `running` or has `ended`.
+
+        An env that is neither gets zeros.
+        """
         value = self._value.total(terms, evaluate, ended if self._at_end else running | ended)
         # A potential is zero once the episode is over: that is what leaves the best policy unchanged.
         return Valuation(value, self._potential.total(terms, evaluate, running) if self._is_shaped else 0.0)
 
     def valuation_of(self, env: "SketchEnv") -> Valuation:
-        """Of a single env's present state."""
+        """The valuation of a single env's present state."""
         if self._is_default:  # the same result, a microsecond or two sooner
             return Valuation(env.metrics["score"], 0.0)
 
@@ -101,6 +107,7 @@ class RewardRule:
         return self.valuation(env.terms(), evaluate, env.running, not env.running)
 
     def pay(self, before: Valuation, after: Valuation) -> Any:
+        """The reward for a step from the state valued `before` to the one valued `after`."""
         return after.value - before.value + self._gamma * after.potential - before.potential
 
 
@@ -117,5 +124,5 @@ def weighted_parts(option: str, definition: Any) -> list[tuple[Any, Any]]:
 
 
 def inert_options(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Options from a file, without any that could name code to import."""
+    """The `stored` options of a file, without any that could name code to import."""
     return {name: value for name, value in stored.items() if name not in REWARD_OPTIONS}

@@ -27,11 +27,13 @@ class Snapshot:
 
     @classmethod
     def of(cls, env: "SketchEnv") -> Self:
+        """A snapshot of the present episode of `env`."""
         episode = {name: getattr(env, name) for name in (*EPISODE_FIELDS, *LEVEL_FIELDS)}
         state, random_state = copy.deepcopy(env.state), env.np_random.bit_generator.state
         return cls(type(env).__name__, episode, _level_of(env), state, random_state, [*env.recording])
 
     def restore(self, env: "SketchEnv") -> None:
+        """Put `env` back in the saved state. Raises ValueError if it is of another class or has other settings."""
         then = self.env_class, self.episode["settings"]
         now = type(env).__name__, env.settings_at(self.episode["episode_level"])
         if then != now:

@@ -1,6 +1,5 @@
 """Keeps generated training tasks apart from the test tasks, by content."""
 
-import itertools
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Self
 
@@ -16,9 +15,14 @@ def _all_of(problem: Problem) -> tuple[Any, ...]:
 
 
 class Splits:
-    """`deal(seed)` makes a problem. Unless `test` lists them, the test tasks are the first distinct ones of
-    seeds that training never uses: `count` of them, or a third of all where few exist. `is_plentiful` says
-    that many do, which spares dealing more to find that out. Two problems are the same if their `content` is.
+    """Deals training tasks that equal no test task.
+
+    Args:
+        deal: Makes the problem of a seed.
+        count: How many test tasks to keep. Where few problems exist, a third of them are kept.
+        test: The test tasks. By default they are the first distinct problems of seeds that training never uses.
+        is_plentiful: Says that many problems exist, which spares dealing more to find that out.
+        content: What must be equal for two problems to be the same.
     """
 
     def __init__(
@@ -33,20 +37,30 @@ class Splits:
         if is_plentiful:
             self.test = [deal(FIRST_TEST_SEED + seed) for seed in range(count)]
         elif not self.test:
-            distinct: dict[Any, Problem] = {}
-            for seed in itertools.takewhile(lambda _: len(distinct) < 3 * count, range(20 * count)):
-                distinct.setdefault(self._content(problem := deal(FIRST_TEST_SEED + seed)), problem)
+            distinct = self._distinct_problems(wanted=3 * count, most_tries=20 * count)
             if len(distinct) < 3:
                 raise ValueError("these options leave too few different tasks for a training and a test split")
-            self.test = list(distinct.values())[: len(distinct) // 3]
+            self.test = distinct[: len(distinct) // 3]
         self._held_out = {self._content(problem) for problem in self.test}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # never changed
 
     def problem(self, split: str, task: int) -> Problem:
+        """The problem of a `task` in the `split` "train" or "test"."""
         if split == "test":
             return self.test[task]
-        while self._content(problem := self._deal(task)) in self._held_out:
-            task = (task * 6364136223846793005 + 1442695040888963407) % ENDLESS
+        seed, problem = task, self._deal(task)
+        while self._content(problem) in self._held_out:
+            seed = (seed * 6364136223846793005 + 1442695040888963407) % ENDLESS  # Knuth's congruential generator
+            problem = self._deal(seed)
         return problem
+
+    def _distinct_problems(self, wanted: int, most_tries: int) -> list[Problem]:
+        by_content: dict[Hashable, Problem] = {}
+        for seed in range(FIRST_TEST_SEED, FIRST_TEST_SEED + most_tries):
+            problem = self._deal(seed)
+            by_content.setdefault(self._content(problem), problem)
+            if len(by_content) == wanted:
+                break
+        return list(by_content.values())

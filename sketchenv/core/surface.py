@@ -21,5 +21,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Surface:
+    """What `surface()` returns: the picture's `grid`, if it has cells, and the part of a whole that it shows."""
+
     grid: Grid | None = None
     view: tuple[float, ...] = (0, 0, 1, 1)  # the left, top, right and bottom of the whole picture that a zoom shows

@@ -31,6 +31,7 @@ def find_tasks(folder: Path | str, pattern: str) -> list[Path]:
 
 
 def read_text(path: Path) -> str:
+    """The text of a task file, saved in UTF-8, UTF-16 or Windows-1252. Raises `TaskError` if it cannot be used."""
     if not path.is_file():
         raise TaskError(f"{path} is missing")
     if path.stat().st_size > MAX_TASK_FILE_BYTES:
@@ -42,6 +43,7 @@ def read_text(path: Path) -> str:
 
 
 def read_fields(path: Path, *required: str) -> dict[str, Any]:
+    """The JSON object in a task file. Raises `TaskError` if it lacks one of the `required` fields."""
     text = read_text(path)
     try:
         fields = json.loads(text)
@@ -55,5 +57,5 @@ def read_fields(path: Path, *required: str) -> dict[str, Any]:
 
 
 def read_if_named(value: Any) -> Any:
-    """In an option, @FILE stands for that file's text."""
+    """The text of the file that a `value` of the form @FILE names, or else the value itself."""
     return read_text(Path(value[1:]).expanduser()) if isinstance(value, str) and value.startswith("@") else value

@@ -16,11 +16,12 @@ NO_TASK = -1  # in place of a number, for a problem that was passed to `reset`
 
 
 def pictures_of(problem: Problem) -> dict[str, np.ndarray]:
+    """Those fields of a `problem` that are arrays."""
     return {name: value for name, value in problem.items() if isinstance(value, np.ndarray)}
 
 
 def digest_of(problem: Problem, context: Any = None) -> str:
-    """Equal for two problems only if their content is, and their `context`, which holds JSON values."""
+    """A hash that is equal for two problems only if their content is, and their `context`, which holds JSON values."""
     digest = hashlib.sha256(json.dumps(context, sort_keys=True).encode())
     for _, value in sorted(problem.items()):
         digest.update(value.tobytes() if isinstance(value, np.ndarray) else json.dumps(value).encode())
@@ -34,7 +35,7 @@ class TaskSource:
         self.count, self._limit = count, count or ENDLESS
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Random tasks. Drawing several at once gives the same ones as drawing them in turn."""
+        """`count` random tasks, as int64. Drawing several at once gives the same ones as drawing them in turn."""
         return (rng.random(count) * self._limit).astype(np.int64)
 
     def requested(

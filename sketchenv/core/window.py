@@ -27,7 +27,9 @@ class _Window:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         import pygame
 
-        factor = LONGER_SIDE // max(picture.shape) or LONGER_SIDE / max(picture.shape)  # a whole one keeps pixels even
+        factor = LONGER_SIDE / max(picture.shape)
+        if factor >= 1:
+            factor = math.floor(factor)  # so that all pixels are of one size
         size = math.ceil(factor * picture.shape[1]), math.ceil(factor * picture.shape[0])
         scale = pygame.transform.scale if factor >= 1 else pygame.transform.smoothscale
         pygame.display.init()
@@ -59,7 +61,8 @@ def _tiled(pictures: Sequence[np.ndarray]) -> np.ndarray:
     columns = math.ceil(math.sqrt(len(pictures)))
     spare = -len(pictures) % columns
     padded = np.pad(np.stack(pictures), ((0, spare), (0, GAP), (0, GAP), (0, 0)), constant_values=128)
-    return np.vstack([np.hstack(list(row)) for row in np.split(padded, len(padded) // columns)])[:-GAP, :-GAP]
+    rows = [np.hstack(list(padded[start : start + columns])) for start in range(0, len(padded), columns)]
+    return np.vstack(rows)[:-GAP, :-GAP]
 
 
 WINDOW = _Window()
