@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.core import Outcome, SketchEnv
 from sketchenv.core.levels import LevelledEnv
@@ -30,6 +31,7 @@ class ArrayEnv(LevelledEnv):
     outcomes: ClassVar[tuple[Outcome, ...]] = (Outcome(),)  # the rules return an index into these
     pixels_per_thread: ClassVar[int] = 4 * 128 * 128  # a batch with fewer steps faster than another thread wakes
 
+    @override
     def __init_subclass__(cls) -> None:
         cls.term_names = tuple(dict.fromkeys([*SketchEnv.term_names, *getattr(cls, "state_terms", ())]))
 
@@ -38,7 +40,7 @@ class ArrayEnv(LevelledEnv):
         """Gets stacked states and a step's work, and does it in a kernel. Several threads may call it at once."""
 
     def begin_batch(self, states: Any, rows: np.ndarray, level: int, tasks: np.ndarray) -> list[Problem | None]:
-        """Gets stacked states, and starts a task of `level` in each of `rows`. Returns the problems.
+        """Gets stacked states, and starts one of the `tasks` of `level` in each of `rows`. Returns the problems.
 
         A family whose generator is a kernel can override this, and return None for a problem that it never built.
         """
@@ -55,13 +57,18 @@ class ArrayEnv(LevelledEnv):
         """Gets a state and the index that the rules have just returned for it. Returns that outcome, in detail."""
         return self.outcomes[index]
 
+    @override
     def _images(self) -> Sequence[np.ndarray]:
         height, width = self.shape
         return [picture[:height, :width] for picture in self.state.pictures]
 
+    @override
     def _measure(self) -> dict[str, float]:
         return dict(zip(self.metric_names, self.state.terms.tolist()))  # noqa: B905
 
+    @override
     def terms(self) -> dict[str, float]:
         terms = super().terms() | dict(zip(self.state_terms, self.state.terms.tolist(), strict=True))
-        return terms if self.running else terms | dict.fromkeys(self.leading_terms, terms["score"])
+        if not self.running:
+            terms |= dict.fromkeys(self.leading_terms, terms["score"])
+        return terms

@@ -1,5 +1,6 @@
 """The tasks that the tensor batch will play, generated on the host and kept on the device."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,14 +18,16 @@ USUAL_SIZE, USUAL_BYTES = 1024, 2**26  # of a small batch's bank, whichever is l
 
 
 class Bank:
-    """Each env has a stretch of rows, which holds the tasks that its own generator picks, as in a single env.
+    """At least `size` tasks of `env` on a `device`, for a batch of `count` envs.
 
-    An env that has played its stretch goes on to the next env's, among those of the same levels, and so round.
+    Each env has a stretch of rows, which holds the tasks that its own generator picks, as in a single env. An env that
+    has played its stretch goes on to the next env's, among those of the same levels, and so round.
     """
 
     def __init__(self, env: ArrayEnv, count: int, size: int | None, device: torch.device) -> None:
         usual = max(2 * count, min(USUAL_SIZE, USUAL_BYTES // (3 * env.shape[0] * env.shape[1])))
-        self.stretch = -(-(usual if size is None else check_count("bank_size", size)) // count)
+        wanted = usual if size is None else check_count("bank_size", size)
+        self.stretch = math.ceil(wanted / count)
         self.size, self._env, self._count = count * self.stretch, env, count
         self.sources: list[LevelledTasks] = [env.task_source] * count
         self._generators: list[np.random.Generator] = []
@@ -41,10 +44,11 @@ class Bank:
 
     @property
     def is_filled(self) -> bool:
+        """Whether `fill` has made any tasks yet."""
         return bool(self._generators)
 
     def advance(self, dealt: Tensor) -> None:
-        """These envs have taken their upcoming tasks."""
+        """Move each env of the mask `dealt`, which has taken its upcoming task, on to its next row."""
         self.upcoming.copy_(torch.where(dealt, self._successors[self.upcoming], self.upcoming))
         self._dealt += dealt
 
@@ -54,7 +58,8 @@ class Bank:
         If any env's levels change, all are filled, because others may be playing its stretch.
         If a task cannot be generated, the bank stays as it was.
         """
-        if not self.is_filled or [each.mixture for each in sources] != [each.mixture for each in self.sources]:
+        levels_change = [source.mixture for source in sources] != [source.mixture for source in self.sources]
+        if levels_change or not self.is_filled:
             seeds = dict.fromkeys(range(self._count)) | seeds
         if not seeds:
             return
@@ -81,7 +86,8 @@ class Bank:
             return seeding.np_random(seed)[0]
         bits = np.random.PCG64(0)
         bits.state = self._generators[index].bit_generator.state  # type: ignore[assignment]
-        return np.random.Generator(bits.advance(min(dealt - self.stretch, 0)))
+        unplayed = max(self.stretch - dealt, 0)
+        return np.random.Generator(bits.advance(-unplayed))
 
     def _generate(self, levels: list[int], numbers: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """The references, and the terms of a white canvas against each."""
@@ -89,7 +95,8 @@ class Bank:
         terms, white = np.empty((len(levels), len(self._env.state_terms))), np.full_like(references[0], 255)
         first_rows: dict[tuple[int, int], int] = {}
         for row, task in enumerate(zip(levels, numbers, strict=True)):
-            if (first := first_rows.setdefault(task, row)) == row:
+            first = first_rows.setdefault(task, row)  # a task that comes twice is generated once
+            if first == row:
                 references[row] = self._env.generate_at(*task)["reference"]
                 terms[row] = start_painting(references[row], white).terms
             else:

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from typing_extensions import override
 
 from sketchenv.core.levels import LevelledTasks
 from sketchenv.core.window import WINDOW
@@ -35,6 +36,7 @@ class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
         self.observation_space = spaces.Dict(boxes)  # type: ignore[arg-type]
         self.action_space = batch_space(env.action_space, self.num_envs)
 
+    @override
     def _spec_holders(self) -> list[Any]:
         return [self.env]
 
@@ -42,8 +44,10 @@ class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
         self, seed: int | Sequence[int | None] | None, options: dict[str, Any] | None
     ) -> tuple[Sequence[int | None], np.ndarray]:
         """Each env's seed, and the mask of those to reset."""
-        if seed is None or isinstance(seed, int | np.integer):
-            seed = [None if seed is None else int(seed) + index for index in range(self.num_envs)]
+        if seed is None:
+            seed = [None] * self.num_envs
+        elif isinstance(seed, int | np.integer):
+            seed = range(int(seed), int(seed) + self.num_envs)
         if len(seed) != self.num_envs:
             raise ValueError(f"got {len(seed)} seeds for {self.num_envs} envs")
         mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
@@ -64,12 +68,16 @@ class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
                 f"got {len(values)} levels for {self.num_envs} envs. For a mixture in each, pass [{values}] * num_envs"
             )
 
+    @override
     def render(self) -> Any:
-        if self.render_mode != "human":
-            return tuple(self._frames(self.num_envs)) if self.render_mode else (None,) * self.num_envs
+        if self.render_mode is None:
+            return (None,) * self.num_envs
+        if self.render_mode == "rgb_array":
+            return tuple(self._frames(self.num_envs))
         title = self.spec.id if self.spec else type(self.env).__name__
         return WINDOW.show(self._frames(min(self.num_envs, SHOWN_ENVS)), title, self.metadata["render_fps"])
 
+    @override
     def close_extras(self, **options: Any) -> None:
         if self.render_mode == "human":
             WINDOW.close()

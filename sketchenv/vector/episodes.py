@@ -16,10 +16,11 @@ from sketchenv.vector.task_queues import TaskQueues
 
 
 class Episodes:
-    """`states` has two rows for each env: the one in play, and a spare in which its next task is begun ahead of time.
-    A reset then only swaps the two.
+    """The episodes of `count` envs that have the rules of `env`.
 
-    `states`, `tasks`, `levels` and `problems` are indexed by row, and the other arrays by env.
+    `states` has two rows for each env: the one in play, and a spare in which its next task is begun ahead of time. A
+    reset then only swaps the two. `states`, `tasks`, `levels` and `problems` are indexed by row, and the other arrays
+    by env.
     """
 
     def __init__(self, env: ArrayEnv, count: int) -> None:
@@ -52,8 +53,9 @@ class Episodes:
         return terms
 
     def new_images(self, count: int) -> np.ndarray:
-        """Room for the pictures of `count` envs. It is one block, which the allocator then reuses: separate ones
-        would go back to the system on every step.
+        """Room for the pictures of `count` envs: uint8 (image key, env, H, W, 3).
+
+        It is one block, which the allocator then reuses: separate ones would go back to the system on every step.
         """
         return np.empty((len(self.env.image_keys), count, *self.env.shape, 3), np.uint8)
 
@@ -103,7 +105,8 @@ class Episodes:
     def _prepare(self, indices: np.ndarray) -> None:
         if not len(indices):
             return
-        spares, (tasks, levels, numbers) = self.rows[indices] ^ 1, self._queues.peek(indices)
+        spares = self.rows[indices] ^ 1
+        tasks, levels, numbers = self._queues.peek(indices)
         is_missing = self.tasks[spares] != tasks
         for level in sorted(set(levels[is_missing].tolist())):
             chosen = is_missing & (levels == level)

@@ -8,12 +8,13 @@ Infos = dict[str, Any]
 
 
 def for_all(columns: dict[str, np.ndarray], count: int) -> Infos:
+    """The infos in which each of `count` envs has every one of the `columns`."""
     everyone = np.full(count, True)
     return columns | {f"_{key}": everyone.copy() for key in columns}
 
 
 def only_for(columns: dict[str, np.ndarray], chosen: np.ndarray) -> Infos:
-    """The other envs' values are zero."""
+    """The infos in which only the envs of the mask `chosen` have the `columns`. The other envs' values are zero."""
     infos = {}
     for key, column in columns.items():
         infos[key], infos[f"_{key}"] = np.where(chosen, column, False), chosen.copy()
@@ -21,15 +22,15 @@ def only_for(columns: dict[str, np.ndarray], chosen: np.ndarray) -> Infos:
 
 
 def feedback_for(texts: list[str], chosen: np.ndarray) -> Infos:
-    """As in a single env, there is feedback only where there is something to say."""
+    """The infos that give each `chosen` env its text. As in a single env, an empty text is no feedback."""
     mask = chosen & np.array([bool(text) for text in texts])
-    return (
-        {"feedback": np.where(mask, np.array(texts, object), np.array(None)), "_feedback": mask} if mask.any() else {}
-    )
+    if not mask.any():
+        return {}
+    return {"feedback": np.where(mask, np.array(texts, object), np.array(None)), "_feedback": mask}
 
 
 def split_infos(merged: Infos, count: int) -> list[dict[str, Any]]:
-    """An `info` for each env."""
+    """A batch's `merged` infos, as one `info` for each of its `count` envs."""
     infos: list[dict[str, Any]] = [{} for _ in range(count)]
     for key in (key for key in merged if f"_{key}" in merged):
         values = split_infos(merged[key], count) if isinstance(merged[key], dict) else merged[key].tolist()

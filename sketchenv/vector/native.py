@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
+from typing_extensions import override
 
 from sketchenv.core.actions import read_actions
 from sketchenv.core.env import Observation
@@ -22,9 +23,18 @@ Transition = tuple[Observation, np.ndarray, np.ndarray, np.ndarray, Infos]
 
 
 class NativeVectorEnv(Batch):
-    """Equal to `SyncVectorEnv` step for step, but that `info` holds text only with `feedback=True`.
+    """What `gym.make_vec` returns for a picture env. It equals `SyncVectorEnv` step for step, and is much faster.
 
-    Other keywords go to the env. Observations are always fresh arrays.
+    Observations are always fresh arrays: pictures uint8 (N, H, W, 3), and "progress" float32 (N, 1). Rewards are
+    float64 (N,).
+
+    Args:
+        num_envs: N, the number of envs.
+        num_threads: How many threads share a step. By default there is one for each core.
+        autoreset_mode: A `gymnasium.vector.AutoresetMode`, or its name.
+        feedback: Puts each env's "feedback" text into the infos, which otherwise hold only numbers.
+        device: For the painting envs, a torch device gives a `TensorVectorEnv` instead.
+        **options: The env's own.
     """
 
     env_class: ClassVar[Callable[..., ArrayEnv]]
@@ -47,6 +57,7 @@ class NativeVectorEnv(Batch):
         self.keeps_feedback = False  # a recorder sets this, and then reads `latest_feedback`
         self.latest_feedback: list[str] = []
 
+    @override
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Infos]:
@@ -60,6 +71,7 @@ class NativeVectorEnv(Batch):
             self.render()
         return self.episodes.observe(np.arange(self.num_envs)), only_for(columns, mask)
 
+    @override
     def step(self, actions: np.ndarray) -> Transition:
         return self.step_several([actions])
 
@@ -107,7 +119,8 @@ class NativeVectorEnv(Batch):
         indices = restarting.nonzero()[0]
         episodes.restart(indices)
         episodes.show(indices, images, indices)
-        return images, for_all(self._columns(episodes.terms(), result.invalid & ~restarting), self.num_envs) | final
+        columns = self._columns(episodes.terms(), result.invalid & ~restarting)
+        return images, for_all(columns, self.num_envs) | final
 
     def _final_infos(self, ended: np.ndarray, last: Observation, result: StepResult) -> Infos:
         """What same-step resets keep of the episodes that have ended. `last` holds the observations of just those."""
@@ -131,27 +144,34 @@ class NativeVectorEnv(Batch):
         return {name: terms[name] for name in self._info_terms} | {"invalid": invalid} | dealt
 
     def single(self, index: int) -> contextlib.AbstractContextManager[ArrayEnv]:
-        """`with envs.single(3) as env:` lends one env of the batch as an ordinary env, until the block ends."""
+        """Lend the env of this `index` as an ordinary env, as in `with envs.single(3) as env:`.
+
+        What the block does to it is kept.
+        """
         return self.episodes.single(range(self.num_envs)[index])
 
     @property  # type: ignore[misc]
+    @override
     def np_random(self) -> Any:
         return self.get_attr("np_random")
 
     @property
+    @override
     def np_random_seed(self) -> Any:
         return self.get_attr("np_random_seed")
 
+    @override
     def render(self) -> Any:
         """Each env's own `render` refuses until it has been reset."""
         return super().render() if self.render_mode == "human" else self.call("render")
 
+    @override
     def _frames(self, count: int) -> list[np.ndarray]:
         observations = self.episodes.observe(np.arange(count))
         return list(np.concatenate([observations[key] for key in self.env.image_keys], 2))
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Call a method, or read an attribute, of each env."""
+        """Call the method `name` of each env, or read that attribute. Returns a tuple with each env's result."""
         results = []
         for index in range(self.num_envs):
             with self.single(index) as env:
@@ -160,8 +180,10 @@ class NativeVectorEnv(Batch):
         return tuple(results)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
+        """A tuple with each env's attribute `name`."""
         return self.call(name)
 
+    @override
     def _set_levels(self, sources: list[LevelledTasks]) -> None:
         for index, source in enumerate(sources):
             with self.single(index) as env:
@@ -171,6 +193,8 @@ class NativeVectorEnv(Batch):
 def single_env(envs: VectorEnv, index: int) -> contextlib.AbstractContextManager[Any]:
     """Lends one env of a native batch or of a `SyncVectorEnv`, through any vector wrappers."""
     batch: Any = envs.unwrapped
-    if isinstance(batch, Batch) and not isinstance(batch, NativeVectorEnv):
+    if isinstance(batch, NativeVectorEnv):
+        return batch.single(index)
+    if isinstance(batch, Batch):
         raise ValueError("a batch on a device has no single envs to record or to lend: leave out device=")
-    return batch.single(index) if isinstance(batch, NativeVectorEnv) else contextlib.nullcontext(batch.envs[index])
+    return contextlib.nullcontext(batch.envs[index])

@@ -21,6 +21,7 @@ class SharesItsSpec:
 
     @property
     def spec(self) -> EnvSpec | None:
+        """The batch's spec. To assign it gives each env a copy, without the batch's own options."""
         return self._spec
 
     @spec.setter

@@ -22,6 +22,7 @@ def rows_of(states: Any, rows: int | np.ndarray) -> Any:
 
 
 def set_rows(states: Any, rows: int | np.ndarray, values: Any) -> None:
+    """Copy `values`, which is one state or a stack of them, into those `rows` of `states`."""
     _each_array(lambda array, value: array.__setitem__(rows, value), states, values)
 
 

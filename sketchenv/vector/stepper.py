@@ -1,5 +1,7 @@
 """Plays actions in a batch, and counts and pays the steps: `SketchEnv.step`, in arrays."""
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ from sketchenv.vector.threads import rest_torch_threads, run_together
 
 
 class StepResult(NamedTuple):
+    """What a step did to each env of a batch."""
+
     images: np.ndarray  # (image key, env, H, W, 3), not filled in for envs that have not played
     rewards: np.ndarray
     terms: dict[str, np.ndarray]
@@ -24,6 +28,8 @@ class StepResult(NamedTuple):
 
 
 class Stepper:
+    """Steps the envs of `episodes`, on at most this many `threads`."""
+
     def __init__(self, episodes: Episodes, threads: int) -> None:
         self._episodes, self._env, self._threads = episodes, episodes.env, threads
         self._rewards = BatchRewards(episodes)
@@ -60,14 +66,13 @@ class Stepper:
         return ends_episode(False, self._episodes.steps + 1, self._episodes.budgets)
 
     def _apply(self, work: Work, playing: np.ndarray, feedback: list[str]) -> None:
-        episodes, (height, width) = self._episodes, self._env.shape
-        worth_waking = len(work.queue) * height * width // self._env.pixels_per_thread
+        episodes = self._episodes
+        worth_waking = len(work.queue) * math.prod(self._env.shape) // self._env.pixels_per_thread
         threads = min(self._threads, len(work.queue), worth_waking)
         if threads > 1 and self._has_network:
             rest_torch_threads()
-        run_together(
-            lambda: self._env.play_batch(episodes.states, work), threads, lambda: episodes.prepare_ahead(playing)
-        )
+        play = functools.partial(self._env.play_batch, episodes.states, work)
+        run_together(play, threads, meanwhile=lambda: episodes.prepare_ahead(playing))
         if feedback:
             for index in work.queue.tolist():
                 state = rows_of(episodes.states, work.rows[index])
@@ -76,7 +81,8 @@ class Stepper:
     def _apply_and_judge(self, work: Work, playing: np.ndarray, feedback: list[str]) -> None:
         """The judge sees each env that spends its budget. If it fails, no env has taken this step."""
         episodes, rows = self._episodes, work.rows[work.queue]
-        waiting, before = np.flatnonzero(playing & self._is_last_step()).tolist(), rows_of(episodes.states, rows)
+        before = rows_of(episodes.states, rows)
+        waiting = np.flatnonzero(playing & self._is_last_step()).tolist()
         shared = iter(waiting)  # each thread takes the next
 
         def judge_the_waiting() -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.util.checks import check_count
@@ -12,6 +13,9 @@ from sketchenv.vector.specs import SharesItsSpec
 
 
 class SyncBatch(SharesItsSpec, SyncVectorEnv):
+    """A `SyncVectorEnv` whose envs know their id."""
+
+    @override
     def _spec_holders(self) -> list[Any]:
         return self.envs
 

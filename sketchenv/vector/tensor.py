@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode
 from torch import Tensor
+from typing_extensions import override
 
 from sketchenv.core.levels import LevelledTasks
 from sketchenv.core.reward_functions import Batched, RewardFunction, check_one_value_each
@@ -22,12 +23,18 @@ Observations = dict[str, Tensor]
 
 
 class TensorVectorEnv(Batch):
-    """Takes and returns tensors on `device`. A step reads none of their values, so the host never waits.
+    """What `gym.make_vec` returns for a painting env with `device=`. It takes and returns torch tensors on that device.
+
+    Actions are float (N, 13). Observations are as in `NativeVectorEnv`, and rewards are float32 (N,). A step reads no
+    tensor's values, so the host never waits.
 
     Args:
-        env: gives the rules and the tasks.
-        bank_size: how many tasks are kept on the device.
-        compile: whether a step goes through `torch.compile`. By default it does on a GPU.
+        env: Gives the rules and the tasks.
+        num_envs: N, the number of envs.
+        device: A torch device, such as "cuda" or "cpu".
+        autoreset_mode: A `gymnasium.vector.AutoresetMode`, or its name.
+        bank_size: How many tasks are kept on the device. Episodes go round these until `refresh_bank` is called.
+        compile: Whether a step goes through `torch.compile`. By default it does on a GPU.
     """
 
     def __init__(
@@ -55,6 +62,7 @@ class TensorVectorEnv(Batch):
             self.paintings = begun(self.bank.starts, self.bank.upcoming)
             self._valuation = Valuation(*torch.zeros(2, self.num_envs, dtype=torch.float32, device=self.device))
 
+    @override
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, Infos]:
@@ -86,14 +94,23 @@ class TensorVectorEnv(Batch):
         paintings, env = self.paintings, self.env
         for mixture in {sources[index].mixture for index in np.flatnonzero(mask)}:
             observation, _ = env.reset(options={**options, "level": mixture})
-            start = observation["reference"], env.state.terms, env.task, env.episode_level, env.budget
-            values = zip((*start, observation["canvas"], 0, 0), paintings, strict=True)
-            one = Paintings(*(torch.tensor(value, dtype=like.dtype, device=self.device) for value, like in values))
+            fields = {
+                "reference": observation["reference"],
+                "canvas": observation["canvas"],
+                "terms": env.state.terms,
+                "task": env.task,
+                "level": env.episode_level,
+                "budget": env.budget,
+                "steps": 0,
+                "refusals": 0,
+            }
+            one = Paintings(**{name: getattr(paintings, name).new_tensor(value) for name, value in fields.items()})
             has_mixture = torch.tensor([source.mixture == mixture for source in sources], device=self.device)
             paintings = where(has_mixture, one, paintings)
         return paintings
 
     @torch.no_grad()
+    @override
     def step(self, actions: Any) -> tuple[Observations, Tensor, Tensor, Tensor, Infos]:
         if not self._all_have_begun:
             raise gym.error.ResetNeeded("no episode has begun: call reset() first")
@@ -101,7 +118,8 @@ class TensorVectorEnv(Batch):
         strokes = strokes.detach().to(self.device, torch.float32).contiguous()
         if strokes.shape != self.action_space.shape:
             raise ValueError(f"the action must have shape {self.action_space.shape}, not {tuple(strokes.shape)}")
-        playing, take_step = self.paintings.running, compiled_step() if self._is_compiled else step
+        playing = self.paintings.running
+        take_step = compiled_step() if self._is_compiled else step
         played, following, restarted, invalid = take_step(
             self.paintings, strokes, self.bank.starts, self.bank.upcoming, self.autoreset_mode
         )
@@ -139,7 +157,8 @@ class TensorVectorEnv(Batch):
             return torch.where(wanted, values.reshape(-1).float(), 0)
 
         found = self.env.reward_rule.valuation(self._terms(paintings), evaluate, paintings.running, ~paintings.running)
-        return Valuation(found.value, found.potential + torch.zeros_like(found.value))
+        potential = found.potential + torch.zeros_like(found.value)  # without shaping, it is a plain 0.0
+        return Valuation(found.value, potential)
 
     def _infos(self, paintings: Paintings, invalid: Tensor, chosen: Tensor) -> Infos:
         """As in Gymnasium, each key has a `_key` mask, and its values are zero outside that."""
@@ -154,6 +173,7 @@ class TensorVectorEnv(Batch):
         """Generate new tasks for the episodes to come. The host does that, so the device waits."""
         self.bank.fill(dict.fromkeys(range(self.num_envs)), self.bank.sources)
 
+    @override
     def _set_levels(self, sources: list[LevelledTasks]) -> None:
         if self.bank.is_filled:
             self.bank.fill({}, sources)
@@ -161,10 +181,12 @@ class TensorVectorEnv(Batch):
             self.bank.sources = sources
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
+        """A tuple with each env's "level" or "levels". No other `name` can be asked for."""
         if name not in ("level", "levels"):
             raise AttributeError(f"a batch on a device has no single envs to ask for {name}, but only level and levels")
         return tuple(self.env.levels if name == "levels" else source.level for source in self.bank.sources)
 
+    @override
     def _frames(self, count: int) -> list[np.ndarray]:
         return list(torch.cat([self.paintings.reference[:count], self.paintings.canvas[:count]], 2).cpu().numpy())
 
@@ -179,7 +201,10 @@ def _on_host(value: Any) -> Any:
 
 
 def usable_device(name: torch.device | str) -> torch.device:
-    """With its index, so that "cuda" equals "cuda:0"."""
+    """The device of this `name`, with its index, so that "cuda" equals "cuda:0".
+
+    Raises ValueError if it is not here.
+    """
     if str(name).startswith("cuda") and not torch.cuda.is_available():
         raise ValueError("torch finds no CUDA device here")
     try:

@@ -35,10 +35,13 @@ class Paintings(NamedTuple):
 
     @property
     def running(self) -> Tensor:
+        """For each env, whether it has steps left."""
         return self.steps < self.budget
 
 
 class Stepped(NamedTuple):
+    """What `step` returns. `restarted` and `invalid` are masks of envs."""
+
     played: Paintings  # after the strokes
     following: Paintings  # and after any resets
     restarted: Tensor
@@ -46,7 +49,10 @@ class Stepped(NamedTuple):
 
 
 def step(before: Paintings, strokes: Tensor, bank: Starts, upcoming: Tensor, mode: AutoresetMode) -> Stepped:
-    """`upcoming` is each env's next row of the bank. The results share no memory with the arguments."""
+    """Draw `strokes`, (N, 13), on the paintings `before`, and reset envs as `mode` says.
+
+    `upcoming` is each env's next row of the `bank`. The results share no memory with the arguments.
+    """
     # To raise at a NaN, the host would have to wait for this check. So the stroke is refused, and costs a step.
     is_finite = strokes.isfinite().all(1)
     invalid, is_drawn = before.running & ~is_finite, before.running & is_finite
@@ -68,16 +74,21 @@ def step(before: Paintings, strokes: Tensor, bank: Starts, upcoming: Tensor, mod
 
 @functools.cache
 def compiled_step() -> Callable[..., Stepped]:
+    """`step`, through `torch.compile`."""
     return torch.compile(step, dynamic=False)
 
 
 def begun(bank: Starts, rows: Tensor) -> Paintings:
+    """Episodes at their start, on white canvases, for these `rows` of the `bank`."""
     starts = Starts(*(field[rows] for field in bank))
     zeros = torch.zeros_like(starts.task)
     return Paintings(*starts, canvas=torch.full_like(starts.reference, 255), steps=zeros, refusals=zeros.clone())
 
 
 def where(chosen: Tensor, these: Paintings, others: Paintings) -> Paintings:
-    """Env by env."""
-    pairs = zip(these, others, strict=True)
-    return Paintings(*(torch.where(chosen.view(-1, *[1] * (other.ndim - 1)), this, other) for this, other in pairs))
+    """The episodes of `these` for the envs of the mask `chosen`, and of `others` for the rest."""
+    fields = []
+    for this, other in zip(these, others, strict=True):
+        mask = chosen.view(-1, *[1] * (other.ndim - 1))  # with an axis for each of the field's
+        fields.append(torch.where(mask, this, other))
+    return Paintings(*fields)

@@ -26,8 +26,9 @@ def run_together(work: Callable[[], None], threads: int, meanwhile: Callable[[],
 
 
 def rest_torch_threads() -> None:
-    """After a network has run, its OpenMP threads spin for milliseconds on the cores that a step needs, which
-    doubles the step's time. This lets them rest until torch next wants them.
+    """Let torch's OpenMP threads rest until it next wants them.
+
+    After a network has run, they spin for milliseconds on the cores that a step needs, which doubles the step's time.
     """
     if pause := _openmp_pause():
         pause(SOFT_PAUSE)
