@@ -23,8 +23,10 @@ PROVIDERS = ("openai", "openai-responses", "anthropic", "transformers")
 
 
 def connect(name: str, **options: Any) -> Any:
-    """`name` is "openai:MODEL" for any compatible server, "openai-responses:MODEL" for the Responses API,
-    "anthropic:MODEL", or "transformers:NAME_OR_FOLDER". `Model` lists the options.
+    """A client for the model of this `name`, whose `complete` method gives replies. `Model` lists the `options`.
+
+    `name` is "openai:MODEL" for any compatible server, "openai-responses:MODEL" for the Responses API,
+    "anthropic:MODEL", or "transformers:NAME_OR_FOLDER".
     """
     provider, model = _split(name)
     if provider == "transformers":
@@ -36,7 +38,8 @@ def connect(name: str, **options: Any) -> Any:
         require("llm", "openai")
         from sketchenv.models.openai_chat import OpenAIModel, OpenAIResponsesModel
 
-        return (OpenAIModel if provider == "openai" else OpenAIResponsesModel)(model, **options)
+        model_class = OpenAIModel if provider == "openai" else OpenAIResponsesModel
+        return model_class(model, **options)
     require("llm", "anthropic")
     from sketchenv.models.anthropic_messages import AnthropicModel
 

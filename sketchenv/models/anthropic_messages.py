@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import anthropic
+from typing_extensions import override
 
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models.base import Failure, Model, Request, raise_embedded_error
@@ -18,11 +19,17 @@ STREAM_ABOVE = 16_000  # tokens; a longer reply would outlast an idle connection
 
 
 class AnthropicModel(Model):
+    """A model behind Anthropic's API.
+
+    It finds the highest token limit that the model takes, and streams long replies.
+    """
+
     sdk = anthropic
     provider = ANTHROPIC
     picture_limits = PictureLimits(side_of_many=2000, characters=5 * 2**20)
     _default_max_tokens = HIGHEST_MAX_TOKENS
 
+    @override
     def _send(self, request: Request) -> Reply:
         request.max_tokens = request.max_tokens or self._default_max_tokens
         if request.breakpoints is None:  # once, or a retry would pass for a prefix that comes again
@@ -36,7 +43,8 @@ class AnthropicModel(Model):
             fields["system"] = system
         if request.tools:
             fields["tools"] = [
-                {"name": t.name, "description": t.description, "input_schema": t.schema()} for t in request.tools
+                {"name": tool.name, "description": tool.description, "input_schema": tool.schema()}
+                for tool in request.tools
             ]
         # The only way in for a temperature, which the SDK no longer takes.
         extra = self.extra if request.temperature is None else {"temperature": request.temperature, **self.extra}
@@ -53,15 +61,15 @@ class AnthropicModel(Model):
             raise Failure("the stream ended early")
         return answer.to_dict(mode="json", warnings=False)
 
+    @override
     def _adapt(self, request: Request, failure: Failure) -> bool:
-        if request.breakpoints and failure.status in (400, 422) and "cache" in failure.text:  # a gateway without one
+        if request.breakpoints and failure.is_bad_request and "cache" in failure.text:  # a gateway without one
             self._breakpoints, request.breakpoints = None, set()
             return True
         is_ours = not self.max_tokens and "max_tokens" not in self.extra
-        is_too_high = failure.status in (400, 422) and any(
-            name in failure.text for name in ("max_tokens", "completion")
-        )
-        if is_ours and is_too_high and (halved := (request.max_tokens or 0) // 2) >= LOWEST_MAX_TOKENS:
+        is_too_high = failure.is_bad_request and ("max_tokens" in failure.text or "completion" in failure.text)
+        halved = (request.max_tokens or 0) // 2
+        if is_ours and is_too_high and halved >= LOWEST_MAX_TOKENS:
             request.max_tokens = halved
             if "context" not in failure.text:  # the room left in the context differs from call to call
                 self._default_max_tokens = min(self._default_max_tokens, halved)

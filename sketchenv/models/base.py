@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import tenacity
+from typing_extensions import override
 
 from sketchenv.chat.markup import MAX_REPLY_CHARACTERS
 from sketchenv.chat.messages import Message, Reply
@@ -38,6 +39,8 @@ class Meter:
 
 @dataclasses.dataclass
 class Request:
+    """One call to a model, which may be adapted between attempts. `notes` say how it was."""
+
     messages: list[Message]  # with pictures encoded
     tools: Sequence[Tool]
     temperature: float | None
@@ -58,15 +61,22 @@ class Failure(Exception):
 
     @property
     def kind(self) -> type[ProviderError]:
+        """The class of error that this failure stands for."""
         return Declined if self.declined else kind_of_failure(self.status, self.text)
 
     @property
+    def is_bad_request(self) -> bool:
+        """Whether the server objects to something in the request's body."""
+        return self.status in (400, 422)
+
+    @property
     def is_billed(self) -> bool:
-        """A request that timed out or broke off may have run to its end."""
+        """Whether the attempt may have cost money. A request that timed out or broke off may have run to its end."""
         return self.was_sent and (self.status in (None, 200, 408, 504, 524) or self.kind is Declined)
 
     @property
     def may_pass(self) -> bool:
+        """Whether another attempt might succeed."""
         is_passing = self.status in (None, 200, 408, 409, 429) or self.status in range(500, 600)
         return self.kind is Declined or (self.kind is ProviderError and is_passing)
 
@@ -75,14 +85,15 @@ class Model(ABC):
     """A client for one model. It can be shared between threads.
 
     Args:
-        base_url: the server, if not the provider's own.
-        api_key_env: the environment variable that holds the key. Another server gets no key without it.
-        max_tokens: the longest reply.
-        temperature: sent only if given, because reasoning models refuse it.
-        extra: more fields for the request's body, such as {"reasoning_effort": "low"}.
-        timeout: seconds to wait for an answer.
-        retries: further attempts after a failure.
-        prompt_cache: asks Anthropic to cache what a conversation sends again. Other providers need no asking.
+        name: The model, as its server knows it.
+        base_url: The server, if not the provider's own.
+        api_key_env: The environment variable that holds the key. Another server gets no key without it.
+        max_tokens: The longest reply.
+        temperature: Sent only if given, because reasoning models refuse it.
+        extra: More fields for the request's body, such as {"reasoning_effort": "low"}.
+        timeout: Seconds to wait for an answer.
+        retries: Further attempts after a failure.
+        prompt_cache: Asks Anthropic to cache what a conversation sends again. Other providers need no asking.
     """
 
     sdk: Any
@@ -107,9 +118,16 @@ class Model(ABC):
         self._server = Server(self.provider, base_url, api_key_env)
         self.server = self._server.name
         self._has_answered, self._refuses_temperature = False, False
-        self._options: dict[str, Any] = {"base_url": base_url, "api_key_env": api_key_env, "timeout": timeout}
-        self._options |= {"retries": retries, "max_tokens": max_tokens, "temperature": temperature, "extra": extra}
-        self._options |= {"prompt_cache": prompt_cache}
+        self._options: dict[str, Any] = {
+            "base_url": base_url,
+            "api_key_env": api_key_env,
+            "max_tokens": max_tokens,
+            "temperature": temperature,
+            "extra": extra,
+            "timeout": timeout,
+            "retries": retries,
+            "prompt_cache": prompt_cache,
+        }
         self._breakpoints = Breakpoints() if prompt_cache and "cache_control" not in self.extra else None
         self.client = self.sdk.Client(
             api_key=self._server.key or "none",
@@ -121,6 +139,7 @@ class Model(ABC):
             http_client=self.sdk.DefaultHttpxClient(event_hooks={"request": [self._server.guard]}),
         )
 
+    @override
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy on another machine takes the key from that machine's environment."""
         return functools.partial(type(self), self.name, **self._options), ()
@@ -132,7 +151,7 @@ class Model(ABC):
     def _adapt(self, request: Request, failure: Failure) -> bool:
         """Change the request if the server has said that it wants it otherwise. Returns whether to send it again."""
         is_ours = request.temperature not in (None, self.temperature)  # the user's own is never dropped
-        if failure.status in (400, 422) and "temperature" in failure.text.lower() and is_ours:
+        if failure.is_bad_request and "temperature" in failure.text.lower() and is_ours:
             self._refuses_temperature, request.temperature = True, self.temperature
             request.notes.append(NO_TEMPERATURE)
             return True
@@ -145,7 +164,11 @@ class Model(ABC):
         temperature: float | None = None,
         meter: Meter | None = None,
     ) -> Reply:
-        """One reply, or `ProviderError`. `tools` are offered as native tools."""
+        """The model's reply to `messages`, or a `ProviderError`.
+
+        `tools` are offered as native tools, a `temperature` replaces the client's own, and `meter` hears of each
+        attempt.
+        """
         encoded, is_resized = encode_pictures(messages, self.picture_limits)
         request = Request(encoded, tools, self.temperature, self.max_tokens, [RESIZED] if is_resized else [])
         if temperature is not None and self._refuses_temperature:
@@ -203,7 +226,8 @@ class Model(ABC):
         blames_the_limit = self.max_tokens and str(self.max_tokens) in cause and failure.kind is ContextOverflow
         kind = ProviderRefusal if is_wrong_address or (blames_the_limit and is_first_turn) else failure.kind
         is_about_the_key = kind is ProviderRefusal and (failure.status in (401, 403) or "key" in cause.lower())
-        return kind(f"{text} {self._server.about_the_key() if is_about_the_key else advice(cause)}".strip())
+        remedy = self._server.about_the_key() if is_about_the_key else advice(cause)
+        return kind(f"{text} {remedy}".strip())
 
     def _storable(self, reply: Reply) -> Reply:
         text, inline_pictures = _INLINE_PICTURE.subn("", reply.text)
@@ -214,7 +238,10 @@ class Model(ABC):
 
 
 def raise_embedded_error(body: Any) -> None:
-    """Some servers report an error inside a 200, with the status that it stands for as its code."""
+    """Raise the `Failure` that an answer's `body` holds, if any.
+
+    Some servers report one inside a 200, with the real status as its code.
+    """
     if error := body.get("error"):
         code = error.get("code") if isinstance(error, dict) else None
         raise Failure(str(error), code if code in range(400, 600) else 200)

@@ -50,11 +50,13 @@ class Unanswerable(ProviderError):
 
 
 class ContextOverflow(Unanswerable):
+    """The conversation is too long for the model."""
+
     ending = "context"
 
 
 class Declined(Unanswerable):
-    """By the model, or by a filter in front of it."""
+    """The model, or a filter in front of it, has declined to answer."""
 
     ending = "declined"
 

@@ -21,7 +21,10 @@ _lock = threading.Lock()
 
 
 class LocalModel:
-    """Greedy unless given a temperature. `extra` goes to the processor, as in {"do_image_splitting": False}."""
+    """The model of this `name` or folder.
+
+    It is greedy unless given a temperature. `extra` goes to the processor, as in {"do_image_splitting": False}.
+    """
 
     def __init__(
         self,
@@ -44,6 +47,7 @@ class LocalModel:
         temperature: float | None = None,
         meter: Meter | None = None,
     ) -> Reply:
+        """The model's reply to `messages`, as `Model.complete` gives it. It takes no native `tools`."""
         if tools:
             raise ProviderRefusal("a local model answers in text: leave native_tools off")
         temperature = self.temperature if temperature is None else temperature

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import openai
+from typing_extensions import override
 
 from sketchenv.canvas.images import png_url
 from sketchenv.chat.messages import Message, Reply, text_of
@@ -18,12 +19,16 @@ _RESPONSES_ONLY = re.compile(
 
 
 class OpenAIModel(Model):
-    """Moves to the Responses API if the server says that the model is served only there."""
+    """A model behind chat completions.
+
+    It moves to the Responses API if the server says that the model is served only there.
+    """
 
     sdk = openai
     provider = OPENAI
     uses_responses = False
 
+    @override
     def _send(self, request: Request) -> Reply:
         if self.uses_responses:
             body = openai_responses.write(request, self.extra)
@@ -38,6 +43,7 @@ class OpenAIModel(Model):
         raise_embedded_error(answer)
         return answer
 
+    @override
     def _adapt(self, request: Request, failure: Failure) -> bool:
         if _RESPONSES_ONLY.search(failure.text) and openai_responses.NOTE not in request.notes:
             self.uses_responses = True
@@ -53,14 +59,14 @@ class OpenAIModel(Model):
         if request.temperature is not None:
             body["temperature"] = request.temperature
         if request.tools:
-            functions = [
-                {"name": t.name, "description": t.description, "parameters": t.schema()} for t in request.tools
-            ]
+            functions = map(openai_responses.function_of, request.tools)
             body["tools"] = [{"type": "function", "function": function} for function in functions]
         return body | self.extra
 
 
 class OpenAIResponsesModel(OpenAIModel):
+    """A model behind the Responses API."""
+
     uses_responses = True
 
 

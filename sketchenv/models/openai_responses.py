@@ -5,31 +5,29 @@ from typing import Any
 from sketchenv.canvas.images import png_url
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models.base import Failure, Request
+from sketchenv.tools import Tool
 
 NOTE = "The model is served only by the Responses API, which was used."
 
 
 def write(request: Request, extra: dict[str, Any]) -> dict[str, Any]:
+    """The body that makes a `request`, with any `extra` fields."""
     body: dict[str, Any] = {"input": [_convert(item) for item in request.messages], "store": False}
     if request.max_tokens:
         body["max_output_tokens"] = request.max_tokens
     if request.temperature is not None:
         body["temperature"] = request.temperature
     if request.tools:
-        body["tools"] = [
-            {
-                "type": "function",
-                "name": t.name,
-                "description": t.description,
-                "parameters": t.schema(),
-                "strict": False,
-            }
-            for t in request.tools
-        ]
+        body["tools"] = [{"type": "function", **function_of(tool), "strict": False} for tool in request.tools]
     body |= extra
     if effort := body.pop("reasoning_effort", None):  # its name in chat completions
         body["reasoning"] = {"effort": effort, **body.get("reasoning", {})}
     return body
+
+
+def function_of(tool: Tool) -> dict[str, Any]:
+    """A tool, as both of OpenAI's APIs declare a function."""
+    return {"name": tool.name, "description": tool.description, "parameters": tool.schema()}
 
 
 def _convert(item: Message) -> dict[str, Any]:
@@ -45,6 +43,8 @@ def _convert(item: Message) -> dict[str, Any]:
 
 
 def read(response: dict[str, Any]) -> Reply:
+    """The reply in a `response`. Raises `Failure` if it was declined."""
+
     def items(kind: str) -> list[dict[str, Any]]:
         return [item for item in response["output"] if item["type"] == kind]
 
@@ -67,7 +67,10 @@ def read(response: dict[str, Any]) -> Reply:
 
 
 def read_usage(usage: dict[str, Any], inputs: str, outputs: str) -> dict[str, Any]:
-    """The token fields of a `Reply`. The two APIs differ only in the names of the counts."""
+    """The token fields of a `Reply`, from a response's `usage`.
+
+    The two APIs differ only in what they call the `inputs` and `outputs`.
+    """
     sent, written = usage.get(inputs) or 0, usage.get(outputs) or 0
     unlisted = max((usage.get("total_tokens") or 0) - sent - written, 0)  # Gemini bills thinking in the total alone
     of_input = usage.get(f"{inputs}_details") or {}

@@ -14,6 +14,8 @@ RESIZED = "Some pictures were resized, because the server would have refused the
 
 
 class PictureLimits(NamedTuple):
+    """The largest picture that a server takes. Sides are in pixels."""
+
     side: int = 8000
     side_of_many: int = 8000  # in a request with more than `many`
     many: int = 20
@@ -31,8 +33,10 @@ def encode_pictures(messages: Sequence[Message], limits: PictureLimits) -> tuple
         for block in item["content"]:
             if block["type"] == "image":
                 picture = within_limits(block["image"], longest)
-                while len(png := png_base64(picture, fast=True)) > limits.characters:
+                png = png_base64(picture, fast=True)
+                while len(png) > limits.characters:
                     picture = within_limits(picture, round(0.85 * max(picture.size)))
+                    png = png_base64(picture, fast=True)
                 is_resized |= picture is not block["image"]
                 block = {"type": "image", "png": png}
             content.append(block)
@@ -41,7 +45,10 @@ def encode_pictures(messages: Sequence[Message], limits: PictureLimits) -> tuple
 
 
 def within_limits(picture: Image.Image, longest: int) -> Image.Image:
-    """A thin picture has its pixels repeated, and is padded if that would make it too long."""
+    """The `picture` itself, or a copy with sides from `SHORTEST_SIDE` to `longest`.
+
+    A thin one has its pixels repeated, and is padded if that would make it too long.
+    """
     factor = min(math.ceil(SHORTEST_SIDE / min(picture.size)), min(longest, 2000) // max(picture.size))
     if factor > 1:
         picture = picture.resize((picture.width * factor, picture.height * factor), Image.Resampling.NEAREST)

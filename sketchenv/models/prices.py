@@ -7,6 +7,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from typing_extensions import override
+
 from sketchenv.chat.messages import Reply
 
 ANTHROPIC_READ, ANTHROPIC_WRITE = 0.1, 1.25  # its usual prices for the cache, as shares of the price of input
@@ -14,14 +16,18 @@ TIER_FIELDS = ("service_tier", "speed")  # of a request, which change its price
 
 
 class Price(Protocol):
-    @property
-    def source(self) -> str: ...
+    """What a model's tokens cost."""
 
-    def dollars(self, reply: Reply) -> float: ...
+    @property
+    def source(self) -> str:
+        """Where the price comes from, in words."""
+
+    def dollars(self, reply: Reply) -> float:
+        """What a `reply` and its request cost."""
 
 
 @dataclasses.dataclass(frozen=True)
-class ListedPrice:
+class ListedPrice(Price):
     """The table's price at the time of asking. It knows long contexts, caches, reasoning and tiers of service."""
 
     provider: Any
@@ -29,10 +35,12 @@ class ListedPrice:
     tier: Mapping[str, str]
 
     @property
+    @override
     def source(self) -> str:
         version = importlib.metadata.version("genai-prices")
         return f"{self.provider.name}'s price for {self.model.id}, in genai-prices {version}"
 
+    @override
     def dollars(self, reply: Reply) -> float:
         from genai_prices import Usage
 
@@ -50,7 +58,7 @@ class ListedPrice:
 
 
 @dataclasses.dataclass(frozen=True)
-class GivenPrice:
+class GivenPrice(Price):
     """Dollars for a million tokens. Reasoning counts as output."""
 
     input: float
@@ -59,12 +67,14 @@ class GivenPrice:
     cache_write: float
 
     @property
+    @override
     def source(self) -> str:
         return (
             f"the given price: ${self.input:g} in, ${self.output:g} out, and ${self.cache_read:g} read from the cache "
             f"or ${self.cache_write:g} written to it, for a million tokens"
         )
 
+    @override
     def dollars(self, reply: Reply) -> float:
         read, written = _cached(reply)
         fresh = reply.input_tokens - read - written
@@ -79,11 +89,13 @@ def _cached(reply: Reply) -> tuple[int, int]:
 
 
 def listed_price(name: str, server: str = "", extra: Mapping[str, Any] | None = None) -> ListedPrice | None:
-    """Of a model such as "openai:gpt-5", at a `server` without its scheme, or None if the table lacks it."""
+    """The price of a model such as "openai:gpt-5", at a `server` without its scheme, or None if the table lacks it."""
     api, _, model = name.partition(":")
-    if api not in ("openai", "openai-responses", "anthropic") or not (found := _look_up(api, model, server)):
+    found = _look_up(api, model, server) if api in ("openai", "openai-responses", "anthropic") else None
+    if found is None:
         return None
-    return ListedPrice(*found, {field: str(value) for field, value in (extra or {}).items() if field in TIER_FIELDS})
+    tier = {field: str(value) for field, value in (extra or {}).items() if field in TIER_FIELDS}
+    return ListedPrice(*found, tier)
 
 
 @functools.cache
@@ -103,21 +115,24 @@ def _look_up(api: str, model: str, server: str) -> tuple[Any, Any] | None:
 
 
 def given_price(rates: Sequence[float], name: str, listed: ListedPrice | None) -> GivenPrice:
-    """`rates` are the first two to four fields. A cache that has none gets the discount that the model usually has."""
-    if listed:
-        fresh, read, write = (
-            listed.dollars(Reply.model_validate({"input_tokens": 1000, **cached}))
-            for cached in ({}, {"cached_tokens": 1000}, {"cache_write_tokens": 1000})
-        )
-        shares = (read / fresh, write / fresh) if fresh else (1.0, 1.0)
-    else:
-        shares = (ANTHROPIC_READ, ANTHROPIC_WRITE) if name.startswith("anthropic:") else (1.0, 1.0)
-    usual = [rates[0], rates[1], rates[0] * shares[0], rates[0] * shares[1]]
+    """The price whose first two to four fields are `rates`. A cache without a rate gets the model's usual discount."""
+    read_share, write_share = _cache_shares(name, listed)
+    usual = [rates[0], rates[1], rates[0] * read_share, rates[0] * write_share]
     return GivenPrice(*rates, *usual[len(rates) :])
 
 
+def _cache_shares(name: str, listed: ListedPrice | None) -> tuple[float, float]:
+    """What it costs to read a token from the cache and to write one to it, as shares of a fresh one's price."""
+    if listed is None:
+        return (ANTHROPIC_READ, ANTHROPIC_WRITE) if name.startswith("anthropic:") else (1.0, 1.0)
+    fresh = listed.dollars(Reply(input_tokens=1000))
+    read = listed.dollars(Reply(input_tokens=1000, cached_tokens=1000))
+    written = listed.dollars(Reply(input_tokens=1000, cache_write_tokens=1000))
+    return (read / fresh, written / fresh) if fresh else (1.0, 1.0)
+
+
 def read_rates(price: str | Sequence[float]) -> list[float]:
-    """From a list of numbers, or from text such as "1.25,10"."""
+    """The two to four rates of a `price`, which is a list of numbers or text such as "1.25,10". Raises ValueError."""
     try:
         parts = [part.strip().removeprefix("$") for part in price.split(",")] if isinstance(price, str) else price
         rates = [float(part) for part in parts]

@@ -27,7 +27,8 @@ class Breakpoints:
 
     def choose(self, messages: Sequence[Message]) -> set[Place]:
         """The end of the longest prefix that was sent before, and the request's own end if it continues another."""
-        if not (prefixes := _prefixes(messages)):
+        prefixes = _prefixes(messages)
+        if not prefixes:
             return set()
         *earlier, end = prefixes
         with self._lock:

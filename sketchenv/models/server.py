@@ -6,10 +6,13 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 _ACCOUNT_HEADERS = ("openai-organization", "openai-project", "anthropic-workspace-id")
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 _SHORTEST_SECRET = 6  # a shorter text would be found in ordinary words
 
 
 class Provider(NamedTuple):
+    """A maker of an API, with its usual address."""
+
     prefix: str  # of its environment variables
     url: str
 
@@ -24,7 +27,9 @@ def server_name(provider: Provider, base_url: str | None) -> str:
 
 
 class Server:
-    """A provider's own key goes to the provider, or to the address in its `*_BASE_URL` variable, and nowhere else.
+    """The address that a client's requests go to, and the key that goes with them.
+
+    A provider's own key goes to the provider, or to the address in its `*_BASE_URL` variable, and nowhere else.
 
     Any other address gets a key only if `api_key_env` names its variable.
     """
@@ -48,7 +53,7 @@ class Server:
         self.url, self.query = address._replace(query="", fragment="").geturl(), dict(parse_qsl(address.query))
         self.host = host
         self.name = server_name(provider, base_url)
-        self._origin = address.scheme, host, address.port or {"http": 80, "https": 443}[address.scheme]
+        self._origin = address.scheme, host, address.port or _DEFAULT_PORTS[address.scheme]
         # The SDKs add these from the environment to every request.
         custom = os.environ.get(f"{provider.prefix}_CUSTOM_HEADERS", "").splitlines()
         self._account_headers = [*_ACCOUNT_HEADERS, *(line.partition(":")[0].strip() for line in custom)]
@@ -59,7 +64,7 @@ class Server:
     def guard(self, request: Any) -> None:
         """A hook for each outgoing request, redirected ones too. It removes what is not meant for their address."""
         url = request.url
-        is_redirected = (url.scheme, url.host, url.port or {"http": 80, "https": 443}[url.scheme]) != self._origin
+        is_redirected = (url.scheme, url.host, url.port or _DEFAULT_PORTS[url.scheme]) != self._origin
         unwanted = [*_KEY_HEADERS] if is_redirected else []
         if is_redirected or not self.is_usual:
             unwanted += [name for name in self._account_headers if name.lower() not in _KEY_HEADERS]
@@ -67,13 +72,13 @@ class Server:
             request.headers.pop(name, None)
 
     def key_headers(self) -> dict[str, str]:
-        """Overrides a key that `*_CUSTOM_HEADERS` would send to a server that it is not meant for."""
+        """The headers that override a key which `*_CUSTOM_HEADERS` would send to a server that it is not meant for."""
         names = [name for name in self._account_headers if name.lower() in _KEY_HEADERS and not self.is_usual]
         key = self.key or "none"
         return {name: f"Bearer {key}" if name.lower() == "authorization" else key for name in names}
 
     def about_the_key(self) -> str:
-        """For the message of a 401."""
+        """Which key was sent and how to send another, for the message of a 401."""
         sent = f"The key in {self.key_variable} was sent" if self.key else "No key was sent"
         return (
             f"{sent}. Name the variable that holds this server's key with --api-key-env (a judge: judge_api_key_env)."
@@ -85,8 +90,9 @@ class Server:
             return {name: self.without_secrets(item) for name, item in value.items()}
         if isinstance(value, list):
             return [self.without_secrets(item) for item in value]
-        for secret in self._secrets if isinstance(value, str) else ():
-            value = value.replace(secret, "*" * len(secret))
+        if isinstance(value, str):
+            for secret in self._secrets:
+                value = value.replace(secret, "*" * len(secret))
         return value
 
 

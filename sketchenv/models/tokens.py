@@ -16,7 +16,7 @@ TILE, PER_TILE, PER_PICTURE = 512, 170, 85  # OpenAI's, after it has scaled a pi
 
 
 def guess_tokens(name: str, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> int:
-    """Of a request to a model such as "openai:gpt-5"."""
+    """About how many input tokens a request to a model such as "openai:gpt-5" has."""
     count = PER_MESSAGE * len(messages)
     count += sum(text_tokens(tool.description + json.dumps(tool.schema())) for tool in tools)
     for block in (block for item in messages for block in item["content"]):
@@ -25,10 +25,12 @@ def guess_tokens(name: str, messages: Sequence[Message], tools: Sequence[Tool] =
 
 
 def text_tokens(text: str) -> int:
+    """About how many tokens `text` has."""
     return len(_TOKEN.findall(text))
 
 
 def picture_tokens(name: str, width: int, height: int) -> int:
+    """About how many tokens the model of this `name` counts for a picture of this size, in pixels."""
     if not name.startswith("openai"):
         return min(math.ceil(width / PATCH) * math.ceil(height / PATCH), MOST_PATCHES)
     scale = min(1, 2048 / max(width, height), 768 / min(width, height))

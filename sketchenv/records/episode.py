@@ -43,34 +43,69 @@ Metrics = Annotated[dict[str, float], AfterValidator(_has_score)]
 
 
 class Header(BaseModel):
+    """The first line of an episode file.
+
+    Attributes:
+        format: Marks the file as an episode.
+        version: The format's version.
+        written_by: The release that wrote it.
+        env_id: The env's Gymnasium id.
+        options: The env's options that change its rules.
+        task: The task's number, or None for a problem that was passed to `reset`.
+        level: The episode's level. It is None for an env without levels, and in records of release 0.1.
+        problem: The task itself, so that a record needs no other file.
+        metrics: The score and its terms before the first step.
+        agent: Who played.
+    """
+
     format: Literal["sketchenv-episode"] = "sketchenv-episode"
     version: int = FORMAT_VERSION
     written_by: str
     env_id: str
     options: dict[str, Any]
     task: int | None
-    level: int | None = None  # records of release 0.1 lack it, and so do those of an env without levels
-    problem: dict[str, Any]  # the task itself, so that a record needs no other file
+    level: int | None = None
+    problem: dict[str, Any]
     metrics: Metrics
     agent: str = ""
 
 
 class Step(BaseModel):
+    """One step of an episode.
+
+    Attributes:
+        action: An array action as a list or an int, or the fields of a `ToolCall`.
+        reward: What the step paid.
+        metrics: The score and its terms after the step.
+        invalid: Whether the move was refused.
+        feedback: What the agent was told.
+        terminated: Whether the episode ended here.
+        ending: How it ended, where the record alone would not tell.
+        reply: The model's words.
+        reasoning: What its provider returned apart from those.
+        truncated: Whether the reply reached its token limit.
+        input_tokens: The tokens of the request.
+        output_tokens: The tokens of the reply.
+        seconds: How long the agent took.
+        evidence: What its code printed and drew.
+        search: The tree of rollouts behind the move.
+    """
+
     action: Annotated[dict[str, Any], AfterValidator(_is_call)] | int | list[float]
     reward: float
     metrics: Metrics
     invalid: bool = False
     feedback: str = ""
     terminated: bool = False
-    ending: str = ""  # one of ENDINGS, where the record alone would not tell
+    ending: str = ""
     reply: str = ""
     reasoning: str = ""
-    truncated: bool = False  # the reply reached its token limit
+    truncated: bool = False
     input_tokens: int = 0
     output_tokens: int = 0
     seconds: float = 0
-    evidence: dict[str, Any] = {}  # what the sandbox printed and drew
-    search: dict[str, Any] = {}  # the tree behind the move
+    evidence: dict[str, Any] = {}
+    search: dict[str, Any] = {}
 
     @classmethod
     def of(cls, header: Header, action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> "Step":
@@ -108,6 +143,13 @@ class Step(BaseModel):
 
 
 class Episode(BaseModel):
+    """The record of an episode, from which it can be replayed without a model, a judge or the task's generator.
+
+    Attributes:
+        header: The env, its options and the problem.
+        steps: What was played, in order.
+    """
+
     header: Header
     steps: list[Step] = []
 
@@ -135,11 +177,15 @@ class Episode(BaseModel):
 
     @property
     def finished(self) -> bool:
+        """Whether the last step ended the episode."""
         return bool(self.steps) and self.steps[-1].terminated
 
     @property
     def ending(self) -> str:
-        """One of `ENDINGS`, or "" while the episode is unfinished."""
+        """How the episode ended: "done", "budget", "stopped", "context" or "declined".
+
+        It is "" while it is unfinished.
+        """
         if not self.finished:
             return ""
         last = self.steps[-1]
@@ -160,15 +206,17 @@ class Episode(BaseModel):
         return self.steps[-1].metrics if self.steps else self.header.metrics
 
     def save(self, path: Path | str) -> None:
+        """Write the record to `path`, as JSON lines. A failed write leaves any old file as it was."""
         replace_file(path, map(to_line, [self.header, *self.steps]))
 
     @classmethod
     def load(cls, path: Path | str) -> "Episode":
-        """Read a record. A last line that a kill cut short is left out."""
+        """Read the record at `path`, or raise `EpisodeError`. A last line that a kill cut short is left out."""
         return cls.parse(Path(path).read_bytes(), str(path))
 
     @classmethod
     def parse(cls, data: bytes, path: str) -> "Episode":
+        """Like `load`, from a file's bytes. `path` names it in errors."""
         lines = data.split(b"\n")
         entries: list[Any] = []
         for number, line in enumerate(lines, 1):
@@ -183,6 +231,7 @@ class Episode(BaseModel):
         return cls(header=entries[0], steps=entries[1:])
 
     def problem(self) -> dict[str, Any]:
+        """The task's content, with its pictures as uint8 arrays. `reset(options=...)` takes it."""
         return {name: _unpack(value) for name, value in self.header.problem.items()}
 
     def reset_to_task(self, env: SketchEnv, task: int) -> bool:
@@ -202,10 +251,12 @@ class Episode(BaseModel):
         return False
 
     def make_env(self, **overrides: Any) -> SketchEnv:
-        """A new env at this episode's start."""
-        check_registered(env_id := current_id(self.header.env_id))
+        """A new env at this episode's start. `overrides` replace or add to the recorded options."""
+        env_id = current_id(self.header.env_id)
+        check_registered(env_id)
+        options = inert_options(self.header.options) | overrides
         try:
-            env = cast(SketchEnv, gym.make(env_id, **{**inert_options(self.header.options), **overrides}).unwrapped)
+            env = cast(SketchEnv, gym.make(env_id, **options).unwrapped)
             level = {} if self.header.level is None else {"level": self.header.level}
             env.reset(options=self.problem() | level)
         except (TypeError, ValueError, OSError) as error:
@@ -213,25 +264,34 @@ class Episode(BaseModel):
         return env
 
     def replay(self, **overrides: Any) -> Iterator[SketchEnv]:
-        """Play the episode again, and yield the env at the start and after each step."""
-        with (env := self.make_env(**overrides)):
+        """Play the episode again, and yield the same env at the start and after each step.
+
+        `overrides` replace or add to the recorded options. Raises `EpisodeError` if a step does not give its recorded
+        score.
+        """
+        with self.make_env(**overrides) as env:
             yield env
             for step in self.steps:
                 step.replay(env)
                 yield env
 
     def frames(self) -> Iterator[np.ndarray]:
-        """The canvas at the start and after each step."""
+        """Yield the canvas, uint8 (H, W, 3), at the start and after each step."""
         return (env.observe()["canvas"] for env in self.replay())
 
 
 def check_registered(env_id: str) -> None:
-    """Before `gym.make`, which would import whatever module a file named."""
+    """Raise `EpisodeError` for an unknown `env_id`.
+
+    Call it before `gym.make`, which would import any module that a file named.
+    """
     if env_id not in gym.registry:
         raise EpisodeError(f"{env_id} is not registered: import the module that defines it, or pass --import")
 
 
 def same_problem(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """Whether two problems have the same fields and content."""
+
     def same(a: Any, b: Any) -> bool:
         return np.array_equal(a, b) if isinstance(a, np.ndarray) else json.dumps(a) == json.dumps(b)
 
@@ -239,6 +299,7 @@ def same_problem(first: dict[str, Any], second: dict[str, Any]) -> bool:
 
 
 def to_line(entry: BaseModel) -> bytes:
+    """A header or a step as its line of an episode file. A step leaves out the fields that have their defaults."""
     # Escaping to ASCII keeps even a lone surrogate from a model writable.
     return json.dumps(entry.model_dump(exclude_defaults=not isinstance(entry, Header))).encode() + b"\n"
 
@@ -259,11 +320,9 @@ def _explain(error: Exception) -> str:
 
 def _pack_action(action: Any) -> Any:
     if isinstance(action, ToolCall):
-        fields = {
-            name: value
-            for name, value in vars(action).items()
-            if value or (name == "tool" and not action.error and not action.stop)
-        }
+        fields = {name: value for name, value in vars(action).items() if value}
+        if not (action.error or action.stop):
+            fields = {"tool": action.tool, **fields}  # even if it is empty
         return json.loads(json.dumps(fields, default=lambda value: np.asarray(value).tolist()))
     return np.asarray(action).tolist()
 

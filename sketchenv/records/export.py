@@ -20,10 +20,14 @@ from sketchenv.util.files import replace_file
 KINDS = ".png or .svg (the picture), .gif or .mp4 (an animation), or .jsonl (the episode)"
 MAX_ANIMATED_SIDE = 4096  # past which few players take a video
 MAX_FRAMES = 200
+ANIMATION_MS, QUICKEST_FRAME_MS, SLOWEST_FRAME_MS = 5000, 40, 500
 
 
 def writer_for_all(paths: Sequence[Path], size: int | None = None) -> Callable[[Episode], None]:
-    """As `writer_for`. If one file cannot be written, the others still are, and then its error is raised."""
+    """Like `writer_for`, for several `paths`.
+
+    If one file cannot be written, the others still are, and then its error is raised.
+    """
     writers = [writer_for(path, size) for path in paths]
 
     def write_all(episode: Episode) -> None:
@@ -35,7 +39,9 @@ def writer_for_all(paths: Sequence[Path], size: int | None = None) -> Callable[[
 
 
 def writer_for(path: Path, size: int | None = None) -> Callable[[Episode], None]:
-    """Check a destination now, so that a mistake in it cannot cost the work that comes before the write.
+    """A function that writes an episode to `path`.
+
+    The path is checked now, so that a mistake in it cannot cost the work that comes before the write.
 
     `size` is the longer side in pixels, if not the canvas's own. A record has no other size.
     """
@@ -72,7 +78,8 @@ def _svg(episode: Episode, path: Path, size: int | None) -> None:
 def _animation(episode: Episode, path: Path, size: int | None) -> None:
     steps = _steps_to_show(len(episode.steps))
     encode = gif_parts if path.suffix.lower() == ".gif" else mp4_parts
-    replace_file(path, encode(pictures_at(episode, steps, size), max(40, min(500, 5000 // len(steps)))))
+    frame_ms = min(max(ANIMATION_MS // len(steps), QUICKEST_FRAME_MS), SLOWEST_FRAME_MS)
+    replace_file(path, encode(pictures_at(episode, steps, size), frame_ms))
 
 
 def _steps_to_show(count: int) -> set[int]:
@@ -80,4 +87,5 @@ def _steps_to_show(count: int) -> set[int]:
     if count < MAX_FRAMES:
         return set(range(count + 1))
     last = MAX_FRAMES - 1
-    return {frame + math.ceil((count - last) * (frame / last) ** 3) for frame in range(MAX_FRAMES)}
+    skipped = count - last
+    return {frame + math.ceil(skipped * (frame / last) ** 3) for frame in range(MAX_FRAMES)}

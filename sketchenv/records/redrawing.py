@@ -1,6 +1,5 @@
 """An episode's canvas at another size. Strokes are drawn again, and any other picture is scaled."""
 
-import collections
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
@@ -14,14 +13,14 @@ from sketchenv.records.episode import Episode
 
 
 class Moment(NamedTuple):
-    """Of a replay. Both fields are the same objects throughout it."""
+    """One point of a replay. Both fields are the same objects throughout it."""
 
     env: SketchEnv
     strokes: list[np.ndarray]  # on the canvas, if the env is `Drawn`
 
 
 def moments(episode: Episode) -> Iterator[Moment]:
-    """At the start, and after each step."""
+    """Replay an `episode`, and yield its moment at the start and after each step."""
     strokes: list[np.ndarray] = []
     for env, step in zip(episode.replay(), [None, *episode.steps], strict=True):
         if step and not step.invalid and isinstance(env, Drawn):
@@ -30,16 +29,21 @@ def moments(episode: Episode) -> Iterator[Moment]:
 
 
 def last_moment(episode: Episode) -> Moment:
-    return collections.deque(moments(episode), maxlen=1)[0]
+    """Replay an `episode`, and return its moment after the last step."""
+    *_, last = moments(episode)
+    return last
 
 
 def shape_at(env: SketchEnv, size: int | None) -> tuple[int, int]:
-    """The canvas's shape when its longer side is `size`."""
-    height, width = (max(2, round(side * size / max(env.shape))) if size else side for side in env.shape)
+    """The canvas's (height, width) when its longer side is `size`, or its own if that is None."""
+    if not size:
+        return env.shape
+    height, width = (max(2, round(side * size / max(env.shape))) for side in env.shape)
     return height, width
 
 
 def last_picture(episode: Episode, size: int | None) -> Image.Image:
+    """An episode's last canvas, with `size` as its longer side if that is given."""
     env, strokes = last_moment(episode)
     if isinstance(env, Drawn) and _is_enlarged(env, size):
         return enlarged_image(env.background(), strokes, shape_at(env, size))
@@ -47,7 +51,9 @@ def last_picture(episode: Episode, size: int | None) -> Image.Image:
 
 
 def pictures_at(episode: Episode, steps: Container[int], size: int | None) -> Iterator[Image.Image]:
-    """The canvas after each of these numbers of steps."""
+    """Yield an episode's canvas after each of these numbers of `steps`, with `size` as its longer side if that is
+    given.
+    """
     canvas, drawn = None, 0
     for env, strokes in moments(episode):
         if len(strokes) < drawn:  # one has been undone

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.code_runner import CodeRunner, Evidence
@@ -16,17 +17,23 @@ class EpisodeError(ValueError):
 
 
 class RecordedJudge(Judge):
+    """Gives the `recorded` verdict, whatever the canvas."""
+
     def __init__(self, recorded: Verdict) -> None:
         self._recorded = recorded
 
+    @override
     def verdict(self, canvas: np.ndarray, problem: dict[str, Any], unjudged: Verdict) -> Verdict:
         return self._recorded
 
 
 class RecordedRunner(CodeRunner):
+    """Gives the recorded `evidence` of this `step`, whatever the code."""
+
     def __init__(self, evidence: Mapping[str, Any], step: int) -> None:
         self._evidence, self._step = evidence, step
 
+    @override
     def run(self, code: str, earlier: Sequence[str], problem: dict[str, Any]) -> Evidence:
         if not {"text", "pictures", "completed"} <= self._evidence.keys():
             raise EpisodeError(f"step {self._step} lacks the evidence of its code, and a replay runs no code")
