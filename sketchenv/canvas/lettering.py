@@ -4,9 +4,10 @@ import unicodedata
 
 from sketchenv.canvas.shapes import Colour, Drawing, Point, curve
 
-Path = tuple[Point, Point, Point]  # a quadratic curve's start, control and end
+Curve = tuple[Point, Point, Point]  # a quadratic curve's start, control and end
 
-# A glyph is 6 wide and 8 high. Each stroke is two or three points, and each point the digits x and y.
+_GLYPH_WIDTH, _GLYPH_HEIGHT, _PITCH = 6, 8, 9
+# Each stroke is two or three points, and each point the digits x and y.
 _RING = "30 00 04|04 08 38|38 68 64|64 60 30"
 _GLYPHS = {
     "A": "08 30|30 68|15 55",
@@ -52,22 +53,34 @@ _GLYPHS = {
     " ": "",
 }
 _UNKNOWN = "00 60|60 68|68 08|08 00"
-ADVANCE = 9 / 8  # from one letter to the next, in letter heights
+ADVANCE = _PITCH / _GLYPH_HEIGHT  # from one letter to the next, in letter heights
 
 
-def letter_paths(text: str, x: float, y: float, height: float, squeeze: float = 1) -> list[Path]:
-    """The strokes of a text centred on (x, y). Accents are dropped, and an unknown character is a box."""
+def letter_paths(text: str, x: float, y: float, height: float, squeeze: float = 1) -> list[Curve]:
+    """The curves that write `text`, centred on (x, y), in letters `height` high and `squeeze` times their usual width.
+
+    Accents are dropped, and an unknown character is a box.
+    """
     letters = [c for c in unicodedata.normalize("NFD", text.upper()) if not unicodedata.combining(c)]
-    unit, paths = height / 8, []
+    unit = height / _GLYPH_HEIGHT
+    text_width = _PITCH * len(letters) - (_PITCH - _GLYPH_WIDTH)
+    paths = []
     for index, letter in enumerate(letters):
-        left = 9 * index - (9 * len(letters) - 3) / 2
-        for stroke in filter(None, _GLYPHS.get(letter, _UNKNOWN).split("|")):
-            points = [(x + (left + int(p[0])) * unit * squeeze, y + (int(p[1]) - 4) * unit) for p in stroke.split()]
-            middle = (points[0][0] + points[-1][0]) / 2, (points[0][1] + points[-1][1]) / 2
-            paths.append((points[0], points[1] if len(points) == 3 else middle, points[-1]))
+        left, top = _PITCH * index - text_width / 2, -_GLYPH_HEIGHT / 2
+        for stroke in _glyph(letter):
+            points = [(x + (left + across) * unit * squeeze, y + (top + down) * unit) for across, down in stroke]
+            start, end = points[0], points[-1]
+            halfway = (start[0] + end[0]) / 2, (start[1] + end[1]) / 2
+            paths.append((start, points[1] if len(points) == 3 else halfway, end))
     return paths
 
 
+def _glyph(letter: str) -> list[list[tuple[int, int]]]:
+    strokes = _GLYPHS.get(letter, _UNKNOWN).split("|")
+    return [[(int(point[0]), int(point[1])) for point in stroke.split()] for stroke in strokes if stroke]
+
+
 def write(drawing: Drawing, text: str, x: float, y: float, height: float, colour: Colour) -> None:
+    """Draw `text` centred on (x, y), in letters `height` high."""
     for path in letter_paths(text, x, y, height):
         drawing.line(curve(*path, pieces=4), height / 7, colour)

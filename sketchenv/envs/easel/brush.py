@@ -18,10 +18,12 @@ COORDINATES = f"[0, 0] is the top left corner and [{SCALE}, {SCALE}] the bottom 
 
 
 def stroke_space() -> spaces.Box:
+    """The space of one stroke: 13 values from 0 to 1."""
     return spaces.Box(0, 1, (STROKE_SIZE,), np.float32)
 
 
 def check_scale(values: dict[str, Any]) -> None:
+    """Raise `InvalidCall` if a call's points seem to be on a scale of 0 to 1, and not of 0 to 1000."""
     if max(max(values[point.name]) for point in PATH) == 1:
         raise InvalidCall(f"Every coordinate is 0 or 1, which looks like a scale of 0 to 1. {COORDINATES}")
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.canvas.jit import for_fixed_types, kernel
-from sketchenv.canvas.lettering import ADVANCE, Path, letter_paths, write
+from sketchenv.canvas.lettering import ADVANCE, Curve, letter_paths, write
 from sketchenv.canvas.shapes import Drawing, curve
 from sketchenv.core import Outcome
 from sketchenv.core.baselines import Moves
@@ -50,12 +51,13 @@ class Sample(NamedTuple):
     is_traced: np.ndarray  # whether covering them is the task
 
 
-def paths_of(text: str, boxes: Sequence[Box] = ()) -> list[Path]:
+def paths_of(text: str, boxes: Sequence[Box] = ()) -> list[Curve]:
     """The strokes of a word across the page, or of a word in each box."""
     if boxes:
         return [path for word, box in zip(text.split(), boxes, strict=False) for path in paths_in(word, box)]
     width = min(0.2, 0.96 / ADVANCE / len(text))
-    return letter_paths(text, 0.5, 0.5, height := max(width, 0.17), squeeze=width / height)
+    height = max(width, 0.17)
+    return letter_paths(text, 0.5, 0.5, height, squeeze=width / height)
 
 
 def _write_common_letters(env: InkEnv, seed: int) -> Moves:
@@ -68,15 +70,20 @@ def _write_common_letters(env: InkEnv, seed: int) -> Moves:
 class HandwritingEnv(InkEnv):
     """Write a word on a blank canvas, in one line. At other levels, trace a letter or write a word in each box.
 
-    Action: a stroke, of which the six path values count, or a `brush_stroke`, `undo` or `submit` call.
-    Observation: `reference`, the text in print for agents that read no instruction; `canvas`; `progress`.
-    Reward: the score, at the end: the letters that the judge reads in their right position, in either case, as a
-        share of the word or of the reading, whichever is longer. A traced letter is scored at every step, by overlap.
-        `reward="traced"` also pays for ink where the reference has print.
-    End: on `submit`, or when the budget is spent.
-    Options: `split`, `level`, `size`, `budget`, `actions`, `words` for your own, `judge` ("rapidocr", "openai:MODEL"
-        or "anthropic:MODEL"), `judge_url` for the model's server, and `judge_api_key_env` for that server's key.
-    Reset options: `task`, or a `word`, or words between spaces with as many `boxes`.
+    - Action: a stroke, of which the six values of the path count, or a tool call.
+    - Observation: `reference` shows the text in print, for agents that read no instruction. `canvas` shows the ink.
+    - Score: the letters that the judge reads in their right position, in either case, as a share of the word or of the
+      reading, whichever is longer. It comes at the end. A traced letter is scored at every step, by overlap.
+    - End: on `submit`, or when the budget is spent.
+    - Reset options: a `word`, or words between spaces with as many `boxes`, each [left, top, right, bottom] from 0 to
+      1000.
+
+    Args:
+        level: One level, a list of them, or "all".
+        words: Your own words, of up to 16 characters each. They replace the split.
+        judge: What reads the handwriting: "rapidocr", "openai:MODEL" or "anthropic:MODEL".
+        judge_url: The server of a judge that is a model.
+        judge_api_key_env: The environment variable that holds that server's key.
     """
 
     baselines = ink_baselines(shortcut=_write_common_letters)
@@ -94,7 +101,9 @@ class HandwritingEnv(InkEnv):
     ) -> None:
         self.judge = HandwritingJudge(judge, judge_url, judge_api_key_env)
         listed = words.split(",") if isinstance(words, str) else words
-        self._words = [] if listed is None else [self._read_problem(word)["word"] for word in listed or [""]]
+        self._words: list[str] = []
+        if listed is not None:
+            self._words = [self._read_problem(word)["word"] for word in listed or [""]]  # which refuses an empty list
         levels = {DEFAULT_LEVEL: LEVELS[DEFAULT_LEVEL]} if self._words else LEVELS
         super().__init__(
             levels=levels,
@@ -105,12 +114,19 @@ class HandwritingEnv(InkEnv):
             **common,
         )
 
+    @override
     def _smallest_size(self, level: int) -> int:
         return 384 if LEVELS[level].words > 1 else 64
 
+    @override
     def generate_at(self, level: int, task: int) -> Problem:
         return {"word": self._words[task]} if self._words else splits(level).problem(self.split, task)
 
+    @override
+    def describe_level(self, level: int) -> str:
+        return LEVELS[level].describe()
+
+    @override
     def _read_problem(self, word: str, boxes: Sequence[Box] = (), is_traced: bool = False) -> Problem:  # type: ignore[override]
         words = word.split() if len(boxes) and isinstance(word, str) else [word]
         for each in words:
@@ -121,37 +137,48 @@ class HandwritingEnv(InkEnv):
             problem["boxes"] = checked_boxes(boxes, len(words))
         return {**problem, "is_traced": True} if is_traced else problem
 
+    @override
     def _blank_goal(self) -> Sample:
         return Sample(np.zeros((*self.shape, 3), np.uint8), np.zeros(self.shape, np.uint8), np.zeros(1, np.bool_))
 
+    @override
     def _begin(self, problem: Problem) -> None:
         word, boxes, sample = problem["word"], problem.get("boxes", ()), self.state.goal
-        pen_radius, printed = FINE_PEN_RADIUS if len(boxes) > 1 else PEN_RADIUS, Drawing(*self.shape)
+        pen_radius = FINE_PEN_RADIUS if len(boxes) > 1 else PEN_RADIUS
+        printed = Drawing(*self.shape)
         if boxes or "is_traced" in problem:
             for path in paths_of(word, boxes):
                 printed.line(curve(*path), 2 * max(pen_radius, 1 / self.shape[0]), BLACK)
         else:
             write(printed, word, 0.5, 0.5, min(0.2, 0.9 / ADVANCE / len(word)), BLACK)
-        reference, sample.is_traced[0], sample.blank[:] = printed.pixels, "is_traced" in problem, 255
-        sample.printed[:] = is_print = reference[..., 0] < 128
+        reference = printed.pixels
+        is_print = reference[..., 0] < 128
+        sample.printed[:] = is_print
+        sample.is_traced[0] = "is_traced" in problem
+        sample.blank[:] = 255
         if "is_traced" in problem:
             sample.blank[is_print] = GUIDE
         draw_boxes(sample.blank, boxes)
         draw_boxes(reference, boxes)
         self._turn_page(reference, pen_radius)
 
+    @override
     def background(self) -> np.ndarray:
         return self.state.goal.blank
 
+    @override
     def _apply(self, action: np.ndarray) -> Outcome:
         return self.outcomes[_write_one(self.state, action)]
 
+    @override
     def play_batch(self, states: Page, work: Work) -> None:
         _write_batch(states, work)
 
+    @override
     def _rescore(self) -> None:
         _score(self.state)
 
+    @override
     def step(self, action: Any) -> Any:
         """A judge that fails costs no step."""
         submits = isinstance(action, ToolCall) and action.tool == SUBMIT.name
@@ -164,6 +191,7 @@ class HandwritingEnv(InkEnv):
             self.restore(before)
             raise
 
+    @override
     def _finish(self, outcome: Outcome) -> Outcome:
         if not self.paths() or "is_traced" in self.problem:
             return outcome
@@ -175,6 +203,7 @@ class HandwritingEnv(InkEnv):
         self.state.terms[SCORE] = verdict.score
         return outcome._replace(feedback=verdict.feedback)
 
+    @override
     def _task(self) -> str:
         word, count = self.problem["word"], len(self.problem.get("boxes", ()))
         if "is_traced" in self.problem:
@@ -185,11 +214,14 @@ class HandwritingEnv(InkEnv):
         where = "in the orange box" if count == 1 else "in the orange boxes, one in each from the top down"
         return f"Write {listed} legibly {where}, then submit. {HOW_JUDGED} {BOX_RULES}"
 
-    def _plan(self) -> Sequence[Path]:
+    @override
+    def _plan(self) -> Sequence[Curve]:
         return paths_of(self.problem["word"], find_boxes(self.observe()["reference"]))
 
 
 class HandwritingVectorEnv(NativeVectorEnv):
+    """The native batch of `HandwritingEnv`."""
+
     env_class = HandwritingEnv
 
 

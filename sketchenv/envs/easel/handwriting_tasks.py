@@ -19,12 +19,22 @@ DEFAULT_LEVEL = 3
 
 
 class Level(NamedTuple):
+    """The budget and page size of a level of handwriting, and what it asks for."""
+
     budget: int
     size: int = 256
     words: int = 1
     letters: tuple[int, int] = (3, 7)  # in a word
     box_heights: tuple[int, int] | None = None  # None for no box
     is_traced: bool = False
+
+    def describe(self) -> str:
+        """What there is to write, in words."""
+        if self.letters == (1, 1):
+            return "Trace a grey letter" if self.is_traced else "One letter, in a box"
+        if self.words == 1:
+            return "One word"
+        return f"{self.words} words of {self.letters[0]} to {self.letters[1]} letters, each in its box"
 
 
 LEVELS = {
@@ -43,7 +53,8 @@ def _made_up_word(rng: Random, letters: tuple[int, int]) -> str:
         return rng.choice(SINGLE_LETTERS)
     word = TEST_WORDS[0]
     while word in TEST_WORDS:
-        word = "".join(rng.choice(ONSETS) + rng.choice("aeiou") for _ in range(4))[: rng.randint(*letters)]
+        syllables = [rng.choice(ONSETS) + rng.choice("aeiou") for _ in range(4)]
+        word = "".join(syllables)[: rng.randint(*letters)]
     return word
 
 
@@ -58,5 +69,6 @@ def _deal(level: Level, seed: int) -> Problem:
 
 @functools.cache
 def splits(level: int) -> Splits:
+    """The training and test tasks of a `level`."""
     test = [{"word": word} for word in TEST_WORDS] if level == DEFAULT_LEVEL else ()
     return Splits(functools.partial(_deal, LEVELS[level]), len(TEST_WORDS), test)

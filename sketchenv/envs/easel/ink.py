@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
-from sketchenv.canvas.lettering import Path
+from sketchenv.canvas.lettering import Curve
 from sketchenv.canvas.padded import canvas_shape, visible
 from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.chat.dialogue import Dialogue
@@ -43,8 +44,17 @@ SUBMIT = Tool("submit", "Finish, and have the canvas scored as it is.")
 
 
 class InkEnv(ArrayEnv, Drawn):
-    """The array action is the painting envs' stroke, of which only the path counts, or with `actions="pen"` a move
-    of the pen's tip. `reference` is the page before any ink, with what an agent that reads no text needs to know.
+    """The base of the envs that are drawn on with a pen.
+
+    `reference` is the page before any ink, with what an agent that reads no text needs to know.
+
+    Args:
+        levels: For each level, an object with its `budget` and its `size`.
+        mixture: The levels to deal from.
+        size: The page's side, in pixels. By default it is the level's own.
+        budget: The most steps of an episode, at every level, up to 1,000,000. By default each level has its own.
+        actions: "stroke" for an array of 13 values, or "pen" for one of 3 that moves the pen's tip.
+        settings: The subclass's options that change the rules.
     """
 
     tools = (PEN, UNDO, SUBMIT)
@@ -70,18 +80,22 @@ class InkEnv(ArrayEnv, Drawn):
         settings: dict[str, Any] | None = None,
         **common: Any,
     ) -> None:
-        """Each of `levels` has a `budget` and a `size`, the page's side by default."""
+
         check_choice("actions", actions, ("stroke", "pen"))
         self.takes_moves = actions == "pen"
-        side = max(levels[level].size for level in mixture) if size is None else size
-        size, _ = shape = canvas_shape(check_count("size", side, max(map(self._smallest_size, mixture))))
+        if size is None:
+            size = max(levels[level].size for level in mixture)
+        size = check_count("size", size, low=max(map(self._smallest_size, mixture)))
+        settings = {"size": size, **(settings or {})}
+        if self.takes_moves:
+            settings["actions"] = actions
         super().__init__(
-            shape=shape,
+            shape=canvas_shape(size),
             action_space=move_space() if self.takes_moves else stroke_space(),
             budgets={number: level.budget for number, level in levels.items()},
             mixture=mixture,
             budget=None if budget is None else check_count("budget", budget, 1, MAX_BUDGET),
-            settings={"size": size, **(settings or {}), **({"actions": actions} if self.takes_moves else {})},
+            settings=settings,
             **common,
         )
         self.state = blank_page(size, max(self.budgets.values()), self._blank_goal(), self.takes_moves)
@@ -104,12 +118,14 @@ class InkEnv(ArrayEnv, Drawn):
         """Sets the score and the dense term, for the page as it now is."""
 
     @abstractmethod
-    def _plan(self) -> Sequence[Path]:
+    def _plan(self) -> Sequence[Curve]:
         """Returns the expert's strokes for an empty page, in coordinates from 0 to 1."""
 
+    @override
     def _needs_for(self, level: int) -> str:
         return f"size={self._smallest_size(level)} or more" if self.shape[0] < self._smallest_size(level) else ""
 
+    @override
     def instruction(self) -> str:
         width = round(2 * SCALE * self.state.pen[RADIUS] / self.shape[0])
         return f"{self._task()} The pen's line is {width} wide, where the canvas is {SCALE} wide."
@@ -133,14 +149,17 @@ class InkEnv(ArrayEnv, Drawn):
             show_tip(self.state)
 
     def _wipe(self) -> None:
-        visible(self.state.canvas, self.shape[0])[:], self.state.ink[:] = self.background(), 0
+        visible(self.state.canvas, self.shape[0])[:] = self.background()
+        self.state.ink[:] = 0
 
+    @override
     def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
         if tool is SUBMIT:
             self.state.terms[SUBMIT_STEP] = 100 * (self.steps + 1) / self.budget
             return Outcome(finished=True)
         return self._undo() if tool is UNDO else self._apply(tool.to_array(values, STROKE_SIZE))
 
+    @override
     def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
         if not self.takes_moves or tool is not PEN:
             return super()._encode(tool, values)
@@ -150,6 +169,7 @@ class InkEnv(ArrayEnv, Drawn):
             raise InvalidCall("Only a short straight stroke from the pen's tip has an array form.")
         return move_by(end - self.state.pen[TIP_X:], is_pressed=True)
 
+    @override
     def to_call(self, action: Any) -> ToolCall:
         if not self.takes_moves:
             return super().to_call(action)
@@ -176,9 +196,11 @@ class InkEnv(ArrayEnv, Drawn):
         """The strokes that are on the page, or those that met another fate, in order."""
         return self.state.paths[self.state.strokes_that_were(fate)].tolist()
 
+    @override
     def background(self) -> np.ndarray:
         return visible(self.state.reference, self.shape[0])
 
+    @override
     def update_strokes(self, strokes: list[np.ndarray], action: Any) -> None:
         paths = self._drawn()
         del strokes[len(paths) :]
@@ -189,6 +211,7 @@ class InkEnv(ArrayEnv, Drawn):
         paths = self.state.paths[self.state.strokes_that_were(fate)].astype(np.float64)
         return np.rint(paths * SCALE).astype(int).tolist()
 
+    @override
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()
         to_draw = self._still_to_draw()
@@ -196,6 +219,7 @@ class InkEnv(ArrayEnv, Drawn):
             return ToolCall(UNDO.name)
         return PEN.from_array(to_draw[0]) if len(to_draw) else ToolCall(SUBMIT.name)
 
+    @override
     def expert_actions(self, seed: int = 0, effort: float = 1.0) -> list[np.ndarray]:
         self.require_running()
         paths = self._still_to_draw()[: 1 if self.draws_in_order else None]
@@ -245,12 +269,15 @@ class InkEnv(ArrayEnv, Drawn):
 
 
 def path_of(call: ToolCall) -> list[int]:
+    """The six coordinates of a `brush_stroke` call, from 0 to 1000."""
     return [*call.arguments["start"], *call.arguments["control"], *call.arguments["end"]]
 
 
-def pen_call(path: Path) -> ToolCall:
+def pen_call(path: Curve) -> ToolCall:
+    """The `brush_stroke` call that draws a `path` with coordinates from 0 to 1."""
     return PEN.from_array(np.ravel(path))
 
 
-def straight(start: Sequence[float], end: Sequence[float]) -> Path:
+def straight(start: Sequence[float], end: Sequence[float]) -> Curve:
+    """The curve that runs straight from `start` to `end`."""
     return (start[0], start[1]), ((start[0] + end[0]) / 2, (start[1] + end[1]) / 2), (end[0], end[1])

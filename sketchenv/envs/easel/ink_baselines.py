@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sketchenv.canvas.lettering import Path
+from sketchenv.canvas.lettering import Curve
 from sketchenv.core.baselines import Baselines, Moves, Player
 from sketchenv.envs.easel.ink import SUBMIT, UNDO, InkEnv, path_of, pen_call, straight
 from sketchenv.envs.easel.maze_layout import centre, locate
@@ -14,10 +14,11 @@ from sketchenv.tools import ToolCall
 
 
 def ink_baselines(shortcut: Player) -> Baselines:
+    """The baselines of an ink env, with its own `shortcut`."""
     return Baselines(controls={"blank": _submit_at_once, "shortcut": shortcut}, exploits={"undo loop": _undo_loop})
 
 
-def always_drawing(paths: Sequence[Path]) -> Player:
+def always_drawing(paths: Sequence[Curve]) -> Player:
     """A player who draws the same strokes whatever the task, and submits."""
 
     def draw(env: InkEnv, seed: int) -> Moves:
@@ -55,6 +56,7 @@ def _steps_towards(goal: Sequence[float], reached: Sequence[Sequence[float]], pi
 
 
 def _submit_at_once(env: InkEnv, seed: int) -> Moves:
+    """Submits the empty page."""
     yield ToolCall(SUBMIT.name)
 
 

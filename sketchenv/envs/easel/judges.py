@@ -8,6 +8,7 @@ import unicodedata
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.chat.markup import MAX_REPLY_CHARACTERS, without_thinking
 from sketchenv.chat.messages import message
@@ -42,18 +43,24 @@ class HandwritingJudge(Judge):
             raise ValueError("judge_url and judge_api_key_env go with a model as the judge, such as judge=openai:MODEL")
 
     @property
+    @override
     def is_paid(self) -> bool:
         return self.name != OFFLINE
 
+    @override
     def paid_calls(self, problem: dict[str, Any]) -> int:
-        return max(len(problem.get("boxes", ())), 1) if self.is_paid and "is_traced" not in problem else 0
+        if not self.is_paid or "is_traced" in problem:
+            return 0
+        return max(len(problem.get("boxes", ())), 1)
 
+    @override
     def verdict(self, canvas: np.ndarray, problem: dict[str, Any], unjudged: Verdict) -> Verdict:
         reader, boxes = _reader(self.name, self.base_url, self.api_key_env), problem.get("boxes", ())
         is_ink = canvas[..., 0] < INK_BELOW
         if not boxes:
             reading = reader.read(canvas, self.ask)[:100]
-            score, said = _agreement(reading, problem["word"]), repr(reading)
+            score = _agreement(reading, problem["word"])
+            said = repr(reading)
         else:
             readings = [self._read_box(reader, canvas, is_ink, box, f"box {n}/") for n, box in enumerate(boxes)]
             words = problem["word"].split()
@@ -71,14 +78,17 @@ class HandwritingJudge(Judge):
             return None
         return reader.read(canvas[inside], self.ask, key)[:100] if is_ink[inside].any() else ""
 
+    @override
     def asking_through(self, ask: Ask) -> Judge:
         return dataclasses.replace(self, ask=ask)
 
+    @override
     def check_ready(self) -> None:
         _reader(self.name, self.base_url, self.api_key_env)
 
 
 def letters(text: str) -> list[str]:
+    """The letters and digits of a `text`, in lower case, as the score compares them."""
     return [character for character in unicodedata.normalize("NFKC", text).casefold() if character.isalnum()]
 
 
@@ -100,6 +110,7 @@ class OfflineReader:
         self._engine = rapidocr.RapidOCR(params=options)  # it keeps nothing of a call, so threads can share it
 
     def read(self, canvas: np.ndarray, ask: Ask | None = None, key: str = "") -> str:
+        """The text on a `canvas` that holds some ink, or "" if the recogniser is unsure. It needs no `ask` or `key`."""
         rows, columns = np.nonzero(canvas[..., 0] < INK_BELOW)
         ink = canvas[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1, ::-1]
         margin = max(len(ink) // 4, 8)
@@ -109,11 +120,16 @@ class OfflineReader:
 
 
 class ModelReader:
+    """A multimodal model that transcribes handwriting."""
+
     def __init__(self, name: str, base_url: str | None, api_key_env: str | None) -> None:
         self.name, self._model = name, connect(name, base_url=base_url, api_key_env=api_key_env)
 
     def read(self, canvas: np.ndarray, ask: Ask | None = None, key: str = "") -> str:
-        """`ask(model, key, messages)` makes the call, if a run wants to save it. `key` tells it from others."""
+        """The text on a `canvas`.
+
+        `ask(model, key, messages)` makes the call, if a run wants to save it, and `key` tells it from others.
+        """
         messages = [message("user", [PROMPT, canvas])]
         for attempt in range(ATTEMPTS):
             reply = ask(self._model, f"judge/{key}{attempt}", messages) if ask else self._model.complete(messages)

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.canvas.jit import for_fixed_types, kernel
-from sketchenv.canvas.lettering import Path
+from sketchenv.canvas.lettering import Curve
 from sketchenv.canvas.raster import flatten, row_scratch, weigh_row
+from sketchenv.canvas.simd import LANES
 from sketchenv.core import Outcome
 from sketchenv.core.levels import LevelOption, read_levels
 from sketchenv.core.splits import Splits
@@ -47,6 +49,8 @@ THIN_WALL = 14  # out of 1000
 
 
 class Level(NamedTuple):
+    """The maze, budget and page size of a level."""
+
     cells: int  # along a side
     budget: int
     size: int = 256
@@ -86,13 +90,18 @@ class Course(NamedTuple):
 class MazeEnv(InkEnv):
     """Draw an unbroken line from the green start to the red goal, without touching a wall.
 
-    Action: a stroke, of which the six path values count, or a `brush_stroke`, `undo` or `submit` call. A stroke
-        that would put any ink on a wall is rejected, and the feedback says where.
-    Observation: `reference`, the maze without ink; `canvas`; `progress`.
-    Reward: the change in the score, the share of the route that ink joined to the start has covered.
-        `reward="closeness"` also pays for the way through a cell.
-    End: on `submit`, or when the budget is spent.
-    Options: `split`, `level`, `size`, `budget`, `actions`, and `cells` along a side, in place of the level's.
+    - Action: a stroke, of which the six values of the path count, or a tool call. A stroke that would put any ink on a
+      wall is refused, and the feedback says where.
+    - Observation: `reference` is the maze without ink, and `canvas` the maze with it.
+    - Score: the share of the route that ink joined to the start has covered.
+    - End: on `submit`, or when the budget is spent.
+    - Reset options: a `maze` as rows of text, with the lines `xs` and `ys` between its cells, from 0 to 1000.
+
+    Args:
+        series: "simple" or "full", which chooses the levels. The id sets it.
+        level: One level, a list of them, or "all".
+        cells: The cells along a side, from 2 to 48, in place of the level's. It raises the budget to half of all cells,
+            if that is more.
     """
 
     baselines = ink_baselines(shortcut=feel_the_way)
@@ -120,12 +129,20 @@ class MazeEnv(InkEnv):
         settings = {"cells": self._levels[max(mixture)].cells}
         super().__init__(levels=self._levels, mixture=mixture, test_tasks=TEST_TASKS, settings=settings, **common)
 
+    @override
     def _smallest_size(self, level: int) -> int:
         return max(128, 128 * self._levels[level].cells // maze_layout.MOST_CELLS_AT_FULL_SCALE)
 
+    @override
     def generate_at(self, level: int, task: int) -> Problem:
         return _splits(self._levels[level].cells, self._levels[level].has_thin_walls).problem(self.split, task)
 
+    @override
+    def describe_level(self, level: int) -> str:
+        cells, _, _, has_thin_walls = self._levels[level]
+        return f"{cells} by {cells} cells, with thin walls" if has_thin_walls else f"{cells} by {cells} cells"
+
+    @override
     def _read_problem(self, maze: list[str], xs: list[int], ys: list[int], wall: int | None = None) -> Problem:  # type: ignore[override]
         problem: Problem = {"maze": list(maze), "xs": list(xs), "ys": list(ys)}
         if wall is not None:
@@ -140,11 +157,13 @@ class MazeEnv(InkEnv):
             raise ValueError("the maze's lines xs and ys must run from 0 to 1000")
         return problem
 
+    @override
     def _blank_goal(self) -> Course:
         walls, start = np.zeros(self.shape, np.uint8), np.zeros(self.shape, np.uint8)
         legs = np.zeros(((self.shape[0] // NARROWEST_PITCH) ** 2, LEG_SIZE), np.float32)
         return Course(walls, start, np.zeros(self.shape, np.int32), legs, contact=np.zeros(2, np.int64))
 
+    @override
     def _begin(self, problem: Problem) -> None:
         layout, course = maze_layout.lay_out(problem, self.shape[0]), self.state.goal
         start = centre(problem, locate(problem["maze"], "S"))
@@ -152,20 +171,27 @@ class MazeEnv(InkEnv):
         course.walls[:], course.start[:], course.progress[:] = layout.walls, layout.start, layout.progress
         fill_legs(course.legs, layout.route, *layout.edges)
 
+    @override
     def _apply(self, action: np.ndarray) -> Outcome:
         return self.outcome(self.state, _thread_one(self.state, action))
 
+    @override
     def play_batch(self, states: Page, work: Work) -> None:
         _maze_batch(states, work)
 
+    @override
     def outcome(self, state: Page, index: int) -> Outcome:
         if index == ACCEPTED:
             return self.outcomes[index]
-        return Outcome(f"That stroke touches a wall at {state.goal.contact.tolist()}, so it was not drawn.", True)
+        return Outcome(
+            f"That stroke touches a wall at {state.goal.contact.tolist()}, so it was not drawn.", invalid=True
+        )
 
+    @override
     def _rescore(self) -> None:
         _score(self.state)
 
+    @override
     def _task(self) -> str:
         return (
             "Draw an unbroken line through the maze, from the green dot to the red dot, then submit. A stroke that "
@@ -173,21 +199,27 @@ class MazeEnv(InkEnv):
             "the way that it has come."
         )
 
-    def _plan(self) -> Sequence[Path]:
+    @override
+    def _plan(self) -> Sequence[Curve]:
         cells = route(self.problem["maze"])
-        turns = [b for a, b, c in zip(cells, cells[1:], cells[2:], strict=False) if a[0] != c[0] and a[1] != c[1]]
+        triples = zip(cells, cells[1:], cells[2:], strict=False)
+        turns = [cell for before, cell, after in triples if before[0] != after[0] and before[1] != after[1]]
         corners = [centre(self.problem, cell) for cell in (cells[0], *turns, cells[-1])]
         return [straight(*ends) for ends in itertools.pairwise(corners)]
 
+    @override
     def _is_missing(self, plan: Plan) -> np.ndarray:
         """Ink that is joined to the start makes every stroke before it needless, however it got there."""
         is_reached = is_inked(plan.points, joined_ink(self.state.ink, self.state.goal.start))
         furthest = np.flatnonzero(is_reached.any(1)).max(initial=0)
-        is_needed = (np.arange(len(plan.paths)) >= furthest) & ~is_reached[-1, -1]
+        is_goal_reached = is_reached[-1, -1]
+        is_needed = (np.arange(len(plan.paths)) >= furthest) & ~is_goal_reached
         return super()._is_missing(plan) & is_needed
 
 
 class MazeVectorEnv(NativeVectorEnv):
+    """The native batch of `MazeEnv`."""
+
     env_class = MazeEnv
 
 
@@ -205,7 +237,7 @@ def _first_contact(walls: np.ndarray, path: np.ndarray, radius: float) -> tuple[
     """
     size = len(walls)
     cones = flatten(pen_stroke(path, size, radius), size, size)
-    scratch, weights = row_scratch(size), np.empty(size + 8, np.float32)
+    scratch, weights = row_scratch(size), np.empty(size + LANES, np.float32)
     for index, cone in enumerate(cones):
         nearest, contact = np.inf, (-1, -1)
         for y in range(cone["top"], cone["bottom"]):

@@ -5,6 +5,7 @@ lines between columns and rows lie at `xs` and `ys`, from 0 to 1000. They are un
 learn where a corridor runs. A problem may give the walls' width as `wall`, on the same scale.
 """
 
+import collections
 import itertools
 from random import Random
 from typing import NamedTuple
@@ -24,6 +25,8 @@ NARROWEST_CORRIDOR = 0.054  # of the canvas: two pen widths
 
 
 class Layout(NamedTuple):
+    """A maze at one size, in pixels."""
+
     picture: np.ndarray
     walls: np.ndarray  # 1 where a wall is drawn
     start: np.ndarray  # the start's marker, as a mask
@@ -33,6 +36,7 @@ class Layout(NamedTuple):
 
 
 def generate(cells: int, seed: int) -> Problem:
+    """The maze of `cells` by `cells` that a `seed` gives, with its start and goal far apart."""
     rng, side = Random(seed), 2 * cells + 1
     grid = [["#"] * side for _ in range(side)]
     trail = [(2 * rng.randrange(cells) + 1, 2 * rng.randrange(cells) + 1)]
@@ -64,14 +68,16 @@ def _lines(rng: Random, cells: int) -> list[int]:
 
 
 def locate(maze: list[str], mark: str) -> Cell:
+    """The cell of the `maze` that holds a `mark`, "S" or "G"."""
     y, x = divmod("".join(maze).index(mark), len(maze[0]))
     return x, y
 
 
 def _explore(maze: list[str], start: Cell) -> dict[Cell, Cell]:
     """Each cell's predecessor, in breadth-first order."""
-    came_from, frontier = {start: start}, [start]
-    for x, y in frontier:
+    came_from, frontier = {start: start}, collections.deque([start])
+    while frontier:
+        x, y = frontier.popleft()
         for dx, dy in STEPS:
             if maze[y + dy // 2][x + dx // 2] != "#" and (x + dx, y + dy) not in came_from:
                 came_from[x + dx, y + dy] = x, y
@@ -80,6 +86,7 @@ def _explore(maze: list[str], start: Cell) -> dict[Cell, Cell]:
 
 
 def route(maze: list[str]) -> list[Cell]:
+    """The cells from the start of a `maze` to its goal, both included."""
     goal = locate(maze, "G")
     towards_goal, cells = _explore(maze, goal), [locate(maze, "S")]
     while cells[-1] != goal:
@@ -88,6 +95,7 @@ def route(maze: list[str]) -> list[Cell]:
 
 
 def centre(problem: Problem, cell: Cell) -> tuple[float, float]:
+    """The middle of a `cell`, as (x, y) from 0 to 1."""
     (x, y), xs, ys = cell, problem["xs"], problem["ys"]
     return _middle(xs, x // 2, _wall_width(problem, xs)), _middle(ys, y // 2, _wall_width(problem, ys))
 
@@ -110,7 +118,10 @@ def _wall_width(problem: Problem, lines: list[int]) -> float:
 
 
 def lay_out(problem: Problem, size: int) -> Layout:
-    """Walls are whole pixels, so the picture shows exactly what a stroke can hit."""
+    """Draw a maze at `size` pixels a side.
+
+    Walls are whole pixels, so the picture shows exactly what a stroke can hit.
+    """
     maze, cells = problem["maze"], route(problem["maze"])
     columns, rows = (_band_widths(problem, problem[lines], size) for lines in ("xs", "ys"))
 
@@ -122,15 +133,19 @@ def lay_out(problem: Problem, size: int) -> Layout:
     for index, (x, y) in enumerate(cells):
         shares[y, x] = index
     drawing, progress = Drawing(size, size), spread(shares)
-    drawing.paste(spread(np.array([(255, 255, 255), WALL_COLOUR], np.uint8)[is_wall.view(np.uint8)]))
+    colours = np.array([(255, 255, 255), WALL_COLOUR], np.uint8)
+    drawing.paste(spread(colours[is_wall.view(np.uint8)]))
     markers, radius = [], MARKER_RADIUS * scale_of(problem)
+    pixel_centres = (np.arange(size, dtype=np.float32) + 0.5) / size
     for cell, colour in ((cells[0], START_COLOUR), (cells[-1], GOAL_COLOUR)):
-        (across, down), pixel_centres = centre(problem, cell), (np.arange(size, dtype=np.float32) + 0.5) / size
+        across, down = centre(problem, cell)
         drawing.circle(across, down, radius, colour)
         markers.append((pixel_centres - across) ** 2 <= radius**2 - (pixel_centres[:, None] - down) ** 2)
-    progress[markers[1]] = len(cells)
-    walls, edges = spread(is_wall.view(np.uint8)), (np.cumsum([0, *columns]), np.cumsum([0, *rows]))
-    return Layout(drawing.pixels, walls, markers[0].view(np.uint8), progress, np.array(cells), edges)
+    on_start, on_goal = markers
+    progress[on_goal] = len(cells)
+    walls = spread(is_wall.view(np.uint8))
+    edges = np.cumsum([0, *columns]), np.cumsum([0, *rows])
+    return Layout(drawing.pixels, walls, on_start.view(np.uint8), progress, np.array(cells), edges)
 
 
 def _band_widths(problem: Problem, lines: list[int], size: int) -> list[int]:

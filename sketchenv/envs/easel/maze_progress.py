@@ -14,11 +14,16 @@ LEG_SIZE = 7
 
 @kernel
 def fill_legs(legs: np.ndarray, route: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> None:
-    """`route` holds (x, y) of bands, whose edges are at the pixels `xs` and `ys`."""
+    """Write a leg into `legs` for each cell of a `route`.
+
+    That holds (x, y) of bands, whose edges are at the pixels `xs` and `ys`.
+    """
     x, y = route[0]
     entry_x, entry_y = (xs[x] + xs[x + 1]) / 2, (ys[y] + ys[y + 1]) / 2
     for index in range(min(len(route), len(legs))):
-        (x, y), (next_x, next_y), leg = route[index], route[min(index + 1, len(route) - 1)], legs[index]
+        x, y = route[index]
+        next_x, next_y = route[min(index + 1, len(route) - 1)]
+        leg = legs[index]
         exit_x = min(max((xs[x] + xs[x + 1]) / 2, xs[next_x]), xs[next_x + 1])  # where the next cell begins
         exit_y = min(max((ys[y] + ys[y + 1]) / 2, ys[next_y]), ys[next_y + 1])
         leg[BOX_LEFT], leg[BOX_RIGHT] = min(xs[x], exit_x), max(xs[x + 1], exit_x)
@@ -46,6 +51,7 @@ def joined_runs(ink: np.ndarray, start: np.ndarray) -> np.ndarray:
 
 @kernel
 def joined_ink(ink: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """A mask of the `ink` that is joined to the mask `start`."""
     mask = np.zeros(start.shape, np.uint8)
     for run in joined_runs(ink, start):
         mask[run[ROW], run[LEFT] : run[RIGHT]] = 1
@@ -56,8 +62,10 @@ def joined_ink(ink: np.ndarray, start: np.ndarray) -> np.ndarray:
 def score_and_closeness(
     ink: np.ndarray, start: np.ndarray, stages: np.ndarray, legs: np.ndarray
 ) -> tuple[float, float]:
-    """The score is the furthest stage of the route that holds ink joined to the start, as a share of the last stage.
-    The closeness adds how far that ink has come towards the next stage.
+    """A maze's two terms, each from 0 to 1. `stages` gives each pixel's place along the route.
+
+    The score is the furthest stage that holds ink joined to the start, as a share of the last stage. The closeness adds
+    how far that ink has come towards the next stage.
     """
     runs, furthest = joined_runs(ink, start), 0
     if not len(runs):

@@ -2,15 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from pathlib import Path as FilePath
+from pathlib import Path
 from random import Random
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.canvas.images import ImageSource
 from sketchenv.canvas.jit import for_fixed_types, kernel
-from sketchenv.canvas.lettering import Path
+from sketchenv.canvas.lettering import Curve
 from sketchenv.core import Outcome
 from sketchenv.core.baselines import Baselines, Moves
 from sketchenv.core.levels import LevelOption, read_levels
@@ -35,6 +36,8 @@ DEFAULT_LEVEL = 3
 
 
 class Level(NamedTuple):
+    """The objects, budget and page size of a level."""
+
     objects: Scatter | Crowd
     budget: int
     size: int = 256
@@ -62,6 +65,7 @@ def _ignoring_the_instruction(find: Callable[[np.ndarray], np.ndarray]) -> Basel
     """Baselines whose shortcut outlines what `find` picks in any picture."""
 
     def outline(env: InkEnv, seed: int) -> Moves:
+        """Ignores the instruction, and outlines the largest object."""
         return always_drawing(trace(find(env.problem["image"])))(env, seed)
 
     return ink_baselines(shortcut=outline)
@@ -70,45 +74,56 @@ def _ignoring_the_instruction(find: Callable[[np.ndarray], np.ndarray]) -> Basel
 class OutlineEnv(InkEnv):
     """Draw a closed outline around the object that the instruction names.
 
-    Action: a stroke, of which the six path values count, or a `brush_stroke`, `undo` or `submit` call.
-    Observation: `reference`, the picture without ink; `canvas`; `progress`.
-    Reward: the change in the score, the Dice overlap of the enclosed region with the object's mask. Gaps up to
-        the pen's width are closed; an open curve encloses nothing. `reward="traced"` also pays for ink on the edge.
-    End: on `submit`, or when the budget is spent.
-    Options: `split`, `level`, `size`, `budget`, `actions`, and `tasks` for a folder of your own.
-    Reset options: `task`, or an `image`, a `mask` and an `instruction`.
+    - Action: a stroke, of which the six values of the path count, or a tool call.
+    - Observation: `reference` is the picture without ink, and `canvas` the picture with it.
+    - Score: the Dice overlap of the enclosed region with the object. Gaps up to the pen's width are closed, and an open
+      curve encloses nothing.
+    - End: on `submit`, or when the budget is spent.
+    - Reset options: an `image`, a `mask` of the object, and an `instruction`.
+
+    Args:
+        level: One level, a list of them, or "all".
+        tasks: A folder of your own tasks, each a subfolder with an image, a mask and an instruction.
     """
 
     review = OutlineReview()
     ink_reach = 2.0  # ink counts at twice its width, which closes the gaps
     level_table: ClassVar[dict[int, Level]]
 
-    def __init__(self, *, level: LevelOption = None, tasks: FilePath | str | None = None, **common: Any) -> None:
+    def __init__(self, *, level: LevelOption = None, tasks: Path | str | None = None, **common: Any) -> None:
         self._folders = outline_files.find(tasks) if tasks else ()
         levels = {DEFAULT_LEVEL: self.level_table[DEFAULT_LEVEL]} if tasks else self.level_table
         mixture = read_levels(level, levels, DEFAULT_LEVEL)
         super().__init__(levels=levels, mixture=mixture, test_tasks=TEST_TASKS, own_tasks=len(self._folders), **common)
 
+    @override
     def _smallest_size(self, level: int) -> int:
         return 384 if isinstance(self.level_table[level].objects, Crowd) else 64  # a rim must part two objects
 
     @abstractmethod
-    def _scene(self, rng: Random, objects: Scatter | Crowd) -> Problem: ...
+    def _scene(self, rng: Random, objects: Scatter | Crowd) -> Problem:
+        """A random picture of these objects, with the mask of one and an instruction that names it."""
 
     @abstractmethod
     def _find_object(self) -> np.ndarray:
         """The object's pixels, found from the picture and the instruction alone."""
 
+    @override
     def generate_at(self, level: int, task: int) -> Problem:
         if self._folders:
             return outline_files.read(self._folders[task], self.shape[0])
         seed = f"test/{task}" if self.split == "test" else task
+        if level != DEFAULT_LEVEL:
+            seed = f"{type(self).__name__}/{level}/{seed}"
         objects = self.level_table[level].objects
-        scene = self._scene(
-            Random(seed if level == DEFAULT_LEVEL else f"{type(self).__name__}/{level}/{seed}"), objects
-        )
+        scene = self._scene(Random(seed), objects)
         return {**scene, "pen": FINE_PEN_RADIUS} if isinstance(objects, Crowd) else scene
 
+    @override
+    def describe_level(self, level: int) -> str:
+        return self.level_table[level].objects.describe()
+
+    @override
     def _read_problem(  # type: ignore[override]
         self, image: ImageSource, mask: ImageSource, instruction: str, pen: float | None = None
     ) -> Problem:
@@ -118,21 +133,26 @@ class OutlineEnv(InkEnv):
         check_choice("pen", pen, (PEN_RADIUS, FINE_PEN_RADIUS))
         return {**problem, "pen": pen}
 
+    @override
     def _blank_goal(self) -> Target:
         return Target(np.zeros(self.shape, np.uint8), np.zeros(self.shape, np.uint8))
 
+    @override
     def _begin(self, problem: Problem) -> None:
         self._turn_page(problem["image"], problem.get("pen", PEN_RADIUS))
         target = self.state.goal
         target.mask[:] = problem["mask"]
         mark_edge(target.mask, self.state.pen[INK_RADIUS], target.edge)
 
+    @override
     def _apply(self, action: np.ndarray) -> Outcome:
         return self.outcomes[_outline_one(self.state, action)]
 
+    @override
     def play_batch(self, states: Page, work: Work) -> None:
         _outline_batch(states, work)
 
+    @override
     def _rescore(self) -> None:
         _score(self.state)
 
@@ -140,67 +160,87 @@ class OutlineEnv(InkEnv):
         """The mask that is scored."""
         return _loop(self.state)
 
+    @override
     def _task(self) -> str:
         return (
             f"{self.problem['instruction']} Follow its edge with strokes that join into one closed loop, then submit. "
             "You are scored on how well the region inside your loop matches it."
         )
 
-    def _plan(self) -> Sequence[Path]:
+    @override
+    def _plan(self) -> Sequence[Curve]:
         named = crowds.find_named(self.problem["image"], self.problem["instruction"])
         return trace(self._find_object() if named is None else named)
 
 
 class CircleOutlineEnv(OutlineEnv):
-    __doc__ = f"The one circle among other shapes.\n\n    {OutlineEnv.__doc__}"
+    """Outline the one circle among other shapes. From level 4, outline the circle that the instruction names."""
 
     level_table = _levels(Scatter((4, 5), (0.11, 0.17)))
     baselines = _ignoring_the_instruction(largest_object)
 
+    @override
     def _scene(self, rng: Random, objects: Scatter | Crowd) -> Problem:
         if isinstance(objects, Crowd):
             return crowds.generate(rng, self.shape[0], objects, crowds.Kind("circle", lambda angle: 1, has_stem=False))
         return circles.generate(rng, self.shape[0], objects)
 
+    @override
     def _find_object(self) -> np.ndarray:
         return circles.find_circle(self.problem["image"])
 
 
 class AppleOutlineEnv(OutlineEnv):
-    __doc__ = f"One of several apples. A caption names it, for agents that read no text.\n\n    {OutlineEnv.__doc__}"
+    """Outline the apple that the instruction names. A caption names it too, for agents that read no text."""
 
     level_table = _levels(Scatter((2, 4), (0.1, 0.16)))
     baselines = _ignoring_the_instruction(lambda image: apples.find_apple(image, "largest"))
 
+    @override
     def _scene(self, rng: Random, objects: Scatter | Crowd) -> Problem:
         if isinstance(objects, Crowd):
             return crowds.generate(rng, self.shape[0], objects, crowds.Kind("apple", apples.silhouette, has_stem=True))
         return apples.generate(rng, self.shape[0], objects)
 
+    @override
     def _find_object(self) -> np.ndarray:
         return apples.find_apple(self.problem["image"], self.problem["instruction"])
 
 
 class CircleOutlineVectorEnv(NativeVectorEnv):
+    """The native batch of `CircleOutlineEnv`."""
+
     env_class = CircleOutlineEnv
 
 
 class AppleOutlineVectorEnv(NativeVectorEnv):
+    """The native batch of `AppleOutlineEnv`."""
+
     env_class = AppleOutlineEnv
 
 
-def trace(mask: np.ndarray) -> list[Path]:
-    """Curves along a mask's longest contour, each through the ends and the middle of an equal arc."""
+def trace(mask: np.ndarray) -> list[Curve]:
+    """The strokes that outline a mask.
+
+    Args:
+        mask: (S, S), with 1 on the object. Of several objects, the one with the longest edge is taken.
+
+    Returns:
+        16 curves, each a start, a control and an end point as (x, y) from 0 to 1, or none for an empty mask.
+    """
     import skimage.measure
 
     contours = skimage.measure.find_contours(np.pad(mask, 1), 0.5)
     if not contours:
         return []
-    points = (max(contours, key=len)[:, ::-1] - 0.5) / len(mask)
-    along = np.concatenate([[0], np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum()])
+    longest = max(contours, key=len)
+    points = (longest[:, ::-1] - 0.5) / len(mask)  # from padded (row, column) to (x, y)
+    gaps = np.linalg.norm(np.diff(points, axis=0), axis=1)
+    along = np.concatenate([[0], gaps.cumsum()])
     stops = np.linspace(0, along[-1], 2 * ARCS + 1)
     marks = np.column_stack([np.interp(stops, along, points[:, axis]) for axis in (0, 1)])
     arcs = zip(marks[:-1:2], marks[1::2], marks[2::2], strict=True)
+    # With that control point, a curve passes through the middle of its arc.
     return [(tuple(start), tuple(2 * middle - (start + end) / 2), tuple(end)) for start, middle, end in arcs]
 
 

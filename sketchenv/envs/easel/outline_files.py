@@ -12,7 +12,7 @@ from sketchenv.core.tasks import Problem
 
 
 def find(folder: Path | str) -> tuple[Path, ...]:
-    """The task folders. Their files are read when the task comes up, but a missing one is found now."""
+    """The task folders under `folder`. Their files are read when the task comes up, but a missing one is found now."""
     parts = ("image", "mask", "instruction")
     folders = tuple(dict.fromkeys(path.parent for path in find_tasks(folder, "*") if path.stem.lower() in parts))
     if not folders:
@@ -23,6 +23,7 @@ def find(folder: Path | str) -> tuple[Path, ...]:
 
 
 def read(folder: Path, size: int) -> Problem:
+    """The problem in a task's `folder`, at `size` pixels a side. Raises `TaskError`."""
     image, mask, instruction = _files(folder)
     try:
         return fit(image, mask, read_text(instruction), size)
@@ -31,7 +32,10 @@ def read(folder: Path, size: int) -> Problem:
 
 
 def fit(image: ImageSource, mask: ImageSource, instruction: str, size: int) -> Problem:
-    """Scale both to a square. It is padded, because a crop could cut the object."""
+    """The problem of an image and its mask, scaled to `size` pixels a side.
+
+    It is padded, because a crop could cut the object.
+    """
     pixels, target = load_image(image), load_mask(mask)
     if pixels.shape[:2] != target.shape:
         raise ImageError(f"the mask has shape {target.shape}, but the image {pixels.shape[:2]}")

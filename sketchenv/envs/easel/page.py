@@ -7,7 +7,20 @@ import numpy as np
 
 from sketchenv.canvas.jit import kernel, template
 from sketchenv.canvas.padded import blank_padded
-from sketchenv.canvas.raster import STROKE_SIZE, blend_row, colour_pattern, flatten, row_range, row_scratch, weigh_row
+from sketchenv.canvas.raster import (
+    END_RADIUS,
+    LEAST_RADIUS,
+    RED,
+    START_RADIUS,
+    STROKE_SIZE,
+    blend_row,
+    colour_pattern,
+    flatten,
+    radius_span,
+    row_range,
+    row_scratch,
+    weigh_row,
+)
 from sketchenv.canvas.simd import LANES, load, splat, store, where
 from sketchenv.vector.kernels import Work, next_env, row_of, show
 
@@ -22,6 +35,8 @@ TIP_MARK = 1 / 24  # of the page's side
 
 
 class Page(NamedTuple):
+    """The state of an ink env. Kernels change its arrays in place."""
+
     reference: np.ndarray  # padded
     canvas: np.ndarray  # padded
     ink: np.ndarray  # 1 where the task counts a pixel as inked
@@ -35,15 +50,17 @@ class Page(NamedTuple):
 
     @property
     def pictures(self) -> tuple[np.ndarray, ...]:
+        """The padded pictures of an observation, in its order."""
         return self.reference, self.canvas
 
     def strokes_that_were(self, fate: int) -> np.ndarray:
-        """Their indices in `paths`."""
+        """The indices in `paths` of the strokes that met this `fate`."""
         return np.flatnonzero(self.fates[: self.tried[0]] == fate)
 
 
 def blank_page(size: int, budget: int, goal: Any, shows_tip: bool) -> Page:
-    canvas = blank_padded(size, size)
+    """A white page of `size` pixels a side, with room for `budget` strokes."""
+    canvas, mark_side = blank_padded(size, size), round(TIP_MARK * size)
     return Page(
         reference=canvas.copy(),
         canvas=canvas,
@@ -52,7 +69,7 @@ def blank_page(size: int, budget: int, goal: Any, shows_tip: bool) -> Page:
         fates=np.zeros(budget, np.uint8),
         tried=np.zeros(1, np.int64),
         pen=np.array([size, 1.0, 1.0, shows_tip, 0.5, 0.5]),
-        under_tip=np.zeros((*[round(TIP_MARK * size)] * 2, 3), np.uint8),
+        under_tip=np.zeros((mark_side, mark_side, 3), np.uint8),
         terms=np.zeros(4),
         goal=goal,
     )
@@ -60,6 +77,7 @@ def blank_page(size: int, budget: int, goal: Any, shows_tip: bool) -> Page:
 
 @kernel
 def note_stroke(page: Page, path: np.ndarray, fate: int) -> None:
+    """Add a `path` and its `fate` to the page's list of strokes, without drawing it."""
     place = min(page.tried[0], len(page.fates) - 1)  # there is room for a whole budget, and no bounds check
     for index in range(PATH_SIZE):
         page.paths[place, index] = path[index]
@@ -68,6 +86,7 @@ def note_stroke(page: Page, path: np.ndarray, fate: int) -> None:
 
 @kernel
 def add_stroke(page: Page, path: np.ndarray) -> int:
+    """Draw a `path` and add it to the page's list of strokes. Returns `ACCEPTED`."""
     note_stroke(page, path, DRAWN)
     draw_path(page, path)
     return ACCEPTED
@@ -91,8 +110,9 @@ def pen_stroke(path: np.ndarray, size: int, radius: float) -> np.ndarray:
     stroke = np.ones(STROKE_SIZE, np.float32)
     for index in range(PATH_SIZE):
         stroke[index] = path[index]
-    stroke[6] = stroke[8] = (radius - 0.5) / (size / 4 - 0.5)
-    stroke[10], stroke[11], stroke[12] = PEN_COLOUR[0] / 255, PEN_COLOUR[1] / 255, PEN_COLOUR[2] / 255
+    stroke[START_RADIUS] = stroke[END_RADIUS] = (radius - LEAST_RADIUS) / radius_span(size, size)
+    for channel in range(3):
+        stroke[RED + channel] = PEN_COLOUR[channel] / 255
     return stroke
 
 

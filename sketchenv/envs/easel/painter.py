@@ -11,6 +11,10 @@ import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.raster import (
+    END_OPACITY,
+    END_RADIUS,
+    START_OPACITY,
+    START_RADIUS,
     STROKE_SIZE,
     blend_row,
     colour_pattern,
@@ -22,9 +26,12 @@ from sketchenv.canvas.raster import (
 )
 from sketchenv.canvas.rng import uniform
 from sketchenv.canvas.score import (
+    EDGE_IOU_TERM,
     EDGES_IN_BOTH,
     EDGES_IN_EITHER,
     ERROR,
+    L1_TERM,
+    SCORE_TERM,
     WINDOW,
     Painting,
     rescore,
@@ -69,9 +76,11 @@ def _search(base: Painting, trial: Painting, trials: int, share_left: float, rng
     candidate, stroke = np.zeros(STROKE_SIZE), np.zeros(STROKE_SIZE, np.float32)
     best, best_value = stroke.copy(), _value(base, share_left)
 
-    fresh, finalists = int(trials * FRESH_SHARE), max(1, int(FINALISTS * math.sqrt(trials / TRIALS)))
+    fresh = int(trials * FRESH_SHARE)
+    finalists = max(1, int(FINALISTS * math.sqrt(trials / TRIALS)))
     candidates, values = np.zeros((finalists, STROKE_SIZE)), np.full(finalists, -np.inf)
-    round_length = (trials - fresh) // (int(math.log2(finalists)) + 2) + 1
+    rounds = int(math.log2(finalists)) + 2  # each halves the finalists, and the winner gets two
+    round_length = (trials - fresh) // rounds + 1
     for number in range(trials):
         if number < fresh:
             slot = _weakest(values, finalists)
@@ -120,7 +129,7 @@ def _jitter(rng: np.ndarray) -> float:
 @inlined
 def _value(painting: Painting, share_left: float) -> float:
     """The score, leaning from edges towards colour while strokes remain: details laid early get painted over."""
-    score, l1, edge_iou = painting.terms[0], painting.terms[2], painting.terms[3]
+    score, l1, edge_iou = painting.terms[SCORE_TERM], painting.terms[L1_TERM], painting.terms[EDGE_IOU_TERM]
     return score - share_left * (EARLY_COLOUR_WEIGHT * l1 + 0.18 * edge_iou)
 
 
@@ -141,14 +150,15 @@ def _cumulative_need(painting: Painting) -> np.ndarray:
 @kernel
 def _propose(candidate: np.ndarray, painting: Painting, need: np.ndarray, rng: np.ndarray) -> None:
     height, width = painting.size[0], painting.size[1]
-    row, block = divmod(min(np.searchsorted(need, uniform(rng) * need[-1]), len(need) - 1), len(need) // height)
+    chosen = min(np.searchsorted(need, uniform(rng) * need[-1]), len(need) - 1)  # in proportion to its need
+    row, block = divmod(chosen, len(need) // height)
     x, y = (block + uniform(rng)) * LANES / width, (row + 0.5) / height
     reach = 0.02 + 0.35 * uniform(rng) ** 2
     dx, dy = reach * _jitter(rng) * 0.7, reach * _jitter(rng) * 0.7
     candidate[0], candidate[1], candidate[4], candidate[5] = x - dx, y - dy, x + dx, y + dy
     candidate[2], candidate[3] = x + 0.3 * reach * _jitter(rng), y + 0.3 * reach * _jitter(rng)
-    candidate[6] = candidate[8] = uniform(rng) ** 5
-    candidate[7] = candidate[9] = 1 - 0.25 * uniform(rng)
+    candidate[START_RADIUS] = candidate[END_RADIUS] = uniform(rng) ** 5
+    candidate[START_OPACITY] = candidate[END_OPACITY] = 1 - 0.25 * uniform(rng)
     candidate[TINT:] = 0
 
 
@@ -156,7 +166,8 @@ def _propose(candidate: np.ndarray, painting: Painting, need: np.ndarray, rng: n
 def _mutate(candidate: np.ndarray, rng: np.ndarray) -> None:
     """Change one thing: a point, the position, a radius, an opacity or the tint."""
     choice, size = uniform(rng), 0.05 + uniform(rng) ** 2
-    span = abs(candidate[4] - candidate[0]) + abs(candidate[5] - candidate[1]) + (candidate[6] + candidate[8]) / 4
+    length = abs(candidate[4] - candidate[0]) + abs(candidate[5] - candidate[1])
+    span = length + (candidate[START_RADIUS] + candidate[END_RADIUS]) / 4
     step = size * (0.02 + 0.2 * span)
     if choice < 0.55:
         point = 2 * int(uniform(rng) * 3)
@@ -169,10 +180,11 @@ def _mutate(candidate: np.ndarray, rng: np.ndarray) -> None:
             candidate[point] += dx
             candidate[point + 1] += dy
     elif choice < 0.82:
-        end = 6 + 2 * int(uniform(rng) * 2)
-        candidate[end] += size * (0.04 + 0.25 * candidate[end]) * _jitter(rng)
+        radius = START_RADIUS + 2 * int(uniform(rng) * 2)  # at either end
+        candidate[radius] += size * (0.04 + 0.25 * candidate[radius]) * _jitter(rng)
     elif choice < 0.92:
-        candidate[7 + 2 * int(uniform(rng) * 2)] += 0.4 * size * _jitter(rng)
+        opacity = START_OPACITY + 2 * int(uniform(rng) * 2)
+        candidate[opacity] += 0.4 * size * _jitter(rng)
     else:
         lighter = 0.1 * size * _jitter(rng)
         for channel in range(TINT, TINT + 3):

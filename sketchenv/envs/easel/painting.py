@@ -5,6 +5,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.canvas.images import ImageSource, load_image
 from sketchenv.canvas.jit import for_fixed_types, kernel
@@ -33,6 +34,8 @@ from sketchenv.vector.specs import ARRAY_OPTIONS, TENSOR_OPTIONS
 
 
 class Category(NamedTuple):
+    """A kind of picture: its default size and budget, its test pictures, and the generator of its training ones."""
+
     size: int
     budget: int
     test_folder: str
@@ -55,13 +58,20 @@ COLLAGE_STRIDE = 11  # between the numbers of a collage's pictures
 class PaintingEnv(ArrayEnv, Drawn):
     """Paint a copy of a reference picture on a white canvas.
 
-    Action: a stroke, as 13 values in [0, 1] or a `brush_stroke` call.
-    Observation: `reference` and `canvas`, uint8 (H, W, 3), and `progress`, the share of the budget spent.
-    Reward: the change in the score, 0.5 SSIM + 0.3 (1 - L1) + 0.2 edge IoU.
-    End: when the budget is spent.
-    Options: `split`, `level`, `size` (a side, or height and width), `budget`, `references` for your own pictures,
-        and `holdout`, the share of those to test on. Training then deals endless crops and flips of the rest.
-    Reset options: `task`, or a `reference` and optionally a `canvas` to start from.
+    - Action: a stroke, as 13 values from 0 to 1 or as a tool call.
+    - Observation: `reference` is the picture to copy, and `canvas` the painting so far.
+    - Score: `0.5 * ssim + 0.3 * (1 - l1) + 0.2 * edge_iou`.
+    - End: when the budget is spent.
+    - Reset options: a `reference`, and optionally a `canvas` to start from.
+
+    Args:
+        category: "programmatic" (plain shapes), "spatial" (layouts of objects), "abstract" (cartoons) or "natural"
+            (photographs). The id sets it.
+        level: One level, a list of them, or "all".
+        size: A side or (height, width), from 16 to 2,048 pixels. By default it is the category's own.
+        references: Your own pictures: a folder, a file, an array, or a list of those. They replace the split.
+        holdout: The share of `references` to keep for `split="test"`. Training then deals crops and flips of the rest.
+        split: "train" for endless tasks, or "test" for the fixed ones of the benchmark.
     """
 
     family = "painting"
@@ -95,7 +105,8 @@ class PaintingEnv(ArrayEnv, Drawn):
             if self._references is None:
                 raise ValueError("holdout splits pictures of your own: pass references too")
             training, testing = self._references.split(holdout)
-            self._generate_picture, self._references = training.random_crop, testing if split == "test" else None
+            self._generate_picture = training.random_crop
+            self._references = testing if split == "test" else None
         super().__init__(
             shape=shape,
             split=split,
@@ -109,11 +120,16 @@ class PaintingEnv(ArrayEnv, Drawn):
         )
         self.state = blank_painting(*shape)
 
+    @override
     def generate_at(self, level: int, task: int) -> Problem:
         if LEVELS[level].is_collage:
             return {"reference": collage([self._picture(task + quarter * COLLAGE_STRIDE) for quarter in range(4)])}
         picture = self._picture(task)
         return {"reference": simplify(picture, LEVELS[level]) if LEVELS[level].colours else picture}
+
+    @override
+    def describe_level(self, level: int) -> str:
+        return LEVELS[level].describe()
 
     def _picture(self, number: int) -> np.ndarray:
         if self.num_tasks is None:
@@ -121,37 +137,46 @@ class PaintingEnv(ArrayEnv, Drawn):
         pictures = self._references or bundled(self.category.test_folder)
         return pictures.load(number % len(pictures), self.shape)
 
+    @override
     def _read_problem(self, reference: ImageSource, canvas: ImageSource | None = None) -> Problem:  # type: ignore[override]
         images = {"reference": reference, "canvas": canvas}
         return {name: load_image(image, self.shape) for name, image in images.items() if image is not None}
 
+    @override
     def _begin(self, problem: Problem) -> None:
         reference, canvas = self._images()
         reference[:], canvas[:] = problem["reference"], problem.get("canvas", 255)
         score_afresh(self.state)
 
+    @override
     def _apply(self, action: np.ndarray) -> Outcome:
         _paint_one(self.state, action)
         return self.outcomes[0]
 
+    @override
     def play_batch(self, states: Painting, work: Work) -> None:
         _paint_batch(states, work)
 
+    @override
     def background(self) -> np.ndarray:
         return self.problem.get("canvas", np.full((*self.shape, 3), 255, np.uint8))
 
+    @override
     def update_strokes(self, strokes: list[np.ndarray], action: Any) -> None:
         if not isinstance(action, ToolCall):
             strokes.append(self._read_action(action))
         elif not action.stop:
             strokes.append(self.to_action(action))
 
+    @override
     def instruction(self) -> str:
         return "Paint the canvas, one stroke in each turn, until it matches the reference as closely as possible."
 
+    @override
     def briefing(self) -> list[Part]:
         return ["Reference:", self.problem["reference"]]
 
+    @override
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()
         stroke = best_stroke(self.state, 1 - (self.steps + 1) / self.budget, (seed, self.steps), effort)
@@ -159,6 +184,8 @@ class PaintingEnv(ArrayEnv, Drawn):
 
 
 class PaintingVectorEnv(NativeVectorEnv):
+    """The native batch of `PaintingEnv`."""
+
     env_class = PaintingEnv
 
     def __new__(cls, num_envs: int = 1, *arguments: Any, device: Any = None, **options: Any) -> Any:

@@ -9,6 +9,8 @@ from sketchenv.canvas.jit import kernel
 
 
 class Level(NamedTuple):
+    """What a level does to a reference, and to its category's budget."""
+
     share_of_budget: float
     least_budget: int = 1
     blur: float = 0  # the box's width, as a share of the shorter side
@@ -16,7 +18,16 @@ class Level(NamedTuple):
     is_collage: bool = False
 
     def budget(self, default_budget: int) -> int:
+        """The level's budget, for a category that has this `default_budget`."""
         return max(self.least_budget, round(self.share_of_budget * default_budget))
+
+    def describe(self) -> str:
+        """What the reference is like, in words."""
+        if self.is_collage:
+            return "A collage of four pictures"
+        if self.colours == 2:
+            return "Blurred to a light shape on a dark background"
+        return f"Blurred to {self.colours} flat colours" if self.colours else "The picture itself"
 
 
 LEVELS = {
@@ -33,15 +44,17 @@ def simplify(picture: np.ndarray, level: Level) -> np.ndarray:
 
     Blurring alone would leave no edges, and the score gives its whole edge term to a canvas that has none either.
     """
-    blurred, width = picture.astype(np.int64), round(level.blur * min(picture.shape[:2])) | 1
+    blurred = picture.astype(np.int64)
+    width = round(level.blur * min(picture.shape[:2])) | 1  # odd, so that a box has a middle pixel
     for _ in range(4):  # twice along each axis, which weighs neighbours by a triangle
         blurred = _transposed_box_sums(blurred, width)
     regions, colours = _quantise(blurred.reshape(-1, 3) // width**4, level.colours)
     if level.colours == 2:
-        # A pale shape on a dark ground. On a pale one the white canvas scores well, and most strokes would lose.
-        ground = np.bincount(regions).argmax()
-        colours[ground] //= 12
-        colours[1 - ground] = 128 + colours[1 - ground] // 2
+        # The background is made dark. On a light one the white canvas scores well, and most strokes would lose.
+        background = np.bincount(regions).argmax()
+        shape = 1 - background
+        colours[background] //= 12
+        colours[shape] = 128 + colours[shape] // 2
     return colours.astype(np.uint8).take(regions, 0).reshape(picture.shape)
 
 
@@ -67,11 +80,8 @@ def _quantise(pixels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """
     regions, made = np.zeros(len(pixels), np.int64), 1
     while True:
-        sums, squares, sizes = (
-            np.zeros((made, 3), np.int64),
-            np.zeros((made, 3), np.int64),
-            np.zeros((made, 1), np.int64),
-        )
+        sums, squares = np.zeros((made, 3), np.int64), np.zeros((made, 3), np.int64)
+        sizes = np.zeros((made, 1), np.int64)
         for index, region in enumerate(regions):
             sizes[region, 0] += 1
             for channel in range(3):
@@ -82,7 +92,8 @@ def _quantise(pixels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
             return regions, means
         widest = (squares * sizes - sums * sums).argmax(axis=1)
         for index, region in enumerate(regions):
-            regions[index] = 2 * region + (pixels[index, widest[region]] > means[region, widest[region]])
+            is_above = pixels[index, widest[region]] > means[region, widest[region]]
+            regions[index] = 2 * region + 1 if is_above else 2 * region
         made *= 2
 
 

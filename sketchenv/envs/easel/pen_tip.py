@@ -18,6 +18,7 @@ MARK_COLOUR = (255, 0, 255)
 
 
 def move_space() -> spaces.Box:
+    """The space of one move of the pen: 3 values from 0 to 1."""
     return spaces.Box(0, 1, (MOVE_SIZE,), np.float32)
 
 
@@ -62,6 +63,7 @@ def _mark_corner(page: Page) -> tuple[int, int]:
 
 @kernel
 def show_tip(page: Page) -> None:
+    """Mark the pen's tip on the canvas, if the page shows one, and keep the pixels that the mark hides."""
     if page.pen[SHOWS_TIP]:
         top, left = _mark_corner(page)
         for y, x, channel in np.ndindex(page.under_tip.shape):
@@ -71,6 +73,7 @@ def show_tip(page: Page) -> None:
 
 @kernel
 def hide_tip(page: Page) -> None:
+    """Put back the pixels that `show_tip` hid."""
     if page.pen[SHOWS_TIP]:
         top, left = _mark_corner(page)
         for y, x, channel in np.ndindex(page.under_tip.shape):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sketchenv.canvas.lettering import Path
+from sketchenv.canvas.lettering import Curve
 from sketchenv.envs.easel.brush import SCALE
 from sketchenv.envs.easel.pen_tip import move_by
 
@@ -24,13 +24,16 @@ def is_inked(points: np.ndarray, ink: np.ndarray) -> np.ndarray:
 
 
 class Plan:
-    def __init__(self, paths: Sequence[Path]) -> None:
-        """`paths` have coordinates from 0 to 1."""
+    """The expert's strokes for an empty page. `paths` have coordinates from 0 to 1."""
+
+    def __init__(self, paths: Sequence[Curve]) -> None:
+
         exact = np.array(paths, np.float64).reshape(-1, 6)
         self.paths = (np.rint(exact.clip(0, 1) * SCALE) / SCALE).astype(np.float32)  # as a call has them
         self.points = points_along(self.paths)
 
     def begins_with(self, paths: np.ndarray) -> bool:
+        """Whether these `paths`, (strokes, 6), are the plan's first ones."""
         return np.array_equal(paths, self.paths[: len(paths)])
 
     def strays(self, paths: np.ndarray, tolerance: float) -> np.ndarray:
@@ -45,7 +48,8 @@ def move_along(paths: np.ndarray, ink: np.ndarray, tip: np.ndarray, tolerance: f
     """The pen's move that goes on with the nearest of some unfinished paths, or else lifts the pen towards it."""
     points = points_along(paths)
     last_inked = np.maximum(is_inked(points, ink).argmin(1) - 1, 0)  # before each path's first gap
-    nearest = np.linalg.norm(points[np.arange(len(points)), last_inked] - tip, axis=1).argmin()
+    loose_ends = points[np.arange(len(points)), last_inked]
+    nearest = np.linalg.norm(loose_ends - tip, axis=1).argmin()
     line, gap = points[nearest], last_inked[nearest]
     distances = np.linalg.norm(line[: gap + 1] - tip, axis=1)
     if distances.min() > tolerance:

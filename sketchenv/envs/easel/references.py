@@ -48,7 +48,8 @@ class ImageList:
     def random_crop(self, rng: Random, shape: tuple[int, int]) -> np.ndarray:
         """As `photo_crop`, of one of these pictures."""
         room = math.ceil(shape[0] / SMALLEST_CROP), math.ceil(shape[1] / SMALLEST_CROP)
-        return _crop(rng, _load(load_covering, self.sources[int(rng.random() * len(self))], room), shape)
+        source = self.sources[int(rng.random() * len(self))]
+        return _crop(rng, _load(load_covering, source, room), shape)
 
     def split(self, holdout: float) -> tuple["ImageList", "ImageList"]:
         """The pictures to train on, and about `holdout` of them to test on.
@@ -60,14 +61,18 @@ class ImageList:
         lots = np.array([_lot_of(source) for source in self.sources])
         if lots.min() == lots.max():
             raise ImageError("holdout needs at least two different pictures")
-        is_test = (lots < holdout) & (lots < lots.max()) | (lots == lots.min())  # neither side is ever empty
+        is_test = lots < holdout
+        is_test[lots == lots.min()] = True  # so that neither side is ever empty
+        is_test[lots == lots.max()] = False
         train, test = copy.copy(self), copy.copy(self)
-        train.sources, test.sources = (list(itertools.compress(self.sources, side)) for side in (~is_test, is_test))
+        train.sources = list(itertools.compress(self.sources, ~is_test))
+        test.sources = list(itertools.compress(self.sources, is_test))
         return train, test
 
 
 @functools.cache
 def bundled(folder: str) -> ImageList:
+    """The pictures that ship in this `folder` of the package's data, such as "photos/test"."""
     return ImageList(DATA / folder)
 
 
@@ -84,6 +89,7 @@ def _crop(rng: Random, photo: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 
 @functools.cache
 def training_photo(index: int) -> np.ndarray:
+    """The bundled training photograph of this `index`, uint8 (H, W, 3)."""
     return load_image(bundled("photos/train").sources[index])
 
 

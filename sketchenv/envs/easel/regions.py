@@ -73,7 +73,7 @@ def enclosed(ink: np.ndarray, size: int, grow: float) -> np.ndarray:
 
 @kernel
 def dice(first: np.ndarray, second: np.ndarray) -> float:
-    """Of two masks of zeros and ones, not both empty."""
+    """The Dice overlap, from 0 to 1, of two masks of zeros and ones that are not both empty."""
     if first.shape != second.shape:
         raise ValueError("the masks differ in shape")
     a, b, both, each = first.ravel(), second.ravel(), np.int32(0), np.int32(0)

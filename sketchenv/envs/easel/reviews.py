@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.canvas.shapes import curve
 from sketchenv.core.review import Explanation, Mark, Review
@@ -17,8 +18,11 @@ REGION_COLOURS = np.array([(255, 255, 255, 150), (230, 159, 0, 220), (170, 70, 1
 
 
 class PaintingReview(Review):
+    """Splits a painting's score into its three terms, and shows where the canvas is wrong."""
+
     regret_steps = 12  # on a poor canvas the expert needs 50 ms a stroke, and less effort would halve its gains
 
+    @override
     def explain(self, env: Any, feedback: str) -> Explanation:
         seen, terms = env.observe(), env.metrics
         error = np.abs(seen["canvas"].astype(int) - seen["reference"]).mean(2, keepdims=True)
@@ -35,21 +39,29 @@ class PaintingReview(Review):
 
 
 class InkReview(Review):
+    """Measures an ink env's progress by its dense term."""
+
+    @override
     def expert_move(self, env: InkEnv, seed: int) -> ToolCall:
         """Never an undo, which loses now to gain later, and would make any step look good beside it."""
-        if (move := env.expert(seed)).tool != UNDO.name:
+        move = env.expert(seed)
+        if move.tool != UNDO.name:
             return move
         strokes = env.expert_actions(seed)
         return env.to_call(strokes[0]) if strokes else ToolCall(SUBMIT.name)
 
+    @override
     def progress(self, env: InkEnv) -> float | None:
         return float(env.state.terms[DENSE])
 
 
 class OutlineReview(InkReview):
+    """Colours what an outline enclosed, missed and took in by mistake."""
+
     figures = ("best", "gap", "repeated", "regret")  # an open outline scores nothing, however good so far
     progress_name = "the term traced, which counts ink on the object's edge"
 
+    @override
     def explain(self, env: Any, feedback: str) -> Explanation:
         target, loop = env.state.goal.mask, env.enclosed_region()
         regions = target + 2 * loop
@@ -67,12 +79,16 @@ class OutlineReview(InkReview):
 
 
 class HandwritingReview(InkReview):
+    """Sets the judge's reading beside the word."""
+
     figures = ("repeated", "regret")
 
+    @override
     def progress(self, env: InkEnv) -> float | None:
         """Words have no score until the judge has read them, and need not lie where the expert's would."""
         return env.metrics["score"] if "is_traced" in env.problem else None
 
+    @override
     def explain(self, env: InkEnv, feedback: str) -> Explanation:
         if "is_traced" in env.problem:
             return Explanation("The score is the overlap of the ink with the grey letter.")
@@ -82,8 +98,11 @@ class HandwritingReview(InkReview):
 
 
 class MazeReview(InkReview):
+    """Marks where a stroke hit a wall, and the part of the route that was left."""
+
     progress_name = "the term closeness, the share of the route that is behind"
 
+    @override
     def refusal_marks(self, env: InkEnv, call: ToolCall) -> list[Mark]:
         if call.tool != PEN.name:
             return []
@@ -91,6 +110,7 @@ class MazeReview(InkReview):
         contact = (env.state.goal.contact / SCALE).tolist()
         return [Mark("line", curve(start, control, end, pieces=12)), Mark("cross", [contact])]
 
+    @override
     def explain(self, env: InkEnv, feedback: str) -> Explanation:
         score, cells = env.metrics["score"], route(env.problem["maze"])
         if score == 1:

@@ -5,7 +5,7 @@ from random import Random
 
 import numpy as np
 
-from sketchenv.canvas.lettering import ADVANCE, Path, letter_paths
+from sketchenv.canvas.lettering import ADVANCE, Curve, letter_paths
 
 Box = Sequence[int]
 OUTLINE = (250, 170, 60)  # its red sets it apart from ink, which a judge finds by that channel
@@ -26,11 +26,13 @@ def deal_boxes(rng: Random, words: Sequence[str], heights: tuple[int, int]) -> l
 
 
 def letters_that_fit(box: Box) -> int:
+    """How many letters a `box` has room for."""
     left, top, right, bottom = box
     return max(1, round(((right - left) / (bottom - top) - MARGIN) / LETTER_WIDTH))
 
 
 def checked_boxes(boxes: Sequence[Box], count: int) -> list[list[int]]:
+    """A user's `boxes` as plain lists. Raises ValueError unless there are `count`, each below the one before."""
     usage = (
         f"boxes must list {count} of [left, top, right, bottom], top one first, within 0 to 1000 and 40 or more across"
     )
@@ -42,7 +44,7 @@ def checked_boxes(boxes: Sequence[Box], count: int) -> list[list[int]]:
     return edges.tolist()
 
 
-def paths_in(word: str, box: Box) -> list[Path]:
+def paths_in(word: str, box: Box) -> list[Curve]:
     """The strokes of a word that fills a box."""
     left, top, right, bottom = (edge / 1000 for edge in box)
     margin = MARGIN * (bottom - top)

@@ -11,6 +11,7 @@ from sketchenv.envs.easel.scenes.programmatic import FLAT_SHAPES, flat_shape
 
 
 def generate(rng: Random, shape: tuple[int, int]) -> np.ndarray:
+    """A random cartoon or composition, uint8, of this (height, width)."""
     drawing, palette = Drawing(*shape), Palette(rng)
     drawing.background(palette.backdrop())
     subjects = (_face, _animal, _monster, _fish, _cottage, _sailboat, _rocket, _composition, _waves, _flowers)
@@ -55,12 +56,8 @@ def _sky(drawing: Drawing, rng: Random) -> None:
 
 
 def _face(drawing: Drawing, rng: Random, palette: Palette) -> None:
-    x, y, wide, tall = (
-        rng.uniform(0.44, 0.56),
-        rng.uniform(0.44, 0.5),
-        rng.uniform(0.23, 0.29),
-        rng.uniform(0.27, 0.31),
-    )
+    x, y = rng.uniform(0.44, 0.56), rng.uniform(0.44, 0.5)
+    wide, tall = rng.uniform(0.23, 0.29), rng.uniform(0.27, 0.31)
     skin = mix((255, 219, 180), (115, 70, 45), rng.random())
     hair = hsv(rng.uniform(0, 0.13), rng.uniform(0.5, 0.9), rng.uniform(0.15, 0.85))
     drawing.ellipse(x, y + rng.uniform(-0.08, 0.04), wide + 0.06, tall + 0.04, hair)
@@ -81,7 +78,7 @@ def _face(drawing: Drawing, rng: Random, palette: Palette) -> None:
 def _animal(drawing: Drawing, rng: Random, palette: Palette) -> None:
     x, y, ears = rng.uniform(0.44, 0.56), rng.uniform(0.5, 0.56), rng.choice(("cat", "bear", "rabbit"))
     fur = hsv(rng.uniform(0.03, 0.12), rng.uniform(0.15, 0.85), rng.uniform(0.55, 0.95))
-    drawing.circle(0.5, 0.5, 0.46, mix(palette.ground, palette.next(), 0.6))
+    drawing.circle(0.5, 0.5, 0.46, mix(palette.background, palette.next(), 0.6))
     drawing.ellipse(x, 1.0, 0.26, 0.28, darker(fur, 0.15))
     for side in (-1, 1):
         for size, colour in ((1, darker(fur, 0.1)), (0.55, (240, 160, 170))):
@@ -97,19 +94,15 @@ def _animal(drawing: Drawing, rng: Random, palette: Palette) -> None:
     drawing.polygon(ring(x, y + 0.06, [0.025] * 3, math.pi), INK, grow=0.01)
     for side in (-1, 1):
         drawing.line(curve((x, y + 0.09), (x + side * 0.03, y + 0.17), (x + side * 0.07, y + 0.12), 4), 0.014, INK)
-        for droop in () if ears == "bear" else (0.04, 0.14):
-            drawing.line([(x + side * 0.15, y + 0.09), (x + side * 0.36, y + droop)], 0.009, INK)
+        if ears != "bear":  # whiskers
+            for droop in (0.04, 0.14):
+                drawing.line([(x + side * 0.15, y + 0.09), (x + side * 0.36, y + droop)], 0.009, INK)
 
 
 def _monster(drawing: Drawing, rng: Random, palette: Palette) -> None:
-    x, y, wide, skin, horn = (
-        rng.uniform(0.42, 0.58),
-        0.52,
-        rng.uniform(0.2, 0.28),
-        palette.next(),
-        palette.next(),
-    )
-    drawing.polygon(_ridge(rng, 0.82, 0.02), darker(palette.ground, 0.3))
+    x, y, wide = rng.uniform(0.42, 0.58), 0.52, rng.uniform(0.2, 0.28)
+    skin, horn = palette.next(), palette.next()
+    drawing.polygon(_ridge(rng, 0.82, 0.02), darker(palette.background, 0.3))
     for side in (-1, 1):
         hand = x + side * (wide + 0.12), y + rng.uniform(-0.2, 0.15)
         drawing.line(curve((x, y + 0.05), (hand[0], y + 0.1), hand, 5), 0.055, darker(skin, 0.2))
@@ -118,12 +111,8 @@ def _monster(drawing: Drawing, rng: Random, palette: Palette) -> None:
     drawing.ellipse(x, y, wide, 0.29, downwards(lighter(skin, 0.25), skin, 0.25, 0.7))
     drawing.ellipse(x, y + 0.18, wide * 0.5, 0.08, lighter(skin))
     count = rng.randint(1, 3)
-    _eyes(
-        drawing,
-        rng,
-        [(x + (i - (count - 1) / 2) * 0.13, y - 0.12) for i in range(count)],
-        0.04 + 0.05 / count,
-    )
+    eye_places = [(x + (index - (count - 1) / 2) * 0.13, y - 0.12) for index in range(count)]
+    _eyes(drawing, rng, eye_places, 0.04 + 0.05 / count)
     _mouth(drawing, rng, x, y + 0.02, rng.uniform(0.08, 0.13))
 
 
@@ -134,12 +123,8 @@ def _fish(drawing: Drawing, rng: Random, palette: Palette) -> None:
         x, weed = rng.random(), hsv(rng.uniform(0.28, 0.42), 0.75, 0.6)
         drawing.line(curve((x, 0.95), (x + rng.uniform(-0.1, 0.1), 0.8), (x, rng.uniform(0.55, 0.75)), 5), 0.03, weed)
         drawing.circle(rng.random(), rng.uniform(0.05, 0.3), rng.uniform(0.015, 0.035), WHITE, opacity=0.55)
-    x, y, ahead, tall = (
-        rng.uniform(0.45, 0.55),
-        rng.uniform(0.4, 0.55),
-        rng.choice((-1, 1)),
-        rng.uniform(0.14, 0.21),
-    )
+    x, y = rng.uniform(0.45, 0.55), rng.uniform(0.4, 0.55)
+    ahead, tall = rng.choice((-1, 1)), rng.uniform(0.14, 0.21)
     scales, fins = hsv(rng.uniform(-0.1, 0.16), 0.8, 1), palette.next()
     drawing.polygon([(x - ahead * 0.15, y), (x - ahead * 0.4, y - 0.15), (x - ahead * 0.4, y + 0.15)], fins, grow=0.01)
     drawing.polygon([(x + ahead * 0.12, y - 0.1), (x - ahead * 0.1, y - tall - 0.1), (x - ahead * 0.15, y)], fins)

@@ -19,6 +19,7 @@ CLEAR_LEAD = (0.12, 0.12, 0.025)  # over the runner-up in each measure, for a wo
 
 
 def generate(rng: Random, size: int, objects: Scatter) -> Problem:
+    """A picture of apples, `size` pixels a side, with the mask of one and an instruction that names it."""
     names: dict[str, int] = {}
     while not names:
         places = scatter(rng, objects, margin=1.3, top=0.12)
@@ -41,8 +42,11 @@ def generate(rng: Random, size: int, objects: Scatter) -> Problem:
 
 def _unambiguous_names(places: list[tuple[float, float, float]], colours: list[str]) -> dict[str, int]:
     names = {colour: index for index, colour in enumerate(colours) if colours.count(colour) == 1}
-    for word, (measure, sign) in EXTREMES.items() if len(places) > 1 else ():
-        (least, index), (runner_up, _), *_ = sorted((sign * place[measure], i) for i, place in enumerate(places))
+    if len(places) == 1:
+        return names
+    for word, (measure, sign) in EXTREMES.items():
+        ranked = sorted((sign * place[measure], index) for index, place in enumerate(places))
+        (least, index), (runner_up, _) = ranked[:2]
         if runner_up - least > CLEAR_LEAD[measure]:
             names[word] = index
     return names
@@ -75,7 +79,10 @@ def _draw_apple(drawing: Drawing, rng: Random, body: list[Point], x: float, y: f
 
 
 def find_apple(image: np.ndarray, instruction: str) -> np.ndarray:
-    """Apples are the only strongly coloured things. With no word that it knows, this takes the largest."""
+    """The mask of the apple that an `instruction` names.
+
+    Apples are the only strongly coloured things. With no word that it knows, this takes the largest.
+    """
     import skimage.color
 
     least, greatest = channel_range(image)

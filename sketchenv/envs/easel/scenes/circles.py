@@ -15,6 +15,7 @@ DISTRACTORS = ("square", "triangle", "ellipse", "bar", "star", "cross")
 
 
 def generate(rng: Random, size: int, objects: Scatter) -> Problem:
+    """A picture of shapes, `size` pixels a side, with the mask of its one circle and an instruction."""
     drawing, target, hue = Drawing(size, size), Drawing(size, size), rng.random()
     drawing.background(hsv(rng.random(), rng.uniform(0.03, 0.15), rng.uniform(0.92, 1)))
     # The circle is placed, sized and coloured like the rest, so that only its shape tells it apart.
@@ -29,12 +30,13 @@ def generate(rng: Random, size: int, objects: Scatter) -> Problem:
 
 
 def find_circle(image: np.ndarray) -> np.ndarray:
-    """The object that best fills the disc about its centre."""
+    """The mask of the object that best fills the disc about its centre."""
 
     def roundness(mask: np.ndarray) -> float:
         points = np.argwhere(mask)
-        return len(points) / (math.pi * (np.linalg.norm(points - points.mean(0), axis=1).max() + 0.5) ** 2)
+        radius = np.linalg.norm(points - points.mean(0), axis=1).max() + 0.5
+        return len(points) / (math.pi * radius**2)
 
-    ground = np.median(image[::4, ::4], axis=(0, 1)).astype(np.int16)
-    _, contrast = channel_range(abs(image - ground))
+    background = np.median(image[::4, ::4], axis=(0, 1)).astype(np.int16)
+    _, contrast = channel_range(abs(image - background))
     return max(objects_in(contrast > 55), key=roundness, default=np.zeros(contrast.shape, bool))

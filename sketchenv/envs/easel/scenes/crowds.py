@@ -25,18 +25,29 @@ WHITE, BLACK = (255, 255, 255), (0, 0, 0)
 
 
 class Kind(NamedTuple):
+    """What the objects of a crowd are, such as apples."""
+
     noun: str
     silhouette: Callable[[float], float]  # from an angle, clockwise from the top, to the distance of the edge
     has_stem: bool
 
 
 class Crowd(NamedTuple):
+    """How many overlapping objects a picture has, their radius, and the bites out of each."""
+
     things: int
     radius: float
     bites: int
 
+    def describe(self) -> str:
+        """The crowd, in words."""
+        bites = "a bite" if self.bites == 1 else f"{self.bites} bites"
+        return f"{self.things} overlapping objects, with {bites} out of each"
+
 
 class Thing(NamedTuple):
+    """One object of a crowd, in coordinates from 0 to 1."""
+
     centre: Point
     edge: list[Point]
     colour: str
@@ -44,6 +55,8 @@ class Thing(NamedTuple):
 
 
 class VisibleParts(NamedTuple):
+    """The objects of a crowd, as they are found in its picture."""
+
     labels: np.ndarray  # of each pixel
     numbers: list[int]  # each part's label
     middles: list[Point]
@@ -51,14 +64,13 @@ class VisibleParts(NamedTuple):
 
 
 def generate(rng: Random, size: int, crowd: Crowd, kind: Kind) -> Problem:
+    """A picture of a `crowd`, `size` pixels a side, with the mask of one object and an instruction that names it."""
     while True:
         colours = rng.sample([*HUES] * (crowd.things // len(HUES)), crowd.things)
-        things = [
-            Thing(
-                centre, _bitten(rng, centre, crowd, kind), colour, _stem(centre, crowd.radius) if kind.has_stem else []
-            )
-            for centre, colour in zip(_centres(rng, crowd), colours, strict=True)
-        ]
+        things = []
+        for centre, colour in zip(_centres(rng, crowd), colours, strict=True):
+            stem = _stem(centre, crowd.radius) if kind.has_stem else []
+            things.append(Thing(centre, _bitten(rng, centre, crowd, kind), colour, stem))
         drawing = _draw(things, size, crowd.radius)
         parts = _visible_parts(drawing.pixels)
         if sorted(parts.colours) != sorted(colours):  # one is cut in two, or nearly hidden
@@ -67,7 +79,9 @@ def generate(rng: Random, size: int, crowd: Crowd, kind: Kind) -> Problem:
             break
     index, colour, rank, side = name
     write(drawing, f"{colour} {rank + 1} from {side}", 0.5, 0.04, 0.035, INK)
-    named = f"the {ORDINALS[rank]} {colour} {kind.noun} from the {side}" + ", without its stem" * kind.has_stem
+    named = f"the {ORDINALS[rank]} {colour} {kind.noun} from the {side}"
+    if kind.has_stem:
+        named += ", without its stem"
     instruction = (
         f"These shapes are {kind.noun}s with large bites out of them. Outline the visible part of {named}. "
         "Count them by their middles."
@@ -97,8 +111,10 @@ def _centres(rng: Random, crowd: Crowd) -> list[Point]:
         centre = rng.uniform(edge, 1 - edge), rng.uniform(edge + 0.07, 1 - edge)
         if all(math.dist(centre, other) > 1.45 * crowd.radius for other in centres):
             centres.append(centre)
-        elif (misses := misses + 1) % 200 == 0:
-            centres.clear()
+        else:
+            misses += 1
+            if misses % 200 == 0:  # those so far may leave no room
+                centres.clear()
     return centres
 
 
@@ -161,11 +177,16 @@ def _visible_parts(image: np.ndarray) -> VisibleParts:
         if len(pixels) > labels.size / 1000:
             redness = pixels[:, 0].mean() / pixels[:, 1].mean()
             parts.numbers.append(number)
-            parts.middles.append(
-                ((columns.start + columns.stop) / 2 / len(image), (rows.start + rows.stop) / 2 / len(image))
-            )
-            parts.colours.append("red" if redness > 2 else "yellow" if redness > 1 else "green")
+            x, y = (columns.start + columns.stop) / 2, (rows.start + rows.stop) / 2
+            parts.middles.append((x / len(image), y / len(image)))
+            parts.colours.append(_colour_name(redness))
     return parts
+
+
+def _colour_name(red_over_green: float) -> str:
+    if red_over_green > 2:
+        return "red"
+    return "yellow" if red_over_green > 1 else "green"
 
 
 def _row(places: list[Point], colours: list[str], colour: str, side: str) -> list[tuple[float, int]]:
@@ -186,5 +207,9 @@ def find_named(image: np.ndarray, instruction: str) -> np.ndarray | None:
     if not name:
         return None
     parts = _visible_parts(image)
-    row, rank = _row(parts.middles, parts.colours, name[2], name[3]), ORDINALS.index(name[1])
-    return parts.labels == parts.numbers[row[rank][1]] if rank < len(row) else None
+    ordinal, colour, side = name.groups()
+    row, rank = _row(parts.middles, parts.colours, colour, side), ORDINALS.index(ordinal)
+    if rank >= len(row):
+        return None
+    _, index = row[rank]
+    return parts.labels == parts.numbers[index]

@@ -15,6 +15,13 @@ class Scatter(NamedTuple):
     counts: tuple[int, int]
     radii: tuple[float, float]
 
+    def describe(self) -> str:
+        """The objects, in words."""
+        fewest, most = self.counts
+        if most == 1:
+            return "One large object"
+        return f"{most} separate objects" if fewest == most else f"{fewest} to {most} separate objects"
+
 
 def scatter(rng: Random, objects: Scatter, margin: float, top: float = 0) -> list[tuple[float, float, float]]:
     """(x, y, radius) of discs that stay clear of each other and the border, even if grown by `margin`."""
@@ -26,12 +33,15 @@ def scatter(rng: Random, objects: Scatter, margin: float, top: float = 0) -> lis
         x, y = rng.uniform(edge, 1 - edge), rng.uniform(top + edge, 1 - edge)
         if all(math.dist((x, y), other[:2]) > (radius + other[2]) * margin + 0.02 for other in places):
             places.append((x, y, radius))
-        elif (misses := misses + 1) % 30 == 0:
-            places.clear()
+        else:
+            misses += 1
+            if misses % 30 == 0:  # those so far may leave no room
+                places.clear()
     return places
 
 
 def mask_of(black_on_white: Drawing) -> np.ndarray:
+    """The dark pixels of a drawing, as uint8 (H, W) ones."""
     return (black_on_white.pixels[..., 0] < 128).view(np.uint8)
 
 
@@ -52,7 +62,7 @@ def channel_range(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def largest_object(image: np.ndarray) -> np.ndarray:
-    """The largest region that is more strongly coloured than the ground."""
+    """The mask of the largest region that is more strongly coloured than the background."""
     nothing = np.zeros(image.shape[:2], bool)
     least, greatest = channel_range(image)
     return max(objects_in(greatest - least > 70), key=np.count_nonzero, default=nothing)

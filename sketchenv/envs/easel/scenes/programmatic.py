@@ -12,14 +12,15 @@ FLAT_SHAPES = ("circle", "square", "triangle", "ellipse", "bar", "hexagon", "sta
 
 
 def generate(rng: Random, shape: tuple[int, int]) -> np.ndarray:
+    """A random picture of plain shapes, uint8, of this (height, width)."""
     drawing, palette = Drawing(*shape), Palette(rng)
-    drawing.background(palette.ground)
+    drawing.background(palette.background)
     rng.choice((_shapes, _shapes, _shapes, _stripes, _gradient))(drawing, rng, palette)
     return drawing.pixels
 
 
 def flat_shape(drawing: Drawing, kind: str, x: float, y: float, size: float, turn: float, colour: Colour) -> None:
-    """One of `FLAT_SHAPES`, within about `size` of its centre."""
+    """Draw one `kind` of `FLAT_SHAPES`, within about `size` of (x, y), turned by `turn` radians."""
     match kind:
         case "circle":
             drawing.circle(x, y, size, colour)
@@ -65,7 +66,7 @@ def _gradient(drawing: Drawing, rng: Random, palette: Palette) -> None:
     radial = rng.random() < 0.35
     if radial:
         start = rng.uniform(0.35, 0.65), rng.uniform(0.35, 0.65)
-    drawing.background(Gradient(palette.next(), palette.ground, start, end, radial))
+    drawing.background(Gradient(palette.next(), palette.background, start, end, radial))
     if rng.random() < 0.6:  # a gradient alone has no edges, so a flat fill would take the whole edge term
         x, y = rng.uniform(0.3, 0.7), rng.uniform(0.3, 0.7)
         flat_shape(drawing, rng.choice(FLAT_SHAPES), x, y, rng.uniform(0.15, 0.25), 0, palette.next())

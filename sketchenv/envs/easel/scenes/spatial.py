@@ -14,6 +14,7 @@ FULL_SHAPES = ("circle", "square", "hexagon")
 
 
 def generate(rng: Random, shape: tuple[int, int]) -> np.ndarray:
+    """A random layout of objects, uint8, of this (height, width)."""
     drawing, palette = Drawing(*shape), Palette(rng)
     drawing.background(palette.backdrop())
     layouts = (_overlap, _containment, _rows, _orbit, _still_life, _still_life, _towers, _shelves)
@@ -28,7 +29,7 @@ def _overlap(drawing: Drawing, rng: Random, palette: Palette) -> None:
     for x, y in chain if is_chain else ring(0.5, 0.5, [0.21] * count, rng.random()):
         x, y, size = x + rng.uniform(-0.07, 0.07), y + rng.uniform(-0.07, 0.07), rng.uniform(0.16, 0.24)
         kind, turn = rng.choice((*FULL_SHAPES, "triangle", "ellipse")), rng.uniform(0, math.tau)
-        flat_shape(drawing, kind, x + 0.015, y + 0.02, size, turn, darker(palette.ground, 0.45))
+        flat_shape(drawing, kind, x + 0.015, y + 0.02, size, turn, darker(palette.background, 0.45))
         flat_shape(drawing, kind, x, y, size, turn, palette.next())
 
 
@@ -48,7 +49,7 @@ def _rows(drawing: Drawing, rng: Random, palette: Palette) -> None:
     odd_one = rng.randrange(rows), rng.randrange(columns)
     for row in range(rows):
         kind, colour, y = rng.choice(FLAT_SHAPES), palette.next(), 0.05 + 0.9 * (row + 0.5) / rows
-        drawing.line([(0.15, y), (0.85, y)], 0.8 / max(rows, columns), lighter(palette.ground, 0.25))
+        drawing.line([(0.15, y), (0.85, y)], 0.8 / max(rows, columns), lighter(palette.background, 0.25))
         for column in range(columns):
             size = 0.35 / max(rows, columns) * (1 - growth * column / columns)
             x = 0.05 + 0.9 * (column + 0.5) / columns
@@ -59,7 +60,7 @@ def _orbit(drawing: Drawing, rng: Random, palette: Palette) -> None:
     x, y, count, hub = rng.uniform(0.46, 0.54), rng.uniform(0.46, 0.54), rng.randint(5, 8), palette.next()
     kinds, colours = rng.sample(FLAT_SHAPES, 2), [palette.next() for _ in range(3)]
     for index, place in enumerate(ring(x, y, [rng.uniform(0.3, 0.36)] * count, rng.random())):
-        drawing.line([(x, y), place], 0.018, mix(palette.ground, hub, 0.6))
+        drawing.line([(x, y), place], 0.018, mix(palette.background, hub, 0.6))
         flat_shape(drawing, kinds[index % 2], *place, rng.uniform(0.075, 0.105), 0, colours[index % 3])
     size = rng.uniform(0.12, 0.18)
     _solid(drawing, "sphere", x, y + size, size, hub, -1)
