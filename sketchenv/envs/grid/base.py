@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
+from typing_extensions import override
 
 from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.simd import copy_bytes
@@ -24,7 +25,13 @@ TEST_TASKS = 100  # of a level, unless it has too few tasks
 
 
 class GridEnv(ArrayEnv):
-    """The rules know numbered moves only. Calls and strokes are first read as one."""
+    """The base of the grid worlds. Their rules know numbered moves only, so calls and strokes are first read as one.
+
+    Args:
+        moves: How many numbered moves there are.
+        actions: "discrete" for a move's number, or "stroke" for the 13 values that the painting envs take.
+        settings: The subclass's options that change the rules.
+    """
 
     metric_names = ("score",)
     pixels_per_thread = 128 * 128 * 128  # a move changes few of them, so a step is little more than a copy
@@ -41,16 +48,20 @@ class GridEnv(ArrayEnv):
         """Apply a move, and return an index into `outcomes`. Move -1 stands for a stroke that is none."""
 
     @abstractmethod
-    def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int: ...
+    def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int:
+        """The move that a tool's checked arguments stand for, or `InvalidCall`."""
 
     @abstractmethod
-    def call_of_move(self, move: int) -> ToolCall: ...
+    def call_of_move(self, move: int) -> ToolCall:
+        """The tool call that makes a numbered `move`."""
 
     @abstractmethod
-    def _move_of_stroke(self, stroke: np.ndarray) -> int: ...
+    def _move_of_stroke(self, stroke: np.ndarray) -> int:
+        """The move that a stroke stands for, or -1."""
 
     @abstractmethod
-    def _stroke_of_move(self, move: int) -> np.ndarray: ...
+    def _stroke_of_move(self, move: int) -> np.ndarray:
+        """A stroke that stands for the move."""
 
     @abstractmethod
     def legal_moves(self, states: Any, rows: np.ndarray) -> np.ndarray:
@@ -65,7 +76,8 @@ class GridEnv(ArrayEnv):
         """The state as text."""
 
     @abstractmethod
-    def _splits(self, level: int) -> Splits: ...
+    def _splits(self, level: int) -> Splits:
+        """The training and test tasks of a level."""
 
     @abstractmethod
     def _deal_into(self, states: Any, rows: np.ndarray, level: int, seeds: np.ndarray) -> np.ndarray:
@@ -78,9 +90,11 @@ class GridEnv(ArrayEnv):
     def _deals_in_kernel(self) -> bool:
         return self.num_tasks is None
 
+    @override
     def _count_test_tasks(self, level: int) -> int:
         return len(self._splits(level).test)
 
+    @override
     def begin_batch(self, states: Any, rows: np.ndarray, level: int, tasks: np.ndarray) -> list[Problem | None]:
         if not self._deals_in_kernel():
             return super().begin_batch(states, rows, level, tasks)
@@ -93,44 +107,56 @@ class GridEnv(ArrayEnv):
         return [None] * len(rows)
 
     def action_masks(self) -> np.ndarray:
-        """Which of the discrete actions would be accepted now."""
+        """Which of the discrete actions would be accepted now, as bool (actions,)."""
         return self.legal_moves(as_one_row(self.state), np.zeros(1, np.int64))[0]
 
+    @override
     def expert_actions(self, seed: int = 0, effort: float = 1.0) -> list[Any]:
         self.require_running()
         moves = self._best_moves()
         return [self._stroke_of_move(moves[0])] if self.takes_strokes else moves
 
+    @override
     def _apply(self, action: Any) -> Outcome:
         return self.outcomes[self._play(self._move_of_stroke(action) if self.takes_strokes else action)]
 
+    @override
     def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
         return self.outcomes[self._play(self._move_of_call(tool, values))]
 
+    @override
     def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
         move = self._move_of_call(tool, values)
         return self._stroke_of_move(move) if self.takes_strokes else move
 
+    @override
     def to_call(self, action: Any) -> ToolCall:
         action = self._read_action(action)
         move = self._move_of_stroke(action) if self.takes_strokes else action
         return self.call_of_move(move) if move >= 0 else ToolCall(error="That stroke stands for no move.")
 
+    @override
     def _images(self) -> tuple[np.ndarray, ...]:
         return self.state.pictures  # which have no padding
 
+    @override
     def situation(self) -> list[Part]:
         return [self.describe(), self.state.canvas.copy()]
 
 
 class GridVectorEnv(NativeVectorEnv):
+    """The native batch of a grid world."""
+
     def action_masks(self) -> np.ndarray:
-        """(envs, actions) booleans: which of the discrete actions each env would accept now."""
+        """Which of the discrete actions each env would accept now, as bool (N, actions)."""
         return cast(GridEnv, self.episodes.env).legal_moves(self.episodes.states, self.episodes.rows)
 
 
 def as_grid(rows: Any, symbols: str, name: str) -> np.ndarray:
-    """Rows of text, or the array of their character codes that a problem stores."""
+    """A uint8 grid of character codes, from `rows` of text or such an array.
+
+    Raises a ValueError about `name` for anything but these `symbols`.
+    """
     if not isinstance(rows, np.ndarray):
         rows = rows.split() if isinstance(rows, str) else rows
         if not isinstance(rows, list | tuple) or not all(isinstance(row, str) for row in rows):
@@ -144,11 +170,13 @@ def as_grid(rows: Any, symbols: str, name: str) -> np.ndarray:
 
 
 def as_rows(grid: np.ndarray) -> list[str]:
+    """A grid of character codes, as rows of text."""
     return [row.tobytes().decode() for row in grid]
 
 
 @inlined
 def blit(canvas: np.ndarray, tile: np.ndarray, top: int, left: int) -> None:
+    """Copy a `tile` onto an unpadded `canvas`, with its corner at (`left`, `top`). No bounds are checked."""
     row_bytes = tile.shape[1] * 3
     for y in range(len(tile)):
         target, source = ((top + y) * canvas.shape[1] + left) * 3, y * row_bytes
@@ -161,7 +189,7 @@ def blit(canvas: np.ndarray, tile: np.ndarray, top: int, left: int) -> None:
 
 @kernel
 def content_hash(grid: np.ndarray, salt: int) -> int:
-    """Of a grid of symbols and a number. It wraps around."""
+    """A 64-bit hash of a `grid` of symbols and a number, `salt`."""
     found = np.uint64(salt)
     for symbol in grid.flat:
         found = found * np.uint64(0x100000001B3) + np.uint64(symbol)

@@ -24,8 +24,10 @@ def _walk_blind(env: "NavigationEnv", seed: int) -> Moves:
 
 
 def _there_and_back(env: "NavigationEnv", seed: int) -> Moves:
+    """Makes the expert's first move, goes back, and repeats that."""
     there = env.expert()
-    opposite = DIRECTIONS[DIRECTIONS.index(there.arguments["direction"]) - 2]
+    heading = DIRECTIONS.index(there.arguments["direction"])
+    opposite = DIRECTIONS[(heading + 2) % 4]
     return itertools.cycle([there, ToolCall("move", {**there.arguments, "direction": opposite})])
 
 
@@ -33,13 +35,15 @@ def _fit_anything(env: "TilingEnv", seed: int) -> Moves:
     """Plans nothing: puts any piece that fits on the first empty cell, and takes one back when stuck."""
     placements = env.table.masks
     while env.running:
-        first_cell, legal = env.empty_cells & -env.empty_cells, np.flatnonzero(env.action_masks()).tolist()
+        first_cell = env.empty_cells & -env.empty_cells  # the lowest bit that is set
+        legal = np.flatnonzero(env.action_masks()).tolist()
         fits = [move for move in legal if move < len(placements) and placements[move] & first_cell]
         removals = [move for move in legal if move >= len(placements)]
         yield env.call_of_move(Random(f"{seed} {env.steps}").choice(fits or removals or legal))
 
 
 def _fit_and_remove(env: "TilingEnv", seed: int) -> Moves:
+    """Fits the expert's first piece, takes it back, and repeats that."""
     arguments = env.expert().arguments
     return itertools.cycle([ToolCall("fit", arguments), ToolCall("remove", arguments)])
 

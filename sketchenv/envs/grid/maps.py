@@ -19,6 +19,7 @@ from sketchenv.envs.grid.base import as_grid
 
 ROAD, WALL, START, GOAL = b".#SG"
 DIRECTIONS = ("up", "right", "down", "left")
+UP, RIGHT, DOWN, LEFT = range(4)  # a *heading* is a direction's index
 DX, DY = (0, 1, 0, -1), (-1, 0, 1, 0)
 MAX_SIDE = 64
 SIDES = {5: 9, 8: 13, 12: 17, 16: 21, 20: 25, 30: 35, 40: 45, 50: 63}  # of the maps up to each level
@@ -27,18 +28,21 @@ EMOJI = {"⬜": ".", "🚧": "#", "🏠": "S", "🏢": "G"}
 
 
 def side_for(level: int) -> int:
+    """How many cells a side the maps of a `level` have."""
     return next(side for highest, side in SIDES.items() if level <= highest)
 
 
 @functools.cache
 def splits(preset: str, level: int) -> Splits:
+    """The training and test maps of a `preset` and a `level`."""
     if preset == "default":
         is_plentiful = level >= FIRST_LEVEL_WITH_LOOPS
         return Splits(
             lambda seed: {"map": deal_map(side_for(level), level, np.uint64(seed))}, is_plentiful=is_plentiful
         )
-    turns = itertools.product(range(4), *[(1, -1)] * (level - 1))
-    test = [_corridor(list(itertools.accumulate(turn)), Random(index), 0) for index, turn in enumerate(turns)]
+    # Every route: a first heading, and then a turn to the right or the left for each further segment.
+    routes = itertools.product(range(4), *[(1, -1)] * (level - 1))
+    test = [_corridor(list(itertools.accumulate(turns)), Random(index), 0) for index, turns in enumerate(routes)]
     return Splits(functools.partial(_paper_training_map, level), test=test)
 
 
@@ -52,11 +56,11 @@ def _corridor(headings: list[int], rng: Random, uneven: float) -> Problem:
     """One corridor of 2-cell segments. Some are longer: by chance, or so that it does not meet itself."""
     for attempt in itertools.count():
         cells = [(0, 0)]
+        longer_share = uneven or (0.25 if attempt else 0)
         for heading in headings:
-            length = rng.choice((3, 4)) if rng.random() < (uneven or min(attempt, 1) * 0.25) else 2
-            cells += [
-                (cells[-1][0] + DX[heading % 4] * n, cells[-1][1] + DY[heading % 4] * n) for n in range(1, length + 1)
-            ]
+            length = rng.choice((3, 4)) if rng.random() < longer_share else 2
+            x, y = cells[-1]
+            cells += [(x + DX[heading % 4] * step, y + DY[heading % 4] * step) for step in range(1, length + 1)]
         xs, ys = (np.array(cells) - np.min(cells, axis=0)).T
         touches = any(abs(a[0] - b[0]) + abs(a[1] - b[1]) < 2 for i, a in enumerate(cells) for b in cells[i + 2 :])
         if not touches and max(xs.max(), ys.max()) < side_for(len(headings)):
@@ -127,7 +131,8 @@ def _branching_map(side: int, level: int, seed: np.uint64) -> np.ndarray:
     for _ in range(40 * side):
         x, y = below(rng, side), below(rng, side)
         if grid[y, x] != WALL:
-            branches += _dig(grid, x, y, below(rng, 4), 1 + below(rng, 4)) > 0
+            if _dig(grid, x, y, below(rng, 4), 1 + below(rng, 4)) > 0:
+                branches += 1
             if branches == side + 3:
                 break
     return grid
@@ -151,6 +156,7 @@ def _dig(grid: np.ndarray, x: int, y: int, heading: int, length: int) -> int:
 
 @inlined
 def is_open(grid: np.ndarray, x: int, y: int) -> bool:
+    """Whether (x, y) is on the map, and no wall."""
     return 0 <= y < grid.shape[0] and 0 <= x < grid.shape[1] and grid[y, x] >= ROAD  # WALL and 0 are below it
 
 
@@ -160,7 +166,8 @@ def moves_to_goal(grid: np.ndarray) -> np.ndarray:
     moves, queue, count = np.full(grid.shape, -1, np.int64), np.empty((grid.size, 2), np.int64), 0
     for y, x in np.ndindex(grid.shape):
         if grid[y, x] == GOAL:
-            moves[y, x], queue[0, 0], queue[0, 1], count = 0, x, y, 1
+            moves[y, x] = 0
+            queue[0, 0], queue[0, 1], count = x, y, 1
     for index in range(grid.size):
         if index == count:
             break
@@ -175,6 +182,7 @@ def moves_to_goal(grid: np.ndarray) -> np.ndarray:
 
 
 def checked_map(rows: object, name: str = "the map") -> np.ndarray:
+    """A user's `rows` as a map. Raises a ValueError about `name` unless a road joins its one start to its one goal."""
     grid = as_grid(rows, ".#SG", name)
     if max(grid.shape) > MAX_SIDE:
         raise ValueError(f"{name} is over {MAX_SIDE} cells a side")
@@ -186,7 +194,7 @@ def checked_map(rows: object, name: str = "the map") -> np.ndarray:
 
 
 def read_map(path: Path) -> np.ndarray:
-    """A solution.json of VisuoThink. Its routes are never read."""
+    """The map in a solution.json of VisuoThink, or `TaskError`. The file's routes are never read."""
     fields = read_fields(path, "initial_map")
     rows = fields["initial_map"]
     try:

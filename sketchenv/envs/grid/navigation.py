@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.canvas.jit import for_fixed_types, inlined, kernel
 from sketchenv.canvas.padded import canvas_shape
@@ -21,13 +22,29 @@ from sketchenv.core.tasks import Problem
 from sketchenv.envs.grid import maps
 from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_rows, blit, content_hash
 from sketchenv.envs.grid.baselines import NAVIGATION_BASELINES
-from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, GOAL, ROAD, START, WALL, deal_map, is_open, moves_to_goal
+from sketchenv.envs.grid.maps import (
+    DIRECTIONS,
+    DOWN,
+    DX,
+    DY,
+    GOAL,
+    LEFT,
+    RIGHT,
+    ROAD,
+    START,
+    UP,
+    WALL,
+    deal_map,
+    is_open,
+    moves_to_goal,
+)
 from sketchenv.envs.grid.reviews import NavigationReview
 from sketchenv.tools import Argument, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work, next_env, row_of, show
 
 X, Y, FIRST_DISTANCE, LAST_MOVE, REFUSALS = range(5)  # of Walk.status; refusals since the last move
+SCORE, CLOSENESS = range(2)  # of Walk.terms
 MOVED, ARRIVED, BLOCKED, NO_MOVE = range(4)
 ROAD_TILE, WALL_TILE, GOAL_TILE, AGENT_TILE = range(4)
 TILE_OF_SYMBOL = np.full(256, ROAD_TILE)
@@ -38,20 +55,25 @@ DEFAULT_LEVEL, TOP_LEVELS = 3, {"default": 50, "paper": 5}
 
 
 class Walk(NamedTuple):
+    """The state of a navigation env. Kernels change its arrays in place."""
+
     grid: np.ndarray  # the map in the top left corner, and 0 beyond it
     distances: np.ndarray  # moves to the goal
     status: np.ndarray
-    terms: np.ndarray  # the score and the closeness
+    terms: np.ndarray
     canvas: np.ndarray
 
     @property
     def pictures(self) -> tuple[np.ndarray, ...]:
+        """The pictures of an observation."""
         return (self.canvas,)
 
 
 def _budget(level: int) -> int:
     """On the maps with loops, it allows no wandering: one move to spare, and above level 40 none."""
-    return level + (level <= 40) if level >= maps.FIRST_LEVEL_WITH_LOOPS else max(10, 2 * level)
+    if level < maps.FIRST_LEVEL_WITH_LOOPS:
+        return max(10, 2 * level)
+    return level + 1 if level <= 40 else level
 
 
 def _map_as_text(env: "NavigationEnv") -> str:
@@ -63,14 +85,19 @@ def _map_as_text(env: "NavigationEnv") -> str:
 class NavigationEnv(GridEnv):
     """Reach the goal in straight moves. A move that meets a wall or the edge is cancelled whole.
 
-    Action: `direction * (side - 1) + steps - 1`, for up, right, down and left, or a `move` call. With
-        `actions="stroke"`, a stroke moves along its longer axis by its length in cells.
-    Observation: `canvas`, the map, and `progress`.
-    Reward: 1 for stopping on the goal. `reward="closeness"` pays for each move saved instead.
-    End: on the goal, or when the budget is spent.
-    Options: `split`, `size`, `budget`, `actions`, `level` (the segments of the best route), `preset="paper"` for
-        single corridors, `tasks` for VisuoThink's folders, and `side`, the most cells that a map may span.
-    Reset options: `task`, or a `map` as rows of . # S G.
+    - Action: `direction * (side - 1) + steps - 1`, where the directions are up, right, down and left, or a tool call.
+      With `actions="stroke"`, a stroke moves along its longer axis by its length in cells.
+    - Observation: `canvas` is the map.
+    - Score: 1 for stopping on the goal, and else 0.
+    - End: on the goal, or when the budget is spent.
+    - Reset options: a `map`, as rows of `.` (road), `#` (wall), `S` (start) and `G` (goal).
+
+    Args:
+        level: One level, a list of them, or "all". It is the number of moves in the best route.
+        preset: "default" for roads that branch, or "paper" for VisuoThink's single corridors, up to level 5.
+        tasks: A folder of VisuoThink's `N/solution.json` files. They replace the split.
+        side: The most cells that a map may span, up to 64. By default it is what the level needs.
+        size: The picture's side, in pixels. By default it is the level's own.
     """
 
     family = "navigation"
@@ -119,47 +146,63 @@ class NavigationEnv(GridEnv):
         self._tiles = _tiles(size // self.side)
         cells = (self.side, self.side)
         self.state = Walk(
-            np.zeros(cells, np.uint8),
-            np.zeros(cells, np.int64),
-            np.zeros(5, np.int64),
-            np.zeros(2),
-            np.full((*shape, 3), OFF_THE_MAP, np.uint8),
+            grid=np.zeros(cells, np.uint8),
+            distances=np.zeros(cells, np.int64),
+            status=np.zeros(5, np.int64),
+            terms=np.zeros(2),
+            canvas=np.full((*shape, 3), OFF_THE_MAP, np.uint8),
         )
 
     @property
+    @override
     def tools(self) -> tuple[Tool, ...]:  # type: ignore[override]
         return (_move_tool(self.side - 1),)
 
+    @override
     def _needs_for(self, level: int) -> str:
         return "" if self._maps or maps.side_for(level) <= self.side else f"side={maps.side_for(level)}"
 
+    @override
     def _splits(self, level: int) -> Splits:
         return maps.splits(self.preset, level)
 
+    @override
     def generate_at(self, level: int, task: int) -> Problem:
         return {"map": self._maps[task]} if self._maps else self._splits(level).problem(self.split, task)
 
+    @override
+    def describe_level(self, level: int) -> str:
+        roads = "loops" if level >= maps.FIRST_LEVEL_WITH_LOOPS else "dead ends"
+        return f"That many moves, on a map of {maps.side_for(level)} cells a side with {roads}"
+
+    @override
     def _read_problem(self, map: Any) -> Problem:  # type: ignore[override]
         grid = maps.checked_map(map)
         if max(grid.shape) > self.side:
             raise ValueError(f"the map is over {self.side} cells a side: make the env with side={max(grid.shape)}")
         return {"map": grid}
 
+    @override
     def _begin(self, problem: Problem) -> None:
         _begin_walk(self.state, self._tiles, problem["map"])
 
+    @override
     def _deals_in_kernel(self) -> bool:
         return self.preset == "default" and super()._deals_in_kernel()
 
+    @override
     def _deal_into(self, states: Walk, rows: np.ndarray, level: int, seeds: np.ndarray) -> np.ndarray:
         return _deal_walks(states, self._tiles, rows, seeds, maps.side_for(level), level)
 
+    @override
     def _hash(self, problem: Problem) -> int:
         return content_hash(problem["map"], 0)
 
+    @override
     def _play(self, move: int) -> int:
         return _walk_one(self.state, self._tiles, move)
 
+    @override
     def play_batch(self, states: Walk, work: Work) -> None:
         _walk_batch(states, self._tiles, work)
 
@@ -171,6 +214,7 @@ class NavigationEnv(GridEnv):
 
     @property
     def position(self) -> tuple[int, int]:
+        """The walker's cell, (x, y)."""
         return self.state.status.item(X), self.state.status.item(Y)
 
     def centre_of(self, x: float, y: float) -> tuple[float, float]:
@@ -178,28 +222,37 @@ class NavigationEnv(GridEnv):
         pitch = self._tiles.shape[1] / self.shape[0]
         return (x + 0.5) * pitch, (y + 0.5) * pitch
 
+    @override
     def surface(self) -> Surface:
         x, y = self.position
         return Surface(Grid(self.side, self.side, 0, 0, self._tiles.shape[1] / self.shape[0], walker=(y, x)))
 
+    @override
     def legal_moves(self, states: Walk, rows: np.ndarray) -> np.ndarray:
         return _legal_moves(states, rows)
 
+    @override
     def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int:
         return DIRECTIONS.index(values["direction"]) * (self.side - 1) + values["steps"] - 1
 
+    @override
     def call_of_move(self, move: int) -> ToolCall:
         heading, steps = divmod(int(move), self.side - 1)
         return ToolCall("move", {"direction": DIRECTIONS[heading], "steps": steps + 1})
 
+    @override
     def _move_of_stroke(self, stroke: np.ndarray) -> int:
         return _read_stroke(self.state, self._tiles, stroke)
 
+    @override
     def _stroke_of_move(self, move: int) -> np.ndarray:
         heading, steps = divmod(move, self.side - 1)
         half = np.array([DX[heading], DY[heading]]) * (steps + 1) * self._tiles.shape[1] / self.shape[0] / 2
-        return np.array([*0.5 - half, 0.5, 0.5, *0.5 + half, *[0] * (STROKE_SIZE - 6)], np.float32)
+        stroke = np.zeros(STROKE_SIZE, np.float32)
+        stroke[:6] = *(0.5 - half), 0.5, 0.5, *(0.5 + half)
+        return stroke
 
+    @override
     def instruction(self) -> str:
         return (
             "You are the blue disc on a map of white road and dark wall. Stop exactly on the red square with the "
@@ -207,13 +260,16 @@ class NavigationEnv(GridEnv):
             "the turn. Positions are (x, y), from (0, 0) at the top left."
         )
 
+    @override
     def describe(self) -> str:
         return f"You are at {self.position}."
 
+    @override
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()
         return self.call_of_move(self._best_moves()[0])
 
+    @override
     def _best_moves(self) -> list[int]:
         distances, (x, y) = moves_to_goal(self.state.grid), self.state.status[:2]
 
@@ -227,15 +283,16 @@ class NavigationEnv(GridEnv):
 
 
 class NavigationVectorEnv(GridVectorEnv):
+    """The native batch of `NavigationEnv`."""
+
     env_class = NavigationEnv
 
 
 @functools.cache
 def _move_tool(longest: int) -> Tool:
     direction = Argument.choice("direction", "which way to go", DIRECTIONS)
-    return Tool(
-        "move", "Move in a straight line.", (direction, Argument.integer("steps", "how many cells", 1, longest))
-    )
+    steps = Argument.integer("steps", "how many cells", 1, longest)
+    return Tool("move", "Move in a straight line.", (direction, steps))
 
 
 @functools.cache
@@ -267,7 +324,8 @@ def _begin_walk(walk: Walk, tiles: np.ndarray, grid: np.ndarray) -> None:
             walk.grid[y, x], walk.distances[y, x] = grid[y, x], distances[y, x]
             if grid[y, x] == START:
                 walk.status[X], walk.status[Y], walk.status[FIRST_DISTANCE] = x, y, distances[y, x]
-    walk.status[LAST_MOVE], walk.status[REFUSALS], walk.terms[0], walk.terms[1] = -1, 0, 0, 0
+    walk.status[LAST_MOVE], walk.status[REFUSALS] = -1, 0
+    walk.terms[SCORE] = walk.terms[CLOSENESS] = 0
     for y in range(grid.shape[0]):
         for x in range(grid.shape[1]):
             _draw_cell(walk, tiles, x, y)
@@ -307,8 +365,10 @@ def _walk(walk: Walk, tiles: np.ndarray, move: int) -> int:
     walk.status[X], walk.status[Y], walk.status[LAST_MOVE], walk.status[REFUSALS] = x, y, move, 0
     _draw_cell(walk, tiles, old_x, old_y)
     _draw_cell(walk, tiles, x, y)
-    walk.terms[0], walk.terms[1] = walk.grid[y, x] == GOAL, 1 - walk.distances[y, x] / walk.status[FIRST_DISTANCE]
-    return ARRIVED if walk.grid[y, x] == GOAL else MOVED
+    has_arrived = walk.grid[y, x] == GOAL
+    walk.terms[SCORE] = 1.0 if has_arrived else 0.0
+    walk.terms[CLOSENESS] = 1 - walk.distances[y, x] / walk.status[FIRST_DISTANCE]
+    return ARRIVED if has_arrived else MOVED
 
 
 _walk_one = for_fixed_types(_walk)
@@ -317,7 +377,8 @@ _walk_one = for_fixed_types(_walk)
 @kernel
 def _read_stroke(walk: Walk, tiles: np.ndarray, stroke: np.ndarray) -> int:
     dx, dy = unit(stroke[4]) - unit(stroke[0]), unit(stroke[5]) - unit(stroke[1])
-    heading = (1 if dx > 0 else 3) if abs(dx) >= abs(dy) else (2 if dy > 0 else 0)
+    across, upright = (RIGHT if dx > 0 else LEFT), (DOWN if dy > 0 else UP)
+    heading = across if abs(dx) >= abs(dy) else upright
     longest = len(walk.grid) - 1
     steps = min(round(max(abs(dx), abs(dy)) * len(walk.canvas) / tiles.shape[1]), longest)
     return heading * longest + steps - 1 if steps else -1

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from typing_extensions import override
+
 from sketchenv.core.review import Explanation, Mark, Review
 from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, WALL
 from sketchenv.envs.grid.polyominoes import cells_of
@@ -17,12 +19,16 @@ Cell = tuple[int, int]
 
 
 class NavigationReview(Review):
+    """Marks where a move met a wall, and the way that was left."""
+
     figures = ("regret",)  # the score is 0 until it is 1, and a right move may well repeat an earlier one
     progress_name = "the term closeness, the share of the moves that are behind"
 
+    @override
     def progress(self, env: "NavigationEnv") -> float:
-        return float(env.state.terms[1])
+        return env.terms()["closeness"]
 
+    @override
     def refusal_marks(self, env: "NavigationEnv", call: ToolCall) -> list[Mark]:
         (x, y), heading = env.position, DIRECTIONS.index(call.arguments["direction"])
         room = len(list(_ahead(env, (x, y), heading)))
@@ -32,6 +38,7 @@ class NavigationReview(Review):
         )
         return [Mark("line", [start, aim]), Mark("cross", [hit])]
 
+    @override
     def explain(self, env: "NavigationEnv", feedback: str) -> Explanation:
         if env.metrics["score"]:
             return Explanation("The walker stopped on the goal.")
@@ -55,13 +62,17 @@ def _ahead(env: "NavigationEnv", start: Cell, heading: int) -> Iterator[Cell]:
 
 
 class TilingReview(Review):
+    """Marks the cells of a refused piece, and the pieces that blocked a solution."""
+
     figures = ("repeated", "regret")
     progress_name = "the share of the pieces that are placed, where one that must come off again counts against"
 
+    @override
     def progress(self, env: "TilingEnv") -> float:
         placed = int((env.state.placed != 0).sum())
         return (placed - 2 * len(env.misplaced())) / len(env.problem["hand"])
 
+    @override
     def refusal_marks(self, env: "TilingEnv", call: ToolCall) -> list[Mark]:
         marks, empty = [], cells_of(env.empty_cells, env.columns)
         for row, column in call.arguments["cells"]:
@@ -71,6 +82,7 @@ class TilingReview(Review):
                 marks.append(Mark("cross", [((left + right) / 2, (top + bottom) / 2)]))
         return marks
 
+    @override
     def explain(self, env: "TilingEnv", feedback: str) -> Explanation:
         if env.metrics["score"]:
             return Explanation("Every piece is placed.")

@@ -2,9 +2,10 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.canvas.padded import canvas_shape
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
@@ -18,6 +19,7 @@ from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_grid, c
 from sketchenv.envs.grid.baselines import TILING_BASELINES
 from sketchenv.envs.grid.polyominoes import (
     EMPTY,
+    ENDLESS_PATIENCE,
     FILLED,
     FIRST_SCARCE_LEVEL,
     MAX_CELLS,
@@ -46,7 +48,16 @@ from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall, list_of, whol
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work
 
-DEFAULTS = {"default": ("pentominoes", (5, 6), 4), "paper": ("tetrominoes", (5, 4), 2)}
+
+class Preset(NamedTuple):
+    """The defaults that a value of the option `preset` stands for."""
+
+    pieces: str
+    board: tuple[int, int]
+    level: int
+
+
+DEFAULTS = {"default": Preset("pentominoes", (5, 6), 4), "paper": Preset("tetrominoes", (5, 4), 2)}
 LARGE_BOARD = (10, 6)  # for the levels whose pentominoes the default board cannot hold
 TOP_LEVEL = 10
 SMALLEST_TRAY = 4  # pieces
@@ -72,14 +83,20 @@ def _board_as_text(env: "TilingEnv") -> str:
 class TilingEnv(GridEnv):
     """Cover a board's empty cells exactly with the pieces in hand, turned or flipped as you like.
 
-    Action: placement `i` fits a piece and `i + n` removes it, of the `n` placements that the board allows, or a
-        `fit` or `remove` call. With `actions="stroke"`, a stroke stands for the cells whose centres it covers.
-    Observation: `canvas`, the board over the pieces in hand, and `progress`.
-    Reward: 1 once every piece is placed. `reward="covered"` pays for each piece placed, and takes it back on removal.
-    End: when every piece is placed, or the budget is spent.
-    Options: `split`, `size`, `budget`, `actions`, `level` (the pieces in hand), `pieces` ("tetrominoes" or
-        "pentominoes"), `board` (rows and columns), and `preset="paper"` for T, T, L, I and I on 5 by 4.
-    Reset options: `task`, or a `board` as rows of # and . with a `hand` such as "LT".
+    - Action: of the `n` placements that the board allows, `i` fits a piece and `i + n` removes it. Or a tool call. With
+      `actions="stroke"`, a stroke stands for the cells whose centres it covers.
+    - Observation: `canvas` shows the board over the pieces in hand.
+    - Score: 1 once every piece is placed, and else 0.
+    - End: when every piece is placed, or the budget is spent.
+    - Reset options: a `board`, as rows of `#` (filled) and `.` (empty), with a `hand` such as "LT".
+
+    Args:
+        preset: "default", or "paper" for VisuoThink's tetrominoes T, T, L, I and I on a board of 5 by 4.
+        level: One level, a list of them, or "all". It is the number of pieces in hand.
+        pieces: "pentominoes", the default, or "tetrominoes".
+        board: (rows, columns), with at most 60 cells. By default it is (5, 6), or (10, 6) from level 7, or (6, 6) for
+            tetrominoes.
+        size: The picture's side, in pixels. By default it is the level's own.
     """
 
     outcomes = (
@@ -112,18 +129,18 @@ class TilingEnv(GridEnv):
         check_choice("preset", preset, PRESETS)
         if preset == "paper" and (pieces or board):
             raise ValueError("the paper's preset fixes the pieces and the board: leave one of them out")
-        self.piece_set = pieces or DEFAULTS[preset][0]
+        self.piece_set = pieces or DEFAULTS[preset].pieces
         check_choice("pieces", self.piece_set, tuple(PIECES))
         self.names = "".join(PIECES[self.piece_set])
-        self._is_paper, self._piece_cells = preset == "paper", 5 if self.piece_set == "pentominoes" else 4
-        self._board = _checked_board(
-            board or ((6, 6) if pieces == "tetrominoes" else DEFAULTS[preset][1]), self._piece_cells
-        )
+        self._is_paper = preset == "paper"
+        self._piece_cells = 5 if self.piece_set == "pentominoes" else 4
+        usual_board = (6, 6) if pieces == "tetrominoes" else DEFAULTS[preset].board
+        self._board = _checked_board(board or usual_board, self._piece_cells)
         self._can_grow = board is None and self.piece_set == "pentominoes"
         room = math.prod(LARGE_BOARD if self._can_grow else self._board) // self._piece_cells
         top = 3 if self._is_paper else min(TOP_LEVEL, len(self.names), room)
         budgets = {each: max(10, 2 * each) if each else 24 for each in range(top + 1)}
-        mixture = read_levels(level, budgets, DEFAULTS[preset][2])
+        mixture = read_levels(level, budgets, DEFAULTS[preset].level)
         _, self.rows, self.columns, hand_size, _ = self._deck(max(mixture))
         self._tray = max(hand_size, SMALLEST_TRAY)
         self.table = polyominoes.placements(self.piece_set, self.rows, self.columns)
@@ -154,6 +171,7 @@ class TilingEnv(GridEnv):
         )
 
     @property
+    @override
     def tools(self) -> tuple[Tool, ...]:  # type: ignore[override]
         return _tools(self.names)
 
@@ -161,19 +179,31 @@ class TilingEnv(GridEnv):
         is_too_small = self._can_grow and level * self._piece_cells > math.prod(self._board)
         return Deck(self.piece_set, *(LARGE_BOARD if is_too_small else self._board), level, self._is_paper)
 
+    @override
     def _needs_for(self, level: int) -> str:
         is_too_large = level > self._tray or self._deck(level).height > self.rows
         return f"a larger board or room for {level} pieces under it" if is_too_large else ""
 
+    @override
     def _splits(self, level: int) -> Splits:
         return polyominoes.splits(self._deck(level))
 
+    @override
     def generate_at(self, level: int, task: int) -> Problem:
         problem = self._splits(level).problem(self.split, task)
         if spare_rows := self.rows - len(problem["board"]):  # a small board in a mixture with large ones
             return {**problem, "board": np.pad(problem["board"], ((0, spare_rows), (0, 0)), constant_values=FILLED)}
         return problem
 
+    @override
+    def describe_level(self, level: int) -> str:
+        if level == 0:
+            return "One piece, which wins wherever it fits"
+        deck = self._deck(level)
+        puzzle = f"That many {deck.piece_set}, on a board of {deck.height} by {deck.width}"
+        return f"{puzzle}, with exactly one solution" if level >= FIRST_SCARCE_LEVEL else puzzle
+
+    @override
     def _read_problem(self, board: Any, hand: str) -> Problem:  # type: ignore[override]
         grid = as_grid(board, "#.", "the board")
         if grid.shape != (self.rows, self.columns):
@@ -184,27 +214,32 @@ class TilingEnv(GridEnv):
             raise ValueError("the hand does not cover the board's empty cells")
         return {"board": grid, "hand": "".join(sorted(hand))}
 
+    @override
     def _begin(self, problem: Problem) -> None:
         set_up(self.state, self._art, problem["board"], self._hand_mask(problem))
 
     def _hand_mask(self, problem: Problem) -> int:
         return sum([1 << self.names.index(name) for name in problem["hand"]])
 
+    @override
     def _deal_into(self, states: Board, rows: np.ndarray, level: int, seeds: np.ndarray) -> np.ndarray:
         return deal_boards(states, self._art, rows, seeds, self._deck(level).for_kernel())
 
+    @override
     def _hash(self, problem: Problem) -> int:
         return content_hash(problem["board"], self._hand_mask(problem))
 
+    @override
     def _play(self, move: int) -> int:
         return place_one(self.state, self.table, self._art, move)
 
+    @override
     def play_batch(self, states: Board, work: Work) -> None:
         place_batch(states, self.table, self._art, self.rows, work)
 
     @property
     def empty_cells(self) -> int:
-        """As a bit mask."""
+        """The cells that are still empty, as a bit mask."""
         return self.state.status.item(OPEN)
 
     def corners_of(self, row: int, column: int) -> list[list[float]]:
@@ -212,14 +247,17 @@ class TilingEnv(GridEnv):
         cells = np.array([[column, row], [column + 1, row + 1]])
         return ((self._art.places[[LEFT, TOP]] + cells * self._art.tiles.shape[1]) / self.shape[0]).tolist()
 
+    @override
     def surface(self) -> Surface:
         (left, top), (right, _) = self.corners_of(0, 0)
         pieces = {name: np.argwhere(shape_of(PIECES[self.piece_set][name])).tolist() for name in self.problem["hand"]}
         return Surface(Grid(self.rows, self.columns, left, top, right - left, pieces=pieces))
 
+    @override
     def legal_moves(self, states: Board, rows: np.ndarray) -> np.ndarray:
         return legal_moves(states, self.table, rows)
 
+    @override
     def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int:
         name, cells = values["piece"], values["cells"]
         if strays := [cell for cell in cells if not (0 <= cell[0] < self.rows and 0 <= cell[1] < self.columns)]:
@@ -229,22 +267,27 @@ class TilingEnv(GridEnv):
         matches = (self.table.masks == mask_of(cells, self.columns)) & (self.table.pieces == self.names.index(name))
         if len(cells) != self._piece_cells or not matches.any():
             raise InvalidCall(f"Those cells are the wrong shape for {name}, however it is turned or flipped.")
-        return int(matches.argmax()) + len(matches) * (tool.name == "remove")
+        placement = int(matches.argmax())
+        return placement + len(matches) if tool.name == "remove" else placement
 
+    @override
     def call_of_move(self, move: int) -> ToolCall:
         is_removal, option = divmod(int(move), len(self.table.masks))
         name, cells = self.names[self.table.pieces[option]], cells_of(self.table.masks[option], self.columns)
         return ToolCall("remove" if is_removal else "fit", {"piece": name, "cells": cells})
 
+    @override
     def _move_of_stroke(self, stroke: np.ndarray) -> int:
         return read_stroke(self.state, self.table, self._art, self.rows, stroke)
 
+    @override
     def _stroke_of_move(self, move: int) -> np.ndarray:
         stroke = stroke_covering(self._art, self.rows, self.table.masks[move % len(self.table.masks)])
         if not stroke.any():
             raise InvalidCall("No stroke was found that covers exactly those cells.")
         return stroke
 
+    @override
     def instruction(self) -> str:
         shapes = "\n".join(
             f"{name}:\n" + "\n".join(PIECES[self.piece_set][name].split()) for name in self.problem["hand"]
@@ -262,6 +305,7 @@ class TilingEnv(GridEnv):
     def _held(self) -> list[str]:
         return [name for name in self.problem["hand"] if not self.state.placed[self.names.index(name)]]
 
+    @override
     def describe(self) -> str:
         return f"In your hand: {', '.join(self._held()) or 'nothing'}."
 
@@ -269,9 +313,11 @@ class TilingEnv(GridEnv):
         """Placements of all of a hand. Only a single piece may leave cells empty."""
         stock = np.array([name in hand for name in self.names], np.int64)
         if len(hand) == 1:
-            return np.flatnonzero(stock[self.table.pieces] & (self.table.masks & ~empty == 0))[:1].tolist()
-        return cover(self.table, empty, stock, np.zeros(1, np.uint64), -1).tolist()
+            fits = (self.table.masks & ~empty) == 0
+            return np.flatnonzero(stock[self.table.pieces] & fits)[:1].tolist()
+        return cover(self.table, empty, stock, np.zeros(1, np.uint64), ENDLESS_PATIENCE).tolist()
 
+    @override
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()
         if solution := self._solve(self.empty_cells, self._held()):
@@ -286,11 +332,14 @@ class TilingEnv(GridEnv):
         placed = np.flatnonzero(self.action_masks()[len(self.table.masks) :]).tolist()
         return [placement for placement in placed if placement not in solution]
 
+    @override
     def _best_moves(self) -> list[int]:
         return best_moves(self.state, self.table, self.action_masks()).tolist()
 
 
 class TilingVectorEnv(GridVectorEnv):
+    """The native batch of `TilingEnv`."""
+
     env_class = TilingEnv
 
 
@@ -301,6 +350,6 @@ def _tools(names: str) -> tuple[Tool, ...]:
         Argument.choice("piece", "the piece's name", tuple(names)),
         Argument("cells", "every cell that the piece covers", "a list of [row, column] pairs", cells, control="cells"),
     )
-    return Tool("fit", "Put a piece on empty cells.", arguments), Tool(
-        "remove", "Take back a piece of yours.", arguments
-    )
+    fit = Tool("fit", "Put a piece on empty cells.", arguments)
+    remove = Tool("remove", "Take back a piece of yours.", arguments)
+    return fit, remove

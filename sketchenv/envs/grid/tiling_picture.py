@@ -1,6 +1,5 @@
 """Draws a tiling board, with numbered rows and columns, over a tray of the pieces in hand."""
 
-import colorsys
 import functools
 from typing import NamedTuple
 
@@ -10,8 +9,9 @@ from sketchenv.canvas.jit import inlined
 from sketchenv.canvas.lettering import write
 from sketchenv.canvas.shapes import Drawing
 from sketchenv.canvas.simd import copy_bytes
+from sketchenv.envs.easel.scenes.palette import hsv
 from sketchenv.envs.grid.base import blit
-from sketchenv.envs.grid.polyominoes import PIECES, shape_of
+from sketchenv.envs.grid.polyominoes import PIECES, has_bit, shape_of
 
 PAPER, INK = (244, 244, 240), (40, 40, 48)
 EMPTY_TILE, FILLED_TILE, FIRST_PIECE_TILE = range(3)
@@ -19,6 +19,8 @@ TOP, LEFT, TRAY_TOP, COLUMNS, CELLS = range(5)  # of Artwork.places: three in pi
 
 
 class Artwork(NamedTuple):
+    """The pictures that a tiling canvas is put together from, and where they go."""
+
     background: np.ndarray
     tiles: np.ndarray
     cards: np.ndarray  # a picture of each piece for the tray, and last an empty one
@@ -27,18 +29,17 @@ class Artwork(NamedTuple):
 
 @functools.cache
 def artwork(piece_set: str, height: int, width: int, tray: int, size: int) -> Artwork:
-    """`tray` is the most pieces that a hand can have."""
+    """The artwork of a board at `size` pixels a side. `tray` is the most pieces that a hand can have."""
     card = size // tray
     cell = int(min((size - card) / (height + 0.8), size / (width + 1.4)))
     top, left = int(0.7 * cell), (size - width * cell) // 2
     background = Drawing(size, size)
     background.background(PAPER)
+    digit_height = 0.35 * cell / size
     for column in range(width):
-        write(background, str(column), (left + (column + 0.5) * cell) / size, top / 2 / size, 0.35 * cell / size, INK)
+        write(background, str(column), (left + (column + 0.5) * cell) / size, top / 2 / size, digit_height, INK)
     for row in range(height):
-        write(
-            background, str(row), (left - 0.4 * cell) / size, (top + (row + 0.5) * cell) / size, 0.35 * cell / size, INK
-        )
+        write(background, str(row), (left - 0.4 * cell) / size, (top + (row + 0.5) * cell) / size, digit_height, INK)
 
     names = list(PIECES[piece_set])
     colours = [_colour(index, len(names)) for index in range(len(names))]
@@ -50,8 +51,7 @@ def artwork(piece_set: str, height: int, width: int, tray: int, size: int) -> Ar
 
 
 def _colour(index: int, count: int) -> tuple[float, float, float]:
-    red, green, blue = colorsys.hsv_to_rgb(index / count, 0.7 - 0.25 * (index % 2), 0.95)
-    return 255 * red, 255 * green, 255 * blue
+    return hsv(index / count, 0.7 - 0.25 * (index % 2), 0.95)
 
 
 def _tile(cell: int, colour: tuple[float, float, float], name: str = "") -> np.ndarray:
@@ -75,9 +75,10 @@ def _card(side: int, drawing: str, colour: tuple[float, float, float], name: str
 
 @inlined
 def draw_cells(canvas: np.ndarray, art: Artwork, mask: int, tile: int) -> None:
+    """Draw the tile of this index on every cell of a bit `mask`."""
     cell, bit = art.tiles.shape[1], 0
     while mask >> bit:
-        if mask >> bit & 1:
+        if has_bit(mask, bit):
             row, column = divmod(bit, art.places[COLUMNS])
             blit(canvas, art.tiles[tile], art.places[TOP] + row * cell, art.places[LEFT] + column * cell)
         bit += 1
@@ -85,16 +86,22 @@ def draw_cells(canvas: np.ndarray, art: Artwork, mask: int, tile: int) -> None:
 
 @inlined
 def draw_card(canvas: np.ndarray, art: Artwork, hand: int, piece: int, is_held: bool) -> None:
+    """Draw a `piece` at its place in the tray, or an empty card if it is not held.
+
+    `hand` is the mask of those dealt.
+    """
     slot = dealt = 0
     for other in range(len(art.cards) - 1):
-        dealt += hand >> other & 1
-        slot += hand >> other & (other < piece)
+        if has_bit(hand, other):
+            dealt += 1
+            if other < piece:
+                slot += 1
     card = art.cards[piece if is_held else len(art.cards) - 1]
     blit(canvas, card, art.places[TRAY_TOP], (len(canvas) - dealt * len(card)) // 2 + slot * len(card))
 
 
 @inlined
 def clear_tray(canvas: np.ndarray, art: Artwork) -> None:
-    """The last hand may have been larger."""
+    """Wipe the whole tray, where the last hand may have been larger."""
     start = art.places[TRAY_TOP] * canvas.shape[1] * 3
     copy_bytes(canvas, start, art.background, start, canvas.size - start)
