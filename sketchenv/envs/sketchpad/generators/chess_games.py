@@ -22,6 +22,8 @@ LONGEST_GAME, MOST_MOVES = 240, 256
 
 
 class Level(NamedTuple):
+    """What the positions of a level are like."""
+
     pieces: tuple[int, int]  # on the board at the end
     hunters: int = 0  # if not 0, play starts from two kings and this many more pieces
     is_subtle: bool = False  # the last move ends neither beside the king nor on its rank, where a FEN would show it
@@ -54,7 +56,8 @@ def _hunt(
 ) -> tuple[np.ndarray, int]:
     """A board for each ending, and the side that is to move on them."""
     moves, replies = np.empty((MOST_MOVES, 2), np.int64), np.empty((MOST_MOVES, 2), np.int64)
-    endings, hunter = np.empty((4, 128), np.int8), 1 - 2 * below(rng, 2)
+    endings = np.empty((4, 128), np.int8)
+    hunter = 1 if below(rng, 2) == 0 else -1
     while True:
         board, side = (_scattered(rng, hunter, hunters), hunter) if hunters else (_initial(), 1)
         for _ in range(LONGEST_GAME):
@@ -96,10 +99,14 @@ def _choose(rng: np.ndarray, board: np.ndarray, moves: np.ndarray, is_hunter: bo
     chosen, total = 0, 0.0
     for index in range(len(moves)):
         mover, taken = abs(board[moves[index, 0]]), abs(board[moves[index, 1]])
-        if is_hunter:
-            weight = 100.0 if taken > PAWN else 0.02 if taken else 1.0
+        if is_hunter and taken > PAWN:
+            weight = 100.0
+        elif taken:
+            weight = 0.02
+        elif not is_hunter and mover == PAWN:
+            weight = 3.0
         else:
-            weight = 0.02 if taken else 3.0 if mover == PAWN else 1.0
+            weight = 1.0
         total += weight
         if uniform(rng) * total < weight:
             chosen = index
@@ -124,8 +131,14 @@ def _find_endings(
             continue  # so the endings have the same pieces, and none allows en passant
         _move(board, start, end)
         count, is_check = _legal_moves(board, -side, replies, 2), _is_attacked(board, king, side)
-        if count == 0 or (count == 1 and not (hides_the_reply and not is_check and replies[0, 0] == king)):
-            ending = 2 * count + (not is_check)
+        ending = -1
+        if count == 0:
+            ending = CHECKMATE if is_check else STALEMATE
+        elif count == 1 and is_check:
+            ending = CHECK_WITH_A_REPLY
+        elif count == 1 and not (hides_the_reply and replies[0, 0] == king):
+            ending = ONE_MOVE_LEFT
+        if ending >= 0:
             found[ending] += 1
             if below(rng, found[ending]) == 0:
                 endings[ending] = board
@@ -199,4 +212,4 @@ def _add_if_safe(board: np.ndarray, start: int, end: int, king: int, moves: np.n
     is_safe = not _is_attacked(board, king, -1 if piece > 0 else 1)
     board[start], board[end] = piece, taken
     moves[count, 0], moves[count, 1] = start, end
-    return count + is_safe
+    return count + 1 if is_safe else count

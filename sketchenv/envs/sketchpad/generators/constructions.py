@@ -33,6 +33,7 @@ def _sine(first: complex, second: complex) -> float:
 
 
 def foot(point: complex, a: complex, b: complex) -> complex:
+    """The foot of the perpendicular from a `point` to the line through `a` and `b`."""
     return a + (b - a) * ((point - a) / (b - a)).real
 
 
@@ -55,6 +56,8 @@ def _bisected(a: complex, apex: complex, b: complex) -> complex:
 
 
 class Construction(NamedTuple):
+    """One way to make a new point: how it is stated, computed and drawn."""
+
     sentence: str  # {0} is the new point, and the others are what `build` takes
     build: Callable[..., complex]
     segments: str  # to draw, as pairs of those numbers
@@ -62,6 +65,7 @@ class Construction(NamedTuple):
 
     @property
     def points_used(self) -> int:
+        """How many points `build` takes."""
         return int(max(re.findall(r"{(\d)}", self.sentence)))
 
 
@@ -96,6 +100,7 @@ class Figure(NamedTuple):
 
 
 def triangle(ab: float, bc: float, ca: float) -> Points:
+    """The points A, B and C of the triangle that has these sides."""
     return {"A": 0j, "B": complex(ab), "C": cmath.rect(ca, math.acos((ab**2 + ca**2 - bc**2) / (2 * ab * ca)))}
 
 
@@ -113,9 +118,8 @@ def deal(rng: Random, steps: int) -> tuple[str, float, Figure]:
         if len(set(sides)) < 3 or any(sum(each) < 2.4 * max(each) for each in (sides, drawn_sides)):
             continue
         true, drawn = triangle(*sides), triangle(*drawn_sides)
-        chain = [
-            _extend(rng, true, drawn, CONSTRUCTIONS if steps < LONG_CHAIN else CONSTRUCTIONS[2:]) for _ in range(steps)
-        ]
+        allowed = CONSTRUCTIONS if steps < LONG_CHAIN else CONSTRUCTIONS[2:]
+        chain = [_extend(rng, true, drawn, allowed) for _ in range(steps)]
         *earlier, last = true
         asked = last + "".join(rng.sample(earlier, rng.choice((1, 1, 2))))
         answer = measure(true, asked)
@@ -199,9 +203,11 @@ def read_ends(question: str) -> tuple[list[int], str] | None:
 
 def solve(question: str) -> list[float]:
     """The answer, by rebuilding the figure from the statement. Empty for a question of another kind."""
-    if not (ends := read_ends(question)):
+    ends = read_ends(question)
+    if not ends:
         return []
-    points = triangle(*ends[0])
+    sides, asked = ends
+    points = triangle(*sides)
     for sentence in re.split(r"(?<=\.) ", question)[1:-2]:
         matches = [(each, found) for each in CONSTRUCTIONS if (found := _pattern(each.sentence).fullmatch(sentence))]
         if not matches:
@@ -209,4 +215,4 @@ def solve(question: str) -> list[float]:
         [(construction, names)] = matches
         used = [points[names[f"p{slot + 1}"]] for slot in range(construction.points_used)]
         points[names["p0"]] = construction.build(*used)
-    return [round(measure(points, ends[1]), 4)]
+    return [round(measure(points, asked), 4)]

@@ -9,6 +9,8 @@ from sketchenv.envs.sketchpad.generators.graphs import Matrix, grid_columns, gri
 
 
 class FlowLevel(NamedTuple):
+    """The size of a level's networks, and the least of its answers."""
+
     nodes: int
     least_flow: int
     has_rival_cuts: bool = False  # many cuts across the middle are nearly the least
@@ -27,7 +29,10 @@ FLOWS, CAPACITY = 20, 30  # how many answers a level has, and the greatest capac
 
 
 def flow_network(rng: Random, level: FlowLevel, flow: int) -> tuple[Matrix, int, int]:
-    """A network in which one edge's capacity can give each of the level's answers. It is set to give `flow`."""
+    """The capacities, source and sink of a network whose maximum flow is `flow`.
+
+    One edge's capacity could give any of the level's answers.
+    """
     import scipy.sparse
 
     if level.has_rival_cuts:
@@ -45,19 +50,20 @@ def flow_network(rng: Random, level: FlowLevel, flow: int) -> tuple[Matrix, int,
         capacities = np.zeros((size, size), np.int32)
         for a, b in grid_edges(rng, size):
             is_reversed = rng.random() < (0.5 if b - a == columns else 0.1)  # most lead from left to right
-            a, b = (b, a) if b == source or a == sink or (is_reversed and a != source and b != sink) else (a, b)
-            is_outer = size > 6 and (a == source or b == sink)  # those are wide, or they would be the answer
-            capacities[a, b] = rng.randint(1, CAPACITY) + is_outer * level.least_flow
+            must_turn, may_turn = b == source or a == sink, a != source and b != sink
+            if must_turn or (is_reversed and may_turn):
+                a, b = b, a
+            capacities[a, b] = rng.randint(1, CAPACITY)
+            if size > 6 and (a == source or b == sink):  # those are wide, or they would be the answer
+                capacities[a, b] += level.least_flow
         network = scipy.sparse.csr_array(capacities)
         if abs(flow_with(network, 0, network.data[0]) - level.least_flow - FLOWS // 2) > FLOWS:
             continue  # no one edge is likely to span the answers
         narrow = np.flatnonzero(network.data <= CAPACITY).tolist()
         for edge in rng.sample(narrow, len(narrow) // 2):
             without = flow_with(network, edge, 0)
-            if (
-                most_flow - CAPACITY <= without < level.least_flow
-                and flow_with(network, edge, 2 * CAPACITY) > most_flow
-            ):
+            can_give_the_least = most_flow - CAPACITY <= without < level.least_flow
+            if can_give_the_least and flow_with(network, edge, 2 * CAPACITY) > most_flow:
                 network.data[edge] = flow - without
                 return network.toarray().tolist(), source, sink
 
@@ -75,13 +81,15 @@ def _even_network(rng: Random, size: int, flow: int) -> tuple[Matrix, int, int]:
             is_upwards = b <= source if a % columns == 0 else a >= sink
             capacities[(b, a) if is_upwards else (a, b)] = WIDE
         else:
-            capacities[(b, a) if rng.random() < (0.5 if is_upright else 0.1) else (a, b)] = 1
+            is_reversed = rng.random() < (0.5 if is_upright else 0.1)
+            capacities[(b, a) if is_reversed else (a, b)] = 1
     network = scipy.sparse.csr_array(capacities)
     inner = np.flatnonzero(network.data == 1).tolist()
     for _ in range(40):
         network.data[inner] = rng.choices(range(1, 15), k=len(inner))
         found = scipy.sparse.csgraph.maximum_flow(network, source, sink)
-        if 0 <= (excess := found.flow_value - flow) <= 8:
+        excess = found.flow_value - flow
+        if 0 <= excess <= 8:
             capacities = network.toarray()
             room = scipy.sparse.csr_array(capacities > found.flow.toarray())
             is_near = np.isin(range(size), scipy.sparse.csgraph.breadth_first_order(room, source)[0])

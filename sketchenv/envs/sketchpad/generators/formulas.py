@@ -1,5 +1,6 @@
 """A grammar of formulas in x. One formula can be written in many ways, which differ in their signs and order."""
 
+import math
 from random import Random
 from typing import NamedTuple
 
@@ -19,20 +20,28 @@ FUNCTIONS = {
 
 
 class Line(NamedTuple):
+    """`slope * x + shift`."""
+
     slope: float
     shift: float = 0
 
 
 class Call(NamedTuple):
+    """A function of an argument."""
+
     function: str  # one of FUNCTIONS
     argument: "Formula"
 
 
 class Sum(NamedTuple):
+    """Some terms, added up."""
+
     terms: tuple["Call | Product", ...]  # which need no brackets
 
 
 class Product(NamedTuple):
+    """Some factors and a weight, multiplied."""
+
     factors: tuple[Call, ...]
     weight: float = 1
 
@@ -42,6 +51,7 @@ Signed = tuple[int, str]  # a value, as 1 or -1 and the text that this multiplie
 
 
 def number(rng: Random, low: float, high: float) -> float:
+    """A random number from `low` to `high`, with one decimal."""
     return round(rng.uniform(low, high), 1)
 
 
@@ -50,7 +60,9 @@ def written(formula: Formula, rng: Random, x_sign: int = 1) -> Signed:
     sign = rng.choice((1, -1))
     match formula:
         case Line(slope, shift):
-            parts = [(sign * x_sign, f"{slope}*x"), *([(sign, str(shift))] if shift else [])]
+            parts = [(sign * x_sign, f"{slope}*x")]
+            if shift:
+                parts.append((sign, str(shift)))
             return sign, joined(rng.sample(parts, len(parts)))
         case Call(function, argument):
             inner_sign, text = written(argument, rng, x_sign)
@@ -62,8 +74,10 @@ def written(formula: Formula, rng: Random, x_sign: int = 1) -> Signed:
             return sign, joined([(sign * own, text) for own, text in parts])
         case Product(factors, weight):
             parts = [written(factor, rng, x_sign) for factor in rng.sample(factors, len(factors))]
-            texts = [str(weight)] * (weight != 1) + [text for _, text in parts]
-            return (-1) ** sum(own < 0 for own, _ in parts), "*".join(texts)
+            texts = [text for _, text in parts]
+            if weight != 1:
+                texts.insert(0, str(weight))
+            return math.prod(own for own, _ in parts), "*".join(texts)
 
 
 def joined(terms: list[Signed]) -> str:

@@ -27,6 +27,8 @@ PARITY_WINDOW, CONVEXITY_WINDOW = (-3, 3), (0, 10)  # the x at which the answers
 
 
 class ParityLevel(NamedTuple):
+    """What the formulas of a level of parity are like."""
+
     pairs: int  # of terms that mirror each other
     depth: int  # of each term's nested calls
     asymmetry: tuple[float, float]  # by which "neither" misses a symmetry, as a share of the function's height
@@ -52,6 +54,7 @@ def parity_window(rng: Random, formula: str) -> list[float]:
 
 
 def parity_formula(rng: Random, level: int, label: str) -> str:
+    """A random formula of a `level`, which is "even", "odd" or "neither" as `label` says."""
     if level not in PARITY_LEVELS:
         return _plain_parity_formula(rng, level, label)
     pairs, depth, (least, most), faintest = PARITY_LEVELS[level]
@@ -75,10 +78,8 @@ def _lopsided_term(rng: Random, depth: int, frequency: int) -> Product:
     """A term that is neither even nor odd. It is flat at 0, so nothing there tells, and it oscillates too fast for the
     rough shape of a plot to tell. Its odd factor lets it be written with either sign.
     """
-    carrier, damping = (
-        Call(rng.choice(("sin({})", "cos({})")), Line(frequency)),
-        Call(DAMPING, Line(number(rng, 0.7, 1.2))),
-    )
+    carrier = Call(rng.choice(("sin({})", "cos({})")), Line(frequency))
+    damping = Call(DAMPING, Line(number(rng, 0.7, 1.2)))
     return Product((carrier, damping, _nested(rng, depth)), number(rng, 0.6, 2.5))
 
 
@@ -111,6 +112,8 @@ def _plain_parity_formula(rng: Random, count: int, label: str) -> str:
 
 
 class ConvexityLevel(NamedTuple):
+    """What the formulas of a level of convexity are like."""
+
     waves: int
     frequency: tuple[float, float]
     width: tuple[float, float]  # of the interval
@@ -143,7 +146,7 @@ def convexity_formula(rng: Random, level_number: int, label: str) -> tuple[str, 
             swell = written(_wave(rng, (0.3, 0.45), (8, 16), is_nested=False), rng)[1]
             slow = [(rng.choice((1, -1)), term) for term in (rng.choice(TRENDS), swell)]
         bends = np.array([np.diff(evaluate(term, x=x), 2) for term in waves])
-        slow_bend = np.diff(evaluate(joined(slow), x=x), 2) if slow else 0 * bends[0]
+        slow_bend = np.diff(evaluate(joined(slow), x=x), 2) if slow else np.zeros_like(bends[0])
         for _ in range(40):
             low = number(rng, 0.3, 9.7 - level.width[1])
             high = round(low + number(rng, *level.width), 1)
@@ -186,9 +189,8 @@ def _signs_for(
     if len(bends) == 1:
         chosen = np.flatnonzero(is_neither if label == "neither" else is_convex).tolist()
     else:
-        neighbours = [
-            (row, row ^ 1 << term) for row in np.flatnonzero(is_convex).tolist() for term in range(len(bends))
-        ]
+        convex_rows = np.flatnonzero(is_convex).tolist()
+        neighbours = [(row, row ^ (1 << term)) for row in convex_rows for term in range(len(bends))]
         chosen = [other if label == "neither" else row for row, other in neighbours if is_neither[other]]
     if not chosen:
         return None

@@ -42,7 +42,7 @@ def cubic_graph_pair(
             shown = _along_a_ring(rng, size, ring + chords)
             # The second graph's chords differ from the first's, and by as much for either answer.
             same, other = (_by_unlikeness(rng, shown, ring + each) for each in (chords, swapped))
-            if shared := sorted(same.keys() & other.keys() - {0}):
+            if shared := sorted((same.keys() & other.keys()) - {0}):
                 return shown, (same if are_isomorphic else other)[rng.choice(shared)]
 
 
@@ -52,10 +52,12 @@ def _chords(rng: Random, size: int, shortest_cycle: int) -> list[Edge]:
         neighbours = [{(node - 1) % size, (node + 1) % size} for node in range(size)]
         free, chords = rng.sample(range(size), size), []
         while free:
-            near = {node := free.pop()}
+            node = free.pop()
+            near = {node}
             for _ in range(shortest_cycle - 2):
                 near = near.union(*(neighbours[each] for each in near))
-            if not (far := [other for other in free if other not in near]):
+            far = [other for other in free if other not in near]
+            if not far:
                 break
             free.remove(far[0])
             neighbours[node].add(far[0])
@@ -92,11 +94,13 @@ def _along_a_ring(rng: Random, size: int, edges: Sequence[Edge]) -> Matrix:
 def _ring_numbers(neighbours: np.ndarray, start: int) -> np.ndarray:
     """Each node's place on the first cycle through all nodes that a depth-first search finds. One must exist."""
     size = len(neighbours)
-    numbers, path, tried, depth = np.full(size, -1), np.full(size, start), np.zeros(size, np.int64), 0
+    numbers, path = np.full(size, -1), np.full(size, start)
+    tried, depth = np.zeros(size, np.int64), 0  # at each depth, how many of the three neighbours
     numbers[start] = 0
     while depth < size - 1 or start not in neighbours[path[depth]]:
         if tried[depth] == 3:
-            numbers[path[depth]], tried[depth], depth = -1, 0, depth - 1
+            numbers[path[depth]], tried[depth] = -1, 0
+            depth -= 1
             continue
         node = neighbours[path[depth], tried[depth]]
         tried[depth] += 1

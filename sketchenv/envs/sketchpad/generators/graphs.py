@@ -9,6 +9,7 @@ Matrix = list[list[int]]
 
 
 def matrix_of(size: int, edges: Iterable[Sequence[int]]) -> Matrix:
+    """The adjacency matrix of an undirected graph with `size` nodes and these `edges`."""
     matrix = [[0] * size for _ in range(size)]
     for a, b in edges:
         matrix[a][b] = matrix[b][a] = 1
@@ -16,6 +17,7 @@ def matrix_of(size: int, edges: Iterable[Sequence[int]]) -> Matrix:
 
 
 def grid_columns(size: int) -> int:
+    """How many columns a grid of `size` nodes has."""
     return math.ceil(math.sqrt(size))
 
 
@@ -24,7 +26,10 @@ def grid_edges(rng: Random, size: int) -> list[Edge]:
     columns, edges = grid_columns(size), []
     for node in range(size):
         has_right, has_below = node % columns < columns - 1, node + columns < size
-        edges += [(node, node + 1)] * has_right + [(node, node + columns)] * has_below
+        if has_right:
+            edges.append((node, node + 1))
+        if has_below:
+            edges.append((node, node + columns))
         if has_right and has_below:
             edges.append(rng.choice(((node, node + columns + 1), (node + columns, node + 1))))
     return edges

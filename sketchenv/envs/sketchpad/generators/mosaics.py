@@ -42,6 +42,8 @@ CLEAR_LEAD = 1.25  # how much further the second nearest must be
 
 
 class Level(NamedTuple):
+    """A level's mosaic, in tiles, its badges, with their side in pixels, and its kinds of question."""
+
     columns: int
     rows: int
     badges: int
@@ -62,6 +64,8 @@ LEVELS = {
 
 
 class Badge(NamedTuple):
+    """A badge's corner in pixels, and what it shows."""
+
     left: int
     top: int
     colour: str
@@ -72,6 +76,8 @@ Small = Annotated[int, Field(ge=0, le=2048)]
 
 
 class Mosaic(BaseModel):
+    """The recipe of a picture: its tiles in reading order, and the badges on them."""
+
     photos: str = Field(pattern="^(train|test)$")
     columns: int = Field(ge=1, le=16)
     tiles: list[tuple[Small, Small, Small, bool]] = Field(max_length=256)  # a photo, its crop's left and top, a flip
@@ -79,12 +85,12 @@ class Mosaic(BaseModel):
     badges: list[Badge] = Field(max_length=1000)
 
     def draw(self) -> np.ndarray:
+        """The picture, uint8 (H, W, 3)."""
         picture = np.zeros((len(self.tiles) // self.columns * TILE, self.columns * TILE, 3), np.uint8)
         for index, (photo, left, top, is_flipped) in enumerate(self.tiles):
             y, x = (TILE * place for place in divmod(index, self.columns))
-            picture[y : y + TILE, x : x + TILE] = _photo(self.photos, photo, is_flipped)[
-                top : top + TILE, left : left + TILE
-            ]
+            source = _photo(self.photos, photo, is_flipped)
+            picture[y : y + TILE, x : x + TILE] = source[top : top + TILE, left : left + TILE]
         side = self.badge_side
         for left, top, colour, shape in self.badges:
             picture[top : top + side, left : left + side] = _badge(side, colour, shape)
@@ -124,7 +130,8 @@ def deal(rng: Random, level: Level, split: str, share: float) -> tuple[str, list
             looks, question = _with_one(rng, level.badges, colours, shapes, answer), FIND.format(shapes[0])
         else:
             anchor_colour = rng.choice(colours)
-            looks = _with_count(rng, level.badges, sorted(colours, key=anchor_colour.__ne__), shapes, 1)
+            anchor_first = [anchor_colour, *(colour for colour in colours if colour != anchor_colour)]
+            looks = _with_count(rng, level.badges, anchor_first, shapes, 1)
             question = RELATE.format(shapes[1], anchor_colour, shapes[0])
         badges = [Badge(*place, *look) for place, look in zip(places, looks, strict=True)]
         if _answer(question, badges) == choices[answer]:
@@ -183,10 +190,19 @@ def _answer(question: str, badges: list[Badge]) -> str | None:
         named = [badge for badge in badges if badge.shape == words[0]]
         return named[0].colour if len(named) == 1 else None
     if words := words_of(RELATE):
-        anchors = [badge[:2] for badge in badges if (badge.colour, badge.shape) == words[1:]]
-        near = sorted((math.dist(anchor, b[:2]), b.colour) for anchor in anchors for b in badges if b.shape == words[0])
-        return near[0][1] if len(anchors) == 1 and len(near) > 1 and near[1][0] > CLEAR_LEAD * near[0][0] else None
+        return _nearest_colour(badges, *words)
     return None
+
+
+def _nearest_colour(badges: list[Badge], shape: str, anchor_colour: str, anchor_shape: str) -> str | None:
+    anchors = [badge for badge in badges if (badge.colour, badge.shape) == (anchor_colour, anchor_shape)]
+    candidates = [badge for badge in badges if badge.shape == shape]
+    if len(anchors) != 1 or len(candidates) < 2:
+        return None
+    anchor = anchors[0].left, anchors[0].top
+    by_distance = sorted((math.dist(anchor, (badge.left, badge.top)), badge.colour) for badge in candidates)
+    (nearest, colour), (runner_up, _) = by_distance[:2]
+    return colour if runner_up > CLEAR_LEAD * nearest else None
 
 
 def solve(question: str, picture: np.ndarray) -> str | None:

@@ -22,7 +22,7 @@ def _crossing_edges(size: int) -> list[Edge]:
 
 
 def two_scattered_trees(rng: Random, are_joined: bool) -> tuple[Matrix, int, int]:
-    """Always two trees, and nodes that are far apart if joined: no count or local look tells."""
+    """The matrix of two trees, and two nodes, which are far apart if they are joined. No count or local look tells."""
     size = rng.randint(12, 16)
     while True:
         nodes, split = rng.sample(range(size), size), rng.randint(5, size - 5)
@@ -36,7 +36,10 @@ def two_scattered_trees(rng: Random, are_joined: bool) -> tuple[Matrix, int, int
 
 
 def cut_tree(rng: Random, size: int, has_crossings: bool, are_joined: bool) -> tuple[Matrix, int, int]:
-    """A winding tree over a grid, less one edge: either on the long path between two nodes, or off it."""
+    """The matrix of a winding tree over a grid, less one edge, and two nodes.
+
+    That edge is on the long path between them, or off it.
+    """
     while True:
         parents = _winding_tree(rng, _crossing_edges(size) if has_crossings else grid_edges(rng, size))
         ancestors = {node: set(_up_from(node, parents)) for node in range(size)}
@@ -47,7 +50,8 @@ def cut_tree(rng: Random, size: int, has_crossings: bool, are_joined: bool) -> t
         path = ancestors[first] ^ ancestors[second]
         on_path, off_path = [cut for cut in cuts if cut in path], [cut for cut in cuts if cut not in path]
         if on_path and off_path and len(path) >= size // 3:
-            cut = (rng.choice(on_path), rng.choice(off_path))[are_joined]
+            parting, harmless = rng.choice(on_path), rng.choice(off_path)  # both, so the pair shares its draws
+            cut = harmless if are_joined else parting
             return matrix_of(size, [edge for edge in parents.items() if edge[0] != cut]), first, second
 
 

@@ -13,19 +13,23 @@ def _plain(point: np.ndarray) -> tuple[float, float]:
 
 
 def midpoint(a: Point, b: Point) -> tuple[float, float]:
+    """The point halfway from `a` to `b`."""
     return _plain(np.add(a, b) / 2)
 
 
 def parallel_through(point: Point, line: Sequence[Point]) -> tuple[Point, Point]:
+    """The line through a `point` that is parallel to a `line`."""
     return point, _plain(np.add(point, np.subtract(line[1], line[0])))
 
 
 def perpendicular_foot(point: Point, line: Sequence[Point]) -> tuple[float, float]:
+    """The point of a `line` that is nearest to a `point`."""
     dx, dy = np.subtract(line[1], line[0])
     return intersection(line, (point, (point[0] - dy, point[1] + dx)))
 
 
 def intersection(first: Sequence[Point], second: Sequence[Point]) -> tuple[float, float]:
+    """The point where two lines meet. Raises ValueError if they are parallel."""
     (a, b), (c, d) = np.asarray(first, float), np.asarray(second, float)
     directions = np.column_stack([b - a, c - d])
     if abs(np.linalg.det(directions)) <= 1e-12 * np.linalg.norm(b - a) * np.linalg.norm(c - d):

@@ -41,6 +41,7 @@ def _label(image: Image.Image, place: Sequence[float], text: str, anchor: str) -
 
 
 def detection(image: Image.Image, names: Sequence[str] | str) -> tuple[Image.Image, list[Box]]:
+    """Look for the things that `names` lists. Returns the image with numbered boxes on it, and those boxes."""
     found, marked = _ask("detection", image, [names] if isinstance(names, str) else names), image.convert("RGB")
     for number, item in enumerate(found, 1):
         corners = _pixels(item["box"], marked)
@@ -50,18 +51,22 @@ def detection(image: Image.Image, names: Sequence[str] | str) -> tuple[Image.Ima
 
 
 def segment_and_mark(image: Image.Image) -> tuple[Image.Image, list[Box]]:
+    """Split an image into regions. Returns it with numbered, coloured masks, and the box of each."""
     labels = np.asarray(pictures.unpack(_ask("segmentation", image)).resize(image.size, Image.Resampling.NEAREST))
     colours = matplotlib.colormaps["tab20"]((labels - 1) % 20, bytes=True)[..., :3]
     plain = np.asarray(image.convert("RGB"))
     marked, boxes = Image.fromarray(np.where(labels[..., None] > 0, plain // 2 + colours // 2, plain)), []
     for label in np.unique(labels[labels > 0]):
         points = np.argwhere(labels == label)[:, ::-1]
-        boxes.append((np.r_[points.min(0), np.ptp(points, axis=0) + 1] / (image.size * 2)).round(4).tolist())
-        _label(marked, points[np.linalg.norm(points - points.mean(0), axis=1).argmin()], str(len(boxes)), "mm")
+        corner, extent = points.min(0) / image.size, (np.ptp(points, axis=0) + 1) / image.size
+        boxes.append(np.round([*corner, *extent], 4).tolist())
+        most_central = points[np.linalg.norm(points - points.mean(0), axis=1).argmin()]
+        _label(marked, most_central, str(len(boxes)), "mm")
     return marked, boxes
 
 
 def depth(image: Image.Image) -> Image.Image:
+    """A depth map of an image, in which warmer and brighter is nearer."""
     nearness = np.asarray(pictures.unpack(_ask("depth", image)).resize(image.size))
     return Image.fromarray(matplotlib.colormaps["inferno"](nearness, bytes=True)[..., :3])
 
@@ -69,12 +74,14 @@ def depth(image: Image.Image) -> Image.Image:
 def sliding_window_detection(
     image: Image.Image, names: Sequence[str] | str
 ) -> tuple[list[Image.Image], list[list[Box]]]:
+    """`detection` in 16 overlapping windows. Returns those that hold anything, and the boxes in each."""
     corners = [(2 * column / 9, 2 * row / 9) for row in range(4) for column in range(4)]
     results = [detection(image.crop(_pixels([*corner, 1 / 3, 1 / 3], image)), names) for corner in corners]
     return [marked for marked, boxes in results if boxes], [boxes for _, boxes in results if boxes]
 
 
 def zoom_in_image_by_bbox(image: Image.Image, box: Box, padding: float = 0.05) -> Image.Image:
+    """The part of an image in a `box`, with `padding` around it, enlarged to at least 512 pixels."""
     _pixels(box, image)
     x, y, width, height = box
     crop = image.crop(_pixels([x - padding, y - padding, width + 2 * padding, height + 2 * padding], image))
@@ -85,7 +92,9 @@ def zoom_in_image_by_bbox(image: Image.Image, box: Box, padding: float = 0.05) -
 def overlay_images(
     background: Image.Image, overlay: Image.Image, alpha: float = 0.3, box: Box = (0, 0, 1, 1)
 ) -> Image.Image:
+    """`background`, with `overlay` blended into a `box` of it at the opacity `alpha`."""
     result = background.convert("RGB")
-    under = result.crop(corners := _pixels(box, result))
+    corners = _pixels(box, result)
+    under = result.crop(corners)
     result.paste(Image.blend(under, overlay.convert("RGB").resize(under.size), alpha), corners)
     return result

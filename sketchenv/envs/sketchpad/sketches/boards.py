@@ -14,7 +14,7 @@ LIGHT, DARK, WHITE = (238, 220, 185), (180, 140, 100), (255, 255, 255)
 
 
 def draw_board(fen: str, marked: Collection[str] = ()) -> np.ndarray:
-    """White plays upwards. `marked` are squares such as "e4"."""
+    """The position of a `fen`, uint8 (512, 512, 3), with white playing upwards. `marked` are squares such as "e4"."""
     drawing = Drawing(SIDE, SIDE)
     ranks = re.sub(r"\d", lambda gap: " " * int(gap[0]), fen.split()[0].replace("~", "")).split("/")
     for row, rank in enumerate(ranks):
@@ -22,8 +22,9 @@ def draw_board(fen: str, marked: Collection[str] = ()) -> np.ndarray:
         write(drawing, FILES[row], LEFT + (row + 0.5) * SQUARE, 1 - LEFT / 2, 0.03, INK)
         for column, piece in enumerate(rank):
             left, top = LEFT + column * SQUARE, TOP + row * SQUARE
-            ground = RED if f"{FILES[column]}{8 - row}" in marked else (LIGHT, DARK)[(row + column) % 2]
-            drawing.box(left, top, left + SQUARE, top + SQUARE, ground)
+            is_marked = f"{FILES[column]}{8 - row}" in marked
+            plain = DARK if (row + column) % 2 else LIGHT
+            drawing.box(left, top, left + SQUARE, top + SQUARE, RED if is_marked else plain)
             if piece != " ":
                 x, y, radius = left + SQUARE / 2, top + SQUARE / 2, SQUARE * (0.3 if piece in "Pp" else 0.4)
                 body, letter = (WHITE, INK) if piece.isupper() else (INK, WHITE)

@@ -16,7 +16,7 @@ LABEL_DISTANCE = 18  # in pixels
 
 
 def draw_figure(figure: Figure, added: Sequence[Line] = ()) -> np.ndarray:
-    """The figure fills the picture, with y upwards. `added` lines are blue."""
+    """A `figure` as a uint8 picture that it fills, with y upwards. `added` lines are blue."""
     points = {name: complex(*place) for name, place in figure.points.items()}
     paths = [[points[name] for name in segment] for segment in figure.segments]
     for centre, through in ((points[name] for name in circle) for circle in figure.circles):

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -46,8 +47,13 @@ def draw_graph(
     has_capacities: bool = False,
     title: str = "",
 ) -> np.ndarray:
-    """`nodes` and `edges` are marked. With `has_capacities`, edges are arrows that show the matrix's entries."""
-    side = SIDE if len(matrix) <= 36 else SIDE * 2 if has_capacities else SIDE * 3 // 2
+    """The graph of an adjacency `matrix` in one of the `LAYOUTS`, as a uint8 picture.
+
+    `nodes` and `edges` are marked. With `has_capacities`, edges are arrows that show the matrix's entries.
+    """
+    side = SIDE
+    if len(matrix) > 36:
+        side = SIDE * 2 if has_capacities else SIDE * 3 // 2
     drawing, marked = Drawing(side, side), {frozenset(edge) for edge in edges}
     places = [complex(*place) for place in places_in(layout, matrix)]
     radius = min(0.036, 0.7 / len(matrix) if layout == "circle" else 0.17 / math.sqrt(len(matrix)))
@@ -55,32 +61,51 @@ def draw_graph(
     links = [(a, b) for a, b in np.argwhere(matrix).tolist() if places[a] != places[b]]
     if not has_capacities:
         links = sorted({(min(link), max(link)) for link in links})
+
+    plain_colour = GREY if has_capacities else INK
     for a, b in links:
-        is_marked = frozenset((a, b)) in marked
-        colour = RED if is_marked else GREY if has_capacities else INK
         path = [_xy(places[a]), _xy(places[b])]
         if layout == "circle" and not has_capacities and 1 < b - a < len(matrix) - 1:
             # A short chord bends inwards, or it would run through the nodes that it skips.
             middle = (places[a] + places[b]) / 2
             path = curve(path[0], _xy(CENTRE + (middle - CENTRE) * 0.6), path[1], pieces=12)
-        drawing.trace(path, 0.009 if is_marked else 2 / side, colour)
+        if frozenset((a, b)) in marked:
+            drawing.trace(path, 0.009, RED)
+        else:
+            drawing.trace(path, 2 / side, plain_colour)
         if has_capacities:
             _draw_arrowhead(drawing, places[a], places[b], radius, 13 / side)
-    labels: list[tuple[str, float, float, float, tuple[int, int, int]]] = []
-    for a, b in links if has_capacities else ():
-        # Off the middle, so that the labels of crossing or opposite arrows stay apart.
-        x, y = _xy(places[a] + 0.42 * (places[b] - places[a]))
-        text, height = str(matrix[a][b]), 0.72 * radius
-        drawing.box(
-            x - 0.55 * height * len(text), y - 0.65 * height, x + 0.55 * height * len(text), y + 0.65 * height, PAPER
-        )
-        labels.append((text, x, y, height, BLUE))
+
+    labels: list[_Label] = []
+    if has_capacities:
+        labels += [_capacity_label(drawing, matrix[a][b], places[a], places[b], radius) for a, b in links]
     for node, place in enumerate(places):
         drawing.circle(*_xy(place), radius + 0.003, INK)
         drawing.circle(*_xy(place), radius, AMBER if node in nodes else NODE)
-        labels.append((str(node), *_xy(place), radius * (0.85 if node < 100 else 0.6), INK))
+        labels.append(_Label(str(node), *_xy(place), radius * (0.85 if node < 100 else 0.6), INK))
     write(drawing, title, 0.04, 0.04, 0.05, RED)
-    picture = Image.fromarray(drawing.pixels)
+    return _with_labels(drawing.pixels, labels)
+
+
+class _Label(NamedTuple):
+    text: str
+    x: float
+    y: float
+    height: float
+    colour: tuple[int, int, int]
+
+
+def _capacity_label(drawing: Drawing, capacity: int, start: complex, end: complex, radius: float) -> _Label:
+    """Clear a patch on an arrow, and return the label that goes there."""
+    x, y = _xy(start + 0.42 * (end - start))  # off the middle, so that crossing or opposite arrows' labels stay apart
+    text, height = str(capacity), 0.72 * radius
+    half_width, half_height = 0.55 * height * len(text), 0.65 * height
+    drawing.box(x - half_width, y - half_height, x + half_width, y + half_height, PAPER)
+    return _Label(text, x, y, height, BLUE)
+
+
+def _with_labels(pixels: np.ndarray, labels: list[_Label]) -> np.ndarray:
+    picture, side = Image.fromarray(pixels), len(pixels)
     for text, x, y, height, colour in labels:
         mask = _text_mask(text, round(height * side, 1))
         picture.paste(colour, (round(x * side - mask.width / 2), round(y * side - mask.height / 2)), mask)
