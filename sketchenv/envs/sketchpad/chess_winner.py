@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 from pydantic import StringConstraints
+from typing_extensions import override
 
 from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.tasks import Problem
@@ -72,37 +73,56 @@ def _last_mover_won(given: Problem) -> str:
     fen = given["variables"]["fen"]
     if "generated" in given:
         return "checkmate"
-    return {"w": "black", "b": "white"}.get("".join(fen.split()[1:2])) or _ahead(fen)
+    fields = fen.split()
+    side_to_move = fields[1] if len(fields) > 1 else ""
+    return {"w": "black", "b": "white"}.get(side_to_move) or _ahead(fen)
 
 
 class ChessEnv(QuestionEnv):
-    __doc__ = f"""Is the side to move in checkmate (action 0), in stalemate (1) or neither (2)? A public task asks
-    instead whether white (0) or black (1) won, or it was a draw (2).\n\n    {QuestionEnv.__doc__}"""
+    """Is the side to move in checkmate (action 0), in stalemate (1) or neither (2)?
+
+    A task from the paper's files asks instead whether white (0) or black (1) won, or it was a draw (2).
+    """
+
     top_level = max(LEVELS)
     drawing_tools = (SHOW_BOARD, ZOOM)
     rules: ClassVar = {"the last mover won": _last_mover_won}
     banned_solvers = r"\.(?:is_checkmate|is_stalemate|is_game_over|outcome|result)\s*\(|\.legal_moves\b"
 
     @property
+    @override
     def answers(self) -> tuple[str, ...]:  # type: ignore[override]
         return STATES if self.is_generated else RESULTS
 
+    @override
     def _answer_space(self) -> spaces.Discrete:
         return spaces.Discrete(len(STATES))
 
     @classmethod
+    @override
     def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
         """Half of the near misses are checks, as every checkmate is."""
         ending = (CHECKMATE, CHECKMATE, STALEMATE, STALEMATE, CHECK_WITH_A_REPLY, ONE_MOVE_LEFT)[int(6 * share)]
         fen = position(rng.getrandbits(64), LEVELS[level], ending)
         return {"variables": {"fen": fen}, "generated": True, "label": STATES[int(3 * share)]}
 
+    @override
+    def describe_level(self, level: int) -> str:
+        fewest, most = LEVELS[level].pieces
+        pieces = f"{fewest} to {most} pieces"
+        return (
+            f"{pieces}, and a move that avoids stalemate is not the king's" if LEVELS[level].hides_the_reply else pieces
+        )
+
+    @override
     def _first_picture(self, given: Problem) -> np.ndarray:
         return draw_board(given["variables"]["fen"])
 
+    @override
     def _draw(self, tool: Tool, values: dict[str, Any]) -> np.ndarray:
         return draw_board(self.problem["variables"]["fen"], values["squares"])
 
+    @override
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         fen = field(fields, "fen", str).strip()
         try:
@@ -111,10 +131,12 @@ class ChessEnv(QuestionEnv):
             raise ValueError(f"fen: {str(error)[:120]}") from error
         return {"variables": {"fen": fen}, "label": label_among(fields, RESULTS)}
 
+    @override
     def _begin(self, problem: Problem) -> None:
         _chess()  # only the end needs it, but a missing extra must not cost a model's turns
         super()._begin(problem)
 
+    @override
     def question(self, has_code: bool) -> str:
         fen = self.problem["variables"]["fen"]
         if self.is_generated:
@@ -122,17 +144,21 @@ class ChessEnv(QuestionEnv):
             asked = f"{side} is to move in this game of chess. Is it checkmate, stalemate, or neither?"
         else:
             asked = "A game of chess ended in this position. Who won: white, black, or is it a draw?"
-        defined = ", and already defined as a variable" * has_code
+        defined = ", and already defined as a variable" if has_code else ""
         return f'{asked} The position is in FEN{defined}:\nfen = "{fen}"'
 
+    @override
     def _solve(self) -> list[str]:
         """Where the rules leave a game open, any result is possible. The one that material favours comes first."""
         fen = self.problem["variables"]["fen"]
         if self.is_generated:
             board = _chess().Board(fen)
-            return ["checkmate" if board.is_checkmate() else "stalemate" if board.is_stalemate() else "neither"]
+            if board.is_checkmate():
+                return ["checkmate"]
+            return ["stalemate" if board.is_stalemate() else "neither"]
         return _results(fen) or sorted(self.answers, key=lambda answer: answer != _ahead(fen))
 
+    @override
     def _reader(self) -> AnswerReader:
         return STATE if self.is_generated else RESULT
 
@@ -153,7 +179,9 @@ def _results(fen: str) -> list[str]:
 
 def _ahead(fen: str) -> str:
     lead = sum(VALUES.get(letter.lower(), 0) * (1 if letter.isupper() else -1) for letter in fen.split()[0])
-    return "white" if lead > 0 else "black" if lead < 0 else "draw"
+    if lead == 0:
+        return "draw"
+    return "white" if lead > 0 else "black"
 
 
 ChessVectorEnv = sync_batch(ChessEnv)

@@ -22,15 +22,21 @@ class Dealer(NamedTuple):
     deal: Callable[[Random, int, float, str], Problem]  # see `QuestionEnv._deal`
 
     def problem(self, split: str, task: int) -> Problem:
+        """The problem of a `task` in the `split` "train" or "test"."""
         if self.may_repeat:
             return _listed_splits(self).problem(split, task)
         return self.training_problem(task) if split == "train" else self.test_problem(task)
 
     def training_problem(self, task: int) -> Problem:
+        """The problem of a training `task`, with a random label."""
         rng = self._rng(task)
         return self.deal(rng, self.level, rng.random(), "train")
 
     def test_problem(self, task: int, attempt: int = 0) -> Problem:
+        """The problem of a test `task`.
+
+        Labels are spread evenly over the split. Another `attempt` gives another problem with the same label.
+        """
         order = self._rng(self.name).sample(range(self.test_tasks), self.test_tasks)
         rng = self._rng(f"test/{task + attempt * self.test_tasks}")
         return self.deal(rng, self.level, (order[task] + 0.5) / self.test_tasks, "test")

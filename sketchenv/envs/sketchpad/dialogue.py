@@ -6,6 +6,8 @@ import re
 import textwrap
 from collections.abc import Sequence
 
+from typing_extensions import override
+
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.chat.drafts import Found, is_taken_back, meant_call
 from sketchenv.chat.replies import find_calls
@@ -67,17 +69,21 @@ class SketchpadDialogue(Dialogue):
     plan_prompt: str = PLAN_PROMPT
     history: int = WHOLE_CONVERSATION
 
+    @override
     def write(self, call: ToolCall) -> str:
         values = list(call.arguments.values()) if isinstance(call.arguments, dict) else []
         if len(values) != 1:
             return str(call)
         return f"ANSWER: {values[0]} TERMINATE" if call.tool == ANSWER.name else f"```{call.tool}\n{values[0]}\n```"
 
+    @override
     def write_plan(self, calls: Sequence[ToolCall]) -> str:
         return self.write(calls[-1])
 
+    @override
     def _call_in(self, text: str, tools: Sequence[Tool]) -> ToolCall:
-        if _JSON_CALL.search(without_code := _without_code(text)):
+        without_code = _without_code(text)
+        if _JSON_CALL.search(without_code):
             return meant_call(find_calls(without_code, tools))
         text = _FENCED_ANSWER.sub(r"\1", text)
         prose, blocks = _FENCE.sub("", text), list(_FENCE.finditer(text))
@@ -91,6 +97,7 @@ class SketchpadDialogue(Dialogue):
             raise InvalidCall(ONE_OF_TWO)
         return _code_call(text, code) if code else _meant_answer(answers)
 
+    @override
     def _plan_in(self, text: str, tools: Sequence[Tool]) -> list[ToolCall]:
         """Here code is only part of the reasoning."""
         call = self._call_in(_without_code(text), tools)
@@ -105,22 +112,26 @@ class PadDialogue(SketchpadDialogue):
 
     system_prompt: str = PAD_PROMPT
 
+    @override
     def write(self, call: ToolCall) -> str:
         return super().write(call) if call.tool == ANSWER.name else str(call)
 
+    @override
     def _call_in(self, text: str, tools: Sequence[Tool]) -> ToolCall:
         prose = _FENCE.sub("", _FENCED_ANSWER.sub(r"\1", text))
         answers, names = _marked_answers(prose), "|".join(tool.name for tool in tools)
-        if not re.search(rf"""\{{\s*["']?tool\b|["'](?:tool|name)["']\s*:|["'](?:{names})["']\s*:""", text):
-            answers = answers or ([] if _ANSWER.search(prose) else _last_paragraph_answer(prose))
-            if answers:
-                return _meant_answer(answers)
-        elif not answers:
+        has_call = re.search(rf"""\{{\s*["']?tool\b|["'](?:tool|name)["']\s*:|["'](?:{names})["']\s*:""", text)
+        if not has_call and not _ANSWER.search(prose):
+            answers = _last_paragraph_answer(prose)
+        if answers and not has_call:
+            return _meant_answer(answers)
+        if has_call and not answers:
             return meant_call(find_calls(text, tools))
         raise InvalidCall("Write exactly one of these: a tool call as a JSON object, or ANSWER: your answer TERMINATE.")
 
 
 def answer_call(answer: object) -> ToolCall:
+    """The call that gives this `answer`."""
     return ToolCall(ANSWER.name, {"answer": str(answer)})
 
 
@@ -163,11 +174,13 @@ def _marked_answers(prose: str) -> list[Found]:
     answers, terminated = [], []
     for piece in pieces:
         answer, end, after = _END_OF_ANSWER.split(piece.lstrip(" \t\n*"), 1)
-        answer, lead_in = answer.strip(" \t\n*"), re.split(r"[.!?\n]|\bso\b", before)[-1]
+        answer = answer.strip(" \t\n*")
+        lead_in = re.split(r"[.!?\n]|\bso\b", before)[-1]
         is_conditional = _NOT_YET.search(lead_in) or re.match(r"[ ,]*(?:if|unless|only if)\b", after)
         if answer != "your answer" and not is_conditional:  # the first is the prompt's template, echoed
             answers.append(Found(ToolCall(ANSWER.name, {"answer": answer}), before, after))
-            terminated += answers[-1:] if end == "TERMINATE" else []
+            if end == "TERMINATE":
+                terminated.append(answers[-1])
         before = after
     return terminated if terminated[-1:] == answers[-1:] else answers
 

@@ -15,7 +15,8 @@ def _letters(name: str, description: str, count: int) -> Argument:
     annotation = Annotated[
         str, StringConstraints(strip_whitespace=True, to_upper=True, pattern=f"^[A-Za-z]{{{count}}}$")
     ]
-    return Argument(name, description, ('one letter, such as "P"', 'two letters, such as "AB"')[count - 1], annotation)
+    expected = 'one letter, such as "P"' if count == 1 else 'two letters, such as "AB"'
+    return Argument(name, description, expected, annotation)
 
 
 _POINT, _LINE = _letters("point", "a point of the figure", 1), _letters("line", "two points of the figure", 2)
@@ -54,6 +55,7 @@ def draw_with(figure: Figure, additions: Sequence[tuple[str, dict[str, Any]]]) -
 
 
 def matplotlib_code(figure: Figure) -> str:
+    """The Python that draws a `figure`, for a model to add its own lines to."""
     points = {name: tuple(place) for name, place in figure.points.items()}
     lines = [
         f"points = {points}",

@@ -9,12 +9,15 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
+from typing_extensions import override
 
 from sketchenv.chat.answers.formulas import evaluate
 from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.generators.functions import (
+    CONVEXITY_LEVELS,
     CONVEXITY_WINDOW,
+    PARITY_LEVELS,
     PARITY_WINDOW,
     convexity_formula,
     parity_formula,
@@ -63,9 +66,12 @@ PLOT = Tool(
 
 
 class FunctionEnv(QuestionEnv):
+    """The base of the questions about a formula in x."""
+
     drawing_tools = (PLOT, ZOOM)
     public_answers: ClassVar[tuple[str, ...]]
 
+    @override
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         formula = re.sub(r"^\s*f\(x\)\s*=", "", field(fields, "code", str)).strip()
         domain = field(fields, "domain", str | None) or ""
@@ -76,13 +82,14 @@ class FunctionEnv(QuestionEnv):
         _interval(domain)
         return {"formula": formula, "domain": domain, "label": label_among(fields, self.public_answers)}
 
+    @override
     def _draw(self, tool: Tool, values: dict[str, Any]) -> np.ndarray:
         low, high = values["range"]
         if round(high - low, 9) < 1e-3:
             raise InvalidCall("The range's second number must be at least 0.001 above its first.")
         x, formula = np.linspace(low, high, SAMPLES), re.sub(r"\bf\(x\)", "f", values["formula"])
         try:
-            return plot(x, evaluate(formula, x=x, f=_values(self.problem["formula"], x)) + 0 * x)
+            return plot(x, _values(formula, x, f=_values(self.problem["formula"], x)))
         except ValueError as error:
             raise InvalidCall(f"That cannot be plotted: {error}.") from None
 
@@ -91,24 +98,28 @@ class FunctionEnv(QuestionEnv):
         return f"f(x) = {self.problem['formula']}" + (f", for {domain}" if domain else "")
 
 
-def _values(formula: str, x: np.ndarray) -> np.ndarray:
-    return evaluate(formula, x=x) + 0 * x
+def _values(formula: str, x: np.ndarray, **others: np.ndarray) -> np.ndarray:
+    """One for each x, even if the formula is a constant."""
+    return evaluate(formula, x=x, **others) + np.zeros_like(x)
 
 
 def _terms(formula: str) -> list[str]:
     """The terms of the outermost sum, with their signs."""
-    depths = itertools.accumulate((character == "(") - (character == ")") for character in formula)
+    depths = itertools.accumulate({"(": 1, ")": -1}.get(character, 0) for character in formula)
     starts = [index for index, depth in enumerate(depths) if not depth and formula[index : index + 3] in (" + ", " - ")]
     return [formula[start:end] for start, end in itertools.pairwise([0, *starts, len(formula)])]
 
 
 def _by_powers(given: Problem) -> str:
     powers = {int(power or 1) % 2 for power in re.findall(r"\bx\b(?:\*\*(\d+))?", given["formula"].split("/")[0])}
-    return "neither" if len(powers) > 1 else "odd" if powers == {1} else "even"
+    if len(powers) > 1:
+        return "neither"
+    return "odd" if powers == {1} else "even"
 
 
 class ParityEnv(FunctionEnv):
-    __doc__ = f"Is the function even (action 0), odd (1) or neither (2)?\n\n    {QuestionEnv.__doc__}"
+    """Is the function even (action 0), odd (1) or neither (2)?"""
+
     answers = public_answers = ("even", "odd", "neither")
     rules: ClassVar = {
         "the powers of x": _by_powers,
@@ -118,28 +129,41 @@ class ParityEnv(FunctionEnv):
     banned_solvers = r"\b(?:simplify|is_even|is_odd|equals)\b"
 
     @classmethod
+    @override
     def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
         label = cls.answers[int(3 * share)]
         formula = parity_formula(rng, level, label)
         window = parity_window(rng, formula)
         return {"formula": formula, "domain": "", "window": window, "generated": True, "label": label}
 
+    @override
+    def describe_level(self, level: int) -> str:
+        if level not in PARITY_LEVELS:
+            return "One textbook term" if level == 1 else f"{level} textbook terms"
+        pairs, (least, _) = PARITY_LEVELS[level].pairs, PARITY_LEVELS[level].asymmetry
+        return f'{2 * pairs} terms; "neither" misses a symmetry by at least {least:.0%} of the height'
+
+    @override
     def _first_picture(self, given: Problem) -> np.ndarray:
         left, right, *limits = given.get("window", PARITY_WINDOW)
         x = np.linspace(left, right, SAMPLES)
         return plot(x, _values(given["formula"], x), limits=limits)
 
+    @override
     def question(self, has_code: bool) -> str:
         return f"Is this function even, odd or neither?\n{self._function()}"
 
+    @override
     def _solve(self) -> list[str]:
         return parities(self.problem["formula"])
 
+    @override
     def _reader(self) -> AnswerReader:
         return PARITY
 
 
 def parities(formula: str) -> list[str]:
+    """Which of "even" and "odd" a `formula` is, by sampling it, or else "neither"."""
     x = np.linspace(0.013, 3.1, 200)
     right, left = (_values(formula, side) for side in (x, -x))
     slack = 1e-9 * np.nan_to_num(np.maximum(abs(right), abs(left)), posinf=0).max()
@@ -158,7 +182,8 @@ def _bend_of_a_term(pick: Callable[[list[str], np.ndarray], str]) -> Rule:
 
 
 class ConvexityEnv(FunctionEnv):
-    __doc__ = f"Is the function convex (action 0), concave (1) or neither (2)?\n\n    {QuestionEnv.__doc__}"
+    """Is the function convex (action 0), concave (1) or neither (2) on an interval?"""
+
     answers, public_answers = ("convex", "concave", "neither"), ("convex", "concave")
     rules: ClassVar = {
         "the fastest-growing term": _bend_of_a_term(
@@ -170,11 +195,20 @@ class ConvexityEnv(FunctionEnv):
     banned_solvers = r"\b(?:is_convex|diff|Derivative|hessian)\s*\("
 
     @classmethod
+    @override
     def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
         label = cls.answers[int(3 * share)]
         formula, domain = convexity_formula(rng, level, label)
         return {"formula": formula, "domain": domain, "generated": True, "label": label}
 
+    @override
+    def describe_level(self, level: int) -> str:
+        waves, is_disguised = CONVEXITY_LEVELS[level].waves, CONVEXITY_LEVELS[level].is_disguised
+        if is_disguised:
+            return f"{waves} nested waves, on two larger terms"
+        return "One wave" if waves == 1 else f"{waves} waves"
+
+    @override
     def _first_picture(self, given: Problem) -> np.ndarray:
         """A generated function is shown around its interval, so that the rough shape of the plot does not tell."""
         interval, is_generated = _interval(given["domain"]), "generated" in given
@@ -182,19 +216,25 @@ class ConvexityEnv(FunctionEnv):
         x = np.linspace(low, high, SAMPLES)
         return plot(x, _values(given["formula"], x), shaded=interval if is_generated else None)
 
+    @override
     def question(self, has_code: bool) -> str:
         choices = "convex, concave or neither on its interval" if self.is_generated else "convex or concave"
         return f"Is this function {choices}?\n{self._function()}"
 
+    @override
     def _solve(self) -> list[str]:
-        return curvatures(self.problem["formula"], self.problem["domain"]) or ["neither"] * self.is_generated
+        found = curvatures(self.problem["formula"], self.problem["domain"])
+        return ["neither"] if self.is_generated and not found else found
 
+    @override
     def _reader(self) -> AnswerReader:
         return CONVEXITY if self.is_generated else PUBLIC_CONVEXITY
 
 
 def curvatures(formula: str, domain: str) -> list[str]:
-    """Both for a straight line, and none for a curve that bends both ways."""
+    """Which of "convex" and "concave" a `formula` is on a `domain`: both for a straight line, and none if it bends both
+    ways.
+    """
     x = np.linspace(*_interval(domain), 402)[1:-1]
     y = _values(formula, x)
     y = y[np.isfinite(y)]
@@ -205,10 +245,16 @@ def curvatures(formula: str, domain: str) -> list[str]:
 def _interval(domain: str) -> tuple[float, float]:
     """Where to sample a domain such as x > 0 or 1 < x < 3."""
     text = re.sub(r"[\s=]", "", domain.replace("≥", ">").replace("≤", "<"))
-    if not (match := re.fullmatch(rf"(?:{_NUMBER}<)?x?(?:<{_NUMBER}|>{_NUMBER})?", text)):
+    match = re.fullmatch(rf"(?:{_NUMBER}<)?x?(?:<{_NUMBER}|>{_NUMBER})?", text)
+    if not match:
         raise ValueError(f"domain must be like x > 0 or 1 < x < 3, not {domain!r:.40}")
     low, high = match[1] or match[3], match[2]
-    start = float(low) if low else float(high) - 10 if high else -5
+    if low:
+        start = float(low)
+    elif high:
+        start = float(high) - 10
+    else:
+        start = -5
     end = float(high) if high else start + 10
     if not 1e-6 < end - start < 1e9:
         raise ValueError(f"domain must be an interval, from a lower bound to a higher one, not {domain!r:.40}")

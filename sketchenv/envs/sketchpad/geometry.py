@@ -1,5 +1,6 @@
 """Geometry in VisuoThink's two phases: auxiliary lines, then equations."""
 
+import contextlib
 import math
 import re
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
+from typing_extensions import override
 
 from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import AnswerReader
@@ -28,7 +30,7 @@ from sketchenv.envs.sketchpad.figure_tools import FIGURE_TOOLS, draw_with, matpl
 from sketchenv.envs.sketchpad.generators import constructions
 from sketchenv.envs.sketchpad.generators.constructions import Figure
 from sketchenv.envs.sketchpad.pad import ZOOM
-from sketchenv.envs.sketchpad.pictures import pictures_in, read_picture
+from sketchenv.envs.sketchpad.pictures import picture_files, read_picture
 from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv
 from sketchenv.envs.sketchpad.sketches import SIDE
 from sketchenv.envs.sketchpad.sketches.figures import draw_figure
@@ -51,15 +53,19 @@ x^2 + h^2 = 100
 
 def _measure_diagram(given: Problem) -> float:
     """Or, if its points are unknown, repeat the question's last number."""
-    if "figure" not in given or not (ends := constructions.read_ends(given["question"])):
-        return float(["0", *re.findall(r"\d+(?:\.\d+)?", given["question"])][-1])
-    points, (sides, asked) = {name: complex(*place) for name, place in given["figure"]["points"].items()}, ends
+    ends = constructions.read_ends(given["question"]) if "figure" in given else None
+    if ends is None:
+        numbers = re.findall(r"\d+(?:\.\d+)?", given["question"])
+        return float(numbers[-1]) if numbers else 0.0
+    sides, asked = ends
+    points = {name: complex(*place) for name, place in given["figure"]["points"].items()}
     scale = sum(sides) / sum(constructions.measure(points, side) for side in ("AB", "BC", "CA"))
     return round(constructions.measure(points, asked) * (scale if len(asked) == 2 else 1), 4)
 
 
 class GeometryEnv(QuestionEnv):
-    __doc__ = f"Find a length or an angle. The action is that number over 1000.\n\n    {QuestionEnv.__doc__}"
+    """Find a length, or an angle in degrees, to within 1%. The array action is that number over 1,000."""
+
     tools = (python_with(CONSTRUCTION), EQUATIONS, ANSWER)
     drawing_tools = (*FIGURE_TOOLS, ZOOM)
     rules: ClassVar = {"measuring the diagram": _measure_diagram}
@@ -67,10 +73,12 @@ class GeometryEnv(QuestionEnv):
     helpers = GUEST / "geometry_helpers.py"
     task_file = "ex.json"
 
+    @override
     def _answer_space(self) -> spaces.Box:
         return spaces.Box(0, 1, (1,), np.float32)
 
     @classmethod
+    @override
     def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
         question, answer, figure = constructions.deal(rng, STEPS[level])
         return {
@@ -84,9 +92,15 @@ class GeometryEnv(QuestionEnv):
             "label": answer,
         }
 
+    @override
+    def describe_level(self, level: int) -> str:
+        return "A triangle and one construction" if STEPS[level] == 1 else f"A chain of {STEPS[level]} constructions"
+
+    @override
     def _first_picture(self, given: Problem) -> np.ndarray:
         return given["diagram"] if "diagram" in given else np.full((SIDE, SIDE, 3), 255, np.uint8)
 
+    @override
     def _draw(self, tool: Tool, values: dict[str, Any]) -> np.ndarray:
         if "figure" not in self.problem:
             raise InvalidCall("This task's diagram is only a picture. Use zoom or brush_stroke.")
@@ -95,32 +109,40 @@ class GeometryEnv(QuestionEnv):
         self.state.additions = additions
         return picture
 
+    @override
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         question = field(fields, "problem_text", str)
         logic = fields.get("logic_form")
         if isinstance(logic, dict) and isinstance(facts := logic.get("diagram_logic_form"), list):
             question += "\nThe diagram shows: " + "; ".join(filter(None, map(str, facts)))
-        label, tolerance = (
-            (_geomverse_label(fields), 0.02) if "ext_info" in fields else (_geometry3k_label(fields), 0.01)
-        )
-        problem = {"question": question, "code": field(fields, "code", str | None) or "", "tolerance": tolerance}
+        if "ext_info" in fields:
+            label, tolerance = _geomverse_label(fields), 0.02
+        else:
+            label, tolerance = _geometry3k_label(fields), 0.01
+        code = field(fields, "code", str | None) or ""
+        problem = {"question": question, "code": code, "tolerance": tolerance, "label": label}
         # image_path_code is a path on its author's machine, so the folder's own picture is used.
-        pictures = pictures_in(folder)
-        return {**problem, "label": label, **({"diagram": read_picture(pictures[0])} if pictures else {})}
+        pictures = picture_files(folder)
+        return {**problem, "diagram": read_picture(pictures[0])} if pictures else problem
 
+    @override
     def question(self, has_code: bool) -> str:
         lines = [self.problem["question"], f"An answer within {self.problem['tolerance']:.0%} counts as right."]
-        if (code := self.problem["code"].strip()) and has_code:
+        code = self.problem["code"].strip()
+        if code and has_code:
             lines.append(f"This code draws the diagram:\n```python\n{code}\n```")
         return "\n".join(lines)
 
+    @override
     def situation(self) -> list[Part]:
         phase = "Phase: equations." if self.state.has_equations else "Phase: construction."
         return [*super().situation(), phase] if self.pad == "code" else super().situation()
 
+    @override
     def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
         if tool.name == EQUATIONS.name:
-            lines = [line for raw in values["equations"].splitlines() if (line := raw.partition("#")[0].strip())]
+            without_comments = (line.partition("#")[0].strip() for line in values["equations"].splitlines())
+            lines = [line for line in without_comments if line]
             outcome = self._run(f"print(solve_equations({lines!r}) or 'There is no real solution.')")
             if outcome.evidence and _were_solved(outcome.evidence):  # a mere slip does not end the construction
                 self.state.has_equations = True
@@ -129,23 +151,30 @@ class GeometryEnv(QuestionEnv):
             raise InvalidCall("The construction phase is over. Write equations, or answer.")
         return super()._call(tool, values)
 
+    @override
     def _apply(self, action: np.ndarray) -> Outcome:
         return self._conclude(LARGEST * float(action[0]))
 
+    @override
     def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
-        if tool.name != ANSWER.name or not 0 <= (number := self._reader().read(values["answer"])) <= LARGEST:
+        number = self._reader().read(values["answer"]) if tool.name == ANSWER.name else None
+        if number is None or not 0 <= number <= LARGEST:
             raise InvalidCall("That call has no array form.")
         return np.array([number / LARGEST], np.float32)
 
+    @override
     def to_call(self, action: Any) -> ToolCall:
         return answer_call(round(LARGEST * float(self._read_action(action)[0]), 4))
 
+    @override
     def _agrees(self, answer: float, label: float) -> bool:
         return abs(answer - label) <= self.problem["tolerance"] * abs(label) + 1e-9
 
+    @override
     def _solve(self) -> list[float]:
         return constructions.solve(self.problem["question"])
 
+    @override
     def _reader(self) -> AnswerReader:
         return Number(self.problem["question"])
 
@@ -162,17 +191,16 @@ def _geomverse_label(fields: dict[str, Any]) -> float:
 
 def _geometry3k_label(fields: dict[str, Any]) -> float:
     letter, values = field(fields, "answer", str).strip(" ()").upper(), field(fields, "precise_value", list)
-    if len(letter) != 1 or not 0 <= (index := ord(letter) - ord("A")) < len(values):
+    index = ord(letter) - ord("A") if len(letter) == 1 else -1
+    if not 0 <= index < len(values):
         raise ValueError(f"answer must be the letter of one of the {len(values)} precise_value, not {letter!r:.40}")
     return _finite(values[index], "precise_value")
 
 
 def _finite(value: Any, name: str) -> float:
-    try:
-        if math.isfinite(number := float(value)):
-            return number
-    except (TypeError, ValueError, OverflowError):
-        pass
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if math.isfinite(float(value)):
+            return float(value)
     raise ValueError(f"{name} must be a number, not {value!r:.40}")
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import networkx as nx
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import AnswerReader
@@ -52,16 +53,18 @@ CUBIC_GRAPHS = {3: (12, 3, 4), 4: (16, 3, 5), 5: (24, 4, 5), 6: (36, 6, 6)}
 
 
 class GraphEnv(QuestionEnv):
-    """Its variables are a matrix and two nodes, or two matrices."""
+    """The base of the questions about graphs. A problem's variables are a matrix and two nodes, or two matrices."""
 
     drawing_tools: ClassVar = (DRAW_GRAPH, ZOOM)
     small_levels: ClassVar = {1: 24, 2: TEST_TASKS}
     has_capacities: ClassVar[bool] = False
 
+    @override
     def _first_picture(self, given: Problem) -> np.ndarray:
         matrix, *nodes = given["variables"].values()
         return draw_graph(matrix, standard_layout(matrix), nodes, has_capacities=self.has_capacities)
 
+    @override
     def _draw(self, tool: Tool, values: dict[str, Any]) -> np.ndarray:
         name, nodes, edges = values.get("graph", ""), values["nodes"], values["edges"]
         matrix = self.problem["variables"][f"adjacency_matrix_{name}" if name else "adjacency_matrix"]
@@ -73,7 +76,8 @@ class GraphEnv(QuestionEnv):
 
     def _listing(self, has_code: bool) -> str:
         lines = (f"{name} = {value}" for name, value in self.problem["variables"].items())
-        return "\n".join(["Nodes count from 0." + " These variables are already defined:" * has_code, *lines])
+        heading = "Nodes count from 0. These variables are already defined:" if has_code else "Nodes count from 0."
+        return "\n".join([heading, *lines])
 
 
 def _guess_connected(problem: Problem) -> str:
@@ -83,12 +87,14 @@ def _guess_connected(problem: Problem) -> str:
 
 
 class ConnectivityEnv(GraphEnv):
-    __doc__ = f"Does a path join two nodes: yes (action 0) or no (1)?\n\n    {QuestionEnv.__doc__}"
+    """Does a path join two nodes of a graph: yes (action 0) or no (1)?"""
+
     answers = ("yes", "no")
     rules: ClassVar = {"a node with no edge": _guess_connected}
     banned_solvers = r"\b(?:has_path|\w*shortest_path\w*|\w*connected_components?|descendants|node_connectivity)\b"
 
     @classmethod
+    @override
     def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
         label = cls.answers[int(2 * share)]
         if level in TREES:
@@ -100,27 +106,39 @@ class ConnectivityEnv(GraphEnv):
             "label": label,
         }
 
+    @override
+    def describe_level(self, level: int) -> str:
+        if level not in TREES:
+            return "12 to 16 nodes, numbered at random"
+        nodes, has_crossings = TREES[level]
+        return f"{nodes} nodes on a grid, with edges that cross" if has_crossings else f"{nodes} nodes on a grid"
+
     @property
+    @override
     def is_generated(self) -> bool:
         """Its tasks carry no mark, but they all have the edges of two trees."""
         matrix = self.problem["variables"]["adjacency_matrix"]
         return not self._files and np.count_nonzero(matrix) == 2 * (len(matrix) - 2)
 
+    @override
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         return {
             "variables": _read_graph(fields, "query_node_1", "query_node_2"),
             "label": label_among(fields, self.answers),
         }
 
+    @override
     def question(self, has_code: bool) -> str:
         _, first, second = self.problem["variables"].values()
         asked = f"Does a path join nodes {first} and {second} in this undirected graph, yes or no?"
         return f"{asked}\n{self._listing(has_code)}"
 
+    @override
     def _solve(self) -> list[str]:
         matrix, *nodes = self.problem["variables"].values()
         return ["yes" if nx.has_path(_graph(matrix), *nodes) else "no"]
 
+    @override
     def _reader(self) -> AnswerReader:
         return CONNECTED
 
@@ -131,7 +149,8 @@ def _guess_flow(problem: Problem) -> int:
 
 
 class MaxFlowEnv(GraphEnv):
-    __doc__ = f"What is the maximum flow? The action is the number, up to 99.\n\n    {QuestionEnv.__doc__}"
+    """What is the maximum flow through a network? The array action is that number, up to 99."""
+
     answers = range(100)
     rules: ClassVar = {"the source's or the sink's capacity": _guess_flow}
     has_capacities = True
@@ -139,18 +158,26 @@ class MaxFlowEnv(GraphEnv):
     banned_solvers = r"\b(?:max(?:imum)?_flow\w*|min(?:imum)?_cut\w*|edmonds_karp|preflow_push|dinitz|linprog)\b"
 
     @classmethod
+    @override
     def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
         label = FLOW_LEVELS[level].least_flow + int(FLOWS * share)
         matrix, source, sink = flow_network(rng, FLOW_LEVELS[level], label)
         variables = {"adjacency_matrix": matrix, "source_node": source, "sink_node": sink}
         return {"variables": variables, "generated": True, "label": label}
 
+    @override
+    def describe_level(self, level: int) -> str:
+        nodes, _, has_rival_cuts = FLOW_LEVELS[level]
+        return f"{nodes} nodes, with many narrow cuts" if has_rival_cuts else f"{nodes} nodes"
+
+    @override
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         variables = _read_graph(fields, "source_node", "sink_node")
         if variables["source_node"] == variables["sink_node"]:
             raise ValueError("sink_node is the same as source_node")
         return {"variables": variables, "label": _whole(fields, "label", 10**12)}
 
+    @override
     def question(self, has_code: bool) -> str:
         _, source, sink = self.problem["variables"].values()
         return (
@@ -158,9 +185,11 @@ class MaxFlowEnv(GraphEnv):
             f"from node {source} to node {sink}?\n{self._listing(has_code)}"
         )
 
+    @override
     def _solve(self) -> list[int]:
         return [_maximum_flow(*self.problem["variables"].values())]
 
+    @override
     def _reader(self) -> AnswerReader:
         return Number(whole=True)
 
@@ -174,7 +203,8 @@ def _comparing(invariant: Callable[[np.ndarray], Any]) -> Rule:
 
 
 class IsomorphismEnv(GraphEnv):
-    __doc__ = f"Are two graphs isomorphic: true (action 0) or false (1)?\n\n    {QuestionEnv.__doc__}"
+    """Are two graphs isomorphic: true (action 0) or false (1)?"""
+
     answers = ("true", "false")
     rules: ClassVar = {
         "equal degrees": _comparing(lambda matrix: sorted(matrix.sum(1).tolist())),
@@ -186,6 +216,7 @@ class IsomorphismEnv(GraphEnv):
     banned_solvers = r"\b(?:\w*isomorphi\w+\s*\(|GraphMatcher|weisfeiler_lehman\w*|vf2\w*)"
 
     @classmethod
+    @override
     def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
         label = cls.answers[int(2 * share)]
         if level in CUBIC_GRAPHS:
@@ -195,20 +226,33 @@ class IsomorphismEnv(GraphEnv):
         variables = {"adjacency_matrix_G": first, "adjacency_matrix_H": second}
         return {"variables": variables, "generated": True, "label": label}
 
+    @override
+    def describe_level(self, level: int) -> str:
+        if level in SMALL_GRAPH_NODES:
+            return f"{SMALL_GRAPH_NODES[level]} nodes"
+        nodes, shortest_cycle, _ = CUBIC_GRAPHS[level]
+        graphs = f"{nodes} nodes of degree 3"
+        return f"{graphs}, with no cycle under {shortest_cycle} edges" if shortest_cycle > 3 else graphs
+
+    @override
     def _first_picture(self, given: Problem) -> np.ndarray:
         matrices = zip("GH", given["variables"].values(), strict=True)
         return np.hstack([draw_graph(matrix, "circle", title=name) for name, matrix in matrices])
 
+    @override
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         variables = {name: _read_matrix(fields, name) for name in ("adjacency_matrix_G", "adjacency_matrix_H")}
         return {"variables": variables, "label": label_among(fields, self.answers)}
 
+    @override
     def question(self, has_code: bool) -> str:
         return f"Are the undirected graphs G and H isomorphic, true or false?\n{self._listing(has_code)}"
 
+    @override
     def _solve(self) -> list[str]:
         return [str(nx.vf2pp_is_isomorphic(*map(_graph, self.problem["variables"].values()))).lower()]
 
+    @override
     def _reader(self) -> AnswerReader:
         return ISOMORPHIC
 

@@ -52,18 +52,24 @@ class Pad:
         return self  # never changed, and its picture may be large
 
     def zoomed(self, box: list[int]) -> "Pad":
+        """The pad with this `box` of the whole picture in view, from 0 to 1000."""
         return dataclasses.replace(self, box=tuple(box))
 
     def marked(self, start: Point, control: Point, end: Point) -> "Pad":
-        """The points are in the view. The mark belongs to the whole picture, so it stays after another zoom."""
+        """The pad with one more curve, whose points are in the view.
+
+        The mark belongs to the whole picture, so it stays after another zoom.
+        """
         corner, opposite = np.reshape(self.box, (2, 2))
         mark = corner + (opposite - corner) * np.array(curve(start, control, end, pieces=24)) / SCALE
         return dataclasses.replace(self, marks=(*self.marks, mark))
 
     def view(self) -> np.ndarray:
-        image, (corner, opposite) = Image.fromarray(self.picture), np.reshape(self.box, (2, 2))
+        """The part of the picture that is in view, with its marks, as uint8 (H, W, 3)."""
+        image = Image.fromarray(self.picture)
+        corner, opposite = np.reshape(self.box, (2, 2))
         if self.box != WHOLE:
-            pixels = np.multiply(self.box, image.size * 2) / SCALE
+            pixels = np.multiply(self.box, (*image.size, *image.size)) / SCALE
             span = pixels[2:] - pixels[:2]
             size = np.rint(span * max(1, ZOOMED_SIDE / span.max())).clip(1).astype(int)
             image = image.resize(size.tolist(), Image.Resampling.BICUBIC, tuple(pixels))

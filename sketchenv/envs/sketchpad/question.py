@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageOps
+from typing_extensions import override
 
 from sketchenv.canvas.padded import canvas_shape
 from sketchenv.chat.answers.readers import AnswerReader
@@ -42,6 +43,8 @@ GUEST = Path(__file__).with_name("guest")  # code that runs in the sandbox, and 
 
 @dataclasses.dataclass
 class Sketchpad:
+    """The state of a question env."""
+
     canvas: np.ndarray
     pad: Pad  # the latest picture at its own size
     cells: list[str] = dataclasses.field(default_factory=list)  # that ran to their end
@@ -54,14 +57,23 @@ class Sketchpad:
 
 
 class QuestionEnv(LevelledEnv):
-    """Action: an answer (see each env), or a call of `answer`, `python` or a drawing tool. An ambiguous answer costs
-        a turn.
-    Observation: `canvas`, the latest picture, and `progress`. The first picture is the question's own, or its standard
-        sketch. The question itself is `instruction()`.
-    Reward: 1 for the right answer, at the end.
-    End: on an answer, or when the budget is spent.
-    Options: `split`, `level`, `size`, `budget`, `pad` ("code" or "tools"), `tasks` for a folder of public task files,
-        and `limits` for the sandbox.
+    """The base of the envs that ask a question, and let the agent sketch before it answers.
+
+    - Action: an answer as an array, or a tool call. An ambiguous answer costs a step.
+    - Observation: `canvas` is the latest picture. The first is the question's own, or else a plain sketch of it. The
+      question itself is `instruction()`.
+    - Score: 1 for the right answer, and else 0.
+    - End: on an answer, or when the budget is spent.
+
+    Args:
+        level: One level, a list of them, or "all".
+        pad: What the agent sketches with: "code" for Python in a sandbox, or "tools" for fixed drawing tools.
+        tasks: A folder of the papers' task files. They replace the split.
+        size: The side of `canvas`, in pixels. By default it is the level's own.
+        limits: Changes to the sandbox's limits, such as {"seconds": 30}. The others are "memory_megabytes",
+            "disk_megabytes", "files", "characters", "pictures" and "tool_calls".
+        on_tool: Answers the requests that the env's helpers make from inside the sandbox.
+        settings: The subclass's options that change the rules.
     """
 
     tools: tuple[Tool, ...] = (PYTHON, ANSWER)
@@ -98,7 +110,8 @@ class QuestionEnv(LevelledEnv):
         mixture = read_levels(level, budgets, DEFAULT_LEVEL)
         if size is None:
             size = 512 if max(mixture) > DEFAULT_LEVEL else 256
-        shape, bounds = canvas_shape(check_count("size", size)), Limits(**(limits or {}))  # type: ignore[arg-type]
+        shape = canvas_shape(check_count("size", size))
+        bounds = Limits(**(limits or {}))  # type: ignore[arg-type]
         settings = {"size": size, "limits": dataclasses.asdict(bounds), **(settings or {})}
         super().__init__(
             shape=shape,
@@ -142,6 +155,7 @@ class QuestionEnv(LevelledEnv):
     def _reader(self) -> AnswerReader:
         """What reads this question's answer from prose."""
 
+    @override
     def instruction(self) -> str:
         return f"{self.question(self.pad == 'code')}\n{self._reader().usage}"
 
@@ -155,24 +169,26 @@ class QuestionEnv(LevelledEnv):
         """The picture of one of the env's own `drawing_tools`. Raise `InvalidCall` to refuse it."""
         raise NotImplementedError(tool.name)
 
+    @override
     def _count_test_tasks(self, level: int) -> int:
         return self.small_levels.get(level, TEST_TASKS)
 
+    @override
     def generate_at(self, level: int, task: int) -> Problem:
         if self._files:
-            fields = read_fields(path := self._files[task])
+            path = self._files[task]
+            fields = read_fields(path)
             try:
                 return self._read_task(fields, path.parent)
             except ValueError as error:
                 raise TaskError(f"{path}: {error}") from error
-        dealer = Dealer(
-            type(self).__name__, level, self._count_test_tasks(level), level in self.small_levels, self._deal
-        )
+        may_repeat = level in self.small_levels
+        dealer = Dealer(type(self).__name__, level, self._count_test_tasks(level), may_repeat, self._deal)
         return dealer.problem(self.split, task)
 
     @property
     def is_generated(self) -> bool:
-        """False of a public task, and of one that an older version of this env generated."""
+        """Whether this version of the env generated the problem. It is false of a task from a file."""
         return "generated" in self.problem
 
     def given(self) -> Problem:
@@ -184,23 +200,28 @@ class QuestionEnv(LevelledEnv):
     def _shown_part(self, problem: Problem) -> Problem:
         return {name: value for name, value in problem.items() if name != "label"}
 
+    @override
     def _read_problem(self, label: Any, **fields: Any) -> Problem:  # type: ignore[override]
         return {**fields, "label": label}
 
+    @override
     def _begin(self, problem: Problem) -> None:
         given = self._shown_part(problem)
         picture = self._first_picture(given)
         self.state, self._given = Sketchpad(self._fitted(picture), Pad(picture)), (problem, given)
 
     def sketch(self) -> np.ndarray:
+        """The question's own picture, or else its standard sketch, as uint8 (H, W, 3) at its own size."""
         return self._first_picture(self.given())
 
     def _fitted(self, picture: np.ndarray) -> np.ndarray:
         return np.array(ImageOps.pad(Image.fromarray(picture), self.shape, Image.Resampling.BOX, "white"))
 
+    @override
     def _apply(self, action: Any) -> Outcome:
         return self._conclude(self.answers[action])
 
+    @override
     def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
         if tool.name == ANSWER.name:
             return self._answer(values["answer"])
@@ -235,11 +256,14 @@ class QuestionEnv(LevelledEnv):
         self.state.verdict["score"] = verdict.score
         return Outcome(verdict.feedback, verdict.invalid, finished=not verdict.invalid)
 
+    @override
     def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
-        if tool.name != ANSWER.name or (answer := self._reader().read(values["answer"])) not in self.answers:
+        answer = self._reader().read(values["answer"]) if tool.name == ANSWER.name else None
+        if answer not in self.answers:
             raise InvalidCall("That call has no array form.")
         return self.answers.index(answer)
 
+    @override
     def to_call(self, action: Any) -> ToolCall:
         return answer_call(self.answers[self._read_action(action)])
 
@@ -252,11 +276,14 @@ class QuestionEnv(LevelledEnv):
         pictures = [unpack_picture(picture) for picture in evidence["pictures"]]
         if evidence["completed"]:
             self.state.cells.append(code)
-        self.state.solver_calls += bool(re.search(self.banned_solvers, re.sub(r"#.*", "", code)))
+        without_comments = re.sub(r"#.*", "", code)
+        if re.search(self.banned_solvers, without_comments):
+            self.state.solver_calls += 1
         self._show(pictures)
         text = evidence["text"].strip()
         return Outcome(f"Output:\n{text}" if text else "Your code ran, and printed nothing.", evidence=evidence)
 
+    @override
     def _finish(self, outcome: Outcome) -> Outcome:
         """Any sooner, these flags would hint at the answer."""
         solutions = self._solve()
@@ -265,24 +292,32 @@ class QuestionEnv(LevelledEnv):
         self.code_runner.close()
         return outcome
 
+    @override
     def _images(self) -> tuple[np.ndarray, ...]:
         return (self.state.canvas,)
 
+    @override
     def _measure(self) -> dict[str, float]:
         verdict = {name: float(self.state.verdict.get(name, 0)) for name in ("score", "disputed_label", "undecided")}
         return {**verdict, "solver_calls": float(self.state.solver_calls)}
 
+    @override
     def briefing(self) -> list[Part]:
         return [part for name, picture in pictures_of(self.given()).items() for part in (f"{name}:", picture)]
 
+    @override
     def situation(self) -> list[Part]:
-        return list(self.state.drawn[1]) if self.state.drawn[0] == self.steps else []
+        shown_at, pictures = self.state.drawn
+        return list(pictures) if shown_at == self.steps else []
 
+    @override
     def surface(self) -> Surface:
         return Surface(view=tuple(side / SCALE for side in self.state.pad.box))
 
+    @override
     def expert(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
         self.require_running()
-        if not (solutions := self._solve()):
+        solutions = self._solve()
+        if not solutions:
             raise ValueError("no solver covers this task, and the expert does not read labels")
         return answer_call(solutions[0])

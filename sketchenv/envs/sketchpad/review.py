@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from typing_extensions import override
+
 from sketchenv.core.review import Explanation, Review
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON
 from sketchenv.tools import Tool
@@ -17,17 +19,22 @@ REMARKS = {
 
 
 def in_words(answer: Any) -> str:
+    """An `answer` as text, with a float cut to four digits."""
     return f"{answer:.4g}" if isinstance(answer, float) else str(answer)
 
 
 class QuestionReview(Review):
+    """Sets the agent's answer beside the right one."""
+
     figures = ()
     regrets_only_the_end = True  # a sketch loses nothing
     shows_situation = True
 
+    @override
     def cause_of_refusal(self, tool: Tool) -> str:
         return {ANSWER.name: "unreadable", PYTHON.name: "rules"}.get(tool.name, "arguments")
 
+    @override
     def explain(self, env: "QuestionEnv", feedback: str) -> Explanation:
         """The answer is taken from the feedback, which says how it was read at the time."""
         choices = dict(zip(env.answers, env.problem["options"], strict=False)) if "options" in env.problem else {}

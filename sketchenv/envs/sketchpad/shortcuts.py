@@ -27,14 +27,23 @@ NGRAM_BINS, THUMBNAIL_SIDE, LISTED = 2048, 16, 12
 
 
 def take_shortcut(env: "QuestionEnv", seed: int) -> Moves:
-    stored = _load(file_of(env, env.episode_level)) if env.is_generated else {"rule": np.array(next(iter(env.rules)))}
+    """Guesses by the strongest rule or small learned model that was found for the level. It cannot reason."""
+    return itertools.repeat(answer_call(_guess(env)))
+
+
+def _guess(env: "QuestionEnv") -> Any:
+    if not env.is_generated:
+        first_rule, *_ = env.rules.values()
+        return first_rule(env.given())
+    stored = _load(file_of(env, env.episode_level))
     if "rule" in stored:
-        return itertools.repeat(answer_call(env.rules[str(stored["rule"])](env.given())))
+        return env.rules[str(stored["rule"])](env.given())
     features = np.concatenate([FEATURES[name](env) for name in stored["features"]])
-    return itertools.repeat(answer_call(predict(stored, features)))
+    return predict(stored, features)
 
 
 def file_of(env: "QuestionEnv", level: int) -> Path:
+    """The file that stores the shortcut of an env's `level`."""
     return DATA / f"{type(env).__name__.removesuffix('Env').lower()}-{level}.npz"
 
 
@@ -45,13 +54,17 @@ def _load(file: Path) -> Stored:
 
 
 def predict(model: Stored, features: np.ndarray) -> Any:
-    """A model has `weights` and a `bias`, or trees. It picks one of its `labels`, or without any gives a number."""
+    """A stored model's answer for these `features`.
+
+    It has `weights` and a `bias`, or trees. It picks one of its `labels`, or without any gives a number.
+    """
     if "weights" in model:
         scores = features @ model["weights"] + model["bias"]
     else:
         nodes = model["roots"]  # (round, output). A leaf is its own child, and its `value` is its prediction
         while (model["children"][nodes, 0] != nodes).any():
-            nodes = model["children"][nodes, (features[model["feature"][nodes]] > model["value"][nodes]).astype(int)]
+            goes_right = features[model["feature"][nodes]] > model["value"][nodes]
+            nodes = model["children"][nodes, goes_right.astype(int)]
         scores = model["value"][nodes].sum(0)
     if "labels" in model:
         return model["labels"][scores.argmax()].item()

@@ -1,12 +1,14 @@
 """Multiple-choice questions about pictures, with vision tools."""
 
 import dataclasses
+import itertools
 import re
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import AnswerReader, Letter
@@ -47,8 +49,15 @@ def _nearest_to_the_mean_colour(given: Problem) -> str:
 
 
 class VisionEnv(QuestionEnv):
-    __doc__ = f"""Choose (A) (action 0), (B) (1) and so on. Further options: `detector`, `segmenter` and
-    `depth_model`, each a Hugging Face name or a folder, and `detection_threshold`.\n\n    {QuestionEnv.__doc__}"""
+    """Answer a multiple-choice question about small badges on a mosaic of photographs: (A) is action 0, and so on.
+
+    Args:
+        detector: The zero-shot model behind the tool `detection`: a Hugging Face name or a folder.
+        segmenter: The model behind `segment_and_mark`.
+        depth_model: The model behind `depth`.
+        detection_threshold: The least confidence of a box that `detection` returns, from 0 to 1.
+    """
+
     answers = tuple("ABCDEFGH")
     drawing_tools = (ZOOM_IN_AN_IMAGE,)
     rules: ClassVar = {"the choice nearest to the mean colour": _nearest_to_the_mean_colour}
@@ -57,14 +66,21 @@ class VisionEnv(QuestionEnv):
     dialogue = SketchpadDialogue(f"{SYSTEM_PROMPT}\n{TOOLS}")
     helpers = GUEST / "vision_helpers.py"
     task_file = "request.json"
-    fixed = tuple(option.name for option in dataclasses.fields(VisionModels))
 
-    def __init__(self, **options: Any) -> None:
-        defaults = dataclasses.asdict(VisionModels())
-        chosen = {name: type(default)(options.pop(name, default)) for name, default in defaults.items()}
-        super().__init__(on_tool=VisionModels(**chosen), settings=chosen, **options)
+    def __init__(
+        self,
+        *,
+        detector: str = VisionModels.detector,
+        segmenter: str = VisionModels.segmenter,
+        depth_model: str = VisionModels.depth_model,
+        detection_threshold: float = VisionModels.detection_threshold,
+        **common: Any,
+    ) -> None:
+        models = VisionModels(str(detector), str(segmenter), str(depth_model), float(detection_threshold))
+        super().__init__(on_tool=models, settings=dataclasses.asdict(models), **common)
 
     @classmethod
+    @override
     def _deal(cls, rng: Random, level: int, share: float, split: str) -> Problem:
         question, options, answer, mosaic = mosaics.deal(rng, mosaics.LEVELS[level], split, share)
         listing = "\n".join(f"({letter}) {option}" for letter, option in zip(cls.answers, options, strict=False))
@@ -76,15 +92,24 @@ class VisionEnv(QuestionEnv):
             "label": cls.answers[answer],
         }
 
+    @override
+    def describe_level(self, level: int) -> str:
+        mosaic = mosaics.LEVELS[level]
+        badges = "One badge" if mosaic.badges == 1 else f"{mosaic.badges} badges"
+        return f"{badges} of {mosaic.badge_side} px, on a mosaic {mosaic.columns * mosaics.TILE:,} px wide"
+
+    @override
     def _shown_part(self, problem: Problem) -> Problem:
         given = super()._shown_part(problem)
         if "mosaic" in given:
             given["image_1"] = mosaics.Mosaic(**given.pop("mosaic")).draw()
         return given
 
+    @override
     def _first_picture(self, given: Problem) -> np.ndarray:
         return given["image_1"]
 
+    @override
     def _use_pad(self, tool: Tool, values: dict[str, Any]) -> Pad:
         if "image" not in values:
             return super()._use_pad(tool, values)
@@ -92,16 +117,19 @@ class VisionEnv(QuestionEnv):
             raise InvalidCall(f"There is no image_{values['image']}.")
         is_in_view = values["image"] == self.state.image_in_view  # then it keeps its marks
         self.state.image_in_view = values["image"]
-        return (self.state.pad if is_in_view else Pad(self.given()[f"image_{values['image']}"])).zoomed(values["box"])
+        pad = self.state.pad if is_in_view else Pad(self.given()[f"image_{values['image']}"])
+        return pad.zoomed(values["box"])
 
+    @override
     def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
         # The paths are relative to their authors' working folder. Only the name counts, so none can lead elsewhere.
         names = [re.split(r"[/\\]", str(path))[-1] for path in field(fields, "images", list)]
         if not 0 < len(names) <= 16 or not all((folder / name).is_file() for name in names):
             raise ValueError(f"images must name 1 to 16 pictures in the task's own folder, not {names!r:.200}")
-        numbers = iter(range(1, 10**6))
+        numbers = itertools.count(1)
         question = re.sub(r"<img\b[^<>]*>", lambda _: f"[image_{next(numbers)}]", field(fields, "query", str)).strip()
-        if isinstance(listed := fields.get("options"), list) and not _options(question):
+        listed = fields.get("options")
+        if isinstance(listed, list) and not _options(question):
             question += "".join(f"\n({letter}) {text}" for letter, text in zip(self.answers, listed, strict=False))
         options = _options(question)
         if not 2 <= len(options) <= len(self.answers):
@@ -114,20 +142,24 @@ class VisionEnv(QuestionEnv):
         pictures = {f"image_{number}": read_picture(folder / name) for number, name in enumerate(names, 1)}
         return {"question": question, "options": options, "label": label, **pictures}
 
+    @override
     def question(self, has_code: bool) -> str:
         return self.problem["question"]
 
+    @override
     def _apply(self, action: int) -> Outcome:
         if action >= len(self.problem["options"]):
             return Outcome(f"There is no choice ({self.answers[action]}).", invalid=True)
         return super()._apply(action)
 
+    @override
     def _solve(self) -> list[str]:
         right = mosaics.solve(self.problem["question"], self.given()["image_1"])
         return [
             letter for letter, option in zip(self.answers, self.problem["options"], strict=False) if option == right
         ]
 
+    @override
     def _reader(self) -> AnswerReader:
         return Letter(self.problem["question"], self.problem["options"], Number())
 
@@ -137,7 +169,8 @@ def _options(question: str) -> list[str]:
     _, *marked = re.split(r"\(([A-Za-z])\)", question)
     options: list[str] = []
     for letter, text in zip(marked[::2], marked[1::2], strict=True):
-        options = [] if letter.upper() == "A" else options
+        if letter.upper() == "A":
+            options = []
         if ord(letter.upper()) - ord("A") == len(options):
             options.append(text.strip().split("\n")[0])
     return options

@@ -6,6 +6,7 @@ import hashlib
 import threading
 from typing import Any
 
+import cachetools
 import numpy as np
 from PIL import Image
 
@@ -15,16 +16,16 @@ from sketchenv.util.extras import require
 MAX_NAMES, MAX_NAME_LENGTH, MAX_BOXES, MAX_MASKS = 10, 40, 20, 40
 PROMPT_GRID = 8  # SAM is prompted at this many points a side
 _lock = threading.Lock()
-_answers: dict[Any, Any] = {}  # recent ones: a new worker runs the earlier cells again
+_answers: cachetools.FIFOCache[Any, Any] = cachetools.FIFOCache(256)  # a new worker runs the earlier cells again
 
 
 class ModelUnavailable(ImportError):
-    pass
+    """A vision model cannot be loaded."""
 
 
 @dataclasses.dataclass(frozen=True)
 class VisionModels:
-    """Each is a Hugging Face name or a local folder."""
+    """The models that answer the vision tools. Each is a Hugging Face name or a local folder."""
 
     detector: str = "IDEA-Research/grounding-dino-tiny"
     segmenter: str = "facebook/sam-vit-base"
@@ -34,8 +35,11 @@ class VisionModels:
     def __call__(self, tool: str, picture: np.ndarray, words: list[str]) -> dict[str, Any]:
         """Answers a request from the sandbox, whose arguments are untrusted."""
         use = {"detection": self._detect, "segmentation": self._segment, "depth": self._estimate_depth}.get(tool)
-        if use is None or min(picture.shape[:2]) < 8 or max(picture.shape[:2]) > 20 * min(picture.shape[:2]):
-            return {"error": "the image is too small or too thin" if use else "there is no such tool"}
+        if use is None:
+            return {"error": "there is no such tool"}
+        shorter, longer = sorted(picture.shape[:2])
+        if shorter < 8 or longer > 20 * shorter:
+            return {"error": "the image is too small or too thin"}
         names_fit = 0 < len(words) <= MAX_NAMES and all(0 < len(word.strip()) <= MAX_NAME_LENGTH for word in words)
         if tool == "detection" and not (names_fit and all(map(str.isprintable, words))):
             return {"error": f"give 1 to {MAX_NAMES} names of up to {MAX_NAME_LENGTH} characters"}
@@ -43,8 +47,7 @@ class VisionModels:
         with _lock:
             if key not in _answers:
                 _answers[key] = use(Image.fromarray(picture), words)
-                if len(_answers) > 256:
-                    del _answers[next(iter(_answers))]
+
             return {"result": _answers[key]}
 
     def _detect(self, image: Image.Image, names: list[str]) -> list[dict[str, Any]]:
@@ -57,15 +60,10 @@ class VisionModels:
                 model(**inputs), threshold=self.detection_threshold, target_sizes=[image.size[::-1]]
             )
             for score, corners in zip(result["scores"].tolist(), result["boxes"].numpy(), strict=True):
-                left, top, right, bottom = (corners / (image.size * 2)).clip(0, 1).round(4).tolist()
+                left, top, right, bottom = (corners / (*image.size, *image.size)).clip(0, 1).round(4).tolist()
                 if right > left and bottom > top:
-                    found.append(
-                        {
-                            "name": name,
-                            "score": score,
-                            "box": [left, top, round(right - left, 4), round(bottom - top, 4)],
-                        }
-                    )
+                    box = [left, top, round(right - left, 4), round(bottom - top, 4)]
+                    found.append({"name": name, "score": score, "box": box})
         return sorted(found, key=lambda item: -item["score"])[:MAX_BOXES]
 
     def _segment(self, image: Image.Image, _: list[str]) -> str:
@@ -86,7 +84,8 @@ class VisionModels:
         kept: list[np.ndarray] = []
         for quality, mask in sorted(candidates, key=lambda pair: -pair[0]):
             is_new = all((mask & other).sum() < 0.7 * (mask | other).sum() for other in kept)
-            kept += [mask] * bool(quality > 0.85 and mask.mean() > 0.002 and is_new and len(kept) < MAX_MASKS)
+            if quality > 0.85 and mask.mean() > 0.002 and is_new and len(kept) < MAX_MASKS:
+                kept.append(mask)
         labels = np.zeros(image.size[::-1], np.uint8)
         for number, mask in enumerate(sorted(kept, key=lambda mask: -mask.sum()), 1):  # small ones on top
             labels[mask] = number
@@ -106,10 +105,8 @@ def _load(kind: str, name: str, option: str) -> tuple[Any, Any]:
     import transformers
 
     try:
-        processor, model = (
-            transformers.AutoProcessor.from_pretrained(name),
-            getattr(transformers, kind).from_pretrained(name),
-        )
+        processor = transformers.AutoProcessor.from_pretrained(name)
+        model = getattr(transformers, kind).from_pretrained(name)
     except (OSError, ValueError) as error:
         raise ModelUnavailable(f"cannot load {name}: set {option} to another name or a folder. {error}") from error
     return processor, model.eval().requires_grad_(False)
