@@ -27,7 +27,7 @@ def appending_chat(chat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def training_tasks(env: SketchEnv, count: int, seed: int) -> list[int]:
-    """Random task numbers. A greater count only adds to them."""
+    """`count` random task numbers of `env`, which the `seed` decides. A greater count only adds to them."""
     rng = Random(f"rollouts/{seed}")
     return [int(rng.random() * (env.num_tasks or ENDLESS)) for _ in range(count)]
 
@@ -40,6 +40,8 @@ def tasks_of_split(env: SketchEnv, count: int, seed: int) -> list[int]:
 
 
 class Result(NamedTuple):
+    """What a whole rollout earned."""
+
     reward: float  # the sum over the episode
     score: float
     invalid: float  # the share of the steps that were refused
@@ -59,7 +61,10 @@ class Rollout:
         return self.session.chat.latest() if self.session.env.running else None
 
     def finish(self) -> Result:
-        """A rollout that ran out of tokens is ended here, and paid like any other."""
+        """End the episode if it still runs, and return its result.
+
+        One that ran out of tokens is paid like any other.
+        """
         self.session.play_out([ToolCall(stop=True)])
         steps = self.session.episode.steps
         return Result(

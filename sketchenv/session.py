@@ -23,6 +23,8 @@ class Move(NamedTuple):
 
 
 class SessionSnapshot(NamedTuple):
+    """A session's env, conversation and record at one point."""
+
     chat: ChatSnapshot
     header: Header
     steps: tuple[Step, ...]
@@ -30,14 +32,18 @@ class SessionSnapshot(NamedTuple):
 
 
 class Session:
-    """An env, the record of its episode, and the conversation about it if there is one.
+    """Plays one episode and records it, with the conversation about it if there is one.
 
     Args:
-        env: just reset to its task.
-        agent: who plays, for the record.
-        chat: options for `ChatWrapper`, or None if nobody will read messages.
-        on_step: called with the episode after each new step, to store it or to show progress.
-        header: of an earlier record of the same task, which saves encoding its pictures again.
+        env: An env from `gym.make`, just reset to its task.
+        agent: Who plays, for the record.
+        chat: Options for `ChatWrapper`, or None if nobody will read messages.
+        on_step: Called with the episode after each new step, to store it or to show progress.
+        header: That of an earlier record of the same task, which saves encoding its pictures again.
+
+    Attributes:
+        episode: The record so far.
+        info: What the latest step or `reset` returned.
     """
 
     def __init__(
@@ -57,17 +63,22 @@ class Session:
 
     @property
     def chat(self) -> ChatWrapper:
+        """The conversation. Raises ValueError if the session was made without one."""
         if self._chat is None:
             raise ValueError("this session has no conversation: make it with chat={}")
         return self._chat
 
     def play(self, move: Any, seconds: float = 0) -> Step:
-        """Take and record one step. `move` is a `Move` or its bare answer, and `seconds` the time that it took."""
+        """Take one step, and return its record.
+
+        `move` is an array action, a `ToolCall`, a reply's text or a `Reply`, and `seconds` the time that it took.
+        """
         answer, source, search = move if isinstance(move, Move) else Move(move)
         action, said = self.env.dialogue.read(answer, self.env.tools)
         step = self._take(action, said)
         step.reply, step.seconds, step.search = said, round(seconds, 4), search or {}
-        if isinstance(reply := source or answer, Reply):
+        reply = source or answer
+        if isinstance(reply, Reply):
             step.reply = said or reply.text
             step.reasoning, step.truncated = reply.reasoning, reply.truncated
             step.input_tokens, step.output_tokens = reply.input_tokens, reply.output_tokens
@@ -75,9 +86,10 @@ class Session:
         return step
 
     def play_out(self, moves: Iterable[Any], timed: bool = False) -> Episode:
-        """Play until the episode or the moves end. Each move is asked for only once the last has been played.
+        """Play `moves` until they or the episode end, and return the record.
 
-        If `timed`, each step records how long its move took, and so the record differs from run to run.
+        Each move is asked for only once the last has been played. If `timed`, each step records how long its move took,
+        and so the record differs from run to run.
         """
         remaining = iter(moves)
         while self.env.running:
@@ -115,9 +127,11 @@ class Session:
         self.episode = Episode.begin(self.env, self.episode.header.agent)
 
     def snapshot(self) -> SessionSnapshot:
+        """Save the env, the conversation and the record, for `restore`."""
         return SessionSnapshot(self.chat.snapshot(), self.episode.header, tuple(self.episode.steps), self.info)
 
     def restore(self, snapshot: SessionSnapshot) -> None:
+        """Go back to a `snapshot` of this session."""
         self.chat.restore(snapshot.chat)
         self.episode = Episode(header=snapshot.header, steps=list(snapshot.steps))
         self.info = snapshot.info
@@ -132,8 +146,11 @@ class Session:
         return fork
 
     def _take(self, action: Any, said: str = "") -> Step:
-        reward, terminated, _, info = self._chat.play(action, said) if self._chat else self.env.step(action)[1:]
-        step, self.info = self.episode.add(action, reward, terminated, info), info
+        if self._chat:
+            reward, terminated, _, self.info = self._chat.play(action, said)
+        else:
+            _, reward, terminated, _, self.info = self.env.step(action)
+        step = self.episode.add(action, reward, terminated, self.info)
         if self.env.finished and self.episode.ending == "budget":  # solved on the last step
             step.ending = "done"
         return step

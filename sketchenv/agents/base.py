@@ -5,11 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
+from typing_extensions import override
+
 from sketchenv.core import SketchEnv
 from sketchenv.session import Session
 
 
 class Agent(ABC):
+    """Chooses the moves of a session, and declares what it needs for that."""
+
     chats = False  # true if it reads the session's conversation
     may_run_code = False  # true if it might call a tool that needs the sandbox
     privileged = False  # true if it reads hidden state or looks ahead, which marks its scores
@@ -24,7 +28,7 @@ class Agent(ABC):
 
     @abstractmethod
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
-        """Moves for `Session.play`, from the step at which the session stands. Each is played before the next."""
+        """Yield moves for `Session.play`, from the step at which the session stands. Each is played before the next."""
 
 
 class UserAgent(Agent):
@@ -37,6 +41,7 @@ class UserAgent(Agent):
         self.chats = self.may_run_code = getattr(agent, "chat", False)
         self.privileged = getattr(agent, "privileged", False)
 
+    @override
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         self._agent.reset(session.chat if self.chats else session.env, seed)  # now, so that no step is timed with it
         observe = session.chat.messages if self.chats else session.env.observe

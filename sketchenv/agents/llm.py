@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from string import Template
 from typing import Any, Protocol
 
+from typing_extensions import override
+
 from sketchenv.agents.base import Agent
 from sketchenv.chat.messages import Message, Reply, message
 from sketchenv.session import Move, Session
-from sketchenv.tools import Tool, ToolCall
+from sketchenv.tools import Tool, ToolCall, describe_tools
 
 VISUALISE = "After each step of your reasoning, draw the state that it leaves, as a small picture in text."
 
@@ -17,15 +19,19 @@ class Ask(Protocol):
 
     def __call__(
         self, key: str, messages: Sequence[Message], tools: Sequence[Tool] = (), temperature: float | None = None
-    ) -> Reply: ...
+    ) -> Reply:
+        """The model's reply to `messages`, with any native `tools`."""
 
 
 class LLMAgent(Agent):
+    """A model that is shown the conversation and makes one call in each turn. `ask` reaches it."""
+
     chats = may_run_code = True
 
     def __init__(self, ask: Ask) -> None:
         self.ask = ask
 
+    @override
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         while session.env.running:
             yield self.take_turn(session, str(session.env.steps))
@@ -36,15 +42,18 @@ class LLMAgent(Agent):
         return self.ask(key, self.prompt(session), tools, temperature)
 
     def prompt(self, session: Session) -> list[Message]:
+        """The messages that the model gets at the session's present step."""
         return session.chat.messages()
 
+    @override
     def requests(self, turns: int) -> list[int]:
         return list(range(turns))
 
 
 class PlanningAgent(LLMAgent):
-    """Chain of thought: one reply, whose actions are then played with no feedback. With `visualise`, the model is
-    told to draw each state in text.
+    """Chain of thought: one reply, whose actions are then played with no feedback.
+
+    With `visualise`, the model is told to draw each state in text.
     """
 
     may_run_code = False
@@ -53,18 +62,21 @@ class PlanningAgent(LLMAgent):
         super().__init__(ask)
         self.visualise = visualise
 
+    @override
     def requests(self, turns: int) -> list[int]:
         return [0]
 
+    @override
     def prompt(self, session: Session) -> list[Message]:
         env, chat = session.env, session.chat
-        tools = "\n\n".join(tool.prompt() for tool in env.tools)
         template = Template(chat.own_system_prompt or env.dialogue.plan_prompt)
-        system = message(
-            "system", [template.safe_substitute(tools=tools, budget=env.budget), VISUALISE * self.visualise]
-        )
-        return [system, *chat.messages(as_plan=True)[1:]]
+        texts = [template.safe_substitute(tools=describe_tools(env.tools), budget=env.budget)]
+        if self.visualise:
+            texts.append(VISUALISE)
+        _, *conversation = chat.messages(as_plan=True)
+        return [message("system", texts), *conversation]
 
+    @override
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         env = session.env
         reply = self.ask("plan", self.prompt(session))  # a resumed episode gets the saved reply

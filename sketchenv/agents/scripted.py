@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+from typing_extensions import override
+
 from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
 from sketchenv.core.baselines import Moves, Player, play_expert
@@ -10,25 +12,32 @@ from sketchenv.session import Session
 
 
 class Expert(Agent):
+    """Plays the env's `expert`, whose search `effort` scales."""
+
     privileged = True
 
     def __init__(self, effort: float = 1.0) -> None:
         self.effort = effort
 
+    @override
     def moves(self, session: Session, seed: int) -> Moves:
         return play_expert(session.env, seed, self.effort)
 
 
 class Control(Agent):
+    """Plays the env's control of this `name`, such as "random"."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
+    @override
     def check(self, env: SketchEnv) -> None:
         if self.name not in env.baselines.controls:
             learned = ["painter"] if env.family == "painting" else []
             known = ", ".join([*env.baselines.controls, "expert", *learned])
             raise ValueError(f"{env.spec and env.spec.id} has no {self.name} agent; it has {known}")
 
+    @override
     def moves(self, session: Session, seed: int) -> Moves:
         return session.env.baselines.controls[self.name](session.env, seed)
 
@@ -36,7 +45,7 @@ class Control(Agent):
 def play_each(
     env: SketchEnv, players: Mapping[str, Player], seed: int, header: Header | None = None
 ) -> Iterator[tuple[str, Episode]]:
-    """Each player's name and episode, on the task that the env has just been reset to."""
+    """Let each of the `players` play the task that `env` has just been reset to. Yields each one's name and episode."""
     start, header = env.snapshot(), header or Episode.begin(env).header
     for name, player in players.items():
         env.restore(start)

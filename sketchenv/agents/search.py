@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.agents.llm import Ask, LLMAgent
 from sketchenv.canvas.images import thumbnail_url
@@ -27,17 +28,23 @@ MAX_QUOTED = 2000  # characters of a reply or its feedback, in the vote
 
 
 class Branch(NamedTuple):
+    """One proposed move, and the rollout that followed it."""
+
     first: Reply
     steps: list[dict[str, Any]]  # for the record
     shown: list[Part]  # for the vote
 
 
 class SearchAgent(LLMAgent):
-    """Args:
-    width: moves proposed at each turn.
-    depth: turns that use search. Later ones are played directly.
-    rollout: turns played on after a proposed move, at most.
-    temperature: for proposals, and `rollout_temperature` for all else. None sends none.
+    """A model that tries several moves before it makes one.
+
+    Args:
+        ask: Reaches the model.
+        width: How many moves are proposed at each turn.
+        depth: How many turns use search. Later ones are played directly.
+        rollout: The most turns that are played on after a proposed move.
+        temperature: For proposals. None sends none.
+        rollout_temperature: For all other calls.
     """
 
     privileged = True  # it looks ahead
@@ -56,6 +63,7 @@ class SearchAgent(LLMAgent):
         self.rollout, self.temperature = check_count("rollout", rollout, 0), temperature
         self.rollout_temperature = rollout_temperature
 
+    @override
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         while session.env.running:
             if session.env.steps < self.depth:
@@ -63,12 +71,17 @@ class SearchAgent(LLMAgent):
             else:
                 yield self.take_turn(session, str(session.env.steps), self.rollout_temperature)
 
+    @override
     def requests(self, turns: int) -> list[int]:
-        """A vote counts as one more of its rollouts' last turns."""
+        """As for any agent. A vote counts as one more of its rollouts' last turns."""
         requests: list[int] = []
         for turn in range(turns):
             rollout = list(range(turn, min(turn + self.rollout + 1, turns)))
-            requests += [*rollout * self.width, rollout[-1]] if turn < self.depth else [turn]
+            if turn < self.depth:
+                requests += rollout * self.width
+                requests.append(rollout[-1])
+            else:
+                requests.append(turn)
         return requests
 
     def _search(self, session: Session) -> Move:
@@ -120,8 +133,13 @@ def read_vote(reply: Reply, width: int) -> int | None:
     """The chosen branch, counted from 0, or None unless the reply plainly names one."""
     try:
         text = visible_text(reply, ())
-        lines = re.findall(r"(?im)\bvote\W{0,3}:[\s*]*(.{1,200})", text) or [text[:200]] * (len(text.split()) <= 2)
+        lines = re.findall(r"(?im)\bvote\W{0,3}:[\s*]*(.{1,200})", text)
+        if not lines and len(text.split()) <= 2:  # a bare "2", or "Candidate 2"
+            lines = [text[:200]]
         votes = {Number(whole=True).read(re.sub(r"(?i)candidate|#", "", line)) for line in lines}
     except InvalidCall:
         return None
-    return votes.pop() - 1 if len(votes) == 1 and 1 <= min(votes) <= width else None
+    if len(votes) != 1:
+        return None
+    [vote] = votes
+    return vote - 1 if 1 <= vote <= width else None

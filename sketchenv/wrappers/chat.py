@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, cast
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
+from typing_extensions import override
 
 from sketchenv.canvas.images import enlarge, side_by_side
 from sketchenv.chat.messages import Message, Part, message
 from sketchenv.core import SketchEnv, Snapshot
-from sketchenv.tools import ToolCall
+from sketchenv.tools import ToolCall, describe_tools
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.wrappers.examples import REAL_TASK, example_messages, preceded_by
 
@@ -23,11 +24,15 @@ MAX_EXAMPLES = 32
 
 
 class Turn(NamedTuple):
+    """What a model was shown at one step, and what it said."""
+
     shown: list[Part]
     said: str = ""
 
 
 class ChatSnapshot(NamedTuple):
+    """An env's snapshot, with the conversation at that point."""
+
     env: Snapshot
     turns: tuple[Turn, ...]
     start: list[Part]
@@ -35,30 +40,37 @@ class ChatSnapshot(NamedTuple):
 
 
 class Conversations(gym.Space[list[Message]]):
+    """The space of all lists of messages."""
+
+    @override
     def contains(self, x: Any) -> bool:
         return isinstance(x, list) and all(isinstance(item, dict) and set(item) == {"role", "content"} for item in x)
 
+    @override
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Conversations)
 
 
 class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorArgs):
-    """Observations become messages, and `step` takes a reply's text, a `Reply`, a `ToolCall` or an array.
+    """Any env as a conversation.
+
+    Observations become lists of `Message`, and `step` takes a reply's text, a `Reply`, a `ToolCall` or an array.
 
     Args:
-        history: earlier turns to show. The default is the env's own, which is its paper's.
-        few_shot: worked examples to show first: training tasks of the same level, as the expert plays them.
-        upscale: repeats each pixel of every picture this many times.
-        show_score: tells the model its score after each step, which the papers do not.
-        explain_score: tells the model how a painting is scored, which the paper does not.
+        env: The env.
+        history: How many earlier turns to show. The default is the env's own, which is its paper's.
+        few_shot: How many worked examples to show first: training tasks of the same level, as the expert plays them.
+        upscale: Repeats each pixel of every picture this many times.
+        show_score: Tells the model its score after each step, which the papers do not.
+        explain_score: Tells the model how a painting is scored, which the paper does not.
         images: "separate", or "joined" into one picture for servers that take only one.
         sketches: "shown", or else the pictures after the first turn's are "blank" or there are "none". "given" also
             shows a question's standard sketch, unasked.
-        blind: makes every picture white, the task's own too: a control for what the words alone give.
-        native_tools: leaves the tools out of the prompt, because the API request carries them.
-        system_prompt: replaces the default. `$tools` stands for the tools' descriptions.
-        instruction: replaces the env's own. `$instruction` stands for that one.
-        turn_prompt: ends each turn. It may use `$turn` and `$budget`.
+        blind: Makes every picture white, the task's own too, to measure what the words alone give.
+        native_tools: Leaves the tools out of the prompt, because the API request carries them.
+        system_prompt: Replaces the default. `$tools` stands for the tools' descriptions.
+        instruction: Replaces the env's own. `$instruction` stands for that one.
+        turn_prompt: Ends each turn. It may use `$turn` and `$budget`.
     """
 
     def __init__(
@@ -100,13 +112,13 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         self.history = self.task_env.dialogue.history if history is None else check_count("history", history, 0)
         self.upscale = check_count("upscale", upscale, 1, MAX_UPSCALED_SIDE // max(self.task_env.shape))
         self.show_score, self.images, self.native_tools = show_score, images, native_tools
-        self.system_prompt = system_prompt or (
-            NATIVE_SYSTEM_PROMPT if native_tools else self.task_env.dialogue.system_prompt
-        )
+        usual_prompt = NATIVE_SYSTEM_PROMPT if native_tools else self.task_env.dialogue.system_prompt
+        self.system_prompt = system_prompt or usual_prompt
         self.instruction, self.turn_prompt, self.explain_score = instruction, turn_prompt, explain_score
         self.observation_space = Conversations()
         self._turns: tuple[Turn, ...] = ()
 
+    @override
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[list[Message], dict[str, Any]]:
@@ -124,6 +136,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             self._start = ["A sketch of the question:", sketch(self.task_env)]
         self._turns, self._examples = (self._new_turn(""),), self._deal_examples()
 
+    @override
     def step(self, action: Any) -> tuple[list[Message], Any, bool, bool, dict[str, Any]]:
         result = self.play(*self.read(action))
         return self.messages(), *result
@@ -139,7 +152,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             said = "(no reply)" if call.error else self.task_env.dialogue.write(call)
         _, reward, terminated, truncated, info = self.env.step(action)
         turns = (*self._turns[:-1], self._turns[-1]._replace(said=said), self._new_turn(info.get("feedback", "")))
-        self._turns = turns[-self.history - 1 :]
+        self._turns = turns[-(self.history + 1) :]
         return reward, terminated, truncated, info
 
     def messages(self, as_plan: bool = False) -> list[Message]:
@@ -148,7 +161,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         With `as_plan`, each example is solved in one reply.
         """
         env = self.task_env
-        tools = "\n\n".join(tool.prompt() for tool in env.tools)
+        tools = describe_tools(env.tools)
         opening = self._opening()
         messages = [message("system", [Template(self.system_prompt).safe_substitute(tools=tools)])]
         for index, turn in enumerate(self._turns):
@@ -159,9 +172,11 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             messages.append(message("user", map(self._as_shown, parts)))
             if not is_latest:
                 messages.append(message("assistant", [turn.said]))
-        if examples := self._deal_examples(as_plan=True) if as_plan else self._examples:
-            messages[1:2] = [*examples, preceded_by(REAL_TASK, messages[1])]
-        return messages
+        examples = self._deal_examples(as_plan=True) if as_plan else self._examples
+        if not examples:
+            return messages
+        system, task, *later = messages
+        return [system, *examples, preceded_by(REAL_TASK, task), *later]
 
     def latest(self) -> Message:
         """The newest turn alone, for a client that keeps its own history."""
@@ -169,13 +184,14 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def appended(self) -> list[Message] | None:
         """The reply and the turn that the last step added to `messages`, or None if earlier messages changed too."""
-        if self.images == "joined" or not 0 < self.task_env.steps == len(self._turns) - 1:
+        keeps_every_turn = len(self._turns) == self.task_env.steps + 1
+        if self.images == "joined" or self.task_env.steps == 0 or not keeps_every_turn:
             return None
         return [message("assistant", [self._turns[-2].said]), self.latest()]
 
     @property
     def length(self) -> int:
-        """Of `messages`."""
+        """How many messages `messages()` returns."""
         return len(self._examples) + 2 * len(self._turns)
 
     def present(self) -> list[Part]:
@@ -183,8 +199,11 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         parts = self.task_env.situation()
         if self.sketches == "none":
             as_text = self.task_env.dialogue.text_picture
-            return [*(part for part in parts if isinstance(part, str)), as_text(self.task_env) if as_text else ""]
-        return [np.full_like(p, 255) if self.sketches == "blank" and not isinstance(p, str) else p for p in parts]
+            texts = [part for part in parts if isinstance(part, str)]
+            return [*texts, as_text(self.task_env) if as_text else ""]
+        if self.sketches == "blank":
+            return [part if isinstance(part, str) else np.full_like(part, 255) for part in parts]
+        return parts
 
     def overview(self) -> list[Part]:
         """The task and its present state."""
@@ -208,10 +227,11 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         ]
 
     def snapshot(self) -> ChatSnapshot:
-        """The env's snapshot, with the history."""
+        """Save the episode and its conversation, for `restore`."""
         return ChatSnapshot(self.task_env.snapshot(), self._turns, self._start, self._examples)
 
     def restore(self, snapshot: ChatSnapshot) -> None:
+        """Go back to a `snapshot` of the episode and its conversation."""
         self.task_env.restore(snapshot.env)
         self._turns, self._start, self._examples = snapshot.turns, snapshot.start, snapshot.examples
 

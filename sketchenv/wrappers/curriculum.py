@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv, VectorWrapper
+from typing_extensions import override
 
 from sketchenv.util.checks import check_count
 
@@ -17,9 +18,8 @@ THRESHOLD, WINDOW = 0.7, 100
 class Ladder:
     """The level to train at. It rises once the last `window` episodes at it have a mean score of `threshold`.
 
-    Args:
-        available: the env's `levels`.
-        goal: its `level`. For one level, the ladder is every level up to it, and for a mixture those that it lists.
+    `available` is the env's `levels`, and `goal` its `level`. For one level, the ladder is every level up to it, and
+    for a mixture those that it lists.
     """
 
     def __init__(self, available: Sequence[int], goal: int | Sequence[int], threshold: float, window: int) -> None:
@@ -42,7 +42,13 @@ class Ladder:
 
 
 class Curriculum(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """Starts at the lowest level, and climbs to the one that the env was made with. See `Ladder`."""
+    """Starts at the lowest level, and climbs to the one that the env was made with.
+
+    Args:
+        env: An env with levels. If it was made with a list of them, the curriculum climbs through those.
+        threshold: The mean score, from 0 to 1, at which the level rises.
+        window: How many of the latest episodes at the present level that mean is taken over.
+    """
 
     def __init__(self, env: gym.Env[Any, Any], threshold: float = THRESHOLD, window: int = WINDOW) -> None:
         RecordConstructorArgs.__init__(self, threshold=threshold, window=window)
@@ -52,12 +58,14 @@ class Curriculum(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self.ladder = Ladder(env.get_wrapper_attr("levels"), env.get_wrapper_attr("level"), threshold, window)
         env.set_wrapper_attr("level", self.ladder.level)
 
+    @override
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         """A level that is passed here holds for this episode alone."""
         result = self.env.reset(seed=seed, options=options)
         self.env.set_wrapper_attr("level", self.ladder.level)
         return result
 
+    @override
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
         if (terminated or truncated) and self.ladder.record(info["level"], info["score"]):
@@ -66,7 +74,7 @@ class Curriculum(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
 
 class VectorCurriculum(VectorWrapper):
-    """The same for a vector env in any autoreset mode. Its envs share one ladder."""
+    """`Curriculum` for a vector env, in any autoreset mode. All of its envs rise together."""
 
     def __init__(self, env: VectorEnv, threshold: float = THRESHOLD, window: int = WINDOW) -> None:
         super().__init__(env)
@@ -78,11 +86,13 @@ class VectorCurriculum(VectorWrapper):
         self.ladder = Ladder(available, goal, threshold, window)
         self._batch.set_attr("level", self.ladder.level)
 
+    @override
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         result = self.env.reset(seed=seed, options=options)
         self._batch.set_attr("level", self.ladder.level)
         return result
 
+    @override
     def step(self, actions: Any) -> Any:
         observations, rewards, terminated, truncated, infos = self.env.step(actions)
         for level, score in ended_episodes(terminated | truncated, infos):

@@ -27,7 +27,10 @@ REAL_TASK = "That was the last example. Now your own task:"
 def example_messages(
     env: SketchEnv, count: int, as_chat: Callable[[SketchEnv], "ChatWrapper"], as_plan: bool = False
 ) -> list[Message]:
-    """`as_chat` puts an env to a model as the real one is. With `as_plan`, one reply holds all of the moves."""
+    """The messages of `count` examples for the present task of `env`.
+
+    `as_chat` puts an env to a model as the real one is. With `as_plan`, one reply holds all of the moves.
+    """
     messages: list[Message] = []
     for number, example in enumerate(itertools.islice(_training_tasks(env, count), count), 1):
         moves, chat = _expert_moves(example), as_chat(example)
@@ -41,6 +44,7 @@ def example_messages(
 
 
 def preceded_by(text: str, item: Message) -> Message:
+    """A copy of the message `item` that begins with `text`."""
     return {"role": item["role"], "content": [{"type": "text", "text": f"{text}\n"}, *item["content"]]}
 
 
@@ -49,8 +53,10 @@ def _turns(chat: "ChatWrapper", moves: list[ToolCall]) -> Iterator[Message]:
     shown = np.linspace(0, len(moves) - 1, SHOWN_TURNS).round()
     for turn, move in enumerate(moves):
         if turn in shown:
-            if turn:
-                yield chat.latest() if turn - 1 in shown else preceded_by("(Some turns are left out.)", chat.latest())
+            if turn - 1 in shown:
+                yield chat.latest()
+            elif turn > 0:
+                yield preceded_by("(Some turns are left out.)", chat.latest())
             yield message("assistant", [chat.task_env.dialogue.write(move)])
         chat.play(move)
 

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorWrapper
+from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.records.episode import Episode, Step
@@ -31,6 +32,7 @@ class EpisodeWriter:
         self._begun += 1
 
     def add(self, recording: list[Any], action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> None:
+        """Add a step to a `recording`, unless that is empty, and save the episode if it has `terminated`."""
         if not recording:
             return
         recording.append(Step.of(recording[0], action, reward, terminated, info))
@@ -44,14 +46,21 @@ class EpisodeWriter:
 
     def _new_file(self) -> Path:
         while True:
-            path, self._number = self.folder / f"{self._number}.jsonl", self._number + 1
+            path = self.folder / f"{self._number}.jsonl"
+            self._number += 1
             with contextlib.suppress(FileExistsError):
                 path.touch(exist_ok=False)
                 return path
 
 
 class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """Writes each `every`-th episode to `folder` when it ends. Put it inside any wrapper that changes actions."""
+    """Saves episodes as they end, as `0.jsonl`, `1.jsonl` and so on. Put it inside any wrapper that changes actions.
+
+    Args:
+        env: An env from `gym.make`.
+        folder: Where the files go. None is ever overwritten.
+        every: Saves one episode in this many.
+    """
 
     def __init__(self, env: gym.Env[Any, Any], folder: Path | str, every: int = 1) -> None:
         RecordConstructorArgs.__init__(self, folder=str(folder), every=every)
@@ -59,11 +68,13 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         _require_own_actions(env)
         self._writer, self._env = EpisodeWriter(folder, every), cast(SketchEnv, env.unwrapped)
 
+    @override
     def reset(self, **options: Any) -> Any:
         result = self.env.reset(**options)
         self._writer.begin(self._env)
         return result
 
+    @override
     def step(self, action: Any) -> Any:
         recording = _whole_recording(self._env)
         _, reward, terminated, _, info = result = self.env.step(action)
@@ -72,7 +83,7 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
 
 class VectorRecordEpisodes(VectorWrapper):
-    """The same for the native vector env or `SyncVectorEnv`, in any autoreset mode."""
+    """`RecordEpisodes` for the native vector env or `SyncVectorEnv`, in any autoreset mode."""
 
     def __init__(self, env: Any, folder: Path | str, every: int = 1) -> None:
         super().__init__(env)
@@ -83,6 +94,7 @@ class VectorRecordEpisodes(VectorWrapper):
         if self._native:
             self._native.keeps_feedback = True  # a record holds it, even if `infos` do not
 
+    @override
     def reset(self, **options: Any) -> Any:
         observations, infos = self.env.reset(**options)
         for index in np.flatnonzero(infos["_task"]).tolist():
@@ -90,6 +102,7 @@ class VectorRecordEpisodes(VectorWrapper):
                 self._writer.begin(env.unwrapped)
         return observations, infos
 
+    @override
     def step(self, actions: Any) -> Any:
         recordings = list(map(self._running_recording, range(self.num_envs)))
         _, rewards, terminated, _, merged = result = self.env.step(actions)

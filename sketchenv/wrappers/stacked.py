@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
+from typing_extensions import override
 
 from sketchenv.canvas.jit import kernel
 from sketchenv.core.env import Observation
@@ -15,7 +16,7 @@ from sketchenv.util.checks import check_count
 
 
 class Stacker:
-    """Channels: the canvas (3), the reference (3) if there is one, their difference (3) if asked, progress (1)."""
+    """Turns observations of `space` into the one image that `StackedObservation` describes."""
 
     def __init__(self, space: Any, size: int | None = None, difference: bool = False) -> None:
         self.keys = [key for key in ("canvas", "reference") if key in space.keys()]  # noqa: SIM118
@@ -24,7 +25,8 @@ class Stacker:
         shape = space["canvas"].shape[:2]
         self.shape = shape if size is None else (check_count("size", size, 1, min(shape)),) * 2
         self.difference = difference
-        self.space = gym.spaces.Box(0, 255, (*self.shape, 3 * len(self.keys) + 3 * difference + 1), np.uint8)
+        pictures = len(self.keys) + (1 if difference else 0)
+        self.space = gym.spaces.Box(0, 255, (*self.shape, 3 * pictures + 1), np.uint8)
 
     def __call__(self, observation: Mapping[str, Any]) -> Any:
         """Takes one observation or a batch, or a batch of torch tensors."""
@@ -35,8 +37,9 @@ class Stacker:
         for index, key in enumerate(self.keys):
             images = np.ascontiguousarray(observation[key])
             _shrink(images.reshape(len(stacked), images.shape[-3], -1), stacked, 3 * index)
-        if self.difference:  # 128 where they agree
-            stacked[..., 6:9] = (256 + stacked[..., 3:6].astype(np.int16) - stacked[..., :3]) >> 1
+        if self.difference:
+            canvas, reference = stacked[..., :3], stacked[..., 3:6]
+            stacked[..., 6:9] = _half_difference(reference.astype(np.int16), canvas)
         stacked[..., -1] = np.rint(255 * observation["progress"]).reshape(-1, 1, 1)
         return stacked.reshape(*leading, *self.space.shape)
 
@@ -47,13 +50,22 @@ class Stacker:
 
         channels = [shrink(observations[key], *self.shape) for key in self.keys]
         if self.difference:
-            channels.append((256 + channels[1].short() - channels[0]) >> 1)
+            channels.append(_half_difference(channels[1].short(), channels[0]))
         channels.append((255 * observations["progress"]).round()[:, None, None].expand(-1, *self.shape, 1))
         return torch.cat([each.to(torch.uint8) for each in channels], 3)
 
 
 class StackedObservation(gym.ObservationWrapper[np.ndarray, Any, Observation], RecordConstructorArgs):
-    """One uint8 (H, W, C) image, averaged down to `size` px a side if given. See `Stacker` for the channels."""
+    """The observation as one image, uint8 (H, W, C), for a convolutional network.
+
+    Its channels are the canvas (3), the reference (3) if there is one, their difference (3) if asked for, and the
+    progress (1), from 0 to 255.
+
+    Args:
+        env: The env.
+        size: Averages the pictures down to this many pixels a side.
+        difference: Adds `128 + (reference - canvas) / 2`.
+    """
 
     def __init__(self, env: gym.Env[Any, Any], size: int | None = None, difference: bool = False) -> None:
         RecordConstructorArgs.__init__(self, size=size, difference=difference)
@@ -61,12 +73,13 @@ class StackedObservation(gym.ObservationWrapper[np.ndarray, Any, Observation], R
         self._stack = Stacker(env.observation_space, size, difference)
         self.observation_space = self._stack.space
 
+    @override
     def observation(self, observation: Observation) -> np.ndarray:
         return self._stack(observation)
 
 
 class VectorStackedObservation(VectorWrapper):
-    """The same for a vector env in any autoreset mode: `final_obs` is stacked too."""
+    """`StackedObservation` for a vector env, in any autoreset mode: uint8 (N, H, W, C). `final_obs` is stacked too."""
 
     def __init__(self, env: VectorEnv, size: int | None = None, difference: bool = False) -> None:
         super().__init__(env)
@@ -74,10 +87,12 @@ class VectorStackedObservation(VectorWrapper):
         self.single_observation_space = self._stack.space
         self.observation_space = batch_space(self._stack.space, env.num_envs)
 
+    @override
     def reset(self, **options: Any) -> Any:
         observations, infos = self.env.reset(**options)
         return self._stack(observations), infos
 
+    @override
     def step(self, actions: Any) -> Any:
         observations, *results, infos = self.env.step(actions)
         if isinstance(infos.get("final_obs"), dict):  # a batch on a device gives them all, in one observation
@@ -86,6 +101,11 @@ class VectorStackedObservation(VectorWrapper):
             for index in np.flatnonzero(infos.get("_final_obs", ())):
                 infos["final_obs"][index] = self._stack(infos["final_obs"][index])
         return self._stack(observations), *results, infos
+
+
+def _half_difference(reference: Any, canvas: Any) -> Any:
+    """From 0 to 255, and 128 where the two agree. `reference` must have a type that is wider than a byte."""
+    return (256 + reference - canvas) >> 1
 
 
 @kernel

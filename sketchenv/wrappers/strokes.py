@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorWrapper
 from gymnasium.vector.utils import batch_space
+from typing_extensions import override
 
 from sketchenv.core.actions import read_actions
 from sketchenv.util.checks import check_count
@@ -14,8 +15,13 @@ from sketchenv.vector.native import NativeVectorEnv
 
 
 class MultiStroke(gym.Wrapper[Any, np.ndarray, Any, np.ndarray], RecordConstructorArgs):
-    """The action is `count` strokes end to end. Rewards add up, `info` is that of the last stroke played, and
-    strokes past the episode's end are dropped.
+    """Several strokes in one step.
+
+    Rewards add up, `info` is that of the last stroke played, and strokes past the episode's end are dropped.
+
+    Args:
+        env: An env whose action is a stroke.
+        count: The strokes in a step. The action holds them end to end, so for painting it is float32 (13 * count,).
     """
 
     def __init__(self, env: gym.Env[Any, Any], count: int) -> None:
@@ -23,6 +29,7 @@ class MultiStroke(gym.Wrapper[Any, np.ndarray, Any, np.ndarray], RecordConstruct
         gym.Wrapper.__init__(self, env)
         self.count, self.action_space = count, _repeated(env.action_space, count)
 
+    @override
     def step(self, action: np.ndarray) -> Any:
         earned = 0.0
         for stroke in read_actions(self.action_space, action, ()).reshape(self.count, -1):
@@ -34,7 +41,7 @@ class MultiStroke(gym.Wrapper[Any, np.ndarray, Any, np.ndarray], RecordConstruct
 
 
 class VectorMultiStroke(VectorWrapper):
-    """The same, directly around a native vector env, in any autoreset mode."""
+    """`MultiStroke` for a native vector env, in any autoreset mode. It must be the innermost wrapper."""
 
     env: NativeVectorEnv
 
@@ -47,9 +54,11 @@ class VectorMultiStroke(VectorWrapper):
         self.count, self.single_action_space = count, _repeated(env.single_action_space, count)
         self.action_space = batch_space(self.single_action_space, env.num_envs)
 
+    @override
     def step(self, actions: Any) -> Any:
         strokes = read_actions(self.single_action_space, actions, (self.num_envs,), self.env.episodes.running)
-        return self.env.step_several(list(strokes.reshape(self.num_envs, self.count, -1).swapaxes(0, 1)))
+        by_env = strokes.reshape(self.num_envs, self.count, -1)
+        return self.env.step_several([by_env[:, turn] for turn in range(self.count)])
 
 
 def _repeated(space: gym.Space[Any], count: int) -> gym.spaces.Box:
