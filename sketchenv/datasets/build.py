@@ -23,6 +23,7 @@ from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.runs.tasks import make_env
 from sketchenv.runs.workers import run_jobs
 from sketchenv.util.extras import require
+from sketchenv.util.progress import Progress, no_progress
 from sketchenv.util.secrets import without_credentials
 from sketchenv.version import __version__
 
@@ -38,22 +39,15 @@ def build_dataset(
     model: dict[str, Any] | None = None,
     workers: int | None = None,
     ray: str | None = None,
-    on_progress: Callable[[int, int], None] = lambda episodes, total: None,
+    on_progress: Progress = no_progress,
 ) -> Counter[str]:
-    """Returns the number of samples in each part. `model` holds the rationale model's connection options."""
+    """Make the dataset that `settings` describe in the folder `out`, or continue it. Returns the samples in each part.
+
+    `minari` also writes it for Minari, and `model` holds the rationale model's connection options. `workers` jobs run
+    at once, on the cluster at the address `ray` if that is given.
+    """
     settings = DatasetSettings.model_validate_json(settings.model_dump_json())
-    if settings.options.get("split", "train") != "train":
-        raise ValueError("a dataset is made from the training split only")
-    if settings.env_id is None and "budget" in settings.options:
-        raise ValueError(f"EASEL-Data has {EASEL_STROKES} strokes a reference: for another budget, name an env")
-    if model and not settings.rationale_model:
-        raise ValueError(f"{', '.join(model)}: only a rationale model takes this")
-    if settings.chat.get("native_tools"):
-        raise ValueError("a sample describes its tools in its prompt: leave out native_tools")
-    if minari and settings.options.get("actions") == "pen":
-        raise ValueError("the expert's demonstrations are whole strokes: for --minari, leave out actions=pen")
-    if minari:
-        require("minari", "minari", "h5py")
+    _check_request(settings, minari, model)
     own = {} if settings.env_id else {"budget": EASEL_STROKES}
     env = make_env(settings.env_id or EASEL_ENV, {"split": "train", **settings.options, **own})
     if env.num_tasks and settings.count > env.num_tasks:
@@ -68,10 +62,9 @@ def build_dataset(
         counts = _gather(context, settings)
         if settings.dialect == "llama-factory":
             _describe_for_llama_factory(context, list(counts))
-        card = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True).get_template(
-            "card.md"
-        )
-        context.replace("README.md", card.render(settings=settings, counts=counts, version=__version__).encode())
+        templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True)
+        card = templates.get_template("card.md").render(settings=settings, counts=counts, version=__version__)
+        context.replace("README.md", card.encode())
         if minari:
             from sketchenv.datasets.minari_export import export_minari
 
@@ -79,8 +72,24 @@ def build_dataset(
     return counts
 
 
+def _check_request(settings: DatasetSettings, minari: bool, model: dict[str, Any] | None) -> None:
+    if settings.options.get("split", "train") != "train":
+        raise ValueError("a dataset is made from the training split only")
+    if settings.env_id is None and "budget" in settings.options:
+        raise ValueError(f"EASEL-Data has {EASEL_STROKES} strokes a reference: for another budget, name an env")
+    if model and not settings.rationale_model:
+        raise ValueError(f"{', '.join(model)}: only a rationale model takes this")
+    if settings.chat.get("native_tools"):
+        raise ValueError("a sample describes its tools in its prompt: leave out native_tools")
+    if minari and settings.options.get("actions") == "pen":
+        raise ValueError("the expert's demonstrations are whole strokes: for --minari, leave out actions=pen")
+    if minari:
+        require("minari", "minari", "h5py")
+
+
 def _claim(context: RunContext, settings: DatasetSettings) -> None:
-    if (file := context.path / "dataset.json").exists():
+    file = context.path / "dataset.json"
+    if file.exists():
         stored = json.loads(file.read_bytes())
         count = stored.pop("count")  # which may grow
         if any(context.path.glob("*/*/*")):
@@ -88,9 +97,8 @@ def _claim(context: RunContext, settings: DatasetSettings) -> None:
             require_same_settings(context.path, stored, settings.model_dump(), conflicts)
     elif taken := [path.name for path in context.path.iterdir() if not path.name.startswith(".")]:
         raise RunError(f"{context.path} is not a dataset, and already holds {taken[0]}")
-    context.replace(
-        "dataset.json", json.dumps(without_credentials(settings.model_dump()), indent=1, ensure_ascii=False).encode()
-    )
+    storable = without_credentials(settings.model_dump())
+    context.replace("dataset.json", json.dumps(storable, indent=1, ensure_ascii=False).encode())
 
 
 def _jobs(
@@ -109,7 +117,8 @@ def _jobs(
                 log.warning("Your picture number %d is one of the test pictures, and is left out.", number)
                 is_done = True
         elif not is_done and (settings.env_id or "references" in settings.options):
-            env.reset(options={"task": int(Random(f"{settings.seed}/task/{number}").random() * ENDLESS)})
+            rng = Random(f"{settings.seed}/task/{number}")
+            env.reset(options={"task": int(rng.random() * ENDLESS)})
         elif not is_done:
             env.reset(options={"reference": generated_reference(settings.seed, number, env.shape)})
         if is_done:
@@ -122,7 +131,8 @@ def _episode_files(
     context: RunContext, settings: DatasetSettings, first: int = 0, count: int | None = None
 ) -> Iterator[Path]:
     numbers = range(first, min(settings.count, first + (count or settings.count)))
-    return (file for number in numbers if (file := context.path / folder_of(number) / "episode.jsonl").exists())
+    files = (context.path / folder_of(number) / "episode.jsonl" for number in numbers)
+    return (file for file in files if file.exists())
 
 
 def _gather(context: RunContext, settings: DatasetSettings) -> Counter[str]:

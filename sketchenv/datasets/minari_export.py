@@ -37,7 +37,7 @@ def export_minari(folder: Path, files: Iterable[Path]) -> None:
 
 def _as_arrays(episode: Episode) -> EpisodeBuffer:
     """No array stands for a closing `submit`, so the step before it ends the episode, and gets its reward too."""
-    with (env := episode.make_env()):
+    with episode.make_env() as env:
         observations, actions, rewards = [env.observe()], [], list[float]()
         for step in episode.steps:
             try:

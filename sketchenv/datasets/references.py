@@ -20,6 +20,7 @@ LIKENESS = 2.5  # mean levels between thumbnails, within which a picture is a re
 
 
 def lettering(rng: Random, shape: tuple[int, int]) -> np.ndarray:
+    """A picture of random letters and digits, uint8, of this (height, width)."""
     drawing, palette = Drawing(*shape), Palette(rng)
     drawing.background(palette.backdrop())
     lines = rng.choice((1, 1, 2, 3))
@@ -34,6 +35,7 @@ SOURCES = (photo_crop, spatial.generate, photo_crop, lettering, abstract.generat
 
 
 def generated_reference(seed: int, number: int, shape: tuple[int, int]) -> np.ndarray:
+    """The reference of this `number` in the dataset with this `seed`, uint8, of this (height, width)."""
     source = SOURCES[number % len(SOURCES)]
     # The text of this seed decides every stored dataset's pictures.
     pictures = (source(Random(f"pool/{seed}/{number}/{attempt}"), shape) for attempt in itertools.count())
@@ -41,7 +43,9 @@ def generated_reference(seed: int, number: int, shape: tuple[int, int]) -> np.nd
 
 
 def is_test_picture(picture: np.ndarray) -> bool:
-    return bool(abs(_test_thumbnails() - load_image(picture, THUMBNAIL)).mean((1, 2, 3)).min() < LIKENESS)
+    """Whether a `picture` is one of the test references, or a resized, recompressed or mirrored copy of one."""
+    gaps = abs(_test_thumbnails() - load_image(picture, THUMBNAIL)).mean((1, 2, 3))
+    return bool(gaps.min() < LIKENESS)
 
 
 @functools.cache

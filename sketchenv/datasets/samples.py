@@ -1,5 +1,6 @@
 """One job of a dataset: the expert plays an episode, and chosen steps become chat samples."""
 
+import itertools
 import json
 import logging
 import re
@@ -30,26 +31,34 @@ about to choose it yourself. Do not write the call."""
 
 
 def curriculum(rng: Random) -> dict[str, list[int]]:
-    """C1: strokes 0 to 15, and 12 from 16 to 49. C2: 12 from 0 to 249, one from each of bands that widen."""
+    """The strokes of one painting that become samples, for each of EASEL-Data's two parts.
+
+    The first, "c1", teaches how to start: the first 16 strokes, and 12 of the next 34. The second, "c2", covers the
+    whole painting: one stroke from each of 12 bands, which widen towards the 250th stroke.
+    """
     bands = [round(250 * (band / 12) ** 1.7) for band in range(13)]
     return {
         "c1": [*range(16), *sorted(rng.sample(range(16, 50), 12))],
-        "c2": [rng.randrange(low, high) for low, high in zip(bands, bands[1:], strict=False)],  # noqa: RUF007
+        "c2": [rng.randrange(low, high) for low, high in itertools.pairwise(bands)],
     }
 
 
 @dataclass
 class Demonstration:
+    """The job that plays the dataset's episode of this `number`, and writes its samples."""
+
     settings: DatasetSettings
     number: int
     env: SketchEnv  # already reset
     explainer: Any  # the model that writes rationales, if any
 
     def __call__(self, context: RunContext) -> None:
+        """Play the episode, and write its record, pictures and samples through `context`."""
         settings, env, home = self.settings, self.env, folder_of(self.number)
         rng = Random(f"{settings.seed}/{self.number}")
-        seed, steps = rng.getrandbits(32), {"demos": range(env.budget)} if settings.env_id else curriculum(rng)
-        share = settings.rationale_share * bool(self.explainer)
+        seed = rng.getrandbits(32)
+        steps = {"demos": range(env.budget)} if settings.env_id else curriculum(rng)
+        share = settings.rationale_share if self.explainer else 0
         is_explained = int((self.number + 1) * share + 1e-9) > int(self.number * share + 1e-9)  # evenly spread
         ask = CallCache(self.explainer, context, f"calls/{home}.jsonl") if is_explained else None
 
@@ -57,7 +66,8 @@ class Demonstration:
         files: dict[bytes, str] = {}
 
         def save(picture: Image.Image) -> str:
-            if (content := picture.tobytes()) not in files:
+            content = picture.tobytes()
+            if content not in files:
                 files[content] = f"{home}/{len(files)}.png"
                 context.replace(files[content], encode_png(np.asarray(picture)))
             return files[content]

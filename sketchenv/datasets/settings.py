@@ -9,6 +9,8 @@ SHARD = 100  # episodes in a folder, and in a file of samples
 
 
 class DatasetSettings(BaseModel):
+    """What a dataset's `dataset.json` holds."""
+
     format: Literal["sketchenv-dataset"] = "sketchenv-dataset"
     version: int = FORMAT_VERSION
     count: int = Field(ge=1)
@@ -23,4 +25,5 @@ class DatasetSettings(BaseModel):
 
 
 def folder_of(number: int) -> str:
+    """The folder, within a dataset, of the episode with this `number`."""
     return f"episodes/{number // SHARD:05}/{number:07}"

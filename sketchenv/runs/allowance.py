@@ -10,8 +10,10 @@ class Stopped(Exception):
 
 @dataclasses.dataclass
 class Allowance:
-    """A reply's cost is known only once it has come, so each request in flight holds what it might cost: its `quote`,
-    and on top of that the dearest call so far. Until there is one, requests go singly.
+    """The calls and dollars that a run has left.
+
+    A reply's cost is known only once it has come, so each request in flight holds what it might cost: its `quote`, and
+    on top of that the dearest call so far. Until there is one, requests go singly.
     """
 
     calls: float = math.inf
@@ -37,14 +39,15 @@ class Allowance:
         return True
 
     def settle(self, request: str, cost: float | None) -> None:
-        """A request has ended. If its cost is unknown, it has spent all that it held."""
-        if (hold := self.held.pop(request, None)) is None:
+        """Pay the `cost` of a `request` that has ended. If that is unknown, it has spent all that it held."""
+        hold = self.held.pop(request, None)
+        if hold is None:
             return
         self.dollars -= hold if cost is None else cost
         if cost is not None:
             self.dearest = max(cost, self.dearest or 0)
 
     def refund(self, request: str) -> None:
-        """A request was not billed."""
+        """Give back the call and the dollars that a `request` held, because it was not billed."""
         self.held.pop(request, None)
         self.calls += 1

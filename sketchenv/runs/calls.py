@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel
+from typing_extensions import override
 
 from sketchenv.chat.messages import Message, Reply
 from sketchenv.models import Meter, Model, ProviderError, ProviderRefusal, Unanswerable
@@ -24,6 +25,8 @@ PAUSE = 0.02  # seconds before a request asks the allowance again
 
 
 class Call(BaseModel):
+    """A model's answer, as a run stores it."""
+
     key: str  # names the call within its episode
     seconds: float
     reply: Reply
@@ -31,6 +34,8 @@ class Call(BaseModel):
 
 
 class BillingEvent(BaseModel):
+    """One attempt at a call being sent, refunded or discarded, as a run logs it."""
+
     key: str
     event: Literal["sent", "refunded", "discarded"]
     reply: Reply | None = None  # a discarded one, for its tokens
@@ -38,11 +43,13 @@ class BillingEvent(BaseModel):
 
 
 class Bill(NamedTuple):
+    """The requests and the answers of one episode."""
+
     requests: int  # that the provider may have charged for, answered or not
     calls: list[Call]  # with the discarded ones
 
     def costs(self, prices: RunPrices) -> list[float]:
-        """Of the calls whose cost is known."""
+        """The dollars of each call whose cost is known."""
         costs = (prices.cost(call.key, call.reply, call.listed_cost) for call in self.calls)
         return [cost for cost in costs if cost is not None]
 
@@ -51,6 +58,7 @@ Line = TypeVar("Line", bound=BaseModel)
 
 
 def read_calls(folder: RunFolder, name: str) -> list[Call]:
+    """The answers in the log of this `name`, in a run's `folder`."""
     return _read_log(folder, name, Call)
 
 
@@ -60,7 +68,11 @@ def read_bill(folder: RunFolder, name: str) -> Bill:
     billed = Counter(event.key for event in events if event.event == "sent")
     billed -= Counter(event.key for event in events if event.event == "refunded")
     billed |= Counter(call.key for call in calls)  # a run may hold answers without a log of requests
-    discarded = [Call(key=e.key, seconds=0, reply=e.reply, listed_cost=e.listed_cost) for e in events if e.reply]
+    discarded = [
+        Call(key=event.key, seconds=0, reply=event.reply, listed_cost=event.listed_cost)
+        for event in events
+        if event.reply
+    ]
     return Bill(billed.total(), calls + discarded)
 
 
@@ -72,7 +84,8 @@ def copy_calls(source: RunFolder, target: RunFolder, name: str, keeps: Callable[
         logged = {event.key for event in events}
         events += [BillingEvent(key=call.key, event="sent") for call in calls if call.key not in logged]
         events += [
-            BillingEvent(key=c.key, event="discarded", reply=c.reply, listed_cost=c.listed_cost) for c in dropped
+            BillingEvent(key=call.key, event="discarded", reply=call.reply, listed_cost=call.listed_cost)
+            for call in dropped
         ]
     for log, lines in ((name, kept), (_requests_log(name), events)):
         if lines:
@@ -104,6 +117,7 @@ class CallCache:
     def __call__(
         self, key: str, messages: Sequence[Message], tools: Sequence[Tool] = (), temperature: float | None = None
     ) -> Reply:
+        """`ask`, of the run's own model."""
         return self.ask(self._model, key, messages, tools, temperature)
 
     def ask(
@@ -114,6 +128,7 @@ class CallCache:
         tools: Sequence[Tool] = (),
         temperature: float | None = None,
     ) -> Reply:
+        """The reply that is stored under `key`, or else a new one from `model`, which is paid for and stored first."""
         if key in self._answers:
             return self._answers[key]
         if key in self._unanswerable:
@@ -155,6 +170,7 @@ class _CallMeter(Meter):
         self._is_capped = self._context.allowance_left().dollars < math.inf
         self._quote = self._prices.quote(key, messages, tools) if self._prices and self._is_capped else 0.0
 
+    @override
     def charge(self) -> None:
         asked = time.monotonic()
         while not self._context.take_call(self._request, self._quote):
@@ -162,10 +178,12 @@ class _CallMeter(Meter):
         self._start += time.monotonic() - asked  # the wait is not the model's time
         self._account.write(BillingEvent(key=self._key, event="sent"))
 
+    @override
     def refund(self) -> None:
         self._account.write(BillingEvent(key=self._key, event="refunded"))
         self._context.refund_call(self._request)
 
+    @override
     def discard(self, reply: Reply) -> None:
         self._account.write(BillingEvent(key=self._key, event="discarded", reply=reply, listed_cost=self._pay(reply)))
 

@@ -23,27 +23,32 @@ class RunContext(RunFolder):
             raise Stopped
 
     def collect_progress(self) -> int:
+        """The progress that jobs have reported since this was last called."""
         with self._lock:
             amount, self._progress = self._progress, 0
         return amount
 
     def take_call(self, request: str, quote: float) -> bool:
-        """See `Allowance.take`."""
+        """`Allowance.take`, for any thread. Raises `Stopped` if the run is ending."""
         with self._lock:
             if self._is_stopping:
                 raise Stopped
             return self.allowance.take(request, quote)
 
     def settle_call(self, request: str, cost: float | None) -> None:
+        """`Allowance.settle`, for any thread."""
         with self._lock:
             self.allowance.settle(request, cost)
 
     def refund_call(self, request: str) -> None:
+        """`Allowance.refund`, for any thread."""
         with self._lock:
             self.allowance.refund(request)
 
     def stop(self) -> None:
+        """Make every job raise `Stopped` when it next reports progress or asks for a call."""
         self._is_stopping = True
 
     def allowance_left(self) -> Allowance:
+        """The allowance. This is a method so that a Ray actor can answer it."""
         return self.allowance

@@ -20,14 +20,18 @@ OWN_NAMES = ("episodes", "calls", "summary.json", "summary.csv", "episodes.csv",
 
 
 class RunFolder:
+    """Reads and writes the files under `path`. A `name` is relative to that."""
+
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
 
     @property
     def is_run(self) -> bool:
+        """Whether the folder holds an evaluation run."""
         return (self.path / "run.json").exists()
 
     def settings(self) -> RunSettings:
+        """The stored run's settings, or `RunError`."""
         file = self.path / "run.json"
         if not file.is_file():
             raise RunError(f"{self.path} is not a run: it has no run.json")
@@ -59,6 +63,7 @@ class RunFolder:
             yield
 
     def check_is_free(self) -> None:
+        """Raise `RunError` if a new run would overwrite something here."""
         if taken := [name for name in OWN_NAMES if (self.path / name).exists()]:
             raise RunError(f"{self.path} is not a run, and its {taken[0]} would be overwritten")
 
@@ -100,21 +105,30 @@ class RunFolder:
         replace_file(file, data)
 
     def episode(self, env_id: str, task: int, repeat: int = 0) -> Episode | None:
+        """The stored record of an episode, finished or not, or None if it has not begun."""
         name = log_name("episodes", EpisodeKey(env_id, task, repeat))
         data = self.read(name)
         return Episode.parse(data, str(self.path / name)) if data else None
 
+    def is_finished(self, key: EpisodeKey) -> bool:
+        """Whether the episode of this `key` has been played to its end."""
+        episode = self.episode(*key)
+        return episode is not None and episode.finished
+
     def add_step(self, key: EpisodeKey, episode: Episode) -> None:
         """Store an episode's newest step, and with the first one its header."""
-        entries = [episode.header, *episode.steps] if len(episode.steps) == 1 else episode.steps[-1:]
-        name, lines = log_name("episodes", key), b"".join(map(to_line, entries))
-        (self.replace if len(episode.steps) == 1 else self.append)(name, lines)
+        name = log_name("episodes", key)
+        if len(episode.steps) == 1:
+            self.replace(name, to_line(episode.header) + to_line(episode.steps[0]))
+        else:
+            self.append(name, to_line(episode.steps[-1]))
 
     def failure(self, env_id: str, task: int, repeat: int = 0) -> str:
+        """Why an episode last failed, or ""."""
         return self.read(log_name("episodes", EpisodeKey(env_id, task, repeat), "failed")).decode().strip()
 
     def set_failure(self, key: EpisodeKey, reason: str) -> None:
-        """An empty reason clears it."""
+        """Store why the episode of this `key` failed. An empty `reason` clears it."""
         name = log_name("episodes", key, "failed")
         if reason:
             self.replace(name, f"{reason}\n".encode(errors="replace"))
@@ -130,9 +144,11 @@ def runs_in(folder: Path) -> list[Path]:
 
 
 def log_name(kind: str, key: EpisodeKey, suffix: str = "jsonl") -> str:
+    """The name of an episode's file within a run. `kind` is "episodes" or "calls"."""
     stem = f"{key.task}-{key.repeat}" if key.repeat else key.task
     return f"{kind}/{folder_name(key.env_id)}/{stem}.{suffix}"
 
 
 def folder_name(env_id: str) -> str:
+    """An env's id, made safe as the name of a folder."""
     return re.sub(r"[^\w-]", "_", env_id)

@@ -12,7 +12,10 @@ JUDGE = "judge/"  # begins the key of a judge's call
 
 
 class RunPrices:
-    """A price that the user gave is the agent's, and also the judge's if the table lacks that."""
+    """The prices of a run with these `settings`.
+
+    One that the user gave is the agent's, and also the judge's if the table lacks that.
+    """
 
     def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
@@ -23,7 +26,9 @@ class RunPrices:
         return self._settings.options.get("judge", "") if key.startswith(JUDGE) else self._settings.agent
 
     def price_of(self, key: str) -> Price | None:
-        if (is_judge := key.startswith(JUDGE)) not in self._prices:
+        """The price of the model that answers the call with this `key`, or None if it is unknown."""
+        is_judge = key.startswith(JUDGE)
+        if is_judge not in self._prices:
             listed, rates = self._listed(key), self._settings.price
             if rates and not (listed and is_judge):
                 self._prices[is_judge] = given_price(rates, self.model_of(key), listed)
@@ -40,12 +45,15 @@ class RunPrices:
         return "; ".join(sources)
 
     def listed_cost(self, key: str, reply: Reply) -> float | None:
-        """By the table, now. A run stores it with the answer, because prices change."""
+        """A reply's cost in dollars by the table, now, or None.
+
+        A run stores it with the answer, because prices change.
+        """
         listed = self._listed(key)
         return listed.dollars(reply) if listed and reply.input_tokens else None
 
     def cost(self, key: str, reply: Reply, listed_cost: float | None = None) -> float | None:
-        """None without a price, or if the server did not count the tokens."""
+        """A reply's cost in dollars. It is None without a price, or if the server did not count the tokens."""
         if listed_cost is not None and (key.startswith(JUDGE) or not self._settings.price):
             return listed_cost
         price = self.price_of(key) if reply.input_tokens else None

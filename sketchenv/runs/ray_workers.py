@@ -17,6 +17,8 @@ RETRIES = 5  # of a task whose worker died
 
 
 class RemoteContext:
+    """Stands for a `RunContext` that lives in a Ray `actor`: each method call goes there."""
+
     def __init__(self, actor: Any, path: Path) -> None:
         self.actor, self.path = actor, path
 
@@ -28,18 +30,22 @@ class RemoteContext:
 
 @contextlib.contextmanager
 def ray_workers(address: str, context: RunContext, workers: int | None) -> Iterator[tuple[Any, Any, int]]:
+    """Join the cluster at `address`.
+
+    Yields a function that submits a job, the jobs' context, and how many may run at once.
+    """
     with contextlib.ExitStack() as cleanup:
         if not ray.is_initialized():
             ray.init(address, log_to_driver=False, logging_level=logging.WARNING)
             cleanup.callback(ray.shutdown)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor = ray.remote(RunContext).options(num_cpus=0, max_concurrency=16, scheduling_strategy=here)
-        remote_context = RemoteContext(
-            actor.remote(context.path.absolute(), context.allowance), context.path.absolute()
-        )
+        path = context.path.absolute()
+        remote_context = RemoteContext(actor.remote(path, context.allowance), path)
         cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
         width = workers or cores
-        task = ray.remote(_run).options(num_cpus=min(1, int(100 * cores / width) / 100), max_retries=RETRIES)
+        cores_for_each = min(1, int(100 * cores / width) / 100)  # rounded down, so that all of them fit
+        task = ray.remote(_run).options(num_cpus=cores_for_each, max_retries=RETRIES)
         waiters = cleanup.enter_context(ThreadPoolExecutor(width))
 
         def submit(job: Callable[[RunContext], None]) -> Future[None]:

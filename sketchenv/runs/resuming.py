@@ -20,6 +20,15 @@ def require_same_settings(
     """
     before, now = without_credentials(dict(stored)), without_credentials(dict(given))
     changed = [name for name in before if before[name] != now.get(name)]
-    reasons = [*(f"{name} was {before[name]!r}, now {now.get(name)!r}" for name in changed), *conflicts]
+    reasons = [*(_describe_change(name, before[name], now.get(name)) for name in changed), *conflicts]
     if reasons:
         raise RunError(f"{folder} was made with other settings: {'; '.join(reasons)}. Use another --out")
+
+
+def _describe_change(name: str, before: Any, now: Any) -> str:
+    """Of two mappings, such as the hyperparameters, only the entries that differ are shown."""
+    if isinstance(before, dict) and isinstance(now, dict):
+        same = {key for key in before.keys() & now.keys() if before[key] == now[key]}
+        before = {key: value for key, value in before.items() if key not in same}
+        now = {key: value for key, value in now.items() if key not in same}
+    return f"{name} was {before!r}, now {now!r}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, field_validator
+from typing_extensions import override
 
 from sketchenv.runs.tasks import Chosen
 from sketchenv.util.secrets import without_credentials
@@ -16,6 +17,7 @@ HUMAN = "human"  # the agent of a run that a person played. Their name may follo
 
 
 def without_level(options: dict[str, Any]) -> dict[str, Any]:
+    """A copy of an env's `options` that lacks "level"."""
     return {name: value for name, value in options.items() if name != "level"}
 
 
@@ -26,11 +28,14 @@ class EpisodeKey(NamedTuple):
     task: int
     repeat: int = 0
 
+    @override
     def __str__(self) -> str:
         return f"{self.env_id} task {self.task}" + (f", repeat {self.repeat}" if self.repeat else "")
 
 
 class RunSettings(BaseModel):
+    """What a run's `run.json` holds: who plays which tasks, and how."""
+
     format: Literal["sketchenv-run"] = "sketchenv-run"
     version: int = FORMAT_VERSION
     written_by: str = f"sketchenv {__version__}"
@@ -68,12 +73,16 @@ class RunSettings(BaseModel):
         return cls.model_validate_json(settings.model_dump_json())
 
     def episodes(self) -> Iterator[EpisodeKey]:
-        """Every task comes once before any comes again, so that a run which stops early has covered the most."""
+        """Yield the key of each episode.
+
+        Every task comes once before any comes again, so a run that stops early has covered the most.
+        """
         for repeat in range(self.repeats):
             for env_id, tasks in self.tasks.items():
                 yield from (EpisodeKey(env_id, task, repeat) for task in tasks)
 
     def options_of(self, env_id: str) -> dict[str, Any]:
+        """The options with which an env of the run is made."""
         return self.options | self.suite_options.get(env_id, {})
 
     def levels_of(self, env_id: str) -> dict[int, int]:

@@ -13,7 +13,10 @@ EnvOptions = dict[str, dict[str, Any]]  # by id, the options that a suite sets
 
 
 def envs_of(target: str) -> EnvOptions:
-    """`target` may list several, with commas between them."""
+    """The ids that a `target` names, each with any options that its suite sets.
+
+    It may list several, with commas between them.
+    """
     envs: EnvOptions = {}
     for name in target.split(","):
         for env_id, options in _named(name.strip()).items():
@@ -23,7 +26,7 @@ def envs_of(target: str) -> EnvOptions:
 
 
 def suite_of(env_id: str) -> str | None:
-    """None for a user's env."""
+    """The suite that an id belongs to, or None for a user's env."""
     return next((name for name, ids in SUITES.items() if current_id(env_id) in ids), None)
 
 

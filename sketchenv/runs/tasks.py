@@ -12,6 +12,7 @@ from sketchenv.runs.suites import envs_of
 
 
 def episode_seed(seed: int, env_id: str, task: int, repeat: int = 0) -> int:
+    """The agent's seed for one episode of a run that has this `seed`."""
     text = f"{seed} {env_id} {task}" + (f" {repeat}" if repeat else "")
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])
 
@@ -45,7 +46,7 @@ def choose_tasks(
     for env_id, suite_options in envs_of(target).items():
         if clashes := suite_options.keys() & options.keys():
             raise ValueError(f"{target} sets {min(clashes)} itself: leave that option out, or name another suite")
-        with (env := make_env(env_id, options | suite_options)):
+        with make_env(env_id, options | suite_options) as env:
             counts = [count for count in (env.num_tasks, limit) if count]
             for task in listed:
                 env.reset(options={"task": task})  # a wrong number fails before a folder is made
@@ -57,6 +58,7 @@ def choose_tasks(
 
 
 def levels_of(env: SketchEnv, tasks: list[int]) -> list[int]:
+    """The level of each of the `tasks`, or an empty list for an env without levels."""
     return [env.level_of(task) for task in tasks] if isinstance(env, LevelledEnv) else []
 
 

@@ -22,7 +22,10 @@ Job = Callable[[RunContext], None]
 
 
 def check_ray_address(address: str | None) -> None:
-    """A cluster is only ever joined. Starting one here would probe the cloud providers' metadata addresses."""
+    """Raise unless `address` is that of a running cluster.
+
+    To start one here would probe the cloud providers' metadata addresses.
+    """
     meant = os.environ.get("RAY_ADDRESS", "") if address == "auto" else address or ""
     if meant.strip() == "local" or "://" in meant:
         source = "RAY_ADDRESS, which --ray auto follows," if address == "auto" else "--ray"
@@ -37,10 +40,16 @@ def run_jobs(
         check_ray_address(ray)
         require("ray", "ray")
         from sketchenv.runs.ray_workers import ray_workers
-    with ray_workers(ray, context, workers) if ray else _threads(context, workers) as (submit, context, width):
-        waiting, running = iter(jobs), set[Future[None]]()
+    pool = ray_workers(ray, context, workers) if ray else _threads(context, workers)
+    with pool as (submit, context, width):
+        waiting = iter(jobs)
+        running: set[Future[None]] = set()
         try:
-            while running := running | {submit(job) for job in itertools.islice(waiting, width - len(running))}:
+            while True:
+                for job in itertools.islice(waiting, width - len(running)):
+                    running.add(submit(job))
+                if not running:
+                    break
                 done, running = wait(running, 0.2, FIRST_COMPLETED)
                 on_progress(context.collect_progress())
                 for future in done:
