@@ -12,6 +12,7 @@ import torch
 from gymnasium.vector import VectorEnv
 from torch import Tensor
 from torch.nn import functional
+from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.training.batches import Rollouts
@@ -27,16 +28,20 @@ SMALL_GAIN = 8  # in pixels of score. Ratings tell smaller gains apart less and 
 
 
 def require_painting(env: SketchEnv) -> None:
+    """Raise ValueError unless `env` is a painting env."""
     if env.family != "painting":
         raise ValueError("analytic trains on the painting envs only: use ppo, sac or imitate")
 
 
 class Analytic(TorchLearner):
+    """The algorithm `analytic`, which trains a `Cascade`."""
+
     curve_spacing = 16384  # a point costs as much as 4,000 steps
     takes_tensors = True
     network: Cascade
 
     @staticmethod
+    @override
     def defaults(env: SketchEnv) -> dict[str, Any]:
         require_painting(env)
         return {
@@ -53,6 +58,7 @@ class Analytic(TorchLearner):
         self.network = Cascade(hyper["width"], hyper["stages"]).to(device)
         self.optimiser, self._rollouts = Muon(self.network), Rollouts(envs, seed, device)
 
+    @override
     def learn(self, learning_rate: float) -> Round:
         scene = Scene(self._rollouts.observations, self.device)
         draws = torch.rand(self.envs.num_envs, self.hyper["proposals"], 4, device=self.device)
@@ -70,6 +76,7 @@ class Analytic(TorchLearner):
         self._rollouts.step(coloured(scene, best_of(shapes, gains)[:, 0]))
         return Round(self.envs.num_envs, self._rollouts.take_episodes())
 
+    @override
     def act(self, envs: Sequence[SketchEnv]) -> list[np.ndarray]:
         return self.network.play(envs)
 

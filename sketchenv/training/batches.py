@@ -36,7 +36,7 @@ def make_batch(env_id: str, count: int, options: dict[str, Any], threads: int = 
 
 
 def _pays_on(device: str, env_id: str, options: dict[str, Any]) -> bool:
-    with (env := make_env(env_id, options)):
+    with make_env(env_id, options) as env:
         functions = env.reward_rule.functions
     return all(runs_on(function, usable_device(device)) for function in functions)
 
@@ -70,6 +70,7 @@ class Rollouts:
 
     @property
     def observations(self) -> Any:
+        """The batch's present observations, as tensors on the device."""
         if self._observations is None:
             observations, infos = self._envs.reset(seed=self._seed)
             stagger(self._envs, np.random.default_rng(infos["task"].clip(0).tolist()))
@@ -77,7 +78,10 @@ class Rollouts:
         return self._observations
 
     def step(self, actions: Tensor) -> tuple[Tensor, Tensor, dict[int, Tensor]]:
-        """The rewards, whether each episode has ended, and the last observation of each that a time limit cut off."""
+        """Play `actions`.
+
+        Returns the rewards, whether each episode has ended, and the last observation of each that a time limit cut off.
+        """
         results = self._envs.step(actions if self.is_on_device else actions.cpu().numpy())
         observations, rewards, terminated, truncated, infos = results
         self._observations, last = self._tensors(observations), infos.get("final_info", infos)

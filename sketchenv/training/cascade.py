@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from typing_extensions import override
 
 from sketchenv.canvas import raster, tensors
 from sketchenv.canvas.gains import LEAST_MASS, SHAPE_SIZE, TINT
@@ -36,18 +37,22 @@ LEAST_OPACITY = 0.3  # or a poor stroke would fade away, and learn no more
 
 
 class Proposals(NamedTuple):
+    """What one stage makes of n strokes on each of B canvases."""
+
     shapes: Tensor  # (B, n, 11)
     ratings: Tensor  # (B, n)
     moves: Tensor  # (B, n, 11): the outputs that led to the shapes
 
 
 def best_of(shapes: Tensor, ratings: Tensor, count: int = 1) -> Tensor:
-    """(B, count, 11), without gradients."""
+    """The `count` best-rated of each canvas's `shapes`, (B, count, 11), without gradients."""
     places = ratings.topk(count).indices
     return shapes.detach().gather(1, places[..., None].expand(-1, -1, SHAPE_SIZE))
 
 
 class Stage(nn.Module):
+    """Moves and rates each stroke, from its window. `width` is the size of its hidden layers."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.of_section = nn.Linear(CHANNELS * POINTS, SECTION_FEATURES)
@@ -55,11 +60,13 @@ class Stage(nn.Module):
         self.norm, self.gated, self.merge = nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.Linear(width, width)
         self.head = small_output(width, SHAPE_SIZE + 1)  # a fresh stage leaves its strokes about as they were
 
+    @override
     def forward(self, scene: Scene, window: Window) -> Proposals:
         sections = functional.silu(self.of_section(window.sections)).reshape(*window.polarity.shape, -1)
         hidden = self.of_window(sections) + self.of_facts(window.facts)
         gate, value = self.gated(self.norm(hidden)).chunk(2, 2)
-        outputs = self.head(functional.silu(hidden + self.merge(functional.silu(gate) * value)))
+        hidden = hidden + self.merge(functional.silu(gate) * value)
+        outputs = self.head(functional.silu(hidden))
 
         # A rating is the logarithm of a gain, so one that counts from the stroke's size holds for sizes never seen.
         radius = window.frame.radii.mean(2)
@@ -87,10 +94,13 @@ def _moved(scene: Scene, window: Window, moves: Tensor) -> Tensor:
 
 
 class Cascade(nn.Module):
+    """Several `stages` in a row, each of this `width`."""
+
     def __init__(self, width: int, stages: int) -> None:
         super().__init__()
         self.cut_windows, self.stages = WindowCutter(), nn.ModuleList(Stage(width) for _ in range(stages))
 
+    @override
     def forward(self, scene: Scene, seeds: Tensor, kept_share: float = 0.5, noise: float = 0) -> list[Proposals]:
         """Each stage's proposals. With `noise`, some go on that their ratings would have stopped."""
         shapes, found = seeds, []
@@ -98,7 +108,8 @@ class Cascade(nn.Module):
             found.append(stage(scene, self.cut_windows(scene, shapes)))
             ratings = found[-1].ratings
             if noise:
-                ratings = ratings - noise * torch.empty_like(ratings).exponential_().log()
+                gumbel = -torch.empty_like(ratings).exponential_().log()
+                ratings = ratings + noise * gumbel
             shapes = best_of(found[-1].shapes, ratings, max(1, round(kept_share * shapes.shape[1])))
         return found
 
@@ -109,9 +120,11 @@ class Cascade(nn.Module):
         stacked = {key: np.stack([each[key] for each in observations]) for key in observations[0]}
         scene = Scene(stacked, next(self.parameters()).device)
         draws = [np.random.default_rng([seed % 2**64, env.steps]).random((PLAYING_SEEDS, 4)) for env in envs]
-        last = self(scene, seed_shapes(scene, scene.canvas.new_tensor(np.stack(draws))))[-1]
+        seeds = seed_shapes(scene, scene.canvas.new_tensor(np.stack(draws)))
+        *_, last = self(scene, seeds)
         require_finite(last.shapes)
-        return list(coloured(scene, best_of(last.shapes, last.ratings)[:, 0]).cpu().numpy())
+        best = best_of(last.shapes, last.ratings)[:, 0]
+        return list(coloured(scene, best).cpu().numpy())
 
 
 def coloured(scene: Scene, shapes: Tensor) -> Tensor:

@@ -14,13 +14,14 @@ NAME = "checkpoint.pt"
 
 
 def save(folder: Path, **contents: Any) -> None:
+    """Write `contents` as the checkpoint in a run's `folder`."""
     buffer = io.BytesIO()
     torch.save({"format": "sketchenv-checkpoint", "version": FORMAT_VERSION, **contents}, buffer)
     RunFolder(folder).replace(NAME, buffer.getvalue())
 
 
 def file_of(path: Path) -> Path:
-    """`path` is a checkpoint or its folder."""
+    """The checkpoint's file, given that file or its folder."""
     return path / NAME if path.is_dir() else path
 
 
@@ -30,13 +31,15 @@ def folders_under(path: Path) -> list[Path]:
 
 
 def load(path: Path) -> dict[str, Any]:
-    """The contents, in the present version's form."""
+    """The contents of the checkpoint at `path`, a file or its folder, in the present version's form.
+
+    Raises ValueError.
+    """
     file = file_of(path)
     if not file.is_file():
         seeds = sorted(path.glob(f"seed-*/{NAME}"))
-        raise ValueError(
-            f"there is no checkpoint at {file}" + (f": name one seed, as in {seeds[0].parent}" if seeds else "")
-        )
+        advice = f": name one seed, as in {seeds[0].parent}" if seeds else ""
+        raise ValueError(f"there is no checkpoint at {file}{advice}")
     try:
         contents = torch.load(file, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, OSError) as error:

@@ -17,8 +17,10 @@ TASKS = 32
 
 
 def next_point(steps: int, spacing: int) -> int:
-    """The first multiple of the spacing after `steps`. The spacing doubles as the steps do, so that a long run spends
-    little on its curve, and no point depends on the budget.
+    """The first multiple of the `spacing` after `steps`.
+
+    The spacing doubles as the steps do, so that a long run spends little on its curve, and no point depends on the
+    budget.
     """
     while steps >= 8 * spacing:
         spacing *= 2
@@ -35,6 +37,7 @@ class CurveTasks:
         self._envs = [first, *(make_env(env_id, options) for _ in range(count - 1))]
 
     def score(self, learner: Learner) -> float:
+        """Play every task with the `learner`'s policy, and return the mean score."""
         for task, env in enumerate(self._envs):
             env.reset(options={"task": task})
         while running := [env for env in self._envs if env.running]:
@@ -43,6 +46,7 @@ class CurveTasks:
         return float(np.mean([env.metrics["score"] for env in self._envs]))
 
     def close(self) -> None:
+        """Close the tasks' envs."""
         for env in self._envs:
             env.close()
 
@@ -58,6 +62,7 @@ def write_tensorboard(folder: Path, curve: Curve) -> SummaryWriter:
 
 
 def log_point(log: SummaryWriter, point: dict[str, float]) -> None:
+    """Add one `point` of a curve to a TensorBoard `log`."""
     for name in point.keys() & {"score", "level"}:
         log.add_scalar(f"train/{name}", point[name], point["steps"])
     log.flush()

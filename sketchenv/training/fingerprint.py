@@ -16,6 +16,7 @@ MAX_DEPTH = 8  # of functions that call functions, and objects that hold objects
 
 
 def weights_fingerprint(weights: Mapping[str, torch.Tensor]) -> str:
+    """A short digest of a network's `weights`."""
     return hashlib.sha256(b"".join(tensor.cpu().numpy().tobytes() for tensor in weights.values())).hexdigest()[:16]
 
 

@@ -15,11 +15,12 @@ from gymnasium.wrappers.vector import TransformAction
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.logger import Logger
+from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.training.features import CentredMap, SmallCNN
 from sketchenv.training.learner import Learner, Round
-from sketchenv.training.reinforcement import as_learners_see
+from sketchenv.training.reinforcement import as_learners_see, buffer_capacity
 from sketchenv.training.sac import require_continuous_actions
 from sketchenv.training.sb3 import SB3VecEnv
 from sketchenv.wrappers.stacked import Stacker
@@ -29,7 +30,7 @@ OUR_KEYS = ("num_envs", "resolution", "features", "layers", "reward_scale", "buf
 
 
 class FlatLearner(Learner):
-    """Hyperparameters that are not in `OUR_KEYS` go to the algorithm's constructor."""
+    """Trains with a Stable-Baselines3 algorithm. Hyperparameters that are not in `OUR_KEYS` go to its constructor."""
 
     steps_per_round: int
 
@@ -48,14 +49,17 @@ class FlatLearner(Learner):
         self.model = self._build(SB3VecEnv(envs), policy, options | {"seed": seed % 2**31, "device": device})
 
     @abstractmethod
-    def _build(self, envs: SB3VecEnv, policy: dict[str, Any], options: dict[str, Any]) -> Any: ...
+    def _build(self, envs: SB3VecEnv, policy: dict[str, Any], options: dict[str, Any]) -> Any:
+        """The algorithm for these envs, with this policy and these options."""
 
     def _from_signed(self, actions: Any) -> Any:
         return (actions + 1) / 2 if self._box else actions
 
+    @override
     def learn(self, learning_rate: float) -> Round:
         return _run_sb3(self.model, self.steps_per_round, learning_rate)
 
+    @override
     def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
         masks = {}
         if isinstance(self.model, MaskablePPO):
@@ -64,12 +68,15 @@ class FlatLearner(Learner):
         actions, _ = self.model.predict(observations, deterministic=True, **masks)
         return list(self._from_signed(actions))
 
+    @override
     def state(self) -> dict[str, Any]:
         return self.model.get_parameters()
 
+    @override
     def load(self, state: dict[str, Any]) -> None:
         self.model.set_parameters(state, device=self.device)
 
+    @override
     def start_from(self, policy: dict[str, Any]) -> None:
         self.model.policy.load_state_dict(policy)
 
@@ -84,13 +91,17 @@ def _common_defaults(env: SketchEnv) -> dict[str, Any]:
 
 
 class FlatPPO(FlatLearner):
+    """Stable-Baselines3's PPO, with action masks where the env has them."""
+
     @staticmethod
+    @override
     def defaults(env: SketchEnv) -> dict[str, Any]:
         rollouts = {"num_envs": 64, "n_steps": 32, "batch_size": 512, "n_epochs": 3, "learning_rate": 1e-3}
         is_discrete = isinstance(env.action_space, spaces.Discrete)
         exploration = {"ent_coef": 0.03} if is_discrete else {"ent_coef": 0.0, "log_std_init": -1.0}
         return {**rollouts, **exploration, "gae_lambda": 0.8, "clip_range": 0.2, **_common_defaults(env)}
 
+    @override
     def _build(self, envs: SB3VecEnv, policy: dict[str, Any], options: dict[str, Any]) -> Any:
         self.steps_per_round = self.hyper["n_steps"] * envs.num_envs
         if self._box:
@@ -100,22 +111,27 @@ class FlatPPO(FlatLearner):
 
 
 class FlatSAC(FlatLearner):
+    """Stable-Baselines3's SAC."""
+
     @staticmethod
+    @override
     def defaults(env: SketchEnv) -> dict[str, Any]:
         require_continuous_actions(env)
         updates = {"num_envs": 32, "batch_size": 128, "learning_rate": 1e-3, "ent_coef": "auto_0.01", "tau": 0.02}
         return {**updates, "learning_starts": 2000, "buffer_megabytes": 500, **_common_defaults(env)}
 
+    @override
     def _build(self, envs: SB3VecEnv, policy: dict[str, Any], options: dict[str, Any]) -> Any:
         self.steps_per_round = 16 * envs.num_envs
-        transition_bytes = 2 * int(np.prod(self._stack.space.shape)) + 100
-        capacity = int(self.hyper["buffer_megabytes"] * 1e6 / transition_bytes)
+        capacity = buffer_capacity(self._stack.space.shape, self.hyper["buffer_megabytes"])
         return SAC("CnnPolicy", envs, policy_kwargs=policy, buffer_size=capacity, **options)
 
+    @override
     def state(self) -> dict[str, Any]:
         temperature = self.model.log_ent_coef
         return {**super().state(), "log_ent_coef": None if temperature is None else temperature.detach()}
 
+    @override
     def load(self, state: dict[str, Any]) -> None:
         super().load({name: part for name, part in state.items() if name != "log_ent_coef"})
         if state["log_ent_coef"] is not None:
@@ -131,7 +147,8 @@ def _run_sb3(model: Any, steps: int, learning_rate: float) -> Round:
         return True
 
     episodes: list[tuple[int, float]] = []
-    before, model.lr_schedule = model.num_timesteps, lambda _: learning_rate
+    before = model.num_timesteps
+    model.lr_schedule = lambda _: learning_rate
     model.set_logger(Logger(None, []))
     model.learn(steps, watch, reset_num_timesteps=False)
     return Round(model.num_timesteps - before, episodes)

@@ -21,7 +21,7 @@ PIXELS_AT_ONCE = 2**22  # for autograd, which keeps dozens of tensors of that si
 
 
 def gains_by_kernel(scene: Scene, shapes: Tensor) -> tuple[Tensor, Tensor]:
-    """(B, n) and (B, n, 11), on the CPU."""
+    """The gain of each of the `shapes`, (B, n), and its gradient, (B, n, 11), on the CPU."""
     inputs = scene.canvas, scene.reference, _edge_worth(scene), _error_weight(scene), shapes.detach()
     results = map(stroke_gains, *(each.contiguous().numpy() for each in inputs))
     gains, gradients = (torch.from_numpy(np.stack(parts)) for parts in zip(*results, strict=True))
@@ -29,7 +29,7 @@ def gains_by_kernel(scene: Scene, shapes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def gains_by_autograd(scene: Scene, shapes: Tensor) -> tuple[Tensor, Tensor]:
-    """The same through the torch renderer, on any device."""
+    """As `gains_by_kernel`, through the torch renderer, on any device."""
     inputs = scene.canvas, scene.reference, _edge_worth(scene), _error_weight(scene)
     owners = torch.arange(len(shapes), device=shapes.device).repeat_interleave(shapes.shape[1])
     at_once, values, gradients = max(1, PIXELS_AT_ONCE // (scene.height * scene.width)), [], []

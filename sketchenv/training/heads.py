@@ -14,6 +14,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.distributions import Normal
 from torch.nn import functional
+from typing_extensions import override
 
 HIDDEN = 128
 MARKS = 16  # what a discrete action can look for in a cell
@@ -27,7 +28,7 @@ class Noise(NamedTuple):
     generators: Sequence[torch.Generator] = ()  # one for each state, in place of torch's own
 
     def draw(self, like: Tensor, fill: Callable[..., Tensor]) -> Tensor:
-        """`fill` is one of a tensor's methods that fill it at random."""
+        """Random values of the shape of `like`. `fill` is one of a tensor's methods that fill it at random."""
         if not self.generators:
             return fill(like.new_empty(like.shape))
         draws = torch.empty(like.shape)
@@ -37,12 +38,16 @@ class Noise(NamedTuple):
 
 
 class Decision(NamedTuple):
+    """A policy's choices, with their log probabilities and the policy's entropy."""
+
     choices: Tensor  # (batch, choice size)
     log_prob: Tensor  # (batch,)
     entropy: Tensor
 
 
 class Head(nn.Module, ABC):
+    """Turns the features of a grid's cells into a distribution over actions."""
+
     choice_size: int
     bounded = slice(None)  # the values of a continuous choice that are clipped to the range of -1 to 1
     # A policy stays random in play. Its favourite action alone would repeat after a refusal, as the picture stays.
@@ -87,7 +92,7 @@ def small_output(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
-class Pool(nn.Module):
+class MaxOverCells(nn.Module):
     """One vector for the whole picture. Each of its values comes from the cell where it is greatest, so that one
     small thing, such as a walker or the pen's tip, is not averaged away.
     """
@@ -97,6 +102,7 @@ class Pool(nn.Module):
         self.in_each_cell = nn.Linear(width, pooled)
         self.layers = nn.Sequential(nn.LayerNorm(pooled), nn.Linear(pooled, HIDDEN), nn.ReLU())
 
+    @override
     def forward(self, cells: Tensor) -> Tensor:
         return self.layers(self.in_each_cell(cells).max(1).values)
 
@@ -113,7 +119,7 @@ class DiscreteHead(Head):
         self._counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
         self._shape, self.choice_size, count = space.shape or (), len(self._counts), sum(self._counts)
         self.register_buffer("firsts", torch.tensor(np.ravel(space.start)), persistent=False)
-        self.anywhere = nn.Sequential(Pool(width), small_output(HIDDEN, count))
+        self.anywhere = nn.Sequential(MaxOverCells(width), small_output(HIDDEN, count))
         self.marks = nn.Linear(width, MARKS)
         self.looks_for = nn.Parameter(torch.randn(MARKS, count) / MARKS**0.5)
         self.places = nn.Parameter(torch.zeros(grid * grid, 1, count))
@@ -122,19 +128,23 @@ class DiscreteHead(Head):
         weights = (self.places * self.looks_for).flatten(0, 1)
         return (self.anywhere(cells) + self.marks(cells).flatten(1) @ weights).split(self._counts, 1)
 
+    @override
     def decide(self, cells: Tensor, noise: Noise, choices: Tensor | None = None) -> Decision:
         given = [None] * self.choice_size if choices is None else choices.unbind(1)
         picks = [pick(logits, noise, each) for logits, each in zip(self._logits(cells), given, strict=True)]
         indices, log_probs, entropies = (torch.stack(part, 1) for part in zip(*picks, strict=True))
         return Decision(indices.float(), log_probs.sum(1), entropies.sum(1))
 
+    @override
     def actions(self, choices: Tensor) -> Tensor:
         return (choices.long() + self.firsts).view(-1, *self._shape)
 
+    @override
     def imitation_loss(self, cells: Tensor, labels: Tensor) -> Tensor:
         indices = (labels.reshape(len(cells), -1, self.choice_size).long() - self.firsts).unbind(2)
         picks = zip(self._logits(cells), indices, strict=True)
-        return -torch.stack([logits.log_softmax(1).gather(1, wanted).mean(1) for logits, wanted in picks]).sum(0)
+        log_probs = [logits.log_softmax(1).gather(1, wanted).mean(1) for logits, wanted in picks]
+        return -torch.stack(log_probs).sum(0)
 
 
 class BoxHead(Head):
@@ -151,15 +161,18 @@ class BoxHead(Head):
             raise ValueError("a policy needs bounds on its actions, and this env's Box has an open end")
         self.register_buffer("middle", (low + high) / 2, persistent=False)
         self.register_buffer("reach", (high - low) / 2, persistent=False)
-        self.means = nn.Sequential(Pool(width), small_output(HIDDEN, self.choice_size))
+        self.means = nn.Sequential(MaxOverCells(width), small_output(HIDDEN, self.choice_size))
         self.log_std = nn.Parameter(torch.full((self.choice_size,), float(log_std)))
 
+    @override
     def decide(self, cells: Tensor, noise: Noise, choices: Tensor | None = None) -> Decision:
         return perturb(self.means(cells), self.log_std, noise, choices)
 
+    @override
     def actions(self, choices: Tensor) -> Tensor:
         return (self.middle + self.reach * choices.clamp(-1, 1)).view(-1, *self._shape)
 
+    @override
     def imitation_loss(self, cells: Tensor, labels: Tensor) -> Tensor:
         wanted = (labels[:, 0].flatten(1) - self.middle) / self.reach  # the mean of several actions may be a bad one
         return functional.smooth_l1_loss(self.means(cells), wanted, reduction="none", beta=0.1).sum(1)

@@ -14,6 +14,7 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from torch.nn import functional
+from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.tools import ToolCall
@@ -36,9 +37,12 @@ class Lesson:
 
 
 class Imitation(NetworkLearner):
+    """The algorithm `imitate`."""
+
     curve_spacing = 8192  # its larger network makes a point dearer
 
     @staticmethod
+    @override
     def defaults(env: SketchEnv) -> dict[str, Any]:
         if isinstance(env.action_space, spaces.Box):  # a stroke needs a fine grid
             sizes = {"resolution": min(128, *env.shape), "width": 24, "num_envs": 256, "batch_size": 32}
@@ -54,6 +58,7 @@ class Imitation(NetworkLearner):
         self._rng, self._updates = np.random.default_rng(seed), 0
         self._lessons: dict[int, Lesson] = {}
 
+    @override
     def learn(self, learning_rate: float) -> Round:
         count = min(self.hyper["batch_size"], self.envs.num_envs)
         indices = ((self._updates * count + np.arange(count)) % self.envs.num_envs).tolist()
@@ -68,7 +73,8 @@ class Imitation(NetworkLearner):
                 env, lesson = wrapped.unwrapped, self._lessons[index]
                 was_alone = lesson.is_alone
                 self._play(env, lesson, action)
-                if was_alone and not (lesson.is_alone and env.running):
+                is_still_alone = lesson.is_alone and env.running
+                if was_alone and not is_still_alone:  # the score is the policy's own only up to here
                     episodes.append((env.episode_level or 0, env.metrics["score"]))
                 if not env.running:
                     del self._lessons[index]
@@ -114,24 +120,29 @@ class Imitation(NetworkLearner):
         lesson.stalls = lesson.stalls + 1 if np.array_equal(labels, lesson.labels) else 0
         lesson.is_alone &= lesson.stalls < self.hyper["patience"]
         if not lesson.is_alone:
-            for _ in range(self._rng.integers(max(1, int(self.hyper["expert_run"] * env.budget))) + 1):
+            most_moves = max(1, int(self.hyper["expert_run"] * env.budget))
+            for _ in range(1 + self._rng.integers(most_moves)):
                 if labels:
                     env.step(labels[self._rng.integers(len(labels))])
                     labels = self._ask_expert(env)
         lesson.labels = labels
 
+    @override
     def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
         return self.averaged.play(envs)
 
+    @override
     def state(self) -> dict[str, Any]:
         latest = {"latest": self.network.state_dict(), "updates": self._updates}
         return super().state() | latest | {"policy": self.averaged.state_dict()}
 
+    @override
     def load(self, state: dict[str, Any]) -> None:
         super().load(state | {"policy": state["latest"]})
         self.averaged.load_state_dict(state["policy"])
         self._updates = state["updates"]
 
+    @override
     def start_from(self, policy: dict[str, Any]) -> None:
         self.network.load_state_dict(policy)
         self.averaged.load_state_dict(policy)

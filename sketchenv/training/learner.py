@@ -7,22 +7,29 @@ from typing import Any, NamedTuple
 import torch
 from gymnasium.vector import VectorEnv
 from torch import nn
+from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 
 
 class Round(NamedTuple):
+    """What one call of `Learner.learn` played."""
+
     steps: int  # that the policy took
     episodes: list[tuple[int, float]]  # the level and the true score of each that it ended
 
 
 def require_finite(*tensors: torch.Tensor) -> None:
-    """Of a policy's weights, or of its actions. A NaN must reach neither a checkpoint nor a kernel."""
+    """Raise ValueError if any of the `tensors` holds NaN or infinity, which must reach neither a checkpoint nor a
+    kernel.
+    """
     if not all(tensor.isfinite().all() for tensor in tensors):
         raise ValueError("training has diverged: the policy holds NaN or infinity. Try a lower --hyper learning_rate")
 
 
 class Learner(ABC):
+    """An algorithm that trains in `envs`, with the hyperparameters `hyper`, one round at a time."""
+
     curve_spacing = 4096  # the steps between the curve's first points
     takes_tensors = False  # whether it can play in a batch that lives on its device
 
@@ -47,7 +54,8 @@ class Learner(ABC):
         """Tensors and plain values. The weights that play are under "policy"."""
 
     @abstractmethod
-    def load(self, state: dict[str, Any]) -> None: ...
+    def load(self, state: dict[str, Any]) -> None:
+        """Go on from what `state` returned."""
 
     @abstractmethod
     def start_from(self, policy: dict[str, Any]) -> None:
@@ -60,12 +68,15 @@ class TorchLearner(Learner):
     network: nn.Module
     optimiser: torch.optim.Optimizer
 
+    @override
     def state(self) -> dict[str, Any]:
         return {"policy": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
 
+    @override
     def load(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["policy"])
         self.optimiser.load_state_dict(state["optimiser"])
 
+    @override
     def start_from(self, policy: dict[str, Any]) -> None:
         self.network.load_state_dict(policy)

@@ -21,6 +21,7 @@ from sketchenv.training.process import keep_freed_memory, torch_threads
 from sketchenv.training.settings import Request, ladder_for, learner_class, misfit_explained, resolve
 from sketchenv.util.checks import check_count
 from sketchenv.util.interrupts import deferred_interrupt
+from sketchenv.util.progress import Progress, no_progress
 from sketchenv.vector.tensor import usable_device
 
 DEFAULT_MINUTES = 5
@@ -41,23 +42,33 @@ def train(
     init: Path | str | None = None,
     device: str = "cpu",
     threads: int = 1,
-    on_progress: Callable[[int, int], None] = lambda percent, total: None,
+    on_progress: Progress = no_progress,
     on_save: Callable[[], None] = lambda: None,
 ) -> Curve:
-    """Train, or continue, until the run has had `minutes` or `steps` in all. Returns the learning curve.
+    """Train a policy, or continue a run, as `sketchenv train` does.
 
     Args:
-        options: for `gym.make`.
-        hyper: in place of the algorithm's defaults.
-        curriculum: start at the lowest level, and climb to the env's.
-        init: another run's folder or checkpoint, whose policy this one starts from.
-        threads: for torch and the envs.
-        on_progress: gets the percents of the budget that were just spent, and 100.
-        on_save: called after each checkpoint.
+        env_id: The env's id.
+        algo: "imitate", "ppo", "sac" or "analytic".
+        out: The run's folder.
+        minutes: The time that the run is to have had in all. With no budget at all, it is 5.
+        steps: The env steps that it is to have had in all.
+        options: For `gym.make`.
+        hyper: Hyperparameters, in place of the algorithm's defaults.
+        seed: Decides the first weights and the tasks.
+        curriculum: Starts at the lowest level, and climbs to the env's.
+        init: Another run's folder or checkpoint, whose policy this one starts from.
+        device: A torch device.
+        threads: For torch and the envs.
+        on_progress: Gets the percents of the budget that were just spent, and 100.
+        on_save: Called after each checkpoint.
+
+    Returns:
+        The learning curve: a list of `{"steps": ..., "score": ...}`, with the mean score on 32 training tasks.
     """
     usable_device(device)
     request = Request(env_id, algo, options or {}, hyper or {}, check_count("seed", seed, 0), curriculum, init)
-    seconds = 60 * (minutes if minutes is not None else math.inf if steps else DEFAULT_MINUTES)
+    seconds = _seconds_allowed(minutes, steps)
     folder = RunFolder(out)
     checked_settings(request, folder.path)  # before a folder is made for it
     keep_freed_memory()
@@ -69,13 +80,16 @@ def train(
     ):
         shown, saved_at = 0, -math.inf
         while True:
-            progress = min(1, max(run.seconds / seconds if seconds else 1, run.steps / steps if steps else 0))
+            share_of_time = run.seconds / seconds if seconds else 1
+            share_of_steps = run.steps / steps if steps else 0
+            progress = min(1, max(share_of_time, share_of_steps))
             try:
                 on_progress(int(100 * progress) - shown, 100)
             except Exception:  # which is how a study stops its runs
                 run.save()
                 raise
-            shown, is_last = int(100 * progress), progress >= 1 or interrupted.is_set()
+            shown = int(100 * progress)
+            is_last = progress >= 1 or interrupted.is_set()
             run.measure_if_due(steps)
             if progress >= 1:
                 run.finish({"steps": steps, "minutes": minutes})
@@ -86,9 +100,15 @@ def train(
             if is_last:
                 break
             # The clock has no say in the learning rate, or a run would depend on its machine's speed.
-            run.learn(decay(run.steps / steps) if steps else 1)
+            run.learn(decay(share_of_steps))
         folder.replace("curve.png", plot_curves({algo: run.curve}, env_id))
     return run.curve
+
+
+def _seconds_allowed(minutes: float | None, steps: int | None) -> float:
+    if minutes is not None:
+        return 60 * minutes
+    return math.inf if steps else 60 * DEFAULT_MINUTES
 
 
 def decay(progress: float) -> float:
@@ -154,6 +174,7 @@ class Run:
         self._envs.set_attr("level", level)  # type: ignore[attr-defined]
 
     def learn(self, rate_factor: float) -> None:
+        """Train for one round, at `rate_factor` times the learning rate, and climb the curriculum if it is time."""
         start = time.monotonic()
         steps, episodes = self._learner.learn(rate_factor * self._settings["hyper"]["learning_rate"])
         for level, score in episodes:
@@ -164,10 +185,9 @@ class Run:
     def measure_if_due(self, last_step: int | None) -> None:
         """Add a point to the curve: at the start, at each fixed count, and where a budget of steps ends."""
         latest = int(self.curve[-1]["steps"]) if self.curve else -1
-        if (
-            self.steps < next_point(latest, self._learner.curve_spacing)
-            and not latest < (last_step or -1) <= self.steps
-        ):
+        is_at_next_point = self.steps >= next_point(latest, self._learner.curve_spacing)
+        has_just_ended = bool(last_step and latest < last_step <= self.steps)
+        if not (is_at_next_point or has_just_ended):
             return
         start = time.monotonic()
         point = {"steps": self.steps, "score": self._curve_tasks.score(self._learner)}
@@ -186,6 +206,7 @@ class Run:
         return {"level": self._ladder.level} if self._ladder else {}
 
     def save(self) -> None:
+        """Write the checkpoint and `curve.json`. Raises if training has diverged."""
         spent = {"steps": self.steps, "seconds": self.seconds, **self._level(), **self._ending}
         state = self._learner.state()
         require_finite(*state["policy"].values())
@@ -193,6 +214,7 @@ class Run:
         self._folder.replace("curve.json", json.dumps(self.curve).encode())
 
     def close(self) -> None:
+        """Close the envs and the TensorBoard log."""
         self._log.close()
         self._curve_tasks.close()
         self._envs.close()

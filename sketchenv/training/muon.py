@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the paper's polynomial, which drives singular values towards 1
@@ -24,6 +25,7 @@ class Muon(torch.optim.AdamW):
         super().__init__(groups, betas=(0.9, 0.99), weight_decay=0.02, fused=True)
 
     @torch.no_grad()
+    @override
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         group = self.param_groups[1]
         for matrix in group["params"]:
@@ -41,7 +43,7 @@ class Muon(torch.optim.AdamW):
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor, learning_rate: float) -> None:
-    """One step down the loss's gradient, which is first cut to a length of 1."""
+    """Take one step down the gradient of `loss`, which is first cut to a length of 1."""
     optimiser.zero_grad()
     loss.backward()
     for group in optimiser.param_groups:
@@ -57,5 +59,6 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     matrix = matrix / (matrix.norm() + 1e-7)
     for _ in range(5):
         gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
+        polynomial = torch.addmm(gram, gram, gram, beta=b, alpha=c)  # b * gram + c * gram @ gram
+        matrix = torch.addmm(matrix, polynomial, matrix, beta=a)  # a * matrix + polynomial @ matrix
     return matrix

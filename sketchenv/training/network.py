@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
+from typing_extensions import override
 
 from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.core import SketchEnv
@@ -15,7 +16,7 @@ from sketchenv.envs.easel.brush import stroke_space
 from sketchenv.tools import ToolCall
 from sketchenv.training import own_features
 from sketchenv.training.batches import sample_env
-from sketchenv.training.heads import HIDDEN, BoxHead, DiscreteHead, Head, Pool, small_output
+from sketchenv.training.heads import HIDDEN, BoxHead, DiscreteHead, Head, MaxOverCells, small_output
 from sketchenv.training.learner import TorchLearner
 from sketchenv.training.stroke_head import StrokeHead
 from sketchenv.training.unet import UNet
@@ -45,20 +46,23 @@ class CellFeatures(nn.Module):
             raise ValueError(f"features must be (batch, width, grid, grid) or (batch, width), not {tuple(found)}")
         self.width, self.grid = found[1], found[2] if len(found) == 4 else 1
 
+    @override
     def forward(self, stacked: Tensor) -> Tensor:
         features = self.layers(stacked.permute(0, 3, 1, 2).float().div_(255))
         return features.reshape(len(stacked), self.width, self.grid**2).transpose(1, 2)
 
 
 class Network(nn.Module):
+    """The policy for `env`, with a head for its actions, one for the value of a state, and one for when to stop."""
+
     def __init__(self, env: SketchEnv, hyper: dict[str, Any]) -> None:
         super().__init__()
         self.stack = Stacker(env.observation_space, hyper["resolution"])
         self.features = CellFeatures(self.stack.space.shape, hyper)
         self.head = _head_for(env, self.features.grid, self.features.width, hyper.get("log_std_init", -3))
-        self.value = nn.Sequential(Pool(self.features.width, 32), small_output(HIDDEN, 1))
+        self.value = nn.Sequential(MaxOverCells(self.features.width, 32), small_output(HIDDEN, 1))
         # Whether to submit. No array action does that, so only imitation teaches it; untaught, it stays near a half.
-        self.stop = nn.Sequential(Pool(self.features.width, 32), small_output(HIDDEN, 1))
+        self.stop = nn.Sequential(MaxOverCells(self.features.width, 32), small_output(HIDDEN, 1))
 
     def look_at(self, stacked: np.ndarray) -> Tensor:
         """The features of a batch of stacked observations."""
@@ -86,9 +90,11 @@ class NetworkLearner(TorchLearner):
         super().__init__(envs, hyper, seed, device)
         self.network = Network(sample_env(envs), hyper).to(device)
 
+    @override
     def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
         return self.network.play(envs)
 
+    @override
     def start_from(self, policy: dict[str, Any]) -> None:
         own_noise = {name: value for name, value in self.network.state_dict().items() if name == "head.log_std"}
         self.network.load_state_dict(policy | own_noise)  # `log_std_init` says how widely to explore

@@ -18,6 +18,7 @@ VARIABLE = "SKETCHENV_FEATURES"
 
 
 def load_class(name: str) -> type[nn.Module]:
+    """The `torch.nn.Module` subclass that `name`, "module:Class", stands for."""
     try:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -28,6 +29,7 @@ def load_class(name: str) -> type[nn.Module]:
 
 
 def build(name: str, space: spaces.Box) -> nn.Module:
+    """The user's features of this `name`, made for pictures of `space`, and tried once."""
     features_class = load_class(name)
     try:
         features = features_class(space)
@@ -41,12 +43,14 @@ def build(name: str, space: spaces.Box) -> nn.Module:
 
 
 def trust(name: str) -> None:
+    """Remember, on this machine, that the user has named these features."""
     mark = _mark_of(name)
     mark.parent.mkdir(parents=True, exist_ok=True)
     mark.write_text(name)
 
 
 def require_trusted(name: str) -> None:
+    """Raise ValueError if `name` is a class to import, and the user has never named it."""
     if ":" in name and name not in os.environ.get(VARIABLE, "").split(",") and not _mark_of(name).exists():
         raise ValueError(
             f"this policy has features of its own, {name!r}, and importing them would run that module's code. "

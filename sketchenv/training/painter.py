@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
@@ -25,13 +26,17 @@ def _network() -> Cascade:
 
 
 class Painter(Agent):
+    """Paints with the shipped network."""
+
     def __init__(self) -> None:
         self.fingerprint = weights_fingerprint(_network().state_dict())
 
+    @override
     def check(self, env: SketchEnv) -> None:
         if env.family != "painting":
             raise ValueError(f"painter plays the four painting envs, and {env.spec and env.spec.id} is none of them")
 
+    @override
     def moves(self, session: Session, seed: int) -> Iterator[np.ndarray]:
         while session.env.running:
             yield _network().play([session.env], seed)[0]

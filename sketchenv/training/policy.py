@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from typing_extensions import override
 
 from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
@@ -56,7 +57,8 @@ class Policy:
             raise ValueError(
                 f"the policy was trained with holdout={self._holdout}: a larger one takes in pictures that it saw"
             )
-        if min(env.shape) < (side := self.learner.hyper.get("resolution", 0)):
+        side = self.learner.hyper.get("resolution", 0)
+        if min(env.shape) < side:
             raise ValueError(f"the policy sees {side} px a side, and this canvas has only {min(env.shape)}")
 
     def _can_play_by_calls(self, env: SketchEnv) -> bool:
@@ -66,6 +68,7 @@ class Policy:
         return type(env) is type(self.env) and has_same_kind_of_actions and not uses_masks
 
     def moves(self, env: SketchEnv) -> Iterator[Any]:
+        """Yield the policy's moves until the episode of `env` ends."""
         while env.running:
             with self._lock:
                 (move,) = self.learner.act([env])
@@ -79,13 +82,17 @@ def _load(path: str, modified: Any) -> Policy:
 
 
 class PolicyAgent(Agent):
+    """Plays the policy of the checkpoint at `path`."""
+
     def __init__(self, path: str) -> None:
         file = checkpoint.file_of(Path(path))
         self._policy = _load(path, file.exists() and file.stat().st_mtime_ns)
         self.fingerprint = self._policy.fingerprint
 
+    @override
     def check(self, env: SketchEnv) -> None:
         self._policy.check(env)
 
+    @override
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         return self._policy.moves(session.env)

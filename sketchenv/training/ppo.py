@@ -11,6 +11,7 @@ import torch
 from gymnasium.vector import VectorEnv
 from torch import Tensor
 from torch.nn import functional
+from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.training.batches import Rollouts
@@ -24,6 +25,8 @@ LONGEST_GRADIENT = 0.5
 
 
 class Experience(NamedTuple):
+    """The steps of a round, one row each."""
+
     observations: Tensor
     choices: Tensor
     log_probs: Tensor
@@ -32,9 +35,12 @@ class Experience(NamedTuple):
 
 
 class PPOLearner(NetworkLearner):
+    """The algorithm `ppo`."""
+
     takes_tensors = True
 
     @staticmethod
+    @override
     def defaults(env: SketchEnv) -> dict[str, Any]:
         rollouts = {"num_envs": 128, "n_steps": 8, "batch_size": 128, "n_epochs": 1, "learning_rate": 2e-3}
         losses = {"gae_lambda": 0.8, "clip_range": 0.2, "ent_coef": 0.01, "vf_coef": 0.5}
@@ -47,6 +53,7 @@ class PPOLearner(NetworkLearner):
         self._rng = np.random.RandomState(seed % 2**31)
         torch.manual_seed(seed % 2**31)
 
+    @override
     def learn(self, learning_rate: float) -> Round:
         experience, size = self._collect(), self.hyper["batch_size"]
         self.network.train()
@@ -72,9 +79,8 @@ class PPOLearner(NetworkLearner):
             rewards, ended, cut_off = rollouts.step(network.head.actions(decision.choices.float()))
             for index, last in cut_off.items():  # a time limit ends the episode, but not what it was worth
                 rewards[index] += self.hyper["gamma"] * self._values(last[None])[0]
-            steps.append(
-                (observations, decision.choices.float(), decision.log_prob, network.value(cells)[:, 0], rewards, ended)
-            )
+            values = network.value(cells)[:, 0]
+            steps.append((observations, decision.choices.float(), decision.log_prob, values, rewards, ended))
         observations, choices, log_probs, values, rewards, ended = (
             torch.stack(each, 1) for each in zip(*steps, strict=True)
         )
@@ -105,4 +111,5 @@ class PPOLearner(NetworkLearner):
         ratios, reach = (decision.log_prob - batch.log_probs).exp(), self.hyper["clip_range"]
         policy_loss = -torch.min(advantages * ratios, advantages * ratios.clamp(1 - reach, 1 + reach)).mean()
         value_loss = functional.mse_loss(batch.returns, values)
-        return policy_loss + self.hyper["ent_coef"] * -decision.entropy.mean() + self.hyper["vf_coef"] * value_loss
+        entropy_loss = -decision.entropy.mean()
+        return policy_loss + self.hyper["ent_coef"] * entropy_loss + self.hyper["vf_coef"] * value_loss

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
 from torch import Tensor, nn
+from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.env import Observation
@@ -28,12 +29,15 @@ SHARPNESS = 3  # how much more often than its merit says a good proposal is draw
 
 
 class ProposalNetwork(nn.Module):
+    """A small convolutional network, in which each cell of a grid proposes two strokes."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.local = nn.Sequential(nn.Conv2d(12, width // 2, 4, 2, 1), nn.SiLU(), nn.Conv2d(width // 2, width, 4, 2, 1))
         self.context = nn.ModuleList(nn.Conv2d(width, width, 3, padding=reach, dilation=reach) for reach in (1, 2, 1))
         self.head = nn.Conv2d(width, 11 * len(BRUSHES), 1)
 
+    @override
     def forward(self, canvas: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
         """Strokes without their colour, (B, proposals, 10), and their merits, (B, proposals)."""
         gap = (reference - canvas) / 64
@@ -51,12 +55,13 @@ class ProposalNetwork(nn.Module):
         half = reach * (torch.cat([is_odd, 1 - is_odd], 2) + 2 * raw[..., 2:4])
         path = torch.cat([centre - half, centre + 2 * reach * raw[..., 4:6], centre + half], 3)
         path = path + (path.clamp(0, 1) - path).detach() * 0.999  # a point outside can still be drawn back in
-        brush = torch.sigmoid(raw[..., 6:10] + torch.cat([radius, radius * 0 + 2] * 2, 1))
+        opacity = torch.full_like(radius, 2)  # as a logit too
+        brush = torch.sigmoid(raw[..., 6:10] + torch.cat([radius, opacity, radius, opacity], 1))
         return torch.cat([path, brush], 3).flatten(1, 2), raw[..., 10].flatten(1)
 
 
 def sample_proposals(merits: Tensor, count: int, generator: torch.Generator | None = None) -> Tensor:
-    """Draw without replacement, in proportion to exp(merit)."""
+    """The indices of `count` proposals for each canvas, drawn without replacement, in proportion to exp(merit)."""
     noise = torch.empty(merits.shape).exponential_(generator=generator).log().to(merits)
     return (merits.detach() - noise).topk(count).indices
 
@@ -70,7 +75,10 @@ def coloured(shapes: Tensor, canvas: Tensor, reference: Tensor) -> tuple[Tensor,
 
 
 class GridAnalytic(TorchLearner):
+    """The algorithm `analytic` with `features=grid`, which trains a `ProposalNetwork`."""
+
     @staticmethod
+    @override
     def defaults(env: SketchEnv) -> dict[str, Any]:
         require_painting(env)
         return {
@@ -100,6 +108,7 @@ class GridAnalytic(TorchLearner):
         squared = ((canvas - reference) / 255).square().mean((1, 2, 3))
         return (squared + 1e-4).sqrt() - self.hyper["ssim_weight"] * ssim(canvas, reference)
 
+    @override
     def learn(self, learning_rate: float) -> Round:
         if self._observations is None:
             self._observations, _ = self.envs.reset(seed=int(self._rng.integers(2**40)))
@@ -124,6 +133,7 @@ class GridAnalytic(TorchLearner):
         return Round(self.envs.num_envs, episodes)
 
     @torch.no_grad()
+    @override
     def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
         canvas, reference = map(torch.cat, zip(*(self._images(env.observe()) for env in envs), strict=True))
         shapes, merits = self.network(canvas, reference)

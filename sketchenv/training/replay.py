@@ -8,6 +8,8 @@ from torch import Tensor
 
 
 class Transitions(NamedTuple):
+    """Steps of a batch, one row each."""
+
     observations: Tensor
     actions: Tensor
     rewards: Tensor
@@ -23,12 +25,14 @@ class ReplayBuffer:
         self._kept: list[Tensor] = []
 
     def add(self, transitions: Transitions) -> None:
+        """Keep one step of every env, in place of the oldest once the buffer is full."""
         self._kept = self._kept or [field.new_empty(self._rounds, *field.shape) for field in transitions]
         for kept, field in zip(self._kept, transitions, strict=True):
             kept[self._added % self._rounds] = field
         self._added += 1
 
     def sample(self, count: int) -> Transitions:
+        """`count` random transitions, drawn with replacement."""
         rounds = torch.from_numpy(self._rng.randint(min(self._added, self._rounds), size=count))
         envs = torch.from_numpy(self._rng.randint(self._kept[0].shape[1], size=count))
         return Transitions(*(kept[rounds, envs] for kept in self._kept))

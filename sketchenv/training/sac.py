@@ -14,14 +14,15 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3.common.utils import polyak_update
 from torch import Tensor, nn
 from torch.nn import functional
+from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.training.batches import Rollouts
-from sketchenv.training.heads import HIDDEN, Noise, Pool, small_output
+from sketchenv.training.heads import HIDDEN, MaxOverCells, Noise, small_output
 from sketchenv.training.learner import Round
 from sketchenv.training.muon import Muon, descend
 from sketchenv.training.network import CellFeatures, Network, NetworkLearner
-from sketchenv.training.reinforcement import as_learners_see, network_defaults
+from sketchenv.training.reinforcement import as_learners_see, buffer_capacity, network_defaults
 from sketchenv.training.replay import ReplayBuffer, Transitions
 from sketchenv.training.stroke_head import StrokeHead
 
@@ -29,6 +30,7 @@ SOFT_BOUND = 0.9
 
 
 def require_continuous_actions(env: SketchEnv) -> None:
+    """Raise ValueError unless the actions of `env` are a Box."""
     if not isinstance(env.action_space, spaces.Box):
         raise ValueError("sac needs continuous actions: use ppo, or --set actions=stroke")
 
@@ -40,7 +42,8 @@ class Critic(nn.Module):
         super().__init__()
         self.features = CellFeatures(policy.stack.space.shape, hyper)
         self._points = 3 if isinstance(policy.head, StrokeHead) else 0
-        self.pool, inputs = Pool(self.features.width), HIDDEN + self._points * self.features.width + action_size
+        self.pool = MaxOverCells(self.features.width)
+        inputs = HIDDEN + self._points * self.features.width + action_size
         self.twins = nn.ModuleList(
             nn.Sequential(
                 nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, HIDDEN), nn.ReLU(), small_output(HIDDEN, 1)
@@ -48,8 +51,9 @@ class Critic(nn.Module):
             for _ in range(2)
         )
 
+    @override
     def forward(self, cells: Tensor, actions: Tensor) -> Tensor:
-        """(batch, 2)."""
+        """Both estimates of the value of `actions` in the states whose features are `cells`, (batch, 2)."""
         values = 2 * actions.flatten(1) - 1
         inputs = [self.pool(cells), values]
         if self._points:
@@ -60,9 +64,12 @@ class Critic(nn.Module):
 
 
 class SACLearner(NetworkLearner):
+    """The algorithm `sac`."""
+
     takes_tensors = True
 
     @staticmethod
+    @override
     def defaults(env: SketchEnv) -> dict[str, Any]:
         require_continuous_actions(env)
         updates = {"num_envs": 64, "batch_size": 64, "learning_rate": 1e-3, "ent_coef": 0.01, "tau": 0.02}
@@ -75,10 +82,10 @@ class SACLearner(NetworkLearner):
         self.critic = Critic(self.network, int(np.prod(action_space.shape or ())), hyper).to(device)
         self.target = copy.deepcopy(self.critic)
         self.optimiser, self.critic_optimiser = Muon(self.network), Muon(self.critic)
-        transition_bytes = 2 * int(np.prod(observation_space.shape)) + 100
-        capacity = int(hyper["buffer_megabytes"] * 1e6 / transition_bytes)
+        capacity = buffer_capacity(observation_space.shape, hyper["buffer_megabytes"])
         self._buffer, self._steps = ReplayBuffer(max(1, capacity // envs.num_envs), seed), 0
 
+    @override
     def learn(self, learning_rate: float) -> Round:
         observations, head = self._rollouts.observations, self.network.head
         with torch.no_grad():
@@ -105,7 +112,8 @@ class SACLearner(NetworkLearner):
 
         pairs = head.decide(self.network.features(batch.observations).repeat(2, 1, 1), Noise())
         values = self.critic(seen.detach().repeat(2, 1, 1), head.actions(pairs.choices)).amin(1)
-        advantages = (values - values.roll(len(seen))).detach()
+        values_of_the_other = values.roll(len(seen))  # of each pair
+        advantages = (values - values_of_the_other).detach()
         gain = values + advantages * pairs.log_prob + temperature * pairs.entropy
         # The env clips a value beyond its bounds, so the critic's gradient cannot bring it back.
         overshoot = (pairs.choices[:, head.bounded].abs() - SOFT_BOUND).relu().square().sum(1)
@@ -114,14 +122,17 @@ class SACLearner(NetworkLearner):
     def _critic_parts(self) -> dict[str, Any]:
         return {"critic": self.critic, "target": self.target, "critic_optimiser": self.critic_optimiser}
 
+    @override
     def state(self) -> dict[str, Any]:
         return super().state() | {name: part.state_dict() for name, part in self._critic_parts().items()}
 
+    @override
     def load(self, state: dict[str, Any]) -> None:
         super().load(state)
         for name, part in self._critic_parts().items():
             part.load_state_dict(state[name])
 
+    @override
     def start_from(self, policy: dict[str, Any]) -> None:
         super().start_from(policy)
         for critic in (self.critic, self.target):

@@ -7,13 +7,18 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
+from typing_extensions import override
 
 from sketchenv.vector.infos import split_infos
 from sketchenv.vector.native import NativeVectorEnv, single_env
 
 
 class SB3VecEnv(VecEnv):
-    """Equals `DummyVecEnv`. Takes a vector env, wrapped or not, made with `autoreset_mode="SameStep"`."""
+    """A batch as a Stable-Baselines3 `VecEnv`. It equals `DummyVecEnv` step for step.
+
+    Args:
+        envs: A vector env in this process, wrapped or not, made with `autoreset_mode="SameStep"`.
+    """
 
     def __init__(self, envs: VectorEnv) -> None:
         if envs.metadata.get("autoreset_mode") != AutoresetMode.SAME_STEP:
@@ -23,14 +28,15 @@ class SB3VecEnv(VecEnv):
         self.vector_env = envs
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 
+    @override
     def reset(self) -> Any:
-        groups = [(self._options[0], np.ones(self.num_envs, bool))]
-        groups += [
-            (own, np.arange(self.num_envs) == i)
-            for i, own in enumerate(self._options)
-            if own is not groups[0][0] and (own or groups[0][0])
-        ]
-        for options, mask in groups:  # a vector env takes one set of options at a time
+        # A vector env takes one set of options at a time: the first env's for all, and then each that differs.
+        common = self._options[0]
+        groups = [(common, np.ones(self.num_envs, bool))]
+        for index, own in enumerate(self._options):
+            if own is not common and (own or common):
+                groups.append((own, np.arange(self.num_envs) == index))
+        for options, mask in groups:
             observations, infos = self.vector_env.reset(seed=self._seeds, options={**options, "reset_mask": mask})  # type: ignore[arg-type]
             fresh = split_infos(infos, self.num_envs)
             self.reset_infos = [new or old for new, old in zip(fresh, self.reset_infos, strict=True)]
@@ -38,9 +44,11 @@ class SB3VecEnv(VecEnv):
         self._reset_options()
         return observations
 
+    @override
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
+    @override
     def step_wait(self) -> Any:
         observations, rewards, terminated, truncated, merged = self.vector_env.step(self._actions)
         infos = split_infos(merged, self.num_envs)
@@ -51,15 +59,19 @@ class SB3VecEnv(VecEnv):
             infos[index]["TimeLimit.truncated"] = bool(truncated[index] and not terminated[index])
         return observations, rewards.astype(np.float32), terminated | truncated, infos
 
+    @override
     def close(self) -> None:
         self.vector_env.close()
 
+    @override
     def get_images(self) -> list[Any]:
         return self.env_method("render")
 
+    @override
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
         return self._each(indices, lambda env: env.get_wrapper_attr(attr_name))
 
+    @override
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         batch = self.vector_env.unwrapped
         if isinstance(batch, NativeVectorEnv) and attr_name != "level":
@@ -67,6 +79,7 @@ class SB3VecEnv(VecEnv):
         else:
             self._each(indices, lambda env: env.set_wrapper_attr(attr_name, value))
 
+    @override
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
         batch = self.vector_env.unwrapped
         if method_name == "action_masks" and hasattr(batch, "action_masks"):  # MaskablePPO asks at every step
@@ -80,5 +93,6 @@ class SB3VecEnv(VecEnv):
                 results.append(use(env))
         return results
 
+    @override
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]

@@ -27,7 +27,7 @@ OWN_FILES = ("references", "tasks")  # options whose files may have changed sinc
 
 
 class Scores(BaseModel):
-    """Each list has a score for each test task. The file only saves playing them again."""
+    """What `scores.json` holds: a score for each test task, in each list. The file only saves playing them again."""
 
     version: int = 1
     key: str = ""  # of the weights and the settings that were tested
@@ -38,14 +38,17 @@ class Scores(BaseModel):
 
 
 def scores_of(folder: Path) -> Scores:
-    """From the folder's file if that is of its present weights, and otherwise by playing."""
+    """The test scores of the run in `folder`: from its file if that is of the present weights, and otherwise by
+    playing.
+    """
     stored = checkpoint.load(folder)
     tested = [weights_fingerprint(stored["state"]["policy"]), stored["settings"]]
     key = hashlib.sha256(json.dumps(tested, sort_keys=True).encode()).hexdigest()[:16]
     kept = None
     with contextlib.suppress(FileNotFoundError, ValidationError):
         kept = Scores.model_validate_json((folder / NAME).read_bytes())
-    kept = kept if kept and kept.key == key else None
+    if kept and kept.key != key:
+        kept = None
     if kept and not stored["settings"]["options"].keys() & OWN_FILES:
         return kept
     try:
@@ -64,7 +67,7 @@ def _play(stored: dict[str, Any]) -> Scores:
     options = inert_options(options)
     with make_env(env_id, {"split": "train", **options}) as trained_on:
         is_held_out = trained_on.num_tasks is None
-    with (env := make_env(env_id, {**options, "split": "test"})):
+    with make_env(env_id, {**options, "split": "test"}) as env:
         if env.judge.is_paid:
             return Scores(remark="Not tested, because its judge is a model: use `sketchenv eval`.")
         scores = Scores(remark="" if is_held_out else "Tested on the tasks that it trained on.")

@@ -54,6 +54,7 @@ class Request:
 
 
 def learner_class(algo: str, features: Any) -> type[Learner]:
+    """The learner of an `algo` with these `features`. Raises ValueError if the two do not go together."""
     check_choice("algo", algo, tuple(LEARNERS))
     if not (isinstance(features, str) and features in OTHER_NETWORKS):
         return LEARNERS[algo]
@@ -68,8 +69,13 @@ def resolve(request: Request, stored: dict[str, Any] | None = None) -> dict[str,
     # A run that has begun needs its source no more, which may have trained on since.
     has_begun = stored is not None and request.init and stored.get("init_path") == str(request.init)
     source = checkpoint.load(Path(request.init)) if request.init and not has_begun else None
-    with (env := make_env(request.env_id, {"split": "train", **options})):
-        hyper = _hyper(request, env, stored, stored if has_begun else source and source["settings"])
+    source_settings, source_weights = None, None
+    if source:
+        source_settings, source_weights = source["settings"], weights_fingerprint(source["state"]["policy"])
+    elif stored and has_begun:
+        source_settings, source_weights = stored, stored["init"]
+    with make_env(request.env_id, {"split": "train", **options}) as env:
+        hyper = _hyper(request, env, stored, source_settings)
         if request.curriculum:
             ladder_for(env, hyper)
         _check_network(request, env, hyper, source)
@@ -89,13 +95,14 @@ def resolve(request: Request, stored: dict[str, Any] | None = None) -> dict[str,
         "env_settings": env.settings,
         "reward_code": reward_fingerprints(options),
         "curriculum": request.curriculum,
-        "init": stored["init"] if stored and has_begun else source and weights_fingerprint(source["state"]["policy"]),
+        "init": source_weights,
         "init_path": request.init and str(request.init),
     }
     return json.loads(json.dumps(settings, default=_name_of))
 
 
 def ladder_for(env: SketchEnv, hyper: dict[str, Any]) -> Ladder:
+    """The curriculum that climbs to the level of `env`, with the threshold and the window in `hyper`."""
     if not isinstance(env, LevelledEnv):
         raise ValueError("a curriculum needs an env with levels")
     return Ladder(env.levels, env.level, hyper["curriculum_threshold"], hyper["curriculum_window"])
@@ -104,7 +111,8 @@ def ladder_for(env: SketchEnv, hyper: dict[str, Any]) -> Ladder:
 def _hyper(
     request: Request, env: SketchEnv, stored: dict[str, Any] | None, source: dict[str, Any] | None
 ) -> dict[str, Any]:
-    features = request.hyper.get("features", (stored or source or {}).get("hyper", {}).get("features"))
+    earlier_hyper = (stored or source or {}).get("hyper", {})
+    features = request.hyper.get("features", earlier_hyper.get("features"))
     learner = learner_class(request.algo, features if _can_take(request, features) else None)
     defaults = learner.defaults(env)
     if request.curriculum:
@@ -141,13 +149,15 @@ def _check_network(request: Request, env: SketchEnv, hyper: dict[str, Any], sour
 
 @contextlib.contextmanager
 def misfit_explained(run: Any, settings: dict[str, Any]) -> Iterator[None]:
-    """Around the loading of a run's weights."""
+    """Put it around the loading of a `run`'s weights.
+
+    It turns torch's error for ones that do not fit into a ValueError that says why.
+    """
     try:
         yield
     except RuntimeError as error:
-        own_class = (
-            f", or {settings['hyper']['features']} has changed" if ":" in settings["hyper"].get("features", "") else ""
-        )
+        features = settings["hyper"].get("features", "")
+        own_class = f", or {features} has changed" if ":" in features else ""
         raise ValueError(
             f"the weights of {run} do not fit: it was trained on {settings['env_id']} with {settings['env_settings']}, "
             f"which has other pictures or actions{own_class}"
@@ -178,7 +188,8 @@ def _check_value(name: str, value: Any, default: Any) -> None:
         elif not (isinstance(value, str) and (":" in value or value in ("unet", *FLAT_FEATURES))):
             raise ValueError(f"features is unet, cnn, centred or module:Class, not {value!r}")
     elif isinstance(default, int) and name != "buffer_megabytes":
-        if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < (name not in MAY_BE_ZERO):
+        least = 0 if name in MAY_BE_ZERO else 1
+        if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < least:
             raise ValueError(f"{name} must be a positive whole number, such as {default}, not {value!r}")
     elif isinstance(default, int | float):
         low, high = RANGES.get(name, (0, math.inf))

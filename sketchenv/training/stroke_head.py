@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from typing_extensions import override
 
 from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.training.heads import HIDDEN, Decision, Head, Noise, perturb, pick, small_output
@@ -13,8 +14,10 @@ BEND_UNIT = 2  # cells, for the control point's distance from the middle
 
 
 class StrokeHead(Head):
-    """A choice holds the two cells' numbers, and then the *details*: the start's and the end's offsets from their
-    cells' centres and the control point's from the middle, in cells, and the brush's values from -1 to 1.
+    """Chooses a stroke, of which the first `values` count.
+
+    A choice holds the two cells' numbers, and then the *details*: the start's and the end's offsets from their cells'
+    centres and the control point's from the middle, in cells, and the brush's values from -1 to 1.
     """
 
     bounded = slice(8, None)
@@ -24,7 +27,7 @@ class StrokeHead(Head):
     nearness: Tensor
 
     def __init__(self, values: int, grid: int, width: int, log_std: float) -> None:
-        """`values` is how many of a stroke's values count."""
+
         super().__init__()
         self._grid, self.choice_size = grid, 2 + values
         rows, columns = torch.arange(grid * grid).div(grid, rounding_mode="floor"), torch.arange(grid * grid) % grid
@@ -54,6 +57,7 @@ class StrokeHead(Head):
         shift = (self.centres[ends] - self.centres[starts]) / USUAL_LENGTH
         return self.details(torch.cat([_at(cells, starts), _at(cells, ends), shift.tanh()], 2))
 
+    @override
     def decide(self, cells: Tensor, noise: Noise, choices: Tensor | None = None) -> Decision:
         given = (None, None, None) if choices is None else (choices[:, 0], choices[:, 1], choices[:, 2:])
         start = pick(self.start_heat(cells)[..., 0], noise, given[0])
@@ -67,6 +71,7 @@ class StrokeHead(Head):
             start.entropy + end.entropy + details.entropy,
         )
 
+    @override
     def actions(self, choices: Tensor) -> Tensor:
         start = self.centres[choices[:, 0].long()] + choices[:, 2:4] / self._grid
         end = self.centres[choices[:, 1].long()] + choices[:, 4:6] / self._grid
@@ -74,6 +79,7 @@ class StrokeHead(Head):
         stroke = torch.cat([start, control, end, (choices[:, 8:] + 1) / 2], 1).clamp(0, 1)
         return functional.pad(stroke, (0, STROKE_SIZE - stroke.shape[1]))
 
+    @override
     def imitation_loss(self, cells: Tensor, labels: Tensor) -> Tensor:
         start, control, end = labels[..., 0:2], labels[..., 2:4], labels[..., 4:6]
         starts, ends = self._cell_of(start), self._cell_of(end)

@@ -6,6 +6,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 from torch.nn import functional
+from typing_extensions import override
 
 COARSEST_GRID = 4
 WIDTH_STEP = 16  # more at each halving of the grid, where channels cost a quarter as much
@@ -13,10 +14,13 @@ SUMMARY_SIZE = 128
 
 
 class Residual(nn.Module):
+    """Adds a convolution of its input to that input."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.convolution = nn.Conv2d(width, width, 3, padding=1)
 
+    @override
     def forward(self, cells: Tensor) -> Tensor:
         return cells + self.convolution(cells.relu())
 
@@ -30,6 +34,7 @@ class Rise(nn.Module):
         self.modulation = nn.Linear(SUMMARY_SIZE, width)
         self.layers = nn.Sequential(*(Residual(width) for _ in range(depth)))
 
+    @override
     def forward(self, coarse: Tensor, fine: Tensor, summary: Tensor) -> Tensor:
         gain = 1 + self.modulation(summary)[:, :, None, None]  # so that a caption can say what to look for
         enlarged = functional.interpolate(self.narrow(coarse), fine.shape[2:])
@@ -65,9 +70,10 @@ class UNet(nn.Module):
         self.spread = nn.Linear(SUMMARY_SIZE, flat_size)
         self.rises = nn.ModuleList(Rise(coarse, fine, depth) for fine, coarse in itertools.pairwise(widths))
 
+    @override
     def forward(self, images: Tensor) -> Tensor:
         position = self.position(self.coordinates).permute(2, 0, 1)
-        # The layer sees 4 * images - 3, which centres a pale page. That is cheaper to apply to its weights.
+        # The layer sees 4 * images - 3, which centres a mostly white page. That is cheaper to apply to its weights.
         weight, bias = self.patches.parameters()
         patches = functional.conv2d(images, 4 * weight, bias - 3 * weight.sum((1, 2, 3)), self.patches.stride)
         stages = [self.first(patches + position)]

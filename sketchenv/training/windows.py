@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from typing_extensions import override
 
 from sketchenv.canvas.gains import TINT
+from sketchenv.canvas.raster import radius_span
 from sketchenv.canvas.score import EDGE_THRESHOLD
 from sketchenv.canvas.tensors import edge_strength, luma
 
@@ -33,7 +35,7 @@ class Scene:
         self.share_left = 1 - progress[:, 0]
         self.height, self.width = self.canvas.shape[1:3]
         self.size = self.canvas.new_tensor([self.width, self.height])
-        self.radius_range = min(self.height, self.width) / 4 - 0.5
+        self.radius_range = radius_span(self.height, self.width)
 
         red, green, blue = self.reference.unbind(3)
         canvas_luma, reference_luma = luma(self.canvas), luma(self.reference)
@@ -70,7 +72,9 @@ def seed_shapes(scene: Scene, draws: Tensor) -> Tensor:
     halves = directions * ((radii + 3) * (1 + 2.5 * length))[..., None]
     path = (torch.stack([centres - halves, centres, centres + halves], 2) / scene.size).clamp(0, 1)
     radius, opacity = (radii - 0.5) / scene.radius_range, torch.full_like(radii, 0.9)
-    return torch.cat([path.flatten(2), torch.stack([radius, opacity, radius, opacity, 0 * opacity], 2)], 2)
+    return torch.cat(
+        [path.flatten(2), torch.stack([radius, opacity, radius, opacity, torch.zeros_like(opacity)], 2)], 2
+    )
 
 
 class Frame(NamedTuple):
@@ -85,6 +89,8 @@ class Frame(NamedTuple):
 
 
 class Window(NamedTuple):
+    """What the network sees of each stroke."""
+
     frame: Frame
     sections: Tensor  # (B, n * SECTIONS, CHANNELS * POINTS)
     facts: Tensor  # (B, n, FACTS): of the stroke and of the painting as a whole
@@ -93,11 +99,15 @@ class Window(NamedTuple):
 
 
 def sideways(directions: Tensor) -> Tensor:
+    """`directions`, (..., 2), turned by a right angle."""
     return torch.stack([-directions[..., 1], directions[..., 0]], -1)
 
 
 class WindowCutter(nn.Module):
-    """It has no weights. It is a module so that its tables move to the network's device."""
+    """Cuts each shape's `Window` from a scene.
+
+    It has no weights, and is a module so that its tables move to the network's device.
+    """
 
     point_weights: Tensor
     direction_weights: Tensor
@@ -107,7 +117,7 @@ class WindowCutter(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         beyond, even = torch.tensor(BEYOND), torch.linspace(-1, 1, POINTS)
-        t = torch.cat([0 * beyond, torch.linspace(0, 1, INNER), 0 * beyond + 1])
+        t = torch.cat([torch.zeros_like(beyond), torch.linspace(0, 1, INNER), torch.ones_like(beyond)])
         # Leaning a little towards the chord gives a direction to an end that lies on the control point.
         leaning = 0.02 + 0.96 * t
         tables = {
@@ -120,6 +130,7 @@ class WindowCutter(nn.Module):
             self.register_buffer(name, table, persistent=False)
 
     @torch.no_grad()
+    @override
     def forward(self, scene: Scene, shapes: Tensor) -> Window:
         controls = shapes[..., :6].unflatten(2, (3, 2)) * scene.size
         by_axis = controls.permute(3, 0, 1, 2)
