@@ -12,6 +12,7 @@ import datasets
 import transformers
 import trl
 from accelerate import PartialState
+from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.finetuning.recipes import FROM_SCRATCH, GRPO_PRESETS, GRPORecipe, chosen_recipe
@@ -35,14 +36,20 @@ def grpo(
     chat: dict[str, Any] | None = None,
     **changes: Any,
 ) -> Path:
-    """Train, or continue, and return the folder of the merged model.
+    """Train a vision-language model by GRPO on whole episodes, or continue a run, as `sketchenv finetune --algo grpo`
+    does.
 
     Args:
-        preset: by default that of `init`, or else "cpu".
-        init: a finished fine-tuning run, whose model is the start.
-        options: for `gym.make`, such as `level` and `reward`.
-        chat: for `ChatWrapper`.
-        changes: to the preset's recipe.
+        env_id: The env's id.
+        out: The run's folder.
+        preset: "tiny", "cpu" or "paper". By default it is that of `init`, or else "cpu".
+        init: A finished fine-tuning run, whose model is the start.
+        options: For `gym.make`, such as `level` and `reward`.
+        chat: For `ChatWrapper`.
+        **changes: Hyperparameters, in place of the preset's.
+
+    Returns:
+        The folder of the trained model, which `from_pretrained` opens.
     """
     out, options, chat = Path(out), {"split": "train", **(options or {})}, appending_chat(chat or {})
     if init and "model" in changes:
@@ -71,8 +78,9 @@ def grpo(
             "options": options,
             "chat": chat,
             **recipe.model_dump(mode="json", exclude={"steps"}),  # more steps continue a run
-            **({"model": f"a run whose weights have the hash {_fingerprint(Path(recipe.model))}"} if init else {}),
         }
+        if init:
+            settings["model"] = f"a run whose weights have the hash {_fingerprint(Path(recipe.model))}"
         held.enter_context(claimed(out, settings, [f"it has made {done} steps"] if done > recipe.steps else []))
 
         transformers.set_seed(recipe.seed)
@@ -106,6 +114,7 @@ class EpisodeTrainer(trl.GRPOTrainer):
                 model, episode_reward, config, rows, processing_class=processor, rollout_func=self._play_episodes
             )
 
+    @override
     def _generate(self, prompts: list[Any]) -> Any:
         """TRL takes no pictures from a rollout function, and would score the tokens without them."""
         *tokens, extra_fields, _ = super()._generate(prompts)
@@ -117,7 +126,8 @@ class EpisodeTrainer(trl.GRPOTrainer):
         rollouts = [Rollout(env, task, self._chat) for env, task in zip(self._envs, tasks, strict=True)]
         transcripts = [Transcript(processor, rollout.opening) for rollout in rollouts]
         longest_prompt = recipe.max_tokens - recipe.reply_tokens
-        if (needed := max(len(transcript.prompt) for transcript in transcripts)) > longest_prompt:
+        needed = max(len(transcript.prompt) for transcript in transcripts)
+        if needed > longest_prompt:
             raise ValueError(f"a task's first prompt has {needed:,} tokens: raise max_tokens, or lower reply_tokens")
 
         playing = list(zip(rollouts, transcripts, strict=True))
@@ -145,6 +155,7 @@ class EpisodeTrainer(trl.GRPOTrainer):
 
 
 def episode_reward(result: list[Any], log_metric: Any, **other_columns: Any) -> list[float | None]:
+    """TRL's reward function: the return of each episode's `result`. It also logs the scores and the refusals."""
     for each in result:
         log_metric("score", each.score)
         log_metric("invalid", each.invalid)

@@ -26,12 +26,16 @@ class Recipe(BaseModel, extra="forbid"):
 
 
 class SupervisedRecipe(Recipe):
+    """The hyperparameters of learning from a dataset. Pairs have a value for each of its two stages."""
+
     learning_rates: tuple[float, float] = (1e-4, 5e-5)
     steps: tuple[int, int] = (-1, -1)  # -1 for one epoch
-    replay: float = 0.15  # C1's share of the second stage
+    replay: float = 0.15  # the share of the second stage's samples that come from the dataset's first part
 
 
 class GRPORecipe(Recipe):
+    """The hyperparameters of GRPO."""
+
     learning_rate: float = 1e-5
     adam_epsilon: float = Field(default=1e-8, gt=0)
     loss: Literal["dapo", "grpo"] = "dapo"  # each token weighs the same, or each episode

@@ -1,4 +1,4 @@
-"""Learning from a dataset. EASEL-Data makes two stages: C1, then C2 with some C1 replayed."""
+"""Learning from a dataset. EASEL-Data makes two stages: its first part, and then its second with some of the first."""
 
 import hashlib
 import itertools
@@ -28,7 +28,17 @@ SAMPLES_FOR_VOCABULARY, EPISODES_FOR_VOCABULARY = 1000, 20
 
 
 def finetune(data: Path | str, out: Path | str, preset: str = "cpu", **changes: Any) -> Path:
-    """Train, or continue, and return the folder of the merged model."""
+    """Train a vision-language model on a dataset, or continue a run, as `sketchenv finetune` does.
+
+    Args:
+        data: A folder that `sketchenv dataset` made.
+        out: The run's folder.
+        preset: "tiny", "cpu" or "paper".
+        **changes: Hyperparameters, in place of the preset's.
+
+    Returns:
+        The folder of the trained model, which `from_pretrained` opens.
+    """
     recipe, data, out = chosen_recipe(SUPERVISED_PRESETS, preset, changes), Path(data), Path(out)
     stages = stage_samples(data, recipe)
     made_from = hashlib.sha256((data / "dataset.json").read_bytes()).hexdigest()[:16]
@@ -62,8 +72,10 @@ def stage_samples(data: Path, recipe: SupervisedRecipe) -> list[datasets.Dataset
     text = {name: datasets.Dataset.from_text(files) for name, files in parts.items() if files}
     stages: list[Any] = [text["demos"]] if "demos" in text else [text["c1"], text["c2"]]
     if len(stages) == 2:
-        count = min(round(len(stages[1]) * recipe.replay / (1 - recipe.replay)), len(stages[0]))
-        stages[1] = datasets.concatenate_datasets([stages[1], stages[0].shuffle(recipe.seed).select(range(count))])
+        first, second = stages
+        count = min(round(len(second) * recipe.replay / (1 - recipe.replay)), len(first))
+        replayed = first.shuffle(recipe.seed).select(range(count))
+        stages = [first, datasets.concatenate_datasets([second, replayed])]
 
     def read(batch: dict[str, list[str]]) -> dict[str, list[Any]]:
         samples = [json.loads(line) for line in batch["text"]]
@@ -95,7 +107,7 @@ def _texts_to_come(data: Path, samples: datasets.Dataset) -> Iterator[str]:
         for item in sample["prompt"] + sample["completion"]
     ]
     settings = DatasetSettings.model_validate_json((data / "dataset.json").read_bytes())
-    with (env := make_env(settings.env_id or EASEL_ENV, {**settings.options, "split": "train"})):
+    with make_env(settings.env_id or EASEL_ENV, {**settings.options, "split": "train"}) as env:
         for task in training_tasks(env, EPISODES_FOR_VOCABULARY, seed=0):
             env.reset(options={"task": task})
             session = Session(env, chat=settings.chat)

@@ -60,10 +60,14 @@ def claimed(out: Path, settings: dict[str, Any], conflicts: Sequence[str] = ()) 
 
 
 def latest_checkpoint(stage: Path) -> Path | None:
-    """The trainer's state is the last file of a checkpoint, so one that a kill cut short is passed over."""
+    """The newest whole checkpoint in a `stage`'s folder, or None.
+
+    The trainer's state is its last file, so one that a kill cut short is passed over.
+    """
     whole = [path.parent for path in stage.glob("checkpoint-*/trainer_state.json")]
     return max(whole, key=updates_in, default=None)
 
 
 def updates_in(checkpoint: Path) -> int:
+    """How many updates had been made when a `checkpoint` was saved."""
     return int(checkpoint.name.rpartition("-")[2])

@@ -12,7 +12,10 @@ _STAND_IN = "sketchenv-reply"  # for a reply whose tokens we already have
 
 
 class Transcript:
-    """Sampled tokens are kept as they are: their text might be split otherwise, and then it is not what was sampled."""
+    """The tokens of a conversation that begins with the messages `opening`.
+
+    Sampled tokens are kept as they are: their text might be split otherwise, and then it is not what was sampled.
+    """
 
     def __init__(self, processor: Any, opening: Sequence[Message]) -> None:
         self._processor = processor
@@ -24,14 +27,19 @@ class Transcript:
 
     @property
     def tokens(self) -> list[int]:
+        """The prompt and the completion together."""
         return self.prompt + self.completion
 
     def add_reply(self, tokens: list[int]) -> None:
+        """Append `tokens` that the model sampled. The loss is taken on them."""
         self.completion += tokens
         self.loss_mask += [1] * len(tokens)
 
     def add_turn(self, turn: Message, max_tokens: int) -> bool:
-        """Append the env's message, unless the transcript would then be longer than `max_tokens`."""
+        """Append the env's message, unless the transcript would then be longer than `max_tokens`.
+
+        Returns whether it did.
+        """
         turn = for_template(turn, self._processor.tokenizer)
         rendered = self._render([message("user", ["?"]), message("assistant", [_STAND_IN]), turn])
         after_reply, pictures = rendered.partition(_STAND_IN)[2], pictures_in([turn])

@@ -17,6 +17,7 @@ _MERGERS = "merger|connector|multi_modal_projector"
 
 
 def weight_type() -> torch.dtype:
+    """The dtype of a model's weights: bfloat16 on a GPU, and else float32."""
     return torch.bfloat16 if torch.cuda.is_available() else torch.float32
 
 
@@ -40,6 +41,9 @@ def trainable(model: Any, recipe: Recipe) -> Any:
 
 
 def lora_config(model: Any, recipe: Recipe) -> peft.LoraConfig:
+    """The LoRA settings for a `model`: adapters on its linear layers, but for those that the `recipe` trains in full or
+    freezes.
+    """
     names = [name for name, _ in model.named_modules()]
     blocks = [name for name in names if re.fullmatch(rf".*\b({_VISION_TOWERS})\b.*\.(blocks|layers)\.\d+", name)]
     mergers = [name for name in names if re.fullmatch(rf".*\b({_MERGERS})", name)]
