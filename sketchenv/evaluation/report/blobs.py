@@ -14,20 +14,20 @@ from sketchenv.canvas.images import data_url, thumbnail_url
 
 
 class Blobs:
-    """Any thread may add to it."""
+    """The store of a page's pictures and data. Any thread may add to it."""
 
     def __init__(self) -> None:
         self._texts: dict[str, str] = {}
 
     def picture(self, pixels: np.ndarray, longest: int | None = None) -> str:
-        """Exact, unless it has a `longest` side."""
+        """Store a picture, and return its name. It is exact, unless it has a `longest` side."""
         name = _name_of(f"{pixels.shape} {longest}".encode() + pixels.tobytes())
         if name not in self._texts:
             self._texts[name] = thumbnail_url(pixels, longest) if longest else data_url(pixels)
         return name
 
     def data(self, value: Any) -> str:
-        """JSON values. Compressed, they also cannot be taken for markup."""
+        """Store a JSON `value`, and return its name. Compressed, it also cannot be taken for markup."""
         text = json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
         name = _name_of(text)
         self._texts[name] = base64.b64encode(gzip.compress(text, 6, mtime=0)).decode()
@@ -42,7 +42,10 @@ class Blobs:
         return [name, *(each for other in named for each in self.with_references(other))]
 
     def elements(self, first: Sequence[str]) -> Iterator[bytes]:
-        """In a template, which a browser neither styles nor lays out. The `first` show before the rest is read."""
+        """Yield the HTML of all blobs, in a template, which a browser neither styles nor lays out.
+
+        The `first` show before the rest is read.
+        """
         yield b'<template id="blobs">\n'
         for name in dict.fromkeys([*first, *sorted(self._texts)]):
             yield f'<script type="text/plain" id="{name}">{self._texts[name]}</script>\n'.encode()

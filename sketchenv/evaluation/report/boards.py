@@ -26,6 +26,8 @@ LISTED_FAILURES = 20
 
 
 class Tab(NamedTuple):
+    """One tab of the page."""
+
     name: str
     tables: list[Table]
     charts: list[Chart]
@@ -34,11 +36,8 @@ class Tab(NamedTuple):
     hints: list[str]  # why a chart is missing
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def finished_cell(parts: Sequence[Part]) -> Cell:
+    """The cell that counts the finished episodes of some `parts`, by their endings."""
     endings: dict[str, int] = defaultdict(int)
     for part in parts:
         for ending, count in part.summary["endings"].items():
@@ -49,20 +48,23 @@ def finished_cell(parts: Sequence[Part]) -> Cell:
 
 
 def cost_of_a_pass(parts: Sequence[Part]) -> float | None:
-    """So that runs with more repeats do not look dearer."""
+    """The dollars for one episode of every task of the `parts`, so that runs with more repeats do not look dearer."""
     return total_dollars([part.summary["cost"] and part.summary["cost"] / part.repeats for part in parts])
 
 
 def cost_cell(parts: Sequence[Part]) -> Cell:
+    """The cell with the cost of a pass, over the tokens of all episodes."""
     sent, written = (sum(part.summary[name] for part in parts) for name in ("input_tokens", "output_tokens"))
     return Cell.dollars(cost_of_a_pass(parts))._replace(notes=[f"{sent:,} in", f"{written:,} out"] if sent else [])
 
 
 def uses_a_model(parts: Iterable[Part]) -> bool:
+    """Whether any of the `parts` has tokens or a cost."""
     return any(part.summary["cost"] != 0 or part.summary["input_tokens"] for part in parts)
 
 
 def remarks_on(entry: Entry, parts: Sequence[Part]) -> list[str]:
+    """What a reader must know about an `entry`'s figures on these `parts`, as sentences."""
     notes = sorted({note for part in parts for played in part.episodes for note in played.result.notes})
     if uses_a_model(parts):
         given = {RunPrices(run.settings).source() for run in entry.runs if run.settings.price}
@@ -76,19 +78,20 @@ def failures_of(rows: Iterable[tuple[Entry, Part]]) -> list[str]:
     for entry, part in rows:
         for result in (played.result for played in part.episodes if played.result.error):
             places[entry.name, result.ending, result.error].append(result.key)
-    lines = [
-        f"{name}, {keys[0]}{f' and {len(keys) - 1} more' if keys[1:] else ''}, {ending}: {error}"
-        for (name, ending, error), keys in places.items()
-    ]
+    lines = []
+    for (name, ending, error), (first, *others) in places.items():
+        episodes = f"{first} and {len(others)} more" if others else str(first)
+        lines.append(f"{name}, {episodes}, {ending}: {error}")
     rest = len(lines) - LISTED_FAILURES
     return lines if rest <= 0 else [*lines[:LISTED_FAILURES], f"{rest} more are in the runs' episodes.csv."]
 
 
 def differences_table(title: str, what: str, pairs: Iterable[tuple[Cell, Cell, Difference | None]]) -> Table:
+    """A table with a row for each of the `pairs` that has a difference in `what`, such as "score"."""
     columns = [
         Term("Agent", "The first of a pair, which played the same tasks under the same rules."),
         Term("Against", "The second of the pair."),
-        Term("Difference", f"The first's {what} less the second's. It is bold where p is at most {ALPHA}.", "higher"),
+        Term("Difference", f"The first's {what} minus the second's. It is bold where p is at most {ALPHA}.", "higher"),
         Term("p", "The chance of so large a difference between two agents that are alike, by a paired test."),
         Term("Tasks", "Those that both played."),
         Term("Won", "Tasks on which the first scored more."),
@@ -110,6 +113,7 @@ def differences_table(title: str, what: str, pairs: Iterable[tuple[Cell, Cell, D
 
 
 def point_of(x: float, figure: Estimate) -> Point:
+    """A `figure`'s mean and interval, as a chart's point at `x`."""
     return Point(x, figure["mean"] or 0, figure["low"], figure["high"])
 
 
@@ -120,8 +124,14 @@ def cost_chart(
     levels: Sequence[tuple[Entry, float]],
     entries: Sequence[Entry],
 ) -> Chart | None:
-    """`levels` are the references, which cost nothing. None unless some entry has a cost."""
-    points = {entry: point_of(cost, figure) for entry, parts, figure in scored if (cost := cost_of_a_pass(parts))}
+    """The chart of score against cost, or None unless some entry has a cost.
+
+    `levels` are the references, which cost nothing.
+    """
+    points = {}
+    for entry, parts, figure in scored:
+        if cost := cost_of_a_pass(parts):
+            points[entry] = point_of(cost, figure)
     if not points:
         return None
     series = [Series.of(entry, entries, [point]) for entry, point in points.items()]

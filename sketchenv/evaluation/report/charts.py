@@ -17,6 +17,8 @@ LEGEND_TOP, LEGEND_ROW, LONGEST_NAME = 292, 19, 60
 
 
 class Point(NamedTuple):
+    """A value, with the ends of its interval if it has one."""
+
     x: float
     y: float
     low: float | None = None
@@ -24,6 +26,8 @@ class Point(NamedTuple):
 
 
 class Series(NamedTuple):
+    """One entry's points in a chart, and how they are drawn."""
+
     name: str
     points: Sequence[Point]  # one alone whose x is NaN stands for a level line
     colour: str
@@ -32,7 +36,10 @@ class Series(NamedTuple):
 
     @classmethod
     def of(cls, entry: Entry, entries: Sequence[Entry], points: Sequence[Point], remark: str = "") -> "Series":
-        """An entry looks the same in every chart."""
+        """The series of an `entry`.
+
+        Its place among the `entries` decides its look, which is the same in every chart.
+        """
         label = entry.name if entry.is_reference else entry.label
         name = f"{label}, {remark}" if remark else label
         name = name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 21]}…{name[-20:]}"
@@ -43,35 +50,43 @@ class Series(NamedTuple):
 
 
 class Axis(NamedTuple):
+    """An axis's title and ticks."""
+
     title: str
     ticks: dict[float, str]  # the first and the last are its ends
     is_log: bool = False
 
     @classmethod
     def linear(cls, title: str, values: Sequence[float], form: str = "{:zg}", least_step: float = 0) -> "Axis":
+        """An axis that spans the `values`, with round ticks at least `least_step` apart, written in this `form`."""
         low, high = min(values), max(values)
         rough = max((high - low) / 6, least_step) or 0.1
-        step = next(size for factor in (1, 2, 5, 10) if (size := factor * 10 ** math.floor(math.log10(rough))) >= rough)
+        power = 10 ** math.floor(math.log10(rough))
+        step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)
         first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
         ticks = [round(count * step, 12) for count in range(first, max(last, first + 1) + 1)]
         return cls(title, {tick: form.format(tick) for tick in ticks})
 
     @classmethod
     def of_dollars(cls, title: str, values: Sequence[float]) -> "Axis":
+        """An axis for these costs, which is logarithmic if they differ by a factor of 20 or more."""
         if max(values) < 20 * min(values):
             return cls.linear(title, [0, *values], "${:g}")
         powers = range(math.floor(math.log10(min(values))), math.ceil(math.log10(max(values))) + 1)
         return cls(f"{title} (log scale)", {10.0**power: f"${10.0**power:g}" for power in powers}, is_log=True)
 
     def share(self, value: float) -> float:
-        low, place, high = (
-            math.log(each) if self.is_log else each for each in (min(self.ticks), value, max(self.ticks))
-        )
-        return (place - low) / (high - low)
+        """How far along the axis a `value` lies, from 0 to 1."""
+        low, high = min(self.ticks), max(self.ticks)
+        if self.is_log:
+            low, value, high = math.log(low), math.log(value), math.log(high)
+        return (value - low) / (high - low)
 
 
 @dataclasses.dataclass
 class Chart:
+    """A plot of some series. Its methods give the template places in pixels."""
+
     kind: str
     title: str
     note: str
@@ -88,17 +103,22 @@ class Chart:
         self.height = self.legend_place(len(self.series) - 1)[1] + LEGEND_ROW
 
     def x(self, value: float) -> float:
+        """Where a `value` lies across the picture."""
         return round(LEFT + (RIGHT - LEFT) * self.x_axis.share(value), 1)
 
     def y(self, value: float) -> float:
+        """Where a `value` lies down the picture."""
         return round(BOTTOM - (BOTTOM - TOP) * self.y_axis.share(value), 1)
 
     def line(self, series: Series) -> str:
-        if math.isnan((first := series.points[0]).x):
+        """The points of a series' polyline, as SVG writes them."""
+        first = series.points[0]
+        if math.isnan(first.x):
             return f"{LEFT},{self.y(first.y)} {RIGHT},{self.y(first.y)}"
         return " ".join(f"{self.x(point.x)},{self.y(point.y)}" for point in series.points)
 
     def marked(self, series: Series) -> Sequence[Point]:
+        """Those points of a `series` that get a marker and an error bar."""
         return series.points if self.has_markers and series.marker else ()
 
     def nudge(self, series: Series) -> float:
@@ -109,9 +129,11 @@ class Chart:
         return round((marked.index(series) - (len(marked) - 1) / 2) * min(4, 24 / len(marked)), 1)
 
     def legend_place(self, index: int) -> tuple[int, int]:
+        """The (x, y) of the legend's item of this `index`."""
         row, column = divmod(index, self._legend_columns)
         return 10 + column * WIDTH // 2, LEGEND_TOP + row * LEGEND_ROW
 
 
 def level_line(height: float) -> list[Point]:
+    """The points of a series that is one level line, at this `height`."""
     return [Point(math.nan, height)]

@@ -44,37 +44,42 @@ class Part:
 
     @property
     def finished(self) -> list[Played]:
+        """The episodes that were played to their end."""
         return [played for played in self.episodes if played.result.figures]
 
     @property
     def is_complete(self) -> bool:
+        """Whether all of its episodes are finished."""
         return len(self.finished) == len(self.episodes)
 
     @functools.cached_property
     def tasks(self) -> frozenset[str]:
-        """Those with a finished episode. Two complete parts can be compared if these are equal."""
+        """The tasks that have a finished episode. Two complete parts can be compared if these are equal."""
         return frozenset(played.task for played in self.finished)
 
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
+        """Its means and counts, as in `summary.json`."""
         return summarise([played.result for played in self.episodes])
 
     @property
     def suite(self) -> str:
+        """Its env's suite, or "other"."""
         return suite_of(self.env_id) or "other"
 
     @property
     def repeats(self) -> int:
+        """How many episodes it has of each task."""
         return 1 + max(played.result.key.repeat for played in self.episodes)
 
     @functools.cached_property
     def scores(self) -> dict[str, float]:
-        """By task: what an entry is ranked on, in which a forbidden solver earns nothing."""
+        """Each task's score as an entry is ranked on it: a forbidden solver earns nothing."""
         return task_means(self.finished, "unaided")
 
 
 def task_means(episodes: Iterable[Played], figure: str) -> dict[str, float]:
-    """Of finished episodes. An env that lacks the figure gives its score."""
+    """Each task's mean of a `figure` over its finished `episodes`. An env that lacks the figure gives its score."""
     repeats = defaultdict(list)
     for played in episodes:
         repeats[played.task].append(played.result.figures.get(figure, played.result.figures["score"]))
@@ -83,6 +88,8 @@ def task_means(episodes: Iterable[Played], figure: str) -> dict[str, float]:
 
 @dataclass
 class Run:
+    """One run's folder, with a part for each of its envs."""
+
     path: Path
     settings: RunSettings
     parts: list[Part]
@@ -90,19 +97,24 @@ class Run:
 
 @dataclass(eq=False)
 class Entry:
+    """One row of a report: a way of playing, over all of its runs."""
+
     name: str
     runs: list[Run] = field(default_factory=list)  # none for a reference: the expert or a control
 
     @property
     def is_reference(self) -> bool:
+        """Whether it is the expert or a control, which the report plays itself."""
         return not self.runs
 
     @property
     def agent(self) -> str:
+        """Who played, as `--agent` names it."""
         return self.runs[0].settings.agent if self.runs else self.name
 
     @property
     def parts(self) -> list[Part]:
+        """The parts of all its runs."""
         return [part for run in self.runs for part in run.parts]
 
     @property
@@ -130,13 +142,13 @@ class Entry:
 
 
 def identity(episode: Episode) -> str:
-    """Equal for two episodes only if they had the same rules and the same task content."""
+    """A name for an episode's task. It is equal for two only if they had the same rules and the same content."""
     header = episode.header
     return digest_of(episode.problem(), [header.env_id, header.task, header.options])[:16]
 
 
 def empty_parts(settings: RunSettings) -> dict[str, Part]:
-    """By env id."""
+    """A part with no episodes yet for each env of a run, by its id."""
     parts = {}
     for env_id in settings.tasks:
         words = ["hard" if env_id in settings.suite_options else "", in_words(settings.options)]
@@ -145,18 +157,19 @@ def empty_parts(settings: RunSettings) -> dict[str, Part]:
 
 
 def envs_of(entries: Sequence[Entry]) -> list[str]:
-    """In the registry's order, with a user's own last."""
+    """The ids that the `entries` played, in the registry's order, with a user's own last."""
     order = {env_id: place for place, env_id in enumerate(itertools.chain(*SUITES.values()))}
     played = dict.fromkeys(part.env_id for entry in entries for part in entry.parts)
     return sorted(played, key=lambda env_id: order.get(current_id(env_id), len(order)))
 
 
 def in_words(options: dict[str, Any]) -> str:
+    """`options` as text, such as "level=2, size=64"."""
     return ", ".join(f"{name}={value}" for name, value in sorted(options.items()))
 
 
 def merge_runs(runs: Sequence[Run]) -> list[Entry]:
-    """Runs of one player make one entry, unless they have tasks in common."""
+    """The entries of these `runs`. Runs of one player make one entry, unless they have tasks in common."""
     entries: list[Entry] = []
     for run in runs:
         if entry := next((entry for entry in entries if _can_join(run, entry)), None):

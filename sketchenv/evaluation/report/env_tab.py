@@ -9,7 +9,7 @@ import numpy as np
 
 from sketchenv.evaluation.glossary import INVALID_BY_CAUSE, Term, term
 from sketchenv.evaluation.report import boards
-from sketchenv.evaluation.report.boards import AGENT, COST, FINISHED, Tab, counted
+from sketchenv.evaluation.report.boards import AGENT, COST, FINISHED, Tab
 from sketchenv.evaluation.report.charts import Axis, Chart, Point, Series
 from sketchenv.evaluation.report.entries import Entry, Part, in_words
 from sketchenv.evaluation.report.levels import by_level
@@ -18,6 +18,7 @@ from sketchenv.evaluation.report.scaling import difference, scaled_score
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.statistics import estimate
 from sketchenv.runs.settings import without_level
+from sketchenv.util.text import counted
 
 SCALED = Term("Scaled", "The score on a scale where the strongest shortcut is 0 and the expert is 1.", "higher")
 DECIMALS = {"regret": 4, "submit_step": 1, "undos": 1}
@@ -26,15 +27,19 @@ STEPS = Term("Steps", "The mean number of steps in an episode.")
 
 
 class Row(NamedTuple):
+    """One entry's part, as a row of a table."""
+
     entry: Entry
     part: Part
 
     @property
     def score(self) -> float:
+        """The mean over its tasks, by which rows are ranked."""
         return float(np.mean(list(self.part.scores.values())))
 
 
 def env_tab(env_id: str, entries: Sequence[Entry], references: References) -> Tab:
+    """The tab of one env, for those of the `entries` that played it."""
     rows = [Row(entry, part) for entry in entries for part in entry.parts if part.env_id == env_id]
     alike = defaultdict(list)
     for row in (row for row in rows if row.part.is_complete):
@@ -59,8 +64,9 @@ def env_tab(env_id: str, entries: Sequence[Entry], references: References) -> Ta
         tab.details.append(_refusals_table(refused))
     if repeated := [row for row in rows if "spread" in row.part.summary["figures"]]:
         tab.details.append(_repeats_table(repeated))
-    if (table := _differences_table(rows, references)).rows:
-        tab.details.append(table)
+    differences = _differences_table(rows, references)
+    if differences.rows:
+        tab.details.append(differences)
     return tab
 
 
@@ -118,7 +124,10 @@ def _scores_table(rows: Sequence[Row], references: References | None) -> Table:
             *([boards.cost_cell([row.part])] if has_costs else []),
         ]
 
-    columns = [AGENT, *[SCALED] * bool(references), *map(term, figures), STEPS, FINISHED, *[COST] * has_costs]
+    columns = [AGENT, SCALED] if references else [AGENT]
+    columns += [*map(term, figures), STEPS, FINISHED]
+    if has_costs:
+        columns.append(COST)
     remarks = [remark for row in runs for remark in boards.remarks_on(row.entry, [row.part])]
     return Table("ranked", "", columns, list(map(cells, rows)), remarks=remarks)
 
@@ -136,7 +145,7 @@ def _steps_cell(part: Part) -> Cell:
 
 
 def _figures_table(kind: str, title: str, rows: Sequence[Row], figures: Sequence[str], note: str) -> Table:
-    cells = [[_named(row, rows), *(Cell.of(row.part.summary["figures"].get(n)) for n in figures)] for row in rows]
+    cells = [[_named(row, rows), *(Cell.of(row.part.summary["figures"].get(name)) for name in figures)] for row in rows]
     return Table(kind, title, [AGENT, *map(term, figures)], cells, note)
 
 

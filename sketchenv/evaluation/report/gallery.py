@@ -12,7 +12,10 @@ NEAR_ENOUGH = 0.05  # to an expert that is not perfect itself
 
 
 def gallery_index(entries: Sequence[Entry], references: References) -> dict[str, Any]:
-    """An agent's `name` is what the address holds. Only an episode that has a record is listed."""
+    """The page's lists of "agents" and "episodes".
+
+    An agent's `name` is what the address holds. Only an episode that has a record is listed.
+    """
     agents, episodes = [], []
     for number, entry in enumerate(entries):
         agents.append({"name": entry.name, "label": entry.label, "isReference": False})
@@ -21,9 +24,11 @@ def gallery_index(entries: Sequence[Entry], references: References) -> dict[str,
                 is_wrong = _is_wrong(played, references.played[played.task].get("expert"))
                 episodes.append({"agent": number, "isWrong": is_wrong, "setting": part.setting, **_tile(played)})
     numbers: dict[str, int] = {}
-    for name, played in (each for on_task in references.played.values() for each in on_task.items()):
-        if played.tile:
-            episodes.append({"agent": numbers.setdefault(name, len(entries) + len(numbers)), **_tile(played)})
+    for on_task in references.played.values():
+        for name, played in on_task.items():
+            if played.tile:
+                number = numbers.setdefault(name, len(entries) + len(numbers))
+                episodes.append({"agent": number, **_tile(played)})
     agents += [{"name": f"/{name}", "label": references.entry(name).label, "isReference": True} for name in numbers]
     return {"agents": agents, "episodes": episodes}
 

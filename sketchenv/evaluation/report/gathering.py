@@ -27,6 +27,7 @@ from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.tasks import episode_seed
 from sketchenv.runs.workers import Job, run_jobs
 from sketchenv.session import Session
+from sketchenv.util.progress import Progress
 
 RegretSteps = Literal["sample", "all", "none"]  # "sample" is all of them too, unless the expert is slow
 CURVE_POINTS = 51
@@ -35,13 +36,16 @@ log = logging.getLogger("sketchenv")
 
 
 class Gathering:
+    """Collects the `runs`, `references` and `blobs` of the report that will be written into `out`."""
+
     def __init__(self, out: RunFolder, regret_steps: RegretSteps) -> None:
         self.runs: list[Run] = []
         self.references, self.blobs = References(), Blobs()
         self._out, self._memo, self._regret_steps = out, Memo(out), regret_steps
         self._failed_experts: set[str] = set()
 
-    def read(self, folders: Sequence[RunFolder], on_progress: Callable[[int, int], None]) -> None:
+    def read(self, folders: Sequence[RunFolder], on_progress: Progress) -> None:
+        """Read the runs in these `folders`, and play the expert and the controls on their tasks."""
         total = sum(len(list(folder.settings().episodes())) for folder in folders)
         context = RunContext(self._out.path)
         try:
@@ -52,7 +56,8 @@ class Gathering:
 
     def _jobs(self, folders: Sequence[RunFolder], context: RunContext) -> Iterator[Job]:
         for folder in folders:
-            parts = empty_parts(settings := folder.settings())
+            settings = folder.settings()
+            parts = empty_parts(settings)
             self.runs.append(Run(folder.path, settings, list(parts.values())))
             for result, episode in read_results(folder):
                 played = Played(result, identity(episode) if episode else "")
@@ -89,7 +94,7 @@ class Gathering:
 
     def _play_references(self, found: dict[str, Played], played: Played, episode: Episode, context: RunContext) -> None:
         key, header = played.result.key._replace(repeat=0), episode.header
-        with (env := episode.make_env()):
+        with episode.make_env() as env:
             is_judged_otherwise = key.env_id in SUCCESSORS and env.judge is not NO_JUDGE  # than when the run was made
             if env.judge.is_paid or is_judged_otherwise:
                 return

@@ -11,7 +11,7 @@ import numpy as np
 from sketchenv.envs import SUITES
 from sketchenv.evaluation.glossary import Term, term
 from sketchenv.evaluation.report import boards
-from sketchenv.evaluation.report.boards import AGENT, COST, FINISHED, Tab, counted
+from sketchenv.evaluation.report.boards import AGENT, COST, FINISHED, Tab
 from sketchenv.evaluation.report.entries import Entry, Part, envs_of
 from sketchenv.evaluation.report.levels import by_level
 from sketchenv.evaluation.report.references import References
@@ -19,6 +19,7 @@ from sketchenv.evaluation.report.scaling import scaled_difference, scaled_score
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.results import total_dollars
 from sketchenv.evaluation.statistics import estimate
+from sketchenv.util.text import counted
 
 NAME = "Leaderboard"
 HEADLINE = Term(
@@ -45,27 +46,37 @@ class Board(NamedTuple):
     columns: dict[Entry, list[Column]]  # with the same labels, and their parts in the same order
 
     def parts(self, entry: Entry) -> list[Part]:
+        """An `entry`'s parts, column after column."""
         return [part for column in self.columns[entry] for part in column.parts]
 
     @property
     def first_parts(self) -> list[Part]:
+        """The parts of the best entry. Every other entry's are of the same tasks."""
         return self.parts(next(iter(self.columns)))
 
 
 def columns_of(entry: Entry) -> list[Column]:
+    """An `entry`'s parts, grouped by suite and setting."""
     groups = defaultdict(list)
     for part in entry.parts:
         groups[part.suite, part.setting].append(part)
     columns, order = [], [*SUITES, "other"]
     for (suite, setting), parts in sorted(groups.items(), key=lambda group: order.index(group[0][0])):
-        is_whole = len(parts) == len(SUITES.get(suite, ()))
-        name = suite if is_whole else parts[0].env_id if len(parts) == 1 else f"{suite}, {len(parts)} envs"
+        if len(parts) == len(SUITES.get(suite, ())):
+            name = suite
+        elif len(parts) == 1:
+            name = parts[0].env_id
+        else:
+            name = f"{suite}, {len(parts)} envs"
         columns.append(Column(f"{name}, {setting}" if setting else name, parts))
     return columns
 
 
 def find_boards(entries: Sequence[Entry], references: References) -> list[Board]:
-    """One for all that some entry has played, if it has finished. It holds every entry that has finished that too."""
+    """A board for each set of tasks that is all that some entry has played and finished.
+
+    It holds every entry that has finished that set.
+    """
     finished = {entry: {part.tasks: part for part in entry.parts if part.is_complete} for entry in entries}
     found: dict[frozenset[frozenset[str]], Board] = {}
     for entry, own in finished.items():
@@ -91,6 +102,7 @@ def _rank_by(parts: Sequence[Part], references: References) -> float:
 
 
 def leaderboard_tab(entries: Sequence[Entry], references: References) -> Tab:
+    """The report's first tab, which ranks the `entries` over all their envs."""
     failures = boards.failures_of((entry, part) for entry in entries for part in entry.parts)
     tab, found = Tab(NAME, [], [], [], failures, []), find_boards(entries, references)
     for number, board in enumerate(found, 1):
@@ -142,7 +154,12 @@ def _ranked_table(board: Board, references: References, title: str) -> Table:
         )
         remarks += boards.remarks_on(entry, parts)
     suites = [Term(column.label, OF_A_SUITE, "higher") for column in next(iter(board.columns.values()))]
-    header = [AGENT, HEADLINE, *suites, *[WITH_SOLVERS] * has_solvers, term("invalid"), FINISHED, *[COST] * has_costs]
+    header = [AGENT, HEADLINE, *suites]
+    if has_solvers:
+        header.append(WITH_SOLVERS)
+    header += [term("invalid"), FINISHED]
+    if has_costs:
+        header.append(COST)
     tasks = counted(sum(len(part.tasks) for part in board.first_parts), "task")
     note = f"Every row played the same {tasks} under the same rules. {SCALED}"
     return Table("ranked", title, header, rows, note, [*_left_out(board.first_parts, references), *remarks])

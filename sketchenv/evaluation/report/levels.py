@@ -5,24 +5,27 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sketchenv.evaluation.glossary import Term
-from sketchenv.evaluation.report.boards import AGENT, counted, point_of
+from sketchenv.evaluation.report.boards import AGENT, point_of
 from sketchenv.evaluation.report.charts import Axis, Chart, Series
 from sketchenv.evaluation.report.entries import Entry, Played, in_words, task_means
 from sketchenv.evaluation.report.references import References
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.statistics import estimate
 from sketchenv.runs.settings import without_level
+from sketchenv.util.text import counted
 
 Line = tuple[Entry, str]  # and its options other than the level
 
 
 class ByLevel(NamedTuple):
+    """An env's scores by level, in two forms."""
+
     table: Table
     chart: Chart
 
 
 def by_level(env_id: str, entries: Sequence[Entry], references: References) -> ByLevel | None:
-    """None unless complete runs cover two levels."""
+    """The table and the chart of an env's score by level, or None unless complete runs cover two levels."""
     lines = _episodes_by_level(env_id, entries, references)
     levels = sorted({level for own in lines.values() for level in own})
     if len(levels) < 2:
@@ -31,7 +34,8 @@ def by_level(env_id: str, entries: Sequence[Entry], references: References) -> B
     rows, series = [], []
     for (entry, options), episodes in sorted(lines.items(), key=lambda line: line[0][0].is_reference):
         scores = {level: list(task_means(episodes[level], "unaided").values()) for level in sorted(episodes)}
-        figures, remark = {level: estimate(own) for level, own in scores.items()}, options if has_other_options else ""
+        figures = {level: estimate(own) for level, own in scores.items()}
+        remark = options if has_other_options else ""
         cells = {
             level: Cell.of(figures[level])._replace(notes=[counted(len(scores[level]), "task")]) for level in scores
         }

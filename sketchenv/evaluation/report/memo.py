@@ -26,7 +26,10 @@ class Memo:
         self._stored = len(self._values)
 
     def get(self, env_id: str, inputs: Any, compute: Callable[[], Any]) -> Any:
-        """`inputs` and the result are JSON values."""
+        """What `compute` returns for these `inputs`, from the file if it has been computed before.
+
+        Both are JSON values.
+        """
         if not suite_of(env_id):
             return compute()  # the expert of a user's env may change at any time
         key = hashlib.sha256(json.dumps([__version__, inputs]).encode()).hexdigest()[:32]
@@ -35,5 +38,6 @@ class Memo:
         return json.loads(self._values[key])
 
     def save(self) -> None:
+        """Write the file, if anything has been added."""
         if len(self._values) > self._stored:
             self._folder.replace(NAME, gzip.compress(json.dumps(self._values).encode(), 1))

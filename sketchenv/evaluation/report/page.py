@@ -1,7 +1,7 @@
 """Gathers the runs and writes the page."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,18 +14,27 @@ from sketchenv.evaluation.report.gathering import Gathering, RegretSteps
 from sketchenv.evaluation.report.leaderboard import leaderboard_tab
 from sketchenv.evaluation.report.tables import ARROWS, Table
 from sketchenv.runs.folder import RunFolder, runs_in
+from sketchenv.util.progress import Progress, no_progress
 from sketchenv.version import __version__
-
-Progress = Callable[[int, int], None]
 
 
 class Report(NamedTuple):
+    """A report that has been written."""
+
     page: Path
     tables: list[Table]  # of its first tab
 
 
-def write_report(runs: Sequence[Path | str], on_progress: Progress = lambda episodes, total: None) -> Path:
-    """Write report.html into the first folder, and return its path."""
+def write_report(runs: Sequence[Path | str], on_progress: Progress = no_progress) -> Path:
+    """Compare runs on one HTML page, as `sketchenv report` does.
+
+    Args:
+        runs: Folders made by `evaluate`, or folders of those. `report.html` is written into the first.
+        on_progress: Gets the episodes that were just read, and their total.
+
+    Returns:
+        The page's path.
+    """
     return make_report(runs, Path(runs[0]), on_progress=on_progress).page
 
 
@@ -33,9 +42,9 @@ def make_report(
     runs: Sequence[Path | str],
     out: Path,
     regret: RegretSteps = "sample",
-    on_progress: Progress = lambda done, total: None,
+    on_progress: Progress = no_progress,
 ) -> Report:
-    """Compare runs, or folders of runs, in `out`/report.html."""
+    """Compare `runs`, or folders of runs, in `out`/report.html. `regret` says of which steps that is worked out."""
     paths = [path for run in runs for path in runs_in(Path(run).resolve()) or [Path(run)]]
     folder = RunFolder(out.resolve())
     found = Gathering(folder, regret)

@@ -22,8 +22,11 @@ THUMBNAIL_SIDE, SKETCH_SIDE, QUESTION_SIDE = 96, 480, 800
 
 
 def pack(episode: Episode, regrets: Mapping[int, Regret], blobs: Blobs) -> dict[str, str]:
-    """The names of the replay, and of the pictures of its tile in the gallery."""
-    with (env := episode.make_env()):
+    """Replay an `episode` into `blobs`.
+
+    Returns the names of its "replay" and of the pictures of its tile in the gallery.
+    """
+    with episode.make_env() as env:
         task, canvas = blobs.data(_task(env, blobs)), _Canvas(env, blobs)
         frames: list[dict[str, Any]] = [{"score": _rounded(env.metrics["score"]), **canvas.first()}]
         for step in episode.steps:
@@ -34,8 +37,8 @@ def pack(episode: Episode, regrets: Mapping[int, Regret], blobs: Blobs) -> dict[
                 "refusal": CAUSES.get(cause),
                 "marks": _refusal_marks(env, step, call) if cause == "rules" else [],
             }
-            frames.append(_without_blanks(_words(step, call) | refusal | canvas.change(step)))
-            frames[-1]["score"] = _rounded(env.metrics["score"])
+            frame = _without_blanks(_words(step, call) | refusal | canvas.change(step))
+            frames.append({**frame, "score": _rounded(env.metrics["score"])})
         for number, each in regrets.items():
             frames[number]["regret"] = [_rounded(each.amount), _rounded(each.expert_gain), each.expert_move]
         explanation = env.review.explain(env, episode.steps[-1].feedback if episode.steps else "")

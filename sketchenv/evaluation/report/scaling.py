@@ -10,13 +10,15 @@ from sketchenv.evaluation.statistics import Estimate, paired_p_value, weighted_e
 
 
 class Weighted(NamedTuple):
+    """A part with its scale, and its share of a mean."""
+
     part: Part
     scale: Scale
     weight: float
 
 
 def weigh(parts: Sequence[Part], references: References) -> list[Weighted]:
-    """Suites count alike, and so do the envs within one. Those that have no scale are left out."""
+    """The `parts` that have a scale, with their weights. Suites count alike, and so do the envs within one."""
     suites = defaultdict(list)
     for part in parts:
         if scale := references.scale(part):
@@ -25,6 +27,7 @@ def weigh(parts: Sequence[Part], references: References) -> list[Weighted]:
 
 
 def scaled_score(parts: Sequence[Part], references: References, figure: str = "unaided") -> Estimate | None:
+    """The weighted mean of the `parts`' scaled `figure`, with its interval, or None if none has a scale."""
     if not (weighted := weigh(parts, references)):
         return None
     samples = [list(task_means(each.part.finished, figure).values()) for each in weighted]
@@ -33,6 +36,8 @@ def scaled_score(parts: Sequence[Part], references: References, figure: str = "u
 
 
 class Difference(NamedTuple):
+    """One entry's score minus another's, with its p-value and the tasks won and lost."""
+
     mean: float
     p_value: float
     tasks: int
@@ -41,20 +46,20 @@ class Difference(NamedTuple):
 
     @classmethod
     def of(cls, shares: Sequence[float]) -> "Difference":
-        """`shares` has what each task adds to the difference."""
+        """The difference to which each task adds one of the `shares`."""
         wins, losses = sum(share > 0 for share in shares), sum(share < 0 for share in shares)
         return cls(sum(shares), paired_p_value(shares), len(shares), wins, losses)
 
 
 def difference(first: Part, second: Part) -> Difference | None:
-    """In score, over the tasks that both played."""
+    """The difference in score over the tasks that both parts played, or None if there are none."""
     shared = sorted(first.tasks & second.tasks)
     shares = [(first.scores[task] - second.scores[task]) / len(shared) for task in shared]
     return Difference.of(shares) if shared else None
 
 
 def scaled_difference(first: Sequence[Part], second: Sequence[Part], references: References) -> Difference | None:
-    """In `scaled_score`, between parts of the same tasks."""
+    """The difference in `scaled_score` between parts of the same tasks, or None if none has a scale."""
     theirs = {task: score for part in second for task, score in part.scores.items()}
     shares = [
         weight * (score - theirs[task]) / scale.span / len(part.tasks)

@@ -15,6 +15,8 @@ ARROWS = {"higher": "↑", "lower": "↓", "": ""}
 
 
 class Cell(NamedTuple):
+    """One cell of a table. With no arguments it is a dash."""
+
     text: str = "\N{EN DASH}"
     value: float | None = None  # in full, where the text is a rounded number
     interval: tuple[float, float] | None = None
@@ -25,31 +27,39 @@ class Cell(NamedTuple):
 
     @classmethod
     def naming(cls, entry: Entry, options: str = "") -> "Cell":
-        """`options` tell it from the same entry in another row."""
-        return (
-            cls(f"{entry.label}, {options}", notes=[options], entry=entry) if options else cls(entry.label, entry=entry)
-        )
+        """The cell that names an `entry`. `options` tell it from the same entry in another row."""
+        if options:
+            return cls(f"{entry.label}, {options}", notes=[options], entry=entry)
+        return cls(entry.label, entry=entry)
 
     @classmethod
     def of(cls, figure: Estimate | None, style: str = "", decimals: int = 3) -> "Cell":
-        if not figure or (mean := figure["mean"]) is None:
+        """The cell of a `figure`'s mean and interval, or a dash."""
+        if not figure or figure["mean"] is None:
             return cls()
-        low, high = figure["low"], figure["high"]
+        mean, low, high = figure["mean"], figure["low"], figure["high"]
         interval = None if low is None or high is None else (low, high)
         return cls(f"{mean:z.{decimals}f}", mean, interval, style=style, decimals=decimals)
 
     @classmethod
     def dollars(cls, amount: float | None) -> "Cell":
+        """The cell of a cost, which is None if there is no price."""
         if amount is None:
             return cls("no price")
         return cls(in_dollars(amount), amount) if amount else cls()
 
     @property
     def interval_text(self) -> str:
-        return "[{1:z.{0}f}, {2:z.{0}f}]".format(self.decimals, *self.interval) if self.interval else ""
+        """The interval in brackets, or ""."""
+        if not self.interval:
+            return ""
+        low, high = self.interval
+        return f"[{low:z.{self.decimals}f}, {high:z.{self.decimals}f}]"
 
 
 class Table(NamedTuple):
+    """A titled table, which the page, the terminal and the exports all show."""
+
     kind: str  # names its class on the page, and its files
     title: str
     columns: Sequence[Term]
@@ -58,7 +68,7 @@ class Table(NamedTuple):
     remarks: Sequence[str] = ()  # what a reader of these figures must know
 
     def exports(self) -> dict[str, str]:
-        """By the file's suffix."""
+        """The table's text in each format, by the file's suffix."""
         return {"tex": self.latex(), "md": self.markdown(), "csv": self.csv()}
 
     def texts(self) -> list[list[str]]:
@@ -74,6 +84,7 @@ class Table(NamedTuple):
         return [" ".join(line.split()) for line in (caption, " ".join(names), *self.remarks) if line]
 
     def latex(self) -> str:
+        """The table for LaTeX's booktabs, with its footnotes as comments."""
         # The braces keep a row that starts with [ from being read as an argument of the line before.
         header, *rows = ("{} " + " & ".join(map(_in_latex, row)) + r" \\" for row in self.texts())
         alignment = "".join("l" if is_words else "r" for is_words in self.word_columns())
@@ -82,17 +93,20 @@ class Table(NamedTuple):
         return "\n".join([*comments, rf"\begin{{tabular}}{{{alignment}}}", *body, r"\end{tabular}", ""])
 
     def markdown(self) -> str:
+        """The table in Markdown, with its footnotes below."""
         header, *rows = ([_in_markdown(text) for text in row] for row in self.texts())
         rule = [":--" if is_words else "--:" for is_words in self.word_columns()]
         table = "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
         return table + "".join(f"\n{_in_markdown(line)}\n" for line in self.footnotes())
 
     def csv(self) -> str:
+        """The table as CSV, with numbers in full and a column for each end of an interval."""
         records: list[dict[str, Any]] = [{} for _ in self.rows]
         for index, column in enumerate(self.columns):
             cells = [row[index] for row in self.rows]
             for record, cell in zip(records, cells, strict=True):
-                record[column.label] = cell.text if cell.value is None and cell.text != Cell().text else cell.value
+                is_words = cell.value is None and cell.text != Cell().text
+                record[column.label] = cell.text if is_words else cell.value
                 if cell.entry:
                     record[f"{column.label} id"] = cell.entry.agent
                 if any(each.interval for each in cells):
