@@ -26,11 +26,12 @@ USAGE = (
 
 
 def is_model(name: str) -> bool:
+    """Whether an agent's `name`, such as "openai:gpt-5", is that of a language model."""
     return name.partition(":")[0] in PROVIDERS
 
 
 def make_agent(name: str, options: dict[str, Any], ask: Ask, method: str = "interleaved") -> Agent:
-    """`options` go to the agent's constructor. Only a model uses `ask` and `method`."""
+    """The agent of this `name`. `options` go to its constructor. Only a model uses `ask` and `method`."""
     try:
         if is_model(name):
             return METHODS[method](ask, **options)

@@ -2,7 +2,6 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,11 +12,21 @@ from sketchenv.core.baselines import play_expert
 from sketchenv.core.rewards import DEFAULT_GAMMA, REWARD_OPTIONS
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.tasks import choose_tasks, episode_seed, make_env
+from sketchenv.util.progress import Progress, no_progress
 
 MARGIN = 0.02  # scores closer than this may come in either order
 
 
 class Row(NamedTuple):
+    """How one way of playing did, on average.
+
+    Attributes:
+        name: The player's, or the episode's in a saved run.
+        episodes: How many episodes the means are over.
+        score: The true score, from 0 to 1.
+        returned: The sum of the rewards. Under shaping it is discounted by `gamma`.
+    """
+
     name: str
     episodes: int
     score: float
@@ -28,14 +37,24 @@ def audit_reward(
     env_id: str,
     options: dict[str, Any],
     tasks: int = 4,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_progress: Progress = no_progress,
 ) -> list[Row]:
-    """The mean true score and return of the expert and of each exploit, best score first."""
+    """Play an env's expert and each of its exploits under a reward, as `sketchenv audit` does.
+
+    Args:
+        env_id: The env's id.
+        options: For `gym.make`, with the `reward` or `shaping` to audit.
+        tasks: How many test tasks each plays.
+        on_progress: Gets the tasks that were just done, and their total.
+
+    Returns:
+        A row for each player, best score first.
+    """
     chosen = choose_tasks(env_id, options, tasks)
     if list(chosen) != [env_id]:
         raise ValueError(f"audit one env at a time: {', '.join(chosen)}")
     numbers, results = chosen[env_id].tasks, defaultdict(list)
-    with (env := make_env(env_id, options)):
+    with make_env(env_id, options) as env:
         players = {"expert": play_expert, **env.baselines.exploits}
         for task in numbers:
             env.reset(options={"task": task})
@@ -52,8 +71,9 @@ def rescore_run(run: Path | str, options: dict[str, Any]) -> list[Row]:
         raise ValueError(f"a saved run can be rescored with {', '.join(sorted(REWARD_OPTIONS))}, not {min(others)}")
     folder, rows = RunFolder(run), []
     for key in folder.settings().episodes():
-        if (episode := folder.episode(*key)) and episode.finished:
-            with (env := episode.make_env(**options)):
+        episode = folder.episode(*key)
+        if episode and episode.finished:
+            with episode.make_env(**options) as env:
                 rewards = [step.replay(env) for step in episode.steps]
             rows.append(Row(str(key), 1, episode.metrics["score"], _return(rewards, options)))
     if not rows:
@@ -62,7 +82,10 @@ def rescore_run(run: Path | str, options: dict[str, Any]) -> list[Row]:
 
 
 def misranked(rows: list[Row]) -> list[tuple[Row, Row]]:
-    """Pairs in which the first scores clearly better, and yet earns no more."""
+    """The pairs of `rows` in which the first scores better by more than 0.02, and yet earns no more.
+
+    A sound reward has none.
+    """
     pairs = itertools.permutations(rows, 2)
     return [(a, b) for a, b in pairs if a.score > b.score + MARGIN and a.returned <= b.returned + 1e-9]
 

@@ -14,6 +14,8 @@ from sketchenv.runs.prices import JUDGE, RunPrices
 
 
 class Spending(NamedTuple):
+    """What a run has used so far."""
+
     calls: int = 0
     dollars: float = 0  # a request of unknown cost counts as the dearest
     dearest: float | None = None
@@ -21,6 +23,7 @@ class Spending(NamedTuple):
 
 
 def spending_of(folder: RunFolder) -> Spending:
+    """What the run in a `folder` has used, from its logs of calls. An empty folder has used nothing."""
     if not folder.is_run:
         return Spending()
     settings = folder.settings()
@@ -37,12 +40,15 @@ def spending_of(folder: RunFolder) -> Spending:
 
 
 class Caps(NamedTuple):
+    """The most calls and dollars that a run may use in all. None is no cap."""
+
     calls: int | None = None
     dollars: float | None = None
     elsewhere: Sequence[Spending] = ()  # by the other runs that they cover
 
     @property
     def is_set(self) -> bool:
+        """Whether there is any cap."""
         return self.calls is not None or self.dollars is not None
 
     def check(self, plan: Plan) -> None:
@@ -59,6 +65,7 @@ class Caps(NamedTuple):
                 raise ValueError(f"--max-cost needs a price, and {prices.model_of(key)} has none listed. Give --price")
 
     def allowance_of(self, folder: RunFolder) -> Allowance:
+        """What the run in a `folder` has left under these caps."""
         if not self.is_set:
             return Allowance()
         own, prices = spending_of(folder), RunPrices(folder.settings())

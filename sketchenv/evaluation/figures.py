@@ -24,7 +24,8 @@ def figures(episode: Episode) -> dict[str, float]:
     """The trajectory's figures, then the env's own final terms."""
     curve, steps = score_curve(episode), episode.turns
     count, causes = max(len(steps), 1), [cause_of(step, episode.header) for step in steps]
-    readable = [_canonical(s.action) for s in steps if not (isinstance(s.action, dict) and "error" in s.action)]
+    actions = [step.action for step in steps]
+    readable = [_canonical(action) for action in actions if not (isinstance(action, dict) and "error" in action)]
     trajectory = {
         "score": curve[-1],
         "half": curve[(len(curve) - 1) // 2],
@@ -65,4 +66,5 @@ def _canonical(action: Any) -> str:
 
 
 def _shortest(number: str) -> float:
-    return int(value) if (value := float(number)).is_integer() else value
+    value = float(number)
+    return int(value) if value.is_integer() else value

@@ -30,12 +30,15 @@ JUDGE_TEXT, JUDGE_REPLY = 60, 20  # tokens
 
 @dataclasses.dataclass(frozen=True)
 class Usage:
+    """Calls to a model, their tokens, and their cost in dollars."""
+
     calls: float = 0
     input_tokens: float = 0
     output_tokens: float = 0
     cost: float | None = 0  # None without a price
 
     def plus(self, other: "Usage", times: float = 1) -> "Usage":
+        """This usage, and `times` as much as `other`."""
         return Usage(
             self.calls + times * other.calls,
             self.input_tokens + times * other.input_tokens,
@@ -45,20 +48,26 @@ class Usage:
 
 
 class Forecast(NamedTuple):
+    """The least and the most that some episodes are likely to use."""
+
     episodes: int = 0  # left to play
     low: Usage = Usage()  # if each takes as many turns as the expert does
     high: Usage = Usage()  # if each spends its whole budget
 
     def plus(self, other: "Forecast") -> "Forecast":
+        """The forecast for these episodes and those of `other`."""
         return Forecast(self.episodes + other.episodes, self.low.plus(other.low), self.high.plus(other.high))
 
 
 class RunForecast(NamedTuple):
+    """A `Forecast` for each env of a run, and what it takes for granted, in words."""
+
     envs: dict[str, Forecast]
     assumptions: list[str]
 
     @property
     def total(self) -> Forecast:
+        """The forecast for all envs together."""
         total = Forecast()
         for each in self.envs.values():
             total = total.plus(each)
@@ -74,13 +83,24 @@ class _Replies(NamedTuple):
 
 
 def forecast(target: str, agent: str, out: Path | str | None = None, **settings: Any) -> RunForecast:
-    """As `sketchenv eval --dry-run`. It takes `evaluate`'s settings, and learns from any answers that `out` holds."""
+    """Estimate what `evaluate` would use, as `sketchenv eval --dry-run` does. No model is called.
+
+    Args:
+        target: An id, a suite, or several with commas between them.
+        agent: As for `evaluate`.
+        out: A run's folder. Its finished episodes are left out, and its answers show how long replies are.
+        **settings: Those of `plan_run`.
+
+    Returns:
+        For each env in `envs`, and in `total`, a `low` and a `high` usage: `calls`, `input_tokens`, `output_tokens`,
+        and `cost` in dollars.
+    """
     with tempfile.TemporaryDirectory() as empty:
         return forecast_plans([plan_run(target, agent, out or empty, **settings)])
 
 
 def forecast_plans(plans: Sequence[Plan]) -> RunForecast:
-    """Of one model's runs. For an env that it has not played, its answers elsewhere stand in."""
+    """The forecast for one model's runs. For an env that it has not played, its answers elsewhere stand in."""
     answers = [{key: _own_answers(RunFolder(plan.out), key) for key in plan.settings.episodes()} for plan in plans]
     counts = [sum(map(len, own.values())) for own in answers]
     most_played = counts.index(max(counts))
@@ -100,7 +120,7 @@ def _waiting(plan: Plan) -> dict[tuple[str, int | None], list[EpisodeKey]]:
     folder, waiting = RunFolder(plan.out), defaultdict(list)
     levels = {env_id: plan.settings.levels_of(env_id) for env_id in plan.envs}
     for key in plan.settings.episodes():
-        if not ((episode := folder.episode(*key)) and episode.finished):
+        if not folder.is_finished(key):
             waiting[key.env_id, levels[key.env_id].get(key.task)].append(key)
     return waiting
 
@@ -164,12 +184,14 @@ def _prompt_sizes(plan: Plan, env: SketchEnv, reply_tokens: float) -> list[float
     """The tokens in each turn's prompt. Three are built, and the later ones grow alike until the history is full."""
     assert isinstance(plan.agent, LLMAgent)
     session, name = Session(copy.deepcopy(env), chat=plan.settings.chat), plan.settings.agent
-    tools, built = env.tools if session.chat.native_tools else (), list[int]()
+    tools = env.tools if session.chat.native_tools else ()
+    built: list[int] = []
     while session.env.running and len(built) < 3:
         built.append(guess_tokens(name, plan.agent.prompt(session), tools))
         session.chat.play(ToolCall(error="No move was made."), "word " * round(reply_tokens))
     growth = built[-1] - built[-2] if len(built) > 1 else 0
-    later = [built[-1] + growth * max(min(turn, session.chat.history) - 2, 0) for turn in range(3, env.budget)]
+    turns_shown = [min(turn, session.chat.history) for turn in range(3, env.budget)]
+    later = [built[-1] + growth * max(shown - 2, 0) for shown in turns_shown]
     return [*built, *later]
 
 

@@ -9,6 +9,8 @@ from sketchenv.evaluation.refusals import CAUSES
 
 
 class Term(NamedTuple):
+    """A figure's heading in a table, its meaning, and which way is better."""
+
     label: str
     meaning: str
     better: Literal["higher", "lower", ""] = ""
@@ -21,7 +23,7 @@ FIGURES = {
     "half": Term("@50%", "The score when half of the budget of steps was spent.", "higher"),
     "auc": Term("AUC", "The mean score over the budget's steps, which rewards gaining early.", "higher"),
     "best": Term("Best", "The highest score after any step.", "higher"),
-    "gap": Term("Gap", "Best less Final: what was gained and then lost again.", "lower"),
+    "gap": Term("Gap", "Best minus Final: what was gained and then lost again.", "lower"),
     "invalid": Term("Invalid", "The share of steps that were refused. Each still costs a step.", "lower"),
     "invalid_unreadable": Term(CAUSES["unreadable"], "The reply held no one clear call or answer.", "lower"),
     "invalid_cut_off": Term(CAUSES["cut_off"], "The reply reached its token limit.", "lower"),
@@ -31,7 +33,7 @@ FIGURES = {
     "repeated": Term("Repeat", "The share of steps that exactly repeat an earlier action.", "lower"),
     "regret": Term(
         "Regret",
-        "What the expert's move would have gained from the same state, less what the step gained: the mean over an "
+        "What the expert's move would have gained from the same state, minus what the step gained: the mean over an "
         "episode's steps, or by default over 12 of a painting's.",
         "lower",
     ),
@@ -51,20 +53,21 @@ _ONLY_IF_ANY = (*INVALID_BY_CAUSE, "truncated", "disputed_label", "undecided")
 
 
 def term(name: str) -> Term:
+    """The `Term` of the figure of this `name`, or a plain one for a term of a user's env."""
     if name.startswith("pass@"):
-        meaning = (
-            f"The best of {name[5:]} of a task's repeats, on average: for right or wrong, the chance of any right."
-        )
+        k = name.removeprefix("pass@")
+        meaning = f"The best of {k} of a task's repeats, on average: for right or wrong, the chance of any right."
         return Term(name, meaning, "higher")
     return FIGURES.get(name) or Term(name.replace("_", " ").capitalize(), "A term of this env, at the episode's end.")
 
 
 def meaningless_under(review: Review) -> frozenset[str]:
+    """The names of the figures that say nothing in an env with this `review`."""
     return frozenset(Review.figures) - frozenset(review.figures)
 
 
 def worth_showing(names: Iterable[str], meaningless: Collection[str], nonzero: Collection[str]) -> list[str]:
-    """Leaves out the figures that mean nothing for an env, and the rare events that no episode had."""
+    """Those `names` of figures that are not `meaningless`, and not rare events that no episode had."""
     hidden = {*meaningless, "pass@1", *(name for name in _ONLY_IF_ANY if name not in nonzero)}  # pass@1 is Final
     if "solver_calls" not in nonzero:
         hidden.update(SOLVER_FIGURES)
@@ -72,6 +75,6 @@ def worth_showing(names: Iterable[str], meaningless: Collection[str], nonzero: C
 
 
 def in_dollars(amount: float) -> str:
-    """To the cent, or to two digits if that is finer."""
+    """An `amount` as text: to the cent, or to two digits if that is finer."""
     decimals = max(2, 1 - math.floor(math.log10(amount))) if amount > 0 else 2
     return f"${amount:,.{decimals}f}"

@@ -23,6 +23,8 @@ LISTED = "listed"  # as a price, goes back to the table's
 
 @dataclasses.dataclass
 class Plan:
+    """A run that has been checked and not begun."""
+
     out: Path
     settings: RunSettings
     envs: dict[str, SketchEnv]
@@ -31,16 +33,20 @@ class Plan:
 
     @property
     def has_paid_judge(self) -> bool:
+        """Whether any of its envs is scored by a model."""
         return any(env.judge.is_paid for env in self.envs.values())
 
     @property
     def calls_models(self) -> bool:
+        """Whether the agent or a judge is a language model."""
         return is_model(self.settings.agent) or self.has_paid_judge
 
     def total_steps(self) -> int:
+        """The sum of its episodes' budgets."""
         return sum(self.envs[key.env_id].budget_of(key.task) for key in self.settings.episodes())
 
     def check_ready(self) -> None:
+        """Raise now if a judge or the sandbox would fail later."""
         for env in self.envs.values():
             check_ready(env, self.agent.may_run_code)
 
@@ -61,9 +67,26 @@ def plan_run(
     price: str | Sequence[float] | None = None,
     name: str = "",
 ) -> Plan:
-    """`options` go to `gym.make`, `chat` to `ChatWrapper`, and `model` to `sketchenv.models.connect`.
+    """Check a run's settings, without a key, a call or a write. `evaluate` and `forecast` pass theirs on to this.
 
-    `price` is in dollars for a million tokens, in and out, and `name` is the run's in a report. A folder keeps both.
+    Args:
+        target: An id, a suite, or several with commas between them.
+        agent: As `--agent` takes it, such as "expert", "policy:PATH" or "openai:MODEL".
+        out: The run's folder.
+        limit: How many tasks of each env to play. By default it is the whole test split.
+        repeats: How many episodes of each task.
+        options: For `gym.make`.
+        agent_options: For the agent's constructor.
+        chat: For `ChatWrapper`.
+        model: For the model's client: "base_url", "api_key_env", "max_tokens", "temperature", "extra", "timeout",
+            "retries" and "prompt_cache".
+        method: How a model reasons: "interleaved", "cot", "vot", "executor" or "search".
+        seed: For agents that draw random numbers.
+        price: Dollars for a million tokens, in and out, in place of the listed price. The folder keeps it.
+        name: The run's name in a report. The folder keeps it.
+
+    Returns:
+        The checked run.
     """
     if not is_model(agent) and model:
         raise ValueError(f"{', '.join(model)}: only a language model takes this")
@@ -82,7 +105,8 @@ def plan_run(
         price=None if price is None or price == LISTED else read_rates(price),
         name=name,
     )
-    if folder.is_run and (stored := folder.settings()).agent == agent:
+    stored = folder.settings() if folder.is_run else None
+    if stored and stored.agent == agent:
         settings.name = name or stored.name
         settings.price = stored.price if price is None else settings.price
     envs = {env_id: make_env(env_id, settings.options_of(env_id)) for env_id in settings.tasks}
@@ -105,6 +129,7 @@ def _chat_for(method: str, chat: dict[str, Any]) -> dict[str, Any]:
 
 
 def agent_for(settings: RunSettings, cache: CallCache) -> Agent:
+    """A new agent for one episode of a run. A model reaches its server through `cache`."""
     options = settings.agent_options
     if settings.method == "search" and settings.model.get("temperature") is not None:
         options = {"temperature": settings.model["temperature"], **options}  # for the proposals

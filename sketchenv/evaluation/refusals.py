@@ -17,10 +17,11 @@ CAUSES = {"unreadable": "Unreadable", "cut_off": "Cut off", "arguments": "Bad ar
 
 
 def cause_of(step: Step, header: Header) -> str:
-    """One of `CAUSES`, or "" for a valid step."""
+    """Why a `step` was refused, as one of `CAUSES`, or "" if it was valid."""
     if not step.invalid:
         return ""
-    if not isinstance(call := step.playable(), ToolCall):
+    call = step.playable()
+    if not isinstance(call, ToolCall):
         return "rules"
     if call.error:
         return "cut_off" if step.truncated else "unreadable"
@@ -35,6 +36,7 @@ def cause_of(step: Step, header: Header) -> str:
 
 
 def review_of(header: Header) -> Review:
+    """The `review` of the env that a record's `header` names."""
     return _rules(header.env_id, json.dumps(header.options))[1]
 
 

@@ -7,7 +7,7 @@ replies answer a conversation that no longer happens: the episode is cut there, 
 import contextlib
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,9 +29,12 @@ from sketchenv.runs.resuming import RunError
 from sketchenv.runs.settings import EpisodeKey, RunSettings
 from sketchenv.session import Move, Session
 from sketchenv.tools import Tool, ToolCall
+from sketchenv.util.progress import Progress, no_progress
 
 
 class Change(NamedTuple):
+    """An episode that goes differently under today's reader."""
+
     env_id: str
     task: int
     turn: int  # the first that goes differently, counted from 1
@@ -45,7 +48,7 @@ class Unsettled(Exception):
 
 
 def regrade(
-    run: Path | str, out: Path | str, on_progress: Callable[[int, int], None] = lambda episodes, total: None
+    run: Path | str, out: Path | str, on_progress: Progress = no_progress
 ) -> tuple[dict[str, Any], list[Change]]:
     """Write the run as today's reader sees it into the new folder `out`. Returns its summary, and what changed."""
     source, target = RunContext(run), RunFolder(out)
@@ -88,8 +91,11 @@ def _still_holds(call: Call, change: Change) -> bool:
     step, *within = call.key.split("/")
     if not step.isdecimal():
         return step == "plan"
-    turn, is_proposal, is_settled = int(step) + 1, within[1:] == ["0"], change.new_score is not None
-    return turn < change.turn or (turn == change.turn and (is_settled or not within or is_proposal))
+    turn = int(step) + 1
+    if turn != change.turn:
+        return turn < change.turn
+    is_settled, is_proposal = change.new_score is not None, within[1:] == ["0"]
+    return is_settled or not within or is_proposal
 
 
 class _Rereading:
@@ -123,7 +129,8 @@ class _Rereading:
         session, env = self._session, self._env
         move = self._saved_move(then)
         action = env.dialogue.read(move.answer, env.tools)[0]
-        repeated = then if then and not self._changed_turn and _is_same(action, then, env.tools) else None
+        goes_as_before = then and not self._changed_turn and _is_same(action, then, env.tools)
+        repeated = then if goes_as_before else None
         if not repeated and env.judge.is_paid:
             raise Unsettled  # the judge would have to read a new picture
         # What its code did and what a judge said still hold. An answer is read afresh.

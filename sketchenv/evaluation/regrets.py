@@ -1,4 +1,4 @@
-"""Regret: at each step, what the expert would have gained from the same state, less what the step did gain."""
+"""Regret: at each step, what the expert would have gained from the same state, minus what the step did gain."""
 
 from typing import NamedTuple
 
@@ -8,30 +8,47 @@ from sketchenv.records.episode import Episode
 
 
 class Regret(NamedTuple):
-    """Of one step. Gains are in the env's measure of progress, which runs from 0 to 1."""
+    """The regret of one step. Gains are in the env's measure of progress, which runs from 0 to 1.
 
-    amount: float  # negative if the step gained more than the expert's would have
+    Attributes:
+        amount: The expert's gain minus the step's. It is negative if the step gained more.
+        expert_gain: What the expert's move would have gained.
+        expert_move: That move, as JSON.
+    """
+
+    amount: float
     expert_gain: float
     expert_move: str
 
 
 def regret(episode: Episode, seed: int = 0, most_steps: int | None = None) -> dict[int, Regret]:
-    """By the number of each step that the agent took, from 1. It calls no model and runs no code.
+    """Compare each step of an episode with the expert's move from the same state. It calls no model and runs no code.
 
-    `seed` is for the expert's search. Of more than `most_steps`, that many are taken at even intervals. There is no
-    regret where progress cannot be told, or the expert cannot play.
+    Args:
+        episode: The record.
+        seed: For the expert's search.
+        most_steps: Of a longer episode, only this many steps are taken, at even intervals.
+
+    Returns:
+        Each step's regret, by the step's number from 1. There is none where progress cannot be told, or the expert
+        cannot play.
     """
-    turns, regrets = episode.turns, dict[int, Regret]()
+    turns = episode.turns
+    regrets: dict[int, Regret] = {}
     count = min(len(turns), most_steps or len(turns))
     wanted = {1 + int((index + 0.5) * len(turns) / count) for index in range(count)}
-    with (env := episode.make_env()):
+    with episode.make_env() as env:
         env.judge, alternative = NO_JUDGE, None
-        for number, step in enumerate(turns if env.review.progress(env) is not None else (), 1):
+        if env.review.progress(env) is None:
+            return regrets
+        for number, step in enumerate(turns, 1):
             is_harmless = env.review.regrets_only_the_end and not step.terminated
             if number in wanted and not is_harmless:
-                if not (alternative := alternative or _try_expert(env, seed)):
+                alternative = alternative or _try_expert(env, seed)
+                if alternative is None:
                     break
-                before, (move, reached) = _progress(env), alternative
+                move, reached = alternative
+                before = _progress(env)
                 step.replay(env)
                 regrets[number] = Regret(reached - _progress(env), reached - before, move)
             else:

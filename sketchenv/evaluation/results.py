@@ -29,6 +29,8 @@ COSTS = ("steps", "stopped_turns", "calls", *TOKENS, "seconds", "unpriced_calls"
 
 
 class Result(NamedTuple):
+    """How one planned episode went, and what it cost."""
+
     key: EpisodeKey
     ending: str  # one of `ENDINGS`, or "failed" or "unfinished"
     error: str
@@ -42,11 +44,12 @@ class Result(NamedTuple):
 
     @property
     def status(self) -> str:
+        """ "finished", "failed" or "unfinished"."""
         return "finished" if self.ending in ENDINGS else self.ending
 
 
 def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
-    """Every planned episode, one at a time."""
+    """Yield the result of every planned episode in a run's `folder`, with its record if it has one."""
     settings = folder.settings()
     levels = {env_id: settings.levels_of(env_id) for env_id in settings.tasks}
     prices = RunPrices(settings)
@@ -62,10 +65,8 @@ def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
             result = Result(key, "failed" if cause else "unfinished", cause, costs, {})
         models = frozenset(call.reply.model for call in bill.calls if call.reply.model)
         notes = frozenset(note for call in bill.calls for note in call.reply.notes)
-        yield (
-            result._replace(models=models, notes=notes, level=levels[key.env_id].get(key.task), dollars=dollars),
-            episode,
-        )
+        level = levels[key.env_id].get(key.task)
+        yield result._replace(models=models, notes=notes, level=level, dollars=dollars), episode
 
 
 def _costs(steps: list[Step], bill: Bill, prices: RunPrices) -> tuple[dict[str, float], float | None]:
@@ -75,8 +76,9 @@ def _costs(steps: list[Step], bill: Bill, prices: RunPrices) -> tuple[dict[str, 
     replies = [call.reply for call in bill.calls]
     if not replies:  # a user's agent counts its own tokens
         counted = [step for step in steps if step.input_tokens or step.output_tokens]
-        replies = [Reply(input_tokens=s.input_tokens, output_tokens=s.output_tokens) for s in counted]
-        known = [cost for reply in replies if (cost := prices.cost("", reply)) is not None]
+        replies = [Reply(input_tokens=step.input_tokens, output_tokens=step.output_tokens) for step in counted]
+        costs = [prices.cost("", reply) for reply in replies]
+        known = [cost for cost in costs if cost is not None]
     counts = {
         "steps": len(steps),
         "stopped_turns": sum(step.evidence.get("completed") is False for step in steps),
@@ -85,11 +87,12 @@ def _costs(steps: list[Step], bill: Bill, prices: RunPrices) -> tuple[dict[str, 
         "seconds": round(sum(call.seconds for call in bill.calls) or sum(step.seconds for step in steps), 3),
         "unpriced_calls": max(unpriced, 0),
     }
-    return counts, None if (replies or bill.requests) and not known else round(sum(known), 9)
+    is_cost_unknown = (replies or bill.requests) and not known
+    return counts, None if is_cost_unknown else round(sum(known), 9)
 
 
 def figures_by_task(results: Sequence[Result]) -> dict[tuple[str, int], dict[str, float]]:
-    """For each env and task number that has a finished episode."""
+    """The figures of each (env, task number) that has a finished episode among the `results`."""
     repeats = defaultdict(list)
     for result in results:
         if result.figures:
@@ -98,8 +101,10 @@ def figures_by_task(results: Sequence[Result]) -> dict[tuple[str, int], dict[str
 
 
 def summarise(results: Sequence[Result]) -> dict[str, Any]:
-    """Means are over tasks, each of which is the mean of its finished episodes, whatever their ending. The other
-    episodes are counted beside them.
+    """The counts, means and costs of some `results`, as a row of `summary.json` holds them.
+
+    Means are over tasks, each of which is the mean of its finished episodes, whatever their ending. The other episodes
+    are counted beside them.
     """
     means = estimates(list(figures_by_task(results).values()))
     meaningless = {name for result in results for name in result.meaningless}
@@ -118,13 +123,13 @@ def summarise(results: Sequence[Result]) -> dict[str, Any]:
 
 
 def total_dollars(dollars: list[float | None]) -> float | None:
-    """None if some are unknown, and nothing else was spent."""
+    """The sum of these `dollars`, or None if some are unknown and nothing else was spent."""
     known = sum(each or 0 for each in dollars)
     return None if None in dollars and not known else round(known, 9)
 
 
 def summarise_by_level(results: Sequence[Result]) -> dict[str, dict[str, Any]]:
-    """Of one env's results, easiest level first. The keys are text, as JSON has them."""
+    """`summarise` for each level of one env's results, easiest first. The keys are text, as JSON has them."""
     levels = sorted({result.level for result in results if result.level is not None})
     return {str(level): summarise([result for result in results if result.level == level]) for level in levels}
 
@@ -138,6 +143,7 @@ def remarks(*summaries: dict[str, Any]) -> list[str]:
 
 
 def write_results(folder: RunFolder) -> dict[str, Any]:
+    """Write a run's `summary.json` and CSV files from its records, and return the summary."""
     settings, results = folder.settings(), [result for result, _ in read_results(folder)]
     by_env = {env_id: [result for result in results if result.key.env_id == env_id] for env_id in settings.tasks}
     envs = {env_id: {**summarise(own), "levels": summarise_by_level(own)} for env_id, own in by_env.items()}
@@ -176,8 +182,11 @@ def _flat(group: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_csv(rows: list[dict[str, Any]]) -> bytes:
+    """The bytes of a CSV file of these `rows`, in which no text can run as a formula."""
     text = io.StringIO()
-    writer = csv.DictWriter(text, list({name: None for row in sorted(rows, key=len, reverse=True) for name in row}))
+    fullest_first = sorted(rows, key=len, reverse=True)
+    columns = dict.fromkeys(name for row in fullest_first for name in row)
+    writer = csv.DictWriter(text, list(columns))
     writer.writeheader()
     writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
     return text.getvalue().encode(errors="replace")

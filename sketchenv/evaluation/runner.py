@@ -5,7 +5,7 @@ import copy
 import functools
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from sketchenv.runs.settings import EpisodeKey, RunSettings
 from sketchenv.runs.tasks import episode_seed
 from sketchenv.runs.workers import Job, check_ray_address, run_jobs
 from sketchenv.session import Session
+from sketchenv.util.progress import Progress, no_progress
 
 MODEL_CONCURRENCY = 16
 ALIKE = 4  # first episodes that, failing in the same way, stop a run
@@ -35,9 +36,6 @@ AT_THE_CAP = {
     "dollars": "One more request might pass --max-cost. Raise it to go on.",
 }
 log = logging.getLogger("sketchenv")
-
-
-Progress = Callable[[int, int], None]
 
 
 def evaluate(
@@ -49,12 +47,24 @@ def evaluate(
     max_calls: int | None = None,
     max_cost: float | None = None,
     ray: str | None = None,
-    on_progress: Progress = lambda steps, total: None,
+    on_progress: Progress = no_progress,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Run or resume `agent` on a suite, an env or a list of those, and return the summary, as `sketchenv eval` does.
+    """Play an agent on the test tasks, or continue a run, as `sketchenv eval` does.
 
-    `settings` are those of `plan_run`: `limit`, `repeats`, `options`, `chat`, `model`, `method`, `price` and so on.
+    Args:
+        target: An id, a suite, or several with commas between them.
+        agent: As `--agent` takes it, such as "expert", "policy:PATH", "openai:MODEL" or "module:Class".
+        out: The run's folder.
+        concurrency: Episodes at once. By default it is 16 for a model, and else one for each core.
+        max_calls: Stops after this many billed requests, over all invocations.
+        max_cost: Stops short of this many dollars, over all invocations.
+        ray: The address of a running Ray cluster, in place of this machine's cores.
+        on_progress: Gets the steps that were just played, and their total.
+        **settings: Those of `plan_run`, such as `limit`, `options`, `chat` and `model`.
+
+    Returns:
+        The contents of `summary.json`. `summary["all"]["score"]` is the mean score.
     """
     check_ray_address(ray)
     plan = plan_run(target, agent, out, **settings)
@@ -75,7 +85,8 @@ def play_plan(
     with context.claim(settings):
         waiting, steps = _survey(context, settings, envs)
         context.allowance = caps.allowance_of(context)
-        on_progress(steps, total_steps := plan.total_steps())
+        total_steps = plan.total_steps()
+        on_progress(steps, total_steps)
         workers = concurrency or (MODEL_CONCURRENCY if client and not ray else None)
         try:
             jobs = _jobs(context, settings, envs, client, waiting)

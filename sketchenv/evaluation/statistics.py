@@ -44,6 +44,7 @@ def best_of(scores: Sequence[float], k: int) -> float:
     For passes and failures this is the unbiased estimate of pass@k.
     """
     ranked, choices = sorted(scores), math.comb(len(scores), k)
+    # A score is the best of those choices whose other k - 1 are all among the `lower` ones.
     return sum(score * (math.comb(lower, k - 1) / choices) for lower, score in enumerate(ranked))
 
 

@@ -13,16 +13,23 @@ from sketchenv.session import Session
 
 
 class TaskQueue:
-    """It starts at the first unfinished episode of a folder that the caller has claimed, or else at the last one."""
+    """The episodes of a run in a `folder` that the caller has claimed.
+
+    It starts at the first unfinished one, or else at the last.
+    """
 
     def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
         self.folder, self.settings, keys = folder, settings, list(settings.episodes())
         self.count = len(keys)
-        self.waiting = [key for key in keys if not ((stored := folder.episode(*key)) and stored.finished)]
+        self.waiting = [key for key in keys if not folder.is_finished(key)]
         self.key = self.waiting.pop(0) if self.waiting else keys[-1]
         self.session = self._opened(self.key)
 
     def play(self, move: Any, seconds: float = 0) -> Step:
+        """Play a `move` that took this many `seconds`, and return its record.
+
+        At an episode's end, the run's results are written.
+        """
         step = self.session.play(move, seconds)
         if step.terminated:
             write_results(self.folder)
@@ -40,6 +47,7 @@ class TaskQueue:
         self.session = self._opened(self.key)
 
     def close(self) -> None:
+        """Close the present episode's env."""
         self.session.env.close()
 
     def _opened(self, key: EpisodeKey) -> Session:

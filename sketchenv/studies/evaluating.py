@@ -8,10 +8,11 @@ from sketchenv.evaluation.agent_names import is_model
 from sketchenv.evaluation.caps import Caps, spending_of
 from sketchenv.evaluation.plans import Plan
 from sketchenv.evaluation.results import read_results, write_results
-from sketchenv.evaluation.runner import AT_THE_CAP, Progress, play_plan
+from sketchenv.evaluation.runner import AT_THE_CAP, play_plan
 from sketchenv.models import ProviderRefusal, connect
 from sketchenv.runs.folder import RunFolder, runs_in
 from sketchenv.runs.workers import check_ray_address
+from sketchenv.util.progress import Progress
 
 log = logging.getLogger("sketchenv")
 
@@ -19,10 +20,15 @@ log = logging.getLogger("sketchenv")
 def play_study(
     plans: Sequence[Plan], out: Path, caps: Caps, concurrency: int | None, ray: str | None, on_progress: Progress
 ) -> bool:
-    """Returns whether every episode is finished. A model that its provider refuses does not hold up the others."""
+    """Play what is left of each plan, and return whether every episode is finished.
+
+    A model that its provider refuses does not hold up the others.
+    """
     _check(plans, out, caps)
     check_ray_address(ray)
-    total, refused, caps_reached = sum(plan.total_steps() for plan in plans), set[str](), set[str]()
+    total = sum(plan.total_steps() for plan in plans)
+    refused: set[str] = set()
+    caps_reached: set[str] = set()
     is_complete = True
     with RunFolder(out).lock():
         spent = {path: spending_of(RunFolder(path)) for path in runs_in(out)}  # also by runs that the file has dropped
@@ -63,7 +69,8 @@ def _check(plans: Sequence[Plan], out: Path, caps: Caps) -> None:
             if plan.calls_models:
                 caps.check(plan)
             plan.check_ready()
-            if is_model(agent := plan.settings.agent) and not agent.startswith("transformers:"):  # that loads weights
+            agent = plan.settings.agent
+            if is_model(agent) and not agent.startswith("transformers:"):  # that loads weights
                 connect(agent, **plan.connection)
         except ValueError as error:
             raise ValueError(f"{plan.settings.name}: {error}") from error

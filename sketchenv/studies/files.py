@@ -24,6 +24,7 @@ Study = TypeVar("Study", bound=BaseModel)
 
 
 def read_toml(file: Path) -> dict[str, Any]:
+    """The contents of a TOML `file`, or a ValueError that names it."""
     try:
         return tomllib.loads(read_text(file))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -31,7 +32,7 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 
 def read_as(kind: type[Study], file: Path, inner: type[BaseModel]) -> Study:
-    """`inner` is the kind of the file's named tables."""
+    """A study's `file`, checked against the class `kind`. `inner` is the class of its named tables."""
     try:
         return kind(**read_toml(file))
     except ValidationError as error:
@@ -42,5 +43,9 @@ def read_as(kind: type[Study], file: Path, inner: type[BaseModel]) -> Study:
 
 
 def problems_of(error: ValidationError) -> str:
-    problems = ((".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, ")) for each in error.errors())
-    return "; ".join(f"{place.removesuffix('.[key]')}: {problem}" for place, problem in problems)
+    """What pydantic found wrong, in one line: each key with its problem."""
+    problems = []
+    for problem in error.errors():
+        place = ".".join(map(str, problem["loc"])).removesuffix(".[key]")
+        problems.append(f"{place}: {problem['msg'].removeprefix('Value error, ')}")
+    return "; ".join(problems)

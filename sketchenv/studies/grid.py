@@ -14,6 +14,9 @@ from sketchenv.studies.files import MAX_RUNS, Name, OneOrMore, read_as
 from sketchenv.training import checkpoint
 from sketchenv.training.settings import IGNORES_REWARDS, Request
 
+SeedCount = Annotated[int, Field(ge=1, le=MAX_RUNS)]
+SeedList = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
+
 
 @dataclasses.dataclass(frozen=True)
 class Cell:
@@ -42,13 +45,14 @@ class Variant(BaseModel):
 
 
 class Study(Variant):
-    seeds: (
-        Annotated[int, Field(ge=1, le=MAX_RUNS)] | Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
-    ) = 1
+    """A file that describes a grid of training runs."""
+
+    seeds: SeedCount | SeedList = 1
     variants: dict[Name, Variant] = {}
 
 
 def read_study(file: Path) -> list[Cell]:
+    """The runs that a study's `file` asks for. Raises ValueError."""
     study = read_as(Study, file, Variant)
     seeds = list(range(study.seeds)) if isinstance(study.seeds, int) else list(dict.fromkeys(study.seeds))
     cells: dict[str, Cell] = {}
@@ -58,7 +62,9 @@ def read_study(file: Path) -> list[Cell]:
             is_repeat = any(_is_same_run(cell, other) for other in without_rewards)
             if cell.request.algo in IGNORES_REWARDS:
                 without_rewards.append(cell)
-            for seeded in [] if is_repeat else for_each_seed(cell, seeds):
+            if is_repeat:
+                continue
+            for seeded in for_each_seed(cell, seeds):
                 if cells.setdefault(seeded.folder.casefold(), seeded) != seeded:
                     raise ValueError(f"{file}: two different runs would share the folder {cell.folder}: rename one")
                 if len(cells) > MAX_RUNS:
@@ -67,7 +73,10 @@ def read_study(file: Path) -> list[Cell]:
 
 
 def for_each_seed(cell: Cell, seeds: list[int]) -> list[Cell]:
-    """If the run to start from has several seeds too, each starts from its own."""
+    """A copy of a `cell` for each of the `seeds`.
+
+    If the run to start from has several seeds too, each starts from its own.
+    """
     cells = []
     for seed in seeds:
         init = cell.request.init
@@ -91,9 +100,8 @@ def _laid_over(study: Study, variant: Variant) -> Variant:
 
 def _cells_of(variant: Variant, name: str, file: Path) -> Iterator[Cell]:
     if not (variant.envs and variant.algos) or (variant.steps is None and variant.minutes is None):
-        raise ValueError(
-            f"{file} needs envs, algos, and steps or minutes" + (f", for the variant {name}" if name else "")
-        )
+        which = f", for the variant {name}" if name else ""
+        raise ValueError(f"{file} needs envs, algos, and steps or minutes{which}")
     if variant.rewards and "reward" in variant.set:
         raise ValueError(f"{file} has both a table of rewards and set.reward: leave one out")
     for env_id, algo in itertools.product(variant.envs, variant.algos):

@@ -55,6 +55,8 @@ class Shared(Connection):
 
 
 class Model(Shared):
+    """One model's table in the file."""
+
     agent: str
     agent_set: dict[str, Any] = {}
 
@@ -76,11 +78,16 @@ def _as_tables(models: Any) -> Any:
 
 
 class ModelStudy(Shared):
+    """A file that describes evaluations."""
+
     models: Annotated[dict[Name, Model], BeforeValidator(_as_tables), Field(min_length=1)]
 
 
 def plan_study(file: Path, out: Path, price: str | None = None, **overrides: int) -> list[Plan]:
-    """`price` is for the models that have none, in the file or the table. `overrides` are a `limit` and `repeats`."""
+    """The checked runs that a study's `file` asks for, under `out`.
+
+    `price` is for the models that have none, in the file or the table. `overrides` are a `limit` and `repeats`.
+    """
     study = read_as(ModelStudy, file, Model)
     runs: dict[str, tuple[str, dict[str, Any]]] = {}
     for name, own in study.models.items():
@@ -147,18 +154,21 @@ def _laid_over(study: ModelStudy, own: Model) -> Model:
     changes = own.model_dump(exclude_unset=True)
     if changes.keys() & {"suites", "envs"}:
         changes = {"suites": [], "envs": []} | changes
-    return Model(**shared | changes | {key: shared.get(key, {}) | changes.get(key, {}) for key in TABLES})
+    tables = {key: shared.get(key, {}) | changes.get(key, {}) for key in TABLES}
+    return Model(**(shared | changes | tables))
 
 
 def _runs_of(name: str, model: Model) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each run's folder within the study's, and its settings for `plan_run`."""
     if model.levels and "level" in model.set:
         raise ValueError(f"{name} has both levels and set.level: leave one out")
-    connection = {key: value for key in Connection.model_fields if (value := getattr(model, key)) not in (None, {})}
+    connection = {key: getattr(model, key) for key in Connection.model_fields}
+    connection = {key: value for key, value in connection.items() if value not in (None, {})}
     chat = {key: read_if_named(value) for key, value in model.chat.items()}
     for method, target in itertools.product(dict.fromkeys(model.methods), _targets(model)):
         row = name if method == "interleaved" else f"{name}-{method}"
-        for level in dict.fromkeys(model.levels) if model.levels and target != "hard" else [None]:
+        takes_levels = model.levels and target != "hard"
+        for level in dict.fromkeys(model.levels) if takes_levels else [None]:
             settings = {
                 "target": target,
                 "agent": model.agent,
@@ -173,7 +183,8 @@ def _runs_of(name: str, model: Model) -> Iterator[tuple[str, dict[str, Any]]]:
                 "price": model.price,
                 "name": row,
             }
-            yield f"{row}/{folder_name(target)}" + ("" if level is None else f"-level-{level}"), settings
+            suffix = "" if level is None else f"-level-{level}"
+            yield f"{row}/{folder_name(target)}{suffix}", settings
 
 
 def _targets(model: Model) -> list[str]:

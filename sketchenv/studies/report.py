@@ -4,7 +4,7 @@ import base64
 import io
 import itertools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,14 @@ from matplotlib.ticker import EngFormatter
 from sketchenv.evaluation.report.charts import COLOURS
 from sketchenv.runs.folder import RunFolder
 from sketchenv.studies.results import Series, gather
+from sketchenv.util.progress import Progress, no_progress
 from sketchenv.version import __version__
 
 SUMMARY, FORMAT_VERSION = "training.json", 1
 
 
 def write_training_report(
-    runs: Sequence[Path], out: Path | None = None, on_progress: Callable[[int, int], None] = lambda runs, total: None
+    runs: Sequence[Path], out: Path | None = None, on_progress: Progress = no_progress
 ) -> tuple[Path, list[dict[str, Any]]]:
     """Write report.html into `out`, or else the first folder. Returns its path, and each series' summary."""
     folder, all_series = RunFolder(out or runs[0]), gather(runs, on_progress)
@@ -52,7 +53,9 @@ def _svg_url(all_series: list[Series]) -> str:
 
 
 def draw_curves(axes: Axes, all_series: list[Series]) -> None:
-    """Each series' mean curve, its interval and its test score, over the untrained network and the shortcut."""
+    """Draw each series' mean curve, its interval and its test score on `axes`, over the untrained network and the
+    shortcut.
+    """
     styles = itertools.cycle(itertools.product(("-", "-."), (*COLOURS, "black")))
     for series, (line, colour) in zip(all_series, styles, strict=False):
         curve = series.curve()
@@ -61,18 +64,12 @@ def draw_curves(axes: Axes, all_series: list[Series]) -> None:
         if len(series.runs) > 1:
             axes.fill_between(steps, lows, highs, color=colour, alpha=0.15, linewidth=0)
         if test := series.test_score("trained"):
-            axes.plot(
-                max(run.steps for run in series.runs),
-                test["mean"],
-                "D",
-                color=colour,
-                markeredgecolor="white",
-                clip_on=False,
-                zorder=3,
-            )
+            last_step = max(run.steps for run in series.runs)
+            axes.plot(last_step, test["mean"], "D", color=colour, markeredgecolor="white", clip_on=False, zorder=3)
     axes.plot([], [], "D", color="grey", label=" test score")
     for player, dashes in (("untrained", ":"), ("shortcut", "--")):
-        if means := [test["mean"] for series in all_series if (test := series.test_score(player))]:
+        tests = [series.test_score(player) for series in all_series]
+        if means := [test["mean"] for test in tests if test]:
             axes.axhline(max(means), linestyle=dashes, color="grey", label=f" {player}")
     axes.set(xlabel="env steps", ylabel="true score", ylim=(-0.02, 1.02))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))

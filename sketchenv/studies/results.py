@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,12 +17,15 @@ from sketchenv.training import checkpoint
 from sketchenv.training.curves import Curve
 from sketchenv.training.flat import FLAT_FEATURES
 from sketchenv.training.scores import Scores, scores_of
+from sketchenv.util.progress import Progress
 
 PLAYERS = ("trained", "untrained", "shortcut")
 NOT_OF_THE_TASK = (*REWARD_OPTIONS, "actions", "split")
 
 
 class TrainedRun(NamedTuple):
+    """What a report needs of one training folder."""
+
     folder: Path
     seed: int
     steps: int
@@ -34,13 +37,15 @@ class TrainedRun(NamedTuple):
 
 @dataclasses.dataclass
 class Series:
+    """Training runs that differ only in their seed."""
+
     settings: dict[str, Any]  # without the seed
     runs: list[TrainedRun]
     name: str = ""
 
     @property
     def task(self) -> str:
-        """Series with the same are tested on the same tasks, and share a figure."""
+        """The env and its options, in words. Series with the same are tested on the same tasks, and share a figure."""
         options = {name: value for name, value in self.settings["options"].items() if name not in NOT_OF_THE_TASK}
         return ", ".join([self.settings["env_id"], *(f"{name}={value}" for name, value in sorted(options.items()))])
 
@@ -51,7 +56,7 @@ class Series:
         return [{"steps": steps, **over_seeds([scores[steps] for scores in by_steps])} for steps in shared]
 
     def test_score(self, player: str) -> dict[str, Any] | None:
-        """Of one of `PLAYERS`, unless some seed lacks it."""
+        """The mean test score of one of `PLAYERS` over the seeds, with its interval, or None if some seed lacks it."""
         each_seed = [getattr(run.scores, player) for run in self.runs]
         if not all(each_seed):
             return None
@@ -60,14 +65,10 @@ class Series:
 
     def help(self) -> list[str]:
         """What the learner got besides pixels and the score."""
-        algo, options, features = (
-            self.settings["algo"],
-            self.settings["options"],
-            self.settings["hyper"].get("features"),
-        )
-        has_masks = (
-            algo == "ppo" and features in FLAT_FEATURES and self.settings["env_settings"].get("actions") == "discrete"
-        )
+        algo, options = self.settings["algo"], self.settings["options"]
+        features = self.settings["hyper"].get("features")
+        is_discrete = self.settings["env_settings"].get("actions") == "discrete"
+        has_masks = algo == "ppo" and features in FLAT_FEATURES and is_discrete
         given = {
             "the expert's moves": algo == "imitate",
             "the renderer's gradients, hand-written inputs, and colours by least squares": algo == "analytic",
@@ -83,12 +84,14 @@ class Series:
         return [words for words, is_given in given.items() if is_given]
 
     def remarks(self) -> list[str]:
+        """What a reader of its scores must know, as sentences."""
         remarks = [run.scores.remark for run in self.runs]
         if any(run.origin[0] != self.runs[0].origin[0] for run in self.runs):
             remarks.append("Its seeds have had different budgets, or some are unfinished.")
         return list(dict.fromkeys(filter(None, remarks)))
 
     def summary(self) -> dict[str, Any]:
+        """Its row of `training.json`."""
         return {
             "name": self.name,
             "task": self.task,
@@ -107,10 +110,11 @@ def _plain(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def gather(paths: Sequence[Path], on_progress: Callable[[int, int], None]) -> list[Series]:
+def gather(paths: Sequence[Path], on_progress: Progress) -> list[Series]:
     """The series in and under these folders. A run that has not been tested is tested now."""
     found = [folder for path in paths for folder in natsorted(checkpoint.folders_under(path.resolve()))]
-    folders, all_series = list(dict.fromkeys(found)), list[Series]()
+    folders = list(dict.fromkeys(found))
+    all_series: list[Series] = []
     for folder in folders:
         stored = checkpoint.load(folder)
         settings = dict(stored["settings"])

@@ -21,8 +21,7 @@ from sketchenv.studies.grid import Cell
 from sketchenv.training import checkpoint, scores
 from sketchenv.training.loop import checked_settings, train
 from sketchenv.util.cores import available_cores
-
-Progress = Callable[[int, int], None]
+from sketchenv.util.progress import Progress, no_progress
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +33,7 @@ class Worker:
     modules: Sequence[str] = ()
 
     def train(self, cell: Cell, folder: Path, advance: Callable[[int], None], **hooks: Any) -> None:
+        """Train and test one `cell` in its `folder`. `advance` gets the percents of its budget that were just spent."""
         for module in self.modules:
             importlib.import_module(module)
         train(
@@ -49,19 +49,23 @@ class Worker:
         scores.scores_of(folder)
 
     def train_on_cluster(self, cell: Cell, init: bytes | None, context: RunContext) -> None:
-        """The worker shares no disk with the study, so it trains in a folder of its own and sends each file back."""
+        """As `train`, for a worker that shares no disk with the study: it trains in a folder of its own, and sends each
+        file back.
+        """
 
         def send(*names: str) -> None:
             for name in names:
                 context.replace(f"{cell.folder}/{name}", (folder / name).read_bytes())
 
         with tempfile.TemporaryDirectory() as temporary:
-            (folder := Path(temporary, "run")).mkdir()
+            folder = Path(temporary, "run")
+            folder.mkdir()
             for name in (checkpoint.NAME, scores.NAME):
                 if data := context.read_whole(f"{cell.folder}/{name}"):
                     (folder / name).write_bytes(data)
             if init:
-                (source := Path(temporary, "init.pt")).write_bytes(init)
+                source = Path(temporary, "init.pt")
+                source.write_bytes(init)
                 cell = dataclasses.replace(cell, request=dataclasses.replace(cell.request, init=source))
             self.train(cell, folder, context.advance, on_save=lambda: send(checkpoint.NAME, "curve.json"))
             send("curve.png", scores.NAME)
@@ -73,7 +77,7 @@ def run_cells(
     worker: Worker = Worker(),
     workers: int | None = None,
     ray: str | None = None,
-    on_progress: Progress = lambda percent, total: None,
+    on_progress: Progress = no_progress,
 ) -> list[Path]:
     """Train whatever is left of each run, `workers` at a time. Returns their folders."""
     if (out / checkpoint.NAME).exists():
@@ -87,7 +91,8 @@ def run_cells(
     def advance(percent: int) -> None:
         on_progress(percent, 100 * len(cells))
 
-    context, width = RunContext(out), min(len(cells), workers or max(1, available_cores() // worker.threads))
+    context = RunContext(out)
+    width = min(len(cells), workers or max(1, available_cores() // worker.threads))
     with context.lock():
         if ray:
             jobs = (functools.partial(worker.train_on_cluster, cell, _init_bytes(cell)) for cell in cells)
@@ -117,7 +122,8 @@ def _run_in_processes(
                 done, running = wait(running, 0.2, FIRST_EXCEPTION)
                 for future in done:
                     future.result()
-                advance((now := percents.value) - shown)
+                now = percents.value
+                advance(now - shown)
                 shown = now
         except BrokenProcessPool as error:
             raise ChildProcessError(
