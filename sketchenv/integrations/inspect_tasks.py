@@ -35,8 +35,12 @@ ATTEMPTS = 3  # at a reply that a filter declines
 
 
 def build_task(target: str, limit: int | None = None, options: Options = None, chat: Options = None) -> Task:
-    """A suite or an env. `limit` counts tasks per env, `options` go to `gym.make` and `chat` to `ChatWrapper`."""
-    if without_credentials(judge_url := (options or {}).get("judge_url")) != judge_url:
+    """The Inspect task of a suite or an env.
+
+    `limit` counts tasks per env, `options` go to `gym.make` and `chat` to `ChatWrapper`.
+    """
+    judge_url = (options or {}).get("judge_url")
+    if without_credentials(judge_url) != judge_url:
         raise ValueError(
             "Inspect logs a task's options: give judge_url no password or query, and use judge_api_key_env"
         )
@@ -51,8 +55,10 @@ def build_task(target: str, limit: int | None = None, options: Options = None, c
 
 @solver
 def play(options: dict[str, Any], chat: dict[str, Any]) -> Solver:
+    """The solver that plays a sample's episode, in an env with these `options`, shown as `chat` says."""
+
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        with (env := make_env(state.metadata["env"], options | state.metadata["suite_options"])):
+        with make_env(state.metadata["env"], options | state.metadata["suite_options"]) as env:
             env.reset(options={"task": state.metadata["task"]})
             session = Session(env, str(state.model), chat)
             try:
@@ -72,7 +78,10 @@ def play(options: dict[str, Any], chat: dict[str, Any]) -> Solver:
 async def _take_turn(session: Session, state: TaskState) -> None:
     messages = [_convert(item) for item in session.chat.messages()]
     offered = session.env.tools if session.chat.native_tools else ()
-    tools = [ToolInfo(name=t.name, description=t.description, parameters=ToolParams(**t.schema())) for t in offered]
+    tools = [
+        ToolInfo(name=tool.name, description=tool.description, parameters=ToolParams(**tool.schema()))
+        for tool in offered
+    ]
     for _ in range(ATTEMPTS):
         state.output = output = await get_model().generate(messages, tools)
         if output.stop_reason != "content_filter":
@@ -89,6 +98,8 @@ async def _take_turn(session: Session, state: TaskState) -> None:
 
 @scorer(metrics=[mean(), stderr(), grouped(mean(), "env", all=False)])
 def final_score() -> Scorer:
+    """The scorer that gives an episode's final score, with its other figures as metadata."""
+
     async def score(state: TaskState, target: Target) -> Score:
         found = state.store.get("figures")
         return Score(value=found["score"], metadata=found)
@@ -97,8 +108,10 @@ def final_score() -> Scorer:
 
 
 def _convert(item: Message) -> ChatMessage:
-    if item["role"] != "user":
-        return (ChatMessageSystem if item["role"] == "system" else ChatMessageAssistant)(content=text_of(item))
+    if item["role"] == "system":
+        return ChatMessageSystem(content=text_of(item))
+    if item["role"] == "assistant":
+        return ChatMessageAssistant(content=text_of(item))
     content: list[Any] = [
         ContentText(text=block["text"])
         if block["type"] == "text"

@@ -29,10 +29,13 @@ class Tools:
     """The env's tools and our own two, on the tasks that one client plays."""
 
     def __init__(self, queue: TaskQueue) -> None:
-        self.queue, self.declared = queue, (LOOK, *queue.session.env.tools, *[NEXT_TASK] * (queue.count > 1))
+        self.queue, self.declared = queue, [LOOK, *queue.session.env.tools]
+        if queue.count > 1:
+            self.declared.append(NEXT_TASK)
         self._lock = threading.Lock()  # clients send calls concurrently
 
     def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        """Carry out a client's call of the tool `name`, and return what it is shown next."""
         with self._lock:
             queue, env = self.queue, self.queue.session.env
             if name == NEXT_TASK.name:
@@ -42,17 +45,23 @@ class Tools:
             if name in (LOOK.name, NEXT_TASK.name):
                 return _result(queue.session.chat.messages()[-1])
             if not env.running:
-                return _refusal("The episode is over." + " Call next_task." * bool(queue.waiting))
+                return _refusal("The episode is over. Call next_task." if queue.waiting else "The episode is over.")
             step = queue.play(with_typed_arguments(ToolCall(name, arguments), env.tools))
             return _result(queue.session.chat.latest(), is_error=step.invalid)
 
 
 def build_server(queue: TaskQueue) -> Server[Any]:
-    """The low-level server passes arguments on unchecked, so that a bad call costs a step as it does elsewhere."""
+    """The MCP server of a `queue`.
+
+    It is the low-level one, which passes arguments on unchecked, so that a bad call costs a step as it does elsewhere.
+    """
     tools = Tools(queue)
 
     async def list_tools(context: Any, request: Any) -> types.ListToolsResult:
-        listed = [types.Tool(name=t.name, description=t.description, input_schema=t.schema()) for t in tools.declared]
+        listed = [
+            types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema())
+            for tool in tools.declared
+        ]
         return types.ListToolsResult(tools=listed)
 
     async def call_tool(context: Any, request: types.CallToolRequestParams) -> types.CallToolResult:
@@ -71,7 +80,7 @@ def serve(env_id: str, tasks: list[int], out: Path, options: dict[str, Any], cha
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())
 
-    with (env := make_env(env_id, options)):
+    with make_env(env_id, options) as env:
         check_ready(env)
     if chat.get("history") or chat.get("few_shot") or "system_prompt" in chat:
         raise ValueError("an MCP client keeps its own history, examples and system prompt: leave those options out")

@@ -13,11 +13,20 @@ from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT
 
 
 def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **options: Any) -> type:
-    """The class to pass as `GRPOTrainer(environment_factory=...)`. `options`, such as `reward`, go to `gym.make`."""
+    """An env as the class that TRL's `GRPOTrainer(environment_factory=...)` takes.
+
+    Args:
+        env_id: The env's id.
+        chat: Options for `ChatWrapper`.
+        **options: For `gym.make`, such as `level` and `reward`.
+
+    Returns:
+        A class with `reset`, `get_reward`, and a method for each of the env's tools.
+    """
     options, shown = {"split": "train", **options}, {**(chat or {}), "native_tools": True, "history": 0}
     if shown.get("few_shot"):
         raise ValueError("the trainer keeps the conversation, which cannot take examples: leave out few_shot")
-    with (first := make_env(env_id, options)):
+    with make_env(env_id, options) as first:
         check_ready(first)  # the trainer would swallow the error, and train on
 
     class Environment:
@@ -53,7 +62,10 @@ def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **optio
 
 
 def task_prompts(count: int) -> list[dict[str, Any]]:
-    """Rows for `datasets.Dataset.from_list`. The trainer appends each task's own opening to the last message."""
+    """Rows for `datasets.Dataset.from_list`, for the first `count` tasks.
+
+    The trainer appends each task's own opening to the last message.
+    """
     prompt = [{"role": "system", "content": NATIVE_SYSTEM_PROMPT}, {"role": "user", "content": ""}]
     return [{"prompt": prompt, "task": task} for task in range(count)]
 
@@ -73,7 +85,7 @@ def _method(tool: Tool) -> Callable[..., Any]:
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [
         inspect.Parameter("self", kind),
-        *(inspect.Parameter(n, kind, annotation=t) for n, t in types.items()),
+        *(inspect.Parameter(name, kind, annotation=annotation) for name, annotation in types.items()),
     ]
     described = "".join(f"\n    {a.name}: {a.description}; {a.expected}" for a in tool.arguments)
     method.__name__, method.__annotations__ = tool.name, types

@@ -16,6 +16,8 @@ from sketchenv.runs.tasks import check_ready, make_env
 
 
 class SketchTasksetConfig(vf.TasksetConfig):
+    """Which env and which of its tasks to play."""
+
     env_id: str = "VisuoThink-Navigation-v0"
     split: str = "train"
     count: int = 10_000  # of random training tasks, or at most of the test split's
@@ -25,18 +27,23 @@ class SketchTasksetConfig(vf.TasksetConfig):
 
 
 class SketchTaskData(vf.TaskData):
+    """A task's number."""
+
     task: int
 
 
 class SketchTask(vf.Task[SketchTaskData, vf.State, vf.TaskConfig]):
-    """It has no prompt: the env opens the conversation, so that no list of tasks holds pictures."""
+    """One task. It has no prompt: the env opens the conversation, so that no list of tasks holds pictures."""
 
 
 class SketchTaskset(vf.Taskset[SketchTask, SketchTasksetConfig]):
+    """The tasks of one env and split."""
+
     def load(self) -> Iterator[SketchTask]:
+        """Yield the tasks that the config names."""
         config = self.config
         appending_chat(config.chat)  # a wrong option fails here, and not in every episode
-        with (env := _make_env(config)):
+        with _make_env(config) as env:
             check_ready(env)
             tasks = tasks_of_split(env, config.count, config.seed)
         for task in tasks:
@@ -44,14 +51,19 @@ class SketchTaskset(vf.Taskset[SketchTask, SketchTasksetConfig]):
 
 
 class SketchEnvConfig(vf.EnvConfig):
+    """Where the player runs."""
+
     # The default runtime is a paid one in the cloud, and this agent runs no program in it.
     player: vf.AgentConfig = vf.AgentConfig(runtime=SubprocessConfig())
 
 
 class SketchEnv(vf.Env[SketchEnvConfig]):
+    """Plays a task as a conversation with verifiers' agent."""
+
     async def run(self, task: SketchTask, agents: Any) -> None:
+        """Play one episode of `task`, and record its reward, score and share of refusals."""
         config = self.taskset.config
-        with (env := await asyncio.to_thread(_make_env, config)):
+        with await asyncio.to_thread(_make_env, config) as env:
             rollout = await asyncio.to_thread(Rollout, env, task.data.task, config.chat)
             async with agents.player.interaction(task) as interaction:
                 segment = await interaction.turn([_for_openai(item) for item in rollout.opening])
@@ -77,6 +89,7 @@ class RelayHarness(vf.Harness[vf.HarnessConfig]):
     async def launch(
         self, ctx: Any, trace: Any, runtime: Any, endpoint: str, secret: str, mcp_urls: Any, data: Any
     ) -> ProgramResult:
+        """Send the conversation in `data` to the model at `endpoint`, once."""
         messages: Any = [message_to_wire(item) for item in data.prompt]
         async with openai.AsyncOpenAI(base_url=endpoint, api_key=secret, timeout=None, max_retries=0) as client:
             try:

@@ -17,11 +17,19 @@ from sketchenv.runs.tasks import check_ready, make_env
 def task_rows(
     env_id: str, count: int, options: dict[str, Any] | None = None, *, split: str = "train", seed: int = 0
 ) -> list[dict[str, Any]]:
-    """Rows for verl's parquet files: `count` random training tasks, or the first `count` of the test split.
+    """Rows for verl's parquet files. Each goes to the agent loop that is named `env_id`.
 
-    Each goes to the agent loop that is named `env_id`, and `options` are that loop's.
+    Args:
+        env_id: The env's id.
+        count: How many random training tasks, or at most how many of the first test tasks.
+        options: That loop's options for `gym.make`.
+        split: "train" or "test".
+        seed: Decides the training tasks.
+
+    Returns:
+        One row for each task.
     """
-    with (env := make_env(env_id, {**(options or {}), "split": split})):
+    with make_env(env_id, {**(options or {}), "split": split}) as env:
         tasks = tasks_of_split(env, count, seed)
     return [
         {
@@ -36,9 +44,15 @@ def task_rows(
 
 
 class SketchAgentLoop(AgentLoopBase):
-    """Its entry in verl's file of agent loops gives `name`, the env's id, and may give `options` and `chat`.
+    """The agent loop that plays one episode for verl.
 
-    It is not registered by decorator, which would replace that entry when this module is imported.
+    It is not registered by decorator, which would replace its entry in verl's file of agent loops when this module is
+    imported.
+
+    Args:
+        name: The env's id. That entry gives it, and the next two.
+        options: For `gym.make`.
+        chat: For `ChatWrapper`.
     """
 
     def __init__(self, *args: Any, name: str, options: Any = None, chat: Any = None, **kwargs: Any) -> None:
@@ -46,8 +60,9 @@ class SketchAgentLoop(AgentLoopBase):
         self.env_id, self.options, self.chat = name, _plain(options), _plain(chat)
 
     async def run(self, sampling_params: dict[str, Any], **row: Any) -> AgentLoopOutput:
+        """Play the task of a dataset's `row`. Returns its tokens, their loss mask, its pictures and its reward."""
         task, split = int(row["extra_info"]["task"]), row["extra_info"]["split"]
-        with (env := await asyncio.to_thread(make_env, self.env_id, {**self.options, "split": split})):
+        with await asyncio.to_thread(make_env, self.env_id, {**self.options, "split": split}) as env:
             await asyncio.to_thread(check_ready, env)
             return await self._play(await asyncio.to_thread(Rollout, env, task, self.chat), sampling_params)
 

@@ -28,7 +28,10 @@ _REFUSALS: dict[int | str, Any] = {"4XX": {"model": wire.Problem, "description":
 def build_app(
     catalogue: Catalogue, store: SessionStore, host: str = LOOPBACK, token: str = "", public: tuple[str, ...] = ()
 ) -> FastAPI:
-    """`host` is where it will listen. With a `token`, every path but the `public` ones asks for it."""
+    """The app that offers the envs of a `catalogue`.
+
+    `host` is where it will listen. With a `token`, every path but the `public` ones asks for it.
+    """
     check_token(host, token)
 
     @contextlib.asynccontextmanager
@@ -71,7 +74,8 @@ def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
     def create(request: wire.NewSession) -> Response:
         """Make an env, and start an episode in it."""
         store.check_room()
-        store.add(hosted := open_session(catalogue, request))
+        hosted = open_session(catalogue, request)
+        store.add(hosted)
         return _json(hosted.state(), 201)
 
     @routes.get("/sessions/{session}", **_AS_STATE)
@@ -85,7 +89,10 @@ def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
         """What a call can name."""
         with store.using(session) as hosted:
             declared = hosted.session.env.tools
-        return [wire.ToolDescription(name=t.name, description=t.description, parameters=t.schema()) for t in declared]
+        return [
+            wire.ToolDescription(name=tool.name, description=tool.description, parameters=tool.schema())
+            for tool in declared
+        ]
 
     @routes.post("/sessions/{session}/step", **_AS_STATE)
     async def step(session: str, request: wire.Step) -> Response:
@@ -130,7 +137,8 @@ def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
         """Make a new session in the same state."""
         store.check_room()
         with store.using(session) as hosted:
-            store.add(copy := hosted.fork())
+            copy = hosted.fork()
+            store.add(copy)
         return _json(copy.state(), 201)
 
     @routes.delete("/sessions/{session}", status_code=204)

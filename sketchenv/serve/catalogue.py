@@ -1,5 +1,6 @@
 """Which envs a server offers, and how it makes one for a client."""
 
+import logging
 from typing import Any
 
 import gymnasium as gym
@@ -22,13 +23,14 @@ def catalogue_of(target: str, options: dict[str, Any]) -> Catalogue:
     for env_id, fixed in catalogue.items():
         if not options and suite_of(env_id):
             continue  # ours needs no check, and may lack an extra that nobody will miss
-        with (env := make_env(env_id, fixed)):  # a wrong option fails now, and not for each client
+        with make_env(env_id, fixed) as env:  # a wrong option fails now, and not for each client
             if env.judge.is_paid:
                 raise ValueError("a server never calls a paid judge: leave out the option judge")
     return catalogue
 
 
 def open_session(catalogue: Catalogue, request: wire.NewSession) -> HostedSession:
+    """A new session, reset to the task that a client's `request` names. Raises an `HTTPException` to refuse it."""
     if request.env_id not in catalogue:  # gym.make would import the module that an id names
         raise HTTPException(404, f"this server has no such env; it has {', '.join(catalogue) or 'none to open'}")
     fixed, chosen = catalogue[request.env_id], request.options.given()
@@ -44,7 +46,8 @@ def open_session(catalogue: Catalogue, request: wire.NewSession) -> HostedSessio
         session = Session(env, chat=request.chat.given())
         session.info = info
         return HostedSession(session)
-    except ImportError as error:  # an extra or the sandbox is missing
-        raise HTTPException(501, f"this server cannot run that env: {error}") from None
+    except ImportError as error:  # its install line may name the owner's folders, so only the owner is told
+        logging.getLogger("sketchenv").warning("Cannot run %s: %s", request.env_id, error)
+        raise HTTPException(501, "this server lacks an extra or the sandbox for that env: see its log") from None
     except (ValueError, gym.error.Error) as error:
         raise HTTPException(422, str(error)) from None

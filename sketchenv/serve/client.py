@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.chat.messages import Message, Reply
 from sketchenv.tools import ToolCall
@@ -31,14 +32,20 @@ class ServerRefusal(ValueError):
         super().__init__(status, detail)
         self.status, self.detail = status, detail
 
+    @override
     def __str__(self) -> str:
         return f"{self.detail} (HTTP {self.status})"
 
 
 class RemoteChat(gym.Env[list[Message], Any]):
-    """What `ChatWrapper(gym.make(env_id, **options), **chat)` would be here, in a session of `sketchenv serve`.
+    """An env on a `sketchenv serve`, with the `reset` and `step` of `ChatWrapper`. The first `reset` opens its session.
 
-    The first `reset` opens the session. `token` defaults to the variable SKETCHENV_TOKEN.
+    Args:
+        url: The server, such as "http://127.0.0.1:8000".
+        env_id: The env's id.
+        chat: Options for `ChatWrapper`.
+        token: The server's token. By default it is the variable SKETCHENV_TOKEN.
+        **options: For `gym.make`, of those that a client may set.
     """
 
     def __init__(
@@ -51,10 +58,14 @@ class RemoteChat(gym.Env[list[Message], Any]):
         self._messages: list[Message] = []
         self.observation_space, self.action_space = Conversations(), gym.Space()
 
+    @override
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[list[Message], dict[str, Any]]:
-        """`options` may hold `task` and `level`. If the session has expired, another is opened."""
+        """Start an episode, and return its messages and `info`.
+
+        `options` may hold `task` and `level`. If the session has expired, another is opened.
+        """
         start = {"seed": seed, **(options or {})}
         try:
             state = self._change("reset", start) if self._session else self._open(start)
@@ -64,8 +75,9 @@ class RemoteChat(gym.Env[list[Message], Any]):
             state = self._open(start)
         return self.messages(), state["info"]
 
+    @override
     def step(self, action: Any) -> tuple[list[Message], float, bool, bool, dict[str, Any]]:
-        """Takes a reply's text, a `Reply`, a `ToolCall` or an array."""
+        """Play a reply's text, a `Reply`, a `ToolCall` or an array. Returns what `ChatWrapper.step` does."""
         if not self._is_running:
             raise gym.error.ResetNeeded("no episode is running: call reset() or restore() before step()")
         state = self._change("step", _as_step(action))
@@ -80,13 +92,15 @@ class RemoteChat(gym.Env[list[Message], Any]):
         return self._send("GET", self._path("/tools"))
 
     def snapshot(self) -> str:
-        """The name of a snapshot that the server keeps until `forget` or `close`."""
+        """Save the session on the server, until `forget` or `close`. Returns the snapshot's name."""
         return self._send("POST", self._path("/snapshots"))["snapshot"]
 
     def restore(self, snapshot: str) -> None:
+        """Go back to the `snapshot` of this name."""
         self._change("restore", {"snapshot": snapshot})
 
     def forget(self, snapshot: str) -> None:
+        """Free the server's memory of the `snapshot` of this name."""
         self._send("DELETE", self._path(f"/snapshots/{snapshot}"))
 
     def fork(self) -> Self:
@@ -96,7 +110,9 @@ class RemoteChat(gym.Env[list[Message], Any]):
         fork._adopt(state)
         return fork
 
+    @override
     def close(self) -> None:
+        """Close the session, with its snapshots."""
         if self._session:
             with contextlib.suppress(ServerRefusal, urllib3.exceptions.HTTPError):  # then it has expired, or it will
                 self._send("DELETE", self._path(""))

@@ -14,6 +14,7 @@ SHORTEST_TOKEN = 16
 
 
 def is_loopback(host: str) -> bool:
+    """Whether `host` is a name or an address that only this machine can reach."""
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -35,6 +36,7 @@ class Guard:
         self.app, self.is_local, self.token, self.public = app, is_loopback(host), token, public
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Refuse a request, or pass it on to the app."""
         refusal = self._refusal(scope["path"], Headers(scope=scope)) if scope["type"] != "lifespan" else None
         await (refusal or self.app)(scope, receive, send)
 

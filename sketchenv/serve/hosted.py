@@ -24,7 +24,7 @@ USUAL_TEXT_BYTES = 1_000_000  # of an episode's replies and feedback
 
 
 class HostedSession:
-    """Hold `lock` while using it."""
+    """A `session` on the server. Hold `lock` while using it."""
 
     def __init__(self, session: Session) -> None:
         self.id, self.session, self.lock = secrets.token_urlsafe(16), session, threading.Lock()
@@ -35,11 +35,12 @@ class HostedSession:
 
     @property
     def has_sandbox(self) -> bool:
+        """Whether its env can run Python."""
         return self.session.env.code_runner is not NO_CODE_RUNNER
 
     @property
     def most_bytes(self) -> int:
-        """An estimate for a whole episode. Each snapshot may keep as much alive."""
+        """The memory that a whole episode may take, as an estimate. Each snapshot may keep as much alive."""
         return self._picture_bytes + max(self._text_bytes, USUAL_TEXT_BYTES)
 
     def is_quick(self, step: wire.Step) -> bool:
@@ -61,20 +62,25 @@ class HostedSession:
         return json.dumps(fields).encode()
 
     def step(self, request: wire.Step) -> bytes:
+        """Play a client's move, and return the new `state`."""
         return self._once(request, self._step)
 
     def reset(self, request: wire.Reset) -> bytes:
+        """Start another episode, and return its `state`."""
         return self._once(request, self._reset)
 
     def restore(self, request: wire.Restore) -> bytes:
+        """Go back to a snapshot, and return that `state`."""
         return self._once(request, self._restore)
 
     def snapshot(self) -> str:
-        """Returns only a name: the snapshot itself holds the task's label."""
-        self.snapshots[name := secrets.token_urlsafe(16)] = self.session.snapshot()
+        """Save the session, and return only a name: the snapshot itself holds the task's label."""
+        name = secrets.token_urlsafe(16)
+        self.snapshots[name] = self.session.snapshot()
         return name
 
     def fork(self) -> "HostedSession":
+        """A new session in the same state, without the snapshots."""
         fork = self.session.fork()
         fork.env.judge = self.session.env.judge  # which is free, and without which the fork's score would be wrong
         hosted = HostedSession(fork)
@@ -124,7 +130,9 @@ class HostedSession:
             self.session.reset(seed=request.seed, options=options)
         except ValueError as error:
             raise HTTPException(422, str(error)) from None
-        self.revision, self._text_bytes = self.revision + 1, self._text_bytes if self.snapshots else 0
+        self.revision += 1
+        if not self.snapshots:  # which would keep the old episode's words alive
+            self._text_bytes = 0
         return self.state()
 
     def _restore(self, request: wire.Restore) -> bytes:

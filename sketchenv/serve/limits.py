@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Limits:
+    """The limits that the options of `sketchenv serve` set."""
+
     sessions: int = 1024
     sandboxes: int = 16  # sessions that can run Python, each of which may start a process
     megabytes: int = 8192  # that the pictures and words of all sessions and snapshots may come to

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from fastapi import FastAPI, HTTPException
 from fastapi.responses import FileResponse
+from typing_extensions import override
 
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.task_queue import TaskQueue
@@ -35,7 +36,7 @@ PAGE_HEADERS = {
 
 
 class PlayedSession(HostedSession):
-    """Like a model under test, a person cannot go back or look ahead, and is not told the score."""
+    """The session of a person, who like a model under test cannot go back or look ahead, and is not told the score."""
 
     def __init__(self, queue: TaskQueue) -> None:
         super().__init__(queue.session)
@@ -46,19 +47,24 @@ class PlayedSession(HostedSession):
 
     reset = restore = snapshot = fork = _refuse
 
+    @override
     def is_quick(self, step: Any) -> bool:
         return False  # it writes to the disk
 
+    @override
     def _play(self, action: Any) -> Step:
         step = self._queue.play(action, time.monotonic() - self._turn_began)
         self._turn_began = time.monotonic()
         return step
 
+    @override
     def _scores(self, reward: float) -> dict[str, Any]:
         return {"reward": 0, "info": {}}
 
 
 class Finished(Request):
+    """The page's request to go on from an episode that has ended."""
+
     session: str  # so that a request which is sent twice skips no task
 
 
@@ -119,7 +125,7 @@ def human_run(
     agent = f"{HUMAN}:{name}" if name else HUMAN  # so that two people's runs are neither merged nor continued as one
     settings = RunSettings.of_tasks(chosen, agent=agent, name=name, options=options, chat=chat)
     for env_id in chosen:
-        with (env := make_env(env_id, settings.options_of(env_id))):
+        with make_env(env_id, settings.options_of(env_id)) as env:
             check_ready(env)
             ChatWrapper(env, **chat)
     return settings

@@ -12,7 +12,7 @@ _RGB = (8, 2, 0, 0, 0)  # bits, colour type, and the standard's only compression
 
 
 def quick_png(picture: Image.Image) -> bytes:
-    """Of an RGB picture. Each row begins with a 0, for no filter."""
+    """The bytes of a PNG file of an RGB `picture`. Each row begins with a 0, for no filter."""
     width, height = picture.size
     rows = np.zeros((height, 1 + 3 * width), np.uint8)
     rows[:, 1:] = np.frombuffer(picture.tobytes(), np.uint8).reshape(height, -1)

@@ -21,7 +21,10 @@ class _Entry:
 
 
 class SessionStore:
-    """Any thread may call it. Requests to one session take turns, and those to different ones do not."""
+    """The sessions of a server.
+
+    Any thread may call it. Requests to one session take turns, and those to different ones do not.
+    """
 
     def __init__(self, limits: Limits, clock: Callable[[], float] = time.monotonic) -> None:
         self.limits, self._clock = limits, clock
@@ -38,16 +41,18 @@ class SessionStore:
         return entry is not None and not entry.hosted.lock.locked() and entry.hosted.is_quick(step)
 
     def check_room(self) -> None:
-        """Refuse before the work of making an env."""
+        """Refuse with 429 if no more sessions may be opened. Call it before the work of making an env."""
         if len(self._entries) >= self.limits.sessions:
             raise _full(f"{self.limits.sessions} sessions")
 
     def add(self, hosted: HostedSession) -> None:
+        """Take in a new session, or refuse it if it would pass a limit."""
         with self._lock:
             self.check_room()
             if self._sandboxes + hosted.has_sandbox > self.limits.sandboxes:
                 raise _full(f'{self.limits.sandboxes} sessions that run Python (the option pad="tools" runs none)')
-            self._reserve(entry := _Entry(hosted, self._clock(), 0), hosted.most_bytes)
+            entry = _Entry(hosted, self._clock(), reserved=0)
+            self._reserve(entry, hosted.most_bytes)
             self._entries[hosted.id] = entry
             self._sandboxes += hosted.has_sandbox
 
@@ -58,6 +63,10 @@ class SessionStore:
 
     @contextlib.contextmanager
     def using(self, session_id: str) -> Iterator[HostedSession]:
+        """Yield the session of this id, and keep other requests from it until the block ends.
+
+        Refuses an unknown one with 404.
+        """
         entry = self._entries.get(session_id)
         with entry.hosted.lock if entry else contextlib.nullcontext():
             if not entry or session_id not in self._entries:  # it may have been closed during the wait
@@ -71,7 +80,7 @@ class SessionStore:
                     self.close(entry.hosted)
 
     def close(self, hosted: HostedSession) -> None:
-        """Of a session that is in use."""
+        """Close a session that is in use, and free what it had reserved."""
         with self._lock:
             self._reserved -= self._entries.pop(hosted.id).reserved
             self._sandboxes -= hosted.has_sandbox

@@ -37,9 +37,12 @@ Level = int | Annotated[list[int], Field(max_length=100)] | Literal["all"]
 
 
 class Request(BaseModel):
+    """The base of what clients send. It refuses unknown fields."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     def given(self) -> dict[str, Any]:
+        """The fields that are not None, by name."""
         return self.model_dump(exclude_none=True)
 
 
@@ -88,24 +91,34 @@ class Start(Request):
 
 
 class NewSession(Start):
+    """An env to make, and the task to start it on."""
+
     env_id: str
     options: EnvOptions = EnvOptions()
     chat: ChatOptions = ChatOptions()
 
 
 class Change(Request):
+    """A request that changes a session."""
+
     revision: int = Field(description="That of the latest answer. The same request again gets the same answer again.")
 
 
 class Reset(Start, Change):
+    """The start of another episode."""
+
     level: Level | None = None
 
 
 class Restore(Change):
+    """A return to one of the session's snapshots."""
+
     snapshot: str
 
 
 class Call(Request, allow_inf_nan=True):  # the env refuses a NaN, as it does any bad value
+    """A tool call."""
+
     tool: str = ""
     arguments: dict[str, JsonValue] = {}
     error: str = Field(default="", description="Why the agent has no call to make. It costs a step.")
@@ -122,11 +135,12 @@ class WholeReply(Request, allow_inf_nan=True):
 
     @classmethod
     def of(cls, reply: Reply) -> Self:
+        """The fields of a `reply` that a server needs."""
         return cls(**reply.model_dump(include=set(cls.model_fields)))
 
 
 class Step(Change):
-    """It holds one of `reply`, `call` and `array`."""
+    """One move. It holds one of `reply`, `call` and `array`."""
 
     reply: str | WholeReply | None = None
     call: Call | None = None
@@ -140,12 +154,16 @@ class Step(Change):
 
 
 class Block(BaseModel):
+    """A text or a picture."""
+
     type: Literal["text", "image"]
     text: str | None = None
     png: str | None = Field(default=None, description="In base64.")
 
 
 class WireMessage(BaseModel):
+    """One turn of a conversation."""
+
     role: Literal["system", "user", "assistant"]
     content: list[Block]
 
@@ -163,16 +181,22 @@ class State(BaseModel):
 
 
 class ToolDescription(BaseModel):
+    """A tool, as a model's API takes it."""
+
     name: str
     description: str
     parameters: dict[str, Any] = Field(description="A JSON schema.")
 
 
 class SavedSnapshot(BaseModel):
+    """The name of a snapshot that the server keeps."""
+
     snapshot: str
 
 
 class Problem(BaseModel):
+    """Why a request was refused."""
+
     detail: str
 
 
@@ -188,6 +212,7 @@ def packed(item: Message) -> dict[str, Any]:
 
 
 def unpacked(fields: dict[str, Any]) -> Message:
+    """The message that a `WireMessage`'s `fields` stand for."""
     content = [
         {"type": "image", "image": _picture(block["png"])} if block["type"] == "image" else block
         for block in fields["content"]
