@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import gymnasium as gym
 import pydantic
@@ -26,6 +27,7 @@ from sketchenv.cli import (
 )
 from sketchenv.cli.options import StrictCommand
 from sketchenv.models import ProviderError
+from sketchenv.version import __version__
 
 app = typer.Typer(
     help="Environments in which agents see, draw and reason.",
@@ -53,6 +55,19 @@ for _name, _command in COMMANDS.items():
     app.command(_name, cls=StrictCommand)(_command)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"sketchenv {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 def _interrupt(*_: object) -> None:
     """The first Ctrl-C lets work in flight be saved. The second is a kill, which every command survives."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -60,6 +75,7 @@ def _interrupt(*_: object) -> None:
 
 
 def main() -> None:
+    """Run the command line. An error that the user can act on is printed as one line, with no traceback."""
     sys.path.append("")  # for your_module:YourAgent; last, so that it hides no installed module
     signal.signal(signal.SIGINT, _interrupt)
     try:

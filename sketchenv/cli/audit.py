@@ -1,3 +1,5 @@
+"""`sketchenv audit`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -27,7 +29,8 @@ def audit(
         score, returned = (sum(getattr(row, name) for row in rows) / len(rows) for name in ("score", "returned"))
         print(f"Mean of {len(rows)} finished episodes: score {score:.4f}, return {returned:+.4f}")
         return
-    for better, worse in (flags := misranked(rows)):
+    flags = misranked(rows)
+    for better, worse in flags:
         print(f'FLAG: "{worse.name}" earns at least as much as "{better.name}", but scores less.')
     if flags:
         raise Exit(FLAGGED)

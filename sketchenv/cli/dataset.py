@@ -1,3 +1,5 @@
+"""`sketchenv dataset`."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 

@@ -28,6 +28,7 @@ def progress(unit: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print the `rows` under a `header`, in columns that are never cut short."""
     table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in rows:
         table.add_row(*map(str, row))

@@ -1,3 +1,5 @@
+"""`sketchenv eval`."""
+
 from pathlib import Path
 from typing import Annotated, Any, Literal
 

@@ -1,3 +1,5 @@
+"""`sketchenv finetune`."""
+
 import json
 import shlex
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`sketchenv list`."""
+
 from typing import cast
 
 import gymnasium as gym

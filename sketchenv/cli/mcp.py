@@ -1,3 +1,5 @@
+"""`sketchenv mcp`."""
+
 import sys
 import time
 from pathlib import Path

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 from typer.core import TyperCommand
+from typing_extensions import override
 
 from sketchenv.core.rewards import REWARD_OPTIONS
 from sketchenv.core.task_files import read_if_named
@@ -55,7 +56,10 @@ _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 
 
 def parse_assignments(assignments: Assignments, read_files: bool = False) -> dict[str, Any]:
-    """Values are JSON where they can be, and otherwise text. With `read_files`, @FILE is that file's text."""
+    """The options that KEY=VALUE `assignments` give.
+
+    Values are JSON where they can be, and otherwise text. With `read_files`, @FILE is that file's text.
+    """
     parsed: dict[str, Any] = {}
     for assignment in assignments or ():
         key, equals, text = assignment.partition("=")
@@ -83,6 +87,7 @@ def merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
 class StrictCommand(TyperCommand):
     """Refuses an option that is given twice with different values, where Click would silently take the last."""
 
+    @override
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         single = [option for option in self.params if option.param_type_name == "option" and not option.multiple]
         named = {
@@ -98,6 +103,7 @@ class StrictCommand(TyperCommand):
 
 
 def given(**options: Any) -> dict[str, Any]:
+    """Those `options` that are not None."""
     return {name: value for name, value in options.items() if value is not None}
 
 

@@ -1,3 +1,5 @@
+"""`sketchenv paint`."""
+
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -17,6 +19,7 @@ from sketchenv.records.episode import INTERRUPTIONS
 from sketchenv.records.export import KINDS, writer_for_all
 from sketchenv.session import Session
 from sketchenv.util.interrupts import deferred_interrupt
+from sketchenv.util.text import counted
 
 LARGEST_USUAL_CANVAS = 512
 Out = Annotated[list[Path], Option(help=f"A {KINDS}. Repeatable.")]
@@ -85,4 +88,4 @@ def _summary(session: Session, size: int) -> str:
     env = session.env
     canvas = "" if max(env.shape) == size else f", at {max(env.shape)} px"
     refused = f", of which {env.refusals} were invalid" if env.refusals else ""
-    return f"score {env.metrics['score']:.4f} after {len(session.episode.turns)} strokes{refused}{canvas}"
+    return f"score {env.metrics['score']:.4f} after {counted(len(session.episode.turns), 'stroke')}{refused}{canvas}"

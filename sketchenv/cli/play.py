@@ -1,3 +1,5 @@
+"""`sketchenv play`."""
+
 import contextlib
 import os
 import secrets

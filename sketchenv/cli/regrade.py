@@ -1,3 +1,5 @@
+"""`sketchenv regrade`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -19,10 +21,10 @@ def regrade(
     with progress("episodes") as advance:
         summary, changes = regrade_run(run, out, advance)
     print_summary(summary)
-    rows = [
-        (c.env_id, c.task, c.repeat, c.turn, _shown(c.old_score, "unfinished"), _shown(c.new_score, "unsettled"))
-        for c in changes
-    ]
+    rows = []
+    for change in changes:
+        was, now = _shown(change.old_score, "unfinished"), _shown(change.new_score, "unsettled")
+        rows.append((change.env_id, change.task, change.repeat, change.turn, was, now))
     if rows:
         print_table(("Env", "Task", "Repeat", "Differs from turn", "Was", "Now"), rows)
     unsettled = sum(change.new_score is None for change in changes)

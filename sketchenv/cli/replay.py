@@ -1,3 +1,5 @@
+"""`sketchenv replay`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +9,7 @@ from sketchenv.cli.options import Import
 from sketchenv.cli.paint import Out
 from sketchenv.records.episode import Episode
 from sketchenv.records.export import writer_for_all
+from sketchenv.util.text import counted
 
 
 def replay(
@@ -18,4 +21,5 @@ def replay(
     """Play a recorded episode again, as a picture or an animation."""
     episode = Episode.load(record)
     writer_for_all(out, size)(episode)
-    print(f"score {episode.metrics['score']:.4f} after {len(episode.steps)} steps; wrote {', '.join(map(str, out))}")
+    steps = counted(len(episode.steps), "step")
+    print(f"score {episode.metrics['score']:.4f} after {steps}; wrote {', '.join(map(str, out))}")

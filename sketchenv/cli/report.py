@@ -1,3 +1,5 @@
+"""`sketchenv report`."""
+
 from pathlib import Path
 from typing import Annotated
 

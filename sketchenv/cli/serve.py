@@ -1,3 +1,5 @@
+"""`sketchenv serve`."""
+
 import os
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`sketchenv study`, and what `train` and `report` share with it."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -80,10 +82,12 @@ def _print_forecasts(plans: list[Plan], max_cost: float | None) -> None:
 
 
 def require_training() -> None:
+    """Raise an ImportError with the install line, unless the extra `train` is installed."""
     require("train", "torch", "stable_baselines3", "sb3_contrib", "tensorboard", "matplotlib")
 
 
 def run_and_report(cells: list[Any], out: Path, worker: Any, workers: int | None, ray: str | None = None) -> None:
+    """Train the `cells` under `out`, and then write and print their report."""
     from sketchenv.studies.running import run_cells
 
     with progress(f"% of {len(cells)} budgets") as advance:
@@ -92,6 +96,7 @@ def run_and_report(cells: list[Any], out: Path, worker: Any, workers: int | None
 
 
 def report_training(folders: list[Path], out: Path | None = None) -> None:
+    """Write the report on the training runs in these `folders`, and print its table."""
     from sketchenv.studies.report import write_training_report
 
     with progress("runs tested") as advance:

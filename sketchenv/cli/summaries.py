@@ -17,8 +17,11 @@ MOST_COLUMNS = 8  # envs that fit side by side
 def print_forecasts(
     heading: str, forecasts: Mapping[str, Forecast], assumptions: Iterable[str], max_cost: float | None
 ) -> None:
+    """Print a dry run: a row for each of the `forecasts` under `heading`, their total, and the `assumptions`."""
     total = functools.reduce(Forecast.plus, forecasts.values())
-    rows = [_forecast_row(name, each) for name, each in [*forecasts.items(), *[("all", total)] * (len(forecasts) > 1)]]
+    rows = [_forecast_row(name, each) for name, each in forecasts.items()]
+    if len(forecasts) > 1:
+        rows.append(_forecast_row("all", total))
     print("Dry run: no model was called. What is left to play will take about:")
     print_table((heading, "Episodes", "Calls", "Tokens in", "Tokens out", "Dollars"), rows)
     if total.low != total.high:
@@ -39,6 +42,7 @@ def _forecast_row(name: str, forecast: Forecast) -> list[str]:
 
 
 def print_report(report: Report) -> None:
+    """Print the tables of a `report`'s first tab, and where the page is."""
     for table in report.tables:
         header, *rows = table.texts()
         print(f"{table.title}, with 95% confidence intervals")
@@ -49,8 +53,13 @@ def print_report(report: Report) -> None:
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    mark = " (privileged: it looks ahead)" if summary["method"] == "search" else " (privileged)" * summary["privileged"]
-    print(summary["agent"] + mark + ": means, with 95% confidence intervals")
+    """Print a run's `summary`: its figures, its tokens and its cost."""
+    agent = summary["agent"]
+    if summary["method"] == "search":
+        agent += " (privileged: it looks ahead)"
+    elif summary["privileged"]:
+        agent += " (privileged)"
+    print(f"{agent}: means, with 95% confidence intervals")
     groups = summary["envs"] | ({"all": summary["all"]} if len(summary["envs"]) > 1 else {})
     if len(summary["envs"]) <= MOST_COLUMNS:
         _print_every_figure(groups, summary["all"])

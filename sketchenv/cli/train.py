@@ -1,3 +1,5 @@
+"""`sketchenv train`."""
+
 import shlex
 from pathlib import Path
 from typing import Annotated, Literal
