@@ -62,11 +62,13 @@ def _levels(default: Scatter) -> dict[int, Level]:
 
 
 def _ignoring_the_instruction(find: Callable[[np.ndarray], np.ndarray]) -> Baselines:
-    """Baselines whose shortcut outlines what `find` picks in any picture."""
+    """Baselines whose shortcut outlines what `find` picks in a picture of separate objects."""
 
-    def outline(env: InkEnv, seed: int) -> Moves:
-        """Ignores the instruction, and outlines the largest object."""
-        return always_drawing(trace(find(env.problem["image"])))(env, seed)
+    def outline(env: "OutlineEnv", seed: int) -> Moves:
+        """Ignores the instruction. Outlines the largest object or, where objects overlap, the most central."""
+        is_crowd = isinstance(env.level_table[env.episode_level].objects, Crowd)
+        guess = (crowds.find_central if is_crowd else find)(env.problem["image"])
+        return always_drawing(trace(guess))(env, seed)
 
     return ink_baselines(shortcut=outline)
 

@@ -213,3 +213,15 @@ def find_named(image: np.ndarray, instruction: str) -> np.ndarray | None:
         return None
     _, index = row[rank]
     return parts.labels == parts.numbers[index]
+
+
+def find_central(image: np.ndarray) -> np.ndarray:
+    """The pixels of the object nearest to the picture's middle.
+
+    It is the best guess without the instruction, which never names the first or the last of a row.
+    """
+    parts = _visible_parts(image)
+    distances = [math.dist(middle, (0.5, 0.5)) for middle in parts.middles]
+    if not distances:
+        return np.zeros(image.shape[:2], bool)
+    return parts.labels == parts.numbers[int(np.argmin(distances))]
