@@ -19,7 +19,7 @@ def dataset(
     dialect: Annotated[Literal["trl", "llama-factory"], Option(help="Content as blocks, or as strings.")] = "trl",
     minari: Annotated[bool, Option("--minari", help="Also write a Minari dataset.")] = False,
     effort: Annotated[float, Option(help="The expert's search time, as a factor.")] = 1.0,
-    seed: int = 0,
+    seed: Annotated[int, Option(help="For the tasks, the expert and the steps that are sampled.")] = 0,
     rationale_model: Annotated[str | None, Option(help="A model, named as for --agent, that explains moves.")] = None,
     rationale_share: Annotated[float | None, Option(help="The share of episodes it explains. Default: 0.1.")] = None,
     base_url: BaseUrl = None,

@@ -12,7 +12,7 @@ from sketchenv.util.extras import require
 
 
 def mcp(
-    env_id: Annotated[str, Argument(metavar="ID")],
+    env_id: Annotated[str, Argument(metavar="ID", help="The env. See `sketchenv list`.")],
     task: Annotated[list[int] | None, Option(help="A task to serve. Repeatable. Default: 0.")] = None,
     out: Annotated[Path | None, Option(help="The run's folder. Default: runs/mcp-DATE-TIME.")] = None,
     options: Set = None,

@@ -12,7 +12,7 @@ from sketchenv.cli.study import require_training, run_and_report
 
 
 def train(
-    env_id: Annotated[str, Argument(metavar="ID")],
+    env_id: Annotated[str, Argument(metavar="ID", help="The env. See `sketchenv list`.")],
     algo: Annotated[
         Literal["ppo", "sac", "imitate", "analytic"],
         Option(help="imitate learns from the expert, and analytic through the torch renderer."),
@@ -24,7 +24,7 @@ def train(
     hyper: Hyper = None,
     init: Annotated[Path | None, Option(metavar="RUN", help="Start from this run's policy, or from painter.")] = None,
     curriculum: Annotated[bool, Option("--curriculum", help="Climb from the lowest level to the env's.")] = False,
-    seed: int = 0,
+    seed: Annotated[int, Option(help="For the network's first weights, the tasks and the moves.")] = 0,
     seeds: Annotated[
         int | None, Option(min=1, max=1000, help="Train this many, from --seed on, and compare them.")
     ] = None,

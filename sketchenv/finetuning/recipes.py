@@ -10,40 +10,72 @@ FROM_SCRATCH = "scratch"  # in place of a model's name
 
 
 class Recipe(BaseModel, extra="forbid"):
-    """What both algorithms take. The defaults are those of EASEL's supervised training."""
+    """What both algorithms take. The defaults are those of EASEL's supervised training.
+
+    Attributes:
+        model: A Hugging Face name, a folder, or "scratch" for a tiny model with random weights.
+        rank: The rank of the LoRA adapters. At 0 there are none, and every weight trains.
+        alpha: LoRA's scale: an adapter's output is multiplied by `alpha / rank`.
+        batch: The samples or episodes in an update, over all devices.
+        device_batch: Those in one backward pass on one device.
+        max_tokens: The longest conversation, in tokens.
+        weight_decay: AdamW's.
+        train_vision: Whether the vision encoder trains. Under LoRA, its last blocks and its projection into the
+            language model then train in full.
+        full_vision_blocks: How many of those last blocks.
+        processor: Options for the model's processor, such as the size of a picture.
+        seed: For new weights, the order of the data, and sampling.
+    """
 
     model: str = "Qwen/Qwen3.5-9B"
-    rank: int = Field(default=64, ge=0)  # of LoRA; 0 trains every weight instead
+    rank: int = Field(default=64, ge=0)
     alpha: int = 128
-    batch: int = Field(default=64, ge=1)  # samples or episodes in an update, over all devices
+    batch: int = Field(default=64, ge=1)
     device_batch: int = Field(default=2, ge=1)
-    max_tokens: int = Field(default=8192, ge=1)  # of a whole conversation
+    max_tokens: int = Field(default=8192, ge=1)
     weight_decay: float = 0.1
-    train_vision: bool = True  # under LoRA, the tower's last blocks and the merger then train in full
+    train_vision: bool = True
     full_vision_blocks: int = 4
     processor: dict[str, Any] = {}
     seed: int = 0
 
 
 class SupervisedRecipe(Recipe):
-    """The hyperparameters of learning from a dataset. Pairs have a value for each of its two stages."""
+    """The hyperparameters of learning from a dataset.
+
+    Attributes:
+        learning_rates: The peak rate of each of the two stages.
+        steps: The updates of each stage, or -1 for one epoch.
+        replay: The share of the second stage's samples that come from the dataset's first part.
+    """
 
     learning_rates: tuple[float, float] = (1e-4, 5e-5)
-    steps: tuple[int, int] = (-1, -1)  # -1 for one epoch
-    replay: float = 0.15  # the share of the second stage's samples that come from the dataset's first part
+    steps: tuple[int, int] = (-1, -1)
+    replay: float = 0.15
 
 
 class GRPORecipe(Recipe):
-    """The hyperparameters of GRPO."""
+    """The hyperparameters of GRPO.
+
+    Attributes:
+        learning_rate: It is constant.
+        adam_epsilon: AdamW's.
+        loss: Under "dapo" each token weighs the same, and under "grpo" each episode.
+        steps: The updates.
+        group: The episodes of one task, which are compared with each other.
+        reply_tokens: The longest reply, in tokens.
+        temperature: That of the replies.
+        kl: The weight of the divergence from the model at the start.
+    """
 
     learning_rate: float = 1e-5
     adam_epsilon: float = Field(default=1e-8, gt=0)
-    loss: Literal["dapo", "grpo"] = "dapo"  # each token weighs the same, or each episode
+    loss: Literal["dapo", "grpo"] = "dapo"
     steps: int = Field(default=500, ge=1)
-    group: int = Field(default=8, ge=2)  # episodes of one task, which are compared with each other
+    group: int = Field(default=8, ge=2)
     reply_tokens: int = Field(default=512, ge=1)
     temperature: float = Field(default=1.0, gt=0)
-    kl: float = Field(default=0.0, ge=0)  # the weight of the divergence from the model at the start
+    kl: float = Field(default=0.0, ge=0)
     weight_decay: float = 0.0
 
 
