@@ -21,7 +21,7 @@ def report(
     """Compare runs on one HTML page, written into the first folder."""
     if missing := [run for run in runs if not run.is_dir()]:
         raise ValueError(f"{missing[0]} is not a run: there is no such folder")
-    training = [run for run in runs if not runs_in(run) and any(run.rglob("checkpoint.pt"))]
+    training = [run for run in runs if _holds_training(run)]
     if training:
         if others := [run for run in runs if run not in training]:
             raise ValueError(f"{training[0]} holds training runs and {others[0]} does not: report each kind by itself")
@@ -31,3 +31,9 @@ def report(
     with progress("episodes") as advance:
         made = make_report(runs, runs[0], regret, advance)
     print_report(made)
+
+
+def _holds_training(folder: Path) -> bool:
+    """An evaluation that lies in a policy's own folder, as `train` suggests, does not make it a folder of those."""
+    trained = {checkpoint.parent for checkpoint in folder.rglob("checkpoint.pt")}
+    return bool(trained) and all(run.parent in trained for run in runs_in(folder))

@@ -9,6 +9,7 @@ import pytest
 import scipy.stats
 from helpers import TESTS, TINY_STUDY, cli, folder_bytes
 
+from sketchenv.cli.report import report
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.statistics import over_seeds
 from sketchenv.runs.folder import RunFolder
@@ -159,3 +160,12 @@ def test_the_interval_over_seeds_is_students():
     assert (interval["low"], interval["high"]) == pytest.approx(
         scipy.stats.ttest_1samp(scores, 0).confidence_interval()
     )
+
+
+def test_a_training_folder_is_reported_as_one_after_it_has_been_evaluated(tmp_path):
+    shutil.copy(TESTS / "stored" / "checkpoints-v1" / "navigation.pt", tmp_path / "checkpoint.pt")
+    evaluate("VisuoThink-Navigation-v0", f"policy:{tmp_path}", tmp_path / "test", limit=1)
+    report([tmp_path])
+    assert (tmp_path / "training.json").exists()
+    report([tmp_path / "test"])
+    assert not (tmp_path / "test" / "training.json").exists()
