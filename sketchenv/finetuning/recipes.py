@@ -1,8 +1,8 @@
 """The hyperparameters of fine-tuning, and their presets. docs/finetuning.md explains each."""
 
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from sketchenv.util.checks import check_choice
 
@@ -40,8 +40,12 @@ class Recipe(BaseModel, extra="forbid"):
     seed: int = 0
 
 
+def _for_both_stages(value: Any) -> Any:
+    return (value, value) if isinstance(value, int | float) else value
+
+
 class SupervisedRecipe(Recipe):
-    """The hyperparameters of learning from a dataset.
+    """The hyperparameters of learning from a dataset. In place of a pair, one number holds for both stages.
 
     Attributes:
         learning_rates: The peak rate of each of the two stages.
@@ -49,8 +53,8 @@ class SupervisedRecipe(Recipe):
         replay: The share of the second stage's samples that come from the dataset's first part.
     """
 
-    learning_rates: tuple[float, float] = (1e-4, 5e-5)
-    steps: tuple[int, int] = (-1, -1)
+    learning_rates: Annotated[tuple[float, float], BeforeValidator(_for_both_stages)] = (1e-4, 5e-5)
+    steps: Annotated[tuple[int, int], BeforeValidator(_for_both_stages)] = (-1, -1)
     replay: float = 0.15
 
 
