@@ -65,7 +65,7 @@ class LevelledEnv(SketchEnv):
 
     Args:
         budgets: The most steps of an episode at each level, easiest level first.
-        mixture: The levels to deal from, as `read_levels` returns them. The spaces must suit them all.
+        mixture: The levels that tasks come from, as `read_levels` returns them. The spaces must suit them all.
         test_tasks: How many test tasks each level has.
         own_tasks: How many tasks the user has brought. They replace the split.
         budget: The most steps of an episode, at every level. By default each level has its own.

@@ -15,13 +15,13 @@ def _all_of(problem: Problem) -> tuple[Any, ...]:
 
 
 class Splits:
-    """Deals training tasks that equal no test task.
+    """Makes training tasks that equal no test task.
 
     Args:
         deal: Makes the problem of a seed.
         count: How many test tasks to keep. Where few problems exist, a third of them are kept.
         test: The test tasks. By default they are the first distinct problems of seeds that training never uses.
-        is_plentiful: Says that many problems exist, which spares dealing more to find that out.
+        is_plentiful: Says that many problems exist, which spares making more to find that out.
         content: What must be equal for two problems to be the same.
     """
 

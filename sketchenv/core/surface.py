@@ -8,20 +8,35 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Grid:
-    """Cells in a square picture. `left`, `top` and `pitch`, a cell's side, are shares of the picture's side."""
+    """Cells in a square picture.
+
+    Attributes:
+        rows: How many cells down.
+        columns: How many across.
+        left: Where the cells begin, as a share of the picture's side.
+        top: The same, from the top.
+        pitch: A cell's side, as such a share.
+        walker: The (row, column) from which a direction and a count of steps lead away.
+        pieces: By a choice's name, the [row, column] cells of the piece that it stands for.
+    """
 
     rows: int
     columns: int
     left: float
     top: float
     pitch: float
-    walker: tuple[int, int] | None = None  # the (row, column) from which a direction and a count lead away
-    pieces: dict[str, list[list[int]]] = field(default_factory=dict)  # by a choice's name, its [row, column] cells
+    walker: tuple[int, int] | None = None
+    pieces: dict[str, list[list[int]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Surface:
-    """What `surface()` returns: the picture's `grid`, if it has cells, and the part of a whole that it shows."""
+    """What an env's `surface()` returns.
+
+    Attributes:
+        grid: The picture's cells, if it has any.
+        view: The left, top, right and bottom of the part of a whole picture that a zoom shows, from 0 to 1.
+    """
 
     grid: Grid | None = None
-    view: tuple[float, ...] = (0, 0, 1, 1)  # the left, top, right and bottom of the whole picture that a zoom shows
+    view: tuple[float, ...] = (0, 0, 1, 1)

@@ -69,7 +69,7 @@ def log_point(log: SummaryWriter, point: dict[str, float]) -> None:
 
 
 def plot_curves(curves: dict[str, Curve], title: str) -> bytes:
-    """A PNG of true score against env steps."""
+    """The bytes of a PNG that plots score against env steps. `curves` holds results of `train`, by name."""
     figure, buffer = Figure(figsize=(6, 3.6), layout="constrained"), io.BytesIO()
     axes = figure.subplots()
     for name, curve in curves.items():

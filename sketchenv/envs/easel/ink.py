@@ -50,7 +50,7 @@ class InkEnv(ArrayEnv, Drawn):
 
     Args:
         levels: For each level, an object with its `budget` and its `size`.
-        mixture: The levels to deal from.
+        mixture: The levels that tasks come from.
         size: The page's side, in pixels. By default it is the level's own.
         budget: The most steps of an episode, at every level, up to 1,000,000. By default each level has its own.
         actions: "stroke" for an array of 13 values, or "pen" for one of 3 that moves the pen's tip.

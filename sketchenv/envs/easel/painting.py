@@ -70,7 +70,7 @@ class PaintingEnv(ArrayEnv, Drawn):
         level: One level, a list of them, or "all".
         size: A side or (height, width), from 16 to 2,048 pixels. By default it is the category's own.
         references: Your own pictures: a folder, a file, an array, or a list of those. They replace the split.
-        holdout: The share of `references` to keep for `split="test"`. Training then deals crops and flips of the rest.
+        holdout: The share of `references` to keep for `split="test"`. Training then gets crops and flips of the rest.
         split: "train" for endless tasks, or "test" for the fixed ones of the benchmark.
     """
 
