@@ -1,0 +1,71 @@
+"""Follows the tutorials as a reader would, in a new folder: scripts/run python scripts/tutorials.py [--update] PAGE
+
+It runs a page's `python` and `bash` blocks, and saves a block that follows "Save this as `FILE`:". A `text` block holds
+lines that the block before it prints, and a picture is a file that the page makes. Both are checked, but for the
+numbers, which depend on the processor. With --update, they are replaced by this run's.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+BLOCK = re.compile(r"(?:Save this as `(?P<file>[^`]+)`:\n\n)?^```(?P<language>\w+)\n(?P<code>.*?)^```", re.M | re.S)
+RUNNERS = {"python": [sys.executable, "-c"], "bash": ["bash", "-ec"]}
+
+
+def without_numbers(line):
+    """Also without the spaces and the rule of a table, whose widths follow its numbers."""
+    return re.sub(r"[-+]?\d[\d.,]*|\s|(?<=─)─", "", line)
+
+
+def run(language, code, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    variables = {**os.environ, "PATH": path}
+    done = subprocess.run([*RUNNERS[language], code], cwd=folder, env=variables, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{code}\nfailed with:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def as_printed(shown, printed):
+    """The lines of `printed` that the page shows."""
+    wanted = set(map(without_numbers, shown.splitlines()))
+    lines = [line.rstrip() for line in printed.splitlines() if without_numbers(line) in wanted]
+    if wanted - set(map(without_numbers, lines)):
+        sys.exit(f"The page shows:\n{shown}\nbut this was printed:\n{printed}")
+    return "\n".join(lines) + "\n"
+
+
+def follow(page, folder, is_update):
+    text = updated = page.read_text("utf-8")
+    printed = ""
+    for block in BLOCK.finditer(text):
+        if block["file"]:
+            (folder / block["file"]).write_text(block["code"], "utf-8")
+        elif block["language"] in RUNNERS:
+            printed = run(block["language"], block["code"], folder)
+        elif block["language"] == "text":
+            updated = updated.replace(block["code"], as_printed(block["code"], printed))
+    for picture in re.findall(r"!\[.*\]\((.*)\)", text):
+        made = folder / Path(picture).name
+        if not made.exists():
+            sys.exit(f"The page shows {made.name}, but does not make it.")
+        if is_update:
+            shutil.copy(made, page.parent / picture)
+    if is_update:
+        page.write_text(updated, "utf-8")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("page", type=Path)
+    parser.add_argument("--update", action="store_true", help="write this run's output and pictures into the page")
+    parser.add_argument("--folder", type=Path, help="the working folder, if it is to be kept")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        follow(arguments.page, arguments.folder or Path(scratch), arguments.update)
