@@ -19,11 +19,11 @@ def save_grid(name, rows, side=128):
     Image.fromarray(np.vstack([np.hstack([tile(image) for image in row]) for row in rows])).save(IMAGES / name)
 
 
-def expert_frames(env_id, task, **options):
+def expert_frames(env_id, task):
     env = gym.make(env_id, split="test")
     frames = [env.reset(options={"task": task})[0]]
     while env.running:
-        frames.append(env.step(env.expert(**options))[0])
+        frames.append(env.step(env.expert())[0])
     return frames
 
 
@@ -46,9 +46,6 @@ def task_sheet(name, env_ids, step):
 
 
 if __name__ == "__main__":
-    paintings = [expert_frames("Easel-Natural-v0", 21, effort=3), expert_frames("Easel-Abstract-v0", 3, effort=3)]
-    moments = (2, 6, 16, 40, -1)
-    save_grid("painting.png", [[*(f[step]["canvas"] for step in moments), f[0]["reference"]] for f in paintings])
     save_grid("references.png", [first_pictures(env_id, 8) for env_id in sketchenv.envs.SUITES["easel"]], 96)
     task_sheet("semantic.png", sketchenv.envs.SUITES["easel-semantic"], -1)
     sketches = [first_pictures(env_id, 1)[0] for env_id in sketchenv.envs.SUITES["sketchpad"]]
