@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from sketchenv.chat.syntax import parse_statements
 from sketchenv.tools import InvalidCall
 
 MAX_REPLY_CHARACTERS = 500_000
@@ -115,7 +116,7 @@ def _rewrite_pythonic(block: re.Match[str], tool_names: Collection[str]) -> str:
     """Calls written as `move(steps=2)`, as Gemma 3 and Llama 4 do. Only literals are read, and nothing is run."""
     calls = []
     try:
-        for node in ast.walk(ast.parse(block["body"].strip())):
+        for node in ast.walk(parse_statements(block["body"].strip())):
             if not isinstance(node, ast.Call) or node.args:
                 continue
             name = ast.unparse(node.func).rpartition(".")[2]

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from sketchenv.chat.syntax import parse_expression
+
 MAX_LENGTH = 2000
 _FUNCTIONS = {name: getattr(np, name) for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _FUNCTIONS |= {"Abs": np.abs, "abs": np.abs, "ln": np.log, "atan": np.arctan}
@@ -44,7 +46,6 @@ def evaluate(formula: str, **variables: np.ndarray) -> np.ndarray:
         raise ValueError(f"a formula is at most {MAX_LENGTH} characters long")
     try:
         with np.errstate(all="ignore"):
-            tree = ast.parse(formula.strip().replace("^", "**"), mode="eval")
-            return value(tree.body)
+            return value(parse_expression(formula.strip().replace("^", "**")))
     except (SyntaxError, RecursionError, OverflowError, MemoryError) as error:
         raise ValueError(f"{formula!r:.40} is not a formula") from error
