@@ -7,6 +7,7 @@ from typer import Option
 
 from sketchenv.cli.display import progress
 from sketchenv.cli.options import ApiKeyEnv, BaseUrl, Chat, Ray, Set, given, merged, parse_assignments
+from sketchenv.util.text import counted
 
 
 def dataset(
@@ -47,4 +48,6 @@ def dataset(
     model = given(base_url=base_url, api_key_env=api_key_env)
     with progress("episodes") as advance:
         counts = build_dataset(out, settings, minari=minari, model=model, workers=workers, ray=ray, on_progress=advance)
-    print(f"Wrote {', '.join(f'{number:,} {part}' for part, number in counts.items()) or 'no'} samples to {out}")
+    parts = ", ".join(f"{number:,} in {part}" for part, number in counts.items())
+    shares = f" ({parts})" if len(counts) > 1 else ""
+    print(f"Wrote {counted(sum(counts.values()), 'sample')}{shares} to {out}")
