@@ -26,7 +26,8 @@ from sketchenv.training.sb3 import SB3VecEnv
 from sketchenv.wrappers.stacked import Stacker
 
 FLAT_FEATURES = {"cnn": SmallCNN, "centred": CentredMap}
-OUR_KEYS = ("num_envs", "resolution", "features", "layers", "reward_scale", "buffer_megabytes", "log_std_init")
+OUR_KEYS = {"num_envs", "resolution", "features", "layers", "reward_scale", "buffer_megabytes", "log_std_init"}
+OUR_KEYS |= {"curriculum_threshold", "curriculum_window"}
 
 
 class FlatLearner(Learner):

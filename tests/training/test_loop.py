@@ -118,6 +118,16 @@ def test_a_curriculum_climbs_and_resumes_where_it_stood(tmp_path, algo, hyper):
         held_out_score(WALK, f"policy:{tmp_path}", tmp_path / str(level), limit=2, options={"level": level})
 
 
+@pytest.mark.parametrize(
+    ("env_id", "algo", "hyper"),
+    [(WALK, "ppo", {**SMALL, "features": "centred"}), (MAZE, "sac", {"num_envs": 4, "features": "cnn"})],
+)
+def test_the_smaller_networks_climb_a_curriculum(tmp_path, env_id, algo, hyper):
+    hyper = {**hyper, "curriculum_threshold": 0, "curriculum_window": 2}
+    curve = train(env_id, algo, tmp_path, steps=128, options={"level": 2, "budget": 3}, hyper=hyper, curriculum=True)
+    assert [point["level"] for point in curve] == [1, 2]
+
+
 @pytest.mark.parametrize("algo", ["ppo", "imitate"])
 @pytest.mark.parametrize("features", ["own_features:Cells", "sketchenv.training.features:SmallCNN"])
 def test_a_users_features_train_and_play_only_where_the_user_has_named_them(tmp_path, monkeypatch, algo, features):
