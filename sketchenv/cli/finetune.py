@@ -31,7 +31,7 @@ def finetune(
         raise ValueError("give a dataset's folder, or else --algo grpo --env ID, with --init, --set and --chat")
     if algo == "grpo" and (data or not env):
         raise ValueError("--algo grpo plays an env: give --env ID, and no dataset")
-    require("finetune", "torch", "transformers", "trl", "peft", "datasets")
+    require("trl", "torch", "transformers", "trl", "peft", "datasets")
     if preset == "paper" and not model:
         require("finetune", "torchvision")  # for Qwen's processor
     changes = merged(parse_assignments(hyper), given(model=model))

@@ -7,10 +7,11 @@ from typer import Argument
 
 from sketchenv.cli.display import progress
 from sketchenv.cli.options import Import, Regret
-from sketchenv.cli.study import report_training, require_training
+from sketchenv.cli.study import report_training
 from sketchenv.cli.summaries import print_report
 from sketchenv.evaluation.report import make_report
 from sketchenv.runs.folder import runs_in
+from sketchenv.util.extras import require_training
 
 
 def report(

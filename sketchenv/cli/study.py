@@ -16,7 +16,7 @@ from sketchenv.evaluation.report import make_report
 from sketchenv.studies.evaluating import play_study
 from sketchenv.studies.files import read_toml
 from sketchenv.studies.models import plan_study
-from sketchenv.util.extras import require
+from sketchenv.util.extras import require_training
 
 InPlaceOfTheFiles = Annotated[int | None, Option(min=1, help="In place of the file's.", rich_help_panel="Models")]
 
@@ -79,11 +79,6 @@ def _print_forecasts(plans: list[Plan], max_cost: float | None) -> None:
     by_model = {row: each.total for row, each in found.items()}
     assumptions = [assumption for each in found.values() for assumption in each.assumptions]
     print_forecasts("Model", by_model, assumptions, max_cost)
-
-
-def require_training() -> None:
-    """Raise an ImportError with the install line, unless the extra `train` is installed."""
-    require("train", "torch", "stable_baselines3", "sb3_contrib", "tensorboard", "matplotlib")
 
 
 def run_and_report(cells: list[Any], out: Path, worker: Any, workers: int | None, ray: str | None = None) -> None:

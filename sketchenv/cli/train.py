@@ -8,7 +8,8 @@ from typer import Argument, Option
 
 from sketchenv.cli.display import progress
 from sketchenv.cli.options import Device, Hyper, Set, Threads, Workers, parse_assignments, same_task_flags
-from sketchenv.cli.study import require_training, run_and_report
+from sketchenv.cli.study import run_and_report
+from sketchenv.util.extras import require_training
 
 
 def train(

@@ -9,7 +9,7 @@ from sketchenv.agents.llm import Ask, LLMAgent, PlanningAgent
 from sketchenv.agents.scripted import Control, Expert
 from sketchenv.agents.search import SearchAgent
 from sketchenv.models import PROVIDERS
-from sketchenv.util.extras import require
+from sketchenv.util.extras import require, require_training
 
 Method = Literal["cot", "vot", "executor", "interleaved", "search"]
 METHODS: dict[str, Any] = {
@@ -36,7 +36,7 @@ def make_agent(name: str, options: dict[str, Any], ask: Ask, method: str = "inte
         if is_model(name):
             return METHODS[method](ask, **options)
         if name.startswith("policy:"):
-            require("train", "torch")
+            require_training()
             from sketchenv.training.policy import PolicyAgent  # here, to keep torch out of other runs
 
             return PolicyAgent(name.removeprefix("policy:"), **options)

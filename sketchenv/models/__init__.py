@@ -30,7 +30,7 @@ def connect(name: str, **options: Any) -> Any:
     """
     provider, model = _split(name)
     if provider == "transformers":
-        require("finetune", "torch", "transformers")
+        require("trl", "torch", "transformers")
         from sketchenv.models.local import LocalModel
 
         return LocalModel(model, **options)

@@ -14,6 +14,11 @@ def require(extra: str, *modules: str) -> None:
         raise ImportError(f"{' and '.join(missing)} must be installed: run {install_line(extra)}")
 
 
+def require_training() -> None:
+    """Raise an ImportError with the install line, unless all of the extra `train` is installed."""
+    require("train", "torch", "stable_baselines3", "sb3_contrib", "tensorboard", "matplotlib")
+
+
 def install_line(extra: str) -> str:
     """The pip command that adds `extra`, from the folder, wheel or git URL that this package was installed from."""
     try:
@@ -25,6 +30,7 @@ def install_line(extra: str) -> str:
     origin = json.loads(record)
     url = origin["url"]
     if "vcs_info" in origin:
+        url = url.replace("file:///", "file://localhost/")  # the pip that comes with Python 3.11 wants a host
         url = f"{origin['vcs_info']['vcs']}+{url}@{origin['vcs_info']['commit_id']}"
     if origin.get("dir_info", {}).get("editable"):
         from urllib.request import url2pathname  # slow to import
