@@ -169,3 +169,10 @@ def test_a_training_folder_is_reported_as_one_after_it_has_been_evaluated(tmp_pa
     assert (tmp_path / "training.json").exists()
     report([tmp_path / "test"])
     assert not (tmp_path / "test" / "training.json").exists()
+
+
+def test_every_column_of_the_report_is_in_view(tmp_path, browser):
+    train(WALK, "ppo", tmp_path, steps=1, options=OPTIONS, hyper=HYPER)
+    page = browser.new_page(viewport={"width": 1024, "height": 768})
+    page.goto(write_training_report([tmp_path])[0].as_uri())
+    assert page.locator(".scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
