@@ -63,3 +63,16 @@ def test_only_ink_joined_to_the_start_counts(env_id):
     assert env.step(legs[0])[1] == pytest.approx(1 / len(points))
     assert env.step(legs[1])[4]["score"] == 1
     assert env.step(ToolCall("undo"))[4]["score"] == pytest.approx(1 / len(points))
+
+
+@pytest.mark.parametrize(("cells", "side"), [(20, 256), (21, 268), (48, 614)])
+def test_the_page_grows_for_more_cells(cells, side):
+    env = gym.make("Easel-Maze-v0", cells=cells)
+    assert env.reset(seed=0)[0]["canvas"].shape == (side, side, 3)
+    assert play_expert(env) == 1
+
+
+def test_the_documented_maze_of_two_cells_is_solved():
+    env = gym.make("Easel-Maze-v0")
+    env.reset(options={"maze": ["#####", "#S.G#", "#####"], "xs": [0, 500, 1000], "ys": [0, 1000]})
+    assert play_expert(env) == 1

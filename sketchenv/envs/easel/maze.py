@@ -87,6 +87,11 @@ class Course(NamedTuple):
     contact: np.ndarray  # where the latest stroke touched a wall, from 0 to 1000
 
 
+def _side_for(cells: int) -> int:
+    """The side, in pixels, of the smallest page that can show this many `cells` along it."""
+    return max(128, 128 * cells // maze_layout.MOST_CELLS_AT_FULL_SCALE)
+
+
 class MazeEnv(InkEnv):
     """Draw an unbroken line from the green start to the red goal, without touching a wall.
 
@@ -95,13 +100,14 @@ class MazeEnv(InkEnv):
     - Observation: `reference` is the maze without ink, and `canvas` the maze with it.
     - Score: the share of the route that ink joined to the start has covered.
     - End: on `submit`, or when the budget is spent.
-    - Reset options: a `maze` as rows of text, with the lines `xs` and `ys` between its cells, from 0 to 1000.
+    - Reset options: a `maze` as rows of text in which walls and cells alternate, such as `["#####", "#S.G#", "#####"]`
+      for two cells. `xs` and `ys` are the lines around its cells, here `[0, 500, 1000]` and `[0, 1000]`.
 
     Args:
         series: "simple" or "full", which chooses the levels. The id sets it.
         level: One level, a list of them, or "all".
-        cells: The cells along a side, from 2 to 48, in place of the level's. It raises the budget to half of all cells,
-            if that is more.
+        cells: The cells along a side, from 2 to 48, in place of the level's. The level's budget and size rise, if
+            they must: to a step for every second cell, and to 12.8 px for each cell along a side, rounded down.
     """
 
     baselines = ink_baselines(shortcut=feel_the_way)
@@ -121,9 +127,11 @@ class MazeEnv(InkEnv):
             if len(set(mixture)) > 1:
                 raise ValueError("the levels of a mixture differ in their cells: leave out cells, or name one level")
             cells = check_count("cells", cells, 2, MOST_CELLS)
-            needed = cells**2 // 2  # a route turns in fewer than half of the cells
+            steps = cells**2 // 2  # a route turns in fewer than half of the cells
             self._levels = {
-                number: each._replace(cells=cells, budget=max(each.budget, needed))
+                number: each._replace(
+                    cells=cells, budget=max(each.budget, steps), size=max(each.size, _side_for(cells))
+                )
                 for number, each in self._levels.items()
             }
         settings = {"cells": self._levels[max(mixture)].cells}
@@ -131,7 +139,7 @@ class MazeEnv(InkEnv):
 
     @override
     def _smallest_size(self, level: int) -> int:
-        return max(128, 128 * self._levels[level].cells // maze_layout.MOST_CELLS_AT_FULL_SCALE)
+        return _side_for(self._levels[level].cells)
 
     @override
     def generate_at(self, level: int, task: int) -> Problem:
@@ -151,7 +159,8 @@ class MazeEnv(InkEnv):
             maze_layout.lay_out(problem, self.shape[0])
         except (ValueError, KeyError, IndexError, TypeError) as error:
             raise ValueError(
-                "the maze needs a route from S to G, and rising lines xs and ys around its cells"
+                "a maze needs rows in which walls and cells alternate, a route from S to G, "
+                "and rising lines xs and ys around its cells"
             ) from error
         if (xs[0], ys[0], xs[-1], ys[-1]) != (0, 0, 1000, 1000):
             raise ValueError("the maze's lines xs and ys must run from 0 to 1000")
