@@ -35,7 +35,10 @@ class Control(Agent):
         if self.name not in env.baselines.controls:
             learned = ["painter"] if env.family == "painting" else []
             known = ", ".join([*env.baselines.controls, "expert", *learned])
-            raise ValueError(f"{env.spec and env.spec.id} has no {self.name} agent; it has {known}")
+            raise ValueError(
+                f"{env.spec and env.spec.id} has no {self.name} agent; it has {known}. "
+                "A model or a trained policy takes a prefix, as in openai:MODEL or policy:PATH"
+            )
 
     @override
     def moves(self, session: Session, seed: int) -> Moves:

@@ -32,6 +32,8 @@ class ActionReader:
             return action
         if self._is_discrete and isinstance(action, int | np.integer) and self._low <= int(action) <= self._high:
             return int(action)
+        if isinstance(action, dict):
+            raise TypeError("an action holds numbers, or is a ToolCall(tool, arguments), but got a dict")
         checked = read_actions(self._space, action, ())
         return int(checked) if self._is_discrete else checked
 

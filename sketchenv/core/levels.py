@@ -23,6 +23,8 @@ def read_levels(level: LevelOption, available: Iterable[int], default: int | Non
     levels = tuple(available)
     if isinstance(level, str) and level == "all":
         return levels
+    if isinstance(level, str):
+        raise ValueError(f'level must be a number, a list such as [1,2], or "all", not {level!r}')
     named: Any = default if level is None else level
     listed = list(named) if isinstance(named, list | tuple | range) or np.ndim(named) == 1 else [named]
     if not listed:

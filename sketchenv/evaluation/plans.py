@@ -90,7 +90,9 @@ def plan_run(
     """
     if not is_model(agent) and model:
         raise ValueError(f"{', '.join(model)}: only a language model takes this")
-    check_choice("method", method, tuple(METHODS) if is_model(agent) else ("interleaved",))
+    check_choice("method", method, tuple(METHODS))
+    if not is_model(agent) and method != "interleaved":
+        raise ValueError(f"the method {method} needs a model that sketchenv calls itself, such as openai:MODEL")
     chosen, folder = choose_tasks(target, options or {}, limit), RunFolder(out)
     settings = RunSettings.of_tasks(
         chosen,

@@ -37,7 +37,10 @@ def _named(name: str) -> EnvOptions:
     if name in SUCCESSORS:
         raise ValueError(f"{name} has been replaced by {SUCCESSORS[name]}. Its stored runs still report")
     if name not in SUITE_NAMES and name not in gym.registry and ":" not in name:
-        raise ValueError(f"{name} is neither a suite ({', '.join(SUITE_NAMES)}) nor an id that `sketchenv list` shows")
+        raise ValueError(
+            f"{name} is neither a suite ({', '.join(SUITE_NAMES)}) nor an id that `sketchenv list` shows. "
+            "Name an env of your own as module:id"
+        )
     return {env_id: {} for env_id in (every_id if name == "all" else SUITES.get(name, [name]))}
 
 

@@ -49,9 +49,9 @@ class Policy:
         """Raise if the policy cannot play this env."""
         has_same_actions = env.action_space == self.env.action_space
         if env.image_keys != self.env.image_keys or not (has_same_actions or self._can_play_by_calls(env)):
+            advice = ". Pass the --set options of its training" if type(env) is type(self.env) else ""
             raise ValueError(
-                f"the policy was trained on {self.env_id} with {self.options}, and this env has other "
-                "actions. Pass the --set options of its training"
+                f"the policy was trained on {self.env_id} with {self.options}, and this env has other actions{advice}"
             )
         if self._holdout and (getattr(env, "holdout", None) or 0) > self._holdout:
             raise ValueError(

@@ -226,6 +226,10 @@ class Talker:
     [
         ({"target": "eesel"}, "neither a suite"),
         ({"agent": "mean"}, "it has blank"),
+        ({"agent": "gpt-5"}, "as in openai:MODEL"),
+        ({"method": "cot"}, "needs a model"),
+        ({"options": {"level": "1,2"}}, "a list such as"),
+        ({"target": "Sketchpad-Parity-v1", "options": {"limits": {"second": 1}}}, "one of 'seconds'"),
         ({"agent": "nowhere:Agent"}, "cannot load"),
         ({"options": {"sise": 3}}, "sise"),
         ({"options": {"split": "train"}}, "endless"),

@@ -34,7 +34,8 @@ def letters_that_fit(box: Box) -> int:
 def checked_boxes(boxes: Sequence[Box], count: int) -> list[list[int]]:
     """A user's `boxes` as plain lists. Raises ValueError unless there are `count`, each below the one before."""
     usage = (
-        f"boxes must list {count} of [left, top, right, bottom], top one first, within 0 to 1000 and 40 or more across"
+        f"boxes must list {count} of [left, top, right, bottom], each wholly below the one before, "
+        "within 0 to 1000 and 40 or more across"
     )
     edges = np.array(boxes)
     if edges.shape != (count, 4) or edges.dtype.kind not in "iu" or edges.min() < 0 or edges.max() > 1000:

@@ -111,6 +111,8 @@ class QuestionEnv(LevelledEnv):
         if size is None:
             size = 512 if max(mixture) > DEFAULT_LEVEL else 256
         shape = canvas_shape(check_count("size", size))
+        for name in limits or {}:
+            check_choice("a key of limits", name, tuple(dataclasses.asdict(Limits())))
         bounds = Limits(**(limits or {}))  # type: ignore[arg-type]
         settings = {"size": size, "limits": dataclasses.asdict(bounds), **(settings or {})}
         super().__init__(

@@ -25,17 +25,18 @@ class Report(NamedTuple):
     tables: list[Table]  # of its first tab
 
 
-def write_report(runs: Sequence[Path | str], on_progress: Progress = no_progress) -> Path:
+def write_report(runs: Path | str | Sequence[Path | str], on_progress: Progress = no_progress) -> Path:
     """Compare runs on one HTML page, as `sketchenv report` does.
 
     Args:
-        runs: Folders made by `evaluate`, or folders of those. `report.html` is written into the first.
+        runs: One folder or a list, each made by `evaluate` or holding such runs. `report.html` goes into the first.
         on_progress: Gets the episodes that were just read, and their total.
 
     Returns:
         The page's path.
     """
-    return make_report(runs, Path(runs[0]), on_progress=on_progress).page
+    folders = [runs] if isinstance(runs, Path | str) else runs
+    return make_report(folders, Path(folders[0]), on_progress=on_progress).page
 
 
 def make_report(
