@@ -1,11 +1,12 @@
 import json
 import resource
+import shlex
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from helpers import ENV_IDS, cli
+from helpers import ENV_IDS, TESTS, cli
 from model_server import serving
 from PIL import Image
 
@@ -125,3 +126,13 @@ def test_an_option_given_twice_is_an_error(tmp_path, twice):
 def test_a_prompt_file_in_any_usual_encoding(tmp_path, encoding):
     (tmp_path / "prompt.txt").write_bytes("Café, vite.\r\n$tools".encode(encoding))
     assert parse_assignments([f"a=@{tmp_path / 'prompt.txt'}"], read_files=True) == {"a": "Café, vite.\n$tools"}
+
+
+def test_the_report_command_that_eval_prints_runs_for_a_users_env(tmp_path):
+    examples = TESTS.parent / "examples"
+    done = cli(
+        "eval", "new_env:LargerDisc-v0", "--agent", "blank", "--limit", 1, "--out", tmp_path / "a b", cwd=examples
+    )
+    _, *arguments = shlex.split(done.stdout.rpartition("run: ")[2])
+    assert cli(*arguments, cwd=examples).returncode == 0
+    assert (tmp_path / "a b" / "report.html").exists()

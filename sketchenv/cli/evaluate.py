@@ -1,5 +1,7 @@
 """`sketchenv eval`."""
 
+import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -36,7 +38,9 @@ def _for_models(text: str, **settings: Any) -> Any:
 def evaluate(
     target: Annotated[str, Argument(metavar="SUITE_OR_ID", help="See `sketchenv list`. Commas join several.")],
     agent: Annotated[str, Option(help=USAGE)],
-    out: Annotated[Path | None, Option(help="The run's folder. The same command continues it.")] = None,
+    out: Annotated[
+        Path | None, Option(help="The run's folder, which all but a dry run need. The same command continues it.")
+    ] = None,
     limit: Annotated[int | None, Option(min=1, help="Tasks of each env.")] = None,
     repeats: Annotated[int, Option(min=1, help="Episodes of each task, for pass@k. It can be raised later.")] = 1,
     options: Set = None,
@@ -97,6 +101,13 @@ def evaluate(
     total = summary["all"]
     if total["finished"] < total["episodes"]:
         print(f"INCOMPLETE: {total['failed']} failed and {total['unfinished']} unfinished episodes are not in these")
-        print("means. Run the command again to continue them.")
+        capped = total["unfinished"] and given(max_calls=max_calls, max_cost=max_cost)
+        print(f"means. Run the command again{' with a higher cap' if capped else ''} to continue them.")
         raise Exit(INCOMPLETE)
-    print(f"Wrote {out / 'summary.json'}. For pictures, run: sketchenv report {out}")
+    print(f"Wrote {out / 'summary.json'}. For pictures, run: {_report_command(out, summary['envs'])}")
+
+
+def _report_command(out: Path, env_ids: Iterable[str]) -> str:
+    own_modules = dict.fromkeys(env_id.partition(":")[0] for env_id in env_ids if ":" in env_id)
+    imports = [word for module in own_modules for word in ("--import", module)]
+    return shlex.join(["sketchenv", "report", str(out), *imports])

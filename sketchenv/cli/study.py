@@ -85,7 +85,7 @@ def run_and_report(cells: list[Any], out: Path, worker: Any, workers: int | None
     """Train the `cells` under `out`, and then write and print their report."""
     from sketchenv.studies.running import run_cells
 
-    with progress(f"% of {len(cells)} budgets") as advance:
+    with progress(f"% trained, over {len(cells)} runs") as advance:
         folders = run_cells(cells, out, worker, workers, ray, advance)
     report_training(folders, out)
 

@@ -49,7 +49,7 @@ def train(
         cells = for_each_seed(Cell("", request, steps, minutes), list(range(seed, seed + seeds)))
         run_and_report(cells, out, Worker(device, threads), workers)
         return
-    with progress("% of the budget") as advance:
+    with progress("% trained") as advance:
         run(**vars(request), out=out, minutes=minutes, steps=steps, device=device, threads=threads, on_progress=advance)
     print("Score {score:.3f} on fixed training tasks, after {steps:,} steps.".format_map(checkpoint.load(out)))
     same_task = same_task_flags(options)

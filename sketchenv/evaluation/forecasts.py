@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sketchenv.agents.base import UserAgent
 from sketchenv.agents.llm import LLMAgent
 from sketchenv.chat.messages import Reply
 from sketchenv.core import SketchEnv
@@ -206,11 +207,12 @@ def _expert_turns(env: SketchEnv) -> int:
 
 
 def _assumptions(plan: Plan, answers: int) -> list[str]:
-    if not plan.calls_models:
-        return []
     prices, name = RunPrices(plan.settings), plan.settings.agent
+    unseen = [f"Any calls that {name} makes by itself are not counted."] if isinstance(plan.agent, UserAgent) else []
+    if not plan.calls_models:
+        return unseen
     if not isinstance(plan.agent, LLMAgent):
-        replies = []
+        replies = unseen
     elif answers:
         replies = [f"Tokens follow the {answers:,} answers that {name} has given."]
     else:
@@ -220,4 +222,5 @@ def _assumptions(plan: Plan, answers: int) -> list[str]:
         ]
     if source := prices.source():
         return [*replies, f"Dollars are at {source}. No discount for a cache is assumed."]
-    return [*replies, f"No price is listed for {name if replies else 'the judge'}: give --price IN,OUT."]
+    unpriced = name if isinstance(plan.agent, LLMAgent) else "the judge"
+    return [*replies, f"No price is listed for {unpriced}: give --price IN,OUT."]
