@@ -72,7 +72,8 @@ def test_the_page_grows_for_more_cells(cells, side):
     assert play_expert(env) == 1
 
 
-def test_the_documented_maze_of_two_cells_is_solved():
+def test_the_documented_maze_is_solved():
     env = gym.make("Easel-Maze-v0")
-    env.reset(options={"maze": ["#####", "#S.G#", "#####"], "xs": [0, 500, 1000], "ys": [0, 1000]})
+    lines = [0, 500, 1000]
+    env.reset(options={"maze": ["#####", "#S..#", "###.#", "#G..#", "#####"], "xs": lines, "ys": lines})
     assert play_expert(env) == 1

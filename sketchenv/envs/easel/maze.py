@@ -100,8 +100,9 @@ class MazeEnv(InkEnv):
     - Observation: `reference` is the maze without ink, and `canvas` the maze with it.
     - Score: the share of the route that ink joined to the start has covered.
     - End: on `submit`, or when the budget is spent.
-    - Reset options: a `maze` as rows of text in which walls and cells alternate, such as `["#####", "#S.G#", "#####"]`
-      for two cells. `xs` and `ys` are the lines around its cells, here `[0, 500, 1000]` and `[0, 1000]`.
+    - Reset options: a `maze` as rows of text in which walls and cells alternate. One of 2 by 2 cells, the fewest, is
+      `["#####", "#S..#", "###.#", "#G..#", "#####"]`. `xs` and `ys` are the lines around its columns and rows, such as
+      `[0, 500, 1000]`.
 
     Args:
         series: "simple" or "full", which chooses the levels. The id sets it.
@@ -127,11 +128,9 @@ class MazeEnv(InkEnv):
             if len(set(mixture)) > 1:
                 raise ValueError("the levels of a mixture differ in their cells: leave out cells, or name one level")
             cells = check_count("cells", cells, 2, MOST_CELLS)
-            steps = cells**2 // 2  # a route turns in fewer than half of the cells
+            steps, side = cells**2 // 2, _side_for(cells)  # a route turns in fewer than half of the cells
             self._levels = {
-                number: each._replace(
-                    cells=cells, budget=max(each.budget, steps), size=max(each.size, _side_for(cells))
-                )
+                number: each._replace(cells=cells, budget=max(each.budget, steps), size=max(each.size, side))
                 for number, each in self._levels.items()
             }
         settings = {"cells": self._levels[max(mixture)].cells}
