@@ -1,4 +1,5 @@
 import json
+import re
 import resource
 import shlex
 import subprocess
@@ -13,6 +14,7 @@ from PIL import Image
 from sketchenv import Episode, similarity
 from sketchenv.agents.painting import SAMPLE_PHOTO, begin_painting
 from sketchenv.agents.scripted import Expert
+from sketchenv.cli.display import print_table
 from sketchenv.cli.options import parse_assignments
 
 
@@ -129,10 +131,19 @@ def test_a_prompt_file_in_any_usual_encoding(tmp_path, encoding):
 
 
 def test_the_report_command_that_eval_prints_runs_for_a_users_env(tmp_path):
-    examples = TESTS.parent / "examples"
-    done = cli(
-        "eval", "new_env:LargerDisc-v0", "--agent", "blank", "--limit", 1, "--out", tmp_path / "a b", cwd=examples
-    )
+    examples, out = TESTS.parent / "examples", tmp_path / "a b"
+    done = cli("eval", "new_env:LargerDisc-v0", "--agent", "blank", "--limit", 1, "--out", out, cwd=examples)
     _, *arguments = shlex.split(done.stdout.rpartition("run: ")[2])
     assert cli(*arguments, cwd=examples).returncode == 0
-    assert (tmp_path / "a b" / "report.html").exists()
+    assert (out / "report.html").exists()
+
+
+@pytest.mark.parametrize(("terminal", "lines"), [(100, 3), (40, 4), (20, 3)])
+def test_a_table_wraps_only_where_that_makes_it_fit(monkeypatch, capsys, terminal, lines):
+    monkeypatch.setenv("COLUMNS", str(terminal))
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    print_table(["Env", "Final"], [["Easel-Programmatic-v0", "0.472 [0.133, 0.841]"]])
+    printed = re.sub(r"\x1b\[\d*m", "", capsys.readouterr().out)
+    assert len(printed.splitlines()) == lines
+    assert printed.split()[3:] == ["Easel-Programmatic-v0", "0.472", "[0.133,", "0.841]"]
+    assert terminal == 20 or max(map(len, printed.splitlines())) <= terminal
