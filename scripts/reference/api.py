@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import typing
 
 from layout import code, described, link, one_line, paragraphs, parsed, table
 
@@ -44,12 +45,14 @@ SECTIONS = {
         "sketchenv.similarity": "",
         "sketchenv.canvas.Similarity": "",
         "sketchenv.canvas.load_image": "",
+        "sketchenv.canvas.ImageError": "",
         "sketchenv.envs.easel.outline.trace": "",
         "sketchenv.training.differentiable.draw_stroke": "",
         "sketchenv.training.differentiable.similarity": "",
     },
     "Episodes": {
         "sketchenv.Episode": "load save metrics ending finished problem make_env replay frames",
+        "sketchenv.records.replaying.EpisodeError": "",
         "sketchenv.session.Session": "play play_out resume fork",
         "sketchenv.core.baselines.play_expert": "",
     },
@@ -88,6 +91,7 @@ SECTIONS = {
         "sketchenv.core.surface.Surface": "",
         "sketchenv.core.surface.Grid": "",
         "sketchenv.canvas.shapes.Drawing": "pixels paste background box polygon line circle ellipse",
+        "sketchenv.canvas.shapes.Gradient": "",
     },
 }
 INTRODUCTION = """# Python API
@@ -117,7 +121,7 @@ def _entry(path, thing, members):
         yield f"```py\n{_signature(thing.__name__, thing)}\n```"
     yield from paragraphs(docstring)
     yield _meanings("Argument", arguments)
-    yield _meanings("Attribute", attributes)
+    yield _meanings("Key" if typing.is_typeddict(thing) else "Attribute", attributes)
     yield from _results(docstring)
     detailed = [name for name in members if parsed(_doc_of(thing, name)).params]
     for name in detailed:

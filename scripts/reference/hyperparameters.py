@@ -31,7 +31,7 @@ MEANINGS = {
     "gamma": "The discount. It is low because a move's worth shows soon.",
     "gae_lambda": "That of generalised advantage estimation.",
     "clip_range": "How far the probability ratio may move from 1.",
-    "ent_coef": "The weight of the entropy. `auto_0.01` learns it, from 0.01.",
+    "ent_coef": "The weight of the entropy. Where the default is `auto_0.01`, it is learned, from 0.01.",
     "vf_coef": "The weight of the value loss.",
     "log_std_init": "The logarithm of the first standard deviation of a continuous action.",
     "reward_scale": "A factor on every reward.",

@@ -33,7 +33,7 @@ applies_profiles = contextvars.ContextVar("applies_profiles", default=True)  # o
 
 
 class ImageError(ValueError):
-    """An image cannot be used. The message says which, and why."""
+    """A ValueError: an image cannot be used. The message says which, and why."""
 
 
 def load_image(source: ImageSource, shape: tuple[int, int] | None = None) -> np.ndarray:

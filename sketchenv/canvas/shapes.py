@@ -28,7 +28,15 @@ _POLYGON, _LINE, _ELLIPSE = range(3)
 
 
 class Gradient(NamedTuple):
-    """Runs from one colour at `start` to another at `end`, along a line or in rings about `start`."""
+    """A fill that runs from one colour to another.
+
+    Args:
+        first: The colour at `start`.
+        second: The colour at `end`.
+        start: A point of the unit square.
+        end: Another.
+        radial: Whether the colours lie in rings about `start`, and not along a line.
+    """
 
     first: Colour
     second: Colour
@@ -43,8 +51,9 @@ Fill = Colour | Gradient
 class Drawing:
     """A picture of `height` by `width` pixels, which begins white.
 
-    Places and sizes are in a unit square, which is scaled to cover the picture and cropped about its centre. A shape's
-    `style` may give its `opacity`, the width of a `blur` at its edge, and a margin by which to `grow`.
+    Places and sizes are in a unit square, which is scaled to cover the picture and cropped about its centre. A `fill`
+    is a colour, as (red, green, blue) from 0 to 255, or a `Gradient`. A shape's `style` may give its `opacity`, the
+    width of a `blur` at its edge, and a margin by which to `grow`.
     """
 
     def __init__(self, height: int, width: int) -> None:

@@ -13,7 +13,7 @@ Part = str | np.ndarray
 
 
 class Message(TypedDict):
-    """One turn of a conversation, in the layout of Hugging Face chat templates.
+    """One turn of a conversation: a dict in the layout of Hugging Face chat templates.
 
     Attributes:
         role: "system", "user" or "assistant".
@@ -26,6 +26,8 @@ class Message(TypedDict):
 
 class Reply(BaseModel):
     """What a model answered. An agent may return one in place of plain text.
+
+    Give its attributes by name, as in `Reply(text="...", truncated=True)`. Each is optional.
 
     Attributes:
         text: The answer, which is searched for a call.

@@ -93,8 +93,8 @@ def forecast(target: str, agent: str, out: Path | str | None = None, **settings:
         **settings: Those of `plan_run`.
 
     Returns:
-        For each env in `envs`, and in `total`, a `low` and a `high` usage: `calls`, `input_tokens`, `output_tokens`,
-        and `cost` in dollars.
+        A named tuple, to be read as in `found.total.high.cost` or `found.envs[env_id].low.calls`. `low` and `high` are
+        the ends of a range, and each has `calls`, `input_tokens`, `output_tokens`, and `cost` in dollars.
     """
     with tempfile.TemporaryDirectory() as empty:
         return forecast_plans([plan_run(target, agent, out or empty, **settings)])

@@ -13,7 +13,7 @@ from sketchenv.core.judge import Judge, Verdict
 
 
 class EpisodeError(ValueError):
-    """A record cannot be read, or does not replay to its own scores."""
+    """A ValueError: a record cannot be read, or does not replay to its own scores."""
 
 
 class RecordedJudge(Judge):

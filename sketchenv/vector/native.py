@@ -31,7 +31,7 @@ class NativeVectorEnv(Batch):
     Args:
         num_envs: N, the number of envs.
         num_threads: How many threads share a step. By default there is one for each core.
-        autoreset_mode: A `gymnasium.vector.AutoresetMode`, or its name.
+        autoreset_mode: "NextStep", "SameStep" or "Disabled", or that member of `gymnasium.vector.AutoresetMode`.
         feedback: Puts each env's "feedback" text into the infos, which otherwise hold only numbers.
         device: For the painting envs, a torch device gives a `TensorVectorEnv` instead.
         **options: The env's own.

@@ -32,7 +32,7 @@ class TensorVectorEnv(Batch):
         env: Gives the rules and the tasks.
         num_envs: N, the number of envs.
         device: A torch device, such as "cuda" or "cpu".
-        autoreset_mode: A `gymnasium.vector.AutoresetMode`, or its name.
+        autoreset_mode: "NextStep", "SameStep" or "Disabled", or that member of `gymnasium.vector.AutoresetMode`.
         bank_size: How many tasks are kept on the device. Episodes go round these until `refresh_bank` is called.
         compile: Whether a step goes through `torch.compile`. By default it does on a GPU.
     """

@@ -173,7 +173,7 @@ class NavigationEnv(GridEnv):
     @override
     def describe_level(self, level: int) -> str:
         roads = "loops" if level >= maps.FIRST_LEVEL_WITH_LOOPS else "dead ends"
-        return f"That many moves, on a map of {maps.side_for(level)} cells a side with {roads}"
+        return f"As many moves as the level, on a map of {maps.side_for(level)} cells a side with {roads}"
 
     @override
     def _read_problem(self, map: Any) -> Problem:  # type: ignore[override]

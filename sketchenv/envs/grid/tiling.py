@@ -200,7 +200,7 @@ class TilingEnv(GridEnv):
         if level == 0:
             return "One piece, which wins wherever it fits"
         deck = self._deck(level)
-        puzzle = f"That many {deck.piece_set}, on a board of {deck.height} by {deck.width}"
+        puzzle = f"As many {deck.piece_set} as the level, on a board of {deck.height} by {deck.width}"
         return f"{puzzle}, with exactly one solution" if level >= FIRST_SCARCE_LEVEL else puzzle
 
     @override

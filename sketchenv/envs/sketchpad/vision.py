@@ -51,6 +51,8 @@ def _nearest_to_the_mean_colour(given: Problem) -> str:
 class VisionEnv(QuestionEnv):
     """Answer a multiple-choice question about small badges on a mosaic of photographs: (A) is action 0, and so on.
 
+    A generated question has six choices. The last two actions are for your own `tasks`, which may have up to eight.
+
     Args:
         detector: The zero-shot model behind the tool `detection`: a Hugging Face name or a folder.
         segmenter: The model behind `segment_and_mark`.
