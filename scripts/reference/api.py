@@ -155,7 +155,9 @@ def _member_name(owner, name):
 
 def _signature(name, function):
     """Without annotations, which the descriptions give in words."""
-    parameters = inspect.signature(function.__init__ if inspect.isclass(function) else function).parameters.values()
+    if inspect.isclass(function) and not issubclass(function, tuple):  # a named tuple has no __init__ of its own
+        function = function.__init__
+    parameters = inspect.signature(function).parameters.values()
     words = []
     for parameter in parameters:
         if parameter.name in ("self", "unknown"):
