@@ -137,6 +137,8 @@ def _hyper(
 def _check_network(request: Request, env: SketchEnv, hyper: dict[str, Any], source: dict[str, Any] | None) -> None:
     """Raise now what building the network would raise later."""
     check_count("resolution", hyper.get("resolution", 1), 1, min(env.shape))
+    if hyper.get("features") == "centred" and "reference" in env.image_keys:
+        raise ValueError("features=centred looks for the walker on a map, and cannot see a reference: use cnn or unet")
     if request.algo == "ppo":
         check_count("batch_size", hyper["batch_size"], 2)
     if not issubclass(learner_class(request.algo, hyper.get("features")), NetworkLearner):

@@ -169,6 +169,11 @@ def test_a_bad_request_is_refused_before_a_folder_is_made(tmp_path, monkeypatch,
     assert not (tmp_path / "run").exists()
 
 
+def test_the_centred_network_is_refused_where_there_is_a_reference(tmp_path):
+    with pytest.raises(ValueError, match="use cnn or unet"):
+        train(MAZE, "ppo", tmp_path, steps=1, hyper={"features": "centred"})
+
+
 def test_the_analytic_painter_learns(tmp_path):
     hyper = {"width": 48, "stages": 2}
     first, last = train(PAINT, "analytic", tmp_path, steps=1600, options={"size": 32, "budget": 12}, hyper=hyper)
