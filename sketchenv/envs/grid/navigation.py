@@ -3,15 +3,13 @@
 import functools
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from typing_extensions import override
 
-from sketchenv.canvas.jit import for_fixed_types, inlined, kernel
 from sketchenv.canvas.padded import canvas_shape
-from sketchenv.canvas.raster import STROKE_SIZE, unit
-from sketchenv.canvas.shapes import Drawing, ring
+from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.levels import LevelOption, read_levels
@@ -20,53 +18,31 @@ from sketchenv.core.surface import Grid, Surface
 from sketchenv.core.task_files import find_tasks
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.grid import maps
-from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_rows, blit, content_hash
+from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_rows, content_hash
 from sketchenv.envs.grid.baselines import NAVIGATION_BASELINES
-from sketchenv.envs.grid.maps import (
-    DIRECTIONS,
-    DOWN,
-    DX,
-    DY,
-    GOAL,
-    LEFT,
-    RIGHT,
-    ROAD,
-    START,
-    UP,
-    WALL,
-    deal_map,
-    is_open,
-    moves_to_goal,
+from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, ROAD, START, moves_to_goal
+from sketchenv.envs.grid.navigation_rules import (
+    LAST_MOVE,
+    OFF_THE_MAP,
+    REFUSALS,
+    Walk,
+    X,
+    Y,
+    begin_walk,
+    cell_tiles,
+    deal_walks,
+    legal_moves,
+    read_stroke,
+    walk_batch,
+    walk_one,
 )
 from sketchenv.envs.grid.reviews import NavigationReview
 from sketchenv.tools import Argument, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
-from sketchenv.vector.kernels import Work, next_env, row_of, show
+from sketchenv.vector.kernels import Work
 
-X, Y, FIRST_DISTANCE, LAST_MOVE, REFUSALS = range(5)  # of Walk.status; refusals since the last move
-SCORE, CLOSENESS = range(2)  # of Walk.terms
-MOVED, ARRIVED, BLOCKED, NO_MOVE = range(4)
-ROAD_TILE, WALL_TILE, GOAL_TILE, AGENT_TILE = range(4)
-TILE_OF_SYMBOL = np.full(256, ROAD_TILE)
-TILE_OF_SYMBOL[[WALL, GOAL]] = WALL_TILE, GOAL_TILE
-OFF_THE_MAP = 128  # grey
 SIZES = {8: 256, 20: 512, 40: 945, 50: 1008}  # of the picture, up to each level
 DEFAULT_LEVEL, TOP_LEVELS = 3, {"default": 50, "paper": 5}
-
-
-class Walk(NamedTuple):
-    """The state of a navigation env. Kernels change its arrays in place."""
-
-    grid: np.ndarray  # the map in the top left corner, and 0 beyond it
-    distances: np.ndarray  # moves to the goal
-    status: np.ndarray
-    terms: np.ndarray
-    canvas: np.ndarray
-
-    @property
-    def pictures(self) -> tuple[np.ndarray, ...]:
-        """The pictures of an observation."""
-        return (self.canvas,)
 
 
 def _budget(level: int) -> int:
@@ -143,7 +119,7 @@ class NavigationEnv(GridEnv):
             settings={"size": shape[0], "side": self.side},
             **common,
         )
-        self._tiles = _tiles(size // self.side)
+        self._tiles = cell_tiles(size // self.side)
         cells = (self.side, self.side)
         self.state = Walk(
             grid=np.zeros(cells, np.uint8),
@@ -184,7 +160,7 @@ class NavigationEnv(GridEnv):
 
     @override
     def _begin(self, problem: Problem) -> None:
-        _begin_walk(self.state, self._tiles, problem["map"])
+        begin_walk(self.state, self._tiles, problem["map"])
 
     @override
     def _deals_in_kernel(self) -> bool:
@@ -192,7 +168,7 @@ class NavigationEnv(GridEnv):
 
     @override
     def _deal_into(self, states: Walk, rows: np.ndarray, level: int, seeds: np.ndarray) -> np.ndarray:
-        return _deal_walks(states, self._tiles, rows, seeds, maps.side_for(level), level)
+        return deal_walks(states, self._tiles, rows, seeds, maps.side_for(level), level)
 
     @override
     def _hash(self, problem: Problem) -> int:
@@ -200,11 +176,11 @@ class NavigationEnv(GridEnv):
 
     @override
     def _play(self, move: int) -> int:
-        return _walk_one(self.state, self._tiles, move)
+        return walk_one(self.state, self._tiles, move)
 
     @override
     def play_batch(self, states: Walk, work: Work) -> None:
-        _walk_batch(states, self._tiles, work)
+        walk_batch(states, self._tiles, work)
 
     @property
     def trail(self) -> tuple[int, int]:
@@ -229,7 +205,7 @@ class NavigationEnv(GridEnv):
 
     @override
     def legal_moves(self, states: Walk, rows: np.ndarray) -> np.ndarray:
-        return _legal_moves(states, rows)
+        return legal_moves(states, rows)
 
     @override
     def _move_of_call(self, tool: Tool, values: dict[str, Any]) -> int:
@@ -242,7 +218,7 @@ class NavigationEnv(GridEnv):
 
     @override
     def _move_of_stroke(self, stroke: np.ndarray) -> int:
-        return _read_stroke(self.state, self._tiles, stroke)
+        return read_stroke(self.state, self._tiles, stroke)
 
     @override
     def _stroke_of_move(self, move: int) -> np.ndarray:
@@ -293,117 +269,3 @@ def _move_tool(longest: int) -> Tool:
     direction = Argument.choice("direction", "which way to go", DIRECTIONS)
     steps = Argument.integer("steps", "how many cells", 1, longest)
     return Tool("move", "Move in a straight line.", (direction, steps))
-
-
-@functools.cache
-def _tiles(cell: int) -> np.ndarray:
-    road, wall, goal, agent = tiles = [Drawing(cell, cell) for _ in range(4)]
-    for tile, colour in zip(tiles, ((250, 250, 246), (52, 56, 68), (220, 55, 50), (250, 250, 246)), strict=True):
-        tile.background((150, 152, 160))
-        gap = 1 / cell if cell >= 8 else 0  # lines between cells, for counting them
-        tile.box(gap, gap, 1, 1, colour)
-    goal.polygon(ring(0.5, 0.53, [0.38, 0.16] * 5), (255, 230, 120))
-    agent.circle(0.52, 0.52, 0.38, (30, 100, 230))
-    return np.stack([tile.pixels for tile in (road, wall, goal, agent)])
-
-
-@inlined
-def _draw_cell(walk: Walk, tiles: np.ndarray, x: int, y: int) -> None:
-    kind = AGENT_TILE if x == walk.status[X] and y == walk.status[Y] else TILE_OF_SYMBOL[walk.grid[y, x]]
-    blit(walk.canvas, row_of(tiles, kind), y * tiles.shape[1], x * tiles.shape[1])
-
-
-@kernel
-def _begin_walk(walk: Walk, tiles: np.ndarray, grid: np.ndarray) -> None:
-    if grid.shape != walk.grid.shape:
-        walk.canvas.ravel()[:] = OFF_THE_MAP
-        walk.grid[:], walk.distances[:] = 0, 0
-    distances = moves_to_goal(grid)
-    for y in range(grid.shape[0]):
-        for x in range(grid.shape[1]):
-            walk.grid[y, x], walk.distances[y, x] = grid[y, x], distances[y, x]
-            if grid[y, x] == START:
-                walk.status[X], walk.status[Y], walk.status[FIRST_DISTANCE] = x, y, distances[y, x]
-    walk.status[LAST_MOVE], walk.status[REFUSALS] = -1, 0
-    walk.terms[SCORE] = walk.terms[CLOSENESS] = 0
-    for y in range(grid.shape[0]):
-        for x in range(grid.shape[1]):
-            _draw_cell(walk, tiles, x, y)
-
-
-@kernel
-def _deal_walks(
-    states: Walk, tiles: np.ndarray, rows: np.ndarray, seeds: np.ndarray, side: int, level: int
-) -> np.ndarray:
-    hashes = np.empty(len(rows), np.int64)
-    for index in range(len(rows)):
-        grid = deal_map(side, level, np.uint64(seeds[index]))
-        _begin_walk(row_of(states, rows[index]), tiles, grid)
-        hashes[index] = content_hash(grid, 0)
-    return hashes
-
-
-@inlined
-def _room(walk: Walk, heading: int) -> int:
-    """How many cells the walker can go this way."""
-    cells = 0
-    while is_open(walk.grid, walk.status[X] + DX[heading] * (cells + 1), walk.status[Y] + DY[heading] * (cells + 1)):
-        cells += 1
-    return cells
-
-
-@kernel
-def _walk(walk: Walk, tiles: np.ndarray, move: int) -> int:
-    if move < 0:
-        return NO_MOVE
-    heading, steps = divmod(move, len(walk.grid) - 1)
-    if steps >= _room(walk, heading):
-        walk.status[REFUSALS] += 1
-        return BLOCKED
-    old_x, old_y = walk.status[X], walk.status[Y]
-    x, y = old_x + DX[heading] * (steps + 1), old_y + DY[heading] * (steps + 1)
-    walk.status[X], walk.status[Y], walk.status[LAST_MOVE], walk.status[REFUSALS] = x, y, move, 0
-    _draw_cell(walk, tiles, old_x, old_y)
-    _draw_cell(walk, tiles, x, y)
-    has_arrived = walk.grid[y, x] == GOAL
-    walk.terms[SCORE] = 1.0 if has_arrived else 0.0
-    walk.terms[CLOSENESS] = 1 - walk.distances[y, x] / walk.status[FIRST_DISTANCE]
-    return ARRIVED if has_arrived else MOVED
-
-
-_walk_one = for_fixed_types(_walk)
-
-
-@kernel
-def _read_stroke(walk: Walk, tiles: np.ndarray, stroke: np.ndarray) -> int:
-    dx, dy = unit(stroke[4]) - unit(stroke[0]), unit(stroke[5]) - unit(stroke[1])
-    across, upright = (RIGHT if dx > 0 else LEFT), (DOWN if dy > 0 else UP)
-    heading = across if abs(dx) >= abs(dy) else upright
-    longest = len(walk.grid) - 1
-    steps = min(round(max(abs(dx), abs(dy)) * len(walk.canvas) / tiles.shape[1]), longest)
-    return heading * longest + steps - 1 if steps else -1
-
-
-@kernel
-def _legal_moves(states: Walk, rows: np.ndarray) -> np.ndarray:
-    legal = np.zeros((len(rows), 4, states.grid.shape[1] - 1), np.bool_)
-    for index, heading in np.ndindex(len(rows), 4):
-        legal[index, heading, : _room(row_of(states, rows[index]), heading)] = True
-    return legal.reshape(len(rows), -1)
-
-
-@inlined
-def _move_of_action(walk: Walk, tiles: np.ndarray, actions: np.ndarray, index: int) -> int:
-    if actions.ndim == 1:  # decided at compile time
-        return actions[index]
-    return _read_stroke(walk, tiles, actions[index])
-
-
-@kernel
-def _walk_batch(states: Walk, tiles: np.ndarray, work: Work) -> None:
-    index = next_env(work)
-    while index >= 0:
-        walk = row_of(states, work.rows[index])
-        work.outcomes[index] = _walk(walk, tiles, _move_of_action(walk, tiles, work.actions, index))
-        show(walk.canvas, work, 0, index)
-        index = next_env(work)

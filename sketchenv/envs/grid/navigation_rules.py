@@ -1,0 +1,156 @@
+"""The state of a walk, and the kernels that deal, play and draw it."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from sketchenv.canvas.jit import for_fixed_types, inlined, kernel
+from sketchenv.canvas.raster import unit
+from sketchenv.canvas.shapes import Drawing, ring
+from sketchenv.envs.grid.base import blit, content_hash
+from sketchenv.envs.grid.maps import DOWN, DX, DY, GOAL, LEFT, RIGHT, START, UP, WALL, deal_map, is_open, moves_to_goal
+from sketchenv.vector.kernels import Work, next_env, row_of, show
+
+X, Y, FIRST_DISTANCE, LAST_MOVE, REFUSALS = range(5)  # of Walk.status; refusals since the last move
+SCORE, CLOSENESS = range(2)  # of Walk.terms
+MOVED, ARRIVED, BLOCKED, NO_MOVE = range(4)
+ROAD_TILE, WALL_TILE, GOAL_TILE, AGENT_TILE = range(4)
+TILE_OF_SYMBOL = np.full(256, ROAD_TILE)
+TILE_OF_SYMBOL[[WALL, GOAL]] = WALL_TILE, GOAL_TILE
+OFF_THE_MAP = 128  # grey
+
+
+class Walk(NamedTuple):
+    """The state of a navigation env. Kernels change its arrays in place."""
+
+    grid: np.ndarray  # the map in the top left corner, and 0 beyond it
+    distances: np.ndarray  # moves to the goal
+    status: np.ndarray
+    terms: np.ndarray
+    canvas: np.ndarray
+
+    @property
+    def pictures(self) -> tuple[np.ndarray, ...]:
+        """The pictures of an observation."""
+        return (self.canvas,)
+
+
+@functools.cache
+def cell_tiles(cell: int) -> np.ndarray:
+    """The pictures of a road, a wall, the goal and the walker, as uint8 (4, cell, cell, 3)."""
+    road, wall, goal, agent = tiles = [Drawing(cell, cell) for _ in range(4)]
+    for tile, colour in zip(tiles, ((250, 250, 246), (52, 56, 68), (220, 55, 50), (250, 250, 246)), strict=True):
+        tile.background((150, 152, 160))
+        gap = 1 / cell if cell >= 8 else 0  # lines between cells, for counting them
+        tile.box(gap, gap, 1, 1, colour)
+    goal.polygon(ring(0.5, 0.53, [0.38, 0.16] * 5), (255, 230, 120))
+    agent.circle(0.52, 0.52, 0.38, (30, 100, 230))
+    return np.stack([tile.pixels for tile in (road, wall, goal, agent)])
+
+
+@inlined
+def _draw_cell(walk: Walk, tiles: np.ndarray, x: int, y: int) -> None:
+    kind = AGENT_TILE if x == walk.status[X] and y == walk.status[Y] else TILE_OF_SYMBOL[walk.grid[y, x]]
+    blit(walk.canvas, row_of(tiles, kind), y * tiles.shape[1], x * tiles.shape[1])
+
+
+@kernel
+def begin_walk(walk: Walk, tiles: np.ndarray, grid: np.ndarray) -> None:
+    """Start a `walk` on the map `grid`, and draw it with these `tiles`."""
+    if grid.shape != walk.grid.shape:
+        walk.canvas.ravel()[:] = OFF_THE_MAP
+        walk.grid[:], walk.distances[:] = 0, 0
+    distances = moves_to_goal(grid)
+    for y in range(grid.shape[0]):
+        for x in range(grid.shape[1]):
+            walk.grid[y, x], walk.distances[y, x] = grid[y, x], distances[y, x]
+            if grid[y, x] == START:
+                walk.status[X], walk.status[Y], walk.status[FIRST_DISTANCE] = x, y, distances[y, x]
+    walk.status[LAST_MOVE], walk.status[REFUSALS] = -1, 0
+    walk.terms[SCORE] = walk.terms[CLOSENESS] = 0
+    for y in range(grid.shape[0]):
+        for x in range(grid.shape[1]):
+            _draw_cell(walk, tiles, x, y)
+
+
+@kernel
+def deal_walks(
+    states: Walk, tiles: np.ndarray, rows: np.ndarray, seeds: np.ndarray, side: int, level: int
+) -> np.ndarray:
+    """Start a walk in each of these `rows` of `states`, on the map that its seed gives. Returns the maps' hashes."""
+    hashes = np.empty(len(rows), np.int64)
+    for index in range(len(rows)):
+        grid = deal_map(side, level, np.uint64(seeds[index]))
+        begin_walk(row_of(states, rows[index]), tiles, grid)
+        hashes[index] = content_hash(grid, 0)
+    return hashes
+
+
+@inlined
+def _room(walk: Walk, heading: int) -> int:
+    """How many cells the walker can go this way."""
+    cells = 0
+    while is_open(walk.grid, walk.status[X] + DX[heading] * (cells + 1), walk.status[Y] + DY[heading] * (cells + 1)):
+        cells += 1
+    return cells
+
+
+@kernel
+def _walk(walk: Walk, tiles: np.ndarray, move: int) -> int:
+    if move < 0:
+        return NO_MOVE
+    heading, steps = divmod(move, len(walk.grid) - 1)
+    if steps >= _room(walk, heading):
+        walk.status[REFUSALS] += 1
+        return BLOCKED
+    old_x, old_y = walk.status[X], walk.status[Y]
+    x, y = old_x + DX[heading] * (steps + 1), old_y + DY[heading] * (steps + 1)
+    walk.status[X], walk.status[Y], walk.status[LAST_MOVE], walk.status[REFUSALS] = x, y, move, 0
+    _draw_cell(walk, tiles, old_x, old_y)
+    _draw_cell(walk, tiles, x, y)
+    has_arrived = walk.grid[y, x] == GOAL
+    walk.terms[SCORE] = 1.0 if has_arrived else 0.0
+    walk.terms[CLOSENESS] = 1 - walk.distances[y, x] / walk.status[FIRST_DISTANCE]
+    return ARRIVED if has_arrived else MOVED
+
+
+walk_one = for_fixed_types(_walk)
+
+
+@kernel
+def read_stroke(walk: Walk, tiles: np.ndarray, stroke: np.ndarray) -> int:
+    """The move that a `stroke` stands for, or -1 if it is shorter than half a cell."""
+    dx, dy = unit(stroke[4]) - unit(stroke[0]), unit(stroke[5]) - unit(stroke[1])
+    across, upright = (RIGHT if dx > 0 else LEFT), (DOWN if dy > 0 else UP)
+    heading = across if abs(dx) >= abs(dy) else upright
+    longest = len(walk.grid) - 1
+    steps = min(round(max(abs(dx), abs(dy)) * len(walk.canvas) / tiles.shape[1]), longest)
+    return heading * longest + steps - 1 if steps else -1
+
+
+@kernel
+def legal_moves(states: Walk, rows: np.ndarray) -> np.ndarray:
+    """Which moves each of these `rows` of `states` would accept, as bool (rows, moves)."""
+    legal = np.zeros((len(rows), 4, states.grid.shape[1] - 1), np.bool_)
+    for index, heading in np.ndindex(len(rows), 4):
+        legal[index, heading, : _room(row_of(states, rows[index]), heading)] = True
+    return legal.reshape(len(rows), -1)
+
+
+@inlined
+def _move_of_action(walk: Walk, tiles: np.ndarray, actions: np.ndarray, index: int) -> int:
+    if actions.ndim == 1:  # decided at compile time
+        return actions[index]
+    return read_stroke(walk, tiles, actions[index])
+
+
+@kernel
+def walk_batch(states: Walk, tiles: np.ndarray, work: Work) -> None:
+    """Play the actions of `work` in `states`, and write each env's outcome and picture."""
+    index = next_env(work)
+    while index >= 0:
+        walk = row_of(states, work.rows[index])
+        work.outcomes[index] = _walk(walk, tiles, _move_of_action(walk, tiles, work.actions, index))
+        show(walk.canvas, work, 0, index)
+        index = next_env(work)
