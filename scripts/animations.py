@@ -1,9 +1,8 @@
 """Draws an animation of each env, and the README's: scripts/run python scripts/animations.py"""
 
-from pathlib import Path
-
 import gymnasium as gym
 import numpy as np
+from pictures import IMAGES, expert_frames
 from PIL import Image
 
 from sketchenv.canvas.animations import gif_parts
@@ -13,7 +12,6 @@ from sketchenv.canvas.shapes import Drawing
 from sketchenv.envs import SUITES
 from sketchenv.util.files import replace_file
 
-IMAGES = Path(__file__).parents[1] / "docs" / "images"
 TASKS = {"Easel-Natural-v0": 21, "Easel-Abstract-v0": 3, "Easel-Programmatic-v0": 1}  # task 0 of the others
 IN_THE_README = (
     "Easel-Natural-v0",
@@ -28,14 +26,6 @@ MOST_FRAMES, LENGTH_MS = 32, 4000
 def scaled(picture, height):
     size = picture.shape[1] * height // len(picture), height
     return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.LANCZOS))
-
-
-def expert_observations(env_id):
-    env = gym.make(env_id, split="test")
-    observations = [env.reset(options={"task": TASKS.get(env_id, 0)})[0]]
-    while env.running:
-        observations.append(env.step(env.expert())[0])
-    return observations
 
 
 def moments(observations, count):
@@ -78,9 +68,8 @@ def finished_first(frames):
 
 if __name__ == "__main__":
     (IMAGES / "envs").mkdir(exist_ok=True)
-    played = {
-        env_id: expert_observations(env_id) for suite in SUITES.keys() - {"sketchpad"} for env_id in SUITES[suite]
-    }
+    picture_envs = [env_id for suite in SUITES.keys() - {"sketchpad"} for env_id in SUITES[suite]]
+    played = {env_id: expert_frames(env_id, TASKS.get(env_id, 0)) for env_id in picture_envs}
     for env_id, observations in played.items():
         frames = play_frames(env_id, observations)
         save(f"envs/{env_id}.gif", finished_first(frames), min(LENGTH_MS // len(frames), 700))
