@@ -16,6 +16,7 @@ import numpy as np
 from sketchenv.core.baselines import play_expert
 from sketchenv.envs import SUITES
 from sketchenv.runs.tasks import episode_seed
+from sketchenv.session import Session
 
 RESETS, RANDOM_EPISODES = 100, 2000
 RESULTS = Path(__file__).with_suffix(".json")
@@ -26,10 +27,8 @@ def returns(env, agent, tasks):
     player = {"expert": play_expert, **env.baselines.controls}[agent]
     for task in tasks:
         first = env.reset(options={"task": task})[1]["score"]
-        moves = player(env, episode_seed(0, env.spec.id, task))
-        while env.running:
-            env.step(next(moves))
-        yield env.metrics["score"], env.metrics["score"] - first
+        last = Session(env).play_out(player(env, episode_seed(0, env.spec.id, task))).metrics["score"]
+        yield last, last - first
 
 
 def reset_milliseconds(env):
