@@ -144,9 +144,16 @@ def score_afresh(painting: Painting) -> None:
 @kernel
 def apply_stroke(painting: Painting, stroke: np.ndarray) -> None:
     """Draw a stroke, float32 (13,), on a painting's canvas, and update its terms."""
+    draw_and_rescore(painting, stroke)  # to hand its spans to Python would cost a microsecond
+
+
+@kernel
+def draw_and_rescore(painting: Painting, stroke: np.ndarray) -> np.ndarray:
+    """As `apply_stroke`. Returns the (left, right) span of each row that the stroke touched."""
     spans, ink = paint(painting.canvas, painting.size[1], stroke)
     painting.terms[INK_TERM] += ink / (painting.size[0] * painting.size[1])
     rescore(painting, spans)
+    return spans
 
 
 @kernel

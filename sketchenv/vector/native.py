@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from typing_extensions import override
@@ -11,6 +12,7 @@ from typing_extensions import override
 from sketchenv.core.actions import read_actions
 from sketchenv.core.env import Observation
 from sketchenv.core.levels import LevelledTasks
+from sketchenv.core.rewards import Valuation
 from sketchenv.util.checks import check_count
 from sketchenv.util.cores import available_cores
 from sketchenv.vector.array_env import ArrayEnv
@@ -97,6 +99,13 @@ class NativeVectorEnv(Batch):
         if self.render_mode == "human":
             self.render()
         return episodes.with_progress(images), result.rewards, terminated, np.zeros(self.num_envs, bool), infos
+
+    def valuation(self) -> Valuation:
+        """What the reward rule makes of each running env's present state."""
+        self._require_none_lent()
+        if not self.episodes.begun.all():
+            raise gym.error.ResetNeeded("no episode has begun: call reset() first")
+        return self._stepper.rewards.prepare(self.episodes.running)
 
     def _require_none_lent(self) -> None:
         if self.episodes.lent:

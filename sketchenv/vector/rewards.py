@@ -14,11 +14,12 @@ class BatchRewards:
         self._episodes, self._rule = episodes, episodes.env.reward_rule
         self._latest = Valuation(np.zeros(episodes.count), np.zeros(episodes.count))
 
-    def prepare(self, playing: np.ndarray) -> None:
-        """Before a step: value the states that no step has led to, such as an episode's first."""
+    def prepare(self, playing: np.ndarray) -> Valuation:
+        """Before a step: value the states that no step has led to, such as an episode's first. Returns every env's."""
         unvalued = playing & ~self._episodes.is_valued
         if np.count_nonzero(unvalued):
             self._revalue(unvalued, self._episodes.terms())
+        return self._latest
 
     def pay(self, played: np.ndarray, terms: dict[str, np.ndarray], images: np.ndarray | None) -> np.ndarray:
         """After a step: each env's reward, which is 0 for those that have not `played`.

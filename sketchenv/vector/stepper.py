@@ -32,7 +32,7 @@ class Stepper:
 
     def __init__(self, episodes: Episodes, threads: int) -> None:
         self._episodes, self._env, self._threads = episodes, episodes.env, threads
-        self._rewards = BatchRewards(episodes)
+        self.rewards = BatchRewards(episodes)
         functions = self._env.reward_rule.functions
         self._has_network = any(isinstance(each, Batched) and str(each.device) == "cpu" for each in functions)
         self._is_invalid = np.array([outcome.invalid for outcome in self._env.outcomes])
@@ -45,7 +45,7 @@ class Stepper:
         feedback = [""] * count if with_feedback else []
         for actions in sequence:
             work = Work(playing.nonzero()[0], np.zeros(1, np.int64), episodes.rows, actions, images, outcomes)
-            self._rewards.prepare(playing)
+            self.rewards.prepare(playing)
             if self._needs_judge(playing):
                 self._apply_and_judge(work, playing, feedback)
             else:
@@ -54,7 +54,7 @@ class Stepper:
             terms, still_playing = episodes.terms(), playing & episodes.running
             # Otherwise a later action, or a reset, will draw over the images.
             is_final = actions is sequence[-1] and np.count_nonzero(still_playing) == count
-            rewards += self._rewards.pay(playing, terms, images if is_final else None)
+            rewards += self.rewards.pay(playing, terms, images if is_final else None)
             playing = still_playing
         return StepResult(images, rewards, terms, self._is_invalid[outcomes], feedback)
 

@@ -32,15 +32,12 @@ from sketchenv.canvas.score import (
     ERROR,
     L1_TERM,
     SCORE_TERM,
-    WINDOW,
     Painting,
     rescore,
-    touched_rows,
 )
 from sketchenv.canvas.simd import (
     LANES,
     any_lane,
-    copy_bytes,
     lane_numbers,
     load,
     load_rgb,
@@ -49,6 +46,7 @@ from sketchenv.canvas.simd import (
     to_float,
     where,
 )
+from sketchenv.canvas.trials import copy_rows, roll_back, trial_copy
 from sketchenv.envs.easel.brush import SCALE
 
 TRIALS = 850  # candidates a stroke, at effort 1
@@ -65,9 +63,8 @@ def best_stroke(painting: Painting, share_left: float, seed: tuple[int, ...], ef
     """
     if not 0 < effort <= 1000:
         raise ValueError(f"effort must be above 0 and at most 1000, not {effort}")
-    trial = Painting(*(array.copy() for array in painting))
     rng = np.random.SeedSequence([part % 2**64 for part in seed]).generate_state(1, np.uint64)
-    return _search(painting, trial, max(round(TRIALS * effort), 10), float(share_left), rng)
+    return _search(painting, trial_copy(painting), max(round(TRIALS * effort), 10), float(share_left), rng)
 
 
 @kernel
@@ -89,12 +86,12 @@ def _search(base: Painting, trial: Painting, trials: int, share_left: float, rng
             if number > fresh and (number - fresh) % round_length == 0:
                 finalists = _keep_better_half(candidates, values, finalists)
             slot = number % finalists
-            _copy_rows(candidates[slot], candidate, 0, STROKE_SIZE)
+            copy_rows(candidates[slot], candidate, 0, STROKE_SIZE)
             _mutate(candidate, rng)
         value = _try(base, trial, candidate, stroke, weights, share_left)
         if value >= values[slot]:
             values[slot] = value
-            _copy_rows(candidate, candidates[slot], 0, STROKE_SIZE)
+            copy_rows(candidate, candidates[slot], 0, STROKE_SIZE)
         if value > best_value:
             best, best_value = stroke.copy(), value
     return best
@@ -116,7 +113,7 @@ def _keep_better_half(candidates: np.ndarray, values: np.ndarray, count: int) ->
         dropped = _weakest(values, last + 1)
         if dropped != last:
             values[dropped] = values[last]
-            _copy_rows(candidates[last], candidates[dropped], 0, STROKE_SIZE)
+            copy_rows(candidates[last], candidates[dropped], 0, STROKE_SIZE)
     return kept
 
 
@@ -219,7 +216,7 @@ def _try(
         spans[y, 0], spans[y, 1], _ = blend_row(trial.canvas, y, spans[y, 0], spans[y, 1], weights[y], pattern)
     rescore(trial, spans)
     value = _value(trial, share_left)
-    _roll_back(base, trial, spans)
+    roll_back(base, trial, spans)
     return value
 
 
@@ -244,18 +241,3 @@ def _solve_colour(
         store(lanes, row * LANES, vector)
     divisor = lanes[3].sum() + 1e-9
     return lanes[0].sum() / divisor, lanes[1].sum() / divisor, lanes[2].sum() / divisor
-
-
-@inlined
-def _roll_back(base: Painting, trial: Painting, spans: np.ndarray) -> None:
-    top, bottom = touched_rows(spans)
-    _copy_rows(base.canvas, trial.canvas, top, bottom)
-    _copy_rows(base.luma, trial.luma, top, bottom)
-    _copy_rows(base.tallies, trial.tallies, max(top - WINDOW + 1, 0), min(bottom + 1, base.size[0]))
-    _copy_rows(base.totals, trial.totals, 0, len(base.totals))
-
-
-@inlined
-def _copy_rows(source: np.ndarray, target: np.ndarray, top: int, bottom: int) -> None:
-    at = top * source.strides[0] // source.itemsize
-    copy_bytes(target, at, source, at, (bottom - top) * source.strides[0])

@@ -5,6 +5,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from typing_extensions import override
 
 from sketchenv.canvas.images import ImageSource, load_image
@@ -21,6 +22,7 @@ from sketchenv.envs.easel.brush import BRUSH, stroke_space
 from sketchenv.envs.easel.fills import PAINTING_BASELINES
 from sketchenv.envs.easel.painter import best_stroke
 from sketchenv.envs.easel.painting_levels import DEFAULT_LEVEL, LEVELS, collage, simplify
+from sketchenv.envs.easel.previews import Present, Preview, preview, read_strokes
 from sketchenv.envs.easel.references import ImageList, References, bundled, photo_crop
 from sketchenv.envs.easel.reviews import PaintingReview
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
@@ -31,6 +33,7 @@ from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.kernels import Work, next_env, row_of, show
 from sketchenv.vector.native import NativeVectorEnv
 from sketchenv.vector.specs import ARRAY_OPTIONS, TENSOR_OPTIONS
+from sketchenv.vector.states import as_one_row
 
 
 class Category(NamedTuple):
@@ -157,6 +160,22 @@ class PaintingEnv(ArrayEnv, Drawn):
     def play_batch(self, states: Painting, work: Work) -> None:
         _paint_batch(states, work)
 
+    def preview(self, actions: ArrayLike) -> Preview:
+        """What each of several strokes would bring if it were played now. Nothing changes.
+
+        Args:
+            actions: K array actions, (K, 13).
+
+        Returns:
+            The reward that `step` would pay for each, (K,), and the terms after each, as `{name: (K,)}`.
+        """
+        self.require_running()
+        strokes = read_strokes(actions, ())
+        counts = (np.array([count]) for count in (self.steps, self.refusals, self.budget, True))
+        present = Present(as_one_row(self.state), np.zeros(1, np.int64), *counts)
+        rewards, terms = preview(self, present, self.valuation or self.reward_rule.valuation_of(self), strokes[None])
+        return rewards[0], {name: values[0] for name, values in terms.items()}
+
     @override
     def background(self) -> np.ndarray:
         return self.problem.get("canvas", np.full((*self.shape, 3), 255, np.uint8))
@@ -201,6 +220,16 @@ class PaintingVectorEnv(NativeVectorEnv):
             raise ValueError(f"{min(unused)} means nothing to a batch on a device: leave it out")
         of_batch = {name: options.pop(name) for name in ("autoreset_mode", *TENSOR_OPTIONS) if name in options}
         return TensorVectorEnv(cls.env_class(**options), num_envs, device, **of_batch)
+
+    def preview(self, actions: ArrayLike) -> Preview:
+        """As `PaintingEnv.preview`, for (N, K, 13) actions. The results are (N, K).
+
+        An env whose episode has ended earns 0, and keeps its terms.
+        """
+        valuation, episodes = self.valuation(), self.episodes
+        strokes = read_strokes(actions, (self.num_envs,), episodes.running)
+        counts = episodes.steps, episodes.refusals, episodes.budgets, episodes.running
+        return preview(self.env, Present(episodes.states, episodes.rows, *counts), valuation, strokes, self.num_threads)
 
 
 _paint_one = for_fixed_types(apply_stroke)
