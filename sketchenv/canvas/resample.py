@@ -1,11 +1,22 @@
 """Crops and scales a photo at every reset. Pillow's resize costs four times this, and holds up a batch."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from sketchenv.canvas.jit import kernel
 from sketchenv.canvas.simd import LANES, copy_bytes, load, rounded, splat, store, to_float
+
+SMALLEST_CROP = 0.6  # of the largest that fits
+
+
+def place_crop(photo_shape: Any, shape: tuple[int, int], draws: Any) -> tuple[Any, Any, Any, Any]:
+    """The `top`, `left`, `zoom` and `mirror` that four `draws` from 0 to 1 choose. Each is a number, or an array of many."""
+    girth, down, across, flip = draws
+    largest = np.minimum(photo_shape[0] / shape[0], photo_shape[1] / shape[1])
+    zoom = largest * (SMALLEST_CROP + (1 - SMALLEST_CROP) * girth)
+    return down * (photo_shape[0] - shape[0] * zoom), across * (photo_shape[1] - shape[1] * zoom), zoom, flip < 0.5
 
 
 @kernel

@@ -61,6 +61,15 @@ def read_actions(
     return np.array(values, np.int64, order="C")
 
 
+def count_previews(space: spaces.Space[Any], shape: tuple[int, ...], batch: tuple[int, ...]) -> int:
+    """K, for actions to preview. Raises ValueError unless their `shape` is the `batch`, K, and then the space's."""
+    leading, one = shape[: len(batch)], space.shape or ()
+    if len(shape) == len(batch) or leading != batch or shape[len(batch) + 1 :] != one:
+        wanted = ", ".join(map(str, (*batch, "K", *one)))
+        raise ValueError(f"preview takes K actions for each env, with shape ({wanted}), not {shape}")
+    return shape[len(batch)]
+
+
 def action_of_call(space: spaces.Space[Any], tool: Tool, values: dict[str, Any]) -> Any:
     """The member of `space` that equals a tool's checked arguments."""
     if not tool.arguments:

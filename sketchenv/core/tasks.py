@@ -36,7 +36,11 @@ class TaskSource:
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """`count` random tasks, as int64. Drawing several at once gives the same ones as drawing them in turn."""
-        return (rng.random(count) * self._limit).astype(np.int64)
+        return self.pick(rng.random(count))
+
+    def pick(self, draws: np.ndarray) -> np.ndarray:
+        """The tasks that uniform `draws` stand for."""
+        return (draws * self._limit).astype(np.int64)
 
     def requested(
         self, options: Mapping[str, Any] | None, read_problem: Callable[..., Problem]

@@ -21,9 +21,10 @@ from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
 from sketchenv.envs.easel.fills import PAINTING_BASELINES
 from sketchenv.envs.easel.painter import best_stroke
-from sketchenv.envs.easel.painting_levels import DEFAULT_LEVEL, LEVELS, collage, simplify
+from sketchenv.envs.easel.painting_levels import DEFAULT_LEVEL, LEVELS
+from sketchenv.envs.easel.pictures import Crops, Pictures, Scenes, WholePictures
 from sketchenv.envs.easel.previews import Present, Preview, preview, read_strokes
-from sketchenv.envs.easel.references import ImageList, References, bundled, photo_crop
+from sketchenv.envs.easel.references import ImageList, References, bundled
 from sketchenv.envs.easel.reviews import PaintingReview
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
 from sketchenv.tools import ToolCall
@@ -42,20 +43,19 @@ class Category(NamedTuple):
     size: int
     budget: int
     test_folder: str
-    generate: Callable[[Random, tuple[int, int]], np.ndarray]
+    generate: Callable[[Random, tuple[int, int]], np.ndarray] | None  # None for crops of photographs
 
 
 CATEGORIES = {
     "programmatic": Category(64, 32, "programmatic", programmatic.generate),
     "spatial": Category(128, 96, "spatial", spatial.generate),
     "abstract": Category(128, 96, "abstract", abstract.generate),
-    "natural": Category(128, 128, "photos/test", photo_crop),
+    "natural": Category(128, 128, "photos/test", None),
 }
 SCORING = (
     "The canvas is scored against the reference as 0.5 SSIM + 0.3 (1 - the mean absolute error) + 0.2 edge IoU. SSIM "
     "compares local patterns of colour. Edge IoU is the overlap of the pixels where brightness changes sharply."
 )
-COLLAGE_STRIDE = 11  # between the numbers of a collage's pictures
 
 
 class PaintingEnv(ArrayEnv, Drawn):
@@ -87,6 +87,7 @@ class PaintingEnv(ArrayEnv, Drawn):
     state_terms = (*metric_names, "mse", "ink")
     fixed = ("category",)
     state: Painting
+    pictures: Pictures
 
     def __init__(
         self,
@@ -102,14 +103,17 @@ class PaintingEnv(ArrayEnv, Drawn):
         check_choice("category", category, tuple(CATEGORIES))
         self.category = CATEGORIES[category]
         shape = canvas_shape(self.category.size if size is None else size)
-        self._references = None if references is None else ImageList(references)
-        self._generate_picture, self.holdout = self.category.generate, holdout
+        own, self.holdout = None if references is None else ImageList(references), holdout
         if holdout is not None:
-            if self._references is None:
+            if own is None:
                 raise ValueError("holdout splits pictures of your own: pass references too")
-            training, testing = self._references.split(holdout)
-            self._generate_picture = training.random_crop
-            self._references = testing if split == "test" else None
+            training, own = own.split(holdout)
+        if holdout is not None and split != "test":
+            self.pictures, own = Crops(shape, training), None
+        elif own or split == "test":
+            self.pictures = WholePictures(shape, own or bundled(self.category.test_folder))
+        else:
+            self.pictures = Scenes(shape, self.category.generate) if self.category.generate else Crops(shape)
         super().__init__(
             shape=shape,
             split=split,
@@ -117,7 +121,7 @@ class PaintingEnv(ArrayEnv, Drawn):
             budgets={number: each.budget(self.category.budget) for number, each in LEVELS.items()},
             mixture=read_levels(level, LEVELS, DEFAULT_LEVEL),
             test_tasks=len(bundled(self.category.test_folder)),
-            own_tasks=len(self._references) if self._references else None,
+            own_tasks=len(own) if own else None,
             settings={"size": list(shape)},
             **common,
         )
@@ -125,20 +129,11 @@ class PaintingEnv(ArrayEnv, Drawn):
 
     @override
     def generate_at(self, level: int, task: int) -> Problem:
-        if LEVELS[level].is_collage:
-            return {"reference": collage([self._picture(task + quarter * COLLAGE_STRIDE) for quarter in range(4)])}
-        picture = self._picture(task)
-        return {"reference": simplify(picture, LEVELS[level]) if LEVELS[level].colours else picture}
+        return {"reference": self.pictures.reference(level, task)}
 
     @override
     def describe_level(self, level: int) -> str:
         return LEVELS[level].describe()
-
-    def _picture(self, number: int) -> np.ndarray:
-        if self.num_tasks is None:
-            return self._generate_picture(Random(number), self.shape)
-        pictures = self._references or bundled(self.category.test_folder)
-        return pictures.load(number % len(pictures), self.shape)
 
     @override
     def _read_problem(self, reference: ImageSource, canvas: ImageSource | None = None) -> Problem:  # type: ignore[override]

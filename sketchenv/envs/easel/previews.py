@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sketchenv.canvas.jit import kernel
-from sketchenv.canvas.raster import STROKE_SIZE, paint
+from sketchenv.canvas.raster import paint
 from sketchenv.canvas.score import Painting
 from sketchenv.canvas.simd import take_ticket
 from sketchenv.canvas.trials import try_strokes
-from sketchenv.core.actions import read_actions
+from sketchenv.core.actions import count_previews, read_actions
 from sketchenv.core.env import ends_episode
 from sketchenv.core.reward_functions import RewardFunction, values_of_many
 from sketchenv.core.rewards import Valuation
@@ -38,18 +38,10 @@ class Present(NamedTuple):
     running: np.ndarray
 
 
-def count_strokes(shape: tuple[int, ...], batch: tuple[int, ...]) -> int:
-    """K, for actions whose `shape` is that of the `batch` and then (K, 13). Raises ValueError for any other."""
-    if len(shape) != len(batch) + 2 or (*shape[:-2], shape[-1]) != (*batch, STROKE_SIZE):
-        wanted = ", ".join(map(str, (*batch, "K", STROKE_SIZE)))
-        raise ValueError(f"preview takes K strokes for each env, with shape ({wanted}), not {shape}")
-    return shape[-2]
-
-
 def read_strokes(actions: ArrayLike, batch: tuple[int, ...], used: np.ndarray | None = None) -> np.ndarray:
     """Check the strokes to try as a step checks its own, and return them as float32."""
     values = np.asarray(actions)
-    return read_actions(_STROKES, values, (*batch, count_strokes(values.shape, batch)), used)
+    return read_actions(_STROKES, values, (*batch, count_previews(_STROKES, values.shape, batch)), used)
 
 
 def preview(env: ArrayEnv, present: Present, before: Valuation, strokes: np.ndarray, threads: int = 1) -> Preview:

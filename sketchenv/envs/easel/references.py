@@ -17,12 +17,11 @@ import numpy as np
 from PIL import Image
 
 from sketchenv.canvas.images import ImageError, ImageSource, applies_profiles, find_images, load_covering, load_image
-from sketchenv.canvas.resample import resample
+from sketchenv.canvas.resample import SMALLEST_CROP, place_crop, resample
 
 DATA = Path(__file__).parent / "data"
 References = ImageSource | Iterable[ImageSource]
 Loader = Callable[[ImageSource, tuple[int, int]], np.ndarray]
-SMALLEST_CROP = 0.6  # of the largest that fits
 CACHE_BYTES = 2**31  # of decoded pictures: 11,000 phone photos, for a canvas of 128 px
 SAMPLE_BYTES = 2**18
 
@@ -45,11 +44,10 @@ class ImageList:
         """A whole picture, scaled and cropped to a shape."""
         return _load(load_image, self.sources[index], shape)
 
-    def random_crop(self, rng: Random, shape: tuple[int, int]) -> np.ndarray:
-        """As `photo_crop`, of one of these pictures."""
+    def load_for_crops(self, index: int, shape: tuple[int, int]) -> np.ndarray:
+        """A whole picture, just large enough that its smallest crop to a shape is not enlarged."""
         room = math.ceil(shape[0] / SMALLEST_CROP), math.ceil(shape[1] / SMALLEST_CROP)
-        source = self.sources[int(rng.random() * len(self))]
-        return _crop(rng, _load(load_covering, source, room), shape)
+        return _load(load_covering, self.sources[index], room)
 
     def split(self, holdout: float) -> tuple["ImageList", "ImageList"]:
         """The pictures to train on, and about `holdout` of them to test on.
@@ -78,13 +76,19 @@ def bundled(folder: str) -> ImageList:
 
 def photo_crop(rng: Random, shape: tuple[int, int]) -> np.ndarray:
     """A random crop of a training photo, mirrored half of the time."""
-    return _crop(rng, training_photo(int(rng.random() * len(bundled("photos/train")))), shape)
+    index, draws = draw_crop(rng, len(bundled("photos/train")))
+    return crop(training_photo(index), shape, draws)
 
 
-def _crop(rng: Random, photo: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    zoom = min(photo.shape[0] / shape[0], photo.shape[1] / shape[1]) * rng.uniform(SMALLEST_CROP, 1)
-    top, left = (rng.random() * (photo.shape[axis] - shape[axis] * zoom) for axis in (0, 1))
-    return resample(photo, top, left, zoom, shape, rng.random() < 0.5)
+def draw_crop(rng: Random, photos: int) -> tuple[int, tuple[float, ...]]:
+    """Which of so many `photos` to crop, and the draws that `place_crop` takes."""
+    return int(rng.random() * photos), (rng.random(), rng.random(), rng.random(), rng.random())
+
+
+def crop(photo: np.ndarray, shape: tuple[int, int], draws: tuple[float, ...]) -> np.ndarray:
+    """The crop of a `photo` that these `draws` choose."""
+    top, left, zoom, mirror = place_crop(photo.shape, shape, draws)
+    return resample(photo, top, left, zoom, shape, mirror)
 
 
 @functools.cache
