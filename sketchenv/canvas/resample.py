@@ -12,7 +12,7 @@ SMALLEST_CROP = 0.6  # of the largest that fits
 
 
 def place_crop(photo_shape: Any, shape: tuple[int, int], draws: Any) -> tuple[Any, Any, Any, Any]:
-    """The `top`, `left`, `zoom` and `mirror` that four `draws` from 0 to 1 choose. Each is a number, or an array of many."""
+    """The `top`, `left`, `zoom` and `mirror` that four `draws` from 0 to 1 choose, as numbers or as arrays."""
     girth, down, across, flip = draws
     largest = np.minimum(photo_shape[0] / shape[0], photo_shape[1] / shape[1])
     zoom = largest * (SMALLEST_CROP + (1 - SMALLEST_CROP) * girth)

@@ -30,6 +30,7 @@ from sketchenv.canvas.simd import (
     total,
 )
 
+WEIGHTS = SSIM_WEIGHT, L1_WEIGHT, EDGE_WEIGHT = 0.5, 0.3, 0.2
 WINDOW = 7
 AREA = WINDOW * WINDOW
 SSIM_C1, SSIM_C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
@@ -97,7 +98,7 @@ def similarity(canvas: np.ndarray, reference: np.ndarray) -> Similarity:
 @register_jitable
 def weighted_score(ssim: Any, l1: Any, edge_iou: Any) -> Any:
     """The score that its three terms make. They are floats, or tensors of one shape."""
-    return 0.5 * ssim + 0.3 * (1 - l1) + 0.2 * edge_iou
+    return SSIM_WEIGHT * ssim + L1_WEIGHT * (1 - l1) + EDGE_WEIGHT * edge_iou
 
 
 def blank_painting(height: int, width: int) -> Painting:
