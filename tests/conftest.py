@@ -9,6 +9,8 @@ from sketchenv.sandbox import SandboxUnavailable
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test processes already fill the cores
 os.environ["SDL_VIDEODRIVER"] = "dummy"  # `check_env` opens a window
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -39,6 +41,13 @@ def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     return request.param
+
+
+@pytest.fixture
+def kernel_device():
+    """Where the fused kernels run: on a GPU, or else in Triton's interpreter."""
+    pytest.importorskip("triton")
+    return "cpu" if os.environ.get("TRITON_INTERPRET") == "1" else "cuda"
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,9 @@ from sketchenv.envs.easel.painting import PaintingVectorEnv
 from sketchenv.runs.tasks import make_env
 from sketchenv.training.learner import require_finite
 from sketchenv.vector.batch import Batch
+from sketchenv.vector.devices import runs_on, usable_device
 from sketchenv.vector.native import NativeVectorEnv, single_env
-from sketchenv.vector.tensor import TensorVectorEnv, runs_on, usable_device
+from sketchenv.vector.tensor import TensorVectorEnv
 from sketchenv.wrappers.curriculum import ended_episodes
 
 

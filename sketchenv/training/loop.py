@@ -22,7 +22,7 @@ from sketchenv.training.settings import Request, ladder_for, learner_class, misf
 from sketchenv.util.checks import check_count
 from sketchenv.util.interrupts import deferred_interrupt
 from sketchenv.util.progress import Progress, no_progress
-from sketchenv.vector.tensor import usable_device
+from sketchenv.vector.devices import usable_device
 
 DEFAULT_MINUTES = 5
 SECONDS_BETWEEN_CHECKPOINTS = 5

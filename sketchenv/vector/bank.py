@@ -1,113 +1,205 @@
-"""The tasks that the tensor batch will play, generated on the host and kept on the device."""
+"""The tasks that the tensor batch will play next. They wait on its device, and each is replaced once it is dealt."""
 
+import collections
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from gymnasium.utils import seeding
 from torch import Tensor
 
-from sketchenv.canvas.score import start_painting
 from sketchenv.core.levels import LevelledTasks
 from sketchenv.util.checks import check_count
 from sketchenv.vector.array_env import ArrayEnv
-from sketchenv.vector.tensor_step import Starts
+from sketchenv.vector.devices import upload
+from sketchenv.vector.supply import Delivery, Supply
 
 USUAL_SIZE, USUAL_BYTES = 1024, 2**26  # of a small batch's bank, whichever is less
+SCORED_PIXELS = 2**24  # at a time
+
+
+class Starts(NamedTuple):
+    """How episodes begin. Each tensor has a row for each task."""
+
+    reference: Tensor  # uint8 (H, W, 3)
+    terms: Tensor  # float64, as `PaintingEnv.state_terms` names them
+    task: Tensor
+    level: Tensor
+    budget: Tensor
+
+
+class Order(NamedTuple):
+    """Tasks whose references are being made."""
+
+    facts: np.ndarray  # four rows: each one's row in the bank, its number, its level and its budget
+    deliveries: list[Delivery]
+    ordered: np.ndarray  # how many tasks each env has had ordered, these included
 
 
 class Bank:
     """At least `size` tasks of `env` on a `device`, for a batch of `count` envs.
 
-    Each env has a stretch of rows, which holds the tasks that its own generator picks, as in a single env. An env that
-    has played its stretch goes on to the next env's, among those of the same levels, and so round.
+    Each env has a ring of `stretch` rows, and its nth task lies in row n of that ring. Its own generator picks them, as
+    in a single env. Only the budget ends a painting, so the host knows when each task is dealt without asking the
+    device. Each time that half of a ring may have been dealt, it installs its last order and places the next.
+
+    `score_blank` gives the terms of white canvases against some references.
     """
 
-    def __init__(self, env: ArrayEnv, count: int, size: int | None, device: torch.device) -> None:
-        usual = max(2 * count, min(USUAL_SIZE, USUAL_BYTES // (3 * env.shape[0] * env.shape[1])))
-        wanted = usual if size is None else check_count("bank_size", size)
-        self.stretch = math.ceil(wanted / count)
-        self.size, self._env, self._count = count * self.stretch, env, count
-        self.sources: list[LevelledTasks] = [env.task_source] * count
-        self._generators: list[np.random.Generator] = []
-
-        def numbers(length: int) -> Tensor:
-            return torch.zeros(length, dtype=torch.int64, device=device)
+    def __init__(
+        self,
+        env: ArrayEnv,
+        count: int,
+        size: int | None,
+        device: torch.device,
+        supply: Supply,
+        score_blank: Callable[[Tensor], Tensor],
+    ) -> None:
+        usual = min(USUAL_SIZE, USUAL_BYTES // (3 * math.prod(env.shape)))
+        self.stretch = max(2, math.ceil((usual if size is None else check_count("bank_size", size)) / count))
+        self.size, self._env, self._count, self._device = count * self.stretch, env, count, device
+        self.supply, self._score_blank = supply, score_blank
 
         references = torch.zeros(self.size, *env.shape, 3, dtype=torch.uint8, device=device)
-        terms = torch.zeros(self.size, len(env.state_terms), dtype=torch.float32, device=device)
-        self.starts = Starts(references, terms, numbers(self.size), numbers(self.size), numbers(self.size))
-        self.upcoming = numbers(count)  # each env's next row
-        self._dealt = numbers(count)  # the tasks that each has taken since its stretch was filled
-        self._successors = numbers(self.size)
+        terms = torch.zeros(self.size, len(env.state_terms), dtype=torch.float64, device=device)
+        numbers = (torch.zeros(self.size, dtype=torch.int64, device=device) for _ in range(3))
+        self.starts = Starts(references, terms, *numbers)
+        self.dealt = torch.zeros(count, dtype=torch.int64, device=device)  # how many tasks each env has taken
+
+        self._generators: dict[int, np.random.Generator] = {}
+        self._orders: collections.deque[Order] = collections.deque()
+        # The host's counts of each env's tasks: `dealt` as it was at the last renewal, and two that run ahead of it.
+        self._dealt, self._installed, self._ordered = np.zeros((3, count), np.int64)
+        self._budgets = np.zeros(self.size, np.int64)
+        self._steps_to_next_task, self._pause = np.full(count, np.inf), 0
+        self._steps_taken = self._steps_provided_for = 0  # since the last renewal
+        self._use([env.task_source] * count)
 
     @property
-    def is_filled(self) -> bool:
-        """Whether `fill` has made any tasks yet."""
-        return bool(self._generators)
+    def upcoming(self) -> Tensor:
+        """The row of each env's next task."""
+        return torch.arange(0, self.size, self.stretch, device=self._device) + self.dealt % self.stretch
 
-    def advance(self, dealt: Tensor) -> None:
-        """Move each env of the mask `dealt`, which has taken its upcoming task, on to its next row."""
-        self.upcoming.copy_(torch.where(dealt, self._successors[self.upcoming], self.upcoming))
-        self._dealt += dealt
+    def before_step(self) -> None:
+        """Count a step that is about to be taken, and see that any task that it deals is there."""
+        if self._steps_taken >= self._steps_provided_for:
+            self._count_dealt()
+            self._stock(self.stretch // 2)
+            self._steps_provided_for = self.stretch // 2 * self._shortest_budget
+        self._steps_taken += 1
 
-    def fill(self, seeds: dict[int, int | None], sources: Sequence[LevelledTasks]) -> None:
-        """Generate new stretches for the envs in `seeds`. One whose seed is None goes on with its generator.
+    def _count_dealt(self) -> None:
+        self._steps_to_next_task -= self._steps_taken
+        self._steps_taken = self._steps_provided_for = 0
+        while len(envs := np.flatnonzero(self._steps_to_next_task <= 0)):
+            self._steps_to_next_task[envs] += self._budgets[self._rows(envs, self._dealt[envs])] + self._pause
+            self._dealt[envs] += 1
 
-        If any env's levels change, all are filled, because others may be playing its stretch.
-        If a task cannot be generated, the bank stays as it was.
+    def catch_up(self, steps_left: Tensor, pause: float) -> None:
+        """Ask the device how things stand, after anything but a plain step has changed the episodes.
+
+        An env takes its next task `pause` steps after its episode ends: 0, 1 or never.
         """
-        levels_change = [source.mixture for source in sources] != [source.mixture for source in self.sources]
-        if levels_change or not self.is_filled:
-            seeds = dict.fromkeys(range(self._count)) | seeds
-        if not seeds:
+        self._dealt, left = torch.stack([self.dealt, steps_left]).cpu().numpy()
+        self._steps_to_next_task, self._pause = left + float(pause), pause  # type: ignore[assignment]
+        self._steps_taken = self._steps_provided_for = 0
+        if (self._dealt > self._installed).any():  # a graph's replays have gone round a ring
+            self._install_all()
+            self._installed = np.maximum(self._installed, self._dealt)
+            self._ordered = self._installed.copy()
+
+    def deal_from(self, sources: Sequence[LevelledTasks], seeds: Mapping[int, int | None]) -> None:
+        """Give each env its `sources`, and some of them new `seeds`. What they have not been dealt is replaced."""
+        if not self._generators:
+            seeds = dict.fromkeys(range(self._count)) | {**seeds}
+        if not seeds and list(sources) == self.sources:
             return
-        dealt = self._dealt.tolist()
-        generators = {index: self._generator(index, seed, dealt[index]) for index, seed in seeds.items()}
-        tasks = [sources[index].draw(rng, self.stretch) for index, rng in generators.items()]
-        located = [sources[index].locate(own) for index, own in zip(seeds, tasks, strict=True)]
-        levels, numbers = (np.concatenate(parts) for parts in zip(*located, strict=True))
-        budgets = np.array([self._env.budgets[level] for level in levels.tolist()])
-        fresh = (*self._generate(levels.tolist(), numbers.tolist()), np.concatenate(tasks), levels, budgets)
-
-        envs = torch.tensor(list(seeds), device=self.upcoming.device)
-        rows = (envs[:, None] * self.stretch + torch.arange(self.stretch, device=envs.device)).flatten()
-        for kept, new in zip(self.starts, fresh, strict=True):
-            kept[rows] = torch.from_numpy(new).to(kept)
-        self.upcoming[envs], self._dealt[envs] = envs * self.stretch, 0
-        self._generators = [generators.get(index) or self._generators[index] for index in range(self._count)]
-        self.sources = list(sources)
-        self._link_stretches()
-
-    def _generator(self, index: int, seed: int | None, dealt: int) -> np.random.Generator:
-        """A new one, or a copy of the env's own that has been given back the draws which were never played."""
-        if seed is not None or not self.is_filled:
-            return seeding.np_random(seed)[0]
-        bits = np.random.PCG64(0)
-        bits.state = self._generators[index].bit_generator.state  # type: ignore[assignment]
-        unplayed = max(self.stretch - dealt, 0)
-        return np.random.Generator(bits.advance(-unplayed))
-
-    def _generate(self, levels: list[int], numbers: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """The references, and the terms of a white canvas against each."""
-        references = np.empty((len(levels), *self._env.shape, 3), np.uint8)
-        terms, white = np.empty((len(levels), len(self._env.state_terms))), np.full_like(references[0], 255)
-        first_rows: dict[tuple[int, int], int] = {}
-        for row, task in enumerate(zip(levels, numbers, strict=True)):
-            first = first_rows.setdefault(task, row)  # a task that comes twice is generated once
-            if first == row:
-                references[row] = self._env.generate_at(*task)["reference"]
-                terms[row] = start_painting(references[row], white).terms
+        self._install_all()
+        for index, (new, old) in enumerate(zip(sources, self.sources, strict=True)):
+            unplayed = self._ordered.item(index) - self._dealt.item(index)
+            if index in seeds:
+                self._generators[index] = seeding.np_random(seeds[index])[0]
+            elif new.mixture != old.mixture:
+                self._generators[index].bit_generator.advance(-unplayed)  # type: ignore[attr-defined]
             else:
-                references[row], terms[row] = references[first], terms[first]
-        return references, terms
+                continue
+            self._ordered[index] = self._installed[index] = self._dealt[index]
+        self._use(sources)
 
-    def _link_stretches(self) -> None:
-        rings: dict[tuple[int, ...], list[int]] = {}
-        for index, source in enumerate(self.sources):
-            rings.setdefault(source.mixture, []).append(index)
-        successors = np.arange(1, self.size + 1).reshape(self._count, self.stretch)
-        for envs in rings.values():
-            successors[envs, -1] = np.roll(envs, -1) * self.stretch
-        self._successors.copy_(torch.from_numpy(successors.reshape(-1)))
+    def _use(self, sources: Sequence[LevelledTasks]) -> None:
+        self.sources = list(sources)
+        self._distinct_sources = {source.mixture: source for source in sources}
+        kinds = {mixture: kind for kind, mixture in enumerate(self._distinct_sources)}
+        self._kinds = np.array([kinds[source.mixture] for source in sources])
+        self._shortest_budget = min(self._env.budgets[level] for mixture in kinds for level in mixture)
+
+    def stock_next(self) -> None:
+        """See that each env's next task is there."""
+        self._stock(1)
+
+    def stock_all(self) -> None:
+        """See that no row holds a task that has been dealt."""
+        if self._generators:
+            self._stock(self.stretch)
+
+    def _stock(self, ahead: int) -> None:
+        self._order()
+        while (self._installed < self._dealt + ahead).any():
+            self._install_oldest()
+
+    def _order(self) -> None:
+        """Begin a task for each row whose own has been dealt."""
+        missing = self._dealt + self.stretch - self._ordered
+        if not missing.any():
+            return
+        envs = np.repeat(np.arange(self._count), missing)
+        draws = np.array([self._generators[index].random() for index in envs.tolist()])
+        tasks, levels, numbers = np.empty((3, len(envs)), np.int64)
+        for kind, source in enumerate(self._distinct_sources.values()):
+            own = self._kinds[envs] == kind
+            tasks[own] = source.pick(draws[own])
+            levels[own], numbers[own] = source.locate(tasks[own])
+
+        place_in_order = np.arange(len(envs)) - (missing.cumsum() - missing)[envs]
+        rows = self._rows(envs, self._ordered[envs] + place_in_order)
+        self._budgets[rows] = [self._env.budgets[level] for level in levels.tolist()]
+        facts = np.stack([rows, tasks, levels, self._budgets[rows]])
+        self._orders.append(Order(facts, self.supply.order(levels, numbers), self._ordered + missing))
+        self._ordered += missing
+
+    def _rows(self, envs: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        return envs * self.stretch + counts % self.stretch
+
+    def _install_all(self) -> None:
+        while self._orders:
+            self._install_oldest()
+
+    def _install_oldest(self) -> None:
+        """If a reference cannot be made, all that is on order is dropped, and other tasks take its place."""
+        order, starts = self._orders[0], self.starts
+        try:
+            for places, take in order.deliveries:
+                starts.reference[upload(order.facts[0, places], self._device)] = take()
+        except Exception:
+            self._drop_orders()
+            raise
+        rows, *facts = upload(order.facts, self._device)
+        starts.task[rows], starts.level[rows], starts.budget[rows] = facts
+        for some in rows.split(max(1, SCORED_PIXELS // math.prod(self._env.shape))):
+            starts.terms[some] = self._score_blank(starts.reference[some])
+        self._installed = self._orders.popleft().ordered
+
+    def _drop_orders(self) -> None:
+        self._orders.clear()
+        self._ordered = self._installed.copy()
+        self.supply.close()
+
+    def close(self) -> None:
+        """Stop making tasks."""
+        self._drop_orders()
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._install_all()  # work in other processes cannot be copied
+        return vars(self)

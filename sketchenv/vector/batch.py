@@ -55,6 +55,15 @@ class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
             raise ValueError(f"reset_mask must be {self.num_envs} booleans, not all false, but got {mask!r}")
         return seed, mask
 
+    def _options_of(self, index: int, options: dict[str, Any]) -> dict[str, Any]:
+        """One env's reset options. A list of tasks has one for each env."""
+        tasks = options.get("task")
+        if not isinstance(tasks, list | tuple | range) and np.ndim(tasks) == 0:
+            return options
+        if len(tasks) != self.num_envs:  # type: ignore[arg-type]
+            raise ValueError(f"got {len(tasks)} tasks for {self.num_envs} envs")  # type: ignore[arg-type]
+        return options | {"task": check_count("task", tasks[index], 0)}  # type: ignore[index]
+
     def set_attr(self, name: str, values: Any) -> None:
         """Set the "level" of the episodes to come. As in Gymnasium, a list holds one value for each env."""
         if name != "level":

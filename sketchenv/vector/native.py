@@ -67,7 +67,7 @@ class NativeVectorEnv(Batch):
         seeds, mask = self._read_reset(seed, options)
         for index in np.flatnonzero(mask).tolist():
             with self.single(index) as env:
-                env.reset(seed=seeds[index], options=options)
+                env.reset(seed=seeds[index], options=self._options_of(index, options or {}))
         columns = self._columns(self.episodes.terms(), invalid=np.zeros(self.num_envs, bool))
         if self.render_mode == "human":
             self.render()

@@ -1,5 +1,7 @@
 """The tensor batch: painting envs that live on a torch device. docs/gpu.md describes it for users."""
 
+import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,31 +12,36 @@ from gymnasium.vector import AutoresetMode
 from torch import Tensor
 from typing_extensions import override
 
+from sketchenv.core.actions import count_previews
 from sketchenv.core.levels import LevelledTasks
-from sketchenv.core.reward_functions import Batched, RewardFunction, check_one_value_each
+from sketchenv.core.reward_functions import check_one_value_each
 from sketchenv.core.rewards import Valuation
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.bank import Bank
 from sketchenv.vector.batch import Batch
+from sketchenv.vector.devices import is_being_recorded, runs_on, upload, usable_device
 from sketchenv.vector.infos import Infos
-from sketchenv.vector.tensor_step import Paintings, begun, compiled_step, step, where
+from sketchenv.vector.supply import Supply
+from sketchenv.vector.tensor_step import Observations, Paintings, Stepped, TorchRules, begun, where
 
-Observations = dict[str, Tensor]
+# The steps from an episode's end to the next one's start.
+PAUSES = {AutoresetMode.SAME_STEP: 0, AutoresetMode.NEXT_STEP: 1, AutoresetMode.DISABLED: math.inf}
+PIXELS_AT_ONCE = 2**24  # of the previews that a reward function gets in one call, unless one for each env is more
 
 
 class TensorVectorEnv(Batch):
     """What `gym.make_vec` returns for a painting env with `device=`. It takes and returns torch tensors on that device.
 
     Actions are float (N, 13). Observations are as in `NativeVectorEnv`, and rewards are float32 (N,). A step reads no
-    tensor's values, so the host never waits.
+    tensor's values, so the host never waits for the device.
 
     Args:
         env: Gives the rules and the tasks.
         num_envs: N, the number of envs.
         device: A torch device, such as "cuda" or "cpu".
         autoreset_mode: "NextStep", "SameStep" or "Disabled", or that member of `gymnasium.vector.AutoresetMode`.
-        bank_size: How many tasks are kept on the device. Episodes go round these until `refresh_bank` is called.
-        compile: Whether a step goes through `torch.compile`. By default it does on a GPU.
+        bank_size: How many future tasks wait on the device: at least two for each env.
+        compile: Whether a CUDA device runs the fused Triton kernels, as it does by default, or plain torch.
     """
 
     def __init__(
@@ -53,14 +60,36 @@ class TensorVectorEnv(Batch):
                 f"a batch on {self.device} cannot wait for the reward function {unfit[0]!r}: "
                 f'write it for tensors, and mark it with batched(device="{self.device}")'
             )
-        self._is_compiled = self.device.type == "cuda" if compile is None else compile
         self._has_begun = np.zeros(self.num_envs, bool)
         self._all_have_begun = False  # to ask the array in a step would break a compiled graph
         # These tensors are changed in place, which lets a CUDA graph record a step.
         with torch.inference_mode(False):
-            self.bank = Bank(env, self.num_envs, bank_size, self.device)
-            self.paintings = begun(self.bank.starts, self.bank.upcoming)
-            self._valuation = Valuation(*torch.zeros(2, self.num_envs, dtype=torch.float32, device=self.device))
+            self.rules = self._choose_rules(compile)
+            supply = Supply(env.pictures, self.num_envs, self.device, self.rules.crop)  # type: ignore[attr-defined]
+            self.bank = Bank(env, self.num_envs, bank_size, self.device, supply, self.rules.score_blank)
+            self.paintings = begun(self.bank)
+            self.rules.follow_reset(self.paintings, ~self.paintings.running)
+            self._valuation = Valuation(*torch.zeros(2, self.num_envs, dtype=torch.float64, device=self.device))
+
+    def _choose_rules(self, compile: bool | None) -> TorchRules:
+        if compile is None:
+            compile = self.device.type == "cuda" and os.environ.get("TORCH_COMPILE_DISABLE") != "1"
+        if not (compile and (self.device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1")):
+            return TorchRules(self.env, self._info_terms, self.autoreset_mode)
+        try:
+            from sketchenv.vector.fused_step import FusedRules
+
+            rules = FusedRules(self.env, self._info_terms, self.autoreset_mode, self.num_envs, self.device)
+            rules.score_blank(torch.zeros(1, *self.env.shape, 3, dtype=torch.uint8, device=self.device))
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # Triton has no one class for a missing compiler, header, driver or feature
+            raise ValueError(
+                f"the fused kernels cannot be compiled here ({type(error).__name__}: {str(error).strip()[-200:]}). "
+                "They need Triton 3.6 or newer, a C compiler and Python's headers. To use plain torch, which is far "
+                "slower, pass compile=False or set TORCH_COMPILE_DISABLE=1"
+            ) from error
+        return rules
 
     @override
     def reset(
@@ -74,111 +103,148 @@ class TensorVectorEnv(Batch):
             source = self.env.tasks_of(level)
             sources = [source if is_reset else own for is_reset, own in zip(mask, sources, strict=True)]
         is_named = any(value is not None for name, value in options.items() if name != "reset_mask")
-        named = self._named_starts(sources, mask, options) if is_named else None
+        named = self._named_starts(sources, indices, options) if is_named else None
 
-        self.bank.fill({index: seeds[index] for index in indices if seeds[index] is not None}, sources)
-        chosen = torch.tensor(mask, device=self.device)
-        paintings = where(chosen, named or begun(self.bank.starts, self.bank.upcoming), self.paintings)
+        self._catch_up()
+        self.bank.deal_from(sources, {index: own for index in indices if (own := seeds[index]) is not None})
+        chosen = upload(mask.copy(), self.device)
         if named is None:
-            self.bank.advance(chosen)
-        new, old = self._value(paintings), self._valuation
-        self._keep(paintings, Valuation(new.value.where(chosen, old.value), new.potential.where(chosen, old.potential)))
+            self.bank.stock_next()
+        paintings = where(chosen, named or begun(self.bank), self.paintings)
+        new, old = self._value_of(paintings), self._valuation
+        self._keep(Valuation(new.value.where(chosen, old.value), new.potential.where(chosen, old.potential)))
+        self.paintings.overwrite(paintings)
+        self.rules.follow_reset(self.paintings, chosen)
+        self.bank.dealt.add_(chosen & (named is None))
+        self._catch_up()
         self._has_begun |= mask
         self._all_have_begun = bool(self._has_begun.all())
         if self.render_mode == "human":
             self.render()
-        return _observations(paintings), self._infos(paintings, torch.zeros_like(chosen), chosen)
+        return paintings.observe(), self.rules.infos(paintings, torch.zeros_like(chosen), chosen)
 
-    def _named_starts(self, sources: list[LevelledTasks], mask: np.ndarray, options: dict[str, Any]) -> Paintings:
-        """The task or the pictures that reset options give, for the envs of `mask`."""
-        paintings, env = self.paintings, self.env
-        for mixture in {sources[index].mixture for index in np.flatnonzero(mask)}:
-            observation, _ = env.reset(options={**options, "level": mixture})
-            fields = {
-                "reference": observation["reference"],
-                "canvas": observation["canvas"],
-                "terms": env.state.terms,
-                "task": env.task,
-                "level": env.episode_level,
-                "budget": env.budget,
-                "steps": 0,
-                "refusals": 0,
-            }
-            one = Paintings(**{name: getattr(paintings, name).new_tensor(value) for name, value in fields.items()})
-            has_mixture = torch.tensor([source.mixture == mixture for source in sources], device=self.device)
-            paintings = where(has_mixture, one, paintings)
+    def _named_starts(self, sources: list[LevelledTasks], indices: list[int], options: dict[str, Any]) -> Paintings:
+        """The tasks or the pictures that reset options give, for the envs of `indices`."""
+        alike: dict[Any, list[int]] = {}
+        for index in indices:
+            alike.setdefault((sources[index].mixture, self._options_of(index, options).get("task")), []).append(index)
+        paintings, env = Paintings(*map(torch.zeros_like, self.paintings)), self.env
+        for (mixture, task), envs in alike.items():
+            observation, _ = env.reset(options={**options, "task": task, "level": mixture})
+            start = observation["reference"], env.state.terms, env.task, env.episode_level, env.budget
+            for field, value in zip(paintings, (*start, observation["canvas"]), strict=False):  # the counts stay 0
+                field[envs] = field.new_tensor(value)
         return paintings
 
-    @torch.no_grad()
-    @override
-    def step(self, actions: Any) -> tuple[Observations, Tensor, Tensor, Tensor, Infos]:
+    def _catch_up(self) -> None:
+        self.bank.catch_up(self.paintings.budget - self.paintings.steps, PAUSES[self.autoreset_mode])
+
+    def skip_steps(self, steps: Tensor) -> None:
+        """Count each env's episode as having taken so many `steps`, fewer than its budget."""
+        self.paintings.steps.copy_(steps)
+        self._keep(self._value_of(self.paintings))
+        self._catch_up()
+
+    def _read_strokes(self, actions: Any) -> Tensor:
         if not self._all_have_begun:
             raise gym.error.ResetNeeded("no episode has begun: call reset() first")
-        strokes = actions if torch.is_tensor(actions) else torch.from_numpy(np.array(actions, np.float32))
-        strokes = strokes.detach().to(self.device, torch.float32).contiguous()
+        strokes = actions if isinstance(actions, Tensor) else torch.from_numpy(np.array(actions, np.float32))
+        return strokes.detach().to(self.device, torch.float32).contiguous()
+
+    @override
+    def step(self, actions: Any) -> tuple[Observations, Tensor, Tensor, Tensor, Infos]:
+        strokes = self._read_strokes(actions)
         if strokes.shape != self.action_space.shape:
             raise ValueError(f"the action must have shape {self.action_space.shape}, not {tuple(strokes.shape)}")
-        playing = self.paintings.running
-        take_step = compiled_step() if self._is_compiled else step
-        played, following, restarted, invalid = take_step(
-            self.paintings, strokes, self.bank.starts, self.bank.upcoming, self.autoreset_mode
-        )
-        valuation = self._value(played)
-        rewards = torch.where(playing, self.env.reward_rule.pay(self._valuation, valuation), 0)
-        terminated = playing & ~played.running
-        infos = self._infos(following, invalid & ~restarted, torch.ones_like(playing))
-        if self.autoreset_mode == AutoresetMode.SAME_STEP:
-            valuation = self._value(following)
-            infos |= {"final_obs": _observations(played), "final_info": self._infos(played, invalid, terminated)}
-            infos |= {"_final_obs": terminated.clone(), "_final_info": terminated.clone()}
-        self._keep(following, valuation)
-        self.bank.advance(restarted)
+        if not is_being_recorded(self.device):
+            self.bank.before_step()
+        playing = None if self.rules.pays else self.paintings.running
+        stepped = self.rules.step(self.paintings, strokes, self.bank)
+        rewards = stepped.rewards if playing is None else torch.where(playing, self._pay(stepped), 0).float()
         if self.render_mode == "human":
             self.render()
-        return _observations(following), rewards, terminated, torch.zeros_like(terminated), infos
+        return stepped.observations, rewards, stepped.terminated, stepped.truncated, stepped.infos  # type: ignore[return-value]
 
-    def _keep(self, paintings: Paintings, valuation: Valuation) -> None:
-        """Copies, so that what the caller was given is the caller's own."""
-        for kept, new in zip(self.paintings, paintings, strict=True):
-            kept.copy_(new)
+    def _pay(self, stepped: Stepped) -> Tensor:
+        following = played = self._value_of(self.paintings)
+        if self.autoreset_mode == AutoresetMode.SAME_STEP:
+            ended, final = stepped.terminated, stepped.infos["final_info"]
+            terms = {name: final[name].where(ended, stepped.infos[name]).double() for name in self._info_terms}
+            last = self._value(stepped.infos["final_obs"], terms, ~ended)
+            played = Valuation(last.value.where(ended, played.value), last.potential.where(ended, played.potential))
+        rewards = self.env.reward_rule.pay(self._valuation, played)
+        self._keep(following)
+        return rewards
+
+    def preview(self, actions: Any) -> tuple[Tensor, dict[str, Tensor]]:
+        """What each of several strokes would bring in each env, if it were played now. Nothing changes.
+
+        Args:
+            actions: K strokes for each env, (N, K, 13).
+
+        Returns:
+            The rewards that `step` would pay, float32 (N, K), and the terms after each, as `{name: (N, K)}`. An env
+            whose episode has ended earns 0, and keeps its terms.
+        """
+        strokes = self._read_strokes(actions)
+        count = count_previews(self.single_action_space, tuple(strokes.shape), (self.num_envs,))
+        if not count:
+            return strokes[..., 0].clone(), {name: strokes[..., 0].clone() for name in self.env.term_names}
+        present = self._value_of(self.paintings) if self.rules.pays else self._valuation
+        before = Valuation(present.value[:, None], present.potential[:, None])
+        if not self.env.reward_rule.functions:
+            return self._preview(strokes, before)
+        at_once = max(1, PIXELS_AT_ONCE // (self.num_envs * math.prod(self.env.shape)))
+        rewards, terms = zip(*(self._preview(some, before) for some in strokes.split(at_once, 1)), strict=True)
+        return torch.cat(rewards, 1), {name: torch.cat([each[name] for each in terms], 1) for name in terms[0]}
+
+    def _preview(self, strokes: Tensor, before: Valuation) -> tuple[Tensor, dict[str, Tensor]]:
+        paintings, rule, shape = self.paintings, self.env.reward_rule, strokes.shape[:2]
+        found, canvases = self.rules.try_strokes(paintings, strokes, shows=bool(rule.functions))
+        playing, budgets = paintings.running[:, None], paintings.budget[:, None]
+        steps = (paintings.steps[:, None] + playing).expand(shape)
+        refusals = paintings.refusals[:, None] + (playing & ~strokes.isfinite().all(2))
+        terms, observations = self.rules.named_terms(found, steps, refusals), {}
+        if canvases is not None:
+            references = paintings.reference[:, None].expand_as(canvases)
+            progress = (steps.float() / budgets)[..., None]
+            observations = {"reference": references, "canvas": canvases, "progress": progress}
+        after = self._value(observations, terms, steps < budgets)
+        rewards = torch.where(playing, rule.pay(before, after), 0)
+        return rewards.float(), {name: values.float() for name, values in terms.items()}
+
+    def _keep(self, valuation: Valuation) -> None:
         self._valuation.value.copy_(valuation.value)
         self._valuation.potential.copy_(valuation.potential)
 
-    def _terms(self, paintings: Paintings) -> dict[str, Tensor]:
-        terms = dict(zip(self.env.state_terms, paintings.terms.T.clone().unbind(), strict=True))
-        return terms | {"steps": paintings.steps.float(), "refusals": paintings.refusals.float()}
+    def _value_of(self, paintings: Paintings) -> Valuation:
+        terms = self.rules.named_terms(paintings.terms, paintings.steps, paintings.refusals)
+        return self._value(paintings.observe(), terms, paintings.running)
 
     @torch.no_grad()
-    def _value(self, paintings: Paintings) -> Valuation:
-        def evaluate(function: Any, wanted: Tensor) -> Tensor:
-            copies = {key: value.clone() for key, value in _observations(paintings).items()}
-            values = torch.as_tensor(function.function(copies, self._terms(paintings)), device=self.device)
-            check_one_value_each(function, tuple(values.shape), self.num_envs)
-            return torch.where(wanted, values.reshape(-1).float(), 0)
+    def _value(self, observations: Observations, terms: dict[str, Tensor], running: Tensor) -> Valuation:
+        """The valuation of states, whose axes are those of `running`. A function gets copies, along one axis."""
 
-        found = self.env.reward_rule.valuation(self._terms(paintings), evaluate, paintings.running, ~paintings.running)
+        def evaluate(function: Any, wanted: Tensor) -> Tensor:
+            copies = {key: each.flatten(0, running.ndim - 1).clone() for key, each in observations.items()}
+            numbers = {name: each.flatten().float() for name, each in terms.items()}
+            values = torch.as_tensor(function.function(copies, numbers), device=self.device)
+            check_one_value_each(function, tuple(values.shape), running.numel())
+            return torch.where(wanted, values.reshape(running.shape).double(), 0)
+
+        found = self.env.reward_rule.valuation(terms, evaluate, running, ~running)
         potential = found.potential + torch.zeros_like(found.value)  # without shaping, it is a plain 0.0
         return Valuation(found.value, potential)
 
-    def _infos(self, paintings: Paintings, invalid: Tensor, chosen: Tensor) -> Infos:
-        """As in Gymnasium, each key has a `_key` mask, and its values are zero outside that."""
-        terms = self._terms(paintings)
-        columns = {name: terms[name] for name in self._info_terms}
-        columns |= {"invalid": invalid, "task": paintings.task, "level": paintings.level}
-        masks = chosen.repeat(len(columns), 1).unbind()
-        infos = {name: column * chosen for name, column in columns.items()}
-        return infos | {f"_{name}": mask for name, mask in zip(columns, masks, strict=True)}
-
     def refresh_bank(self) -> None:
-        """Generate new tasks for the episodes to come. The host does that, so the device waits."""
-        self.bank.fill(dict.fromkeys(range(self.num_envs)), self.bank.sources)
+        """Replace the tasks that have been dealt, and wait for that. Only the replays of a graph need it."""
+        self._catch_up()
+        self.bank.stock_all()
 
     @override
     def _set_levels(self, sources: list[LevelledTasks]) -> None:
-        if self.bank.is_filled:
-            self.bank.fill({}, sources)
-        else:
-            self.bank.sources = sources
+        self._catch_up()
+        self.bank.deal_from(sources, {})
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """A tuple with each env's "level" or "levels". No other `name` can be asked for."""
@@ -190,31 +256,11 @@ class TensorVectorEnv(Batch):
     def _frames(self, count: int) -> list[np.ndarray]:
         return list(torch.cat([self.paintings.reference[:count], self.paintings.canvas[:count]], 2).cpu().numpy())
 
-
-def _observations(paintings: Paintings) -> Observations:
-    progress = paintings.steps.float() / paintings.budget.clamp(min=1)
-    return {"reference": paintings.reference, "canvas": paintings.canvas, "progress": progress[:, None]}
+    @override
+    def close_extras(self, **options: Any) -> None:
+        self.bank.close()
+        super().close_extras(**options)
 
 
 def _on_host(value: Any) -> Any:
     return value.cpu().numpy()[()] if torch.is_tensor(value) else value  # which makes a number of a lone value
-
-
-def usable_device(name: torch.device | str) -> torch.device:
-    """The device of this `name`, with its index, so that "cuda" equals "cuda:0".
-
-    Raises ValueError if it is not here.
-    """
-    if str(name).startswith("cuda") and not torch.cuda.is_available():
-        raise ValueError("torch finds no CUDA device here")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, TypeError, AssertionError) as error:
-        raise ValueError(
-            f'device must be a torch device that is here, such as "cuda" or "cpu", not {name!r}'
-        ) from error
-
-
-def runs_on(function: RewardFunction, device: torch.device) -> bool:
-    """Whether a reward function takes a whole batch of tensors on this device."""
-    return isinstance(function, Batched) and function.device is not None and usable_device(function.device) == device

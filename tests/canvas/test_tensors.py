@@ -1,23 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from tensor_batches import awkward_strokes
 
 from sketchenv.canvas import raster, tensors
 from sketchenv.canvas.score import apply_stroke, start_painting
 from sketchenv.envs.easel.references import bundled
-
-
-def awkward_strokes(rng, count):
-    strokes = rng.random((count, 13), np.float32)
-    sixth = count // 6
-    strokes[:sixth, 4:6] = strokes[:sixth, :2]  # hairpins
-    strokes[sixth : 2 * sixth, 2:6] = np.tile(strokes[sixth : 2 * sixth, :2], 2)  # dots
-    strokes[2 * sixth : 4 * sixth] = strokes[2 * sixth : 4 * sixth].round()
-    strokes[-1, :10], strokes[-2, :10] = (
-        [0, 0, 1, 1, 0, 0, 0, 1, 0, 1],
-        [0, 0, 0.5, 0.5, 1, 1, 0, 1, 0, 1],
-    )  # most cones
-    return strokes
 
 
 @pytest.mark.parametrize("shape", [(16, 16), (50, 83), (128, 128)])

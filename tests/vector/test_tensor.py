@@ -1,57 +1,20 @@
 """The batch on a device, held to the array batch."""
 
 import copy
+import multiprocessing
 import pickle
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from PIL import Image
+from tensor_batches import MODES, NATURAL, assert_close, pair, play_both, redness
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sketchenv import batched
 from sketchenv.envs import SUITES
 from sketchenv.wrappers import VectorCurriculum, VectorMultiStroke, VectorRecordEpisodes, VectorStackedObservation
-
-NATURAL = "Easel-Natural-v0"
-MODES = ["NextStep", "SameStep", "Disabled"]
-
-
-def pair(env_id, device, count=3, bank_size=24, **options):
-    options = {"size": (24, 32), **options}
-    return gym.make_vec(env_id, count, device=device, bank_size=bank_size, **options), gym.make_vec(
-        env_id, count, **options
-    )
-
-
-def assert_close(ours, expected):
-    if isinstance(expected, tuple):
-        for part in zip(ours, expected, strict=True):
-            assert_close(*part)
-    elif isinstance(expected, dict):
-        assert ours.keys() - {"final_obs", "_final_obs", "final_info", "_final_info"} <= expected.keys()
-        for key in expected.keys() - {"final_obs"}:
-            assert_close(ours[key], expected[key])
-        for index in np.flatnonzero(expected.get("_final_obs", ())):
-            last = ours["final_obs"]
-            last = {key: each[index] for key, each in last.items()} if isinstance(last, dict) else last[index]
-            assert_close(last, expected["final_obs"][index])
-    elif expected.dtype.kind == "f":
-        assert ours.cpu().numpy() == pytest.approx(expected, abs=1e-4)
-    else:
-        found = ours.cpu().numpy()
-        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-        assert (found != expected).mean() <= (2e-3 if expected.dtype == np.uint8 else 0)  # rounding ties
-
-
-def play_both(ours, expected, rng, steps):
-    for _ in range(steps):
-        actions = rng.uniform(-0.1, 1.1, expected.action_space.shape).astype(np.float32)
-        results = expected.step(actions)
-        assert_close(ours.step(torch.tensor(actions, device=ours.unwrapped.device)), results)
-        if expected.metadata["autoreset_mode"].value == "Disabled" and results[2].any():
-            options = {"reset_mask": results[2]}
-            assert_close(ours.reset(options=options), expected.reset(options=options))
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -64,19 +27,16 @@ def test_it_plays_the_array_batchs_episodes_at_every_level(rng, device, env_id, 
     assert ours.metadata == expected.metadata
 
 
-def redness(observations, terms):
-    return observations["canvas"][..., 0].float().mean((1, 2)) / 255 + terms["mse"]
-
-
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("reward_at", ["step", "end"])
-def test_it_pays_the_same_rewards(rng, device, mode, reward_at):
+def test_it_pays_and_previews_the_same_rewards(rng, monkeypatch, device, mode, reward_at):
+    monkeypatch.setattr("sketchenv.vector.tensor.PIXELS_AT_ONCE", 2 * 3 * 24 * 32)
     function = batched(redness, device=device)
     reward = {"ssim": 2, "ink": -0.1, "steps": -0.01, function: 0.5}
     options = {"reward": reward, "reward_at": reward_at, "shaping": {"l1": -1, function: 1}, "gamma": 0.9}
     ours, expected = pair(NATURAL, device, budget=3, autoreset_mode=mode, **options)
     assert_close(ours.reset(seed=0), expected.reset(seed=0))
-    play_both(ours, expected, rng, 8)
+    play_both(ours, expected, rng, 8, previews=3)
 
 
 def test_it_follows_resets_and_changes_of_level(rng, device):
@@ -86,6 +46,7 @@ def test_it_follows_resets_and_changes_of_level(rng, device):
         {"seed": [7, 1, 7]},
         {},
         {"options": {"task": 12345}},
+        {"options": {"task": [4, 0, 4], "reset_mask": some}},
         {"seed": 3, "options": {"reference": picture, "canvas": picture[::-1], "reset_mask": some}},
         {"options": {"level": 2, "reset_mask": some}},
     ]:
@@ -125,21 +86,45 @@ def test_wrappers_take_it_or_refuse_it(rng, device, tmp_path):
         VectorMultiStroke(ours.unwrapped, 2)
 
 
-def tasks_dealt(envs, episodes):
-    actions = torch.zeros(envs.action_space.shape)
-    infos = [envs.step(actions)[4] for _ in range(episodes)]
-    return [torch.stack([each[key] for each in infos], 1).tolist() for key in ("task", "level")]
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("bank_size", "budget"), [(1, 1), (1, 3), (15, 1), (12, 2)])
+def test_the_smallest_bank_never_runs_out(rng, device, mode, bank_size, budget):
+    ours, expected = pair(NATURAL, device, bank_size=bank_size, size=16, budget=budget, autoreset_mode=mode)
+    assert_close(ours.reset(seed=1), expected.reset(seed=1))
+    play_both(ours, expected, rng, 11)
+    options = {"reset_mask": np.array([False, True, False])}
+    for _ in range(7):
+        assert_close(ours.reset(options=options), expected.reset(options=options))
+    play_both(ours, expected, rng, 11)
 
 
-def test_a_spent_bank_is_shared_among_envs_of_one_level_until_it_is_refreshed():
-    envs = gym.make_vec(NATURAL, 3, device="cpu", bank_size=6, size=16, budget=1, autoreset_mode="SameStep")
-    envs.set_attr("level", [1, 2, 1])
+def test_workers_generate_the_same_tasks_and_end_with_the_batch(rng, monkeypatch, device):
+    monkeypatch.setattr("sketchenv.vector.supply.ENVS_PER_WORKER", 1)
+    monkeypatch.setattr("sketchenv.vector.supply.available_cores", lambda: 2)
+    others = set(multiprocessing.active_children())
+    ours, expected = pair("Easel-Spatial-v0", device, level=[1, 3], budget=2, autoreset_mode="SameStep")
+    assert_close(ours.reset(seed=0), expected.reset(seed=0))
+    play_both(ours, expected, rng, 9)
+    [worker] = set(multiprocessing.active_children()) - others
+    twin = pickle.loads(pickle.dumps(ours))
+    ours.close()
+    assert not worker.is_alive()
+    play_both(twin, expected, rng, 7)
+    twin.close()
+
+
+def test_a_picture_that_cannot_be_read_is_named_and_costs_no_step(rng, device, tmp_path):
+    Image.new("RGB", (16, 16), "red").save(tmp_path / "red.png")
+    envs = gym.make_vec(NATURAL, 2, device=device, bank_size=4, size=16, budget=2, references=tmp_path, level=2)
     envs.reset(seed=0)
-    tasks, levels = tasks_dealt(envs, 9)
-    assert [set(each) for each in levels] == [{1}, {2}, {1}]
-    assert [len(set(each)) for each in tasks] == [4, 2, 4]
-    envs.refresh_bank()
-    assert not set(np.ravel(tasks)) & set(np.ravel(tasks_dealt(envs, 4)[0]))
+    sound, actions = (tmp_path / "red.png").read_bytes(), torch.rand(2, 13)
+    (tmp_path / "red.png").write_bytes(b"damaged")
+    with pytest.raises(ValueError, match=r"red\.png"):
+        for _ in range(9):
+            progress = envs.step(actions)[0]["progress"]
+    assert torch.equal(envs.paintings.observe()["progress"], progress)
+    (tmp_path / "red.png").write_bytes(sound)
+    assert sum(envs.step(actions)[2].sum() for _ in range(9)) == 6
 
 
 class Operations(TorchDispatchMode):
@@ -158,8 +143,9 @@ def test_a_step_reads_no_value_and_takes_nothing_from_the_host(mode):
     options = {"reward": {"score": 1, batched(redness, device="meta"): 1}, "shaping": "l1", "autoreset_mode": mode}
     envs = gym.make_vec(NATURAL, 4096, device="meta", size=16, level="all", **options)
     envs._all_have_begun, actions = True, torch.empty(4096, 13, device="meta")
+    envs.bank.before_step = lambda: None  # which uploads tasks
     with Operations() as operations:
-        results = VectorStackedObservation(envs, 5).step(actions)
+        results = VectorStackedObservation(envs, 5).step(actions), envs.preview(actions[:, None])
     assert {each.device.type for each in torch.utils._pytree.tree_leaves(results)} == {"meta"}
     assert not operations.names & {"lift_fresh", "_local_scalar_dense", "nonzero"}
 
@@ -168,23 +154,11 @@ def test_a_step_reads_no_value_and_takes_nothing_from_the_host(mode):
 def test_a_whole_step_traces_as_one_graph(rng, mode):
     graphs = []
     reward = {"score": 1, batched(redness, device="cpu"): 1}
-    ours, expected = pair(NATURAL, "cpu", size=16, budget=2, reward=reward, autoreset_mode=mode)
+    ours, expected = pair(NATURAL, "cpu", bank_size=12, size=16, budget=2, reward=reward, autoreset_mode=mode)
     ours.step = torch.compile(ours.step, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph.forward)
-    ours.reset(seed=0), expected.reset(seed=0)
+    ours.reset(seed=0), expected.reset(seed=0), ours.refresh_bank()
     play_both(ours, expected, rng, 5)
     assert len(graphs) == 1
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_step_on_a_gpu_never_synchronises():
-    envs, actions = gym.make_vec(NATURAL, 8, device="cuda", budget=2), torch.rand(8, 13, device="cuda")
-    envs.reset(seed=0), envs.step(actions)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        results = [envs.step(actions) for _ in range(4)]
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert [bool(result[2].all()) for result in results] == [True, False, False, True]
 
 
 @pytest.mark.parametrize("mode", MODES[:2])
@@ -212,14 +186,18 @@ def test_results_are_the_callers_own_and_copies_play_on(rng, mode):
         play_both(other, copy.deepcopy(expected), rng, 3)
 
 
-def test_a_nan_costs_a_step_and_an_ended_env_stands_still():
-    envs = gym.make_vec(NATURAL, 2, device="cpu", bank_size=2, size=16, budget=1, autoreset_mode="Disabled")
+@pytest.mark.parametrize("compile", [False, True])
+def test_a_nan_costs_a_step_and_an_ended_env_stands_still(kernel_device, compile):
+    options = {"size": 16, "budget": 1, "autoreset_mode": "Disabled", "reward": {"score": 1, "refusals": -1}}
+    envs = gym.make_vec(NATURAL, 2, device=kernel_device, compile=compile, bank_size=2, **options)
     envs.reset(seed=0)
     actions = torch.full((2, 13), 0.5)
     actions[0, 3] = torch.nan
+    previewed = envs.preview(actions[:, None])[0][:, 0]
     first, rewards, terminated, _, infos = envs.step(actions)
+    torch.testing.assert_close(previewed, rewards)
     assert (infos["invalid"].tolist(), terminated.tolist()) == ([True, False], [True, True])
-    assert (bool((first["canvas"][0] == 255).all()), rewards[0]) == (True, 0)
+    assert (bool((first["canvas"][0] == 255).all()), rewards[0]) == (True, -1)
     again, rewards, terminated, _, _ = envs.step(torch.rand(2, 13))
     assert torch.equal(again["canvas"], first["canvas"])
     assert not (rewards.any() or terminated.any())

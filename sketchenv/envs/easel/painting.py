@@ -208,7 +208,7 @@ class PaintingVectorEnv(NativeVectorEnv):
             if unused := options.keys() & TENSOR_OPTIONS:
                 raise ValueError(f"{min(unused)} needs a device, such as device='cuda'")
             return super().__new__(cls)
-        require("train", "torch")
+        require("train", "torch", "loky")
         from sketchenv.vector.tensor import TensorVectorEnv
 
         if unused := options.keys() & ARRAY_OPTIONS:

@@ -1,0 +1,154 @@
+"""The kernel that ends a step of the tensor batch: it counts, pays, restarts, and writes all that the caller gets."""
+
+import triton
+import triton.language as tl
+
+from sketchenv.canvas.fused.cones import STROKE_SIZE, read_stroke
+from sketchenv.canvas.fused.tallies import TOTALS, terms_of
+
+TERMS = tl.constexpr(TOTALS.value + 2)  # with the steps and the refusals
+# Rows of `numbers`: the reward, then the progress and the terms of each report.
+REPORT_NUMBERS = tl.constexpr(1 + TERMS.value)
+# Rows of `flags`: these four, then the masks of `infos`, then those of `final_info` and `final_obs`.
+TERMINATED, TRUNCATED, INVALID, FINAL_INVALID, MASKS = (tl.constexpr(row) for row in range(5))
+MOST_FLAGS = tl.constexpr(32)
+BLOCK = tl.constexpr(8192)  # bytes
+
+
+@triton.jit(do_not_specialize=["count", "stretch", "height", "width"])
+def finish_step(
+    strokes: tl.tensor,
+    pictures: tl.tensor,
+    final_pictures: tl.tensor,
+    numbers: tl.tensor,
+    names: tl.tensor,
+    flags: tl.tensor,
+    paintings: tl.tuple,
+    starts: tl.tuple,
+    dealt: tl.tensor,
+    painted: tl.tensor,
+    totals: tl.tensor,
+    is_tallied: tl.tensor,
+    weights: tl.tensor,
+    count: tl.int32,
+    stretch: tl.int32,
+    height: tl.int32,
+    width: tl.int32,
+    picture_bytes: tl.int32,
+    RESTARTS_NEXT_STEP: tl.constexpr,
+    INFO_KEYS: tl.constexpr,
+) -> None:
+    """One program for each env, whose stroke has been drawn on `painted` and counted in `totals`.
+
+    The five tensors after `strokes` are the results, with a column for each env. `names` gets the tasks and the levels.
+    Only same-step resets have `final_pictures`. `weights` has three rows, by which a reward weighs the terms: before a
+    step, after one, and after the last.
+    """
+    env = tl.program_id(0).to(tl.int64)
+    references, terms, tasks, levels, budgets, canvases, all_steps, all_refusals = paintings
+    next_references, next_terms, next_tasks, next_levels, next_budgets = starts
+    task, level, budget = tl.load(tasks + env), tl.load(levels + env), tl.load(budgets + env)
+    steps, refusals, taken = tl.load(all_steps + env), tl.load(all_refusals + env), tl.load(dealt + env)
+    before = _with_counts(_read_terms(terms + env * TOTALS), steps, refusals)
+
+    _, is_finite = read_stroke(strokes + env * STROKE_SIZE)
+    playing = steps < budget
+    invalid = playing & ~is_finite
+    steps, refusals = steps + playing.to(tl.int64), refusals + invalid.to(tl.int64)
+    after = _with_counts(terms_of(totals + env * TOTALS, height, width), steps, refusals)
+    terminated = playing & (steps >= budget)
+    reward = _weighed(after, weights + tl.where(terminated, 2, 1) * TERMS) - _weighed(before, weights)
+    tl.store(numbers + env, tl.where(playing, reward, 0.0).to(tl.float32))
+
+    at, second = env * picture_bytes, count.to(tl.int64) * picture_bytes
+    if final_pictures is not None:
+        restarts = terminated
+        final_numbers = numbers + (1 + REPORT_NUMBERS) * count + env
+        _report(final_numbers, names + 2 * count + env, count, (after, steps, budget, task, level), terminated)
+    else:
+        restarts = ~playing & RESTARTS_NEXT_STEP
+    _write_flags(flags + env, count, terminated, invalid, restarts, final_pictures is not None, INFO_KEYS)
+
+    row = env * stretch + taken % stretch
+    if restarts:
+        task, level, budget = tl.load(next_tasks + row), tl.load(next_levels + row), tl.load(next_budgets + row)
+        steps, refusals, taken = steps * 0, refusals * 0, taken + 1
+        after = _with_counts(_read_terms(next_terms + row * TOTALS), steps, refusals)
+    _report(numbers + count + env, names + env, count, (after, steps, budget, task, level), True)
+
+    tl.debug_barrier()  # every warp has read the state before one overwrites it
+    tl.store(tasks + env, task), tl.store(levels + env, level), tl.store(budgets + env, budget)
+    tl.store(all_steps + env, steps), tl.store(all_refusals + env, refusals), tl.store(dealt + env, taken)
+    tl.store(is_tallied + env, ~restarts)
+    for index in tl.static_range(TOTALS):
+        tl.store(terms + env * TOTALS + index, after[index])
+        tl.store(totals + env * TOTALS + index, 0, restarts)
+
+    done = 0
+    while done < picture_bytes:
+        offsets = tl.multiple_of(done, BLOCK) + tl.arange(0, BLOCK)
+        inside = offsets < picture_bytes
+        reference, canvas = tl.load(references + at + offsets, inside), tl.load(painted + at + offsets, inside)
+        if final_pictures is not None:
+            tl.store(final_pictures + at + offsets, reference, inside)
+            tl.store(final_pictures + second + at + offsets, canvas, inside)
+        if restarts:
+            reference = tl.load(next_references + row * picture_bytes + offsets, inside)
+            canvas = tl.full([BLOCK], 255, tl.uint8)
+            tl.store(references + at + offsets, reference, inside)
+            tl.store(painted + at + offsets, canvas, inside)
+        tl.store(canvases + at + offsets, canvas, inside)
+        tl.store(pictures + at + offsets, reference, inside)
+        tl.store(pictures + second + at + offsets, canvas, inside)
+        done += BLOCK
+
+
+@triton.jit
+def _read_terms(terms: tl.tensor) -> tl.tuple:
+    found = ()
+    for index in tl.static_range(TOTALS):
+        found += (tl.load(terms + index),)
+    return found
+
+
+@triton.jit
+def _with_counts(terms: tl.tuple, steps: tl.tensor, refusals: tl.tensor) -> tl.tuple:
+    terms += (steps.to(tl.float64), refusals.to(tl.float64))
+    return terms
+
+
+@triton.jit
+def _weighed(terms: tl.tuple, weights: tl.tensor) -> tl.tensor:
+    total = terms[0] * tl.load(weights)
+    for index in tl.static_range(1, TERMS):
+        total += terms[index] * tl.load(weights + index)
+    return total
+
+
+@triton.jit
+def _report(numbers: tl.tensor, names: tl.tensor, count: tl.tensor, episode: tl.tuple, is_shown: tl.tensor) -> None:
+    """Write an episode's progress, and its terms, task and level, which are zero unless it `is_shown`."""
+    terms, steps, budget, task, level = episode
+    tl.store(numbers, tl.div_rn(steps.to(tl.float32), tl.maximum(budget, 1).to(tl.float32)))
+    for index in tl.static_range(TERMS):
+        tl.store(numbers + (1 + index) * count, tl.where(is_shown, terms[index], 0.0).to(tl.float32))
+    tl.store(names, tl.where(is_shown, task, 0))
+    tl.store(names + count, tl.where(is_shown, level, 0))
+
+
+@triton.jit
+def _write_flags(
+    flags: tl.tensor,
+    count: tl.tensor,
+    terminated: tl.tensor,
+    invalid: tl.tensor,
+    restarts: tl.tensor,
+    HAS_FINAL: tl.constexpr,
+    INFO_KEYS: tl.constexpr,
+) -> None:
+    rows = tl.arange(0, MOST_FLAGS)
+    values = tl.where(rows < MASKS + INFO_KEYS, rows >= MASKS, terminated)
+    values = tl.where(rows == TERMINATED, terminated, values)
+    values = tl.where(rows == INVALID, invalid & ~restarts, values)
+    values = tl.where(rows == FINAL_INVALID, invalid & terminated, values)
+    tl.store(flags + rows * count, values, rows < MASKS + INFO_KEYS + HAS_FINAL * (INFO_KEYS + 2))

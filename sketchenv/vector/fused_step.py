@@ -1,0 +1,153 @@
+"""A step of the tensor batch in two Triton kernels, and previews and crops in others. Importing this needs Triton."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+from gymnasium.vector import AutoresetMode
+from torch import Tensor
+from typing_extensions import override
+
+from sketchenv.canvas.fused import EXACT
+from sketchenv.canvas.fused.crops import resample
+from sketchenv.canvas.fused.strips import OWNED, draw_and_recount
+from sketchenv.canvas.fused.tallies import TOTALS, write_terms
+from sketchenv.canvas.raster import STROKE_SIZE
+from sketchenv.canvas.tensors import most_cones
+from sketchenv.core.rewards import RewardRule, Valuation
+from sketchenv.vector.array_env import ArrayEnv
+from sketchenv.vector.bank import Bank
+from sketchenv.vector.fused_finish import FINAL_INVALID, INVALID, MASKS, REPORT_NUMBERS, finish_step
+from sketchenv.vector.infos import Infos
+from sketchenv.vector.tensor_step import Observations, Paintings, Stepped, TorchRules
+
+# Few strokes are each shared among several programs, to fill the GPU: first by strips, and then by bands of rows.
+PROGRAMS_FOR_STRIPS, PROGRAMS_FOR_BANDS, LEAST_BAND = 2**16, 2**13, 32
+STRIP_OPTIONS = {"num_warps": 1, "maxnreg": 128, **EXACT}
+FINISH_OPTIONS = {"num_warps": 4, **EXACT}
+BLOCK = 32
+State = tuple[Tensor, ...]  # the arguments of `draw_and_recount` from `canvases` to `budgets`
+
+
+class FusedRules(TorchRules):
+    """The same rules for `count` envs on a GPU. Each step draws and rescores only about its stroke."""
+
+    def __init__(
+        self, env: ArrayEnv, info_terms: list[str], mode: AutoresetMode, count: int, device: torch.device
+    ) -> None:
+        super().__init__(env, info_terms, mode)
+        self._count, self._device, self.pays = count, device, not env.reward_rule.functions
+        self._room = max(32, triton.next_power_of_2(most_cones(*env.shape)))
+        self._painted = self._empty(count, *env.shape, 3, dtype=torch.uint8)  # between steps, it equals the canvases
+        self._tallies = self._empty(count, *env.shape, dtype=torch.int32)
+        # An episode begins with totals of zero and no tallies, and the first kernel that meets it counts it whole.
+        self._totals = self._empty(count, TOTALS.value, dtype=torch.int64)
+        self._is_tallied = self._empty(count, dtype=torch.bool)
+
+        names = [*env.state_terms, "steps", "refusals"]
+        self._weights = torch.tensor(_reward_weights(env.reward_rule, names), device=device)
+        self._term_rows = {name: 1 + names.index(name) for name in info_terms}  # in a report
+        self._mask_keys = [f"_{key}" for key in (*self._term_rows, "invalid", "task", "level")]
+
+    def _empty(self, *shape: int, dtype: torch.dtype) -> Tensor:
+        return torch.empty(shape, dtype=dtype, device=self._device)
+
+    def _launch(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
+        with torch.cuda.device_of(self._totals):  # Triton launches on the current device, wherever the tensors are
+            kernel[grid](*arguments, **options)
+
+    def _draw(self, strokes: Tensor, state: State, painted: Tensor | None, totals: Tensor, keeps: bool) -> None:
+        (height, width), count = self.env.shape, strokes.numel() // STROKE_SIZE
+        strips = min(math.ceil(width / OWNED.value), math.ceil(PROGRAMS_FOR_STRIPS / count))
+        bands = min(math.ceil(height / LEAST_BAND), math.ceil(PROGRAMS_FOR_BANDS / (count * strips)))
+        sizes = height, width, count // strokes.shape[0], strips, bands
+        arguments = strokes, *state, painted, totals, *sizes, keeps, self._room
+        self._launch(draw_and_recount, (count * strips * bands,), *arguments, **STRIP_OPTIONS)
+
+    def _state(self, paintings: Paintings) -> State:
+        return paintings.canvas, paintings.reference, self._tallies, self._is_tallied, paintings.steps, paintings.budget
+
+    def _terms(self, totals: Tensor) -> Tensor:
+        terms, count = torch.empty_like(totals, dtype=torch.float64), totals.numel() // TOTALS.value
+        self._launch(write_terms, (math.ceil(count / 128),), totals, terms, count, *self.env.shape, 128, **EXACT)
+        return terms
+
+    def _no_strokes(self, count: int) -> Tensor:
+        return self._empty(count, STROKE_SIZE, dtype=torch.float32).fill_(math.nan)
+
+    def crop(self, crops: Tensor) -> Tensor:
+        """The pictures of `crops`, whose rows `canvas.fused.crops` describes."""
+        height, width = self.env.shape
+        pictures = self._empty(len(crops), height, width, 3, dtype=torch.uint8)
+        grid = len(crops), math.ceil(height / BLOCK), math.ceil(3 * width / BLOCK)
+        self._launch(resample, grid, crops, pictures, height, width, BLOCK, **EXACT)
+        return pictures
+
+    @override
+    def score_blank(self, references: Tensor) -> Tensor:
+        count = len(references)
+        totals, unused = self._totals.new_zeros(count, TOTALS.value), self._totals.new_zeros(count)
+        state = torch.full_like(references, 255), references, self._tallies, unused.bool(), unused, unused
+        self._draw(self._no_strokes(count), state, None, totals, keeps=False)
+        return self._terms(totals)
+
+    @override
+    def follow_reset(self, paintings: Paintings, chosen: Tensor) -> None:
+        self._painted.copy_(paintings.canvas)
+        self._totals.masked_fill_(chosen[:, None], 0)
+        self._is_tallied.masked_fill_(chosen, False)
+
+    @override
+    def try_strokes(self, paintings: Paintings, strokes: Tensor, shows: bool) -> tuple[Tensor, Tensor | None]:
+        state, count = self._state(paintings), strokes.shape[1]
+        self._draw(self._no_strokes(self._count), state, self._painted, self._totals, keeps=True)
+        self._is_tallied.fill_(True)
+        totals = self._totals[:, None].repeat(1, count, 1)
+        canvases = paintings.canvas[:, None].repeat(1, count, 1, 1, 1) if shows else None
+        self._draw(strokes.contiguous(), state, canvases, totals, keeps=False)
+        return self._terms(totals), canvases
+
+    @override
+    def step(self, paintings: Paintings, strokes: Tensor, bank: Bank) -> Stepped:
+        self._draw(strokes, self._state(paintings), self._painted, self._totals, keeps=True)
+
+        (height, width), count, keys = self.env.shape, self._count, len(self._mask_keys)
+        has_final = self.mode == AutoresetMode.SAME_STEP
+        pictures = self._empty(2, count, height, width, 3, dtype=torch.uint8)
+        final_pictures = torch.empty_like(pictures) if has_final else None
+        numbers = self._empty(1 + (1 + has_final) * REPORT_NUMBERS.value, count, dtype=torch.float32)
+        names = self._empty(2 * (1 + has_final), count, dtype=torch.int64)
+        flags = self._empty(MASKS.value + keys + has_final * (keys + 2), count, dtype=torch.bool)
+        results = pictures, final_pictures, numbers, names, flags
+        state = tuple(paintings), tuple(bank.starts), bank.dealt, self._painted, self._totals, self._is_tallied
+        sizes = count, bank.stretch, height, width, 3 * height * width
+        constants = self.mode == AutoresetMode.NEXT_STEP, keys
+        arguments = strokes, *results, *state, self._weights, *sizes, *constants
+        self._launch(finish_step, (count,), *arguments, **FINISH_OPTIONS)
+
+        (rewards, *reports), name_rows, flag_rows = numbers.unbind(), names.unbind(), flags.unbind()
+        masks = flag_rows[MASKS.value :]
+        observations, infos = self._report(pictures, reports, flag_rows[INVALID.value], name_rows[:2], masks[:keys])
+        if final_pictures is not None:
+            reports, invalid = reports[REPORT_NUMBERS.value :], flag_rows[FINAL_INVALID.value]
+            final = self._report(final_pictures, reports, invalid, name_rows[2:], masks[keys:-2])
+            infos["final_obs"], infos["final_info"], infos["_final_obs"], infos["_final_info"] = *final, *masks[-2:]
+        return Stepped(observations, rewards if self.pays else None, flag_rows[0], flag_rows[1], infos)
+
+    def _report(
+        self, pictures: Tensor, numbers: list[Tensor], invalid: Tensor, names: Any, masks: Any
+    ) -> tuple[Observations, Infos]:
+        reference, canvas = pictures.unbind()
+        infos = {name: numbers[row] for name, row in self._term_rows.items()}
+        infos["invalid"], infos["task"], infos["level"] = invalid, *names
+        infos.update(zip(self._mask_keys, masks, strict=True))
+        return {"reference": reference, "canvas": canvas, "progress": numbers[0].unsqueeze(1)}, infos
+
+
+def _reward_weights(rule: RewardRule, names: list[str]) -> np.ndarray:
+    """The rows that `finish_step` takes. Functions aside, a rule is linear: ask what each term alone earns."""
+    units, nothing = dict(zip(names, np.eye(len(names)), strict=True)), Valuation(np.zeros(len(names)), 0.0)
+    running, ended = (rule.valuation(units, lambda *_: 0.0, flag, not flag) for flag in (True, False))
+    return np.stack([-rule.pay(running, nothing), rule.pay(nothing, running), rule.pay(nothing, ended)])
