@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 
@@ -9,7 +10,8 @@ from sketchenv.sandbox import SandboxUnavailable
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test processes already fill the cores
 os.environ["SDL_VIDEODRIVER"] = "dummy"  # `check_env` opens a window
-if not shutil.which("nvidia-smi"):
+HAS_GPU = bool(shutil.which("nvidia-smi")) and importlib.import_module("torch").cuda.is_available()
+if not HAS_GPU:
     os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,12 +36,17 @@ def pytest_runtest_call(item):
 pytest_runtest_setup = pytest_runtest_call
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request):
-    import torch
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("cuda") and not HAS_GPU:
+            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+        elif HAS_GPU and ("kernel_device" in getattr(item, "fixturenames", ()) or item.path.name == "test_grpo.py"):
+            item.add_marker(pytest.mark.cuda)  # these use a GPU if there is one
 
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
     return request.param
 
 
@@ -47,7 +54,7 @@ def device(request):
 def kernel_device():
     """Where the fused kernels run: on a GPU, or else in Triton's interpreter."""
     pytest.importorskip("triton")
-    return "cpu" if os.environ.get("TRITON_INTERPRET") == "1" else "cuda"
+    return "cuda" if HAS_GPU else "cpu"
 
 
 @pytest.fixture(scope="module")

@@ -37,7 +37,8 @@ def same(first, second):
 
 
 def run_python(code, **variables):
-    environment = {**os.environ, "PYTHONPATH": str(TESTS), **variables}
+    paths = filter(None, [str(TESTS), os.environ.get("PYTHONPATH")])
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(paths), **variables}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     return done

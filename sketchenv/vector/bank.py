@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from gymnasium.utils import seeding
 from torch import Tensor
+from typing_extensions import override
 
 from sketchenv.core.levels import LevelledTasks
 from sketchenv.util.checks import check_count
@@ -200,6 +201,7 @@ class Bank:
         """Stop making tasks."""
         self._drop_orders()
 
+    @override
     def __getstate__(self) -> dict[str, Any]:
         self._install_all()  # work in other processes cannot be copied
         return vars(self)

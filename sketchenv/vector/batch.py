@@ -57,12 +57,12 @@ class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
 
     def _options_of(self, index: int, options: dict[str, Any]) -> dict[str, Any]:
         """One env's reset options. A list of tasks has one for each env."""
-        tasks = options.get("task")
+        tasks: Any = options.get("task")
         if not isinstance(tasks, list | tuple | range) and np.ndim(tasks) == 0:
             return options
-        if len(tasks) != self.num_envs:  # type: ignore[arg-type]
-            raise ValueError(f"got {len(tasks)} tasks for {self.num_envs} envs")  # type: ignore[arg-type]
-        return options | {"task": check_count("task", tasks[index], 0)}  # type: ignore[index]
+        if len(tasks) != self.num_envs:
+            raise ValueError(f"got {len(tasks)} tasks for {self.num_envs} envs")
+        return options | {"task": check_count("task", tasks[index], 0)}
 
     def set_attr(self, name: str, values: Any) -> None:
         """Set the "level" of the episodes to come. As in Gymnasium, a list holds one value for each env."""

@@ -38,3 +38,16 @@ def upload(values: np.ndarray | Tensor, device: torch.device | str) -> Tensor:
 def is_being_recorded(device: torch.device) -> bool:
     """Whether the caller's work is going into a compiled graph or a CUDA graph, whose replays run no Python."""
     return torch.compiler.is_compiling() or (device.type == "cuda" and torch.cuda.is_current_stream_capturing())
+
+
+class Download:
+    """A copy of a GPU's tensor to the host, which runs after the work that is queued so far."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._copy = tensor.to("cpu", non_blocking=True)
+        self._done = torch.cuda.current_stream(tensor.device).record_event()
+
+    def result(self) -> Tensor:
+        """The copy. This waits for no work that was queued after it."""
+        self._done.synchronize()
+        return self._copy

@@ -77,6 +77,7 @@ class FusedRules(TorchRules):
     def _no_strokes(self, count: int) -> Tensor:
         return self._empty(count, STROKE_SIZE, dtype=torch.float32).fill_(math.nan)
 
+    @override
     def crop(self, crops: Tensor) -> Tensor:
         """The pictures of `crops`, whose rows `canvas.fused.crops` describes."""
         height, width = self.env.shape
@@ -141,7 +142,7 @@ class FusedRules(TorchRules):
     ) -> tuple[Observations, Infos]:
         reference, canvas = pictures.unbind()
         infos = {name: numbers[row] for name, row in self._term_rows.items()}
-        infos["invalid"], infos["task"], infos["level"] = invalid, *names
+        infos |= {"invalid": invalid, "task": names[0], "level": names[1]}
         infos.update(zip(self._mask_keys, masks, strict=True))
         return {"reference": reference, "canvas": canvas, "progress": numbers[0].unsqueeze(1)}, infos
 

@@ -10,6 +10,7 @@ import cachetools
 import numpy as np
 import torch
 from torch import Tensor
+from typing_extensions import override
 
 from sketchenv.canvas.resample import place_crop
 from sketchenv.util.cores import available_cores
@@ -78,7 +79,8 @@ class Supply:
         return self._processes
 
     def _order_crops(self, places: np.ndarray, numbers: np.ndarray) -> Iterator[Delivery]:
-        readers, reading = ThreadPoolExecutor(available_cores()), {}
+        readers = ThreadPoolExecutor(available_cores())
+        reading: dict[int, Future[np.ndarray]] = {}
         for some in _parts(places, CROPPED_BYTES // self._bytes):
             indices, draws = zip(*map(self._pictures.choose_crop, numbers[some].tolist()), strict=True)
             for index in {*indices} - self._photos.keys() - reading.keys():
@@ -106,6 +108,7 @@ class Supply:
             self._processes.shutdown(kill_workers=True)  # type: ignore[call-arg]
         self._processes = None
 
+    @override
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_processes": None}
 

@@ -79,7 +79,8 @@ class TorchRules:
         terms, canvas = _drawn(paintings, strokes)
         counts = {"steps": paintings.steps + playing, "refusals": paintings.refusals + invalid}
         played = paintings._replace(canvas=canvas, terms=terms, **counts)
-        terminated, final = playing & ~played.running, {}
+        terminated = playing & ~played.running
+        final: Infos = {}
         if self.mode == AutoresetMode.SAME_STEP:
             restarted, last = terminated, played._replace(reference=played.reference.clone())
             final = {"final_obs": last.observe(), "final_info": self.infos(last, invalid, terminated)}

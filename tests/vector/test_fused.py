@@ -13,8 +13,6 @@ from sketchenv import batched
 from sketchenv.canvas.score import start_painting
 from sketchenv.envs.easel.references import bundled
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
 
 def assert_same_tallies(ours, expected):
     rows = expected.episodes.rows
@@ -41,7 +39,7 @@ def test_pixels_and_tallies_are_the_native_ones_however_the_work_is_shared(rng, 
     paint_awkwardly(rng, kernel_device, (17, 31), 2, 3 if kernel_device == "cpu" else 100)
 
 
-@needs_gpu
+@pytest.mark.cuda
 @pytest.mark.parametrize(
     ("shape", "count"), [((16, 16), 512), ((128, 128), 1024), ((50, 83), 256), ((16, 2048), 8), ((1024, 700), 4)]
 )
@@ -118,7 +116,7 @@ def test_a_machine_that_cannot_compile_is_told_what_to_do(monkeypatch, kernel_de
         gym.make_vec(NATURAL, 2, device=kernel_device, compile=True)
 
 
-@needs_gpu
+@pytest.mark.cuda
 def test_a_gpu_without_a_c_compiler_is_told_so_and_can_use_plain_torch(tmp_path):
     make = "import gymnasium, sketchenv; gymnasium.make_vec('Easel-Natural-v0', 2, device='cuda', size=16).reset()"
     broken = {"CC": str(tmp_path / "no-compiler"), "TRITON_CACHE_DIR": str(tmp_path)}
@@ -127,7 +125,7 @@ def test_a_gpu_without_a_c_compiler_is_told_so_and_can_use_plain_torch(tmp_path)
     run_python(make, TORCH_COMPILE_DISABLE="1", **broken)
 
 
-@needs_gpu
+@pytest.mark.cuda
 @pytest.mark.parametrize("level", [1, 3])
 def test_steps_previews_and_new_tasks_never_wait_for_the_gpu(level):
     envs, actions = (
@@ -143,7 +141,7 @@ def test_steps_previews_and_new_tasks_never_wait_for_the_gpu(level):
     assert len(torch.stack([result[4]["task"] for result in results]).unique()) == 5 * 8
 
 
-@needs_gpu
+@pytest.mark.cuda
 def test_a_cuda_graph_replays_a_step_and_a_refresh_keeps_its_tasks_new(rng):
     ours, expected = pair(NATURAL, "cuda", budget=2, autoreset_mode="SameStep")
     ours.reset(seed=0), expected.reset(seed=0)

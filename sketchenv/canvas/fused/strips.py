@@ -121,7 +121,8 @@ def _walk_down(
     xs, is_owned, top, bottom, height, width, was_tallied = region
     tops, bottoms, shapes, brush, colour = paint
     columns, has_window = clip(xs, 0, width - 1), (xs >= REACH) & (xs < width - REACH)
-    zeros = tl.zeros([LANES], tl.int32)
+    own_top, own_bottom = tl.where(is_owned, top, FAR), tl.where(is_owned, bottom, -FAR)
+    tallied_top, zeros = tl.where(was_tallied, own_top, FAR), tl.zeros([LANES], tl.int32)
     window, sums = repeated((zeros, zeros), WINDOW), repeated((zeros, zeros, zeros), 3)
     ssim, error, in_both, in_either, squared_error, ink = zeros.to(tl.int64), zeros, zeros, zeros, zeros, zeros
 
@@ -134,10 +135,10 @@ def _walk_down(
         last = tl.minimum(y + WEIGHED_ROWS, bottom + REACH)
         while y < last:
             middle = y - REACH
-            tally, is_recounted = tallies + (middle * width + xs), is_owned & (middle >= top)
-            old = tl.load(tally, is_recounted & was_tallied, 0)
+            tally = tallies + (middle * width + xs)
+            old = tl.load(tally, middle >= tallied_top, 0)
 
-            at, is_kept = (clip(y, 0, height - 1) * width + columns) * 3, is_owned & (y >= top) & (y < bottom)
+            at, is_kept = (clip(y, 0, height - 1) * width + columns) * 3, (y >= own_top) & (y < own_bottom)
             pairs, more, more_squares = _paint_row(pictures, painted, at, is_kept, colour, weights[0], was_tallied)
             error += tl.where(is_kept, more, 0)
             squared_error += tl.where(is_kept, more_squares, 0)
