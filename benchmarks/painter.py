@@ -15,7 +15,7 @@ from sketchenv.evaluation.agent_names import make_agent
 from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
-from sketchenv.training.cascade import coloured
+from sketchenv.training.colours import coloured
 from sketchenv.training.painter import WEIGHTS
 from sketchenv.training.policy import Policy
 from sketchenv.training.windows import Scene, seed_shapes
@@ -41,7 +41,7 @@ def without_network(env):
     while env.running:
         scene = Scene({key: value[None] for key, value in env.observe().items()}, "cpu")
         draws = torch.rand(1, 1, 4, generator=torch.Generator().manual_seed(env.steps))
-        yield coloured(scene, seed_shapes(scene, draws)[:, 0])[0].numpy()
+        yield coloured(scene, seed_shapes(scene, draws))[0, 0].numpy()
 
 
 def moves(name, session):

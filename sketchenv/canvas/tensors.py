@@ -178,6 +178,10 @@ def shrink(pictures: Tensor, rows: int, columns: int) -> Tensor:
     """uint8 (B, rows, columns, 3): the mean of each block of (B, H, W, 3) pictures, with halves rounded up."""
     if pictures.shape[1:3] == (rows, columns):
         return pictures
+    (high, spare_rows), (wide, spare_columns) = divmod(pictures.shape[1], rows), divmod(pictures.shape[2], columns)
+    if not (spare_rows or spare_columns):  # the usual case, in a fifth of the kernels
+        sums = pictures.reshape(-1, rows, high, columns, wide, 3).sum((2, 4), dtype=torch.int32)
+        return ((sums + high * wide // 2) // (high * wide)).to(torch.uint8)
     sums, sides = pictures, []
     for axis, count in ((1, rows), (2, columns)):
         borders = torch.arange(count + 1, device=pictures.device) * pictures.shape[axis] // count

@@ -4,6 +4,7 @@ Every proposal of every stage learns to gain more, and to rate itself. The one t
 lets a few proposals lead to canvases as good as those that many lead to in play.
 """
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,8 +17,10 @@ from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.training.batches import Rollouts
-from sketchenv.training.cascade import Cascade, best_of, coloured
+from sketchenv.training.cascade import PLAYING_SEEDS, Cascade, Proposals, best_of
+from sketchenv.training.colours import coloured
 from sketchenv.training.gains import gains_by_autograd, gains_by_kernel
+from sketchenv.training.graphs import graphed
 from sketchenv.training.learner import Round, TorchLearner, require_finite
 from sketchenv.training.muon import Muon, descend
 from sketchenv.training.windows import Scene, seed_shapes
@@ -27,18 +30,19 @@ LONGEST_MOVE = 2
 SMALL_GAIN = 8  # in pixels of score. Ratings tell smaller gains apart less and less
 
 
-def require_painting(env: SketchEnv) -> None:
+def require_painting(env: SketchEnv, algo: str = "analytic") -> None:
     """Raise ValueError unless `env` is a painting env."""
     if env.family != "painting":
-        raise ValueError("analytic trains on the painting envs only: use ppo, sac or imitate")
+        raise ValueError(f"{algo} trains on the painting envs only: use ppo, sac or imitate")
 
 
-class Analytic(TorchLearner):
-    """The algorithm `analytic`, which trains a `Cascade`."""
+class CascadeLearner(TorchLearner):
+    """An algorithm that trains a `Cascade`, on one step of every env in each round."""
 
     curve_spacing = 16384  # a point costs as much as 4,000 steps
-    takes_tensors = True
+    takes_tensors = paints = True
     network: Cascade
+    colour = staticmethod(coloured)
 
     @staticmethod
     @override
@@ -53,35 +57,65 @@ class Analytic(TorchLearner):
             "learning_rate": 6e-3,
         }
 
-    def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
+    def __init__(
+        self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str, is_recordable: bool = True
+    ) -> None:
         super().__init__(envs, hyper, seed, device)
         self.network = Cascade(hyper["width"], hyper["stages"]).to(device)
         self.optimiser, self._rollouts = Muon(self.network), Rollouts(envs, seed, device)
+        self._update = graphed(self._propose_and_learn, device, is_recordable and self._rollouts.is_on_device)
 
     @override
     def learn(self, learning_rate: float) -> Round:
-        scene = Scene(self._rollouts.observations, self.device)
+        self._rollouts.step(self._update(self._rollouts.observations, learning_rate))
+        return Round(self.envs.num_envs, self._rollouts.take_episodes())
+
+    def _propose_and_learn(self, observations: Any, learning_rate: Any) -> Tensor:
+        scene = Scene(observations, self.device)
         draws = torch.rand(self.envs.num_envs, self.hyper["proposals"], 4, device=self.device)
         by_stage = self.network(scene, seed_shapes(scene, draws), KEPT_SHARE, NOISE)
-        shapes, ratings, moves = (torch.cat(parts, 1) for parts in zip(*by_stage, strict=True))
-        require_finite(shapes)
+        if scene.canvas.is_cpu:  # a GPU's strokes are checked a round later
+            require_finite(*(stage.shapes for stage in by_stage))
+        return self.colour(scene, self._learn_from(scene, by_stage, learning_rate))[:, 0]
+
+    @abstractmethod
+    def _learn_from(self, scene: Scene, by_stage: list[Proposals], learning_rate: Any) -> Tensor:
+        """Update the network on its proposals. Returns the shapes to play, (B, 1, 11)."""
+
+    @override
+    def act(self, envs: Sequence[SketchEnv]) -> list[np.ndarray]:
+        return self.network.play(envs, colour=self.colour)
+
+    @override
+    def paint(self, observations: Any) -> Tensor:
+        scene = Scene(observations, self.device)
+        draws = torch.rand(len(scene.canvas), PLAYING_SEEDS, 4, device=self.device)
+        return self.colour(scene, self.network.choose(scene, draws))[:, 0]
+
+
+class Analytic(CascadeLearner):
+    """The algorithm `analytic`."""
+
+    @override
+    def _learn_from(self, scene: Scene, by_stage: list[Proposals], learning_rate: Any) -> Tensor:
+        shapes = torch.cat([stage.shapes for stage in by_stage], 1)
+        ratings = torch.cat([stage.ratings for stage in by_stage], 1)
+        moves = torch.cat([stage.moves for stage in by_stage], 1)
         find_gains = gains_by_autograd if self._rollouts.is_on_device else gains_by_kernel
         gains, gradients = find_gains(scene, shapes)
 
         rating_loss = functional.mse_loss(ratings, (gains.relu() / SMALL_GAIN).log1p())
-        shape_loss = -((shapes * gradients).sum(2) * _emphasis(gains)).mean()
-        # A fresh stage's strokes mostly lose. It must not learn to throw them off the canvas, where no gradient is.
-        excess = (moves.abs() - LONGEST_MOVE).relu().square().sum(2).mean()
-        descend(self.optimiser, shape_loss + rating_loss + excess, learning_rate)
-        self._rollouts.step(coloured(scene, best_of(shapes, gains)[:, 0]))
-        return Round(self.envs.num_envs, self._rollouts.take_episodes())
-
-    @override
-    def act(self, envs: Sequence[SketchEnv]) -> list[np.ndarray]:
-        return self.network.play(envs)
+        shape_loss = -((shapes * gradients).sum(2) * emphasis(gains)).mean()
+        descend(self.optimiser, shape_loss + rating_loss + excess_loss(moves), learning_rate)
+        return best_of(shapes, gains)
 
 
-def _emphasis(gains: Tensor) -> Tensor:
+def excess_loss(moves: Tensor) -> Tensor:
+    """A fresh stage's strokes mostly lose. It must not learn to throw them off the canvas, where no gradient is."""
+    return (moves.abs() - LONGEST_MOVE).relu().square().sum(2).mean()
+
+
+def emphasis(gains: Tensor) -> Tensor:
     """Only a canvas's best stroke is played, so those near it matter most. Gains are measured against that best, or
     the first strokes, which gain most, would drown out the rest.
     """

@@ -14,7 +14,7 @@ from sketchenv.envs.easel.painting import PaintingVectorEnv
 from sketchenv.runs.tasks import make_env
 from sketchenv.training.learner import require_finite
 from sketchenv.vector.batch import Batch
-from sketchenv.vector.devices import runs_on, usable_device
+from sketchenv.vector.devices import Download, runs_on, usable_device
 from sketchenv.vector.native import NativeVectorEnv, single_env
 from sketchenv.vector.tensor import TensorVectorEnv
 from sketchenv.wrappers.curriculum import ended_episodes
@@ -25,15 +25,24 @@ def make_batch(env_id: str, count: int, options: dict[str, Any], threads: int = 
 
     On a CPU the array batch is by far the faster. To try the tensor batch there, name the device "cpu:0".
     """
-    entry_point = gym.spec(env_id.rpartition(":")[2]).vector_entry_point
-    if not entry_point:
+    creator = _batch_class(env_id)
+    if not creator:
         return gym.make_vec(env_id, count, "sync", vector_kwargs={"autoreset_mode": "SameStep"}, **options)
-    creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
-    if creator is PaintingVectorEnv and device != "cpu" and _pays_on(device, env_id, options):
+    if has_tensor_batch(env_id, device) and _pays_on(device, env_id, options):
         options = {"device": device, **options}
     elif isinstance(creator, type) and issubclass(creator, NativeVectorEnv):
         options = {"num_threads": threads, **options}
     return gym.make_vec(env_id, count, autoreset_mode="SameStep", **options)
+
+
+def has_tensor_batch(env_id: str, device: str) -> bool:
+    """Whether training on this `device` plays the env there."""
+    return device != "cpu" and _batch_class(env_id) is PaintingVectorEnv
+
+
+def _batch_class(env_id: str) -> Any:
+    entry_point = gym.spec(env_id.rpartition(":")[2]).vector_entry_point
+    return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
 
 
 def _pays_on(device: str, env_id: str, options: dict[str, Any]) -> bool:
@@ -51,8 +60,8 @@ def sample_env(envs: VectorEnv) -> SketchEnv:
 def stagger(envs: VectorEnv, rng: np.random.Generator) -> None:
     """Cut each env's first episode short at random, or the whole batch would always be at one stage of its episodes."""
     if isinstance(envs.unwrapped, TensorVectorEnv):
-        paintings = envs.unwrapped.paintings
-        paintings.steps.copy_(torch.tensor([rng.integers(budget) for budget in paintings.budget.tolist()]))
+        budgets = envs.unwrapped.paintings.budget.tolist()
+        envs.unwrapped.skip_steps(torch.tensor([rng.integers(budget) for budget in budgets]))
         return
     for index in range(envs.num_envs):
         with single_env(envs, index) as env:
@@ -67,7 +76,7 @@ class Rollouts:
         self.is_on_device = isinstance(envs.unwrapped, TensorVectorEnv)
         self._observations: Any = None
         self._unread: list[tuple[Tensor, Any, dict[str, Any]]] = []  # each step's actions, ends and scores
-        self._dealt = 0
+        self._on_its_way: Download | None = None
 
     @property
     def observations(self) -> Any:
@@ -92,18 +101,34 @@ class Rollouts:
         cut_off = {index: self._tensors(infos["final_obs"][index]) for index in indices}
         return self._tensors(rewards).float(), self._tensors(terminated | truncated), cut_off
 
+    def preview(self, actions: Tensor) -> Tensor:
+        """The rewards of (N, K, ...) `actions`, (N, K)."""
+        rewards, _ = self._envs.preview(actions if self.is_on_device else actions.cpu().numpy())  # type: ignore[attr-defined]
+        return self._tensors(rewards).float()
+
     def _tensors(self, values: Any) -> Any:
         if isinstance(values, dict):
             return {key: self._tensors(each) for key, each in values.items()}
         return torch.as_tensor(values, device=self._device)
 
     def take_episodes(self) -> list[tuple[int, float]]:
-        """The level and the score of each episode that has ended since the last call. For these, the host waits."""
-        require_finite(*(actions for actions, _, _ in self._unread))  # which the tensor batch only refuses
-        episodes = [episode for _, ended, scores in self._unread for episode in ended_episodes(ended, scores)]
-        self._unread, self._dealt = [], self._dealt + len(episodes)
-        batch = self._envs.unwrapped
-        if isinstance(batch, TensorVectorEnv) and self._dealt >= batch.bank.size - batch.num_envs:
-            batch.refresh_bank()
-            self._dealt = 0
-        return episodes
+        """The level and the score of each episode that has ended since the last call.
+
+        A GPU's come one call late, so that it has the next round to work on while they are read.
+        """
+        unread, self._unread = self._unread, []
+        if not self.is_on_device:
+            require_finite(*(actions for actions, _, _ in unread))
+            return [episode for _, ended, scores in unread for episode in ended_episodes(ended, scores)]
+        actions, ended, scores = zip(*unread, strict=True)
+        levels, values = (torch.cat([each[key] for each in scores]).float() for key in ("level", "score"))
+        columns = torch.cat(ended).float(), levels, values, torch.cat(actions).sum(1)
+        report = torch.stack(columns)
+        if report.is_cuda:
+            earlier, self._on_its_way = self._on_its_way, Download(report)
+            if not earlier:
+                return []
+            report = earlier.result()
+        has_ended, levels, values, sums = report
+        require_finite(sums)  # the tensor batch only refuses such actions
+        return ended_episodes(has_ended.bool().numpy(), {"level": levels.long().numpy(), "score": values.numpy()})

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from typing_extensions import override
 
-from sketchenv.canvas import raster, tensors
-from sketchenv.canvas.gains import LEAST_MASS, SHAPE_SIZE, TINT
+from sketchenv.canvas.gains import SHAPE_SIZE, TINT
 from sketchenv.core import SketchEnv
+from sketchenv.training.colours import Colouring, coloured
 from sketchenv.training.heads import small_output
 from sketchenv.training.learner import require_finite
 from sketchenv.training.windows import (
@@ -42,6 +42,7 @@ class Proposals(NamedTuple):
     shapes: Tensor  # (B, n, 11)
     ratings: Tensor  # (B, n)
     moves: Tensor  # (B, n, 11): the outputs that led to the shapes
+    window: Window  # that the stage looked through
 
 
 def best_of(shapes: Tensor, ratings: Tensor, count: int = 1) -> Tensor:
@@ -72,25 +73,28 @@ class Stage(nn.Module):
         radius = window.frame.radii.mean(2)
         size = ((window.frame.length + 2 * radius) * (radius + 2)).sqrt()
         moves, ratings = outputs[..., :SHAPE_SIZE], outputs[..., SHAPE_SIZE] + size.log() - 2
-        return Proposals(_moved(scene, window, moves), ratings, moves)
+        return Proposals(moved(scene, window, moves), ratings, moves, window)
 
 
-def _moved(scene: Scene, window: Window, moves: Tensor) -> Tensor:
-    """The shapes that a stage's moves stand for. Points move along and across the curve, in step with its size."""
+def moved(scene: Scene, window: Window, moves: Tensor) -> Tensor:
+    """The shapes that `moves`, (..., B, n, 11), stand for.
+
+    Points move along and across the curve, in step with its size.
+    """
     frame = window.frame
     end_along, end_across = 0.7 * frame.overhang, 0.4 * frame.half_width + 0.04 * frame.length
-    along = moves[..., 0:6:2] * torch.stack([end_along, 0.1 * (frame.length + 2), end_along], 2)
-    across = moves[..., 1:6:2] * torch.stack([end_across, 0.4 * frame.half_width, end_across], 2)
+    along = moves[..., 0:6:2] * torch.stack([end_along, 0.1 * (frame.length + 2), end_along], -1)
+    across = moves[..., 1:6:2] * torch.stack([end_across, 0.4 * frame.half_width, end_across], -1)
     points = frame.points + frame.directions * along[..., None] + sideways(frame.directions) * across[..., None]
-    start, middle, end = (points / scene.size).unbind(2)
+    start, middle, end = (points / scene.size).unbind(-2)
     start, end = start.clamp(0, 1), end.clamp(0, 1)
     control = (2 * middle - (start + end) / 2).clamp(0, 1)
 
     above_hairline = functional.softplus(frame.radii - 0.5 + 0.4 * (frame.radii + 1) * moves[..., 6:8], beta=5)
     opacities = LEAST_OPACITY + 0.72 * torch.sigmoid(2 * moves[..., 8:10] + 2)  # a little past 1, to reach it
-    brush = torch.stack([above_hairline / scene.radius_range, opacities], 3).flatten(2).clamp(max=1)
+    brush = torch.stack([above_hairline / scene.radius_range, opacities], -1).flatten(-2).clamp(max=1)
     tint = 0.08 * moves[..., TINT] * window.polarity
-    return torch.cat([start, control, end, brush, tint[..., None]], 2)
+    return torch.cat([start, control, end, brush, tint[..., None]], -1)
 
 
 class Cascade(nn.Module):
@@ -113,35 +117,18 @@ class Cascade(nn.Module):
             shapes = best_of(found[-1].shapes, ratings, max(1, round(kept_share * shapes.shape[1])))
         return found
 
+    def choose(self, scene: Scene, draws: Tensor) -> Tensor:
+        """The shape to play on each canvas, (B, 1, 11), from the seeds that uniform `draws` place."""
+        *_, last = self(scene, seed_shapes(scene, draws))
+        return best_of(last.shapes, last.ratings)
+
     @torch.no_grad()
-    def play(self, envs: Sequence[SketchEnv], seed: int = 0) -> list[np.ndarray]:
+    def play(self, envs: Sequence[SketchEnv], seed: int = 0, colour: Colouring = coloured) -> list[np.ndarray]:
         """A stroke for each env. The seed and the step decide the random strokes, so the same state gives the same."""
         observations = [env.observe() for env in envs]
         stacked = {key: np.stack([each[key] for each in observations]) for key in observations[0]}
         scene = Scene(stacked, next(self.parameters()).device)
         draws = [np.random.default_rng([seed % 2**64, env.steps]).random((PLAYING_SEEDS, 4)) for env in envs]
-        seeds = seed_shapes(scene, scene.canvas.new_tensor(np.stack(draws)))
-        *_, last = self(scene, seeds)
-        require_finite(last.shapes)
-        best = best_of(last.shapes, last.ratings)[:, 0]
-        return list(coloured(scene, best).cpu().numpy())
-
-
-def coloured(scene: Scene, shapes: Tensor) -> Tensor:
-    """(B, 13) strokes from a shape for each canvas."""
-    if shapes.device.type == "cpu":  # where the kernel is far faster
-        weights = np.stack([raster.stroke_weights(shape, scene.height, scene.width) for shape in shapes.numpy()])
-        return _with_colours(scene, shapes, torch.from_numpy(weights))
-    return _with_colours(scene, shapes, tensors.exact_weights(shapes, scene.height, scene.width))
-
-
-def _with_colours(scene: Scene, shapes: Tensor, weights: Tensor) -> Tensor:
-    return torch.cat([shapes[:, :TINT], solve_colours(scene.canvas, scene.reference, weights, shapes[:, TINT])], 1)
-
-
-def solve_colours(canvas: Tensor, reference: Tensor, weights: Tensor, tints: Tensor) -> Tensor:
-    """(B, 3), from 0 to 1: the colours that leave the least squared error under (B, H, W) weights, and then tinted."""
-    weights = weights.flatten(1)[:, None]
-    wanted = weights @ reference.flatten(1, 2) - (weights * (1 - weights)) @ canvas.flatten(1, 2)
-    colours = wanted[:, 0] / ((weights * weights).sum(2) + LEAST_MASS)
-    return (colours / 255 + tints[:, None]).clamp(0, 1)
+        shapes = self.choose(scene, scene.canvas.new_tensor(np.stack(draws)))
+        require_finite(shapes)
+        return list(colour(scene, shapes)[:, 0].cpu().numpy())

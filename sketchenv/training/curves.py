@@ -4,12 +4,16 @@ import io
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 
 from sketchenv.core.rewards import inert_options
 from sketchenv.runs.tasks import make_env
+from sketchenv.training.batches import has_tensor_batch
+from sketchenv.training.graphs import graphed
 from sketchenv.training.learner import Learner
 
 Curve = list[dict[str, float]]
@@ -49,6 +53,40 @@ class CurveTasks:
         """Close the tasks' envs."""
         for env in self._envs:
             env.close()
+
+
+class DeviceCurveTasks:
+    """The same tasks of a painting env, in a tensor batch on the `learner`'s device."""
+
+    def __init__(self, env_id: str, options: dict[str, Any], learner: Learner) -> None:
+        options = {"split": "train", **inert_options(options)}
+        with make_env(env_id, options) as env:
+            count = min(TASKS, env.num_tasks or TASKS)
+        options |= {"device": learner.device, "autoreset_mode": "Disabled", "bank_size": count}
+        self._envs: Any = gym.make_vec(env_id, count, **options)
+        self._paint = graphed(learner.paint, learner.device, learner.is_recordable)
+
+    @torch.no_grad()
+    def score(self, learner: Learner) -> float:
+        """Play every task, with the same random numbers each time, and return the mean score."""
+        envs = self._envs
+        observations, infos = envs.reset(seed=0, options={"task": range(envs.num_envs)})
+        with torch.random.fork_rng([envs.device] if envs.device.type == "cuda" else []):
+            torch.manual_seed(0)
+            for _ in range(int(envs.paintings.budget.max())):
+                observations, *_, infos = envs.step(self._paint(observations))
+        return infos["score"].mean().item()
+
+    def close(self) -> None:
+        """Close the tasks' batch."""
+        self._envs.close()
+
+
+def curve_tasks(env_id: str, options: dict[str, Any], learner: Learner) -> CurveTasks | DeviceCurveTasks:
+    """The tasks of the `learner`'s curve, on its device if they can be."""
+    if learner.paints and has_tensor_batch(env_id, learner.device):
+        return DeviceCurveTasks(env_id, options, learner)
+    return CurveTasks(env_id, options)
 
 
 def write_tensorboard(folder: Path, curve: Curve) -> SummaryWriter:

@@ -11,7 +11,16 @@ from torch import Tensor
 
 from sketchenv.canvas.raster import END_OPACITY, RED, START_OPACITY, STROKE_SIZE, TIE
 from sketchenv.canvas.score import AREA, EDGE_THRESHOLD, SSIM_C1, SSIM_C2, weighted_score
-from sketchenv.canvas.tensors import edge_strength, flatten, luma, pixel_centres, to_cone, whole_luma, window_sums
+from sketchenv.canvas.tensors import (
+    edge_strength,
+    flatten,
+    luma,
+    most_cones,
+    pixel_centres,
+    to_cone,
+    whole_luma,
+    window_sums,
+)
 
 
 class Similarity(NamedTuple):
@@ -45,7 +54,7 @@ def stroke_weights(strokes: Tensor, height: int, width: int, softness: float = 1
     if strokes.ndim != 2 or strokes.shape[1] != STROKE_SIZE:
         raise ValueError(f"strokes must have shape (B, {STROKE_SIZE}), not {tuple(strokes.shape)}")
     strokes = strokes.clamp(0, 1)
-    cones, counts = flatten(strokes, height, width)
+    cones, counts = flatten(strokes, height, width, None if strokes.is_cpu else most_cones(height, width))
     xs, ys = pixel_centres(strokes, height, width)
 
     # Only each pixel's nearest cone joins the graph, so memory does not grow with the number of cones.

@@ -12,7 +12,7 @@ from torch.nn import functional
 from sketchenv.canvas.gains import TINT, stroke_gains
 from sketchenv.canvas.score import EDGE_THRESHOLD
 from sketchenv.canvas.tensors import edge_strength, luma
-from sketchenv.training.cascade import solve_colours
+from sketchenv.training.colours import solve_colours
 from sketchenv.training.differentiable import ssim, stroke_weights
 from sketchenv.training.windows import Scene
 

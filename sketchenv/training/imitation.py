@@ -132,6 +132,10 @@ class Imitation(NetworkLearner):
         return self.averaged.play(envs)
 
     @override
+    def paint(self, observations: Any) -> torch.Tensor:
+        return self.averaged.paint(observations)
+
+    @override
     def state(self) -> dict[str, Any]:
         latest = {"latest": self.network.state_dict(), "updates": self._updates}
         return super().state() | latest | {"policy": self.averaged.state_dict()}

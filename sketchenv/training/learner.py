@@ -32,6 +32,8 @@ class Learner(ABC):
 
     curve_spacing = 4096  # the steps between the curve's first points
     takes_tensors = False  # whether it can play in a batch that lives on its device
+    paints = False  # whether it has `paint`
+    is_recordable = True  # whether its network can go into a CUDA graph
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         self.envs, self.hyper, self.device = envs, hyper, device
@@ -48,6 +50,10 @@ class Learner(ABC):
     @abstractmethod
     def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
         """The policy's move in each env. They have all taken as many steps, and the same states give the same moves."""
+
+    def paint(self, observations: Any) -> torch.Tensor:
+        """If it `paints`: the policy's strokes for a tensor batch's observations, by torch's own random numbers."""
+        raise NotImplementedError
 
     @abstractmethod
     def state(self) -> dict[str, Any]:

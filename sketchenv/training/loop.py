@@ -15,7 +15,7 @@ from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.training import checkpoint
 from sketchenv.training.batches import make_batch, sample_env
-from sketchenv.training.curves import Curve, CurveTasks, log_point, next_point, plot_curves, write_tensorboard
+from sketchenv.training.curves import Curve, curve_tasks, log_point, next_point, plot_curves, write_tensorboard
 from sketchenv.training.learner import require_finite
 from sketchenv.training.process import keep_freed_memory, torch_threads
 from sketchenv.training.settings import Request, ladder_for, learner_class, misfit_explained, resolve
@@ -49,7 +49,7 @@ def train(
 
     Args:
         env_id: The env's id.
-        algo: "imitate", "ppo", "sac" or "analytic".
+        algo: "imitate", "ppo", "sac", "vine" or "analytic".
         out: The run's folder.
         minutes: The time that the run is to have had in all. With no budget at all, it is 5.
         steps: The env steps that it is to have had in all.
@@ -66,7 +66,7 @@ def train(
     Returns:
         The learning curve: a list of `{"steps": ..., "score": ...}`, with the mean score on 32 training tasks.
     """
-    usable_device(device)
+    place = usable_device(device)
     request = Request(env_id, algo, options or {}, hyper or {}, check_count("seed", seed, 0), curriculum, init)
     seconds = _seconds_allowed(minutes, steps)
     folder = RunFolder(out)
@@ -74,6 +74,7 @@ def train(
     keep_freed_memory()
     with (
         folder.lock(),
+        torch.cuda.device(place if place.type == "cuda" else -1),  # which graphs are recorded on
         torch_threads(check_count("threads", threads)),
         contextlib.closing(Run(request, folder, device, threads)) as run,
         deferred_interrupt() as interrupted,
@@ -167,7 +168,7 @@ class Run:
             source = checkpoint.load(Path(request.init))
             with misfit_explained(request.init, source["settings"]):
                 self._learner.start_from(source["state"]["policy"])
-        self._curve_tasks = CurveTasks(request.env_id, options)
+        self._curve_tasks = curve_tasks(request.env_id, options, self._learner)
         self._log = write_tensorboard(folder.path / "tensorboard", self.curve)
 
     def _follow_ladder(self, level: int) -> None:

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
+from sketchenv.training.graphs import side_by_side
+
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the paper's polynomial, which drives singular values towards 1
 LEAST_SIDE = 16  # a thinner matrix is an output layer, which Adam suits better
@@ -28,27 +30,39 @@ class Muon(torch.optim.AdamW):
     @override
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         group = self.param_groups[1]
-        for matrix in group["params"]:
-            if matrix.grad is None:
-                continue
-            if not self.state[matrix]:  # AdamW will load no state without a step
-                self.state[matrix] = {"momentum": torch.zeros_like(matrix), "step": torch.zeros(())}
-            momentum = self.state[matrix]["momentum"]
-            momentum.lerp_(matrix.grad, 1 - MOMENTUM)
-            update = _orthogonal(matrix.grad.lerp(momentum, MOMENTUM).flatten(1))
-            matrix.mul_(1 - group["lr"] * group["weight_decay"])
-            matrix.sub_(update.view(matrix.shape), alpha=0.2 * group["lr"] * max(update.shape) ** 0.5)
+        matrices = [matrix for matrix in group["params"] if matrix.grad is not None]
+        for matrix in side_by_side(matrices):
+            self._step_matrix(matrix, group["lr"], group["weight_decay"])
+        for matrix in matrices:
             matrix.grad = None  # which AdamW then skips
         super().step()
 
+    def _step_matrix(self, matrix: Any, learning_rate: Any, weight_decay: float) -> None:
+        if not self.state[matrix]:  # AdamW will load no state without a step
+            self.state[matrix] = {"momentum": torch.zeros_like(matrix), "step": torch.zeros(())}
+        momentum = self.state[matrix]["momentum"]
+        momentum.lerp_(matrix.grad, 1 - MOMENTUM)
+        update = _orthogonal(matrix.grad.lerp(momentum, MOMENTUM).flatten(1))
+        length = 0.2 * learning_rate * max(update.shape) ** 0.5
+        matrix.mul_(1 - learning_rate * weight_decay)
+        if torch.is_tensor(length):  # as `alpha`, the host would read it
+            matrix.addcmul_(update.view(matrix.shape), length, value=-1)
+        else:
+            matrix.sub_(update.view(matrix.shape), alpha=length)
 
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor, learning_rate: float) -> None:
+
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor, learning_rate: Any) -> None:
     """Take one step down the gradient of `loss`, which is first cut to a length of 1."""
     optimiser.zero_grad()
     loss.backward()
-    for group in optimiser.param_groups:
-        group["lr"] = learning_rate
     nn.utils.clip_grad_norm_([each for group in optimiser.param_groups for each in group["params"]], 1)
+    take_step(optimiser, learning_rate)
+
+
+def take_step(optimiser: torch.optim.Optimizer, learning_rate: Any) -> None:
+    """Step at this `learning_rate`: a float, or in a CUDA graph a tensor."""
+    for group in optimiser.param_groups:
+        group["lr"], group["capturable"] = learning_rate, torch.is_tensor(learning_rate)
     optimiser.step()
 
 

@@ -80,19 +80,32 @@ class Network(nn.Module):
         stops = self.stop(cells)[:, 0].sigmoid() > STOP_ABOVE
         return [ToolCall(stop=True) if stop else action for action, stop in zip(actions, stops, strict=True)]
 
+    def paint(self, observations: Any) -> Tensor:
+        """As `play`, for a tensor batch's observations. A painter never stops early."""
+        was_training = self.training
+        cells = self.eval().features(self.stack(observations))
+        self.train(was_training)
+        return self.head.actions(self.head.decide(cells, self.head.playing_noise).choices)
+
 
 class NetworkLearner(TorchLearner):
     """An algorithm that trains `Network`. Any of them can start from another's weights."""
 
+    paints = True
     network: Network
 
     def __init__(self, envs: Any, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
         self.network = Network(sample_env(envs), hyper).to(device)
+        self.is_recordable = hyper["features"] == "unet"
 
     @override
     def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
         return self.network.play(envs)
+
+    @override
+    def paint(self, observations: Any) -> Tensor:
+        return self.network.paint(observations)
 
     @override
     def start_from(self, policy: dict[str, Any]) -> None:

@@ -15,11 +15,13 @@ from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.training.batches import Rollouts
+from sketchenv.training.graphs import graphed
 from sketchenv.training.heads import Noise
 from sketchenv.training.learner import Round
-from sketchenv.training.muon import Muon
+from sketchenv.training.muon import Muon, take_step
 from sketchenv.training.network import NetworkLearner
 from sketchenv.training.reinforcement import as_learners_see, network_defaults
+from sketchenv.vector.devices import upload
 
 LONGEST_GRADIENT = 0.5
 
@@ -52,48 +54,58 @@ class PPOLearner(NetworkLearner):
         self._rollouts = Rollouts(as_learners_see(envs, hyper), seed % 2**31, device)
         self._rng = np.random.RandomState(seed % 2**31)
         torch.manual_seed(seed % 2**31)
+        self._decide = graphed(self._decision, device, self.is_recordable)
+        self._finish = graphed(self._advantages, device, self.is_recordable)
+        self._update = graphed(self._descend, device, self.is_recordable)
 
     @override
     def learn(self, learning_rate: float) -> Round:
         experience, size = self._collect(), self.hyper["batch_size"]
         self.network.train()
-        for group in self.optimiser.param_groups:
-            group["lr"] = learning_rate
         for _ in range(self.hyper["n_epochs"]):
-            order = torch.from_numpy(self._rng.permutation(len(experience.returns))).to(self.device)
+            order = upload(self._rng.permutation(len(experience.returns)), self.device)
             for rows in order.split(size):
-                self.optimiser.zero_grad()
-                self._loss(Experience(*(field[rows] for field in experience))).backward()
-                torch.nn.utils.clip_grad_norm_(self.network.parameters(), LONGEST_GRADIENT)
-                self.optimiser.step()
+                self._update(Experience(*(field[rows] for field in experience)), learning_rate)
         return Round(len(experience.returns), self._rollouts.take_episodes())
+
+    def _descend(self, batch: Experience, learning_rate: Any) -> None:
+        self.optimiser.zero_grad()
+        self._loss(batch).backward()
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), LONGEST_GRADIENT)
+        take_step(self.optimiser, learning_rate)
 
     @torch.no_grad()
     def _collect(self) -> Experience:
         """Play `n_steps` in every env. The result lists one env's steps after another's."""
-        network, rollouts, steps = self.network.eval(), self._rollouts, []
+        self.network.eval()
+        rollouts, steps = self._rollouts, []
         for _ in range(self.hyper["n_steps"]):
             observations = rollouts.observations
-            cells = network.features(observations)
-            decision = network.head.decide(cells, Noise())
-            rewards, ended, cut_off = rollouts.step(network.head.actions(decision.choices.float()))
+            actions, choices, log_probs, values = self._decide(observations)
+            rewards, ended, cut_off = rollouts.step(actions)
             for index, last in cut_off.items():  # a time limit ends the episode, but not what it was worth
                 rewards[index] += self.hyper["gamma"] * self._values(last[None])[0]
-            values = network.value(cells)[:, 0]
-            steps.append((observations, decision.choices.float(), decision.log_prob, values, rewards, ended))
+            steps.append((observations, choices, log_probs, values, rewards, ended))
         observations, choices, log_probs, values, rewards, ended = (
             torch.stack(each, 1) for each in zip(*steps, strict=True)
         )
-        advantages = self._advantages(values, rewards, ended, self._values(rollouts.observations))
+        advantages = self._finish(values, rewards, ended, rollouts.observations)
         fields = observations, choices, log_probs, advantages, advantages + values
         return Experience(*(field.flatten(0, 1) for field in fields))
+
+    def _decision(self, observations: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The actions, the choices that they stand for, their log probabilities, and the states' values."""
+        cells = self.network.features(observations)
+        choices, log_probs, _ = self.network.head.decide(cells, Noise())
+        return self.network.head.actions(choices.float()), choices.float(), log_probs, self.network.value(cells)[:, 0]
 
     def _values(self, observations: Tensor) -> Tensor:
         return self.network.value(self.network.features(observations))[:, 0]
 
-    def _advantages(self, values: Tensor, rewards: Tensor, ended: Tensor, next_values: Tensor) -> Tensor:
+    def _advantages(self, values: Tensor, rewards: Tensor, ended: Tensor, next_observations: Tensor) -> Tensor:
         """Generalised advantage estimation. The first three are (env, step)."""
         gamma, decay = self.hyper["gamma"], self.hyper["gamma"] * self.hyper["gae_lambda"]
+        next_values = self._values(next_observations)
         advantages, later = torch.empty_like(values), torch.zeros_like(next_values)
         for step in reversed(range(values.shape[1])):
             goes_on = ~ended[:, step]

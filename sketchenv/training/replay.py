@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
+
+from sketchenv.vector.devices import upload
 
 
 class Transitions(NamedTuple):
@@ -33,6 +34,7 @@ class ReplayBuffer:
 
     def sample(self, count: int) -> Transitions:
         """`count` random transitions, drawn with replacement."""
-        rounds = torch.from_numpy(self._rng.randint(min(self._added, self._rounds), size=count))
-        envs = torch.from_numpy(self._rng.randint(self._kept[0].shape[1], size=count))
-        return Transitions(*(kept[rounds, envs] for kept in self._kept))
+        rounds = self._rng.randint(min(self._added, self._rounds), size=count)
+        envs = self._rng.randint(self._kept[0].shape[1], size=count)
+        places = upload(np.stack([rounds, envs]), self._kept[0].device).unbind()
+        return Transitions(*(kept[places] for kept in self._kept))

@@ -18,6 +18,7 @@ from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.training.batches import Rollouts
+from sketchenv.training.graphs import graphed
 from sketchenv.training.heads import HIDDEN, MaxOverCells, Noise, small_output
 from sketchenv.training.learner import Round
 from sketchenv.training.muon import Muon, descend
@@ -84,12 +85,13 @@ class SACLearner(NetworkLearner):
         self.optimiser, self.critic_optimiser = Muon(self.network), Muon(self.critic)
         capacity = buffer_capacity(observation_space.shape, hyper["buffer_megabytes"])
         self._buffer, self._steps = ReplayBuffer(max(1, capacity // envs.num_envs), seed), 0
+        self._explore = graphed(self._random_actions, device, self.is_recordable)
+        self._update = graphed(self._descend, device, self.is_recordable)
 
     @override
     def learn(self, learning_rate: float) -> Round:
-        observations, head = self._rollouts.observations, self.network.head
-        with torch.no_grad():
-            actions = head.actions(head.decide(self.network.features(observations), Noise()).choices)
+        observations = self._rollouts.observations
+        actions = self._explore(observations)
         rewards, ended, _ = self._rollouts.step(actions)
         episodes = self._rollouts.take_episodes()
         # Nothing is bootstrapped after an end, so the next observation may be a new task's.
@@ -99,7 +101,12 @@ class SACLearner(NetworkLearner):
             self._update(self._buffer.sample(self.hyper["batch_size"]), learning_rate)
         return Round(len(actions), episodes)
 
-    def _update(self, batch: Transitions, learning_rate: float) -> None:
+    @torch.no_grad()
+    def _random_actions(self, observations: Tensor) -> Tensor:
+        head = self.network.head
+        return head.actions(head.decide(self.network.features(observations), Noise()).choices)
+
+    def _descend(self, batch: Transitions, learning_rate: Any) -> None:
         head, temperature = self.network.head, self.hyper["ent_coef"]
         with torch.no_grad():
             then = head.decide(self.network.features(batch.next_observations), Noise())

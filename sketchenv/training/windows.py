@@ -34,7 +34,7 @@ class Scene:
         )
         self.share_left = 1 - progress[:, 0]
         self.height, self.width = self.canvas.shape[1:3]
-        self.size = self.canvas.new_tensor([self.width, self.height])
+        self.size = torch.linspace(self.width, self.height, 2, device=device)  # both, with no upload
         self.radius_range = radius_span(self.height, self.width)
 
         red, green, blue = self.reference.unbind(3)

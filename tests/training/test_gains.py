@@ -7,7 +7,7 @@ import torch
 
 import sketchenv
 from sketchenv.training import gains
-from sketchenv.training.cascade import coloured
+from sketchenv.training.colours import coloured
 from sketchenv.training.windows import Scene
 
 
@@ -45,7 +45,7 @@ def test_the_kernel_agrees_with_autograd(rng, device, monkeypatch, shape):
 def test_at_the_end_a_gain_is_about_the_change_in_the_score(rng):
     scene, shapes = half_painted((48, 48)), random_shapes(rng, 40)
     canvas, reference = (each[1].numpy().astype(np.uint8) for each in (scene.canvas, scene.reference))
-    strokes = [coloured(scene, pair)[1].numpy() for pair in shapes.unbind(1)]
+    strokes = [coloured(scene, pair)[1, 0].numpy() for pair in shapes.split(1, 1)]
     scores = [sketchenv.similarity(sketchenv.draw_stroke(canvas, stroke), reference).score for stroke in strokes]
     changes = np.array(scores) - sketchenv.similarity(canvas, reference).score
     assert gains.gains_by_kernel(scene, shapes)[0][1].numpy() / 48**2 == pytest.approx(changes, abs=0.005, rel=0.15)
