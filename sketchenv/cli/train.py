@@ -15,8 +15,8 @@ from sketchenv.util.extras import require_training
 def train(
     env_id: Annotated[str, Argument(metavar="ID", help="The env. See `sketchenv list`.")],
     algo: Annotated[
-        Literal["ppo", "sac", "imitate", "analytic"],
-        Option(help="imitate learns from the expert, and analytic through the torch renderer."),
+        Literal["ppo", "sac", "imitate", "vine", "analytic"],
+        Option(help="imitate learns from the expert, vine from previews of strokes, and analytic from the renderer."),
     ],
     out: Annotated[Path, Option(help="The folder for checkpoints and logs. The same command continues it.")],
     minutes: Annotated[float | None, Option(min=0, help="Time to train in all. Default: 5, without --steps.")] = None,

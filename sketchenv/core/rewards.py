@@ -81,8 +81,8 @@ class RewardRule:
             raise ValueError(f"gamma must be from 0 to 1, not {gamma!r}")
         self._value = WeightedSum("reward", "score" if reward is None else reward, term_names)
         self._potential, self._is_shaped = WeightedSum("shaping", shaping, term_names), shaping is not None
-        self._at_end, self._gamma = reward_at == "end", gamma
-        self._is_default = reward is None and shaping is None and not self._at_end
+        self.is_at_end, self._gamma = reward_at == "end", gamma
+        self._is_default = reward is None and shaping is None and not self.is_at_end
         self.functions = [function for function, _ in self._value.functions + self._potential.functions]
         used = term_names if self.functions else dict(self._value.terms + self._potential.terms)
         self.extra_terms = [name for name in used if name != "score"]  # which `info` then shows as well
@@ -92,7 +92,7 @@ class RewardRule:
 
         An env that is neither gets zeros.
         """
-        value = self._value.total(terms, evaluate, ended if self._at_end else running | ended)
+        value = self._value.total(terms, evaluate, ended if self.is_at_end else running | ended)
         # A potential is zero once the episode is over: that is what leaves the best policy unchanged.
         return Valuation(value, self._potential.total(terms, evaluate, running) if self._is_shaped else 0.0)
 

@@ -34,7 +34,7 @@ class Variant(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     envs: Annotated[list[str], OneOrMore] = []
-    algos: Annotated[list[Literal["ppo", "sac", "imitate", "analytic"]], OneOrMore] = []
+    algos: Annotated[list[Literal["ppo", "sac", "imitate", "vine", "analytic"]], OneOrMore] = []
     rewards: dict[Name, str | dict[str, float]] = {}
     steps: Annotated[int, Field(ge=1)] | None = None
     minutes: Annotated[float, Field(ge=0)] | None = None

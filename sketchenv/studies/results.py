@@ -72,6 +72,7 @@ class Series:
         given = {
             "the expert's moves": algo == "imitate",
             "the renderer's gradients, hand-written inputs, and colours by least squares": algo == "analytic",
+            "previews in training, hand-written inputs, and colours by least squares": algo == "vine",
             "a trained policy to start from": self.settings["init"],
             "a curriculum": self.settings["curriculum"],
             "action masks": has_masks,

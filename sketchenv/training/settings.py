@@ -13,7 +13,7 @@ from sketchenv.core import SketchEnv
 from sketchenv.core.levels import LevelledEnv
 from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint, own_features
-from sketchenv.training.analytic import Analytic
+from sketchenv.training.analytic import Analytic, CascadeLearner
 from sketchenv.training.fingerprint import reward_fingerprints, weights_fingerprint
 from sketchenv.training.flat import FLAT_FEATURES, FlatPPO, FlatSAC
 from sketchenv.training.imitation import Imitation
@@ -22,17 +22,25 @@ from sketchenv.training.network import ARCHITECTURE, UNET_SIZES, Network, Networ
 from sketchenv.training.ppo import PPOLearner
 from sketchenv.training.proposal_grid import GridAnalytic
 from sketchenv.training.sac import SACLearner
+from sketchenv.training.vine import Vine
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.util.secrets import without_credentials
 from sketchenv.wrappers.curriculum import THRESHOLD, WINDOW, Ladder
 
-LEARNERS: dict[str, type[Learner]] = {"ppo": PPOLearner, "sac": SACLearner, "imitate": Imitation, "analytic": Analytic}
+LEARNERS: dict[str, type[Learner]] = {
+    "ppo": PPOLearner,
+    "sac": SACLearner,
+    "imitate": Imitation,
+    "vine": Vine,
+    "analytic": Analytic,
+}
 # The features that are a network of their own, with the learner that each algorithm then has.
 OTHER_NETWORKS: dict[str, dict[str, type[Learner]]] = {
     **{features: {"ppo": FlatPPO, "sac": FlatSAC} for features in FLAT_FEATURES},
-    "windows": {"analytic": Analytic},
+    "windows": {"analytic": Analytic, "vine": Vine},
     "grid": {"analytic": GridAnalytic},
 }
+SHARED_NETWORKS = (NetworkLearner, CascadeLearner)  # learners of one kind can start from each other's weights
 IGNORES_REWARDS = {"analytic": "follows the renderer's gradients", "imitate": "follows the expert"}
 SHARES = ("gamma", "gae_lambda", "tau", "solo_share", "expert_run", "curriculum_threshold")
 RANGES = {"log_std_init": (-20, 2), **dict.fromkeys(SHARES, (0, 1))}  # other numbers must not be negative
@@ -80,7 +88,7 @@ def resolve(request: Request, stored: dict[str, Any] | None = None) -> dict[str,
             ladder_for(env, hyper)
         _check_network(request, env, hyper, source)
     if algo in IGNORES_REWARDS and {"reward", "reward_at", "shaping"} & set(options):
-        raise ValueError(f"{algo} {IGNORES_REWARDS[algo]} and would ignore a reward: use ppo or sac")
+        raise ValueError(f"{algo} {IGNORES_REWARDS[algo]} and would ignore a reward: use ppo, sac or vine")
     if options.get("shaping") is not None and options.get("gamma", hyper["gamma"]) != hyper["gamma"]:
         raise ValueError(
             f"shaping needs the learner's discount, {hyper['gamma']}, but the env's gamma is {options['gamma']}: "
@@ -174,7 +182,8 @@ def _can_take(request: Request, features: Any) -> bool:
 def _inherited(request: Request, learner: type[Learner], source: dict[str, Any]) -> dict[str, Any]:
     """The hyperparameters that another run's weights depend on."""
     other = learner_class(source["algo"], source["hyper"].get("features"))
-    if other is not learner and not (issubclass(other, NetworkLearner) and issubclass(learner, NetworkLearner)):
+    shares_network = any(issubclass(other, kind) and issubclass(learner, kind) for kind in SHARED_NETWORKS)
+    if other is not learner and not shares_network:
         kind = f"{source['algo']} with features={source['hyper'].get('features', 'of its own')}"
         raise ValueError(f"{request.init} was trained by {kind}, whose network is not the one that this run trains")
     inherited = {name: value for name, value in source["hyper"].items() if name in (*ARCHITECTURE, "layers", "stages")}

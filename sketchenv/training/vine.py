@@ -1,0 +1,72 @@
+"""Trains the painter's network from rewards alone, by previewing many strokes in each state (Schulman et al., 2015).
+
+Each proposal is tried as it is, and under mirrored perturbations of its moves. Their rewards' differences estimate its
+gradient, and its own reward teaches the rating. Nothing is discounted: a stroke is worth what it earns at once.
+"""
+
+from typing import Any
+
+import torch
+from gymnasium.vector import VectorEnv
+from torch import Tensor
+from typing_extensions import override
+
+from sketchenv.core import SketchEnv
+from sketchenv.training.analytic import SMALL_GAIN, CascadeLearner, emphasis, excess_loss, require_painting
+from sketchenv.training.batches import sample_env
+from sketchenv.training.cascade import Proposals, best_of, moved
+from sketchenv.training.colours import coloured_by_samples
+from sketchenv.training.muon import descend
+from sketchenv.training.windows import Scene
+
+USUAL_BEST_GAIN = 40  # a reward is scaled to this, which puts it in the units of `analytic`
+
+
+class Vine(CascadeLearner):
+    """The algorithm `vine`."""
+
+    colour = staticmethod(coloured_by_samples)
+
+    @staticmethod
+    @override
+    def defaults(env: SketchEnv) -> dict[str, Any]:
+        require_painting(env, "vine")
+        if env.reward_rule.is_at_end:
+            raise ValueError("vine learns from what each stroke earns at once: leave out reward_at, or use ppo")
+        return CascadeLearner.defaults(env) | {"proposals": 24, "directions": 4, "spread": 0.15}
+
+    def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
+        super().__init__(envs, hyper, seed, device, is_recordable=not sample_env(envs).reward_rule.functions)
+
+    @override
+    def _learn_from(self, scene: Scene, by_stage: list[Proposals], learning_rate: Any) -> Tensor:
+        ratings = torch.cat([stage.ratings for stage in by_stage], 1)
+        moves = torch.cat([stage.moves for stage in by_stage], 1)
+        gains, gradients = self._estimate(scene, by_stage)
+
+        # Ratings are only ever compared on one canvas, so their level there is free.
+        errors = ratings - (gains.relu() / SMALL_GAIN).log1p()
+        rating_loss = (errors - errors.mean(1, keepdim=True)).square().mean()
+        move_loss = -((moves * gradients).sum(2) * emphasis(gains)).mean()
+        descend(self.optimiser, move_loss + rating_loss + excess_loss(moves), learning_rate)
+        # The policy's own choice. The best that was previewed would lead to states that it never reaches in play.
+        return best_of(by_stage[-1].shapes, by_stage[-1].ratings)
+
+    @torch.no_grad()
+    def _estimate(self, scene: Scene, by_stage: list[Proposals]) -> tuple[Tensor, Tensor]:
+        """Each proposal's gain, (B, n), and its gradient by the moves, (B, n, 11), in units that suit any reward."""
+        count, spread = self.hyper["directions"], self.hyper["spread"]
+        directions = [torch.randn(count, *stage.moves.shape, device=self.device) for stage in by_stage]
+        tried = [
+            moved(scene, stage.window, stage.moves + spread * torch.cat([own, -own, torch.zeros_like(own[:1])]))
+            for stage, own in zip(by_stage, directions, strict=True)
+        ]
+        strokes = coloured_by_samples(scene, torch.cat(tried, 2).transpose(0, 1).flatten(1, 2))
+        transparent = torch.zeros_like(strokes[:, :1])  # it earns what any step does, such as the cost of a turn
+        rewards = self._rollouts.preview(torch.cat([transparent, strokes], 1))
+        gains = (rewards[:, 1:] - rewards[:, :1]).unflatten(1, (2 * count + 1, -1)).transpose(0, 1)
+
+        slopes = (gains[:count] - gains[count:-1]) / (2 * spread)
+        gradients = (slopes[..., None] * torch.cat(directions, 2)).mean(0)
+        unit = gains[-1].amax(1).relu().median(0).values / USUAL_BEST_GAIN + 1e-9
+        return gains[-1] / unit, gradients / unit

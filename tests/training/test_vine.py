@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+import torch
+from helpers import id_of
+
+from sketchenv.training import checkpoint, loop
+from sketchenv.training.batches import make_batch
+from sketchenv.training.colours import coloured, coloured_by_samples
+from sketchenv.training.painter import WEIGHTS
+from sketchenv.training.vine import Vine
+from sketchenv.training.windows import Scene, seed_shapes
+
+NATURAL = id_of("Natural")
+OPTIONS, SMALL = {"size": 32, "budget": 12}, {"width": 32, "stages": 2, "proposals": 8, "num_envs": 8, "directions": 4}
+
+
+def learner_paid(reward):
+    envs = make_batch(NATURAL, SMALL["num_envs"], {**OPTIONS, "reward": reward})
+    torch.manual_seed(0)
+    return Vine(envs, Vine.defaults(envs.env) | SMALL, 0, "cpu")
+
+
+def test_it_learns_to_paint_from_the_score(tmp_path):
+    curve = loop.train(NATURAL, "vine", tmp_path, steps=1600, options=OPTIONS, hyper=SMALL)
+    assert curve[-1]["score"] > curve[0]["score"] + 0.1
+
+
+def test_it_follows_a_reward_that_has_no_gradient():
+    def dark_pixels(observation, terms):
+        return (observation["canvas"].max(2) < 100).mean()
+
+    def darkness_after(sign):
+        learner = learner_paid({dark_pixels: sign})
+        for _ in range(30):
+            learner.learn(6e-3)
+        return dark_pixels({"canvas": np.vstack(learner._rollouts.observations["canvas"].numpy())}, {})
+
+    assert darkness_after(1) > 2 * darkness_after(-1) + 0.1
+
+
+def test_neither_a_rewards_scale_nor_a_cost_for_each_step_changes_an_update():
+    def gradients(reward):
+        learner = learner_paid(reward)
+        learner.learn(0.0)
+        return torch.cat(
+            [state["momentum"].flatten() for state in learner.optimiser.state.values() if "momentum" in state]
+        )
+
+    plain, other = gradients("score"), gradients({"score": 1000, "steps": -1})
+    assert (plain - other).norm() < 1e-3 * plain.norm()
+
+
+def test_sampled_colours_are_near_the_solved_ones():
+    envs = make_batch(NATURAL, 64, {})
+    scene = Scene(envs.reset(seed=0)[0], "cpu")
+    shapes = seed_shapes(scene, torch.rand(64, 1, 4, generator=torch.Generator().manual_seed(0)))
+    sampled, solved = (colour(scene, shapes)[..., 10:] for colour in (coloured_by_samples, coloured))
+    of_whole_picture = scene.reference.mean((1, 2))[:, None] / 255
+    assert (sampled - solved).abs().mean() < (of_whole_picture - solved).abs().mean() / 4
+
+
+def test_it_starts_from_the_painter_and_refuses_what_it_cannot_learn(tmp_path):
+    loop.train(NATURAL, "vine", tmp_path / "run", minutes=0, options={"size": 16, "budget": 1}, init=WEIGHTS)
+    weights = [checkpoint.load(path)["state"]["policy"] for path in (tmp_path / "run", WEIGHTS)]
+    torch.testing.assert_close(*weights, check_dtype=False)
+    with pytest.raises(ValueError, match="leave out reward_at"):
+        loop.train(NATURAL, "vine", tmp_path / "other", options={"reward_at": "end"})
+    with pytest.raises(ValueError, match="painting envs only"):
+        loop.train(id_of("Tiling"), "vine", tmp_path / "other")
