@@ -133,7 +133,8 @@ class EpisodeTrainer(trl.GRPOTrainer):
         playing = list(zip(rollouts, transcripts, strict=True))
         while playing:
             tokens, pictures = [each.tokens for _, each in playing], [each.pictures for _, each in playing]
-            replies = self._generate_single_turn(tokens, pictures, num_generations=1)[0]
+            with self.accelerator.autocast():  # TRL generates outside it, where bf16 and fp32 weights cannot meet
+                replies = self._generate_single_turn(tokens, pictures, num_generations=1)[0]
             continuing = []
             for (rollout, transcript), reply in zip(playing, replies, strict=True):
                 transcript.add_reply(reply)

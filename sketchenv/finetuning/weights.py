@@ -16,15 +16,11 @@ _VISION_TOWERS = r"visual|vision_\w+"  # as model families name them
 _MERGERS = "merger|connector|multi_modal_projector"
 
 
-def weight_type() -> torch.dtype:
-    """The dtype of a model's weights: bfloat16 on a GPU, and else float32."""
-    return torch.bfloat16 if torch.cuda.is_available() else torch.float32
-
-
 def pretrained(recipe: Recipe) -> tuple[Any, Any]:
-    """The recipe's model and its processor."""
+    """The recipe's model and its processor. On a GPU its weights keep the type that they were saved in."""
+    dtype = "auto" if torch.cuda.is_available() else torch.float32
     processor = transformers.AutoProcessor.from_pretrained(recipe.model, **recipe.processor)
-    return transformers.AutoModelForImageTextToText.from_pretrained(recipe.model, dtype=weight_type()), processor
+    return transformers.AutoModelForImageTextToText.from_pretrained(recipe.model, dtype=dtype), processor
 
 
 def trainable(model: Any, recipe: Recipe) -> Any:
@@ -65,9 +61,13 @@ def load_trained(model: Any, folder: Path) -> None:
 
 
 def save_merged(model: Any, processor: Any, folder: Path) -> None:
-    """Write the model, with its adapters merged in, as a folder that `from_pretrained` opens."""
+    """Write the model, with its adapters merged in, as a folder that `from_pretrained` opens.
+
+    It is float32: in bfloat16, much of what a short run has learned is rounded away.
+    """
     if PartialState().is_main_process:
+        model = model.to("cpu", torch.float32)
         merged = model.merge_and_unload() if isinstance(model, peft.PeftModel) else model
         with replacing_folder(folder) as draft:
-            merged.to(weight_type()).save_pretrained(draft)
+            merged.save_pretrained(draft)
             processor.save_pretrained(draft)
