@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from sketchenv.training.graphs import side_by_side
+from sketchenv.vector.devices import is_being_recorded
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the paper's polynomial, which drives singular values towards 1
@@ -61,8 +62,9 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor, learning_rate: Any) 
 
 def take_step(optimiser: torch.optim.Optimizer, learning_rate: Any) -> None:
     """Step at this `learning_rate`: a float, or in a CUDA graph a tensor."""
+    is_recorded = torch.is_tensor(learning_rate) and is_being_recorded(learning_rate.device)
     for group in optimiser.param_groups:
-        group["lr"], group["capturable"] = learning_rate, torch.is_tensor(learning_rate)
+        group["lr"], group["capturable"] = learning_rate, is_recorded
     optimiser.step()
 
 

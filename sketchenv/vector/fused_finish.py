@@ -92,15 +92,22 @@ def finish_step(
         if final_pictures is not None:
             tl.store(final_pictures + at + offsets, reference, inside)
             tl.store(final_pictures + second + at + offsets, canvas, inside)
-        if restarts:
-            reference = tl.load(next_references + row * picture_bytes + offsets, inside)
-            canvas = tl.full([BLOCK], 255, tl.uint8)
-            tl.store(references + at + offsets, reference, inside)
-            tl.store(painted + at + offsets, canvas, inside)
-        tl.store(canvases + at + offsets, canvas, inside)
-        tl.store(pictures + at + offsets, reference, inside)
-        tl.store(pictures + second + at + offsets, canvas, inside)
+        shown = pictures + at + offsets, pictures + second + at + offsets
+        if restarts:  # each branch stores for itself: to merge their bytes would unpack every one
+            next_reference = tl.load(next_references + row * picture_bytes + offsets, inside)
+            _store_in((shown[0], references + at + offsets), next_reference, inside)
+            white = tl.full([BLOCK], 255, tl.uint8)
+            _store_in((shown[1], canvases + at + offsets, painted + at + offsets), white, inside)
+        else:
+            tl.store(shown[0], reference, inside)
+            _store_in((shown[1], canvases + at + offsets), canvas, inside)
         done += BLOCK
+
+
+@triton.jit
+def _store_in(places: tl.tuple, values: tl.tensor, mask: tl.tensor) -> None:
+    for index in tl.static_range(len(places)):
+        tl.store(places[index], values, mask)
 
 
 @triton.jit
