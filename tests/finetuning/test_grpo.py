@@ -1,5 +1,6 @@
 """GRPO and its transcripts, on the tiny model from scratch. Nothing is downloaded."""
 
+import copy
 import json
 import shlex
 
@@ -18,9 +19,11 @@ from sketchenv.datasets.settings import DatasetSettings
 from sketchenv.evaluation import evaluate
 from sketchenv.finetuning import grpo as grpo_module
 from sketchenv.finetuning.grpo import EpisodeTrainer, grpo
+from sketchenv.finetuning.recipes import GRPO_PRESETS
 from sketchenv.finetuning.scratch import END
 from sketchenv.finetuning.supervised import finetune
 from sketchenv.finetuning.transcript import Transcript
+from sketchenv.finetuning.weights import save_merged, trainable
 from sketchenv.rollouts import Rollout
 from sketchenv.wrappers import ChatWrapper
 
@@ -124,6 +127,35 @@ def test_a_run_that_is_continued_ends_with_the_same_weights(start, tmp_path, lor
     for changes, reason in [({"steps": 1}, "has made 2 steps"), ({"steps": 2, "group": 2}, "group was 4")]:
         with pytest.raises(ValueError, match=reason):
             train("halves", **changes)
+
+
+@pytest.mark.parametrize("lora", [{}, {"rank": 2, "train_vision": True}])
+def test_it_runs_with_frozen_bf16_weights_beside_trained_fp32_ones(start, tmp_path, monkeypatch, lora):
+    pretrained, settings = grpo_module.pretrained, grpo_module.trainer_settings
+    monkeypatch.setattr(grpo_module, "trainer_settings", lambda recipe: settings(recipe) | {"bf16": True})
+    monkeypatch.setattr(grpo_module, "pretrained", lambda recipe: ((both := pretrained(recipe))[0].bfloat16(), both[1]))
+    trained = weights(grpo(WALK, tmp_path, "tiny", init=start, options=OPTIONS, steps=1, **SMALL | lora))
+    rounded = {name: tensor.bfloat16().float() for name, tensor in weights(start / "model").items()}
+    assert not all(torch.equal(trained[name], rounded[name]) for name in trained)
+
+
+def test_the_saved_model_is_the_trained_one_even_on_a_bf16_base(start, tmp_path):
+    recipe = GRPO_PRESETS["tiny"].model_copy(update={"model": str(start / "model"), "rank": 2, "alpha": 2})
+    base = transformers.AutoModelForImageTextToText.from_pretrained(recipe.model, dtype=torch.bfloat16)
+    processor = transformers.AutoProcessor.from_pretrained(recipe.model)
+    model, tokens = trainable(base, recipe), torch.arange(10, 30)[None]
+
+    def logits(model):
+        return copy.deepcopy(model).float()(input_ids=tokens).logits
+
+    before = logits(model)
+    for name, parameter in model.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(parameter, std=1e-3)
+    learned = logits(model) - before
+    save_merged(model, processor, tmp_path / "model")
+    saved = logits(grpo_module.pretrained(recipe.model_copy(update={"model": str(tmp_path / "model")}))[0]) - before
+    assert (saved - learned).norm() < 0.01 * learned.norm()
 
 
 def test_the_command_warns_of_a_flat_reward_and_prints_a_test_that_runs(start, tmp_path, caplog):

@@ -19,7 +19,7 @@ from sketchenv.evaluation import evaluate
 from sketchenv.runs.resuming import RunError
 from sketchenv.training import checkpoint, loop, own_features
 from sketchenv.training.batches import make_batch
-from sketchenv.training.curves import next_point
+from sketchenv.training.curves import CurveTasks, next_point
 from sketchenv.training.fingerprint import fingerprint
 from sketchenv.training.learner import Learner
 from sketchenv.training.loop import train
@@ -87,7 +87,7 @@ def test_a_curve_depends_on_the_seed_and_not_on_the_clock(tmp_path, monkeypatch)
 def test_a_run_that_the_clock_ends_has_its_last_score_beside_the_curve(tmp_path, monkeypatch):
     clock = itertools.count()
     monkeypatch.setattr(loop, "time", types.SimpleNamespace(monotonic=lambda: next(clock)))
-    monkeypatch.setattr("sketchenv.training.curves.CurveTasks.score", lambda self, learner: 128 * bool(learner.optimiser.state))
+    monkeypatch.setattr(CurveTasks, "score", lambda self, learner: 128 * bool(learner.optimiser.state))
     curve = train(WALK, "ppo", tmp_path, minutes=2 / 60, hyper=SMALL)
     assert (curve, checkpoint.load(tmp_path)["score"]) == ([{"steps": 0, "score": 0}], 128)
 
