@@ -2,6 +2,7 @@
 
 import functools
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -76,6 +77,7 @@ class Supply:
 
             setup = {"initializer": generating.set_up_worker, "initargs": (self._pictures,)}
             self._processes = loky.ProcessPoolExecutor(self._workers, timeout=IDLE_SECONDS, **setup)
+            weakref.finalize(self, self._processes.shutdown)  # or loky prints an error at exit, unless we were closed
         return self._processes
 
     def _order_crops(self, places: np.ndarray, numbers: np.ndarray) -> Iterator[Delivery]:
