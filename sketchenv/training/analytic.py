@@ -84,13 +84,13 @@ class CascadeLearner(TorchLearner):
 
     @override
     def act(self, envs: Sequence[SketchEnv]) -> list[np.ndarray]:
-        return self.network.play(envs, colour=self.colour)
+        return self.player.play(envs, colour=self.colour)
 
     @override
     def paint(self, observations: Any) -> Tensor:
         scene = Scene(observations, self.device)
         draws = torch.rand(len(scene.canvas), PLAYING_SEEDS, 4, device=self.device)
-        return self.colour(scene, self.network.choose(scene, draws))[:, 0]
+        return self.colour(scene, self.player.choose(scene, draws))[:, 0]
 
 
 class Analytic(CascadeLearner):

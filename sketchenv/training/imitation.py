@@ -4,9 +4,7 @@ Each update takes the present states of a few envs, in turn, so that one update'
 none has to be stored. The same forward pass gives the loss and the policy's next move.
 """
 
-import copy
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,13 +16,12 @@ from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.tools import ToolCall
-from sketchenv.training.learner import Round
+from sketchenv.training.learner import AveragingLearner, Round
 from sketchenv.training.muon import Muon, descend
 from sketchenv.training.network import NetworkLearner
 from sketchenv.vector.native import single_env
 
 LABELS = 8  # of a state's expert actions that the loss looks at
-AVERAGED_UPDATES = 100
 
 
 @dataclasses.dataclass
@@ -36,7 +33,7 @@ class Lesson:
     stalls: int = 0  # the moves in a row that have left the labels as they were
 
 
-class Imitation(NetworkLearner):
+class Imitation(AveragingLearner, NetworkLearner):
     """The algorithm `imitate`."""
 
     curve_spacing = 8192  # its larger network makes a point dearer
@@ -54,14 +51,13 @@ class Imitation(NetworkLearner):
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
         self.optimiser = Muon(self.network)
-        self.averaged = copy.deepcopy(self.network)  # it plays: it is steadier than the latest weights
-        self._rng, self._updates = np.random.default_rng(seed), 0
+        self._rng = np.random.default_rng(seed)
         self._lessons: dict[int, Lesson] = {}
 
     @override
     def learn(self, learning_rate: float) -> Round:
         count = min(self.hyper["batch_size"], self.envs.num_envs)
-        indices = ((self._updates * count + np.arange(count)) % self.envs.num_envs).tolist()
+        indices = ((self.updates * count + np.arange(count)) % self.envs.num_envs).tolist()
         cells = self.network.look_at(np.stack([self._observe(index) for index in indices]))
         with torch.no_grad():
             choices = self.network.head.decide(cells, self.network.head.playing_noise).choices
@@ -98,13 +94,7 @@ class Imitation(NetworkLearner):
             wanted = torch.from_numpy(np.array(samples)).to(self.device)
             loss = loss + self.network.head.imitation_loss(cells[~is_done], wanted).sum() / len(labels)
         descend(self.optimiser, loss, learning_rate)
-        self._updates += 1
-        share = max(1 / AVERAGED_UPDATES, 10 / (self._updates + 9))  # at first, older weights are only worse
-        with torch.no_grad():
-            for mean, latest in zip(self.averaged.parameters(), self.network.parameters(), strict=True):
-                mean.lerp_(latest, share)
-            for kept, buffer in zip(self.averaged.buffers(), self.network.buffers(), strict=True):
-                kept.copy_(buffer)
+        self.average()
 
     def _sample(self, labels: list[Any]) -> list[Any]:
         """`LABELS` of them, as evenly as can be."""
@@ -126,27 +116,3 @@ class Imitation(NetworkLearner):
                     env.step(labels[self._rng.integers(len(labels))])
                     labels = self._ask_expert(env)
         lesson.labels = labels
-
-    @override
-    def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
-        return self.averaged.play(envs)
-
-    @override
-    def paint(self, observations: Any) -> torch.Tensor:
-        return self.averaged.paint(observations)
-
-    @override
-    def state(self) -> dict[str, Any]:
-        latest = {"latest": self.network.state_dict(), "updates": self._updates}
-        return super().state() | latest | {"policy": self.averaged.state_dict()}
-
-    @override
-    def load(self, state: dict[str, Any]) -> None:
-        super().load(state | {"policy": state["latest"]})
-        self.averaged.load_state_dict(state["policy"])
-        self._updates = state["updates"]
-
-    @override
-    def start_from(self, policy: dict[str, Any]) -> None:
-        self.network.load_state_dict(policy)
-        self.averaged.load_state_dict(policy)

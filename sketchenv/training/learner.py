@@ -1,5 +1,7 @@
 """What the training loop asks of an algorithm."""
 
+import copy
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,6 +12,8 @@ from torch import nn
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
+
+AVERAGED_UPDATES = 100
 
 
 class Round(NamedTuple):
@@ -74,6 +78,11 @@ class TorchLearner(Learner):
     network: nn.Module
     optimiser: torch.optim.Optimizer
 
+    @property
+    def player(self) -> Any:
+        """The network that plays outside training."""
+        return self.network
+
     @override
     def state(self) -> dict[str, Any]:
         return {"policy": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
@@ -86,3 +95,39 @@ class TorchLearner(Learner):
     @override
     def start_from(self, policy: dict[str, Any]) -> None:
         self.network.load_state_dict(policy)
+
+
+class AveragingLearner(TorchLearner):
+    """One whose policy is a running mean of its network's weights, which is steadier than the latest."""
+
+    updates = 0
+
+    @functools.cached_property
+    @override
+    def player(self) -> Any:
+        return copy.deepcopy(self.network)
+
+    @torch.no_grad()
+    def average(self) -> None:
+        """Call this after each update."""
+        self.updates += 1
+        share = max(1 / AVERAGED_UPDATES, 10 / (self.updates + 9))  # at first, older weights are only worse
+        torch._foreach_lerp_(list(self.player.parameters()), list(self.network.parameters()), share)
+        for kept, buffer in zip(self.player.buffers(), self.network.buffers(), strict=True):
+            kept.copy_(buffer)
+
+    @override
+    def state(self) -> dict[str, Any]:
+        latest = {"latest": self.network.state_dict(), "updates": self.updates}
+        return super().state() | latest | {"policy": self.player.state_dict()}
+
+    @override
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state | {"policy": state["latest"]})
+        self.player.load_state_dict(state["policy"])
+        self.updates = state["updates"]
+
+    @override
+    def start_from(self, policy: dict[str, Any]) -> None:
+        self.network.load_state_dict(policy)
+        self.player.load_state_dict(policy)

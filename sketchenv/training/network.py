@@ -101,11 +101,11 @@ class NetworkLearner(TorchLearner):
 
     @override
     def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
-        return self.network.play(envs)
+        return self.player.play(envs)
 
     @override
     def paint(self, observations: Any) -> Tensor:
-        return self.network.paint(observations)
+        return self.player.paint(observations)
 
     @override
     def start_from(self, policy: dict[str, Any]) -> None:

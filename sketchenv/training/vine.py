@@ -16,13 +16,14 @@ from sketchenv.training.analytic import SMALL_GAIN, CascadeLearner, emphasis, ex
 from sketchenv.training.batches import sample_env
 from sketchenv.training.cascade import Proposals, best_of, moved
 from sketchenv.training.colours import coloured_by_samples
+from sketchenv.training.learner import AveragingLearner, Round
 from sketchenv.training.muon import descend
 from sketchenv.training.windows import Scene
 
 USUAL_BEST_GAIN = 40  # a reward is scaled to this, which puts it in the units of `analytic`
 
 
-class Vine(CascadeLearner):
+class Vine(AveragingLearner, CascadeLearner):
     """The algorithm `vine`."""
 
     colour = staticmethod(coloured_by_samples)
@@ -33,10 +34,16 @@ class Vine(CascadeLearner):
         require_painting(env, "vine")
         if env.reward_rule.is_at_end:
             raise ValueError("vine learns from what each stroke earns at once: leave out reward_at, or use ppo")
-        return CascadeLearner.defaults(env) | {"proposals": 24, "directions": 4, "spread": 0.15}
+        return CascadeLearner.defaults(env) | {"proposals": 48, "directions": 2, "spread": 0.15, "learning_rate": 3e-3}
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device, is_recordable=not sample_env(envs).reward_rule.functions)
+
+    @override
+    def learn(self, learning_rate: float) -> Round:
+        played = super().learn(learning_rate)
+        self.average()
+        return played
 
     @override
     def _learn_from(self, scene: Scene, by_stage: list[Proposals], learning_rate: Any) -> Tensor:
