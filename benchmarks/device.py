@@ -19,9 +19,10 @@ from rich.console import Console
 from rich.table import Table
 from timing import microseconds
 
+from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint
 from sketchenv.training.loop import train
-from sketchenv.training.scores import scores_of
+from sketchenv.training.policy import Policy
 from sketchenv.util.cores import available_cores
 
 NATURAL = "Easel-Natural-v0"
@@ -31,7 +32,11 @@ COUNTS, OPTIONS = ((256, 4096, 32768), {}) if ON_GPU else ((2,), {"size": 32, "b
 PICTURE_BYTES = 128 * 128 * 3
 PICTURES_MOVED = {"NextStep": 5, "SameStep": 7}  # whole ones that a step reads or writes, beside the stroke's strips
 PREVIEWS = 2**20 if ON_GPU else 16  # in one call
-PPO_SECONDS, VINE_MINUTES = (10, 2) if ON_GPU else (1, 0.02)
+SECONDS, VINE_MINUTES = (15, 2) if ON_GPU else (1, 0.02)
+TEST_FILES = (  # named, because others import every extra
+    *("canvas/test_tensors", "vector/test_tensor", "vector/test_fused", "finetuning/test_grpo"),
+    *("training/test_devices", "training/test_differentiable", "training/test_gains", "training/test_vine"),
+)
 TITLES = "What", "Envs", "Tensor batch", "Native batch", "Ratio", "Of the memory bandwidth"
 
 
@@ -102,11 +107,13 @@ def previews():
         yield row("Previews of small strokes a second", count, speed(envs, strokes, 8), native)
 
 
-def trained(algo, minutes, folder, **settings):
-    """The run's steps, and its seconds by the wall clock: the start, the curve and the checkpoints are included."""
-    start = time.monotonic()
-    train(NATURAL, algo, folder, minutes=minutes, options=OPTIONS, device=DEVICE, threads=available_cores(), **settings)
-    return checkpoint.load(Path(folder))["steps"], time.monotonic() - start
+def trained(algo, seconds, **hyper):
+    """A run's checkpoint, and its seconds by the wall clock: the start, the curve and the saving are included."""
+    settings = {"options": OPTIONS, "hyper": hyper, "device": DEVICE, "threads": available_cores()}
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.monotonic()
+        train(NATURAL, algo, folder, minutes=seconds / 60, **settings)
+        return checkpoint.load(Path(folder)), time.monotonic() - start
 
 
 def with_native_batch():
@@ -115,32 +122,47 @@ def with_native_batch():
 
 
 def ppo():
-    def speed(count, seconds=PPO_SECONDS):
-        with tempfile.TemporaryDirectory() as folder:
-            steps, spent = trained("ppo", seconds / 60, folder, hyper={"num_envs": count, "batch_size": count})
-        return steps / spent
+    """With the default sizes, and then with each batch's rollout in four parts."""
 
-    speed(COUNTS[0], 0.1)  # loads the libraries
-    for count in COUNTS:
-        ours = speed(count)
+    def speed(count, batch_size, seconds):
+        stored, spent = trained("ppo", seconds, num_envs=count, batch_size=batch_size)
+        return stored["steps"] / spent
+
+    speed(128, 128, 0.01)  # loads the libraries
+    for count, batch_size in [(128, 128), *((count, 2 * count) for count in COUNTS)]:
+        ours = speed(count, batch_size, SECONDS)
         with with_native_batch():
-            yield row("PPO, steps a second", count, ours, speed(count))
+            yield row(
+                f"PPO, steps a second, batch_size={batch_size}", count, ours, speed(count, batch_size, SECONDS / 2)
+            )
+
+
+def test_score(stored, is_trained):
+    """As `sketchenv report` plays the test tasks, but all at once and with the network on the device."""
+    learner = Policy(stored, is_trained).learner
+    learner.player.to(DEVICE)
+    envs = [make_env(NATURAL, OPTIONS) for _ in range(make_env(NATURAL, OPTIONS).num_tasks)]
+    for task, env in enumerate(envs):
+        env.reset(options={"task": task})
+    while envs[0].running:
+        for env, stroke in zip(envs, learner.act(envs), strict=True):
+            env.step(stroke)
+    return np.mean([env.metrics["score"] for env in envs])
 
 
 def vine():
-    with tempfile.TemporaryDirectory() as folder:
-        steps, seconds = trained("vine", VINE_MINUTES, folder)
-        count, scores = checkpoint.load(Path(folder))["settings"]["hyper"]["num_envs"], scores_of(Path(folder))
-    with tempfile.TemporaryDirectory() as folder, with_native_batch():
-        native_steps, native_seconds = trained("vine", PPO_SECONDS / 60, folder)
-    yield row("vine, steps a second", count, steps / seconds, native_steps / native_seconds)
-    yield f"vine, test score after {seconds:.0f} s", f"{count:,}", f"{np.mean(scores.trained):.3f}"
-    yield "The same, untrained", "", f"{np.mean(scores.untrained):.3f}"
+    stored, seconds = trained("vine", 60 * VINE_MINUTES)
+    with with_native_batch():
+        native, native_seconds = trained("vine", SECONDS)
+    count = stored["settings"]["hyper"]["num_envs"]
+    yield row("vine, steps a second", count, stored["steps"] / seconds, native["steps"] / native_seconds)
+    yield f"vine, test score after {seconds:.0f} s", f"{count:,}", f"{test_score(stored, True):.3f}"
+    yield "The same, untrained", "", f"{test_score(stored, False):.3f}"
 
 
 def tests():
-    folders = [f"tests/{name}" for name in ("canvas", "vector", "training", "finetuning")]
-    command = [sys.executable, "-m", "pytest", "-q", "-m", "cuda", "--numprocesses", "8", "--tb=short", *folders]
+    command = [sys.executable, "-m", "pytest", "-q", "-m", "cuda", "--numprocesses", "auto", "--tb=short"]
+    command += [f"tests/{name}.py" for name in TEST_FILES]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True)
     if done.returncode:
         sys.exit(done.stdout)

@@ -41,8 +41,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("cuda") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a GPU"))
-        elif HAS_GPU and ("kernel_device" in getattr(item, "fixturenames", ()) or item.path.name == "test_grpo.py"):
-            item.add_marker(pytest.mark.cuda)  # these use a GPU if there is one
+        elif HAS_GPU and {"kernel_device", "start"} & {*getattr(item, "fixturenames", ())}:
+            item.add_marker(pytest.mark.cuda)  # the kernels, and the tiny tuned model, use a GPU if there is one
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

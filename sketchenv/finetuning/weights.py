@@ -10,6 +10,7 @@ import transformers
 from accelerate import PartialState
 
 from sketchenv.finetuning.recipes import Recipe
+from sketchenv.models.local import load_model
 from sketchenv.util.files import replacing_folder
 
 _VISION_TOWERS = r"visual|vision_\w+"  # as model families name them
@@ -17,10 +18,9 @@ _MERGERS = "merger|connector|multi_modal_projector"
 
 
 def pretrained(recipe: Recipe) -> tuple[Any, Any]:
-    """The recipe's model and its processor. On a GPU its weights keep the type that they were saved in."""
-    dtype = "auto" if torch.cuda.is_available() else torch.float32
+    """The recipe's model and its processor."""
     processor = transformers.AutoProcessor.from_pretrained(recipe.model, **recipe.processor)
-    return transformers.AutoModelForImageTextToText.from_pretrained(recipe.model, dtype=dtype), processor
+    return load_model(recipe.model), processor
 
 
 def trainable(model: Any, recipe: Recipe) -> Any:
@@ -57,7 +57,7 @@ def load_trained(model: Any, folder: Path) -> None:
     if isinstance(model, peft.PeftModel):
         peft.set_peft_model_state_dict(model, peft.load_peft_weights(str(folder)))
     else:
-        model.load_state_dict(transformers.AutoModelForImageTextToText.from_pretrained(folder).state_dict())
+        model.load_state_dict(load_model(folder).state_dict())
 
 
 def save_merged(model: Any, processor: Any, folder: Path) -> None:

@@ -4,6 +4,7 @@ import functools
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -75,8 +76,14 @@ class LocalModel:
         return Reply(text=text, truncated=not has_ended, input_tokens=length, output_tokens=len(tokens))
 
 
+def load_model(name: str | Path) -> Any:
+    """The model of this `name` or folder. For a GPU, its weights keep the type that they were saved in."""
+    dtype = "auto" if torch.cuda.is_available() else torch.float32
+    # By default, a model on a GPU downloads compiled kernels from the Hub and runs them, and fails where it cannot.
+    return transformers.AutoModelForImageTextToText.from_pretrained(name, dtype=dtype, use_kernels=False)
+
+
 @functools.lru_cache(maxsize=1)
 def _load(name: str, **processing: Any) -> tuple[Any, Any]:
-    device, dtype = ("cuda", "auto") if torch.cuda.is_available() else ("cpu", torch.float32)
-    model = transformers.AutoModelForImageTextToText.from_pretrained(name, dtype=dtype)
-    return transformers.AutoProcessor.from_pretrained(name, **processing), model.to(device)
+    model = load_model(name).to("cuda" if torch.cuda.is_available() else "cpu")
+    return transformers.AutoProcessor.from_pretrained(name, **processing), model

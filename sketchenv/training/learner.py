@@ -4,7 +4,7 @@ import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from gymnasium.vector import VectorEnv
@@ -36,6 +36,7 @@ class Learner(ABC):
 
     curve_spacing = 4096  # the steps between the curve's first points
     takes_tensors = False  # whether it can play in a batch that lives on its device
+    gpu_defaults: ClassVar[dict[str, Any]] = {}  # for a run that begins on a GPU, in place of `defaults`
     paints = False  # whether it has `paint`
     is_recordable = True  # whether its network can go into a CUDA graph
 

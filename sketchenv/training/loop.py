@@ -67,9 +67,11 @@ def train(
         The learning curve: a list of `{"steps": ..., "score": ...}`, with the mean score on 32 training tasks.
     """
     place = usable_device(device)
-    request = Request(env_id, algo, options or {}, hyper or {}, check_count("seed", seed, 0), curriculum, init)
+    folder, hyper = RunFolder(out), hyper or {}
+    if place.type == "cuda" and not (folder.path / checkpoint.NAME).exists():
+        hyper = learner_class(algo, hyper.get("features")).gpu_defaults | hyper
+    request = Request(env_id, algo, options or {}, hyper, check_count("seed", seed, 0), curriculum, init)
     seconds = _seconds_allowed(minutes, steps)
-    folder = RunFolder(out)
     checked_settings(request, folder.path)  # before a folder is made for it
     keep_freed_memory()
     with (

@@ -123,6 +123,8 @@ def _hyper(
     features = request.hyper.get("features", earlier_hyper.get("features"))
     learner = learner_class(request.algo, features if _can_take(request, features) else None)
     defaults = learner.defaults(env)
+    if stored:  # wherever it began
+        defaults |= {name: stored["hyper"][name] for name in learner.gpu_defaults.keys() & stored["hyper"].keys()}
     if request.curriculum:
         defaults |= {"curriculum_threshold": THRESHOLD, "curriculum_window": WINDOW}
     if source:

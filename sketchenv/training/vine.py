@@ -4,7 +4,7 @@ Each proposal is tried as it is, and under mirrored perturbations of its moves. 
 gradient, and its own reward teaches the rating. Nothing is discounted: a stroke is worth what it earns at once.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from gymnasium.vector import VectorEnv
@@ -26,6 +26,7 @@ USUAL_BEST_GAIN = 40  # a reward is scaled to this, which puts it in the units o
 class Vine(AveragingLearner, CascadeLearner):
     """The algorithm `vine`."""
 
+    gpu_defaults: ClassVar = {"num_envs": 64, "directions": 8}
     colour = staticmethod(coloured_by_samples)
 
     @staticmethod

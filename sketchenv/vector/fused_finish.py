@@ -7,15 +7,10 @@ from sketchenv.canvas.fused.cones import STROKE_SIZE, read_stroke
 from sketchenv.canvas.fused.tallies import TOTALS, terms_of
 
 TERMS = tl.constexpr(TOTALS.value + 2)  # with the steps and the refusals
-# Rows of `numbers`: the reward, then the progress and the terms of each report.
-REPORT_NUMBERS = tl.constexpr(1 + TERMS.value)
-# Rows of `flags`: these four, then the masks of `infos`, then those of `final_info` and `final_obs`.
-TERMINATED, TRUNCATED, INVALID, FINAL_INVALID, MASKS = (tl.constexpr(row) for row in range(5))
-MOST_FLAGS = tl.constexpr(32)
 BLOCK = tl.constexpr(8192)  # bytes
 
 
-@triton.jit(do_not_specialize=["count", "stretch", "height", "width"])
+@triton.jit(do_not_specialize=["count", "stretch", "height", "width"], do_not_specialize_on_alignment=["strokes"])
 def finish_step(
     strokes: tl.tensor,
     pictures: tl.tensor,
@@ -36,13 +31,16 @@ def finish_step(
     width: tl.int32,
     picture_bytes: tl.int32,
     RESTARTS_NEXT_STEP: tl.constexpr,
-    INFO_KEYS: tl.constexpr,
+    SHOWN_TERMS: tl.constexpr,
 ) -> None:
     """One program for each env, whose stroke has been drawn on `painted` and counted in `totals`.
 
-    The five tensors after `strokes` are the results, with a column for each env. `names` gets the tasks and the levels.
-    Only same-step resets have `final_pictures`. `weights` has three rows, by which a reward weighs the terms: before a
-    step, after one, and after the last.
+    The five tensors after `strokes` are the results, with a column for each env. `numbers` has the reward, and then a
+    *report*: the progress, and the terms that have a bit in `SHOWN_TERMS`. `names` has the task and the level, and
+    `flags` has terminated, truncated, invalid and the infos' mask. Same-step resets give `final_pictures`, and the
+    three get the same again for the episode that has ended, but for the reward, terminated and truncated.
+
+    `weights` has three rows, by which a reward weighs the terms: before a step, after one, and after the last.
     """
     env = tl.program_id(0).to(tl.int64)
     references, terms, tasks, levels, budgets, canvases, all_steps, all_refusals = paintings
@@ -61,20 +59,19 @@ def finish_step(
     tl.store(numbers + env, tl.where(playing, reward, 0.0).to(tl.float32))
 
     at, second = env * picture_bytes, count.to(tl.int64) * picture_bytes
-    if final_pictures is not None:
-        restarts = terminated
-        final_numbers = numbers + (1 + REPORT_NUMBERS) * count + env
-        _report(final_numbers, names + 2 * count + env, count, (after, steps, budget, task, level), terminated)
-    else:
-        restarts = ~playing & RESTARTS_NEXT_STEP
-    _write_flags(flags + env, count, terminated, invalid, restarts, final_pictures is not None, INFO_KEYS)
-
+    played = after, steps, budget, task, level, invalid
+    restarts = terminated if final_pictures is not None else ~playing & RESTARTS_NEXT_STEP
     row = env * stretch + taken % stretch
     if restarts:
         task, level, budget = tl.load(next_tasks + row), tl.load(next_levels + row), tl.load(next_budgets + row)
         steps, refusals, taken = steps * 0, refusals * 0, taken + 1
         after = _with_counts(_read_terms(next_terms + row * TOTALS), steps, refusals)
-    _report(numbers + count + env, names + env, count, (after, steps, budget, task, level), True)
+
+    tl.store(flags + env, terminated), tl.store(flags + count + env, False)
+    places = numbers + count + env, names + env, flags + 2 * count + env
+    places = _report(places, count, (after, steps, budget, task, level, invalid & ~restarts), True, SHOWN_TERMS)
+    if final_pictures is not None:
+        _report(places, count, played, terminated, SHOWN_TERMS)
 
     tl.debug_barrier()  # every warp has read the state before one overwrites it
     tl.store(tasks + env, task), tl.store(levels + env, level), tl.store(budgets + env, budget)
@@ -133,29 +130,17 @@ def _weighed(terms: tl.tuple, weights: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _report(numbers: tl.tensor, names: tl.tensor, count: tl.tensor, episode: tl.tuple, is_shown: tl.tensor) -> None:
-    """Write an episode's progress, and its terms, task and level, which are zero unless it `is_shown`."""
-    terms, steps, budget, task, level = episode
+def _report(
+    places: tl.tuple, count: tl.tensor, episode: tl.tuple, is_shown: tl.tensor, SHOWN_TERMS: tl.constexpr
+) -> tl.tuple:
+    """Write an episode's progress and its infos, which are zero unless it `is_shown`. Returns the next free places."""
+    numbers, names, flags = places
+    terms, steps, budget, task, level, invalid = episode
     tl.store(numbers, tl.div_rn(steps.to(tl.float32), tl.maximum(budget, 1).to(tl.float32)))
     for index in tl.static_range(TERMS):
-        tl.store(numbers + (1 + index) * count, tl.where(is_shown, terms[index], 0.0).to(tl.float32))
-    tl.store(names, tl.where(is_shown, task, 0))
-    tl.store(names + count, tl.where(is_shown, level, 0))
-
-
-@triton.jit
-def _write_flags(
-    flags: tl.tensor,
-    count: tl.tensor,
-    terminated: tl.tensor,
-    invalid: tl.tensor,
-    restarts: tl.tensor,
-    HAS_FINAL: tl.constexpr,
-    INFO_KEYS: tl.constexpr,
-) -> None:
-    rows = tl.arange(0, MOST_FLAGS)
-    values = tl.where(rows < MASKS + INFO_KEYS, rows >= MASKS, terminated)
-    values = tl.where(rows == TERMINATED, terminated, values)
-    values = tl.where(rows == INVALID, invalid & ~restarts, values)
-    values = tl.where(rows == FINAL_INVALID, invalid & terminated, values)
-    tl.store(flags + rows * count, values, rows < MASKS + INFO_KEYS + HAS_FINAL * (INFO_KEYS + 2))
+        if SHOWN_TERMS >> index & 1:
+            numbers += count
+            tl.store(numbers, tl.where(is_shown, terms[index], 0.0).to(tl.float32))
+    tl.store(names, tl.where(is_shown, task, 0)), tl.store(names + count, tl.where(is_shown, level, 0))
+    tl.store(flags, invalid & is_shown), tl.store(flags + count, is_shown)
+    return numbers + count, names + 2 * count, flags + 2 * count

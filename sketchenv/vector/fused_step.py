@@ -19,12 +19,12 @@ from sketchenv.canvas.tensors import most_cones
 from sketchenv.core.rewards import RewardRule, Valuation
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.bank import Bank
-from sketchenv.vector.fused_finish import FINAL_INVALID, INVALID, MASKS, REPORT_NUMBERS, finish_step
+from sketchenv.vector.fused_finish import finish_step
 from sketchenv.vector.infos import Infos
 from sketchenv.vector.tensor_step import Observations, Paintings, Stepped, TorchRules
 
 # Few strokes are each shared among several programs, to fill the GPU: first by strips, and then by bands of rows.
-PROGRAMS_FOR_STRIPS, PROGRAMS_FOR_BANDS, LEAST_BAND = 2**16, 2**13, 32
+PROGRAMS_FOR_STRIPS, PROGRAMS_FOR_BANDS, LEAST_BAND = 2**16, 2**14, 20
 STRIP_OPTIONS = {"num_warps": 1, "maxnreg": 128, **EXACT}
 FINISH_OPTIONS = {"num_warps": 4, **EXACT}
 BLOCK = 32
@@ -48,15 +48,31 @@ class FusedRules(TorchRules):
 
         names = [*env.state_terms, "steps", "refusals"]
         self._weights = torch.tensor(_reward_weights(env.reward_rule, names), device=device)
-        self._term_rows = {name: 1 + names.index(name) for name in info_terms}  # in a report
-        self._mask_keys = [f"_{key}" for key in (*self._term_rows, "invalid", "task", "level")]
+        self._shown_terms = [name for name in names if name in info_terms]
+        self._shown_bits = sum(1 << names.index(name) for name in self._shown_terms)
+        self._mask_keys = [f"_{key}" for key in (*self._shown_terms, "invalid", "task", "level")]
+        self._compiled: dict[Any, Any] = {}
 
     def _empty(self, *shape: int, dtype: torch.dtype) -> Tensor:
         return torch.empty(shape, dtype=dtype, device=self._device)
 
-    def _launch(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
+    def _launch(
+        self, kernel: Any, grid: tuple[int, int, int], arguments: Any, options: Any, variant: Any = None
+    ) -> None:
+        """Each `variant` of a kernel must always get the same types and constants.
+
+        That spares Triton's look at every argument, which takes a third of a small batch's step.
+        """
+        key = kernel.__name__, variant
         with torch.cuda.device_of(self._totals):  # Triton launches on the current device, wherever the tensors are
-            kernel[grid](*arguments, **options)
+            if compiled := self._compiled.get(key):
+                compiled[grid](*arguments)
+            else:
+                self._compiled[key] = kernel[grid](*arguments, **options)
+
+    @override
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_compiled": {}}
 
     def _draw(self, strokes: Tensor, state: State, painted: Tensor | None, totals: Tensor, keeps: bool) -> None:
         (height, width), count = self.env.shape, strokes.numel() // STROKE_SIZE
@@ -64,14 +80,14 @@ class FusedRules(TorchRules):
         bands = min(math.ceil(height / LEAST_BAND), math.ceil(PROGRAMS_FOR_BANDS / (count * strips)))
         sizes = height, width, count // strokes.shape[0], strips, bands
         arguments = strokes, *state, painted, totals, *sizes, keeps, self._room
-        self._launch(draw_and_recount, (count * strips * bands,), *arguments, **STRIP_OPTIONS)
+        self._launch(draw_and_recount, (count * strips, bands, 1), arguments, STRIP_OPTIONS, (painted is None, keeps))
 
     def _state(self, paintings: Paintings) -> State:
         return paintings.canvas, paintings.reference, self._tallies, self._is_tallied, paintings.steps, paintings.budget
 
     def _terms(self, totals: Tensor) -> Tensor:
         terms, count = torch.empty_like(totals, dtype=torch.float64), totals.numel() // TOTALS.value
-        self._launch(write_terms, (math.ceil(count / 128),), totals, terms, count, *self.env.shape, 128, **EXACT)
+        self._launch(write_terms, (math.ceil(count / 128), 1, 1), (totals, terms, count, *self.env.shape, 128), EXACT)
         return terms
 
     def _no_strokes(self, count: int) -> Tensor:
@@ -83,7 +99,7 @@ class FusedRules(TorchRules):
         height, width = self.env.shape
         pictures = self._empty(len(crops), height, width, 3, dtype=torch.uint8)
         grid = len(crops), math.ceil(height / BLOCK), math.ceil(3 * width / BLOCK)
-        self._launch(resample, grid, crops, pictures, height, width, BLOCK, **EXACT)
+        self._launch(resample, grid, (crops, pictures, height, width, BLOCK), EXACT)
         return pictures
 
     @override
@@ -114,37 +130,39 @@ class FusedRules(TorchRules):
     def step(self, paintings: Paintings, strokes: Tensor, bank: Bank) -> Stepped:
         self._draw(strokes, self._state(paintings), self._painted, self._totals, keeps=True)
 
-        (height, width), count, keys = self.env.shape, self._count, len(self._mask_keys)
-        has_final = self.mode == AutoresetMode.SAME_STEP
+        (height, width), count, report_rows = self.env.shape, self._count, 1 + len(self._shown_terms)
+        reports = 2 if self.mode == AutoresetMode.SAME_STEP else 1
         pictures = self._empty(2, count, height, width, 3, dtype=torch.uint8)
-        final_pictures = torch.empty_like(pictures) if has_final else None
-        numbers = self._empty(1 + (1 + has_final) * REPORT_NUMBERS.value, count, dtype=torch.float32)
-        names = self._empty(2 * (1 + has_final), count, dtype=torch.int64)
-        flags = self._empty(MASKS.value + keys + has_final * (keys + 2), count, dtype=torch.bool)
+        final_pictures = torch.empty_like(pictures) if reports == 2 else None
+        numbers = self._empty(1 + reports * report_rows, count, dtype=torch.float32)
+        names = self._empty(2 * reports, count, dtype=torch.int64)
+        flags = self._empty(2 + 2 * reports, count, dtype=torch.bool)
         results = pictures, final_pictures, numbers, names, flags
         state = tuple(paintings), tuple(bank.starts), bank.dealt, self._painted, self._totals, self._is_tallied
         sizes = count, bank.stretch, height, width, 3 * height * width
-        constants = self.mode == AutoresetMode.NEXT_STEP, keys
+        constants = self.mode == AutoresetMode.NEXT_STEP, self._shown_bits
         arguments = strokes, *results, *state, self._weights, *sizes, *constants
-        self._launch(finish_step, (count,), *arguments, **FINISH_OPTIONS)
+        self._launch(finish_step, (count, 1, 1), arguments, FINISH_OPTIONS)
 
-        (rewards, *reports), name_rows, flag_rows = numbers.unbind(), names.unbind(), flags.unbind()
-        masks = flag_rows[MASKS.value :]
-        observations, infos = self._report(pictures, reports, flag_rows[INVALID.value], name_rows[:2], masks[:keys])
+        (rewards, *number_rows), name_rows = numbers.unbind(), names.unbind()
+        terminated, truncated, *flag_rows = flags.unbind()
+        observations, infos = self._report(pictures, number_rows[:report_rows], name_rows[:2], flag_rows[:2])
         if final_pictures is not None:
-            reports, invalid = reports[REPORT_NUMBERS.value :], flag_rows[FINAL_INVALID.value]
-            final = self._report(final_pictures, reports, invalid, name_rows[2:], masks[keys:-2])
-            infos["final_obs"], infos["final_info"], infos["_final_obs"], infos["_final_info"] = *final, *masks[-2:]
-        return Stepped(observations, rewards if self.pays else None, flag_rows[0], flag_rows[1], infos)
+            final = self._report(final_pictures, number_rows[report_rows:], name_rows[2:], flag_rows[2:])
+            infos["final_obs"], infos["final_info"] = final
+            infos["_final_obs"] = infos["_final_info"] = flag_rows[-1]
+        return Stepped(observations, rewards if self.pays else None, terminated, truncated, infos)
 
-    def _report(
-        self, pictures: Tensor, numbers: list[Tensor], invalid: Tensor, names: Any, masks: Any
-    ) -> tuple[Observations, Infos]:
-        reference, canvas = pictures.unbind()
-        infos = {name: numbers[row] for name, row in self._term_rows.items()}
-        infos |= {"invalid": invalid, "task": names[0], "level": names[1]}
-        infos.update(zip(self._mask_keys, masks, strict=True))
-        return {"reference": reference, "canvas": canvas, "progress": numbers[0].unsqueeze(1)}, infos
+    def _report(self, pictures: Tensor, numbers: list[Tensor], names: Any, flags: Any) -> tuple[Observations, Infos]:
+        (reference, canvas), (progress, *terms), (task, level), (invalid, mask) = (
+            pictures.unbind(),
+            numbers,
+            names,
+            flags,
+        )
+        infos = dict(zip(self._shown_terms, terms, strict=True), invalid=invalid, task=task, level=level)
+        infos |= dict.fromkeys(self._mask_keys, mask)
+        return {"reference": reference, "canvas": canvas, "progress": progress.unsqueeze(1)}, infos
 
 
 def _reward_weights(rule: RewardRule, names: list[str]) -> np.ndarray:

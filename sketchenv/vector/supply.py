@@ -84,10 +84,10 @@ class Supply:
         readers = ThreadPoolExecutor(available_cores())
         reading: dict[int, Future[np.ndarray]] = {}
         for some in _parts(places, CROPPED_BYTES // self._bytes):
-            indices, draws = zip(*map(self._pictures.choose_crop, numbers[some].tolist()), strict=True)
-            for index in {*indices} - self._photos.keys() - reading.keys():
+            indices, draws = self._pictures.choose_crops(numbers[some])
+            for index in {*indices.tolist()} - self._photos.keys() - reading.keys():
                 reading[index] = readers.submit(self._pictures.photo, index)
-            yield Delivery(some, functools.partial(self._cropped, np.array(indices), np.array(draws), reading))
+            yield Delivery(some, functools.partial(self._cropped, indices, draws, reading))
         readers.shutdown(wait=False)
 
     def _cropped(self, indices: np.ndarray, draws: np.ndarray, reading: dict[int, Future[np.ndarray]]) -> Tensor:

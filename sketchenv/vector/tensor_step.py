@@ -113,9 +113,8 @@ class TorchRules:
         terms = self.named_terms(paintings.terms, paintings.steps, paintings.refusals)
         columns = {name: terms[name].float() for name in self.info_terms}
         columns |= {"invalid": invalid, "task": paintings.task, "level": paintings.level}
-        masks = chosen.repeat(len(columns), 1).unbind()
         infos = {name: column * chosen for name, column in columns.items()}
-        return infos | {f"_{name}": mask for name, mask in zip(columns, masks, strict=True)}
+        return infos | dict.fromkeys((f"_{name}" for name in columns), chosen.clone())
 
 
 def _drawn(before: Paintings, strokes: Tensor) -> tuple[Tensor, Tensor]:

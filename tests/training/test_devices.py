@@ -94,18 +94,21 @@ def test_the_curve_on_a_device_repeats_and_agrees_with_the_hosts(device, algo):
 @pytest.mark.cuda
 @pytest.mark.parametrize("algo", HYPER)
 def test_a_round_never_waits_for_the_gpu_and_its_graphs_learn_as_plain_calls_do(monkeypatch, algo):
+    def weights_of(learner):
+        return torch.cat([each.detach().flatten() for each in learner.network.parameters()])
+
     def weights_after(sync_mode):
         learner = learner_on("cuda", algo)
         for _ in range(6):
             learner.learn(1e-3)
-        early = torch.nn.utils.parameters_to_vector(learner.network.parameters())
+        early = weights_of(learner)
         torch.cuda.set_sync_debug_mode(sync_mode)
         try:
             for rate in (2e-3, 0.0, 5e-4):
                 learner.learn(rate)
         finally:
             torch.cuda.set_sync_debug_mode("default")
-        return torch.nn.utils.parameters_to_vector(learner.network.parameters()) - early
+        return weights_of(learner) - early
 
     replayed = weights_after("error")
     monkeypatch.setattr("sketchenv.training.graphs.PLAIN_CALLS", 10**9)
@@ -130,7 +133,7 @@ def test_a_round_never_waits_for_the_gpu_and_its_graphs_learn_as_plain_calls_do(
 )
 def test_every_other_learner_moves_between_a_gpu_and_a_cpu(tmp_path, name, algo, hyper):
     settings = {"options": {"budget": 2}, "hyper": {**hyper, "num_envs": 4}}
-    for steps, device in ((64, "cuda"), (96, "cpu"), (160, "cuda")):
+    for steps, device in ((64, "cuda"), (128, "cpu"), (192, "cuda")):
         assert loop.train(id_of(name), algo, tmp_path, steps=steps, device=device, **settings)[-1]["steps"] == steps
 
 

@@ -59,6 +59,16 @@ def test_sampled_colours_are_near_the_solved_ones():
     assert (sampled - solved).abs().mean() < (of_whole_picture - solved).abs().mean() / 4
 
 
+def test_a_run_that_began_with_a_gpus_sizes_keeps_them_anywhere(tmp_path, device):
+    hyper = {"width": 16, "stages": 1, "proposals": 2}
+    first = hyper if device == "cuda" else hyper | Vine.gpu_defaults
+    loop.train(NATURAL, "vine", tmp_path, steps=1, options={"size": 16, "budget": 1}, hyper=first, device=device)
+    assert (
+        loop.train(NATURAL, "vine", tmp_path, steps=65, options={"size": 16, "budget": 1}, hyper=hyper)[-1]["steps"]
+        == 128
+    )
+
+
 def test_it_starts_from_the_painter_and_refuses_what_it_cannot_learn(tmp_path):
     loop.train(NATURAL, "vine", tmp_path / "run", minutes=0, options={"size": 16, "budget": 1}, init=WEIGHTS)
     weights = [checkpoint.load(path)["state"]["policy"] for path in (tmp_path / "run", WEIGHTS)]

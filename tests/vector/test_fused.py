@@ -88,7 +88,7 @@ from sketchenv.vector.fused_step import FusedRules
 answers = {"get_current_device": 0, "get_current_stream": 0, "get_current_target": GPUTarget("cuda", 90, 32)}
 triton.runtime.driver.set_active(types.SimpleNamespace(**{name: lambda *_, a=a: a for name, a in answers.items()}))
 
-def compile_only(self, kernel, grid, *arguments, **options):
+def compile_only(self, kernel, grid, arguments, options, variant=None):
     compiled = kernel.warmup(*arguments, grid=grid, **options)
     assert compiled.asm["cubin"] and ".target sm_90" in compiled.asm["ptx"]
     print(compiled.name)

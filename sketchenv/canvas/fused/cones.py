@@ -110,7 +110,8 @@ def weigh_rows(shapes: tl.tuple, is_near: tl.tensor, brush: tl.tuple, xs: tl.ten
         for row in tl.static_range(len(ys)):
             distance, t = _to_cone(cone, xs.to(tl.float32) + 0.5, ys[row].to(tl.float32) + 0.5)
             nearer += (tl.minimum(distance, nearest[row]),)
-            nearer_t += (tl.where(distance <= nearest[row] + tie, t, nearest_t[row]),)  # the later cone takes a tie
+            wins = distance <= nearest[row] + tie  # the greater t takes a tie
+            nearer_t += (tl.where(wins, tl.maximum(t, nearest_t[row]), nearest_t[row]),)
         nearest, nearest_t, index = nearer, nearer_t, index + 1
 
     weights = ()

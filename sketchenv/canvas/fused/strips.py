@@ -29,7 +29,9 @@ OWNED = tl.constexpr(LANES.value - 2 * REACH.value)
 WEIGHED_ROWS = tl.constexpr(8)
 
 
-@triton.jit(do_not_specialize=["height", "width", "per_canvas", "strips", "bands"])
+@triton.jit(
+    do_not_specialize=["height", "width", "per_canvas", "strips", "bands"], do_not_specialize_on_alignment=["strokes"]
+)
 def draw_and_recount(
     strokes: tl.tensor,
     canvases: tl.tensor,
@@ -56,8 +58,7 @@ def draw_and_recount(
 
     Each stroke has `strips * bands` programs. They take its strips in turn, and each takes one band of a strip's rows.
     """
-    program = tl.program_id(0)
-    number, strip, band = program // (strips * bands), program // bands % strips, program % bands
+    number, strip, band = tl.program_id(0) // strips, tl.program_id(0) % strips, tl.program_id(1)
     owner, pixels = number // per_canvas, (height * width).to(tl.int64)
     stroke, is_finite = read_stroke(strokes + number.to(tl.int64) * STROKE_SIZE)
     is_drawn = is_finite & (tl.load(steps + owner) < tl.load(budgets + owner))
@@ -83,7 +84,8 @@ def draw_and_recount(
         in_strip = (lefts < first + OWNED + REACH) & (rights > first - REACH)
         strip_tops, strip_bottoms = tl.where(in_strip, tops, FAR), tl.where(in_strip, bottoms, -FAR)
         top, bottom = _affected(strip_tops, strip_bottoms, height, was_tallied)
-        rows = tl.cdiv(tl.maximum(bottom - top, 0), bands)
+        rows = tl.maximum(bottom - top, 1)
+        rows = tl.cdiv(rows, tl.cdiv(rows * bands, height))  # a band paints six spare rows, so short strips have few
         top, bottom = top + band * rows, tl.minimum(top + (band + 1) * rows, bottom)
         if top < bottom:
             xs = first - REACH + tl.arange(0, LANES)
@@ -127,6 +129,7 @@ def _walk_down(
     ssim, error, in_both, in_either, squared_error, ink = zeros.to(tl.int64), zeros, zeros, zeros, zeros, zeros
 
     y = top - REACH
+    following = _read_row(pictures, tallies, y, columns, tallied_top, region)
     while y < bottom + REACH:
         ys = ()
         for row in tl.static_range(WEIGHED_ROWS):
@@ -134,12 +137,10 @@ def _walk_down(
         weights = weigh_rows(shapes, (tops <= ys[WEIGHED_ROWS - 1]) & (bottoms > ys[0]), brush, columns, ys)
         last = tl.minimum(y + WEIGHED_ROWS, bottom + REACH)
         while y < last:
-            middle = y - REACH
-            tally = tallies + (middle * width + xs)
-            old = tl.load(tally, middle >= tallied_top, 0)
-
-            at, is_kept = (clip(y, 0, height - 1) * width + columns) * 3, (y >= own_top) & (y < own_bottom)
-            pairs, more, more_squares = _paint_row(pictures, painted, at, is_kept, colour, weights[0], was_tallied)
+            at, pixels, old = following
+            following = _read_row(pictures, tallies, y + 1, columns, tallied_top, region)  # it arrives meanwhile
+            middle, is_kept = y - REACH, (y >= own_top) & (y < own_bottom)
+            pairs, more, more_squares = _paint_row(pixels, painted, at, is_kept, colour, weights[0], was_tallied)
             error += tl.where(is_kept, more, 0)
             squared_error += tl.where(is_kept, more_squares, 0)
             ink += tl.where(is_kept, ink_of(weights[0]), 0)
@@ -148,7 +149,7 @@ def _walk_down(
             if middle >= top:
                 new = tally_of(window, sums, has_window & (middle >= REACH) & (middle < height - REACH))
                 if KEEPS_TALLIES:
-                    tl.store(tally, new, is_owned)
+                    tl.store(tallies + (middle * width + xs), new, is_owned)
                 ssim_change, both_change, either_change = tally_changes(old, tl.where(is_owned, new, 0))
                 ssim, in_both, in_either = ssim + ssim_change, in_both + both_change, in_either + either_change
             weights, y = shifted(weights, weights[0]), y + 1
@@ -156,8 +157,21 @@ def _walk_down(
 
 
 @triton.jit
+def _read_row(
+    pictures: tl.tuple, tallies: tl.tensor, y: tl.tensor, columns: tl.tensor, tallied_top: tl.tensor, region: tl.tuple
+) -> tl.tuple:
+    """Where row `y` lies in a picture, each channel's values in both pictures, and the tallies of the middle row."""
+    _, _, _, bottom, height, width, _ = region
+    at, middle, pixels = (clip(y, 0, height - 1) * width + columns) * 3, tl.minimum(y - REACH, bottom - 1), ()
+    for channel in tl.static_range(3):
+        drawn, wanted = tl.load(pictures[0] + at + channel), tl.load(pictures[1] + at + channel)
+        pixels += ((drawn.to(tl.int32), wanted.to(tl.int32)),)
+    return at, pixels, tl.load(tallies + (middle * width + columns), middle >= tallied_top, 0)
+
+
+@triton.jit
 def _paint_row(
-    pictures: tl.tuple,
+    pixels: tl.tuple,
     painted: tl.tensor,
     at: tl.tensor,
     is_kept: tl.tensor,
@@ -166,12 +180,9 @@ def _paint_row(
     was_tallied: tl.tensor,
 ) -> tl.tuple:
     """Returns the row's pairs of red, green and blue, and what it adds to the error and to the squared error."""
-    canvas, reference = pictures
-    loaded, pairs, error, squared_error = (), (), 0, 0
-    for channel in tl.static_range(3):  # all at once: a load that follows a store must wait its turn
-        loaded += ((tl.load(canvas + at + channel).to(tl.int32), tl.load(reference + at + channel).to(tl.int32)),)
+    pairs, error, squared_error = (), 0, 0
     for channel in tl.static_range(3):
-        old, wanted = loaded[channel]
+        old, wanted = pixels[channel]
         new = rounded(old.to(tl.float32) + (colour[channel] - old.to(tl.float32)) * weights)
         if painted is not None:
             tl.store(painted + at + channel, new.to(tl.uint8), is_kept)

@@ -8,6 +8,7 @@ from random import Random
 import numpy as np
 from typing_extensions import override
 
+from sketchenv.canvas.rng import first_draws
 from sketchenv.envs.easel.painting_levels import LEVELS, collage, simplify
 from sketchenv.envs.easel.references import ImageList, bundled, crop, draw_crop, training_photo
 
@@ -56,8 +57,8 @@ class Photographs(Pictures):
         """The photograph of this `index`, uint8 (H, W, 3)."""
 
     @abstractmethod
-    def choose_crop(self, number: int) -> tuple[int, tuple[float, ...]]:
-        """The index of a picture's photograph, and the draws that `place_crop` takes."""
+    def choose_crops(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The index of each picture's photograph, (n,), and the draws that `place_crop` takes, (n, 4)."""
 
     @override
     def are_crops(self, level: int) -> bool:
@@ -70,9 +71,12 @@ class Crops(Photographs):
 
     own: ImageList | None = None
 
+    def __len__(self) -> int:
+        return len(self.own or bundled("photos/train"))
+
     @override
     def picture(self, number: int) -> np.ndarray:
-        index, draws = self.choose_crop(number)
+        index, draws = draw_crop(Random(number), len(self))
         return crop(self.photo(index), self.shape, draws)
 
     @override
@@ -80,8 +84,9 @@ class Crops(Photographs):
         return self.own.load_for_crops(index, self.shape) if self.own else training_photo(index)
 
     @override
-    def choose_crop(self, number: int) -> tuple[int, tuple[float, ...]]:
-        return draw_crop(Random(number), len(self.own or bundled("photos/train")))
+    def choose_crops(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        draws = first_draws(numbers, 5)  # those of `draw_crop`
+        return (draws[:, 0] * len(self)).astype(np.int64), draws[:, 1:]
 
 
 @dataclass(frozen=True)
@@ -99,5 +104,5 @@ class WholePictures(Photographs):
         return self.images.load(index, self.shape)
 
     @override
-    def choose_crop(self, number: int) -> tuple[int, tuple[float, ...]]:
-        return number % len(self.images), WHOLE
+    def choose_crops(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return numbers % len(self.images), np.tile(WHOLE, (len(numbers), 1))
