@@ -132,9 +132,8 @@ def ppo():
     for count, batch_size in [(128, 128), *((count, 2 * count) for count in COUNTS)]:
         ours = speed(count, batch_size, SECONDS)
         with with_native_batch():
-            yield row(
-                f"PPO, steps a second, batch_size={batch_size}", count, ours, speed(count, batch_size, SECONDS / 2)
-            )
+            native = speed(count, batch_size, SECONDS / 2)
+        yield row(f"PPO, steps a second, batch_size={batch_size}", count, ours, native)
 
 
 def test_score(stored, is_trained):
