@@ -59,4 +59,4 @@ def _twisted(state: np.ndarray, index: int, lane: int) -> int:
     word ^= word >> 11
     word ^= word << 7 & 0x9D2C5680
     word ^= word << 15 & 0xEFC60000
-    return word ^ word >> 18
+    return int(word ^ word >> 18)
