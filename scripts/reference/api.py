@@ -15,13 +15,15 @@ SECTIONS = {
     "Envs": {
         "sketchenv.SketchEnv": f"{ENV_METHODS} {ENV_HOOKS}",
         "sketchenv.ToolCall": "",
+        "sketchenv.envs.easel.painting.PaintingEnv": "preview",
         "sketchenv.envs.grid.base.GridEnv": "action_masks",
         "sketchenv.batched": "",
     },
     "Batches": {
         "sketchenv.vector.native.NativeVectorEnv": "single call get_attr set_attr",
+        "sketchenv.envs.easel.painting.PaintingVectorEnv": "preview",
         "sketchenv.envs.grid.base.GridVectorEnv": "action_masks",
-        "sketchenv.vector.tensor.TensorVectorEnv": "refresh_bank",
+        "sketchenv.vector.tensor.TensorVectorEnv": "preview refresh_bank",
     },
     "Wrappers": {
         "sketchenv.wrappers.StackedObservation": "",

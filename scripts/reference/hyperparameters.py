@@ -43,6 +43,8 @@ MEANINGS = {
     "expert_run": "The share of the budget that the expert may play after each of the policy's moves.",
     "effort": "Scales the painting expert's search.",
     "proposals": "The strokes that learn from each canvas.",
+    "directions": "The pairs of opposite changes that are previewed for each of those.",
+    "spread": "The size of those changes, in the network's own outputs.",
     "ssim_weight": "The weight of SSIM in the loss, beside the colour error.",
 }
 FOLLOW_THE_ENV = {"patience": "A tenth of the budget"}  # defaults that no one number states
