@@ -6,6 +6,7 @@ import json
 import random
 import threading
 import time
+from collections.abc import Generator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from sketchenv.canvas.images import decode_png
@@ -92,6 +93,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send(200 if fault == "null" else int(fault), '{"choices": null, "content": null}')
         elif isinstance(answer := server.script(request), tuple):
             self.send(answer[0], json.dumps(answer[1]), headers=dict(*answer[2:]))
+        elif isinstance(answer, Generator):
+            with contextlib.closing(answer):
+                self.close_connection = True
+                self.wfile.writelines(answer)
         else:
             build = {"messages": anthropic_answer, "responses": responses_answer, "completions": openai_answer}[
                 self.path.partition("?")[0].rpartition("/")[2]
@@ -123,7 +128,7 @@ class Server(ThreadingHTTPServer):
 
 @contextlib.contextmanager
 def serving(script, failure_rate=0.0):
-    """`script(request)` returns a reply's text, or a status, a body and perhaps headers."""
+    """`script(request)` returns a reply's text, or a status, a body and perhaps headers, or yields raw bytes."""
     with Server(("127.0.0.1", 0), Handler) as server:
         server.script, server.failure_rate, server.rng = script, failure_rate, random.Random(0)
         server.count, server.lock, server.url = 0, threading.Lock(), f"http://127.0.0.1:{server.server_port}"

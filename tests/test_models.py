@@ -1,4 +1,6 @@
+import itertools
 import re
+import threading
 
 import numpy as np
 import pytest
@@ -47,6 +49,16 @@ def test_only_what_was_asked_for_is_sent(provider):
         (400, "prompt is too long: 210000 tokens > 200000 maximum", ContextOverflow, 1),
         (400, "The input token count (9) exceeds the maximum number of tokens allowed (8)", ContextOverflow, 1),
         (500, "the request exceeds the available context size", ContextOverflow, 1),
+        (400, "exceed_context_size_error: context size has been exceeded", ContextOverflow, 1),
+        (500, "Context size has been exceeded.", ProviderError, 2),
+        (400, "Context size has been exceeded.", ProviderError, 2),
+        (500, "image input is not supported - hint: you may need to provide the mmproj", ProviderRefusal, 1),
+        (500, 'Failed to parse messages: Unsupported content part type: "image_url"', ProviderRefusal, 1),
+        (400, "Multimodal data provided, but model does not support multimodal requests.", ProviderRefusal, 1),
+        (400, "this model does not support image input", ProviderRefusal, 1),
+        (400, "facebook/opt-125m is not a multimodal model", ProviderRefusal, 1),
+        (400, "At most 0 image(s) may be provided in one request.", ProviderRefusal, 1),
+        (400, "Invalid content type. image_url is only supported by certain models.", ProviderRefusal, 1),
         (413, "<html>", ContextOverflow, 1),
         (200, "This endpoint's maximum context length is 8 tokens", ContextOverflow, 1),
         (400, "content_filter: the prompt triggered the content management policy", Declined, 2),
@@ -66,7 +78,7 @@ def test_failures_are_told_apart_in_the_servers_words_but_without_the_key(provid
     assert text[:10] in str(caught.value)
     assert "canary" not in str(caught.value)
     assert ("--api-key-env" in str(caught.value)) == (status == 401)
-    assert ("--chat images=joined" in str(caught.value)) == ("image" in text)
+    assert ("--chat images=joined" in str(caught.value)) == ("At most 1" in text)
 
 
 def test_a_key_goes_only_where_its_owner_sent_it(provider, monkeypatch):
@@ -170,10 +182,72 @@ def test_pictures_are_sent_at_a_size_that_is_accepted(rng):
         assert max(len(block["source"]["data"]) for block in blocks(server.last_request)) <= 5 * 2**20
         return [picture.shape[:2] for picture in pictures(server.last_request)], bool(notes)
 
-    assert sent((64, 2048), (28, 28)) == ([(64, 2048), (28, 28)], False)
-    assert sent((64, 2048), *[(28, 28)] * 20)[0][0] == (62, 2000)
-    assert sent((5, 100), (1, 1024)) == ([(30, 600), (28, 1024)], True)
+    assert sent((64, 2048), (32, 32)) == ([(64, 2048), (32, 32)], False)
+    assert sent((64, 2048), *[(32, 32)] * 20)[0][0] == (62, 2000)
+    assert sent((5, 100), (1, 1024), (30, 305)) == ([(35, 700), (32, 1024), (60, 610)], True)
     assert sent((1300, 1300))[1]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "System role not supported",
+        "Developer instruction is not enabled for models/gemma-3-27b-it",
+        "Conversation roles must alternate user/assistant/user/assistant/...",
+        "Only user, assistant and tool roles are supported, got system",
+    ],
+)
+def test_a_system_message_that_is_refused_begins_the_users(words):
+    def answer(request):
+        return (500, {"error": words}) if request["messages"][0]["role"] == "system" else "Hi"
+
+    with serving(answer) as server:
+        model = connect("openai:m", base_url=server.url)
+        assert all("system message" in model.complete(HELLO).notes[0] for _ in range(2))
+    assert ([block["text"] for block in blocks(server.last_request)], server.count) == (["Be brief.", "Hello"], 3)
+
+
+@pytest.mark.parametrize("api", ["openai", "openai-responses", "anthropic"])
+@pytest.mark.parametrize("opening", [[], [message("system", [""])]])
+def test_a_conversation_needs_no_system_message(api, opening):
+    with serving(lambda request: "Hi") as server:
+        assert connect(f"{api}:m", base_url=server.url).complete([*opening, HELLO[1]]).text == "Hi"
+    assert "system" not in str(server.last_request)
+
+
+@pytest.mark.parametrize(
+    "head",
+    [b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n\r\n", b"HTTP/1.1 200 OK\r\nX-Slow: "],
+    ids=["body", "headers"],
+)
+def test_the_timeout_is_on_the_whole_call(provider, head):
+    hung_up, over = threading.Event(), threading.Event()
+
+    def trickle():
+        try:
+            yield from itertools.chain([head], iter(lambda: over.wait(0.02) or b" ", True))
+        finally:
+            hung_up.set()
+
+    with serving(lambda request: trickle()) as server:
+        with pytest.raises(ProviderError, match="timed out"):
+            connect(f"{provider}:m", base_url=server.url, timeout=0.2, retries=0).complete(HELLO)
+        assert b"X-Slow" in head or hung_up.wait(30)
+        over.set()
+
+
+@pytest.mark.parametrize("api", ["openai", "openai-responses"])
+def test_openais_cache_is_turned_off_where_the_model_allows(api):
+    refusal = 400, {"error": {"message": "prompt_cache_options is not supported on this model"}}
+    with serving(lambda request: "Hi") as server:
+        connect(f"{api}:m", base_url=server.url).complete(HELLO)
+        assert "prompt_cache_options" not in server.last_request
+        model = connect(f"{api}:m", base_url=server.url, prompt_cache=False)
+        model.complete(HELLO)
+        assert server.last_request["prompt_cache_options"] == {"mode": "explicit"}
+        server.script = lambda request: refusal if "prompt_cache_options" in request else "Hi"
+        assert [model.complete(HELLO).text for _ in range(2)] == ["Hi", "Hi"]
+    assert server.count == 5
 
 
 def test_a_missing_key_is_named(provider, monkeypatch):

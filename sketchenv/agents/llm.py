@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from typing_extensions import override
 
 from sketchenv.agents.base import Agent
-from sketchenv.chat.messages import Message, Reply, message
+from sketchenv.chat.messages import Message, Reply, message, without_system_role
 from sketchenv.session import Move, Session
 from sketchenv.tools import Tool, ToolCall, describe_tools
 
@@ -21,6 +21,12 @@ class Ask(Protocol):
         self, key: str, messages: Sequence[Message], tools: Sequence[Tool] = (), temperature: float | None = None
     ) -> Reply:
         """The model's reply to `messages`, with any native `tools`."""
+
+
+def instructed(texts: Sequence[str], conversation: Sequence[Message], session: Session) -> list[Message]:
+    """A `conversation` after a method's own `texts`. Where the user wants no system message, they begin the first."""
+    messages = [message("system", texts), *conversation]
+    return without_system_role(messages) if session.chat.own_system_prompt == "" else messages
 
 
 class LLMAgent(Agent):
@@ -69,12 +75,11 @@ class PlanningAgent(LLMAgent):
     @override
     def prompt(self, session: Session) -> list[Message]:
         env, chat = session.env, session.chat
-        template = Template(chat.own_system_prompt or env.dialogue.plan_prompt)
+        template = Template(env.dialogue.plan_prompt if chat.own_system_prompt is None else chat.own_system_prompt)
         texts = [template.safe_substitute(tools=describe_tools(env.tools), budget=env.budget)]
         if self.visualise:
             texts.append(VISUALISE)
-        _, *conversation = chat.messages(as_plan=True)
-        return [message("system", texts), *conversation]
+        return instructed(texts, [item for item in chat.messages(as_plan=True) if item["role"] != "system"], session)
 
     @override
     def moves(self, session: Session, seed: int) -> Iterator[Any]:

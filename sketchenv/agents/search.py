@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from typing_extensions import override
 
-from sketchenv.agents.llm import Ask, LLMAgent
+from sketchenv.agents.llm import Ask, LLMAgent, instructed
 from sketchenv.canvas.images import thumbnail_url
 from sketchenv.chat.answers.quantities import Number
-from sketchenv.chat.messages import Part, Reply, message
+from sketchenv.chat.messages import Part, Reply
 from sketchenv.chat.replies import visible_text
 from sketchenv.models import Unanswerable
 from sketchenv.session import Move, Session
@@ -92,7 +92,7 @@ class SearchAgent(LLMAgent):
         parts = session.chat.overview()
         for number, branch in enumerate(branches, 1):
             parts += [f"\nCandidate {number}:", *branch.shown]
-        ballot = [message("system", [VOTE_PROMPT]), session.chat.as_message(parts)]
+        ballot = instructed([VOTE_PROMPT], [session.chat.as_message(parts)], session)
         try:
             vote = self.ask(f"{session.env.steps}/vote", ballot, (), self.rollout_temperature)
             choice = read_vote(vote, self.width)

@@ -1,6 +1,6 @@
 """What goes to a model, and what comes back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -74,6 +74,13 @@ def message(role: Literal["system", "user", "assistant"], parts: Iterable[Part])
         elif part.strip():
             content.append({"type": "text", "text": encodable(part)})
     return {"role": role, "content": content}
+
+
+def without_system_role(messages: Sequence[Message]) -> list[Message]:
+    """The conversation with the text of any system message moved to the start of its first user message."""
+    first, *later = [item for item in messages if item["role"] != "system"]
+    moved = [block for item in messages if item["role"] == "system" for block in item["content"]]
+    return [{"role": first["role"], "content": moved + first["content"]}, *later]
 
 
 def text_of(item: Message) -> str:

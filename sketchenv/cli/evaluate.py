@@ -66,10 +66,12 @@ def evaluate(
     max_tokens: Annotated[int | None, _for_models("The longest reply.", min=1)] = None,
     temperature: Annotated[float | None, _for_models("Sent only if given.", min=0)] = None,
     extra: Annotated[Assignments, _for_models("Another field for each request.", metavar="KEY=VALUE")] = None,
-    timeout: Annotated[float | None, _for_models("Seconds to wait for an answer. Default: 600.", min=0.01)] = None,
+    timeout: Annotated[
+        float | None, _for_models("Seconds for a call. Default: 3,600, or 600 of silence.", min=0.01)
+    ] = None,
     retries: Annotated[int | None, _for_models("Further attempts after a failure. Default: 8.", min=0)] = None,
     no_prompt_cache: Annotated[
-        bool, Option("--no-prompt-cache", help="Do not use Anthropic's prompt cache.", rich_help_panel="Models")
+        bool, Option("--no-prompt-cache", help="Turn the provider's prompt cache off.", rich_help_panel="Models")
     ] = False,
 ) -> None:
     """Evaluate an agent. Exits with 3 if any episode failed or is unfinished."""

@@ -11,14 +11,25 @@ import tenacity
 from typing_extensions import override
 
 from sketchenv.chat.markup import MAX_REPLY_CHARACTERS
-from sketchenv.chat.messages import Message, Reply
-from sketchenv.models.errors import ContextOverflow, Declined, ProviderError, ProviderRefusal, advice, kind_of_failure
+from sketchenv.chat.messages import Message, Reply, without_system_role
+from sketchenv.models.errors import (
+    ContextOverflow,
+    Declined,
+    ProviderError,
+    ProviderRefusal,
+    advice,
+    is_busy,
+    kind_of_failure,
+    refuses_system_message,
+)
 from sketchenv.models.pictures import RESIZED, PictureLimits, encode_pictures
 from sketchenv.models.prompt_cache import Breakpoints, Place
 from sketchenv.models.server import Provider, Server
 from sketchenv.tools import Tool
 
 NO_TEMPERATURE = "The model refuses a temperature, so the method's own was not sent."
+NO_SYSTEM_MESSAGE = "The server refuses a system message, so its text began the first user message."
+LONGEST_SILENCE, LONGEST_CALL = 600, 3600  # seconds, by default. A long reply that is streamed needs the second
 LONGEST_WAIT = 120  # seconds, whatever a server asks for
 _BACKOFF = tenacity.wait_exponential(0.5, max=8) + tenacity.wait_random(0, 0.25)
 _INLINE_PICTURE = re.compile(r"data:image/\w+;base64,[\w+/=]{64,}")
@@ -47,6 +58,7 @@ class Request:
     max_tokens: int | None
     notes: list[str]
     breakpoints: set[Place] | None = None  # for a prompt cache, once they are chosen
+    turns_cache_off: bool = False
 
 
 @dataclasses.dataclass
@@ -78,7 +90,7 @@ class Failure(Exception):
     def may_pass(self) -> bool:
         """Whether another attempt might succeed."""
         is_passing = self.status in (None, 200, 408, 409, 429) or self.status in range(500, 600)
-        return self.kind is Declined or (self.kind is ProviderError and is_passing)
+        return self.kind is Declined or (self.kind is ProviderError and (is_passing or is_busy(self.text)))
 
 
 class Model(ABC):
@@ -91,9 +103,9 @@ class Model(ABC):
         max_tokens: The longest reply.
         temperature: Sent only if given, because reasoning models refuse it.
         extra: More fields for the request's body, such as {"reasoning_effort": "low"}.
-        timeout: Seconds to wait for an answer.
+        timeout: Seconds for each whole attempt. By default it is 3,600, or 600 if the server is silent.
         retries: Further attempts after a failure.
-        prompt_cache: Asks Anthropic to cache what a conversation sends again. Other providers need no asking.
+        prompt_cache: Lets the provider cache what a conversation sends again.
     """
 
     sdk: Any
@@ -109,15 +121,18 @@ class Model(ABC):
         max_tokens: int | None = None,
         temperature: float | None = None,
         extra: Mapping[str, Any] | None = None,
-        timeout: float = 600,
+        timeout: float | None = None,
         retries: int = 8,
         prompt_cache: bool = True,
     ) -> None:
+        from sketchenv.models.deadlines import hang_up_when_late  # it needs what comes with the SDKs
+
         self.name, self.max_tokens, self.temperature = name, max_tokens, temperature
         self.extra, self.retries = dict(extra or {}), retries
         self._server = Server(self.provider, base_url, api_key_env)
         self.server = self._server.name
-        self._has_answered, self._refuses_temperature = False, False
+        self._has_answered = self._refuses_temperature = self._refuses_system_message = False
+        self._timeout, self._turns_cache_off = timeout or LONGEST_CALL, not prompt_cache
         self._options: dict[str, Any] = {
             "base_url": base_url,
             "api_key_env": api_key_env,
@@ -134,9 +149,11 @@ class Model(ABC):
             base_url=self._server.url,
             default_query=self._server.query,
             default_headers=self._server.key_headers(),
-            timeout=timeout,
+            timeout=timeout or LONGEST_SILENCE,
             max_retries=0,  # the SDK's own retries would be billed unseen
-            http_client=self.sdk.DefaultHttpxClient(event_hooks={"request": [self._server.guard]}),
+            http_client=self.sdk.DefaultHttpxClient(
+                event_hooks={"request": [self._server.guard], "response": [hang_up_when_late]}
+            ),
         )
 
     @override
@@ -155,6 +172,9 @@ class Model(ABC):
             self._refuses_temperature, request.temperature = True, self.temperature
             request.notes.append(NO_TEMPERATURE)
             return True
+        if refuses_system_message(failure.text) and _fold_system_message(request):
+            self._refuses_system_message = True
+            return True
         return False
 
     def complete(
@@ -169,8 +189,12 @@ class Model(ABC):
         `tools` are offered as native tools, a `temperature` replaces the client's own, and `meter` hears of each
         attempt.
         """
-        encoded, is_resized = encode_pictures(messages, self.picture_limits)
+        encoded, is_resized = encode_pictures(
+            [item for item in messages if item["role"] != "system" or item["content"]], self.picture_limits
+        )
         request = Request(encoded, tools, self.temperature, self.max_tokens, [RESIZED] if is_resized else [])
+        if self._refuses_system_message:
+            _fold_system_message(request)
         if temperature is not None and self._refuses_temperature:
             request.notes.append(NO_TEMPERATURE)
         elif temperature is not None:
@@ -190,10 +214,12 @@ class Model(ABC):
         return self._storable(reply.model_copy(update={"notes": request.notes}))
 
     def _attempt(self, request: Request, meter: Meter) -> Reply:
+        from sketchenv.models.deadlines import within
+
         while True:
             meter.charge()
             try:
-                return self._send(request)
+                return within(self._timeout, lambda: self._send(request))
             except Exception as error:
                 failure = self._as_failure(error)
             if not failure.is_billed:
@@ -208,6 +234,8 @@ class Model(ABC):
 
         if isinstance(error, Failure):
             return error
+        if isinstance(error, TimeoutError):
+            return Failure("Request timed out.", None)
         if isinstance(error, self.sdk.APIStatusError):
             return Failure(str(error.body), error.status_code, retry_after=_retry_after(error.response.headers))
         if isinstance(error, self.sdk.APIConnectionError | httpx2.TransportError):
@@ -235,6 +263,15 @@ class Model(ABC):
         texts = {"text": text[: MAX_REPLY_CHARACTERS + 1], "reasoning": reply.reasoning[: MAX_REPLY_CHARACTERS + 1]}
         fields = reply.model_dump() | texts | {"pictures": reply.pictures + inline_pictures}
         return Reply(**self._server.without_secrets(fields))
+
+
+def _fold_system_message(request: Request) -> bool:
+    """Move the system message to the start of the next one. Returns whether there was any."""
+    if len(request.messages) < 2 or request.messages[0]["role"] != "system":
+        return False
+    request.messages = without_system_role(request.messages)
+    request.notes.append(NO_SYSTEM_MESSAGE)
+    return True
 
 
 def raise_embedded_error(body: Any) -> None:

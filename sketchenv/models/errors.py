@@ -8,6 +8,19 @@ _TOO_MANY_PICTURES = re.compile(
     r"|only supports? (?:up to )?(?:one|a single|\d+) image|maximum (?:number )?of (?:\d+ )?images|image count",
     re.IGNORECASE,
 )
+_NO_PICTURES = re.compile(
+    r"(?:image|multimodal)(?:s| inputs?)? (?:is |are )?not supported|not a multimodal model|at most 0 image"
+    r"|(?:not|found that) support (?:image|vision|multimodal)|image_url is only supported"
+    r"|unsupported content.{0,20}image|data required for image input|unknown variant .image_url",
+    re.IGNORECASE,
+)
+# llama.cpp's slots share one cache, and each running request gets this when it fills.
+_SHARED_CACHE_FULL = re.compile(r"^(?!.*exceed_context_size_error).*context size has been exceeded", re.I | re.S)
+_NO_SYSTEM_MESSAGE = re.compile(
+    r"system (?:role|messages?|prompts?) (?:is |are )?not supported|not support.{0,3}system|got system"
+    r"|developer instruction is not enabled|only user and assistant roles|roles must alternate",
+    re.IGNORECASE,
+)
 _TOO_LONG = re.compile(
     r"context.?(?:length|window|size|limit|overflow)|(?:prompt|input|request|conversation).{0,20}too.(?:long|large)"
     r"|max(?:imum)?.(?:prompt|model|input|sequence).len|input (?:token count|tokens|length).{0,40}exceed"
@@ -65,7 +78,9 @@ def kind_of_failure(status: int | None, text: str) -> type[ProviderError]:
     """What an error means, from its HTTP status (None if there was no response) and its body."""
     if status in (401, 402) or _OUT_OF_FUNDS.search(text) or _TOO_MANY_PICTURES.search(text):
         return ProviderRefusal
-    if status in (None, 429) or re.search("rate.limit|per min", text, re.IGNORECASE):
+    if _NO_PICTURES.search(text):
+        return ProviderRefusal
+    if status in (None, 429) or is_busy(text) or re.search("rate.limit|per min", text, re.IGNORECASE):
         return ProviderError  # a limit on tokens a minute sounds like one on tokens
     if status == 413 or _TOO_LONG.search(text):
         return ContextOverflow
@@ -76,8 +91,24 @@ def kind_of_failure(status: int | None, text: str) -> type[ProviderError]:
     return ProviderError
 
 
+def is_busy(text: str) -> bool:
+    """Whether an error only sounds like an overflow, and comes of the other requests that the server is running."""
+    return bool(_SHARED_CACHE_FULL.search(text))
+
+
+def refuses_system_message(text: str) -> bool:
+    """Whether an error says that the model's chat template has no place for a system message."""
+    return bool(_NO_SYSTEM_MESSAGE.search(text))
+
+
 def advice(text: str) -> str:
     """What the user can do about an error, where the server's words do not say."""
+    if _NO_PICTURES.search(text):
+        return "The model, as it is served, sees no pictures. Serve one that does: llama.cpp needs its --mmproj."
+    if is_busy(text):
+        return "The server's requests share its context: lower --concurrency, or raise llama.cpp's --ctx-size."
+    if "request too large" in text.lower():
+        return "The reply's token limit may count too: a lower --max-tokens makes the request smaller."
     if _TOO_MANY_PICTURES.search(text):
         return "With --chat images=joined, each request holds one picture."
     if "/responses" in text:

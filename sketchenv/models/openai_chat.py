@@ -30,10 +30,13 @@ class OpenAIModel(Model):
 
     @override
     def _send(self, request: Request) -> Reply:
+        # With no breakpoint of ours, that mode writes nothing to the cache.
+        extra = {"prompt_cache_options": {"mode": "explicit"}, **self.extra} if self._turns_cache_off else self.extra
+        request.turns_cache_off = self._turns_cache_off
         if self.uses_responses:
-            body = openai_responses.write(request, self.extra)
+            body = openai_responses.write(request, extra)
             return openai_responses.read(self._post("/responses", body))
-        return _read(self._post("/chat/completions", self._write(request)))
+        return _read(self._post("/chat/completions", self._write(request) | extra))
 
     def _post(self, path: str, body: dict[str, Any]) -> Any:
         # The SDK's typed methods would walk the request against its types: a third of a call's CPU time.
@@ -49,6 +52,9 @@ class OpenAIModel(Model):
             self.uses_responses = True
             request.notes.append(openai_responses.NOTE)
             return True
+        if request.turns_cache_off and failure.is_bad_request and "prompt_cache" in failure.text:
+            self._turns_cache_off = False  # the model is an older one, whose cache costs nothing to write
+            return True
         return super()._adapt(request, failure)
 
     def _write(self, request: Request) -> dict[str, Any]:
@@ -61,7 +67,7 @@ class OpenAIModel(Model):
         if request.tools:
             functions = map(openai_responses.function_of, request.tools)
             body["tools"] = [{"type": "function", "function": function} for function in functions]
-        return body | self.extra
+        return body
 
 
 class OpenAIResponsesModel(OpenAIModel):

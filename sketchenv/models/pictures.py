@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from sketchenv.canvas.images import png_base64
 from sketchenv.chat.messages import Message, pictures_in
 
-SHORTEST_SIDE = 28  # Qwen's processor refuses less than one patch
+SHORTEST_SIDE = 32  # one patch of Qwen3-VL's. Ollama crashes on less
 RESIZED = "Some pictures were resized, because the server would have refused them."
 
 
