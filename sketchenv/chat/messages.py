@@ -33,6 +33,8 @@ class Reply(BaseModel):
         text: The answer, which is searched for a call.
         calls: Native tool calls, each a "name" and "arguments", still unchecked.
         reasoning: What the provider returns apart from the answer. It is never searched for a call.
+        commentary: What the Responses API marks as said on the way to the answer. It is not searched either.
+        phase: That API's label for `text`, such as "final_answer".
         pictures: How many pictures came with the text. They cannot be played.
         truncated: Whether the token limit cut the reply off.
         input_tokens: The request's tokens, cached ones included.
@@ -42,12 +44,16 @@ class Reply(BaseModel):
         reasoning_tokens: The output tokens that were spent on reasoning.
         usage: The provider's own account of the tokens.
         model: The model as the server names it, often with a date.
+        host: Who ran the model, where a gateway says so.
+        service_tier: The tier that the server says it used, which sets the price.
         notes: How the request had to differ from what was asked for.
     """
 
     text: str = ""
     calls: list[dict[str, Any]] = []
     reasoning: str = ""
+    commentary: str = ""
+    phase: str = ""
     pictures: int = 0
     truncated: bool = False
     input_tokens: int = 0
@@ -57,6 +63,8 @@ class Reply(BaseModel):
     reasoning_tokens: int = 0
     usage: dict[str, Any] = {}
     model: str = ""
+    host: str = ""
+    service_tier: str = ""
     notes: list[str] = []
 
 

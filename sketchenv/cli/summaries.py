@@ -69,7 +69,9 @@ def print_summary(summary: dict[str, Any]) -> None:
         "{calls:,} model calls, {input_tokens:,} tokens in and {output_tokens:,} out, {seconds:,.0f} s of agent time"
     )
     print(spent.format_map(summary["all"]))
-    if summary["all"]["cost"] is None:
+    if summary["all"]["cost"] is None and summary["price"]:
+        print("The cost is unknown, because the server counted no tokens.")
+    elif summary["all"]["cost"] is None:
         print("The cost is unknown. To price these tokens, run the command again with --price IN,OUT.")
     elif summary["all"]["cost"]:
         print(f"Cost: {in_dollars(summary['all']['cost'])} ({summary['price']})")

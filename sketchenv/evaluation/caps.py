@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sketchenv.chat.messages import Reply
 from sketchenv.evaluation.agent_names import is_model
 from sketchenv.evaluation.plans import Plan
-from sketchenv.runs.allowance import Allowance
-from sketchenv.runs.calls import read_bill
+from sketchenv.models.tokens import is_counted
+from sketchenv.runs.allowance import Allowance, Seen
+from sketchenv.runs.bills import read_bill
 from sketchenv.runs.folder import RunFolder, log_name
 from sketchenv.runs.prices import JUDGE, RunPrices
 
@@ -17,9 +17,8 @@ class Spending(NamedTuple):
     """What a run has used so far."""
 
     calls: int = 0
-    dollars: float = 0  # a request of unknown cost counts as the dearest
-    dearest: float | None = None
-    longest: Reply = Reply()  # the tokens of the longest reply
+    dollars: float = 0  # a request of unknown cost counts as the most that it can have cost
+    seen: Seen = Seen()
 
 
 def spending_of(folder: RunFolder) -> Spending:
@@ -27,16 +26,16 @@ def spending_of(folder: RunFolder) -> Spending:
     if not folder.is_run:
         return Spending()
     settings = folder.settings()
-    calls, costs, lengths, prices = 0, [], set(), RunPrices(settings)
+    calls, dollars, at_risk, seen, prices = 0, 0.0, 0.0, Seen(), RunPrices(settings)
     for key in settings.episodes():
         bill = read_bill(folder, log_name("calls", key))
-        calls += bill.requests
-        costs += bill.costs(prices)
-        lengths |= {(call.reply.output_tokens, call.reply.input_tokens) for call in bill.calls}
-    dearest = max(costs, default=None)
-    written, sent = max(lengths, default=(0, 0))
-    dollars = sum(costs) + max(calls - len(costs), 0) * (dearest or 0)
-    return Spending(calls, dollars, dearest, Reply(input_tokens=sent, output_tokens=written))
+        calls += len(bill.attempts)
+        dollars += sum(bill.costs(prices))
+        at_risk += bill.at_risk(prices)
+        for _, worst, call in bill.attempts:
+            if call and is_counted(call.reply):
+                seen = seen.plus(Seen.of(call.reply, worst))
+    return Spending(calls, dollars + at_risk * max(seen.prompt_excess, seen.reply_excess), seen)
 
 
 class Caps(NamedTuple):
@@ -68,9 +67,9 @@ class Caps(NamedTuple):
         """What the run in a `folder` has left under these caps."""
         if not self.is_set:
             return Allowance()
-        own, prices = spending_of(folder), RunPrices(folder.settings())
+        own = spending_of(folder)
         calls, dollars = (math.inf if cap is None else cap for cap in (self.calls, self.dollars))
         for spent in (own, *self.elsewhere):
             calls, dollars = calls - spent.calls, dollars - spent.dollars
-        expected = max((prices.cost("", spent.longest) or 0 for spent in self.elsewhere), default=0)
-        return Allowance(calls, dollars, own.dearest, expected)
+        longest = max(spent.seen.longest for spent in (own, *self.elsewhere))
+        return Allowance(calls, dollars, own.seen._replace(longest=longest))

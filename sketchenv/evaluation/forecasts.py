@@ -17,7 +17,7 @@ from sketchenv.core import SketchEnv
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.evaluation.plans import Plan, plan_run
 from sketchenv.models.tokens import guess_tokens, picture_tokens, text_tokens
-from sketchenv.runs.calls import Call, read_calls
+from sketchenv.runs.bills import Call, read_calls
 from sketchenv.runs.folder import RunFolder, log_name
 from sketchenv.runs.prices import JUDGE, RunPrices
 from sketchenv.runs.settings import EpisodeKey

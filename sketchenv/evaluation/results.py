@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from sketchenv.chat.messages import Reply
 from sketchenv.evaluation.figures import estimates, figures, task_figures
-from sketchenv.evaluation.glossary import meaningless_under, worth_showing
+from sketchenv.evaluation.glossary import in_dollars, meaningless_under, worth_showing
 from sketchenv.evaluation.refusals import review_of
 from sketchenv.records.episode import ENDINGS, INTERRUPTIONS, Episode, Step
-from sketchenv.runs.calls import Bill, read_bill
+from sketchenv.runs.bills import Bill, read_bill
 from sketchenv.runs.folder import RunFolder, log_name
 from sketchenv.runs.prices import RunPrices
 from sketchenv.runs.settings import FORMAT_VERSION, EpisodeKey
@@ -22,10 +22,10 @@ REMARKS = {
     "context": "Episodes that overflowed the model's context, and count with the score that they had",
     "declined": "Episodes that the model or a filter declined, and that count with the score that they had",
     "stopped_turns": "Turns whose code was stopped at one of the sandbox's limits, or crashed",
-    "unpriced_calls": "Requests that the cost leaves out, because they gave no answer or have no price",
+    "unpriced_calls": "Requests that the cost leaves out, for lack of an answer, a count of tokens or a price",
 }
 STATUSES = ("finished", "failed", "unfinished")
-COSTS = ("steps", "stopped_turns", "calls", *TOKENS, "seconds", "unpriced_calls")
+COSTS = ("steps", "stopped_turns", "calls", *TOKENS, "seconds", "unpriced_calls", "unpriced_cost")
 
 
 class Result(NamedTuple):
@@ -72,7 +72,7 @@ def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
 def _costs(steps: list[Step], bill: Bill, prices: RunPrices) -> tuple[dict[str, float], float | None]:
     """An episode's counts of `COSTS`, and its dollars."""
     known = bill.costs(prices)
-    unpriced = bill.requests - len(known)
+    unpriced = len(bill.attempts) - len(known)
     replies = [call.reply for call in bill.calls]
     if not replies:  # a user's agent counts its own tokens
         counted = [step for step in steps if step.input_tokens or step.output_tokens]
@@ -82,12 +82,13 @@ def _costs(steps: list[Step], bill: Bill, prices: RunPrices) -> tuple[dict[str, 
     counts = {
         "steps": len(steps),
         "stopped_turns": sum(step.evidence.get("completed") is False for step in steps),
-        "calls": bill.requests,
+        "calls": len(bill.attempts),
         **{name: sum(getattr(reply, name) for reply in replies) for name in TOKENS},
         "seconds": round(sum(call.seconds for call in bill.calls) or sum(step.seconds for step in steps), 3),
         "unpriced_calls": max(unpriced, 0),
+        "unpriced_cost": round(bill.at_risk(prices), 6),
     }
-    is_cost_unknown = (replies or bill.requests) and not known
+    is_cost_unknown = (replies or bill.attempts) and not known
     return counts, None if is_cost_unknown else round(sum(known), 9)
 
 
@@ -117,7 +118,7 @@ def summarise(results: Sequence[Result]) -> dict[str, Any]:
         "score": means["score"]["mean"] if means else None,
         "figures": means,
         "shown": worth_showing(means, meaningless, [name for name in means if means[name]["mean"]]),
-        **{cost: round(sum(result.costs.get(cost, 0) for result in results), 3) for cost in COSTS},
+        **{cost: round(sum(result.costs.get(cost, 0) for result in results), 6) for cost in COSTS},
         "cost": total_dollars([result.dollars for result in results]),
     }
 
@@ -139,7 +140,10 @@ def remarks(*summaries: dict[str, Any]) -> list[str]:
     counts = {name: sum((summary | summary["endings"])[name] for summary in summaries) for name in REMARKS}
     if not any(summary["cost"] for summary in summaries):
         counts["unpriced_calls"] = 0
-    return [f"{remark}: {counts[name]}." for name, remark in REMARKS.items() if counts[name]]
+    found = [f"{remark}: {counts[name]}." for name, remark in REMARKS.items() if counts[name]]
+    if at_risk := sum(summary["unpriced_cost"] for summary in summaries):
+        found.append(f"Requests of unknown cost may have been billed up to {in_dollars(at_risk)} more.")
+    return found
 
 
 def write_results(folder: RunFolder) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sketchenv.models.base import Meter, Model
+from sketchenv.models.base import Meter, Model, Room
 from sketchenv.models.errors import ContextOverflow, Declined, ProviderError, ProviderRefusal, Unanswerable
 from sketchenv.models.server import ANTHROPIC, OPENAI, server_name
 from sketchenv.util.extras import require
@@ -15,6 +15,7 @@ __all__ = [
     "Model",
     "ProviderError",
     "ProviderRefusal",
+    "Room",
     "Unanswerable",
     "connect",
     "decisive_options",

@@ -7,7 +7,7 @@ import anthropic
 from typing_extensions import override
 
 from sketchenv.chat.messages import Message, Reply, text_of
-from sketchenv.models.base import Failure, Model, Request, raise_embedded_error
+from sketchenv.models.base import Failure, Model, Request, Room, raise_embedded_error
 from sketchenv.models.pictures import PictureLimits
 from sketchenv.models.prompt_cache import Place
 from sketchenv.models.server import ANTHROPIC
@@ -30,13 +30,18 @@ class AnthropicModel(Model):
     _default_max_tokens = HIGHEST_MAX_TOKENS
 
     @override
-    def _send(self, request: Request) -> Reply:
+    def _room(self, request: Request) -> Room:
         request.max_tokens = request.max_tokens or self._default_max_tokens
+        room, thinking = super()._room(request), self.extra.get("thinking") or {}
+        return room._replace(shortest=max(room.shortest, thinking.get("budget_tokens", 0) + 1))  # the API's rule
+
+    @override
+    def _send(self, request: Request) -> Reply:
         if request.breakpoints is None:  # once, or a retry would pass for a prefix that comes again
             request.breakpoints = self._breakpoints.choose(request.messages) if self._breakpoints else set()
         fields: dict[str, Any] = {
             "model": self.name,
-            "max_tokens": request.max_tokens,
+            "max_tokens": request.limit,
             "messages": _convert(request.messages, request.breakpoints),
         }
         if system := "\n".join(text_of(item) for item in request.messages if item["role"] == "system"):
@@ -48,7 +53,7 @@ class AnthropicModel(Model):
             ]
         # The only way in for a temperature, which the SDK no longer takes.
         extra = self.extra if request.temperature is None else {"temperature": request.temperature, **self.extra}
-        if request.max_tokens > STREAM_ABOVE:
+        if (request.limit or 0) > STREAM_ABOVE:
             return _read(self._stream({**fields, "extra_body": extra}))
         return _read(self.client.post("/v1/messages", cast_to=object, body=fields | extra))
 

@@ -5,7 +5,7 @@ import functools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import tenacity
 from typing_extensions import override
@@ -30,16 +30,31 @@ from sketchenv.tools import Tool
 NO_TEMPERATURE = "The model refuses a temperature, so the method's own was not sent."
 NO_SYSTEM_MESSAGE = "The server refuses a system message, so its text began the first user message."
 LONGEST_SILENCE, LONGEST_CALL = 600, 3600  # seconds, by default. A long reply that is streamed needs the second
+LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 LONGEST_WAIT = 120  # seconds, whatever a server asks for
 _BACKOFF = tenacity.wait_exponential(0.5, max=8) + tenacity.wait_random(0, 0.25)
 _INLINE_PICTURE = re.compile(r"data:image/\w+;base64,[\w+/=]{64,}")
 
 
+class Room(NamedTuple):
+    """The token limits that a cap on the cost may give a request."""
+
+    shortest: int = 0
+    longest: int | None = None  # what bounds the reply even without a cap, if that is known
+    replies: int = 1  # that one request asks for
+
+    @classmethod
+    def of_limit(cls, limit: int, replies: int = 1) -> "Room":
+        """The room of a request whose `limit` is not to be changed."""
+        return cls(limit, limit, replies)
+
+
 class Meter:
     """Hears of each request, so that a run can count and cap what is billed. This one counts nothing."""
 
-    def charge(self) -> None:
-        """A request is about to be sent. Raise to prevent it."""
+    def charge(self, room: Room | None = None) -> int | None:
+        """A request is about to be sent. Raise to prevent it, or return a token limit for it, within `room`."""
+        return None
 
     def refund(self) -> None:
         """The server turned that request away without running the model."""
@@ -59,6 +74,19 @@ class Request:
     notes: list[str]
     breakpoints: set[Place] | None = None  # for a prompt cache, once they are chosen
     turns_cache_off: bool = False
+    cap_tokens: int | None = None  # a limit that is there only for a cap on the cost
+    shortest: int = 0  # such a limit that is worth trying
+    refused_limit: int | None = None  # such a limit that was too high for the server, which has a lower one of its own
+    limit_name: str = ""  # the field in which a limit was sent
+
+    @property
+    def limit(self) -> int | None:
+        """The token limit to send."""
+        return self.cap_tokens or self.max_tokens
+
+    def is_cut_by_cap(self, reply: Reply) -> bool:
+        """Whether a `reply` would have gone on without a cap. One that ends far short of its limit met another."""
+        return bool(self.cap_tokens and reply.truncated and not 0 < reply.output_tokens < self.cap_tokens / 2)
 
 
 @dataclasses.dataclass
@@ -165,6 +193,13 @@ class Model(ABC):
     def _send(self, request: Request) -> Reply:
         """One attempt. It may raise `Failure`, or any of the SDK's errors."""
 
+    def _room(self, request: Request) -> Room:
+        """A limit that the user gave is part of the run's settings, so a cap must pay for all of it."""
+        replies = int(self.extra.get("n") or 1)
+        if given := max(self.max_tokens or 0, *(int(self.extra.get(name) or 0) for name in LIMIT_FIELDS)):
+            return Room.of_limit(given, replies)
+        return Room(request.shortest, request.max_tokens or request.refused_limit, replies)
+
     def _adapt(self, request: Request, failure: Failure) -> bool:
         """Change the request if the server has said that it wants it otherwise. Returns whether to send it again."""
         is_ours = request.temperature not in (None, self.temperature)  # the user's own is never dropped
@@ -217,11 +252,19 @@ class Model(ABC):
         from sketchenv.models.deadlines import within
 
         while True:
-            meter.charge()
+            room = self._room(request)
+            limit = meter.charge(room)
+            request.cap_tokens = None if limit == room.longest else limit
             try:
-                return within(self._timeout, lambda: self._send(request))
+                reply = within(self._timeout, lambda: self._send(request))
             except Exception as error:
                 failure = self._as_failure(error)
+            else:
+                if not request.is_cut_by_cap(reply):
+                    return reply
+                meter.discard(self._storable(reply))
+                request.shortest = 2 * (request.cap_tokens or 0)
+                continue
             if not failure.is_billed:
                 meter.refund()
             if failure.declined:
@@ -260,7 +303,8 @@ class Model(ABC):
     def _storable(self, reply: Reply) -> Reply:
         text, inline_pictures = _INLINE_PICTURE.subn("", reply.text)
         # One character past the limit is kept, so that the reply is still refused as too long.
-        texts = {"text": text[: MAX_REPLY_CHARACTERS + 1], "reasoning": reply.reasoning[: MAX_REPLY_CHARACTERS + 1]}
+        whole = {"text": text, "reasoning": reply.reasoning, "commentary": reply.commentary}
+        texts = {name: words[: MAX_REPLY_CHARACTERS + 1] for name, words in whole.items()}
         fields = reply.model_dump() | texts | {"pictures": reply.pictures + inline_pictures}
         return Reply(**self._server.without_secrets(fields))
 

@@ -9,13 +9,16 @@ from typing_extensions import override
 from sketchenv.canvas.images import png_url
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models import openai_responses
-from sketchenv.models.base import Failure, Model, Request, raise_embedded_error
+from sketchenv.models.base import Failure, Model, Request, Room, raise_embedded_error
+from sketchenv.models.errors import ContextOverflow
 from sketchenv.models.server import OPENAI
 
 _FILTERED = re.compile(r"content.filter|safety|sensitive|refusal|prohibited|recitation|guardrail", re.IGNORECASE)
 _RESPONSES_ONLY = re.compile(
     r"only (?:supported|available) (?:in|on|via|through).{0,12}responses|not a chat model", re.I
 )
+_ABOUT_THE_LIMIT = re.compile(r"max.?(?:completion|output|new)?.?tokens", re.IGNORECASE)
+_UNKNOWN_FIELD = re.compile(r"unsupported.param|not supported|unrecognized|unknown|not permitted", re.IGNORECASE)
 
 
 class OpenAIModel(Model):
@@ -27,12 +30,19 @@ class OpenAIModel(Model):
     sdk = openai
     provider = OPENAI
     uses_responses = False
+    _limit_name = ""
+    _refused_limit: int | None = None
+
+    @override
+    def _room(self, request: Request) -> Room:
+        request.refused_limit = request.refused_limit or self._refused_limit
+        return super()._room(request)
 
     @override
     def _send(self, request: Request) -> Reply:
         # With no breakpoint of ours, that mode writes nothing to the cache.
         extra = {"prompt_cache_options": {"mode": "explicit"}, **self.extra} if self._turns_cache_off else self.extra
-        request.turns_cache_off = self._turns_cache_off
+        request.turns_cache_off, request.limit_name = self._turns_cache_off, ""
         if self.uses_responses:
             body = openai_responses.write(request, extra)
             return openai_responses.read(self._post("/responses", body))
@@ -55,13 +65,23 @@ class OpenAIModel(Model):
         if request.turns_cache_off and failure.is_bad_request and "prompt_cache" in failure.text:
             self._turns_cache_off = False  # the model is an older one, whose cache costs nothing to write
             return True
+        if request.limit_name == "max_tokens" and _wants_the_new_name(failure):  # a gateway to OpenAI
+            self._limit_name = "max_completion_tokens"
+            return True
+        if request.cap_tokens and _is_limit_too_high(failure):
+            # The server's own limit is lower, so none need be sent, and the reply is what it would be without a cap.
+            request.refused_limit = request.cap_tokens
+            if failure.kind is not ContextOverflow:  # the room left in the context differs from call to call
+                self._refused_limit = request.cap_tokens
+            return True
         return super()._adapt(request, failure)
 
     def _write(self, request: Request) -> dict[str, Any]:
         body: dict[str, Any] = {"messages": [_convert(item) for item in request.messages]}
-        if request.max_tokens:  # OpenAI's reasoning models refuse the old name, and other servers know no other
+        if request.limit:  # OpenAI's reasoning models refuse the old name, and other servers know no other
             is_openai = self._server.host.endswith(("openai.com", "azure.com"))
-            body["max_completion_tokens" if is_openai else "max_tokens"] = request.max_tokens
+            request.limit_name = self._limit_name or ("max_completion_tokens" if is_openai else "max_tokens")
+            body[request.limit_name] = request.limit
         if request.temperature is not None:
             body["temperature"] = request.temperature
         if request.tools:
@@ -74,6 +94,15 @@ class OpenAIResponsesModel(OpenAIModel):
     """A model behind the Responses API."""
 
     uses_responses = True
+
+
+def _wants_the_new_name(failure: Failure) -> bool:
+    return failure.is_bad_request and "max_completion_tokens" in failure.text and "not supported" in failure.text
+
+
+def _is_limit_too_high(failure: Failure) -> bool:
+    blames_it = _ABOUT_THE_LIMIT.search(failure.text) and not _UNKNOWN_FIELD.search(failure.text)
+    return failure.kind is ContextOverflow or (failure.is_bad_request and bool(blames_it))
 
 
 def _convert(item: Message) -> dict[str, Any]:
@@ -104,6 +133,8 @@ def _read(completion: dict[str, Any]) -> Reply:
         pictures=len(answer.get("images") or ()) + sum("image" in part.get("type", "") for part in parts),
         truncated=ending in ("length", "model_length", "max_tokens"),
         model=completion.get("model") or "",
+        host=str(completion.get("provider") or ""),
+        service_tier=completion.get("service_tier") or "",
         **openai_responses.read_usage(completion.get("usage") or {}, "prompt_tokens", "completion_tokens"),
     )
     if answer.get("refusal") or _FILTERED.search(ending):

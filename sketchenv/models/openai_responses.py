@@ -5,6 +5,7 @@ from typing import Any
 from sketchenv.canvas.images import png_url
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models.base import Failure, Request
+from sketchenv.models.phases import COMMENTARY
 from sketchenv.tools import Tool
 
 NOTE = "The model is served only by the Responses API, which was used."
@@ -12,9 +13,9 @@ NOTE = "The model is served only by the Responses API, which was used."
 
 def write(request: Request, extra: dict[str, Any]) -> dict[str, Any]:
     """The body that makes a `request`, with any `extra` fields."""
-    body: dict[str, Any] = {"input": [_convert(item) for item in request.messages], "store": False}
-    if request.max_tokens:
-        body["max_output_tokens"] = request.max_tokens
+    body: dict[str, Any] = {"input": [each for item in request.messages for each in _convert(item)], "store": False}
+    if request.limit:
+        body["max_output_tokens"] = request.limit
     if request.temperature is not None:
         body["temperature"] = request.temperature
     if request.tools:
@@ -30,16 +31,21 @@ def function_of(tool: Tool) -> dict[str, Any]:
     return {"name": tool.name, "description": tool.description, "parameters": tool.schema()}
 
 
-def _convert(item: Message) -> dict[str, Any]:
+def _convert(item: Message) -> list[dict[str, Any]]:
+    if any(block.get("phase") for block in item["content"]):
+        return [
+            {"role": item["role"], "content": block["text"], "phase": block["phase"] or None}
+            for block in item["content"]
+        ]
     if item["role"] != "user":
-        return {"role": item["role"], "content": text_of(item)}
+        return [{"role": item["role"], "content": text_of(item)}]
     content = [
         {"type": "input_image", "image_url": png_url(block["png"]), "detail": "auto"}
         if "png" in block
         else {"type": "input_text", "text": block["text"]}
         for block in item["content"]
     ]
-    return {"role": "user", "content": content}
+    return [{"role": "user", "content": content}]
 
 
 def read(response: dict[str, Any]) -> Reply:
@@ -48,16 +54,26 @@ def read(response: dict[str, Any]) -> Reply:
     def items(kind: str) -> list[dict[str, Any]]:
         return [item for item in response["output"] if item["type"] == kind]
 
+    def words(messages: list[dict[str, Any]]) -> str:
+        return "\n".join(part["text"] for item in messages for part in item["content"] if part["type"] == "output_text")
+
+    remarks = [item for item in items("message") if item.get("phase") == COMMENTARY]
+    answers = [item for item in items("message") if item.get("phase") != COMMENTARY]
+    if not answers:  # then the commentary is all that the model said
+        answers, remarks = remarks, []
     parts = [part for item in items("message") for part in item["content"]]
     thoughts = [part for item in items("reasoning") for part in item.get("summary") or item.get("content") or ()]
     cause = (response.get("incomplete_details") or {}).get("reason")
     reply = Reply(
-        text="\n".join(part["text"] for part in parts if part["type"] == "output_text"),
+        text=words(answers),
+        commentary=words(remarks),
+        phase=(answers[-1].get("phase") if answers else None) or "",
         calls=[{"name": call["name"], "arguments": call["arguments"]} for call in items("function_call")],
         reasoning="\n".join(part["text"] for part in thoughts),
         pictures=len(items("image_generation_call")),
         truncated=response.get("status") == "incomplete",
         model=response.get("model") or "",
+        service_tier=response.get("service_tier") or "",
         **read_usage(response.get("usage") or {}, "input_tokens", "output_tokens"),
     )
     refusals = [part["refusal"] for part in parts if part["type"] == "refusal"]

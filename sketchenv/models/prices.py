@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib.metadata
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -10,6 +11,7 @@ from typing import Any, Protocol
 from typing_extensions import override
 
 from sketchenv.chat.messages import Reply
+from sketchenv.models.tokens import Tokens
 
 ANTHROPIC_READ, ANTHROPIC_WRITE = 0.1, 1.25  # its usual prices for the cache, as shares of the price of input
 TIER_FIELDS = ("service_tier", "speed")  # of a request, which change its price
@@ -54,7 +56,9 @@ class ListedPrice(Price):
             output_tokens=reply.output_tokens,
             output_reasoning_tokens=min(reply.reasoning_tokens, reply.output_tokens),
         )
-        return float(self.model.calc_price(usage, self.provider, price_context=self.tier).total_price)
+        served = {"service_tier": reply.service_tier, "speed": reply.usage.get("speed")}
+        tier = {**self.tier, **{field: value for field, value in served.items() if value}}
+        return float(self.model.calc_price(usage, self.provider, price_context=tier).total_price)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,6 +84,15 @@ class GivenPrice(Price):
         fresh = reply.input_tokens - read - written
         prompt = fresh * self.input + read * self.cache_read + written * self.cache_write
         return (prompt + reply.output_tokens * self.output) / 1e6
+
+
+def dearest(price: Price, tokens: Tokens, caches_for_an_hour: bool = False) -> float:
+    """The most that so many `tokens` can cost. An account's settings can make any request a priority one."""
+    usage = {"cache_creation": {"ephemeral_1h_input_tokens": tokens.prompt}} if caches_for_an_hour else {}
+    plain = Reply(input_tokens=tokens.prompt, output_tokens=tokens.reply, usage=usage)
+    variants = itertools.product(("", "priority"), {0, tokens.prompt}, {0, tokens.reply})
+    fields = ("service_tier", "cache_write_tokens", "reasoning_tokens")
+    return max(price.dollars(plain.model_copy(update=dict(zip(fields, each, strict=True)))) for each in variants)
 
 
 def _cached(reply: Reply) -> tuple[int, int]:

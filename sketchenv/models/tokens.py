@@ -1,11 +1,12 @@
-"""Guesses a request's tokens. No provider's tokenizer works offline, and each counts a little differently."""
+"""Guesses and bounds a request's tokens. No provider's tokenizer works offline, and each counts differently."""
 
 import json
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from sketchenv.chat.messages import Message
+from sketchenv.chat.messages import Message, Reply
 from sketchenv.tools import Tool
 
 # A short word, up to three digits, the space before a number, a sign or two, or a line's end.
@@ -13,6 +14,41 @@ _TOKEN = re.compile(r"[A-Za-z]{1,8}|\d{1,3}| (?=\d)|[^\w\s]{1,2}|\n+|\w")
 PER_MESSAGE = 4
 PATCH, MOST_PATCHES = 28, 4784  # Anthropic's, and about those of open models
 TILE, PER_TILE, PER_PICTURE = 512, 170, 85  # OpenAI's, after it has scaled a picture to fit 2,048 by 768
+TEMPLATE, TOOL_TEMPLATE = 200, 800  # the most that a server adds to a prompt, and to one with native tools
+FINEST_PATCH, FIXED_PICTURE = 16, 2500  # Pixtral's; and over what Gemini and Llama count for a picture of any size
+MINI_FACTOR = 34  # by which gpt-4o-mini multiplies a picture's tokens
+
+
+class Tokens(NamedTuple):
+    """The tokens of a request."""
+
+    prompt: int
+    reply: int
+
+
+def is_counted(reply: Reply) -> bool:
+    """Whether the server has said how many tokens went in, and how many came out."""
+    if reply.input_tokens <= 0:
+        return False
+    if reply.output_tokens > 0 or not reply.usage:
+        return True
+    is_empty = not (reply.text or reply.calls or reply.reasoning or reply.pictures or reply.truncated)
+    return is_empty and 0 in (reply.usage.get("completion_tokens"), reply.usage.get("output_tokens"))
+
+
+def most_tokens(model: str, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> int:
+    """A number that the input tokens of a request to a `model` will not pass. No token is shorter than a byte."""
+    count = TEMPLATE + 2 * PER_MESSAGE * len(messages) + (TOOL_TEMPLATE if tools else 0)
+    count += sum(len(json.dumps([tool.name, tool.description, tool.schema()])) for tool in tools)
+    for block in (block for item in messages for block in item["content"]):
+        if "text" in block:
+            count += len(block["text"].encode(errors="replace"))
+            continue
+        width, height = block["image"].size
+        tiles = picture_tokens("openai", width, height) * (MINI_FACTOR if "gpt-4o-mini" in model else 1)
+        patches = math.ceil(width / FINEST_PATCH) * math.ceil(height / FINEST_PATCH)
+        count += max(tiles, patches, 0 if re.search("gpt-|claude", model) else FIXED_PICTURE)
+    return count
 
 
 def guess_tokens(name: str, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> int:

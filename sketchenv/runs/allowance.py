@@ -2,50 +2,101 @@
 
 import dataclasses
 import math
+from typing import NamedTuple
+
+from sketchenv.chat.messages import Reply
+from sketchenv.models import Room
+from sketchenv.models.tokens import Tokens
+
+LONGEST_REPLY = 2**17  # tokens; just over the 128,000 that the large providers allow
+ROOMY_REPLY, SHORTEST_REPLY = 2**15, 256
+HEADROOM = 4  # times the longest reply so far
+SHARES = 16  # of what is left, so that as many requests can be in flight
 
 
 class Stopped(Exception):
     """The run is ending, and this job stays unfinished."""
 
 
+class Quote(NamedTuple):
+    """The most that a request can cost, in dollars: for its prompt, and for each token that its limit allows."""
+
+    prompt: float = 0
+    per_token: float = 0
+    room: Room = Room()
+
+
+class Seen(NamedTuple):
+    """What replies have shown. Each field only ever rises."""
+
+    is_counted: bool = False  # whether the server has counted any reply's tokens
+    longest: int = 0
+    prompt_excess: float = 1  # a count, over what we took to be the most
+    reply_excess: float = 1
+
+    @classmethod
+    def of(cls, reply: Reply, worst: Tokens | None) -> "Seen":
+        """What a counted `reply` shows, whose request was taken to use `worst` at most."""
+        excess = (reply.input_tokens / worst.prompt, reply.output_tokens / worst.reply) if worst else ()
+        return cls(True, reply.output_tokens, *excess)
+
+    def plus(self, other: "Seen") -> "Seen":
+        """What these replies and those of `other` have shown."""
+        return Seen(
+            self.is_counted or other.is_counted,
+            max(self.longest, other.longest),
+            max(self.prompt_excess, other.prompt_excess),
+            max(self.reply_excess, other.reply_excess),
+        )
+
+
 @dataclasses.dataclass
 class Allowance:
     """The calls and dollars that a run has left.
 
-    A reply's cost is known only once it has come, so each request in flight holds what it might cost: its `quote`, and
-    on top of that the dearest call so far. Until there is one, requests go singly.
+    Each request in flight holds the most that it can cost, which a limit on its reply's tokens makes finite.
     """
 
     calls: float = math.inf
     dollars: float = math.inf
-    dearest: float | None = None
-    expected: float = 0  # what the dearest call of a study's other runs would cost in this one
+    seen: Seen = dataclasses.field(default_factory=Seen)
     ran_out_of: str = ""  # "calls" or "dollars"
     held: dict[str, float] = dataclasses.field(default_factory=dict)  # by request
 
-    def take(self, request: str, quote: float) -> bool:
-        """Whether a request may be sent now, or must ask again when others have come back. Raises if it never may."""
-        self.settle(request, None)  # an earlier attempt, if it was billed and gave no answer
-        hold = quote + max(self.dearest or 0, self.expected)
-        fits = sum(self.held.values()) + hold <= self.dollars
-        if self.calls <= 0 or not (fits or self.held):
-            self.ran_out_of = "calls" if self.calls <= 0 else "dollars"
-            raise Stopped
-        is_price_unknown = self.dearest is None and self.dollars < math.inf
-        if not fits or (self.held and is_price_unknown):
-            return False
-        self.calls -= 1
-        self.held[request] = hold
-        return True
+    def take(self, request: str, quote: Quote) -> int | None:
+        """The token limit with which a request may be sent now, or None if it must wait for others to come back.
 
-    def settle(self, request: str, cost: float | None) -> None:
+        Raises `Stopped` if it never may.
+        """
+        self.settle(request)  # an earlier attempt, if it was billed and gave no answer
+        if self.calls <= 0:
+            self.ran_out_of = "calls"
+            raise Stopped
+        prompt, per_token = quote.prompt * self.seen.prompt_excess, quote.per_token * self.seen.reply_excess
+
+        def tokens_for(dollars: float) -> float:
+            return (dollars - prompt) / per_token if per_token else math.copysign(math.inf, dollars - prompt)
+
+        shortest, longest = quote.room.shortest, quote.room.longest or math.inf
+        roomy = max(ROOMY_REPLY, HEADROOM * self.seen.longest, shortest)
+        wanted = min(longest, max(roomy, min(LONGEST_REPLY, tokens_for(self.dollars / SHARES))))
+        limit = min(wanted, tokens_for(self.dollars - sum(self.held.values())))
+        goes_alone = limit < wanted or (self.dollars < math.inf and not self.seen.is_counted)
+        if self.held and goes_alone:
+            return None
+        if limit < min(longest, max(shortest, SHORTEST_REPLY, self.seen.longest + 1)):  # it might well be paid and cut
+            self.ran_out_of = "dollars"
+            raise Stopped
+        self.calls -= 1
+        self.held[request] = prompt + int(limit) * per_token
+        return int(limit)
+
+    def settle(self, request: str, cost: float | None = None, seen: Seen | None = None) -> None:
         """Pay the `cost` of a `request` that has ended. If that is unknown, it has spent all that it held."""
-        hold = self.held.pop(request, None)
-        if hold is None:
-            return
-        self.dollars -= hold if cost is None else cost
-        if cost is not None:
-            self.dearest = max(cost, self.dearest or 0)
+        if request in self.held:
+            hold = self.held.pop(request)
+            self.dollars -= hold if cost is None else cost
+            self.seen = self.seen.plus(seen or Seen())
 
     def refund(self, request: str) -> None:
         """Give back the call and the dollars that a `request` held, because it was not billed."""

@@ -1,106 +1,29 @@
 """Paid calls. Each request is on disk before it is sent, and each answer before it is used."""
 
 import dataclasses
-import json
 import math
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from collections.abc import Sequence
+from typing import Any, Self
 
-from pydantic import BaseModel
 from typing_extensions import override
 
 from sketchenv.chat.messages import Message, Reply
-from sketchenv.models import Meter, Model, ProviderError, ProviderRefusal, Unanswerable
+from sketchenv.models import Meter, Model, ProviderError, ProviderRefusal, Room, Unanswerable
+from sketchenv.models.dropped_prompts import PromptSize, check_nothing_dropped, size_of
+from sketchenv.models.phases import with_phases
+from sketchenv.models.tokens import Tokens, is_counted, most_tokens
 from sketchenv.records.episode import to_line
+from sketchenv.runs.allowance import LONGEST_REPLY, Quote, Seen
+from sketchenv.runs.bills import BillingEvent, Call, copy_calls, read_calls, requests_log
 from sketchenv.runs.context import RunContext
-from sketchenv.runs.folder import RunFolder
-from sketchenv.runs.prices import RunPrices
-from sketchenv.runs.resuming import RunError
+from sketchenv.runs.prices import JUDGE, RunPrices
 from sketchenv.tools import Tool
 
+__all__ = ["Call", "CallCache", "copy_calls"]
 PAUSE = 0.02  # seconds before a request asks the allowance again
-
-
-class Call(BaseModel):
-    """A model's answer, as a run stores it."""
-
-    key: str  # names the call within its episode
-    seconds: float
-    reply: Reply
-    listed_cost: float | None = None  # in dollars, by the table of prices at the time
-
-
-class BillingEvent(BaseModel):
-    """One attempt at a call being sent, refunded or discarded, as a run logs it."""
-
-    key: str
-    event: Literal["sent", "refunded", "discarded"]
-    reply: Reply | None = None  # a discarded one, for its tokens
-    listed_cost: float | None = None
-
-
-class Bill(NamedTuple):
-    """The requests and the answers of one episode."""
-
-    requests: int  # that the provider may have charged for, answered or not
-    calls: list[Call]  # with the discarded ones
-
-    def costs(self, prices: RunPrices) -> list[float]:
-        """The dollars of each call whose cost is known."""
-        costs = (prices.cost(call.key, call.reply, call.listed_cost) for call in self.calls)
-        return [cost for cost in costs if cost is not None]
-
-
-Line = TypeVar("Line", bound=BaseModel)
-
-
-def read_calls(folder: RunFolder, name: str) -> list[Call]:
-    """The answers in the log of this `name`, in a run's `folder`."""
-    return _read_log(folder, name, Call)
-
-
-def read_bill(folder: RunFolder, name: str) -> Bill:
-    """What an episode has cost, from its calls and the log of requests beside them."""
-    calls, events = read_calls(folder, name), _read_log(folder, _requests_log(name), BillingEvent)
-    billed = Counter(event.key for event in events if event.event == "sent")
-    billed -= Counter(event.key for event in events if event.event == "refunded")
-    billed |= Counter(call.key for call in calls)  # a run may hold answers without a log of requests
-    discarded = [
-        Call(key=event.key, seconds=0, reply=event.reply, listed_cost=event.listed_cost)
-        for event in events
-        if event.reply
-    ]
-    return Bill(billed.total(), calls + discarded)
-
-
-def copy_calls(source: RunFolder, target: RunFolder, name: str, keeps: Callable[[Call], bool]) -> None:
-    """Copy some of an episode's answers to another run. The others were paid for too, and stay on its bill."""
-    calls, events = read_calls(source, name), _read_log(source, _requests_log(name), BillingEvent)
-    kept, dropped = [call for call in calls if keeps(call)], [call for call in calls if not keeps(call)]
-    if dropped:
-        logged = {event.key for event in events}
-        events += [BillingEvent(key=call.key, event="sent") for call in calls if call.key not in logged]
-        events += [
-            BillingEvent(key=call.key, event="discarded", reply=call.reply, listed_cost=call.listed_cost)
-            for call in dropped
-        ]
-    for log, lines in ((name, kept), (_requests_log(name), events)):
-        if lines:
-            target.replace(log, map(to_line, lines))
-
-
-def _requests_log(calls_log: str) -> str:
-    return calls_log.removesuffix(".jsonl") + ".requests"
-
-
-def _read_log(folder: RunFolder, name: str, kind: type[Line]) -> list[Line]:
-    try:
-        return [kind(**json.loads(line)) for line in folder.read(name).splitlines()]
-    except (ValueError, TypeError) as error:
-        raise RunError(f"{folder.path / name} is damaged: {error}") from error
+WORDLESS_ATTEMPTS, WORDLESS_CALLS = 2, 3  # of a model that has yet to say anything: to fail a call, and to stop a run
 
 
 class CallCache:
@@ -108,7 +31,7 @@ class CallCache:
 
     def __init__(self, model: Model | None, context: RunContext, name: str, prices: RunPrices | None = None) -> None:
         self._model, self._account = model, _Account(context, name, prices)
-        self._answers = {call.key: call.reply for call in read_calls(context, name)}
+        self._answers = {call.key: call for call in read_calls(context, name)}
         self._unanswerable: dict[str, Unanswerable] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -129,22 +52,67 @@ class CallCache:
         temperature: float | None = None,
     ) -> Reply:
         """The reply that is stored under `key`, or else a new one from `model`, which is paid for and stored first."""
-        if key in self._answers:
-            return self._answers[key]
         if key in self._unanswerable:
             raise self._unanswerable[key]
-        if model is None:
-            raise ProviderError("this run has no model")
-        meter = _CallMeter(self._account, key, messages, tools)
+        if key not in self._answers:
+            if model is None:
+                raise ProviderError("this run has no model")
+            try:
+                self._answers[key] = self._call(model, key, messages, tools, temperature)
+            except Unanswerable as error:
+                self._unanswerable[key] = error
+                raise
+        return self._answers[key].reply
+
+    def _call(
+        self, model: Model, key: str, messages: Sequence[Message], tools: Sequence[Tool], temperature: float | None
+    ) -> Call:
+        """A reply that shows a fault of the setup is paid for but not kept, so that a mended setup is asked afresh."""
+        earlier = [call for call in list(self._answers.values()) if _is_judges(call.key) == _is_judges(key)]
+        messages = with_phases(messages, [call.reply for call in earlier])
+        meter = _CallMeter(self._account, key, most_tokens(model.name, messages, tools))
         try:
-            self._answers[key] = model.complete(messages, tools, temperature, meter)
-            meter.keep(self._answers[key])
-        except Unanswerable as error:
-            self._unanswerable[key] = error
-            raise
+            for _ in range(WORDLESS_ATTEMPTS):
+                reply = model.complete(messages, tools, temperature, meter)
+                if _has_words(reply) or reply.truncated or self._has_spoken(key):
+                    break
+                meter.discard(reply)
+            else:
+                is_a_pattern = self._account.context.count_wordless_call() >= WORDLESS_CALLS
+                raise (ProviderRefusal if is_a_pattern else ProviderError)(_why_wordless(model.name, reply))
+            try:
+                check_nothing_dropped(messages, reply, [(call.prompt, call.reply) for call in earlier if call.prompt])
+            except ProviderRefusal:
+                meter.discard(reply)
+                raise
+            return meter.keep(reply, size_of(messages))
         finally:
             meter.close()
-        return self._answers[key]
+
+    def _has_spoken(self, key: str) -> bool:
+        """Whether whoever answers this call has any words in the run. If so, an empty reply is its own doing."""
+        context = self._account.context
+        calls = (call for name in context.names("calls/**/*.jsonl") for call in read_calls(context, name))
+        return any(_has_words(call.reply) for call in calls if _is_judges(call.key) == _is_judges(key))
+
+
+def _is_judges(key: str) -> bool:
+    return key.startswith(JUDGE)
+
+
+def _has_words(reply: Reply) -> bool:
+    return bool(reply.text.strip() or reply.calls)
+
+
+def _why_wordless(name: str, reply: Reply) -> str:
+    if reply.pictures:
+        return f"{name} has answered only with pictures, which cannot be played. Use a model that writes text"
+    if reply.reasoning.strip():
+        return (
+            f"{name} has answered only in reasoning_content, with an empty reply. "
+            "The server's reasoning parser may not suit the model: see vLLM's --reasoning-parser"
+        )
+    return f"{name} has given only empty replies. Check the server's chat template and its stop tokens"
 
 
 @dataclasses.dataclass
@@ -158,25 +126,28 @@ class _Account:
 
     def write(self, line: Call | BillingEvent) -> None:
         with self.lock:
-            self.context.append(self.name if isinstance(line, Call) else _requests_log(self.name), to_line(line))
+            self.context.append(self.name if isinstance(line, Call) else requests_log(self.name), to_line(line))
 
 
 class _CallMeter(Meter):
     """Logs one call's attempts, and takes each from the run's allowance."""
 
-    def __init__(self, account: _Account, key: str, messages: Sequence[Message], tools: Sequence[Tool]) -> None:
+    def __init__(self, account: _Account, key: str, prompt_tokens: int) -> None:
         self._account, self._context, self._prices, self._key = account, account.context, account.prices, key
         self._request, self._start = f"{account.name} {key}", time.monotonic()
         self._is_capped = self._context.allowance_left().dollars < math.inf
-        self._quote = self._prices.quote(key, messages, tools) if self._prices and self._is_capped else 0.0
+        self._worst = Tokens(prompt_tokens, LONGEST_REPLY)
 
     @override
-    def charge(self) -> None:
-        asked = time.monotonic()
-        while not self._context.take_call(self._request, self._quote):
+    def charge(self, room: Room | None = None) -> int | None:
+        room = room or Room.of_limit((self._prices and self._prices.own_limit(self._key)) or LONGEST_REPLY)
+        asked, quote = time.monotonic(), self._quote(room)
+        while (limit := self._context.take_call(self._request, quote)) is None:
             time.sleep(PAUSE)
         self._start += time.monotonic() - asked  # the wait is not the model's time
-        self._account.write(BillingEvent(key=self._key, event="sent"))
+        self._worst = self._worst._replace(reply=limit * room.replies)
+        self._account.write(BillingEvent(key=self._key, event="sent", worst=self._worst))
+        return limit if self._is_capped else None
 
     @override
     def refund(self) -> None:
@@ -187,20 +158,34 @@ class _CallMeter(Meter):
     def discard(self, reply: Reply) -> None:
         self._account.write(BillingEvent(key=self._key, event="discarded", reply=reply, listed_cost=self._pay(reply)))
 
-    def keep(self, reply: Reply) -> None:
+    def keep(self, reply: Reply, prompt: PromptSize) -> Call:
         seconds = time.monotonic() - self._start
-        self._account.write(Call(key=self._key, seconds=seconds, reply=reply, listed_cost=self._pay(reply)))
-        if self._is_capped and self._context.allowance_left().dearest is None:
+        call = Call(key=self._key, seconds=seconds, reply=reply, listed_cost=self._pay(reply), prompt=prompt)
+        self._account.write(call)
+        if self._is_capped and not self._context.allowance_left().seen.is_counted:
             raise ProviderRefusal("the server does not count tokens, so --max-cost cannot hold. Use --max-calls")
+        if self._is_capped and reply.output_tokens > 1.05 * self._worst.reply:  # some count a few tokens of their own
+            raise ProviderRefusal(
+                f"the server wrote {reply.output_tokens:,} tokens under a limit of {self._worst.reply:,}, "
+                "so --max-cost cannot hold. Use --max-calls"
+            )
+        return call
 
     def close(self) -> None:
         """An attempt that is still open was billed, at a cost that nobody has told us."""
-        self._context.settle_call(self._request, None)
+        self._context.settle_call(self._request)
+
+    def _quote(self, room: Room) -> Quote:
+        if not (self._prices and self._is_capped):
+            return Quote(room=room)
+        prompt, whole = (self._prices.dearest(self._key, Tokens(self._worst.prompt, n)) for n in (0, LONGEST_REPLY))
+        return Quote(prompt, room.replies * (whole - prompt) / LONGEST_REPLY, room)
 
     def _pay(self, reply: Reply) -> float | None:
         """Settle with the allowance, and return the cost by the table."""
         if self._prices is None:
             return None
         listed_cost = self._prices.listed_cost(self._key, reply)
-        self._context.settle_call(self._request, self._prices.cost(self._key, reply, listed_cost))
+        seen = Seen.of(reply, self._worst) if is_counted(reply) else None
+        self._context.settle_call(self._request, self._prices.cost(self._key, reply, listed_cost), seen)
         return listed_cost

@@ -76,6 +76,10 @@ class RunFolder:
             stored = self.settings()
             require_same_settings(self.path, stored.decisive(), settings.decisive(), settings.task_conflicts(stored))
 
+    def names(self, pattern: str) -> list[str]:
+        """The names of the files that match a glob `pattern`."""
+        return [file.relative_to(self.path).as_posix() for file in self.path.glob(pattern)]
+
     def read_whole(self, name: str) -> bytes:
         """A file's bytes, or none if it is missing."""
         file = self.path / name

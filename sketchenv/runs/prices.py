@@ -1,12 +1,9 @@
 """The prices of one run's calls: its model's, and its judge's."""
 
-from collections.abc import Sequence
-
-from sketchenv.chat.messages import Message, Reply
-from sketchenv.models.prices import ListedPrice, Price, given_price, listed_price
-from sketchenv.models.tokens import guess_tokens
+from sketchenv.chat.messages import Reply
+from sketchenv.models.prices import ListedPrice, Price, dearest, given_price, listed_price
+from sketchenv.models.tokens import Tokens, is_counted
 from sketchenv.runs.settings import RunSettings
-from sketchenv.tools import Tool
 
 JUDGE = "judge/"  # begins the key of a judge's call
 
@@ -50,20 +47,25 @@ class RunPrices:
         A run stores it with the answer, because prices change.
         """
         listed = self._listed(key)
-        return listed.dollars(reply) if listed and reply.input_tokens else None
+        return listed.dollars(reply) if listed and is_counted(reply) else None
 
     def cost(self, key: str, reply: Reply, listed_cost: float | None = None) -> float | None:
         """A reply's cost in dollars. It is None without a price, or if the server did not count the tokens."""
+        if not is_counted(reply):
+            return None
         if listed_cost is not None and (key.startswith(JUDGE) or not self._settings.price):
             return listed_cost
-        price = self.price_of(key) if reply.input_tokens else None
+        price = self.price_of(key)
         return price.dollars(reply) if price else None
 
-    def quote(self, key: str, messages: Sequence[Message], tools: Sequence[Tool]) -> float:
-        """The cost of a request's prompt, and of its longest reply if the user has set one."""
-        prompt = guess_tokens(self.model_of(key), messages, tools)
-        longest = 0 if key.startswith(JUDGE) else self._settings.model.get("max_tokens") or 0
-        return self.cost(key, Reply(input_tokens=prompt, output_tokens=longest)) or 0.0
+    def dearest(self, key: str, tokens: Tokens) -> float:
+        """The most that a request of so many `tokens` can cost, in dollars. It is 0 without a price."""
+        price, cache = self.price_of(key), self._settings.model.get("extra", {}).get("cache_control")
+        return dearest(price, tokens, caches_for_an_hour="1h" in str(cache)) if price else 0.0
+
+    def own_limit(self, key: str) -> int | None:
+        """The token limit that the user gave for the call with this `key`, if any."""
+        return None if key.startswith(JUDGE) else self._settings.model.get("max_tokens")
 
     def _listed(self, key: str) -> ListedPrice | None:
         if key.startswith(JUDGE):

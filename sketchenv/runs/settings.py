@@ -11,7 +11,7 @@ from sketchenv.util.secrets import without_credentials
 from sketchenv.version import __version__
 from sketchenv.wrappers.chat import check_chat_options
 
-FORMAT_VERSION = 2  # version 1 had no repeats and no prices, and reads as it is
+FORMAT_VERSION = 3  # later versions only add fields, so the earlier ones read as they are
 MAX_REPEATS = 1000
 HUMAN = "human"  # the agent of a run that a person played. Their name may follow a colon
 

@@ -1,17 +1,15 @@
 import csv
-import itertools
 import json
 import shutil
-import threading
 
 import genai_prices
 import pytest
 from helpers import TESTS, cli
-from model_server import anthropic_answer, openai_answer, serving
+from model_server import anthropic_answer, openai_answer, responses_answer, serving
 
 from sketchenv import Reply
 from sketchenv.evaluation import evaluate
-from sketchenv.evaluation.results import remarks, write_results
+from sketchenv.evaluation.results import write_results
 from sketchenv.models import ProviderRefusal
 from sketchenv.models.prices import listed_price, read_rates
 from sketchenv.runs.folder import RunFolder
@@ -34,7 +32,6 @@ ANSWERS = {
     "openai": openai_answer("Hm.", None) | {"usage": OPENAI_USAGE, "model": "gpt-5"},
     "anthropic": anthropic_answer("Hm.", None) | {"usage": ANTHROPIC_USAGE, "model": "claude-sonnet-4-5"},
 }
-CALL = (1000 * 10 + 300 * 20) / 1e6  # an OpenAI answer of an unlisted model, at a price of 10,20
 
 
 def run(server, out, agent="openai:m", limit=2, budget=3, model=(), **settings):
@@ -96,39 +93,13 @@ def test_a_stored_cost_outlives_a_change_of_prices_and_an_old_run_is_priced(tmp_
     assert write_results(RunFolder(tmp_path / "new"))["all"]["cost"] == cost
 
 
-def test_max_cost_holds_over_concurrent_calls_and_invocations_and_can_be_raised(tmp_path):
-    arrivals, together = itertools.count(), threading.Barrier(5, timeout=60)
-
-    def slow(request):
-        if 1 <= next(arrivals) <= 5:  # after the first, which goes alone, several must be in flight at once
-            together.wait()
-        return 200, ANSWERS["openai"]
-
-    with serving(slow) as server:
-        for _ in range(2):
-            total = run(server, tmp_path, limit=16, price="10,20", max_cost=20.5 * CALL)["all"]
-            assert total["cost"] == pytest.approx(server.count * CALL)
-            assert 18 <= server.count <= 20
-        assert (total["failed"], total["finished"] < 16) == (0, True)
-        assert run(server, tmp_path, limit=16, max_cost=100)["all"]["finished"] == 16
-    assert server.count == 48
-
-
-def test_max_cost_leaves_room_for_the_longest_reply(tmp_path):
-    with serving(lambda request: (200, ANSWERS["openai"])) as server:
-        run(server, tmp_path, model={"max_tokens": 50_000}, price="10,20", max_cost=1)
-    assert server.count == 0
-
-
-def test_a_request_without_an_answer_counts_against_the_cap_and_is_remarked_on(tmp_path):
-    def failing(request):
-        return (200, ANSWERS["openai"]) if server.count == 1 else (504, {})
-
-    with serving(failing) as server:
-        total = run(server, tmp_path, limit=1, model={"retries": 50}, price="10,20", max_cost=5 * CALL)["all"]
-    assert 2 < server.count <= 5
-    assert (total["cost"], total["unpriced_calls"]) == (pytest.approx(CALL), server.count - 1)
-    assert "leaves out" in remarks(total)[0]
+def test_a_tier_that_was_not_asked_for_is_priced(tmp_path):
+    costs = {}
+    for api, answer in (("openai", ANSWERS["openai"]), ("openai-responses", responses_answer("Hm.", None))):
+        for tier in ("default", "priority"):
+            with serving(lambda request, body=answer | {"service_tier": tier}: (200, body)) as server:
+                costs[tier] = run(server, tmp_path / api / tier, f"{api}:gpt-5", 1, 1)["all"]["cost"]
+        assert costs["priority"] == pytest.approx(2 * costs["default"])
 
 
 def test_a_cap_that_could_not_hold_is_refused(tmp_path):

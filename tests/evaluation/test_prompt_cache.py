@@ -23,7 +23,7 @@ class Cache:
         self.written |= {json.dumps(sent[:length]) for length in marks}
         counts = {"cache_read_input_tokens": read, "cache_creation_input_tokens": end - read}
         usage = {name: 1000 * count for name, count in (counts | {"input_tokens": len(sent) - end}).items()}
-        return 200, anthropic_answer(self.text, None) | {"usage": usage}
+        return 200, anthropic_answer(self.text, None) | {"usage": usage | {"output_tokens": 1}}
 
 
 def cost(out, cache, target=WALK, prompt_cache=True, **settings):
