@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from sketchenv.records.episode import Episode, to_line
 from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.runs.settings import FORMAT_VERSION, EpisodeKey, RunSettings
-from sketchenv.util.files import naming_errors, replace_file
+from sketchenv.util.files import naming_errors, remove_drafts, replace_file
 
 OWN_NAMES = ("episodes", "calls", "summary.json", "summary.csv", "episodes.csv", "levels.csv", "report.html")
 
@@ -52,7 +52,14 @@ class RunFolder:
                 held.enter_context(FileLock(self.path / ".lock", timeout=0))
             except Timeout:
                 raise RunError(f"{self.path} is in use by another run") from None
+            self._remove_drafts()
             yield
+
+    def _remove_drafts(self) -> None:
+        """Each draft is from a killed holder, but for those under another lock."""
+        for folder, subfolders, _ in os.walk(self.path):
+            remove_drafts(Path(folder))
+            subfolders[:] = [name for name in subfolders if not Path(folder, name, ".lock").exists()]
 
     @contextlib.contextmanager
     def claim(self, settings: RunSettings) -> Iterator[None]:

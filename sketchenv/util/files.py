@@ -1,17 +1,24 @@
 """Writes files so that a kill or a full disk leaves either the old one or the new."""
 
 import contextlib
+import functools
+import math
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+_DRAFTS = f".{'[0-9a-f]' * 32}.draft"
+ABANDONED = 24 * 3600  # seconds, after which nobody is still writing a draft
 
 
 def replace_file(path: Path | str, data: bytes | Iterable[bytes]) -> None:
     """Write `data`, which is bytes or pieces of bytes, as the whole of a file. It is on disk when this returns."""
     file = Path(path).resolve()  # a link keeps pointing at it
     draft = file.with_name(f".{uuid.uuid4().hex}.draft")
+    _remove_abandoned_drafts(file.parent)
     try:
         with naming_errors(Path(path)), draft.open("wb") as stream:
             stream.writelines([data] if isinstance(data, bytes) else data)
@@ -22,6 +29,19 @@ def replace_file(path: Path | str, data: bytes | Iterable[bytes]) -> None:
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path, older_than: float = -math.inf) -> None:
+    """Remove what a kill in `replace_file` has left in a `folder`, if it was last written so many seconds ago."""
+    for draft in folder.glob(_DRAFTS):
+        with contextlib.suppress(OSError):  # it has become its file, or is another user's
+            if time.time() - draft.stat().st_mtime > older_than:
+                draft.unlink()
+
+
+@functools.lru_cache(maxsize=1024)  # or filling a folder would list it for each file
+def _remove_abandoned_drafts(folder: Path) -> None:
+    remove_drafts(folder, ABANDONED)
 
 
 @contextlib.contextmanager
