@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, Field, field_validator
 from typing_extensions import override
 
+from sketchenv.runs.suites import env_options
 from sketchenv.runs.tasks import Chosen
 from sketchenv.util.secrets import without_credentials
 from sketchenv.version import __version__
@@ -49,6 +50,7 @@ class RunSettings(BaseModel):
     repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)  # episodes of each task
     options: dict[str, Any] = {}  # for gym.make
     suite_options: dict[str, dict[str, Any]] = {}  # by env id, what a suite such as `hard` adds to those
+    unused_options: dict[str, list[str]] = {}  # by env id, those of `options` that only the other envs have
     chat: dict[str, Any] = {}  # for ChatWrapper
     model: dict[str, Any] = {}  # the server and the sampling; never a key
     seed: int = 0
@@ -68,6 +70,7 @@ class RunSettings(BaseModel):
             tasks={env_id: each.tasks for env_id, each in chosen.items()},
             levels={env_id: each.levels for env_id, each in chosen.items()},
             suite_options={env_id: each.suite_options for env_id, each in chosen.items() if each.suite_options},
+            unused_options={env_id: each.unused_options for env_id, each in chosen.items() if each.unused_options},
             **others,
         )
         return cls.model_validate_json(settings.model_dump_json())
@@ -83,7 +86,7 @@ class RunSettings(BaseModel):
 
     def options_of(self, env_id: str) -> dict[str, Any]:
         """The options with which an env of the run is made."""
-        return self.options | self.suite_options.get(env_id, {})
+        return env_options(self.options, self.suite_options.get(env_id, {}), self.unused_options.get(env_id, ()))
 
     def levels_of(self, env_id: str) -> dict[int, int]:
         """Each task's level, if it is known."""

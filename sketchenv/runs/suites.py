@@ -1,11 +1,15 @@
 """What a run's target names: an id, a suite, or a list of those."""
 
+import importlib
+from collections.abc import Collection, Sequence
 from typing import Any, cast
 
 import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
 
 from sketchenv.core.ids import SUCCESSORS, current_id
 from sketchenv.core.levels import LevelledEnv
+from sketchenv.core.options import options_of
 from sketchenv.envs import SUITES
 
 SUITE_NAMES = (*SUITES, "all", "hard")
@@ -28,6 +32,28 @@ def envs_of(target: str) -> EnvOptions:
 def suite_of(env_id: str) -> str | None:
     """The suite that an id belongs to, or None for a user's env."""
     return next((name for name, ids in SUITES.items() if current_id(env_id) in ids), None)
+
+
+def unused_options(env_ids: Sequence[str], names: Collection[str]) -> dict[str, list[str]]:
+    """By id, the options among `names` that it lacks and another has. One that none has goes to all, to be refused."""
+    if len(env_ids) == 1 or not names:
+        return {env_id: [] for env_id in env_ids}
+    taken = {env_id: _options_taken(env_id, names) for env_id in env_ids}
+    return {env_id: sorted(set().union(*taken.values()) - own) for env_id, own in taken.items()}
+
+
+def env_options(options: dict[str, Any], suite_options: dict[str, Any], unused: Collection[str]) -> dict[str, Any]:
+    """What `gym.make` gets for one env of a run that has these `options`."""
+    return {name: value for name, value in options.items() if name not in unused} | suite_options
+
+
+def _options_taken(env_id: str, names: Collection[str]) -> set[str]:
+    module, _, name = env_id.rpartition(":")
+    if module:
+        importlib.import_module(module)
+    entry_point = gym.registry[name].entry_point if name in gym.registry else None
+    creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    return options_of(creator).keys() & names if isinstance(creator, type) else set(names)  # a function may take any
 
 
 def _named(name: str) -> EnvOptions:

@@ -8,7 +8,7 @@ import gymnasium as gym
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.levels import LevelledEnv
-from sketchenv.runs.suites import envs_of
+from sketchenv.runs.suites import env_options, envs_of, unused_options
 
 
 def episode_seed(seed: int, env_id: str, task: int, repeat: int = 0) -> int:
@@ -34,6 +34,7 @@ class Chosen(NamedTuple):
     suite_options: dict[str, Any]  # for `gym.make`, beside the user's
     tasks: list[int]
     levels: list[int]  # of each task. Empty for an env without levels
+    unused_options: list[str]  # those of the user's that are for the run's other envs
 
 
 def choose_tasks(
@@ -42,18 +43,19 @@ def choose_tasks(
     """The first `limit` tasks of each env that the target names, or else those `listed`."""
     if limit and listed:
         raise ValueError("give --limit or --task, but not both")
-    chosen = {}
-    for env_id, suite_options in envs_of(target).items():
+    chosen, envs = {}, envs_of(target)
+    unused = unused_options(list(envs), options)
+    for env_id, suite_options in envs.items():
         if clashes := suite_options.keys() & options.keys():
             raise ValueError(f"{target} sets {min(clashes)} itself: leave that option out, or name another suite")
-        with make_env(env_id, options | suite_options) as env:
+        with make_env(env_id, env_options(options, suite_options, unused[env_id])) as env:
             counts = [count for count in (env.num_tasks, limit) if count]
             for task in listed:
                 env.reset(options={"task": task})  # a wrong number fails before a folder is made
         if not counts and not listed:
             raise ValueError("the training split is endless: say how many tasks with --limit")
         tasks = list(dict.fromkeys(listed) or range(min(counts)))
-        chosen[env_id] = Chosen(suite_options, tasks, levels_of(env, tasks))
+        chosen[env_id] = Chosen(suite_options, tasks, levels_of(env, tasks), unused[env_id])
     return chosen
 
 

@@ -17,7 +17,7 @@ from sketchenv.models import decisive_options
 from sketchenv.models.prices import listed_price
 from sketchenv.runs.folder import RunFolder, folder_name, runs_in
 from sketchenv.runs.settings import RunSettings, without_level
-from sketchenv.runs.suites import envs_of
+from sketchenv.runs.suites import envs_of, unused_options
 from sketchenv.studies.files import MAX_RUNS, Name, OneOrMore, problems_of, read_as
 
 TABLES = ("set", "chat", "search", "extra")  # in which a model's own add to the file's
@@ -165,7 +165,9 @@ def _runs_of(name: str, model: Model) -> Iterator[tuple[str, dict[str, Any]]]:
     connection = {key: getattr(model, key) for key in Connection.model_fields}
     connection = {key: value for key, value in connection.items() if value not in (None, {})}
     chat = {key: read_if_named(value) for key, value in model.chat.items()}
-    for method, target in itertools.product(dict.fromkeys(model.methods), _targets(model)):
+    targets = _targets(model)
+    options = _options_by_target(targets, model.set)
+    for method, target in itertools.product(dict.fromkeys(model.methods), targets):
         row = name if method == "interleaved" else f"{name}-{method}"
         takes_levels = model.levels and target != "hard"
         for level in dict.fromkeys(model.levels) if takes_levels else [None]:
@@ -173,7 +175,7 @@ def _runs_of(name: str, model: Model) -> Iterator[tuple[str, dict[str, Any]]]:
                 "target": target,
                 "agent": model.agent,
                 "limit": model.limit,
-                "options": model.set if level is None else model.set | {"level": level},
+                "options": options[target] if level is None else options[target] | {"level": level},
                 "agent_options": model.agent_set | (model.search if method == "search" else {}),
                 "chat": chat,
                 "model": connection,
@@ -185,6 +187,16 @@ def _runs_of(name: str, model: Model) -> Iterator[tuple[str, dict[str, Any]]]:
             }
             suffix = "" if level is None else f"-level-{level}"
             yield f"{row}/{folder_name(target)}{suffix}", settings
+
+
+def _options_by_target(targets: list[str], options: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each target is a run of its own, and leaves out the options that only the others' envs have."""
+    ids = {target: list(envs_of(target)) for target in targets}
+    unused = unused_options([env_id for own in ids.values() for env_id in own], options)
+    return {
+        target: {name: value for name, value in options.items() if any(name not in unused[env_id] for env_id in own)}
+        for target, own in ids.items()
+    }
 
 
 def _targets(model: Model) -> list[str]:

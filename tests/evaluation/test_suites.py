@@ -14,7 +14,7 @@ from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.regrade import regrade
 from sketchenv.evaluation.report import write_report
 from sketchenv.runs.folder import RunFolder
-from sketchenv.runs.suites import envs_of
+from sketchenv.runs.suites import envs_of, unused_options
 
 WALK = "VisuoThink-Navigation-v0"
 
@@ -40,6 +40,19 @@ def test_the_expert_plays_hard_at_the_top_levels_and_the_run_reports(tmp_path):
         evaluate("all", "expert", tmp_path, limit=1)
     with pytest.raises(ValueError, match="sets level itself"):
         evaluate("hard", "expert", tmp_path, options={"level": 1})
+
+
+def test_an_option_goes_to_the_envs_that_have_it(tmp_path):
+    options, env_ids = {"pad": "tools", "budget": 2}, ["Easel-Programmatic-v0", WALK, "Sketchpad-Parity-v1"]
+    for _ in range(2):
+        assert evaluate(",".join(env_ids), "blank", tmp_path, limit=1, options=options)["all"]["finished"] == 3
+    played = [RunFolder(tmp_path).episode(env_id, 0).header.options for env_id in env_ids]
+    assert [(each["budget"], each.get("pad")) for each in played] == [(2, None), (2, None), (2, "tools")]
+    unused = {env_id: [] if env_id in SUITES["sketchpad"] else ["pad"] for env_id in ENV_IDS}
+    assert unused_options(ENV_IDS, options) == unused
+    for target, option in (("easel,visuothink", "pad"), ("all", "padd")):
+        with pytest.raises(ValueError, match=f"no option {option}"):
+            evaluate(target, "blank", tmp_path / "none", limit=1, options={option: "tools"})
 
 
 def test_results_break_down_by_level(tmp_path):

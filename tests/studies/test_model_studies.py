@@ -68,11 +68,19 @@ def test_the_cap_allows_for_a_dearer_model_and_a_pilot_informs_a_models_other_ru
     with serving(lambda request: (200, long)) as server:
         text = f'envs = "{WALK}"\nlevels = [1, 2]\nlimit = 1\nset = {{budget = 2}}\nbase_url = "{server.url}"\n'
         file = write(tmp_path, text + 'models = ["openai:gpt-5", "openai:gpt-5-pro"]')
-        for cap in (0.08, 0.3):
+        for cap in (0.12, 0.3):
             assert not play_study(plan_study(file, tmp_path), tmp_path, Caps(dollars=cap), None, None, lambda *_: None)
             assert cap / 3 < spent(tmp_path) <= cap
-            if cap == 0.08:
+            if cap == 0.12:
                 assert forecast_plans(plan_study(file, tmp_path)[:2]).total.high.output_tokens == 2 * 3000
+
+
+def test_an_option_goes_to_the_suites_that_have_it(tmp_path):
+    text = 'models = "blank"\nlimit = 1\nset = {pad = "tools"}\n'
+    plans = plan_study(write(tmp_path, f'{text}envs = ["{WALK}", "Sketchpad-Parity-v1"]'), tmp_path)
+    assert [plan.settings.options for plan in plans] == [{}, {"pad": "tools"}]
+    with pytest.raises(ValueError, match="no option pad"):
+        plan_study(write(tmp_path, f'{text}suites = "visuothink"'), tmp_path)
 
 
 def test_a_studys_price_is_only_for_models_that_have_none(tmp_path):
