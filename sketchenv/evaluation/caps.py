@@ -8,8 +8,8 @@ from sketchenv.evaluation.agent_names import is_model
 from sketchenv.evaluation.plans import Plan
 from sketchenv.models.tokens import is_counted
 from sketchenv.runs.allowance import Allowance, Seen
-from sketchenv.runs.bills import read_bill
-from sketchenv.runs.folder import RunFolder, log_name
+from sketchenv.runs.bills import bills_in
+from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.prices import JUDGE, RunPrices
 
 
@@ -25,17 +25,14 @@ def spending_of(folder: RunFolder) -> Spending:
     """What the run in a `folder` has used, from its logs of calls. An empty folder has used nothing."""
     if not folder.is_run:
         return Spending()
-    settings = folder.settings()
-    calls, dollars, at_risk, seen, prices = 0, 0.0, 0.0, Seen(), RunPrices(settings)
-    for key in settings.episodes():
-        bill = read_bill(folder, log_name("calls", key))
+    calls, dollars, seen, prices = 0, 0.0, Seen(), RunPrices(folder.settings())
+    for bill in bills_in(folder):
         calls += len(bill.attempts)
-        dollars += sum(bill.costs(prices))
-        at_risk += bill.at_risk(prices)
-        for _, worst, call in bill.attempts:
-            if call and is_counted(call.reply):
-                seen = seen.plus(Seen.of(call.reply, worst))
-    return Spending(calls, dollars + at_risk * max(seen.prompt_excess, seen.reply_excess), seen)
+        dollars += sum(bill.costs(prices)) + bill.at_risk(prices)
+        for attempt in bill.attempts:
+            if attempt.call and is_counted(attempt.call.reply):
+                seen = seen.plus(Seen.of(attempt.call.reply, attempt.worst))
+    return Spending(calls, dollars, seen)
 
 
 class Caps(NamedTuple):

@@ -26,6 +26,13 @@ class Quote(NamedTuple):
     room: Room = Room()
 
 
+class Grant(NamedTuple):
+    """A request's token limit, and the dollars that are set aside for it."""
+
+    limit: int
+    held: float
+
+
 class Seen(NamedTuple):
     """What replies have shown. Each field only ever rises."""
 
@@ -63,8 +70,8 @@ class Allowance:
     ran_out_of: str = ""  # "calls" or "dollars"
     held: dict[str, float] = dataclasses.field(default_factory=dict)  # by request
 
-    def take(self, request: str, quote: Quote) -> int | None:
-        """The token limit with which a request may be sent now, or None if it must wait for others to come back.
+    def take(self, request: str, quote: Quote) -> Grant | None:
+        """What a request may be sent with now, or None if it must wait for others to come back.
 
         Raises `Stopped` if it never may.
         """
@@ -89,7 +96,7 @@ class Allowance:
             raise Stopped
         self.calls -= 1
         self.held[request] = prompt + int(limit) * per_token
-        return int(limit)
+        return Grant(int(limit), self.held[request])
 
     def settle(self, request: str, cost: float | None = None, seen: Seen | None = None) -> None:
         """Pay the `cost` of a `request` that has ended. If that is unknown, it has spent all that it held."""

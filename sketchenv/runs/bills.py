@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel
@@ -33,6 +33,7 @@ class BillingEvent(BaseModel):
     key: str
     event: Literal["sent", "refunded", "discarded"]
     worst: Tokens | None = None  # the most that a sent one can use. Runs before version 3 lack it
+    held: float = 0  # the dollars that a cap set aside for it
     reply: Reply | None = None  # a discarded one, for its tokens
     listed_cost: float | None = None
 
@@ -41,7 +42,8 @@ class Attempt(NamedTuple):
     """A request that the provider may have charged for, and its answer if one came."""
 
     key: str
-    worst: Tokens | None
+    worst: Tokens | None = None
+    held: float = 0
     call: Call | None = None
 
 
@@ -63,11 +65,12 @@ class Bill(NamedTuple):
     def at_risk(self, prices: RunPrices) -> float:
         """The most that the other requests can have cost, in dollars."""
         longest_prompt = max((call.reply.input_tokens for call in self.calls), default=0)
-        return sum(
-            prices.dearest(key, worst or Tokens(longest_prompt, prices.own_limit(key) or LONGEST_REPLY))
-            for key, worst, call in self.attempts
-            if not (call and is_counted(call.reply))
-        )
+        total = 0.0
+        for key, worst, held, call in self.attempts:
+            if not (call and is_counted(call.reply)):
+                tokens = worst or Tokens(longest_prompt, prices.own_limit(key) or LONGEST_REPLY)
+                total += max(held, prices.dearest(key, tokens))
+        return total
 
 
 Line = TypeVar("Line", bound=BaseModel)
@@ -84,12 +87,12 @@ def read_bill(folder: RunFolder, name: str) -> Bill:
 
     def answer(call: Call) -> None:
         own = attempts[call.key]
-        worst = own.pop().worst if own and not own[-1].call else None  # a run may lack the log of requests
-        own.append(Attempt(call.key, worst, call))
+        sent = own.pop() if own and not own[-1].call else Attempt(call.key)  # a run may lack the log of requests
+        own.append(sent._replace(call=call))
 
     for event in _read_log(folder, requests_log(name), BillingEvent):
         if event.event == "sent":
-            attempts[event.key].append(Attempt(event.key, event.worst))
+            attempts[event.key].append(Attempt(event.key, event.worst, event.held))
         elif event.reply:
             answer(Call(key=event.key, seconds=0, reply=event.reply, listed_cost=event.listed_cost))
         else:
@@ -97,6 +100,12 @@ def read_bill(folder: RunFolder, name: str) -> Bill:
     for call in read_calls(folder, name):
         answer(call)
     return Bill([attempt for own in attempts.values() for attempt in own])
+
+
+def bills_in(folder: RunFolder) -> Iterator[Bill]:
+    """Yield every bill in a run's `folder`, also from settings that it had before it got its first answer."""
+    for stem in {name.rpartition(".")[0] for name in folder.names("calls/*/[0-9]*.*")}:
+        yield read_bill(folder, f"{stem}.jsonl")
 
 
 def copy_calls(source: RunFolder, target: RunFolder, name: str, keeps: Callable[[Call], bool]) -> None:

@@ -142,12 +142,12 @@ class _CallMeter(Meter):
     def charge(self, room: Room | None = None) -> int | None:
         room = room or Room.of_limit((self._prices and self._prices.own_limit(self._key)) or LONGEST_REPLY)
         asked, quote = time.monotonic(), self._quote(room)
-        while (limit := self._context.take_call(self._request, quote)) is None:
+        while (grant := self._context.take_call(self._request, quote)) is None:
             time.sleep(PAUSE)
         self._start += time.monotonic() - asked  # the wait is not the model's time
-        self._worst = self._worst._replace(reply=limit * room.replies)
-        self._account.write(BillingEvent(key=self._key, event="sent", worst=self._worst))
-        return limit if self._is_capped else None
+        self._worst = self._worst._replace(reply=grant.limit * room.replies)
+        self._account.write(BillingEvent(key=self._key, event="sent", worst=self._worst, held=grant.held))
+        return grant.limit if self._is_capped else None
 
     @override
     def refund(self) -> None:

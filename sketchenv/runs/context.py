@@ -3,7 +3,7 @@
 import threading
 from pathlib import Path
 
-from sketchenv.runs.allowance import Allowance, Quote, Seen, Stopped
+from sketchenv.runs.allowance import Allowance, Grant, Quote, Seen, Stopped
 from sketchenv.runs.folder import RunFolder
 
 
@@ -28,7 +28,7 @@ class RunContext(RunFolder):
             amount, self._progress = self._progress, 0
         return amount
 
-    def take_call(self, request: str, quote: Quote) -> int | None:
+    def take_call(self, request: str, quote: Quote) -> Grant | None:
         """`Allowance.take`, for any thread. Raises `Stopped` if the run is ending."""
         with self._lock:
             if self._is_stopping:

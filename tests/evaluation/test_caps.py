@@ -117,6 +117,14 @@ def test_a_cap_that_comes_later_counts_the_unknown_calls_before_it(tmp_path):
     assert server.count == 3
 
 
+def test_other_settings_for_a_folder_without_answers_free_no_money(tmp_path):
+    with serving(provider := Provider(lambda request: 10**6, is_lost=lambda: True)) as server:
+        model = {"base_url": server.url, "max_tokens": 20_000, "retries": 0}
+        for env_id, price in ((WALK, [IN, OUT]), ("VisuoThink-Tiling-v0", [IN, OUT]), (WALK, [IN, OUT / 2])):
+            evaluate(env_id, "openai:m", tmp_path, limit=3, model=model, price=price, max_cost=7)
+    assert (server.count, provider.bill <= 7) == (3, True)
+
+
 def test_a_limit_that_the_user_gave_is_paid_for_whole_and_its_cut_is_played(tmp_path):
     with serving(Provider(lambda request: 20_000)) as server:
         run(server, tmp_path, 1, model={"max_tokens": 10_000})
