@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sketchenv.chat.drafts import meant_call, meant_plan
+from sketchenv.chat.layout import meant_call, meant_plan
 from sketchenv.chat.markup import MAX_REPLY_CHARACTERS
 from sketchenv.chat.messages import Reply
 from sketchenv.chat.replies import find_calls, visible_text

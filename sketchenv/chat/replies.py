@@ -11,7 +11,7 @@ from typing import Any
 
 import pyjson5
 
-from sketchenv.chat.drafts import Found
+from sketchenv.chat.layout import Found, laid_out
 from sketchenv.chat.markup import CUT_OFF_CALL, with_plain_calls, without_thinking
 from sketchenv.chat.messages import Reply
 from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall
@@ -36,7 +36,7 @@ def visible_text(reply: Reply, tools: Sequence[Tool]) -> str:
 
 
 def find_calls(text: str, tools: Sequence[Tool]) -> list[Found]:
-    """Every JSON call in a text, in order. Raises `InvalidCall` if there is none, or a broken one."""
+    """Every JSON call in a text, in order. A broken one has an `error`. Raises `InvalidCall` if there is none."""
     words = "|".join(re.escape(word) for tool in tools for word in (tool.name, *(a.name for a in tool.arguments)))
     concerns_a_tool = re.compile(rf"\b(?:tool|name|{words})\b").search
     calls: list[ToolCall] = []
@@ -50,15 +50,18 @@ def find_calls(text: str, tools: Sequence[Tool]) -> list[Found]:
             raise InvalidCall(f"Your calls are over {MAX_CALL_CHARACTERS:,} characters long. Write one short call.")
         if re.search(r":\s*\.\.\.\s*[,}]", source):  # the prompt's template, echoed
             continue
-        for call in _calls_in(_parse(source), tools):
-            calls.append(with_typed_arguments(call, tools))
+        try:
+            written = [with_typed_arguments(call, tools) for call in _calls_in(_parse(source), tools)]
+        except InvalidCall as mistake:  # which does no harm if the call is only mentioned
+            written = [ToolCall(error=str(mistake))]
+        for call in written:
+            calls.append(call)
             gaps.append(text[position:start])
             position = end
     if not calls:
         example = f'{{"tool": "{tools[0].name}", ...}}'
         raise InvalidCall(f"Your reply holds no tool call. Write one JSON object, such as {example}.")
-    gaps.append(text[position:])
-    return [Found(call, before=gaps[index], after=gaps[index + 1]) for index, call in enumerate(calls)]
+    return laid_out(calls, [*gaps, text[position:]])
 
 
 def with_typed_arguments(call: ToolCall, tools: Sequence[Tool]) -> ToolCall:

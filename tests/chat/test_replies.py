@@ -67,14 +67,15 @@ def test_calls_as_models_write_them(text):
         ('{"tool": "dot", "at": [10, 2', "cut off"),
         (f'{DRAFT} No, better: {{"tool": "dot", "at": [10, 20]', "cut off"),
         (f"{DRAFT} {CALL}", "exactly one"),
+        (f"{DRAFT}\n{CALL} {CALL}", "exactly one"),
+        (f"{DRAFT} I go up instead, because the wall cancelled {CALL}.", "exactly one"),
+        (f"```json\n{DRAFT}\n```\nNo, that is wrong. Instead:\n```json\n{CALL}\n```", "exactly one"),
+        (f"I considered:\n- {DRAFT}\nbut I go with `{CALL}`", "exactly one"),
+        (f'Not {DRAFT}, but:\n{{"tool": "dot", "at": [10 20]}}', "not valid JSON"),
         (f"1. {DRAFT}\n2. {CALL}", "exactly one"),
         (f"First {DRAFT}, and then {CALL}", "exactly one"),
         (f"<tool_call>{DRAFT}</tool_call> Also <tool_call>{CALL}</tool_call>", "exactly one"),
         (f"Either {DRAFT} or {CALL} could do it.", "exactly one"),
-        (f"Maybe {CALL} no, that is wrong.", "takes back"),
-        (f"{CALL} would hit a wall.", "takes back"),
-        (f"{CALL}\nThat draws the sun. Wait, it is there already.", "takes back"),
-        (f"I must not play {CALL}", "takes back"),
         (f"analysisMaybe {CALL}", "no tool call"),
         (f"<|channel>thought {CALL}", "no tool call"),
         ("<function=dot><parameter=at>[10, 20]", "cut off"),
@@ -155,7 +156,10 @@ def test_a_plan_is_its_closing_list_and_never_a_draft():
     assert plan(f"First {DRAFT}. Then {CALL}. So:\n{DRAFT}\n{CALL}") == both
     assert plan(f"{CALL} would hit a wall.\nFinal plan:\n1. {DRAFT}\n2. {CALL}") == both
     assert plan(f"I could try {DRAFT}.\nFinal plan:\n{CALL}") == [[10, 20]]
-    assert "takes back" in plan(f"{DRAFT} would hit a wall, so go {CALL}")[0]
+    assert plan(f"{DRAFT}\nThen {CALL}") == plan(f"Up: {DRAFT}\nThis will hit the corner.\nLeft: {CALL}") == both
+    assert plan(f"Final plan:\n{DRAFT}\n{CALL}\nand again:\n{DRAFT}\n{CALL} (the goal)") == both * 2
+    assert plan(f"{DRAFT}\n{CALL}\n{DRAFT}\n{CALL}") == both * 2
+    assert "not valid JSON" in plan(f'Final plan:\n{DRAFT}\n{{"tool": "dot", "at": [10 20]}}')[0]
 
 
 prose = st.text(st.characters(exclude_characters="{<[◁"), max_size=30)
@@ -164,6 +168,20 @@ prose = st.text(st.characters(exclude_characters="{<[◁"), max_size=30)
 @given(prose, prose, st.sampled_from([None, 0, 2]))
 def test_prose_and_layout_never_change_the_call(before, after, indent):
     assert read(before + json.dumps(json.loads(CALL), indent=indent) + after) == EXPECTED
+
+
+words = st.lists(st.sampled_from(["wait,", "no", "instead", "wrong.", "last move", "then", "不"]), min_size=1).map(
+    " ".join
+)
+FRAMES = ["\n{}\n", "\n  **{}**\r\n", " ```json {}``` ", "\n```\n{} // up\n```\n", " <action>{}</action> "]
+
+
+@given(st.lists(words, min_size=4, max_size=4), st.sampled_from(FRAMES), st.sampled_from([None, 2]), st.booleans())
+def test_the_call_that_stands_alone_is_played_whatever_the_words(words, frame, indent, comes_first):
+    call, mention = json.dumps(json.loads(CALL), indent=indent), f"{words[0]} {DRAFT} {words[1]}"
+    for written, is_played in ((frame.format(call), True), (f" {call} ", False)):
+        parts = [f"{words[2]}{written}{words[3]}", mention]
+        assert (read("\n".join(parts if comes_first else parts[::-1])) == EXPECTED) == is_played
 
 
 def test_no_prefix_of_a_call_is_a_call():
@@ -185,18 +203,21 @@ def test_any_soup_of_tokens_is_read_or_refused(tokens):
         f"Now: {CALL}\nAfter this: {DRAFT}",
         f"My move: {CALL}\n\n(An alternative would be {DRAFT})",
         f"{CALL}\n\nObservation: You moved.\n\nThought: now up.\n{DRAFT}",
-        f"{DRAFT} hits a wall, so I should go left.",
-        f"My last move {DRAFT} was rejected. Let me think about where to go.",
-        f"{DRAFT}\nBut I should go left.",
     ],
 )
-def test_a_call_that_is_only_mentioned_or_meant_for_later_is_never_played(text):
+def test_different_calls_of_which_none_or_several_stand_alone_are_refused(text):
     assert read(text).error
 
 
 @pytest.mark.parametrize(
     "text",
     [
+        f"{CALL} This will hit the junction at (8, 3).",
+        f"For the last stroke I'll use {CALL}",
+        f"{CALL} Sorry about the invalid move earlier.",
+        f"{CALL}\nWait, no, that is wrong.",
+        f"{CALL}\nI go there instead, because the wall cancelled {DRAFT}.",
+        f'The form is {{"tool": "dot", "at": [x, y]}}.\n{CALL}',
         f"{CALL}\nThis will not hit a wall.",
         f"{CALL}\nNo walls are in the way.",
         f"{CALL}\nWait for the next observation.",

@@ -1,1 +1,1 @@
-"""Reads the answer to a question from prose: a word, a letter or a number."""
+"""Reads the answer to a question in its bare form: a word, a letter or a number."""

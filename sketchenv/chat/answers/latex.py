@@ -5,23 +5,22 @@ from typing import Any
 
 from pylatexenc import latexwalker, macrospec
 
-BOX = "\u27e6"  # stands where a \boxed answer began
+BOX_START, BOX_END = "\u27e6", "\u27e7"  # stand around a \boxed answer
 _FRACTIONS = ("frac", "dfrac", "tfrac")
 _FONTS = ("text", "textbf", "textit", "textrm", "texttt", "mathrm", "mathbf", "mathit", "operatorname", "mbox")
-_WRAPPERS = (*_FONTS, "overline")
 _BOXES = ("boxed", "fbox")
 _SYMBOLS = {
     **dict.fromkeys(("left", "right", "displaystyle", "!"), ""),
     **dict.fromkeys((",", ";", ":", " ", "quad"), " "),
     **{"pi": " pi ", "times": "*", "cdot": "*", "div": "/", "approx": "≈", "circ": "°", "degree": "°"},
-    **{"angle": "angle ", "%": "%", "_": "_", "\\": "\n"},
+    **{"%": "%", "_": "_", "\\": "\n"},
 }
 _CONTEXT = macrospec.LatexContextDb()
 _CONTEXT.add_context_category(
     "answers",
     macros=[
         *(macrospec.MacroSpec(name, "{{") for name in _FRACTIONS),
-        *(macrospec.MacroSpec(name, "{") for name in _WRAPPERS + _BOXES),
+        *(macrospec.MacroSpec(name, "{") for name in _FONTS + _BOXES),
         macrospec.MacroSpec("sqrt", "[{"),
     ],
 )
@@ -64,9 +63,8 @@ def _macro(node: Any) -> str:
         return "(({})/({}))".format(*arguments)
     if node.macroname == "sqrt":
         return f" sqrt({arguments[0]})" if len(arguments) == 1 else f"(({arguments[1]})^(1/({arguments[0]})))"
-    if node.macroname in _WRAPPERS:
-        is_recurring = node.macroname == "overline" and not arguments[0].isalpha()  # 0.\overline{3} is not 0.3
-        return node.latex_verbatim() if is_recurring else arguments[0]
+    if node.macroname in _FONTS:
+        return arguments[0]
     if node.macroname in _BOXES:
-        return BOX + arguments[0]
+        return BOX_START + arguments[0] + BOX_END
     return _SYMBOLS.get(node.macroname, node.latex_verbatim()) + node.macro_post_space

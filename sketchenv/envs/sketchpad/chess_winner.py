@@ -9,7 +9,7 @@ from gymnasium import spaces
 from pydantic import StringConstraints
 from typing_extensions import override
 
-from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
+from sketchenv.chat.answers.readers import AnswerReader, Choice
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.generators.chess_games import (
     CHECK_WITH_A_REPLY,
@@ -28,38 +28,8 @@ from sketchenv.util.extras import require
 from sketchenv.vector.sync import sync_batch
 
 VALUES = {"p": 1, "n": 3, "b": 3, "r": 5, "q": 9}
-_GAME = "it|the game|the result|the position|this"
-_HOW = r"(?: (?:the|this) game)?(?: (?:by|via|with|through|on) [a-z]+(?: material| repetition)?)?"
-
-
-def _wins(side: str, other: str, result: str) -> str:
-    victory = rf"{side} (?:has |is )?(?:wins|won|the winner|(?:check)?mate[sd] {other}|beats? {other}){_HOW}"
-    named = rf"the winner is {side}|{said_of(_GAME, f'(?:a )?(?:win for|won by) {side}')}"
-    defeat = rf"{other} (?:loses|lost|resigns|resigned|(?:is|was|has been|got) (?:in )?(?:check)?mated?){_HOW}"
-    return f"{result}|{victory}|{named}|{defeat}"
-
-
-_DRAWN = said_of(_GAME, "(?:a )?(?:drawn?|stalemate|tied?)") + "|the game end(?:s|ed) in (?:a )?(?:draw|stalemate)"
-_NO_WINNER = "(?:white|black) is (?:stalemated|in stalemate)|(?:there is )?no winner|(?:nobody|no one) (?:wins|won)"
-RESULT = Choice(
-    {
-        "white": _wins("white", "black", "1-0"),
-        "black": _wins("black", "white", "0-1"),
-        "draw": rf"(?:{_DRAWN}){_HOW}|{_NO_WINNER}|1/2 ?- ?1/2|½ ?- ?½|0\.5-0\.5",
-    }
-)
-
-
-_POSITION = "it|this|the position|the game|white|black|(?:the )?(?:white|black) king"
-STATE = Choice(
-    {
-        "checkmate": said_of(_POSITION, "(?:a |in )?(?:check)?mated?"),
-        "stalemate": said_of(_POSITION, "(?:a |in )?stalemated?"),
-        "neither": said_of(_POSITION, "neither(?: (?:check|stale)mated? nor (?:check|stale)mated?)?")
-        + "|(?:the game|play) (?:goes on|continues|is not over)",
-    }
-)
 STATES, RESULTS = ("checkmate", "stalemate", "neither"), ("white", "black", "draw")
+STATE, RESULT = Choice(*STATES), Choice(*RESULTS)
 _SQUARE = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern="^[a-hA-H][1-8]$")]
 SHOW_BOARD = Tool(
     "show_board",

@@ -1,6 +1,5 @@
 """Visual Sketchpad's turn: a thought, then a block of code or ANSWER: ... TERMINATE."""
 
-import contextlib
 import dataclasses
 import re
 import textwrap
@@ -8,8 +7,9 @@ from collections.abc import Sequence
 
 from typing_extensions import override
 
+from sketchenv.chat.answers.plain import ANSWER_TAG
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
-from sketchenv.chat.drafts import Found, is_taken_back, meant_call
+from sketchenv.chat.layout import Found, meant_call, only_call
 from sketchenv.chat.replies import find_calls
 from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall
 
@@ -47,18 +47,13 @@ $tools
 In each turn, write a short thought and then one of two things. To draw, write one call as a JSON object, and you will
 see its picture. To finish, write the answer alone, in the form that the question asks for:
 ANSWER: your answer TERMINATE"""
-ONE_OF_TWO = "Write exactly one of these: a ```python block, or ANSWER: your answer TERMINATE."
+NO_ANSWER = "No single answer was found in your reply. To give one, write: ANSWER: your answer TERMINATE"
 
 _TOOL_OF_LANGUAGE = {"python": "python", "py": "python", "python3": "python", "equations": "equations"}
 _FENCE = re.compile(r"```[ \t]*(?P<language>\w*)[^\n`]{0,40}\n(?P<body>.*?)(?P<end>```|\Z)", re.DOTALL)
-_JSON_CALL = re.compile(r"""["'](?:tool|name)["']\s*:\s*["'](?:python|answer|equations)["']""")
 _ANSWER = re.compile(r"(?:\bANSWER|^[ \t*#]{0,8}(?i:(?:final )?answer))\*{0,2}[ \t]?:", re.MULTILINE)
 _END_OF_ANSWER = re.compile(r"(TERMINATE|\n[ \t]*\n(?!\s*TERMINATE)|\Z)")
 _FENCED_ANSWER = re.compile(r"```(?:text)?[ \t]*\n\s*+(ANSWER:[^`]{1,2000})```")
-# In its own sentence, these make a marked answer a guess, a condition or a promise.
-_NOT_YET = re.compile(r"(?i)\b(?:if|unless|once|when|otherwise|guess|will (?:write|say|reply)|would|was)\b")
-# Other ways in which models mark a final answer. They count only in the last paragraph of a reply without code.
-_OTHER_MARK = re.compile(r"<answer>|<\|begin_of_box\|>|\\boxed\b|\b(?i:the (?:final |correct )?answer is)\b")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,28 +77,41 @@ class SketchpadDialogue(Dialogue):
 
     @override
     def _call_in(self, text: str, tools: Sequence[Tool]) -> ToolCall:
-        without_code = _without_code(text)
-        if _JSON_CALL.search(without_code):
-            return meant_call(find_calls(without_code, tools))
-        text = _FENCED_ANSWER.sub(r"\1", text)
-        prose, blocks = _FENCE.sub("", text), list(_FENCE.finditer(text))
-        answers = _marked_answers(prose)
-        code = [block for block in blocks if block["language"].lower() in _TOOL_OF_LANGUAGE]
-        if not code and not answers:  # beside those, a block with no language is a drawing or the expected output
-            ends_with_block = text.rstrip().endswith("```")
-            answers = [] if ends_with_block or _ANSWER.search(prose) else _last_paragraph_answer(prose)
-            code = [] if answers else [block for block in blocks if not block["language"]]
-        if bool(code) == bool(answers):
-            raise InvalidCall(ONE_OF_TWO)
-        return _code_call(text, code) if code else _meant_answer(answers)
+        text = _FENCED_ANSWER.sub(r"\n\1\n", text)
+        prose = _FENCE.sub("", text)
+        calls, answers = self._json_calls(text, tools), _marked_answers(prose)
+        if not (calls or answers or text.rstrip().endswith("```")):
+            answers = _unmarked_answer(prose, is_whole_reply=prose == text)
+        calls += self._code(text, has_other_call=bool(calls or answers))
+        if not calls:
+            if answer := only_call(answers):
+                return answer
+            raise InvalidCall(NO_ANSWER)
+        if answers and not only_call([*calls, *answers]):
+            raise InvalidCall("Your reply both uses a tool and answers. Do exactly one of these in a turn.")
+        return meant_call([*calls, *answers])
 
     @override
     def _plan_in(self, text: str, tools: Sequence[Tool]) -> list[ToolCall]:
         """Here code is only part of the reasoning."""
-        call = self._call_in(_without_code(text), tools)
+        call = self._call_in(_without_code(_FENCED_ANSWER.sub(r"\n\1\n", text)), tools)
         if call.tool != ANSWER.name:
             raise InvalidCall("This method runs no code.")
         return [call]
+
+    def _json_calls(self, text: str, tools: Sequence[Tool]) -> list[Found]:
+        """Reasoning is full of braces, so only an object that names a tool is taken for a call."""
+        text, names = _without_code(text), "|".join(tool.name for tool in tools)
+        has_call = re.search(rf"""["'](?:tool|name)["']\s*:\s*["'](?:{names})["']""", text)
+        return find_calls(text, tools) if has_call else []
+
+    def _code(self, text: str, has_other_call: bool) -> list[Found]:
+        """The blocks of code, as one cell. Beside any other call, one with no language is a drawing or an output."""
+        blocks = list(_FENCE.finditer(text))
+        code = [block for block in blocks if block["language"].lower() in _TOOL_OF_LANGUAGE]
+        if not code and not has_other_call:
+            code = [block for block in blocks if not block["language"]]
+        return [Found(_code_call(code), is_alone=True)] if code else []
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,17 +125,14 @@ class PadDialogue(SketchpadDialogue):
         return super().write(call) if call.tool == ANSWER.name else str(call)
 
     @override
-    def _call_in(self, text: str, tools: Sequence[Tool]) -> ToolCall:
-        prose = _FENCE.sub("", _FENCED_ANSWER.sub(r"\1", text))
-        answers, names = _marked_answers(prose), "|".join(tool.name for tool in tools)
+    def _json_calls(self, text: str, tools: Sequence[Tool]) -> list[Found]:
+        names = "|".join(tool.name for tool in tools)
         has_call = re.search(rf"""\{{\s*["']?tool\b|["'](?:tool|name)["']\s*:|["'](?:{names})["']\s*:""", text)
-        if not has_call and not _ANSWER.search(prose):
-            answers = _last_paragraph_answer(prose)
-        if answers and not has_call:
-            return _meant_answer(answers)
-        if has_call and not answers:
-            return meant_call(find_calls(text, tools))
-        raise InvalidCall("Write exactly one of these: a tool call as a JSON object, or ANSWER: your answer TERMINATE.")
+        return find_calls(text, tools) if has_call else []
+
+    @override
+    def _code(self, text: str, has_other_call: bool) -> list[Found]:
+        return []
 
 
 def answer_call(answer: object) -> ToolCall:
@@ -150,21 +155,13 @@ def _without_code(text: str) -> str:
     return _FENCE.sub(keep_json, text)
 
 
-def _code_call(text: str, blocks: list[re.Match[str]]) -> ToolCall:
-    """Blocks run as one cell, without those that the reply has taken back."""
+def _code_call(blocks: list[re.Match[str]]) -> ToolCall:
     if not blocks[-1]["end"]:
         raise InvalidCall("Your code block is cut off. Be brief, and close it.")
-    starts = [*(block.start() for block in blocks[1:]), len(text)]
-    kept = []
-    for block, following in zip(blocks, starts, strict=True):
-        after = _FENCE.sub("", text[block.end() : following])
-        # Only a later block can replace one: "this would show..." after the last is no retraction.
-        if block is blocks[-1] or not is_taken_back(Found(ToolCall(), "", after)):
-            kept.append(block)
-    tools = {_TOOL_OF_LANGUAGE.get(block["language"].lower(), PYTHON.name) for block in kept}
+    tools = {_TOOL_OF_LANGUAGE.get(block["language"].lower(), PYTHON.name) for block in blocks}
     if len(tools) > 1:
         raise InvalidCall("Write either Python or equations in a turn, not both.")
-    tool, cell = tools.pop(), "\n".join(textwrap.dedent(block["body"]).strip("\n") for block in kept)
+    tool, cell = tools.pop(), "\n".join(textwrap.dedent(block["body"]).strip("\n") for block in blocks)
     return ToolCall(tool, {"code" if tool == PYTHON.name else "equations": cell})
 
 
@@ -174,26 +171,21 @@ def _marked_answers(prose: str) -> list[Found]:
     answers, terminated = [], []
     for piece in pieces:
         answer, end, after = _END_OF_ANSWER.split(piece.lstrip(" \t\n*"), 1)
-        answer = answer.strip(" \t\n*")
-        lead_in = re.split(r"[.!?\n]|\bso\b", before)[-1]
-        is_conditional = _NOT_YET.search(lead_in) or re.match(r"[ ,]*(?:if|unless|only if)\b", after)
-        if answer != "your answer" and not is_conditional:  # the first is the prompt's template, echoed
-            answers.append(Found(ToolCall(ANSWER.name, {"answer": answer}), before, after))
+        answer, after = answer.strip(" \t\n*"), end.removeprefix("TERMINATE") + after
+        if answer != "your answer":  # the prompt's template, echoed
+            rest_of_line = before.rpartition("\n")[2] + after.partition("\n")[0]
+            answers.append(Found(answer_call(answer), is_alone=not re.search(r"\w", rest_of_line)))
             if end == "TERMINATE":
                 terminated.append(answers[-1])
-        before = after
-    return terminated if terminated[-1:] == answers[-1:] else answers
+        before = piece
+    if answers and ANSWER_TAG.search(after):  # a box that follows may hold another answer
+        answers.append(Found(answer_call(after.strip()), is_alone=True))
+    return terminated if terminated and terminated[-1] is answers[-1] else answers
 
 
-def _last_paragraph_answer(prose: str) -> list[Found]:
-    paragraph = re.split(r"\n[ \t]*\n", prose.strip().removesuffix("TERMINATE").strip())[-1]
-    if _OTHER_MARK.search(paragraph):
-        return [Found(ToolCall(ANSWER.name, {"answer": paragraph}), "", "")]
-    return []
-
-
-def _meant_answer(answers: list[Found]) -> ToolCall:
-    if not _OTHER_MARK.search(answers[-1].after):
-        with contextlib.suppress(InvalidCall):
-            return meant_call(answers)
-    raise InvalidCall("Your reply gives several answers, or takes its answer back. End it with one.")
+def _unmarked_answer(prose: str, is_whole_reply: bool) -> list[Found]:
+    """A last paragraph with a box or a tag, or a reply of one line, which is how a bare answer comes."""
+    text = prose.strip().removesuffix("TERMINATE").strip()
+    paragraph = re.split(r"\n[ \t]*\n", text)[-1]
+    is_one_line = is_whole_reply and text and "\n" not in text
+    return [Found(answer_call(paragraph), is_alone=True)] if is_one_line or ANSWER_TAG.search(paragraph) else []

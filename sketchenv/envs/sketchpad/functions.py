@@ -12,7 +12,7 @@ from pydantic import Field
 from typing_extensions import override
 
 from sketchenv.chat.answers.formulas import evaluate
-from sketchenv.chat.answers.readers import AnswerReader, Choice, said_of
+from sketchenv.chat.answers.readers import AnswerReader, Choice
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.generators.functions import (
     CONVEXITY_LEVELS,
@@ -32,24 +32,8 @@ from sketchenv.tools import Argument, InvalidCall, Tool, list_of
 from sketchenv.vector.sync import sync_batch
 
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
-_F = r"f(?:\(x\))?"
-_FUNCTION = rf"it|{_F}|(?:the|this) (?:given )?function(?: {_F})?"
-_RANGE = r"[-\d.<>=x ]+|[(\[][-\d. ]+[)\]]?"
-_DOMAIN = rf"(?: (?:on|over|for|in) (?:(?:the|its|this) (?:given |whole |entire )?(?:domain|interval)|{_RANGE}))?"
-PARITY = Choice(
-    {
-        "even": said_of(_FUNCTION, "(?:an )?even(?: function)?"),
-        "odd": said_of(_FUNCTION, "(?:an )?odd(?: function)?"),
-        "neither": said_of(_FUNCTION, "neither(?: even nor odd| odd nor even)?|not even (?:and not|nor|or) odd"),
-    }
-)
-_CURVATURES = {
-    "convex": said_of(_FUNCTION, "(?:a )?(?:strictly )?(?:convex|concave[ -]up(?:wards?)?)(?: function)?") + _DOMAIN,
-    "concave": said_of(_FUNCTION, "(?:a )?(?:strictly )?concave(?:[ -]down(?:wards?)?)?(?: function)?") + _DOMAIN,
-}
-_NO_CURVATURE = "neither(?: convex nor concave| concave nor convex)?|not convex (?:and not|nor|or) concave"
-CONVEXITY = Choice({**_CURVATURES, "neither": said_of(_FUNCTION, _NO_CURVATURE) + _DOMAIN})
-PUBLIC_CONVEXITY = Choice(_CURVATURES)
+PARITY = Choice("even", "odd", "neither")
+CONVEXITY, PUBLIC_CONVEXITY = Choice("convex", "concave", "neither"), Choice("convex", "concave")
 _BOUND = Annotated[float, Field(ge=-1e6, le=1e6)]
 PLOT = Tool(
     "plot",

@@ -176,7 +176,7 @@ class GeometryEnv(QuestionEnv):
 
     @override
     def _reader(self) -> AnswerReader:
-        return Number(self.problem["question"])
+        return Number()
 
 
 def _were_solved(equations: Evidence) -> bool:

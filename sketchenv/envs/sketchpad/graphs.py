@@ -12,13 +12,12 @@ import numpy as np
 from typing_extensions import override
 
 from sketchenv.chat.answers.quantities import Number
-from sketchenv.chat.answers.readers import AnswerReader
+from sketchenv.chat.answers.readers import AnswerReader, Choice
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.generators.flows import FLOW_LEVELS, FLOWS, flow_network
 from sketchenv.envs.sketchpad.generators.graph_pairs import cubic_graph_pair, small_graph_pair
 from sketchenv.envs.sketchpad.generators.graphs import Matrix
 from sketchenv.envs.sketchpad.generators.trees import cut_tree, two_scattered_trees
-from sketchenv.envs.sketchpad.graph_answers import CONNECTED, ISOMORPHIC
 from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.question import TEST_TASKS, QuestionEnv
 from sketchenv.envs.sketchpad.shortcuts import Rule
@@ -28,6 +27,8 @@ from sketchenv.tools import Argument, InvalidCall, Tool, list_of, whole_number
 from sketchenv.vector.sync import sync_batch
 
 MAX_NODES = 200
+CONNECTED = Choice("yes", "no", spellings={"true": "yes", "false": "no"})
+ISOMORPHIC = Choice("true", "false", spellings={"yes": "true", "no": "false"})
 _NODE = whole_number(0, MAX_NODES)
 DRAW_GRAPH = Tool(
     "draw_graph",

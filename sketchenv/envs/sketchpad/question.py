@@ -59,7 +59,7 @@ class Sketchpad:
 class QuestionEnv(LevelledEnv):
     """The base of the envs that ask a question, and let the agent sketch before it answers.
 
-    - Action: an answer as an array, or a tool call. An ambiguous answer costs a step.
+    - Action: an answer as an array, or a tool call. An answer that is not understood is refused.
     - Observation: `canvas` is the latest picture. The first is the question's own, or else a plain sketch of it. The
       question itself is `instruction()`.
     - Score: 1 for the right answer, and else 0.
@@ -155,7 +155,7 @@ class QuestionEnv(LevelledEnv):
 
     @abstractmethod
     def _reader(self) -> AnswerReader:
-        """What reads this question's answer from prose."""
+        """What reads this question's answer."""
 
     @override
     def instruction(self) -> str:

@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 import numpy as np
 from typing_extensions import override
 
-from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import AnswerReader, Letter
 from sketchenv.core import Outcome
 from sketchenv.core.tasks import Problem, pictures_of
@@ -163,7 +162,7 @@ class VisionEnv(QuestionEnv):
 
     @override
     def _reader(self) -> AnswerReader:
-        return Letter(self.problem["question"], self.problem["options"], Number())
+        return Letter(self.problem["options"])
 
 
 def _options(question: str) -> list[str]:
