@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import id_of, public_tasks, same
+from PIL import Image, ImageOps
 
 from sketchenv import ToolCall
 from sketchenv.chat.messages import text_of
@@ -118,7 +119,8 @@ def test_the_standard_sketch_is_observed_and_is_shown_only_when_given(env_id):
     }
     assert [len(each) for each in shown.values()] == [1, *[has_own_picture] * 3]
     first = env.observe()["canvas"]
-    assert shown["given"][0].shape != first.shape or same(shown["given"][0], first)
+    fitted = ImageOps.pad(Image.fromarray(shown["given"][0]), (512, 512), Image.Resampling.BOX, "white")
+    assert same(np.array(fitted), first)
     assert not same(env.reset(seed=1)[0]["canvas"], first)
 
 
