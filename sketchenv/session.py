@@ -29,6 +29,7 @@ class SessionSnapshot(NamedTuple):
     header: Header
     steps: tuple[Step, ...]
     info: dict[str, Any]
+    first_try: Step | None = None
 
 
 class Session:
@@ -57,6 +58,7 @@ class Session:
         self.env, self._on_step = env, on_step
         self.info: dict[str, Any] = {}  # that the latest step or `reset` returned
         self.episode = Episode(header=header) if header else Episode.begin(env, agent)
+        self._first_try: Step | None = None  # while an answer is being asked for again
         self._chat = None if chat is None else ChatWrapper(env, **chat)
         if self._chat:
             self._chat.begin()
@@ -68,21 +70,37 @@ class Session:
             raise ValueError("this session has no conversation: make it with chat={}")
         return self._chat
 
-    def play(self, move: Any, seconds: float = 0) -> Step:
+    @property
+    def turn_key(self) -> str:
+        """Names the reply that is awaited, within its episode: "3" after three steps, or "3/again"."""
+        return f"{self.env.steps}/again" if self._first_try else str(self.env.steps)
+
+    def play(self, move: Any, seconds: float = 0, may_ask_again: bool = True) -> Step:
         """Take one step, and return its record.
 
         `move` is an array action, a `ToolCall`, a reply's text or a `Reply`, and `seconds` the time that it took.
+
+        In a conversation, and if it `may_ask_again`, an answer that is not understood takes no step. The record that
+        is returned then becomes the `first_try` of the next one.
         """
         answer, source, search = move if isinstance(move, Move) else Move(move)
         action, said = self.env.dialogue.read(answer, self.env.tools)
-        step = self._take(action, said)
+        request = self._chat.request_for(action) if self._chat and may_ask_again else ""
+        if request:
+            self.info = self.chat.ask_again(request, action, source.text if source else said)
+            step = Step.of(self.episode.header, action, 0, False, self.info)
+        else:
+            step = self._take(action, said)
         step.reply, step.seconds, step.search = said, round(seconds, 4), search or {}
         reply = source or answer
         if isinstance(reply, Reply):
             step.reply = said or reply.text
             step.reasoning, step.truncated = reply.reasoning, reply.truncated
             step.input_tokens, step.output_tokens = reply.input_tokens, reply.output_tokens
-        self._announce()
+        if request:
+            self._first_try = step
+        else:
+            self._complete(step)
         return step
 
     def play_out(self, moves: Iterable[Any], timed: bool = False) -> Episode:
@@ -111,11 +129,13 @@ class Session:
             self.env.judge = NO_JUDGE
             step = self._take(ToolCall(stop=True))
         step.ending, step.feedback = cause.ending, f"{cause} {step.feedback}".strip()
-        self._announce()
+        self._complete(step)
 
     def resume(self, stored: Episode) -> None:
         """Play a record's steps again, which also rebuilds the conversation, and go on with that record."""
         for step in stored.steps:
+            if self._chat and (first := step.first_try):
+                self._chat.ask_again(first.feedback, first.playable(), first.reply)
             with step.repeated_in(self.env):
                 self._take(step.playable(), step.reply)
             step.check(self.env)
@@ -124,17 +144,18 @@ class Session:
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Start another episode, with its own record and conversation."""
         _, self.info = self.chat.reset(seed=seed, options=options)
-        self.episode = Episode.begin(self.env, self.episode.header.agent)
+        self.episode, self._first_try = Episode.begin(self.env, self.episode.header.agent), None
 
     def snapshot(self) -> SessionSnapshot:
         """Save the env, the conversation and the record, for `restore`."""
-        return SessionSnapshot(self.chat.snapshot(), self.episode.header, tuple(self.episode.steps), self.info)
+        steps = tuple(self.episode.steps)
+        return SessionSnapshot(self.chat.snapshot(), self.episode.header, steps, self.info, self._first_try)
 
     def restore(self, snapshot: SessionSnapshot) -> None:
         """Go back to a `snapshot` of this session."""
         self.chat.restore(snapshot.chat)
         self.episode = Episode(header=snapshot.header, steps=list(snapshot.steps))
-        self.info = snapshot.info
+        self.info, self._first_try = snapshot.info, snapshot.first_try
 
     def fork(self) -> "Session":
         """A copy to look ahead in. It has no judge to ask, and reports its steps to nobody."""
@@ -151,11 +172,13 @@ class Session:
         else:
             _, reward, terminated, _, self.info = self.env.step(action)
         step = self.episode.add(action, reward, terminated, self.info)
-        if self.env.finished and self.episode.ending == "budget":  # solved on the last step
-            step.ending = "done"
+        self.episode.note_ending(self.env)
         return step
 
-    def _announce(self) -> None:
+    def _complete(self, step: Step) -> None:
+        if self._first_try:
+            step.follow(self._first_try)
+            self._first_try = None
         if self._on_step:
             self._on_step(self.episode)
 

@@ -186,6 +186,13 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         """Gets the last step's outcome and returns it, after what only the end may do, such as asking the judge."""
         return outcome
 
+    def ask_again(self, call: ToolCall) -> str:
+        """Gets a call, and returns the words that ask for it once more if it is an answer that cannot be understood.
+
+        Otherwise returns "". Changes nothing. `ChatWrapper` says these words in place of a step, once in a turn.
+        """
+        return ""
+
     def to_call(self, action: Any) -> ToolCall:
         """Gets an array action, and returns the nearest tool call."""
         return self.tools[0].from_array(self._read_action(action))
@@ -324,6 +331,10 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a `snapshot` of this env, or of another with the same settings."""
         snapshot.restore(self)
+
+    def refusal_info(self, feedback: str) -> dict[str, Any]:
+        """The `info` of a move that is turned back with this `feedback`, without a step."""
+        return self._info(Outcome(feedback, invalid=True))
 
     def budget_of(self, task: int) -> int:
         """The most steps that an episode of `task` may take."""

@@ -112,9 +112,10 @@ class _Rereading:
     def play(self, failure: str) -> tuple[Episode, int | None]:
         """The new record, and the first turn that goes differently. `failure` is why the old one is unfinished."""
         env, old, new = self._env, self._old, self._session.episode
+        may_run_longer = self._is_plan and old.ending not in INTERRUPTIONS
         with env:
             try:
-                while env.running and (self._is_plan or env.steps < len(old.turns)):
+                while env.running and (may_run_longer or env.steps < len(old.turns)):
                     self._play_turn(old.turns[env.steps] if env.steps < len(old.turns) else None)
             except (Unsettled, CodeCannotRun):
                 return new, self._changed_turn or len(new.steps) + 1
@@ -127,16 +128,16 @@ class _Rereading:
 
     def _play_turn(self, then: Step | None) -> None:
         session, env = self._session, self._env
-        move = self._saved_move(then)
-        action = env.dialogue.read(move.answer, env.tools)[0]
-        goes_as_before = then and not self._changed_turn and _is_same(action, then, env.tools)
+        move, action = self._move_to_play(then)
+        is_still_refused = then and then.invalid and isinstance(action, ToolCall) and env.ask_again(action)
+        goes_as_before = then and not self._changed_turn and (is_still_refused or _is_same(action, then, env.tools))
         repeated = then if goes_as_before else None
         if not repeated and env.judge.is_paid:
             raise Unsettled  # the judge would have to read a new picture
         # What its code did and what a judge said still hold. An answer is read afresh.
         is_settled = repeated and (repeated.evidence or env.judge is not NO_JUDGE)
         with repeated.repeated_in(env) if repeated and is_settled else contextlib.nullcontext():
-            now = session.play(move, then.seconds if then else 0)
+            now = session.play(move, then.seconds if then else 0, may_ask_again=False)
         if repeated and now.invalid and repeated.invalid:
             session.episode.steps[-1] = repeated  # the refusal as the model saw it, whatever today's wording
             return
@@ -148,8 +149,26 @@ class _Rereading:
             raise Unsettled
         self._changed_turn = self._changed_turn or env.steps
 
+    def _move_to_play(self, then: Step | None) -> tuple[Move, Any]:
+        """This turn's move and its action: the first reply's, or the second's if that one is not understood."""
+        session, env = self._session, self._env
+        move = self._saved_move(then.first_try or then if then else None)
+        if then and self._moves and _tree(move.search or {}) != _tree(then.search):
+            raise Unsettled
+        action = env.dialogue.read(move.answer, env.tools)[0]
+        if not session.chat.request_for(action):
+            return move, action
+        if then and then.first_try:
+            session.play(move)
+            move = self._saved_move(then)
+            return move, env.dialogue.read(move.answer, env.tools)[0]
+        # The model was not asked again. That matters if it had no other turn, or ran out of them.
+        if self._moves and (self._is_plan or self._old.ending == "budget"):
+            raise Unsettled
+        return move, action
+
     def _saved_move(self, then: Step | None) -> Move:
-        """This turn's move, from the saved reply."""
+        """The next move, from the saved reply."""
         if self._moves is None:
             assert then
             return Move(_recorded_answer(then))
@@ -157,10 +176,7 @@ class _Rereading:
             answer = next(self._moves)
         except ProviderError:  # a search now asks something that was never asked
             raise Unsettled from None
-        move = answer if isinstance(answer, Move) else Move(answer)
-        if then and _tree(move.search or {}) != _tree(then.search):
-            raise Unsettled
-        return move
+        return answer if isinstance(answer, Move) else Move(answer)
 
 
 def _recorded_answer(step: Step) -> Any:

@@ -43,7 +43,7 @@ class Tools:
                     return _refusal("Finish this episode first." if env.running else "There are no more tasks.")
                 queue.advance()
             if name in (LOOK.name, NEXT_TASK.name):
-                return _result(queue.session.chat.messages()[-1])
+                return _result(queue.session.chat.conversation()[0])
             if not env.running:
                 return _refusal("The episode is over. Call next_task." if queue.waiting else "The episode is over.")
             step = queue.play(with_typed_arguments(ToolCall(name, arguments), env.tools))

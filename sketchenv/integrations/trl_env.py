@@ -38,7 +38,7 @@ def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **optio
             """The rollouts that GRPO compares must share a task, so it comes from the dataset's row."""
             self._env.reset(options={"task": task})
             self._session, self._error = Session(self._env, chat=shown), None
-            return _content(self._session.chat.messages()[-1])
+            return _content(self._session.chat.conversation()[-1])
 
         def get_reward(self) -> float:
             """A rollout that the model has abandoned is ended here, and paid like any other."""

@@ -89,6 +89,8 @@ class Step(BaseModel):
         seconds: How long the agent took.
         evidence: What its code printed and drew.
         search: The tree of rollouts behind the move.
+        first_try: An answer that was not understood, and so was asked for again at no cost. Its tokens, seconds and
+            search are counted as this step's.
     """
 
     action: Annotated[dict[str, Any], AfterValidator(_is_call)] | int | list[float]
@@ -106,6 +108,7 @@ class Step(BaseModel):
     seconds: float = 0
     evidence: dict[str, Any] = {}
     search: dict[str, Any] = {}
+    first_try: "Step | None" = None
 
     @classmethod
     def of(cls, header: Header, action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> "Step":
@@ -118,6 +121,15 @@ class Step(BaseModel):
             feedback=info.get("feedback", ""),
             terminated=terminated,
             evidence=info.get("evidence", {}),
+        )
+
+    def follow(self, first_try: "Step") -> None:
+        """Keep the `first_try` at this step, and take over what was spent on it."""
+        self.input_tokens += first_try.input_tokens
+        self.output_tokens += first_try.output_tokens
+        self.seconds, self.search = round(self.seconds + first_try.seconds, 4), self.search or first_try.search
+        self.first_try = first_try.model_copy(
+            update={"input_tokens": 0, "output_tokens": 0, "seconds": 0, "search": {}}
         )
 
     def replay(self, env: SketchEnv) -> float:
@@ -174,6 +186,11 @@ class Episode(BaseModel):
         """Record a step from what it returned."""
         self.steps.append(Step.of(self.header, action, reward, terminated, info))
         return self.steps[-1]
+
+    def note_ending(self, env: SketchEnv) -> None:
+        """Tell a move that ends the task on the last step from a spent budget. `env` has just taken that step."""
+        if env.finished and self.ending == "budget":
+            self.steps[-1].ending = "done"
 
     @property
     def finished(self) -> bool:

@@ -24,10 +24,12 @@ MAX_EXAMPLES = 32
 
 
 class Turn(NamedTuple):
-    """What a model was shown at one step, and what it said."""
+    """What a model was shown for one reply, and what it said."""
 
     shown: list[Part]
     said: str = ""
+    number: int = 0  # of the replies before it
+    asks_again: bool = False
 
 
 class ChatSnapshot(NamedTuple):
@@ -55,6 +57,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
     """Any env as a conversation.
 
     Observations become lists of `Message`, and `step` takes a reply's text, a `Reply`, a `ToolCall` or an array.
+    An answer to a question that is not understood is asked for once more, and then the env takes no step.
 
     Args:
         env: The env.
@@ -68,8 +71,9 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             shows a question's standard sketch, unasked.
         blind: Makes every picture white, the task's own too, to measure what the words alone give.
         native_tools: Leaves the tools out of the prompt, because the API request carries them.
-        system_prompt: Replaces the default. `$tools` stands for the tools' descriptions.
-        instruction: Replaces the env's own. `$instruction` stands for that one.
+        system_prompt: Replaces the default. `$tools` stands for the tools' descriptions. An empty one sends no system
+            message.
+        instruction: Replaces the env's own. `$instruction` stands for that one, and `$tools` is as above.
         turn_prompt: Ends each turn. It may use `$turn` and `$budget`.
     """
 
@@ -113,7 +117,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         self.upscale = check_count("upscale", upscale, 1, MAX_UPSCALED_SIDE // max(self.task_env.shape))
         self.show_score, self.images, self.native_tools = show_score, images, native_tools
         usual_prompt = NATIVE_SYSTEM_PROMPT if native_tools else self.task_env.dialogue.system_prompt
-        self.system_prompt = system_prompt or usual_prompt
+        self.system_prompt = usual_prompt if system_prompt is None else system_prompt
         self.instruction, self.turn_prompt, self.explain_score = instruction, turn_prompt, explain_score
         self.observation_space = Conversations()
         self._turns: tuple[Turn, ...] = ()
@@ -134,36 +138,62 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         self._start = ["At the start:", *first] if is_withheld and first else []
         if self.sketches == "given" and (sketch := self.task_env.dialogue.standard_sketch):
             self._start = ["A sketch of the question:", sketch(self.task_env)]
-        self._turns, self._examples = (self._new_turn(""),), self._deal_examples()
+        self._turns, self._examples = (self._new_turn("", 0),), self._deal_examples()
 
     @override
     def step(self, action: Any) -> tuple[list[Message], Any, bool, bool, dict[str, Any]]:
-        result = self.play(*self.read(action))
+        action, said = self.read(action)
+        if request := self.request_for(action):
+            info = self.ask_again(request, action, said)
+            return self.messages(), 0.0, False, False, info
+        result = self.play(action, said)
         return self.messages(), *result
 
     def read(self, reply: Any) -> tuple[Any, str]:
         """The action that a reply stands for, and the reply as later turns will show it."""
         return self.task_env.dialogue.read(reply, self.task_env.tools)
 
+    @property
+    def is_asking_again(self) -> bool:
+        """Whether the latest message asks once more for an answer that was not understood."""
+        return bool(self._turns) and self._turns[-1].asks_again
+
+    def request_for(self, action: Any) -> str:
+        """The words that ask once more for an `action`, or "" if it is to be played."""
+        may_ask = isinstance(action, ToolCall) and self.task_env.running and not self.is_asking_again
+        return self.task_env.ask_again(action) if may_ask else ""
+
+    def ask_again(self, request: str, action: Any, said: str = "") -> dict[str, Any]:
+        """Answer a reply with a `request`, and leave the env as it is. Returns the `info`.
+
+        The reply stays in view, whatever the `history`.
+        """
+        turns = self._answered(said if said.strip() else self._written(action))
+        self._turns = *turns, Turn([request, self._turn_prompt()], number=turns[-1].number + 1, asks_again=True)
+        return self.task_env.refusal_info(request)
+
     def play(self, action: Any, said: str = "") -> tuple[Any, bool, bool, dict[str, Any]]:
-        """`step`, for a reply that is already read, and without building the next messages."""
+        """Step the env with a reply that is already read, without building the next messages."""
         if not said.strip() and self.history:  # first, since what an array stands for may depend on the state
-            call = action if isinstance(action, ToolCall) else self.task_env.to_call(action)
-            said = "(no reply)" if call.error else self.task_env.dialogue.write(call)
+            said = self._written(action)
         _, reward, terminated, truncated, info = self.env.step(action)
-        turns = (*self._turns[:-1], self._turns[-1]._replace(said=said), self._new_turn(info.get("feedback", "")))
+        turns = *self._answered(said), self._new_turn(info.get("feedback", ""), self._turns[-1].number + 1)
         self._turns = turns[-(self.history + 1) :]
         return reward, terminated, truncated, info
 
     def messages(self, as_plan: bool = False) -> list[Message]:
-        """The conversation so far: the system prompt, any examples, the task, and the turns that `history` keeps.
+        """The system prompt, unless it is empty, and then the `conversation` so far."""
+        if not self.system_prompt:
+            return self.conversation(as_plan)
+        prompt = Template(self.system_prompt).safe_substitute(tools=describe_tools(self.task_env.tools))
+        return [message("system", [prompt]), *self.conversation(as_plan)]
+
+    def conversation(self, as_plan: bool = False) -> list[Message]:
+        """Any examples, the task, and the turns that `history` keeps.
 
         With `as_plan`, each example is solved in one reply.
         """
-        env = self.task_env
-        tools = describe_tools(env.tools)
-        opening = self._opening()
-        messages = [message("system", [Template(self.system_prompt).safe_substitute(tools=tools)])]
+        opening, messages = self._opening(), []
         for index, turn in enumerate(self._turns):
             is_latest = index == len(self._turns) - 1
             parts = [*opening, *turn.shown] if index == 0 else turn.shown
@@ -173,10 +203,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             if not is_latest:
                 messages.append(message("assistant", [turn.said]))
         examples = self._deal_examples(as_plan=True) if as_plan else self._examples
-        if not examples:
-            return messages
-        system, task, *later = messages
-        return [system, *examples, preceded_by(REAL_TASK, task), *later]
+        return [*examples, preceded_by(REAL_TASK, messages[0]), *messages[1:]] if examples else messages
 
     def latest(self) -> Message:
         """The newest turn alone, for a client that keeps its own history."""
@@ -184,15 +211,15 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def appended(self) -> list[Message] | None:
         """The reply and the turn that the last step added to `messages`, or None if earlier messages changed too."""
-        keeps_every_turn = len(self._turns) == self.task_env.steps + 1
-        if self.images == "joined" or self.task_env.steps == 0 or not keeps_every_turn:
+        keeps_every_turn = self._turns[0].number == 0
+        if self.images == "joined" or len(self._turns) == 1 or not keeps_every_turn:
             return None
         return [message("assistant", [self._turns[-2].said]), self.latest()]
 
     @property
     def length(self) -> int:
         """How many messages `messages()` returns."""
-        return len(self._examples) + 2 * len(self._turns)
+        return bool(self.system_prompt) + len(self._examples) + 2 * len(self._turns) - 1
 
     def present(self) -> list[Part]:
         """The env's situation, less what `sketches` withholds."""
@@ -220,7 +247,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
     def _opening(self) -> list[Part]:
         env = self.task_env
         return [
-            Template(self.instruction).safe_substitute(instruction=env.instruction()),
+            Template(self.instruction).safe_substitute(instruction=env.instruction(), tools=describe_tools(env.tools)),
             env.dialogue.scoring if self.explain_score else "",
             *env.briefing(),
             *self._start,
@@ -235,11 +262,22 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         self.task_env.restore(snapshot.env)
         self._turns, self._start, self._examples = snapshot.turns, snapshot.start, snapshot.examples
 
-    def _new_turn(self, feedback: str) -> Turn:
+    def _written(self, action: Any) -> str:
+        call = action if isinstance(action, ToolCall) else self.task_env.to_call(action)
+        return "(no reply)" if call.error else self.task_env.dialogue.write(call)
+
+    def _answered(self, said: str) -> tuple[Turn, ...]:
+        return *self._turns[:-1], self._turns[-1]._replace(said=said)
+
+    def _new_turn(self, feedback: str, number: int) -> Turn:
+        score = f"Score so far: {self.task_env.metrics['score']:.4f}" if self.show_score else ""
+        return Turn([feedback, *self.present(), score, self._turn_prompt()], number=number)
+
+    def _turn_prompt(self) -> str:
         env = self.task_env
-        score = f"Score so far: {env.metrics['score']:.4f}" if self.show_score else ""
-        prompt = Template(self.turn_prompt).safe_substitute(turn=env.steps + 1, budget=env.budget)
-        return Turn([feedback, *self.present(), score, prompt if env.running else "The episode is over."])
+        if not env.running:
+            return "The episode is over."
+        return Template(self.turn_prompt).safe_substitute(turn=env.steps + 1, budget=env.budget)
 
     def _as_shown(self, part: Part) -> Part:
         if isinstance(part, str):

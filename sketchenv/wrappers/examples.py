@@ -35,7 +35,7 @@ def example_messages(
     for number, example in enumerate(itertools.islice(_training_tasks(env, count), count), 1):
         moves, chat = _expert_moves(example), as_chat(example)
         chat.begin()
-        opening = preceded_by(f"Example {number}, as an expert plays it:", chat.messages()[-1])
+        opening = preceded_by(f"Example {number}, as an expert plays it:", chat.conversation()[-1])
         if as_plan:
             messages += [opening, message("assistant", [example.dialogue.write_plan(moves)])]
         else:

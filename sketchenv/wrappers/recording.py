@@ -13,6 +13,7 @@ from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.records.episode import Episode, Step
+from sketchenv.records.replaying import EpisodeError
 from sketchenv.util.checks import check_count
 from sketchenv.vector.infos import split_infos
 from sketchenv.vector.native import NativeVectorEnv, single_env
@@ -31,15 +32,19 @@ class EpisodeWriter:
         env.recording = [Episode.begin(env).header] if self._begun % self.every == 0 else []
         self._begun += 1
 
-    def add(self, recording: list[Any], action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> None:
-        """Add a step to a `recording`, unless that is empty, and save the episode if it has `terminated`."""
+    def add(
+        self, env: SketchEnv, recording: list[Any], action: Any, reward: float, terminated: bool, info: dict[str, Any]
+    ) -> None:
+        """Add the step that `env` took to a `recording`, unless that is empty, and save it if it has `terminated`."""
         if not recording:
             return
         recording.append(Step.of(recording[0], action, reward, terminated, info))
         if terminated:
+            episode = Episode(header=recording[0], steps=recording[1:])
+            _note_ending(episode, env)
             path = self._new_file()
             try:
-                Episode(header=recording[0], steps=recording[1:]).save(path)
+                episode.save(path)
             except OSError:
                 path.unlink()
                 raise
@@ -78,7 +83,7 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def step(self, action: Any) -> Any:
         recording = _whole_recording(self._env)
         _, reward, terminated, _, info = result = self.env.step(action)
-        self._writer.add(recording, action, float(reward), terminated, info)
+        self._writer.add(self._env, recording, action, float(reward), terminated, info)
         return result
 
 
@@ -110,8 +115,9 @@ class VectorRecordEpisodes(VectorWrapper):
             stepped = info.get("final_info", info)
             if self._native:
                 stepped["feedback"] = self._native.latest_feedback[index]
-            self._writer.add(recordings[index], actions[index], rewards[index], terminated[index], stepped)
             with single_env(self, index) as env:
+                step = actions[index], rewards[index], terminated[index], stepped
+                self._writer.add(env.unwrapped, recordings[index], *step)
                 if env.unwrapped.steps == 0:
                     self._writer.begin(env.unwrapped)
         return result
@@ -119,6 +125,15 @@ class VectorRecordEpisodes(VectorWrapper):
     def _running_recording(self, index: int) -> list[Any]:
         with single_env(self, index) as env:
             return _whole_recording(env.unwrapped) if env.unwrapped.running else []
+
+
+def _note_ending(episode: Episode, env: SketchEnv) -> None:
+    if not env.running:
+        episode.note_ending(env)
+    elif episode.ending == "budget":  # a same-step reset has begun the next episode, so only a replay can tell
+        with contextlib.suppress(EpisodeError):  # from a user's env that its settings cannot make again
+            *_, replayed = episode.replay()
+            episode.note_ending(replayed)
 
 
 def _whole_recording(env: SketchEnv) -> list[Any]:

@@ -20,12 +20,13 @@ def test_a_run_of_the_first_release_is_regraded_and_then_finished(tmp_path):
     before, out = folder_bytes(OLD_RUN), tmp_path / "new"
     done = cli("regrade", OLD_RUN, "--out", out)
     assert (done.returncode, folder_bytes(OLD_RUN)) == (3, before)
-    assert "3 episodes changed, and 2 cannot be settled" in done.stdout
+    assert "changed, and 2 cannot be settled" in done.stdout
     found = json.loads((out / "regrade.json").read_text())
     assert [(each["task"], each["turn"]) for each in found["unsettled"]] == [(0, 1), (3, 1)]
     changed = [(each["task"], each["old_score"], each["new_score"]) for each in found["changed"]]
-    assert changed == [(1, 0, 1), (4, None, 0), (5, None, 1)]
-    assert RunFolder(out).episode(ENV, 2) == RunFolder(OLD_RUN).episode(ENV, 2)
+    assert changed == [(4, None, 0)]
+    for task in (1, 2, 5):  # whose refusals stand, for the model had another turn
+        assert RunFolder(out).episode(ENV, task) == RunFolder(OLD_RUN).episode(ENV, task)
     with pytest.raises(RunError, match="already holds"):
         regrade(OLD_RUN, out)
 
@@ -34,7 +35,7 @@ def test_a_run_of_the_first_release_is_regraded_and_then_finished(tmp_path):
         settings["model"]["server"] = server.url.removeprefix("http://")
         (out / "run.json").write_text(json.dumps(settings))
         summary = evaluate(ENV, "openai:m", out, limit=6, model={"base_url": server.url})["all"]
-    assert (server.count, summary["finished"], summary["endings"]["context"]) == (2, 6, 1)
+    assert (server.count, summary["finished"], summary["endings"]["context"]) == (3, 6, 1)
     assert RunFolder(out).episode(ENV, 3).steps[0].feedback == "Output:\n1"
 
 

@@ -83,3 +83,19 @@ def test_an_env_from_the_docs_is_served(tmp_path):
             return await client.call_tool("point", {"at": [0, 0]})
 
     assert "Not there" in anyio.run(play).content[0].text
+
+
+def test_an_unclear_answer_is_asked_for_again_and_look_still_shows_the_task(tmp_path):
+    parity, options = "Sketchpad-Parity-v1", {"budget": 1, "pad": "tools"}
+    settings = RunSettings(agent="mcp", tasks={parity: [0]}, options=options, chat={"history": 0})
+    queue = TaskQueue(RunFolder(tmp_path), settings)
+    env = queue.session.env
+
+    async def play():
+        async with Client(build_server(queue)) as client:
+            assert "one word" in (await client.call_tool("answer", {"answer": "It is even"})).content[0].text
+            assert env.instruction() in (await client.call_tool("look")).content[0].text
+            await client.call_tool("answer", dict(env.expert().arguments))
+
+    anyio.run(play)
+    assert RunFolder(tmp_path).episode(parity, 0).metrics["score"] == 1

@@ -88,3 +88,20 @@ def test_prompts_state_the_pen_the_judge_and_on_request_the_painting_score():
     assert "line is 25 wide" in opening("Easel-Maze-v0")
     assert "line is 10 wide" in opening("Easel-AppleOutline-v0", level=5)
     assert "extra letters all cost" in opening("Easel-Handwriting-v1")
+
+
+@pytest.mark.parametrize("options", [{}, {"few_shot": 1}, {"native_tools": True}])
+def test_an_empty_system_prompt_sends_no_system_message(options):
+    usual, without = (
+        ChatWrapper(gym.make("VisuoThink-Navigation-v0"), system_prompt=prompt, **options) for prompt in (None, "")
+    )
+    for chat in (usual, without):
+        chat.reset(seed=0)
+        chat.step("Hmm.")
+        assert chat.length == len(chat.messages())
+    assert without.messages() == usual.messages()[1:]
+
+
+def test_without_a_system_message_the_instruction_can_describe_the_tools():
+    [only] = chat_with(system_prompt="", instruction="$tools\n$instruction")[1]
+    assert text_of(only).startswith("brush_stroke")

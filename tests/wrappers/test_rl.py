@@ -6,6 +6,8 @@ from gymnasium.vector import AutoresetMode
 from helpers import actions_for, folder_bytes, play, same
 
 from sketchenv import Episode, wrappers
+from sketchenv.core.baselines import play_expert
+from sketchenv.session import Session
 
 ENV = "Easel-Programmatic-v0"
 
@@ -120,3 +122,25 @@ def test_a_batch_records_the_same_files_as_sync_with_feedback_that_infos_lack(tm
         assert name == "sync" or "Parity" in env_id or not any("feedback" in info for info in infos)
     assert folder_bytes(tmp_path / "ours") == folder_bytes(tmp_path / "sync")
     assert Episode.load(tmp_path / "ours" / "0.jsonl").steps[0].feedback
+
+
+@pytest.mark.parametrize("form", ["single", "NextStep", "SameStep", "sync"])
+@pytest.mark.parametrize(("budget", "ending"), [(2, "budget"), (3, "done")])
+def test_a_win_on_the_last_step_is_done_as_in_a_session(tmp_path, form, budget, ending):
+    walk, options = "VisuoThink-Navigation-v0", {"split": "test", "budget": budget}
+    env = gym.make(walk, **options)
+    env.reset(options={"task": 0})
+    played = Session(env).play_out(play_expert(env, 0))
+    if form == "single":
+        recorder = wrappers.RecordEpisodes(gym.make(walk, **options), tmp_path)
+    elif form == "sync":
+        batch = gym.make_vec(walk, 1, "sync", {"autoreset_mode": "SameStep"}, **options)
+        recorder = wrappers.VectorRecordEpisodes(batch, tmp_path)
+    else:
+        recorder = wrappers.VectorRecordEpisodes(gym.make_vec(walk, 1, autoreset_mode=form, **options), tmp_path)
+    recorder.reset(options={"task": 0})
+    env.reset(options={"task": 0})
+    for step in played.steps:
+        env.step(action := env.to_action(step.playable()))
+        recorder.step(action if form == "single" else np.array([action]))
+    assert Episode.load(tmp_path / "0.jsonl").ending == played.ending == ending

@@ -27,7 +27,7 @@ from sketchenv.core.task_files import TaskError, find_tasks, read_fields
 from sketchenv.core.tasks import Problem, pictures_of
 from sketchenv.envs.easel.brush import SCALE
 from sketchenv.envs.sketchpad.dealing import DEFAULT_LEVEL, Dealer
-from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON, PadDialogue, SketchpadDialogue, answer_call
+from sketchenv.envs.sketchpad.dialogue import ANSWER, NO_ANSWER, PYTHON, PadDialogue, SketchpadDialogue, answer_call
 from sketchenv.envs.sketchpad.pad import MARK, PADS, ZOOM, Pad
 from sketchenv.envs.sketchpad.review import RECORDED, QuestionReview, in_words
 from sketchenv.envs.sketchpad.shortcuts import Rule, take_shortcut
@@ -257,6 +257,17 @@ class QuestionEnv(LevelledEnv):
             return outcome
         self.state.verdict["score"] = verdict.score
         return Outcome(verdict.feedback, verdict.invalid, finished=not verdict.invalid)
+
+    @override
+    def ask_again(self, call: ToolCall) -> str:
+        if call.error == NO_ANSWER:
+            return f"{NO_ANSWER}\n{self._reader().usage}"
+        if call.tool == ANSWER.name:
+            try:
+                self._reader().read(ANSWER.validate(call.arguments)["answer"])
+            except InvalidCall as mistake:
+                return str(mistake)
+        return ""
 
     @override
     def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
