@@ -7,6 +7,7 @@ from model_server import serving
 
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Reply
+from sketchenv.envs.sketchpad.question import QuestionEnv
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.regrade import regrade
 from sketchenv.runs.folder import RunFolder
@@ -67,6 +68,20 @@ def test_each_method_is_unchanged_by_its_own_reader_and_follows_a_new_one(tmp_pa
     assert regrade(tmp_path / "now", tmp_path / "same") == (summary, [])
     [change] = regrade(tmp_path / "then", tmp_path / "other")[1]
     assert change == (WALK, 0, 1, 0, 1 if method == "cot" else None, 0)
+
+
+@pytest.mark.parametrize(
+    ("method", "budget", "is_cut"), [("cot", 10, True), ("interleaved", 1, True), ("interleaved", 2, False)]
+)
+def test_an_answer_that_was_never_asked_for_again_is_cut_if_the_model_had_no_other_turn(
+    tmp_path, monkeypatch, method, budget, is_cut
+):
+    settings = {"limit": 1, "method": method, "options": {"budget": budget, "pad": "tools"}}
+    replies = iter(["ANSWER: Based on the drawing, no.", "no"])
+    with serving(lambda request: next(replies)) as server, monkeypatch.context() as old_release:
+        old_release.setattr(QuestionEnv, "ask_again", lambda *_: "")
+        evaluate(ENV, "openai:m", tmp_path / "old", model={"base_url": server.url}, **settings)
+    assert regrade(tmp_path / "old", tmp_path / "new")[1] == [(ENV, 0, 1, 0, None, 0)] * is_cut
 
 
 class Talker:

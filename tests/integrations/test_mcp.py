@@ -97,5 +97,6 @@ def test_an_unclear_answer_is_asked_for_again_and_look_still_shows_the_task(tmp_
             assert env.instruction() in (await client.call_tool("look")).content[0].text
             await client.call_tool("answer", dict(env.expert().arguments))
 
-    anyio.run(play)
+    with queue.folder.claim(settings):
+        anyio.run(play)
     assert RunFolder(tmp_path).episode(parity, 0).metrics["score"] == 1
