@@ -231,7 +231,7 @@ class MazeVectorEnv(NativeVectorEnv):
     env_class = MazeEnv
 
 
-@functools.cache
+@functools.lru_cache(16)
 def _splits(cells: int, has_thin_walls: bool) -> Splits:
     walls = {"wall": THIN_WALL} if has_thin_walls else {}
     return Splits(lambda seed: maze_layout.generate(cells, seed) | walls, TEST_TASKS, is_plentiful=True)

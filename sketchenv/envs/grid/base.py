@@ -20,6 +20,7 @@ from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.native import NativeVectorEnv
 from sketchenv.vector.states import as_one_row
 
+CACHE_BYTES = 16_000_000  # of each env's artwork, since a server's clients may ask for every size
 PRESETS = ("default", "paper")
 TEST_TASKS = 100  # of a level, unless it has too few tasks
 

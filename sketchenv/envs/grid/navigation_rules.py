@@ -1,14 +1,15 @@
 """The state of a walk, and the kernels that deal, play and draw it."""
 
-import functools
+import threading
 from typing import NamedTuple
 
+import cachetools
 import numpy as np
 
 from sketchenv.canvas.jit import for_fixed_types, inlined, kernel
 from sketchenv.canvas.raster import unit
 from sketchenv.canvas.shapes import Drawing, ring
-from sketchenv.envs.grid.base import blit, content_hash
+from sketchenv.envs.grid.base import CACHE_BYTES, blit, content_hash
 from sketchenv.envs.grid.maps import DOWN, DX, DY, GOAL, LEFT, RIGHT, START, UP, WALL, deal_map, is_open, moves_to_goal
 from sketchenv.vector.kernels import Work, next_env, row_of, show
 
@@ -36,7 +37,7 @@ class Walk(NamedTuple):
         return (self.canvas,)
 
 
-@functools.cache
+@cachetools.cached(cachetools.LRUCache(CACHE_BYTES, lambda tiles: tiles.nbytes), lock=threading.Lock())
 def cell_tiles(cell: int) -> np.ndarray:
     """The pictures of a road, a wall, the goal and the walker, as uint8 (4, cell, cell, 3)."""
     road, wall, goal, agent = tiles = [Drawing(cell, cell) for _ in range(4)]

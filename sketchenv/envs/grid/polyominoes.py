@@ -103,7 +103,7 @@ def _kernel_arguments(deck: Deck) -> tuple[Placements, np.ndarray, int, int, int
     return table, stock, deck.height, deck.width, deck.level, not deck.is_paper
 
 
-@functools.cache
+@functools.lru_cache(64)
 def splits(deck: Deck) -> Splits:
     """The training and test puzzles of a `deck`."""
     piece_set, height, width, level, is_paper = deck

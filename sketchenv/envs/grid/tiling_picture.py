@@ -1,8 +1,9 @@
 """Draws a tiling board, with numbered rows and columns, over a tray of the pieces in hand."""
 
-import functools
+import threading
 from typing import NamedTuple
 
+import cachetools
 import numpy as np
 
 from sketchenv.canvas.jit import inlined
@@ -10,7 +11,7 @@ from sketchenv.canvas.lettering import write
 from sketchenv.canvas.shapes import Drawing
 from sketchenv.canvas.simd import copy_bytes
 from sketchenv.envs.easel.scenes.palette import hsv
-from sketchenv.envs.grid.base import blit
+from sketchenv.envs.grid.base import CACHE_BYTES, blit
 from sketchenv.envs.grid.polyominoes import PIECES, has_bit, shape_of
 
 PAPER, INK = (244, 244, 240), (40, 40, 48)
@@ -27,7 +28,11 @@ class Artwork(NamedTuple):
     places: np.ndarray
 
 
-@functools.cache
+def _bytes_of(art: Artwork) -> int:
+    return sum(part.nbytes for part in art)
+
+
+@cachetools.cached(cachetools.LRUCache(CACHE_BYTES, _bytes_of), lock=threading.Lock())
 def artwork(piece_set: str, height: int, width: int, tray: int, size: int) -> Artwork:
     """The artwork of a board at `size` pixels a side. `tray` is the most pieces that a hand can have."""
     card = size // tray
