@@ -25,11 +25,18 @@ def running(app):
 
 
 @contextlib.contextmanager
-def command(*arguments, **options):
-    """Runs `sketchenv serve` or `play`, and yields the address that it prints. It ends with a kill."""
+def started(*arguments, **options):
+    """Runs `sketchenv serve` or `play`, and yields the process and the address that it prints. It ends with a kill."""
     words = [sys.executable, "-m", "sketchenv", *map(str, arguments), "--port", "0"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
-            yield process.stdout.readline().split()[2].removesuffix(",")
+            yield process, process.stdout.readline().split()[2].removesuffix(",")
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def command(*arguments, **options):
+    """The same, for the address alone."""
+    with started(*arguments, **options) as (_, url):
+        yield url

@@ -7,8 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import uvicorn
-from fastapi import APIRouter, FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -16,6 +15,9 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from sketchenv.serve import wire
 from sketchenv.serve.catalogue import Catalogue, open_session
 from sketchenv.serve.guards import Guard, check_token
+from sketchenv.serve.hosted import HostedSession
+from sketchenv.serve.lanes import Lanes, Result, lane_of_session, lane_to_open, lanes_to_use
+from sketchenv.serve.limits import SECONDS_TO_END
 from sketchenv.serve.store import SessionStore
 from sketchenv.util.text import encodable
 from sketchenv.version import __version__
@@ -57,95 +59,115 @@ def run_app(app: FastAPI, host: str, port: int, on_listening: Callable[[str], No
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body waits 40 ms
         name = f"[{host}]" if ":" in host else host
         on_listening(f"http://{name}:{listener.getsockname()[1]}")
-        config = uvicorn.Config(app, log_level="warning", timeout_keep_alive=60, proxy_headers=False, ws="none")
+        timeouts: dict[str, Any] = {"timeout_keep_alive": 60, "timeout_graceful_shutdown": SECONDS_TO_END}
+        config = uvicorn.Config(app, log_level="warning", proxy_headers=False, ws="none", **timeouts)
         uvicorn.Server(config).run([listener])
 
 
 def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
-    """A route that is not `async` runs in a thread, so a slow request holds up no other."""
-    routes = APIRouter(responses=_REFUSALS, generate_unique_id_function=lambda route: route.name)
+    routes, lanes = APIRouter(responses=_REFUSALS, generate_unique_id_function=lambda route: route.name), Lanes()
+
+    def use(session: str, work: Callable[[HostedSession], Result]) -> Result:
+        with store.using(session) as hosted:
+            return work(hosted)
+
+    async def in_turn(session: str, client: Request, job: str, work: Callable[[HostedSession], Result]) -> Result:
+        return await lanes.run(lanes_to_use(store.find(session), job), client, lambda: use(session, work))
+
+    def admit(hosted: HostedSession) -> tuple[str, bytes]:
+        store.add(hosted)
+        return hosted.id, use(hosted.id, HostedSession.state)
+
+    async def hand_over(client: Request, session: str, state: bytes) -> Response:
+        if await client.is_disconnected():  # then nobody knows the new session's id, so nobody could close it
+            await asyncio.to_thread(use, session, store.close)
+        return _json(state, 201)
 
     @routes.get("/envs")
-    def list_envs() -> list[str]:
+    async def list_envs() -> list[str]:
         """The ids that this server offers."""
         return list(catalogue)
 
     @routes.post("/sessions", status_code=201, **_AS_STATE)
-    def create(request: wire.NewSession) -> Response:
+    async def create(request: wire.NewSession, client: Request) -> Response:
         """Make an env, and start an episode in it."""
-        store.check_room()
-        hosted = open_session(catalogue, request)
-        store.add(hosted)
-        return _json(hosted.state(), 201)
+
+        def make() -> tuple[str, bytes]:
+            store.check_room()
+            return admit(open_session(catalogue, request, store.check_room))
+
+        return await hand_over(client, *await lanes.run([lane_to_open(request)], client, make))
 
     @routes.get("/sessions/{session}", **_AS_STATE)
-    def look(session: str) -> Response:
+    async def look(session: str, client: Request) -> Response:
         """The whole conversation as it stands."""
-        with store.using(session) as hosted:
-            return _json(hosted.state())
+        return _json(await in_turn(session, client, "look", HostedSession.state))
 
     @routes.get("/sessions/{session}/tools")
-    def tools(session: str) -> list[wire.ToolDescription]:
+    async def tools(session: str, client: Request) -> list[wire.ToolDescription]:
         """What a call can name."""
-        with store.using(session) as hosted:
-            declared = hosted.session.env.tools
         return [
             wire.ToolDescription(name=tool.name, description=tool.description, parameters=tool.schema())
-            for tool in declared
+            for tool in await in_turn(session, client, "tools", lambda hosted: hosted.session.env.tools)
         ]
 
     @routes.post("/sessions/{session}/step", **_AS_STATE)
-    async def step(session: str, request: wire.Step) -> Response:
+    async def step(session: str, request: wire.Step, client: Request) -> Response:
         """Play a model's reply, a tool call or an array. A bad reply or call costs a step, and a bad array none."""
 
-        def play() -> bytes:
-            with store.using(session) as hosted:
-                store.reserve(hosted, len(hosted.snapshots))  # which changes only after very long replies
-                return hosted.step(request)
+        def play(hosted: HostedSession) -> bytes:
+            store.reserve(hosted, hosted.bytes_after(request))
+            return hosted.step(request)
 
-        # Handing a quick step to a thread costs as much as playing it.
-        return _json(play() if store.is_quick(session, request) else await run_in_threadpool(play))
+        hosted = store.find(session)
+        if hosted.is_quick(request) and not lanes.is_full(lane_of_session(hosted)):
+            return _json(use(session, play))  # handing a quick step to a thread costs as much as playing it
+        return _json(await in_turn(session, client, "step", play))
 
     @routes.post("/sessions/{session}/reset", **_AS_STATE)
-    def reset(session: str, request: wire.Reset) -> Response:
+    async def reset(session: str, request: wire.Reset, client: Request) -> Response:
         """Start another episode."""
-        with store.using(session) as hosted:
-            return _json(hosted.reset(request))
+        return _json(await in_turn(session, client, "reset", lambda hosted: hosted.reset(request)))
 
     @routes.post("/sessions/{session}/snapshots", status_code=201)
-    def snapshot(session: str) -> wire.SavedSnapshot:
+    async def snapshot(session: str, client: Request) -> wire.SavedSnapshot:
         """Save the session's state on the server, until it is deleted or the session closes."""
-        with store.using(session) as hosted:
-            store.reserve(hosted, len(hosted.snapshots) + 1)
-            return wire.SavedSnapshot(snapshot=hosted.snapshot())
+
+        def save(hosted: HostedSession) -> str:
+            name = hosted.snapshot()  # first, to measure it
+            try:
+                store.reserve(hosted, hosted.most_bytes)
+            except HTTPException:
+                hosted.forget(name)
+                raise
+            return name
+
+        return wire.SavedSnapshot(snapshot=await in_turn(session, client, "snapshot", save))
 
     @routes.delete("/sessions/{session}/snapshots/{snapshot}", status_code=204)
-    def delete_snapshot(session: str, snapshot: str) -> None:
+    async def delete_snapshot(session: str, snapshot: str, client: Request) -> None:
         """Free a snapshot's memory."""
-        with store.using(session) as hosted:
-            hosted.snapshots.pop(snapshot, None)
-            store.reserve(hosted, len(hosted.snapshots))
+        await in_turn(session, client, "forget", lambda hosted: hosted.forget(snapshot))
 
     @routes.post("/sessions/{session}/restore", **_AS_STATE)
-    def restore(session: str, request: wire.Restore) -> Response:
+    async def restore(session: str, request: wire.Restore, client: Request) -> Response:
         """Go back to one of this session's snapshots."""
-        with store.using(session) as hosted:
-            return _json(hosted.restore(request))
+        return _json(await in_turn(session, client, "restore", lambda hosted: hosted.restore(request)))
 
     @routes.post("/sessions/{session}/fork", status_code=201, **_AS_STATE)
-    def fork(session: str) -> Response:
+    async def fork(session: str, client: Request) -> Response:
         """Make a new session in the same state."""
-        store.check_room()
-        with store.using(session) as hosted:
-            copy = hosted.fork()
-            store.add(copy)
-        return _json(copy.state(), 201)
+
+        def copy(hosted: HostedSession) -> tuple[str, bytes]:
+            store.check_room(hosted.episode_bytes, hosted.has_sandbox)
+            return admit(hosted.fork())
+
+        return await hand_over(client, *await in_turn(session, client, "fork", copy))
 
     @routes.delete("/sessions/{session}", status_code=204)
-    def close(session: str) -> None:
+    async def close(session: str, client: Request) -> None:
         """Free the session, with its snapshots and its sandbox."""
-        with store.using(session) as hosted:
-            store.close(hosted)
+        await in_turn(session, client, "close", store.close)
 
     return routes
 

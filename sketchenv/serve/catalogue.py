@@ -1,15 +1,17 @@
 """Which envs a server offers, and how it makes one for a client."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 from fastapi import HTTPException
 
+from sketchenv.core.code_runner import NO_CODE_RUNNER
 from sketchenv.runs.suites import envs_of, suite_of
 from sketchenv.runs.tasks import check_ready, make_env
 from sketchenv.serve import wire
-from sketchenv.serve.footprints import picture_bytes
+from sketchenv.serve.footprints import check_affordable, picture_bytes
 from sketchenv.serve.hosted import HostedSession
 from sketchenv.session import Session
 from sketchenv.wrappers import ChatWrapper
@@ -29,8 +31,13 @@ def catalogue_of(target: str, options: dict[str, Any]) -> Catalogue:
     return catalogue
 
 
-def open_session(catalogue: Catalogue, request: wire.NewSession) -> HostedSession:
-    """A new session, reset to the task that a client's `request` names. Raises an `HTTPException` to refuse it."""
+def open_session(
+    catalogue: Catalogue, request: wire.NewSession, check_room: Callable[[int, bool], None]
+) -> HostedSession:
+    """A new session, reset to the task that a client's `request` names. Raises an `HTTPException` to refuse it.
+
+    `check_room` gets its bytes and whether it runs Python, and may refuse too, before any example is played.
+    """
     if request.env_id not in catalogue:  # gym.make would import the module that an id names
         raise HTTPException(404, f"this server has no such env; it has {', '.join(catalogue) or 'none to open'}")
     fixed, chosen = catalogue[request.env_id], request.options.given()
@@ -42,7 +49,8 @@ def open_session(catalogue: Catalogue, request: wire.NewSession) -> HostedSessio
             raise HTTPException(403, "a server never calls a paid judge")
         check_ready(env)
         _, info = env.reset(seed=request.seed, options={"task": request.task})
-        picture_bytes(ChatWrapper(env, **request.chat.given()))  # which may refuse, before any example is played
+        check_affordable(chat := ChatWrapper(env, **request.chat.given()))
+        check_room(picture_bytes(chat), env.code_runner is not NO_CODE_RUNNER)
         session = Session(env, chat=request.chat.given())
         session.info = info
         return HostedSession(session)

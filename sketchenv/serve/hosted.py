@@ -12,15 +12,14 @@ from sketchenv.chat.messages import Message, Reply
 from sketchenv.core.actions import read_actions
 from sketchenv.core.code_runner import NO_CODE_RUNNER
 from sketchenv.core.judge import NO_JUDGE
-from sketchenv.records.episode import Step, to_line
+from sketchenv.records.episode import Step
 from sketchenv.serve import wire
-from sketchenv.serve.footprints import picture_bytes
+from sketchenv.serve.footprints import Ledger, bytes_of, picture_bytes, unforeseen_bytes, usual_record_bytes
 from sketchenv.session import Session, SessionSnapshot
 from sketchenv.tools import ToolCall
 from sketchenv.vector.array_env import ArrayEnv
 
-QUICK_PICTURE_BYTES, QUICK_REPLY = 5_000_000, 4000
-USUAL_TEXT_BYTES = 1_000_000  # of an episode's replies and feedback
+QUICK_EPISODE_BYTES, QUICK_MOVE = 8_000_000, 4000
 
 
 class HostedSession:
@@ -29,9 +28,10 @@ class HostedSession:
     def __init__(self, session: Session) -> None:
         self.id, self.session, self.lock = secrets.token_urlsafe(16), session, threading.Lock()
         self.revision, self.is_broken = 0, False
-        self.snapshots: dict[str, SessionSnapshot] = {}
-        self._picture_bytes, self._text_bytes = picture_bytes(session.chat), 0
+        self._snapshots: dict[str, tuple[SessionSnapshot, int]] = {}  # each with the bytes of its record
+        self._picture_bytes, self._record_bytes, self._saved = picture_bytes(session.chat), 0, Ledger()
         self._last_change: tuple[wire.Change, bytes] | None = None
+        self._last_change_bytes, self._usual_record_bytes = 0, usual_record_bytes(session.env)
 
     @property
     def has_sandbox(self) -> bool:
@@ -39,15 +39,28 @@ class HostedSession:
         return self.session.env.code_runner is not NO_CODE_RUNNER
 
     @property
+    def episode_bytes(self) -> int:
+        """An estimate of the memory for a whole episode, or more if this one's record has outgrown that."""
+        return self._picture_bytes + max(self._record_bytes, self._usual_record_bytes)
+
+    @property
     def most_bytes(self) -> int:
-        """The memory that a whole episode may take, as an estimate. Each snapshot may keep as much alive."""
-        return self._picture_bytes + max(self._text_bytes, USUAL_TEXT_BYTES)
+        """That, and what the snapshots and the answer to the latest change keep alive."""
+        return self.episode_bytes + self._saved.bytes + self._last_change_bytes
+
+    def bytes_after(self, step: wire.Step) -> int:
+        """What `most_bytes` will be once the record has a `step`. One that is sent again adds nothing."""
+        room = max(self._usual_record_bytes - self._record_bytes, 0)
+        return self.most_bytes + (0 if self.repeats(step) else max(bytes_of(step) - room, 0))
+
+    def repeats(self, request: wire.Change) -> bool:
+        """Whether the latest change was made by the same `request`."""
+        return self._last_change is not None and self._last_change[0] == request
 
     def is_quick(self, step: wire.Step) -> bool:
-        """True of a short reply to an env whose rules are kernels, on small pictures."""
-        env, reply = self.session.env, step.reply or ""
-        is_small = self._picture_bytes <= QUICK_PICTURE_BYTES and isinstance(reply, str) and len(reply) <= QUICK_REPLY
-        return is_small and isinstance(env, ArrayEnv) and env.judge is NO_JUDGE
+        """True of a short move in an env whose rules are kernels, with small pictures and a short record."""
+        env, is_small = self.session.env, self.episode_bytes <= QUICK_EPISODE_BYTES
+        return is_small and isinstance(env, ArrayEnv) and env.judge is NO_JUDGE and len(repr(step)) <= QUICK_MOVE
 
     def state(self, reward: float = 0, appended: list[Message] | None = None, kept: int = 0) -> bytes:
         """A `wire.State` as JSON. It has the whole conversation, unless the messages `appended` to it are given."""
@@ -76,15 +89,21 @@ class HostedSession:
     def snapshot(self) -> str:
         """Save the session, and return only a name: the snapshot itself holds the task's label."""
         name = secrets.token_urlsafe(16)
-        self.snapshots[name] = self.session.snapshot()
+        self._snapshots[name] = self.session.snapshot(), self._record_bytes
+        self._saved.add(name, self._snapshots[name])
         return name
+
+    def forget(self, snapshot: str) -> None:
+        """Drop the `snapshot` of this name, if there is one."""
+        if self._snapshots.pop(snapshot, None):
+            self._saved.remove(snapshot)
 
     def fork(self) -> "HostedSession":
         """A new session in the same state, without the snapshots."""
         fork = self.session.fork()
         fork.env.judge = self.session.env.judge  # which is free, and without which the fork's score would be wrong
         hosted = HostedSession(fork)
-        hosted._text_bytes = self._text_bytes
+        hosted._record_bytes = self._record_bytes
         return hosted
 
     def _scores(self, reward: float) -> dict[str, Any]:
@@ -92,11 +111,12 @@ class HostedSession:
 
     def _once(self, request: Any, change: Callable[[Any], bytes]) -> bytes:
         """A client that lost an answer sends its request again, and must not lose a turn by that."""
-        if self._last_change and self._last_change[0] == request:
+        if self._last_change and self.repeats(request):
             return self._last_change[1]
         if request.revision != self.revision:
             raise HTTPException(409, f"the session is at revision {self.revision}, not {request.revision}")
         self._last_change = request, change(request)
+        self._last_change_bytes = bytes_of(self._last_change)
         return self._last_change[1]
 
     def _step(self, request: wire.Step) -> bytes:
@@ -106,7 +126,7 @@ class HostedSession:
         self.is_broken = True  # stays so if the env raises, for then it may have taken half a step
         step = self._play(action)
         self.is_broken, self.revision = False, self.revision + 1
-        self._text_bytes += 2 * len(to_line(step))  # in the record, and in the conversation
+        self._record_bytes += bytes_of(step) + (unforeseen_bytes(self.session.env.situation()) if step.evidence else 0)
         return self.state(step.reward, self.session.chat.appended(), kept)
 
     def _play(self, action: Any) -> Step:
@@ -131,13 +151,14 @@ class HostedSession:
         except ValueError as error:
             raise HTTPException(422, str(error)) from None
         self.revision += 1
-        if not self.snapshots:  # which would keep the old episode's words alive
-            self._text_bytes = 0
+        self._picture_bytes, self._record_bytes = picture_bytes(self.session.chat), 0  # a level has its own pictures
         return self.state()
 
     def _restore(self, request: wire.Restore) -> bytes:
-        if request.snapshot not in self.snapshots:
+        if request.snapshot not in self._snapshots:
             raise HTTPException(404, "this session has no such snapshot")
-        self.session.restore(self.snapshots[request.snapshot])
+        snapshot, self._record_bytes = self._snapshots[request.snapshot]
+        self.session.restore(snapshot)
+        self._picture_bytes = picture_bytes(self.session.chat)
         self.revision += 1
         return self.state()

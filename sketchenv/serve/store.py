@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 from fastapi import HTTPException
 
-from sketchenv.serve import wire
 from sketchenv.serve.hosted import HostedSession
-from sketchenv.serve.limits import Limits
+from sketchenv.serve.limits import ORDINARY_SESSION_BYTES, Limits
 
 
 @dataclass
@@ -18,12 +17,14 @@ class _Entry:
     hosted: HostedSession
     last_used: float
     reserved: int  # bytes
+    ordinary: int  # the part of those that an ordinary episode needs
 
 
 class SessionStore:
     """The sessions of a server.
 
-    Any thread may call it. Requests to one session take turns, and those to different ones do not.
+    Any thread may call it. Requests to one session take turns, and those to different ones do not. For whatever memory
+    a session takes beyond an ordinary episode's, it must leave as much free, so that it cannot lock others out.
     """
 
     def __init__(self, limits: Limits, clock: Callable[[], float] = time.monotonic) -> None:
@@ -35,31 +36,41 @@ class SessionStore:
     def __contains__(self, session_id: str) -> bool:
         return session_id in self._entries
 
-    def is_quick(self, session_id: str, step: wire.Step) -> bool:
-        """Whether the step will neither wait for its session nor take long."""
-        entry = self._entries.get(session_id)
-        return entry is not None and not entry.hosted.lock.locked() and entry.hosted.is_quick(step)
+    def find(self, session_id: str) -> HostedSession:
+        """The session of this id, which another request may be using. Refuses an unknown one with 404."""
+        return self._entry(session_id).hosted
 
-    def check_room(self) -> None:
-        """Refuse with 429 if no more sessions may be opened. Call it before the work of making an env."""
+    def check_room(self, needed: int = 0, has_sandbox: bool = False) -> None:
+        """Refuse unless a new session of so many bytes may be opened. Call it before the work of making one."""
         if len(self._entries) >= self.limits.sessions:
             raise _full(f"{self.limits.sessions} sessions")
+        if self._sandboxes + has_sandbox > self.limits.sandboxes:
+            raise _full(f'{self.limits.sandboxes} sessions that run Python (the option pad="tools" runs none)')
+        if not self._fits(needed, ORDINARY_SESSION_BYTES, others=0):
+            advice = "lower size, budget, history or upscale"
+            raise HTTPException(422, f"the server holds at most {self._memory_limit(needed)}: {advice}")
+        if not self._fits(needed, ORDINARY_SESSION_BYTES, others=self._reserved):
+            raise _full(self._memory_limit(needed))
 
     def add(self, hosted: HostedSession) -> None:
         """Take in a new session, or refuse it if it would pass a limit."""
         with self._lock:
-            self.check_room()
-            if self._sandboxes + hosted.has_sandbox > self.limits.sandboxes:
-                raise _full(f'{self.limits.sandboxes} sessions that run Python (the option pad="tools" runs none)')
-            entry = _Entry(hosted, self._clock(), reserved=0)
-            self._reserve(entry, hosted.most_bytes)
-            self._entries[hosted.id] = entry
+            self.check_room(hosted.most_bytes, hosted.has_sandbox)
+            ordinary = min(hosted.most_bytes, ORDINARY_SESSION_BYTES)
+            self._entries[hosted.id] = _Entry(hosted, self._clock(), hosted.most_bytes, ordinary)
+            self._reserved += hosted.most_bytes
             self._sandboxes += hosted.has_sandbox
 
-    def reserve(self, hosted: HostedSession, snapshots: int) -> None:
-        """Set aside memory for a session that is in use, with this many snapshots."""
+    def reserve(self, hosted: HostedSession, needed: int) -> None:
+        """Set aside so many bytes in all for a session that is in use, or refuse with 429."""
         with self._lock:
-            self._reserve(self._entries[hosted.id], hosted.most_bytes * (1 + snapshots))
+            entry = self._entries[hosted.id]
+            if needed <= entry.reserved:
+                return
+            if not self._fits(needed, entry.ordinary, others=self._reserved - entry.reserved):
+                raise _full(self._memory_limit(needed), "delete some of its snapshots, reset it")
+            self._reserved += needed - entry.reserved
+            entry.reserved = needed
 
     @contextlib.contextmanager
     def using(self, session_id: str) -> Iterator[HostedSession]:
@@ -67,15 +78,14 @@ class SessionStore:
 
         Refuses an unknown one with 404.
         """
-        entry = self._entries.get(session_id)
-        with entry.hosted.lock if entry else contextlib.nullcontext():
-            if not entry or session_id not in self._entries:  # it may have been closed during the wait
-                seconds = self.limits.idle_seconds
-                raise HTTPException(404, f"there is no such session: it was closed, or idle for {seconds:g} seconds")
+        entry = self._entry(session_id)
+        with entry.hosted.lock:
+            self._entry(session_id)  # it may have been closed during the wait
             try:
                 yield entry.hosted
             finally:
                 entry.last_used = self._clock()
+                self._settle(entry)
                 if entry.hosted.is_broken:
                     self.close(entry.hosted)
 
@@ -96,15 +106,26 @@ class SessionStore:
                 finally:
                     entry.hosted.lock.release()
 
-    def _reserve(self, entry: _Entry, needed: int) -> None:
-        limit = f"{self.limits.megabytes:,} MB, and this session may need {needed / 1e6:,.0f}"
-        if not entry.reserved and needed > self.limits.megabytes * 1e6:
-            raise HTTPException(422, f"the server holds at most {limit}: lower size, budget, history or upscale")
-        if self._reserved - entry.reserved + needed > self.limits.megabytes * 1e6:
-            raise _full(limit)
-        self._reserved += needed - entry.reserved
-        entry.reserved = needed
+    def _entry(self, session_id: str) -> _Entry:
+        if entry := self._entries.get(session_id):
+            return entry
+        seconds = self.limits.idle_seconds
+        raise HTTPException(404, f"there is no such session: it was closed, or idle for {seconds:g} seconds")
+
+    def _settle(self, entry: _Entry) -> None:
+        """Count what a session holds after a request, be that more or less than was set aside."""
+        with self._lock:
+            if entry.hosted.id in self._entries:
+                self._reserved += entry.hosted.most_bytes - entry.reserved
+                entry.reserved = entry.hosted.most_bytes
+
+    def _fits(self, needed: int, ordinary: int, others: int) -> bool:
+        return others + needed + max(needed - ordinary, 0) <= self.limits.megabytes * 1e6
+
+    def _memory_limit(self, needed: int) -> str:
+        megabytes = self.limits.megabytes
+        return f"{megabytes:,} MB, and this session's {needed / 1e6:,.0f} would leave too little for others"
 
 
-def _full(limit: str) -> HTTPException:
-    return HTTPException(429, f"the server holds at most {limit}: close a session, or try later")
+def _full(limit: str, remedy: str = "close a session") -> HTTPException:
+    return HTTPException(429, f"the server holds at most {limit}: {remedy}, or try later")

@@ -87,6 +87,8 @@ def test_no_file_module_or_judge_can_be_named(http, request_body, tmp_path, monk
     ("name", "options", "chat"),
     [
         ("Natural", {"size": 1024, "budget": 4096}, {"few_shot": 8}),
+        ("Natural", {"size": 16, "budget": 4096}, {"few_shot": 8}),
+        ("Natural", {"size": 1024, "budget": 8}, {"few_shot": 1}),
         ("Vision", {"size": 16, "pad": "tools"}, {"upscale": 256}),
         ("Natural", {}, {"system_prompt": "$tools" * 3000}),
         ("Navigation", {"reward": {"steps": 1e308}}, {}),

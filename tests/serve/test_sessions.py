@@ -161,7 +161,7 @@ def test_sessions_sandboxes_and_memory_are_capped_and_freed():
             (question.fork, "run Python.*429"),
             (lambda: opened(WALK, size=600), "50 MB.*429"),
             (lambda: opened(WALK, size=1024), "50 MB.*lower size"),
-            (lambda: [walk.snapshot() for _ in range(5)], "50 MB.*429"),
+            (lambda: [walk.snapshot() for _ in range(50)], "50 MB.*429"),
             (lambda: [walk.step("x" * 400_000) for _ in range(10)], "50 MB.*429"),
         ]:
             with pytest.raises(ServerRefusal, match=reason):
