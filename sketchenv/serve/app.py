@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import socket
 from collections.abc import AsyncIterator, Callable
 from typing import Any
@@ -52,16 +53,26 @@ def build_app(
     return app
 
 
+def listening(host: str, port: int) -> socket.socket:
+    """A socket that listens on this address."""
+    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048)
+
+
 def run_app(app: FastAPI, host: str, port: int, on_listening: Callable[[str], None]) -> None:
     """Serve until interrupted. `on_listening` gets the server's address. Port 0 takes any that is free."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with socket.create_server((host, port), family=family, backlog=2048) as listener:
+    with listening(host, port) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body waits 40 ms
         name = f"[{host}]" if ":" in host else host
         on_listening(f"http://{name}:{listener.getsockname()[1]}")
         timeouts: dict[str, Any] = {"timeout_keep_alive": 60, "timeout_graceful_shutdown": SECONDS_TO_END}
         config = uvicorn.Config(app, log_level="warning", proxy_headers=False, ws="none", **timeouts)
+        logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
         uvicorn.Server(config).run([listener])
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """A request that is cut off at the end is no fault, and needs no traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
@@ -127,7 +138,11 @@ def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
     @routes.post("/sessions/{session}/reset", **_AS_STATE)
     async def reset(session: str, request: wire.Reset, client: Request) -> Response:
         """Start another episode."""
-        return _json(await in_turn(session, client, "reset", lambda hosted: hosted.reset(request)))
+
+        def begin(hosted: HostedSession) -> bytes:
+            return hosted.reset(request, lambda needed: store.reserve(hosted, needed))
+
+        return _json(await in_turn(session, client, "reset", begin))
 
     @routes.post("/sessions/{session}/snapshots", status_code=201)
     async def snapshot(session: str, client: Request) -> wire.SavedSnapshot:

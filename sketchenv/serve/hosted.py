@@ -1,5 +1,6 @@
 """One session, as clients see it: it plays each request once, and keeps its snapshots to itself."""
 
+import functools
 import json
 import secrets
 import threading
@@ -14,7 +15,14 @@ from sketchenv.core.code_runner import NO_CODE_RUNNER
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.records.episode import Step
 from sketchenv.serve import wire
-from sketchenv.serve.footprints import Ledger, bytes_of, picture_bytes, unforeseen_bytes, usual_record_bytes
+from sketchenv.serve.footprints import (
+    Ledger,
+    bytes_of,
+    check_affordable,
+    picture_bytes,
+    unforeseen_bytes,
+    usual_record_bytes,
+)
 from sketchenv.session import Session, SessionSnapshot
 from sketchenv.tools import ToolCall
 from sketchenv.vector.array_env import ArrayEnv
@@ -78,9 +86,9 @@ class HostedSession:
         """Play a client's move, and return the new `state`."""
         return self._once(request, self._step)
 
-    def reset(self, request: wire.Reset) -> bytes:
-        """Start another episode, and return its `state`."""
-        return self._once(request, self._reset)
+    def reset(self, request: wire.Reset, reserve: Callable[[int], None]) -> bytes:
+        """Start another episode, and return its `state`. If that needs more bytes, `reserve` may refuse them."""
+        return self._once(request, functools.partial(self._reset, reserve=reserve))
 
     def restore(self, request: wire.Restore) -> bytes:
         """Go back to a snapshot, and return that `state`."""
@@ -144,14 +152,21 @@ class HostedSession:
         except (TypeError, ValueError) as error:
             raise HTTPException(422, str(error)) from None
 
-    def _reset(self, request: wire.Reset) -> bytes:
-        options = request.model_dump(include={"task", "level"}, exclude_none=True)
+    def _reset(self, request: wire.Reset, reserve: Callable[[int], None]) -> bytes:
+        options, before = request.model_dump(include={"task", "level"}, exclude_none=True), self.session.snapshot()
         try:
             self.session.reset(seed=request.seed, options=options)
         except ValueError as error:
             raise HTTPException(422, str(error)) from None
-        self.revision += 1
-        self._picture_bytes, self._record_bytes = picture_bytes(self.session.chat), 0  # a level has its own pictures
+        pictures = picture_bytes(self.session.chat)
+        if pictures > self._picture_bytes:  # another task may have larger ones
+            try:
+                check_affordable(self.session.chat)
+                reserve(self.most_bytes + pictures - self._picture_bytes)
+            except HTTPException:
+                self.session.restore(before)
+                raise
+        self.revision, self._picture_bytes, self._record_bytes = self.revision + 1, pictures, 0
         return self.state()
 
     def _restore(self, request: wire.Restore) -> bytes:

@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-import math
+import threading
 import weakref
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
 
-import anyio
 from fastapi import HTTPException, Request
 
 from sketchenv.serve import wire
@@ -71,5 +71,19 @@ class Lanes:
                 await taken.enter_async_context(self._in_use.setdefault(lane, asyncio.Semaphore(lane.width)))
             if await client.is_disconnected():
                 raise HTTPException(CLIENT_HAS_LEFT, "the client has left")
-            # The lanes bound the threads. In one pool with a limit, slow requests could take them all.
-            return await anyio.to_thread.run_sync(work, limiter=anyio.CapacityLimiter(math.inf))
+            return await asyncio.wrap_future(_in_own_thread(work))
+
+
+def _in_own_thread(work: Callable[[], Result]) -> Future[Result]:
+    """Slow requests could take all of a pool's threads, and the process could not end before they did."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    future.set_running_or_notify_cancel()
+    threading.Thread(target=run, daemon=True).start()
+    return future

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 ORDINARY_SESSION_BYTES = 64_000_000  # more than any env needs at its defaults
-SECONDS_TO_END = 5  # that requests in flight are given, once the server is told to end
+SECONDS_TO_END = 3  # that requests in flight are given, once the server is told to end
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,15 @@ def test_one_episode_cannot_reserve_the_whole_server():
         opened(url, size=1024, budget=2500, chat={"history": 2500})
 
 
+def test_a_reset_to_larger_pictures_is_refused_if_they_do_not_fit():
+    with serving(megabytes=60) as (url, _):
+        remote = opened(url, id_of("Vision"), level=1, size=512, pad="tools")
+        messages = remote.step("I wonder.")[0]
+        with pytest.raises(ServerRefusal, match="too little for others"):
+            remote.reset(options={"level": 6})
+        assert remote.step("I still wonder.")[0][: len(messages)] == messages
+
+
 def test_a_full_server_lets_its_episodes_finish():
     with serving(megabytes=20) as (url, store):
         remote = opened(url)
