@@ -34,7 +34,7 @@ def play(
     from sketchenv.runs.folder import RunFolder
     from sketchenv.serve.app import run_app
     from sketchenv.serve.guards import is_loopback
-    from sketchenv.serve.play import human_run, play_app
+    from sketchenv.serve.play import human_run, play_app, port_of
     from sketchenv.serve.wire import TOKEN_VARIABLE
 
     shown = parse_assignments(chat, read_files=True)
@@ -53,6 +53,6 @@ def play(
         play_app(RunFolder(folder), settings, bool(out), host, token) as app,
         contextlib.suppress(KeyboardInterrupt),
     ):
-        run_app(app, host, port, announce)
+        run_app(app, host, port_of(out, host) if out and not port else port, announce)
     if out:
         print(f"\nFor the scores, run: sketchenv report {out}")

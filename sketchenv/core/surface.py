@@ -18,6 +18,7 @@ class Grid:
         pitch: A cell's side, as such a share.
         walker: The (row, column) from which a direction and a count of steps lead away.
         pieces: By a choice's name, the [row, column] cells of the piece that it stands for.
+        placed: By the same names, the cells on which those pieces lie that are on the grid.
     """
 
     rows: int
@@ -27,6 +28,7 @@ class Grid:
     pitch: float
     walker: tuple[int, int] | None = None
     pieces: dict[str, list[list[int]]] = field(default_factory=dict)
+    placed: dict[str, list[list[int]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

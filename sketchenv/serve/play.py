@@ -2,33 +2,43 @@
 
 import contextlib
 import dataclasses
+import itertools
 import math
+import os
 import threading
 import time
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
 from fastapi import FastAPI, HTTPException
 from fastapi.responses import FileResponse
 from typing_extensions import override
 
+from sketchenv.chat.messages import pictures_in, text_of
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.task_queue import TaskQueue
+from sketchenv.models import ProviderError
 from sketchenv.records.episode import Step
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.settings import HUMAN, RunSettings
 from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
-from sketchenv.serve.app import LOOPBACK, build_app
-from sketchenv.serve.controls import controls_of
+from sketchenv.serve import wire
+from sketchenv.serve.app import LOOPBACK, build_app, listening
+from sketchenv.serve.controls import control_of, controls_of
 from sketchenv.serve.hosted import HostedSession
 from sketchenv.serve.limits import Limits
 from sketchenv.serve.store import SessionStore
-from sketchenv.serve.wire import Request
+from sketchenv.tools import InvalidCall, ToolCall, check_call
+from sketchenv.util.text import encodable
 from sketchenv.wrappers import ChatWrapper
+from sketchenv.wrappers.examples import REAL_TASK
 
 WEB = Path(__file__).with_name("web")
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}  # Windows may guess otherwise
+RUN_PORTS = range(20_000, 32_000)  # below those that systems hand out at random
 PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "Cache-Control": "no-cache",
@@ -42,7 +52,7 @@ class PlayedSession(HostedSession):
         super().__init__(queue.session)
         self._queue, self._turn_began = queue, time.monotonic()
 
-    def _refuse(self, request: Any = None) -> NoReturn:
+    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
         raise HTTPException(403, "a person's episode only goes forward")
 
     reset = restore = snapshot = fork = _refuse
@@ -52,8 +62,21 @@ class PlayedSession(HostedSession):
         return False  # it writes to the disk
 
     @override
+    def _action(self, request: wire.Step) -> Any:
+        action = super()._action(request)
+        if isinstance(action, ToolCall) and not action.stop:
+            try:
+                check_call(action, self.session.env.tools)  # a slip in the form says nothing of a person's skill
+            except InvalidCall as slip:
+                raise HTTPException(422, str(slip)) from None
+        return action
+
+    @override
     def _play(self, action: Any) -> Step:
-        step = self._queue.play(action, time.monotonic() - self._turn_began)
+        try:
+            step = self._queue.play(action, time.monotonic() - self._turn_began)
+        except (ProviderError, OSError) as error:  # such as a judge's wrong key, or a full disk
+            raise HTTPException(503, encodable(str(error))) from None
         self._turn_began = time.monotonic()
         return step
 
@@ -61,8 +84,27 @@ class PlayedSession(HostedSession):
     def _scores(self, reward: float) -> dict[str, Any]:
         return {"reward": 0, "info": {}}
 
+    def pictures(self) -> dict[str, int]:
+        """How many pictures the examples have, how many the task, and which of the task's the latest one shows."""
+        env, chat = self.session.env, self.session.chat
+        messages = chat.messages() if chat.few_shot else []
+        examples = itertools.takewhile(lambda item: not text_of(item).startswith(REAL_TASK), messages)
+        numbering = {(tool.name, a.name) for tool in env.tools for a in tool.arguments if control_of(a) == "picture"}
+        calls = [step.playable() for step in self.session.episode.steps if numbering and not step.invalid]
+        numbers = [
+            int(call.arguments[name])
+            for call in calls
+            for tool, name in numbering
+            if isinstance(call, ToolCall) and call.tool == tool
+        ]
+        return {
+            "of_examples": len(pictures_in(examples)),
+            "of_task": sum(isinstance(part, np.ndarray) for part in env.briefing()),
+            "in_view": numbers[-1] if numbers else 1,
+        }
 
-class Finished(Request):
+
+class Finished(wire.Request):
     """The page's request to go on from an episode that has ended."""
 
     session: str  # so that a request which is sent twice skips no task
@@ -102,9 +144,14 @@ class Player:
 
     def _status(self) -> dict[str, Any]:
         queue, env = self._queue, self._queue.session.env
+        steps = queue.session.episode.steps
         shows_score = not env.running and not self._is_test
         return {
             "session": self._hosted.id,
+            "revision": self._hosted.revision,
+            "steps": len(steps),
+            "refusal": encodable(steps[-1].feedback) if steps and steps[-1].invalid else "",
+            "pictures": self._hosted.pictures(),
             "env_id": queue.key.env_id,
             "task": queue.key.task,
             "number": queue.count - len(queue.waiting),
@@ -128,6 +175,8 @@ def human_run(
         with make_env(env_id, settings.options_of(env_id)) as env:
             check_ready(env)
             ChatWrapper(env, **chat)
+            for tool in env.tools:
+                controls_of(tool)
     return settings
 
 
@@ -147,6 +196,16 @@ def play_app(
         app.add_api_route("/play/next", player.next_task, methods=["POST"])
         write_results(folder)
         yield app
+
+
+def port_of(folder: Path, host: str) -> int:
+    """The same port whenever a run is continued, so that its open page reconnects. It is 0 if that one is taken."""
+    port = RUN_PORTS[zlib.crc32(os.fsencode(folder.resolve())) % len(RUN_PORTS)]
+    try:
+        with listening(host, port):
+            return port
+    except OSError:
+        return 0
 
 
 def _serving(file: Path) -> Any:

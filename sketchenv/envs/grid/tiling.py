@@ -1,5 +1,6 @@
 """Fill a board's holes with the pieces in hand."""
 
+import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
@@ -251,7 +252,9 @@ class TilingEnv(GridEnv):
     def surface(self) -> Surface:
         (left, top), (right, _) = self.corners_of(0, 0)
         pieces = {name: np.argwhere(shape_of(PIECES[self.piece_set][name])).tolist() for name in self.problem["hand"]}
-        return Surface(Grid(self.rows, self.columns, left, top, right - left, pieces=pieces))
+        masks = zip(self.names, self.state.placed.tolist(), strict=True)
+        placed = {name: cells_of(mask, self.columns) for name, mask in masks if mask}
+        return Surface(Grid(self.rows, self.columns, left, top, right - left, pieces=pieces, placed=placed))
 
     @override
     def legal_moves(self, states: Board, rows: np.ndarray) -> np.ndarray:
@@ -346,10 +349,8 @@ class TilingVectorEnv(GridVectorEnv):
 @functools.cache
 def _tools(names: str) -> tuple[Tool, ...]:
     cells = list_of(list_of(whole_number(-99, 99), 2, 2), 1, 10)  # wide, so that the rules can say what is wrong
-    arguments = (
-        Argument.choice("piece", "the piece's name", tuple(names)),
-        Argument("cells", "every cell that the piece covers", "a list of [row, column] pairs", cells, control="cells"),
-    )
-    fit = Tool("fit", "Put a piece on empty cells.", arguments)
-    remove = Tool("remove", "Take back a piece of yours.", arguments)
+    piece = Argument.choice("piece", "the piece's name", tuple(names))
+    on = Argument("cells", "every cell that the piece covers", "a list of [row, column] pairs", cells, control="cells")
+    fit = Tool("fit", "Put a piece on empty cells.", (piece, on))
+    remove = Tool("remove", "Take back a piece of yours.", (piece, dataclasses.replace(on, control="placed")))
     return fit, remove
