@@ -1,4 +1,4 @@
-// Gestures on a grid: walking to a cell, and covering cells with a piece. A cell is [row, column].
+// Gestures on a grid: walking to a cell, covering cells with a piece, and picking one up. A cell is [row, column].
 import { shape } from "./dom.js";
 
 const STEPS = { up: [-1, 0], right: [0, 1], down: [1, 0], left: [0, -1] };
@@ -31,6 +31,11 @@ export function walk(draft, grid) {
     drag(at) {
       this.down(at);
     },
+    onSent() { // the next click may come before the picture has changed
+      const from = grid.walker;
+      grid.walker = shifted(from, STEPS[draft.values[direction.name]], draft.values[count.name]);
+      return () => (grid.walker = from);
+    },
     shapes(picture) {
       const step = STEPS[draft.values[direction.name]];
       const length = step ? Math.min(draft.values[count.name] ?? 0, Math.max(grid.rows, grid.columns)) : 0;
@@ -39,23 +44,23 @@ export function walk(draft, grid) {
   };
 }
 
-/**
- * Lays the chosen piece where the pointer is, or else picks cells one by one.
- * `laid` holds the cells that each piece was last played on, which spares finding them again to take it back.
- */
-export function cover(draft, grid, laid) {
+/** Lays the chosen piece where the pointer is, or else picks cells one by one. */
+export function cover(draft, grid) {
   const [argument] = draft.all("cells");
   const chosenCells = () => (draft.values[argument.name] ?? []).filter(isCell);
   const setCells = (cells) => draft.set({ [argument.name]: cells });
-  let piece, outline, anchor, hovered; // `outline` holds the piece's cells about its middle one
+  const outlineOf = (name) => (Object.hasOwn(grid.pieces, name) ? aboutMiddle(grid.pieces[name]) : undefined);
+  let piece = draft.valueOf("choice");
+  let outline = outlineOf(piece); // the piece's cells about its middle one
+  let anchor, hovered;
   let oneByOne = false;
 
-  draft.listeners.push(() => {
+  draft.listeners.push((changes) => {
     if (piece === draft.valueOf("choice")) return;
     piece = draft.valueOf("choice");
-    outline = Object.hasOwn(grid.pieces, piece) ? aboutMiddle(grid.pieces[piece]) : undefined;
+    outline = outlineOf(piece);
     anchor = undefined;
-    if (outline && !oneByOne) setCells(laid.get(piece) ?? []);
+    if (outline && !oneByOne && !(argument.name in changes)) setCells([]);
   });
 
   function reshape(change) {
@@ -92,6 +97,29 @@ export function cover(draft, grid, laid) {
       const ghost = !hovered ? [] : isLaying() ? outline.map((cell) => shifted(cell, hovered)) : [hovered];
       return [...squares(grid, ghost, picture, "cell hovered"), ...squares(grid, chosenCells(), picture)];
     },
+  };
+}
+
+/** Picks a piece that lies on the grid, by a click on it or by its name, and with it the cells that it lies on. */
+export function pick(draft, grid) {
+  const [[choice], [argument]] = [draft.all("choice"), draft.all("placed")];
+  const cellsOf = (name) => (Object.hasOwn(grid.placed, name) ? grid.placed[name] : []);
+  let piece;
+  function followPiece() {
+    if (piece === draft.values[choice.name]) return;
+    piece = draft.values[choice.name];
+    draft.set({ [argument.name]: cellsOf(piece) });
+  }
+  draft.listeners.push(followPiece);
+  followPiece();
+  return {
+    hint: "Click a piece on the board.",
+    down(at) {
+      const clicked = Object.keys(grid.placed).find((name) => cellsOf(name).some((cell) => same(cell, cellAt(grid, at))));
+      if (clicked) draft.set({ [choice.name]: clicked, [argument.name]: cellsOf(clicked) });
+    },
+    drag() {},
+    shapes: (picture) => squares(grid, (draft.values[argument.name] ?? []).filter(isCell), picture),
   };
 }
 

@@ -3,17 +3,39 @@ import { element } from "./dom.js";
 
 const CAPTION = /^.{1,40}:$/;
 
-/** Fills `main`, and returns the frames of its pictures in order, once their sizes are known. */
-export async function showConversation(main, messages) {
+/** Decodes the pictures. The function that it returns fills `main` at once, and returns their frames in order. */
+export async function prepareConversation(messages) {
   const shown = messages.map(showMessage);
   const frames = shown.flatMap((each) => [...each.querySelectorAll(".frame")]);
   await Promise.all(frames.map(measure));
-  frames.at(-1)?.closest(".pictures").classList.add("latest");
-  main.replaceChildren(...shown);
-  for (const { firstChild: image } of frames) {
-    image.classList.toggle("enlarged", image.clientWidth >= 2 * image.naturalWidth);
+  const latest = frames.at(-1);
+  latest?.closest(".pictures").classList.add("latest");
+  return (main, isNewTask) => {
+    const before = isNewTask ? undefined : [...main.querySelectorAll(".frame")].at(-1)?.getBoundingClientRect();
+    main.replaceChildren(...shown);
+    for (const { firstChild: image } of frames) {
+      image.classList.toggle("enlarged", image.clientWidth >= 2 * image.naturalWidth);
+    }
+    scrollToPresent(main, latest && shown.at(-1).contains(latest) ? latest : undefined, before, messages.length > 2);
+    return frames;
+  };
+}
+
+/** `frame` is the last message's last picture, if it has one, and `before` is where the one that it follows was. */
+function scrollToPresent(main, frame, before, hasHistory) {
+  const [view, now] = [main.getBoundingClientRect(), frame?.getBoundingClientRect()];
+  const fits = now?.height <= view.height;
+  const wasInView = before && (!fits || (before.top >= view.top && before.bottom <= view.bottom));
+  if (wasInView && Math.abs(now?.height - before.height) < 1) { // a canvas stays where the hand is
+    const wanted = main.scrollTop + now.top - before.top;
+    const room = element("div");
+    room.style.height = `${Math.max(0, view.bottom - before.bottom)}px`;
+    main.append(room); // without which the end of the conversation would stop the scrolling short
+    main.scrollTop = wanted;
+    return;
   }
-  return frames;
+  main.scrollTop = hasHistory ? main.scrollHeight : 0;
+  if (fits) frame.scrollIntoView({ block: "nearest" });
 }
 
 function showMessage({ role, content }) {

@@ -1,7 +1,7 @@
 // The call that a person is putting together. The form and the picture both edit it, and both follow it.
 
 const KEPT_BETWEEN_TURNS = ["colour", "radius", "opacity", "sliders"];
-export const PLACES = ["point", "box", "cells"];
+export const PLACES = ["point", "box", "cells", "placed"];
 
 export class Draft {
   /** `tool` is as `serve/controls.py` describes it. */
@@ -24,7 +24,8 @@ export class Draft {
 
   set(changes) {
     Object.assign(this.values, changes);
-    for (const listener of this.listeners) listener();
+    this.isEdited = true;
+    for (const listener of this.listeners) listener(changes);
   }
 
   /** Empties all but the brush. */
@@ -32,13 +33,14 @@ export class Draft {
     const isKept = ({ control, name }) => KEPT_BETWEEN_TURNS.includes(control) && this.values[name];
     const others = this.tool.arguments.filter((argument) => !isKept(argument));
     this.set(Object.fromEntries(others.map((argument) => [argument.name, firstValue(argument)])));
+    this.isEdited = false;
   }
 
   /** The first argument that still lacks a value, if any. */
   get missing() {
     return this.tool.arguments.find(({ name, control, count }) => {
       const value = this.values[name];
-      return value === undefined || (count > 0 && value.length !== count) || (control === "cells" && !value.length);
+      return value === undefined || (count > 0 && value.length !== count) || (PLACES.includes(control) && !value.length);
     });
   }
 }
@@ -46,5 +48,5 @@ export class Draft {
 function firstValue({ control, count, span: [low, high] }) {
   const share = { colour: 0, radius: 0.1, opacity: 1, sliders: 0.5 }[control];
   if (share !== undefined) return Array(count).fill(Math.round(share * high));
-  return { integer: low, list: [] }[control];
+  return { integer: low, picture: low, list: [] }[control];
 }

@@ -77,6 +77,7 @@ function strokeShapes(all, draft, picture) {
 /** A box is measured in the whole picture, of which a zoom shows only the part `picture.view`. */
 export function box(draft) {
   const [argument] = draft.all("box");
+  const [numbered] = draft.all("picture");
   let corner;
   const inWhole = (at, { view }) => at.map((share, axis) => view[axis] + clipped(share) * (view[axis + 2] - view[axis]));
   return {
@@ -85,15 +86,16 @@ export function box(draft) {
     suitsEveryPicture: true,
     down(at, picture) {
       corner = inWhole(at, picture);
+      draft.set({ [argument.name]: undefined, ...(numbered && { [numbered.name]: picture.number }) });
     },
     drag(at, picture) {
       const other = inWhole(at, picture);
       const sides = [Math.min, Math.max].flatMap((pick) => [0, 1].map((axis) => pick(corner[axis], other[axis])));
       draft.set({ [argument.name]: toValue(sides, argument) });
     },
-    shapes({ view, toPixels }) {
+    shapes({ view, number, toPixels }) {
       const sides = toShares(draft.values[argument.name], argument);
-      if (!sides) return [];
+      if (!sides || (numbered && draft.values[numbered.name] !== number)) return [];
       const inView = sides.map((side, at) => (side - view[at % 2]) / (view[2 + (at % 2)] - view[at % 2]));
       const [[left, top], [right, bottom]] = [inView.slice(0, 2), inView.slice(2)].map(toPixels);
       return [shape("path", { class: "outline", d: `M${left},${top} H${right} V${bottom} H${left} Z` })];

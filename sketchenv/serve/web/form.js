@@ -2,6 +2,8 @@
 import { button, element, shape } from "./dom.js";
 import { PLACES } from "./draft.js";
 
+const NUMBERS = ["integer", "picture"];
+
 /** The fields for `draft`. `pieces` holds the cells of the choices that are pieces. */
 export function fieldsFor(draft, pieces) {
   const isPlace = ({ control }) => PLACES.includes(control); // these come last, for the pointer sets them
@@ -23,7 +25,7 @@ export function fieldsFor(draft, pieces) {
 
 function typed({ control, span, holds_lists: holdsLists }, value) {
   const isText = control === "text";
-  const properties = control === "integer" ? { type: "number", min: span[0], max: span[1] } : { type: "text" };
+  const properties = NUMBERS.includes(control) ? { type: "number", min: span[0], max: span[1] } : { type: "text" };
   const input = isText ? element("textarea", { rows: 3, spellcheck: false }) : element("input", properties);
   function read() {
     if (isText) return input.value || undefined;
@@ -40,7 +42,7 @@ function typed({ control, span, holds_lists: holdsLists }, value) {
 
 /** JSON. A list may lack its outer brackets, and its words their quotes: `e4, d5` and `[1, 2], [2, 3]` will do. */
 function parsed(text, control) {
-  if (control === "integer" || control === "json") return fromJson(text);
+  if (NUMBERS.includes(control) || control === "json") return fromJson(text);
   const whole = fromJson(text);
   if (Array.isArray(whole)) return whole;
   const words = text.replace(/^\s*\[|\]\s*$/g, "").split(/[\s,]+/).filter(Boolean);

@@ -1,65 +1,123 @@
 // The page: it asks the server for the episode, shows it, and sends the person's calls as steps.
-import { showConversation } from "./conversation.js";
+import { failure, request } from "./connection.js";
+import { prepareConversation } from "./conversation.js";
 import { button, byId, element } from "./dom.js";
 import { Draft } from "./draft.js";
 import { fieldsFor } from "./form.js";
-import { attach, gestureFor } from "./surface.js";
+import { attach, gestureFor, pointer } from "./surface.js";
 
-const token = decodeURIComponent(location.hash.slice(1));
 let status; // from /play: the task, the tools and the surface
 let state; // of the session, with the whole conversation
+let shown; // the status that the page shows, which lags while moves are played or a pointer is down
 let frames = [];
 let drafts = []; // one for each tool that takes arguments
-let draft, gesture;
-let laid = new Map();
-
-async function request(path, body) {
-  const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
-  const sending = body && { method: "POST", body: JSON.stringify(body) };
-  const answer = await fetch(path, { headers, ...sending }).catch(() => {
-    throw new Error("The server does not answer. If it has ended, run the same command again, and open the address that it prints.");
-  });
-  if (answer.ok) return answer.json();
-  if (answer.status === 409) throw new Error("Nothing was played, for this page was behind another. Now it is up to date.");
-  const { detail } = await answer.json().catch(() => ({ detail: `error ${answer.status}, which its terminal explains` }));
-  throw new Error(`The server refused: ${detail}.`);
-}
+let draft, gesture, overlay;
+const moves = []; // that the person has made and the server has not yet played, in order
+let nextStep; // the number of the step that the first of those is meant for
+let isBusy = false;
+let hasProblem = false;
+let hasNews = false; // for the loop in `update`
 
 function report(problem) {
   Object.assign(byId("problem"), { textContent: problem, hidden: !problem });
+  hasProblem = Boolean(problem);
 }
 
-/** One thing at a time. Then the page shows what the server holds, whatever happened. */
-async function update(change) {
-  if (document.body.ariaBusy === "true") return;
-  document.body.ariaBusy = "true";
+/** The rules' refusal of the last move, which the conversation may have scrolled away. A problem matters more. */
+function reportRefusal() {
+  if (status.refusal && !hasProblem) Object.assign(byId("problem"), { textContent: `Refused: ${status.refusal}`, hidden: false });
+}
+
+/** Plays the waiting moves, and then shows what the server holds, whatever happened. */
+async function update() {
+  hasNews = true;
+  if (isBusy) return;
+  document.body.ariaBusy = isBusy = true;
   report("");
-  await change().catch((error) => report(error.message));
-  await refresh().catch((error) => report(error.message));
-  document.body.ariaBusy = "false";
+  while (hasNews) {
+    hasNews = false;
+    await playMoves();
+    await refresh().catch((error) => !hasProblem && report(error.message));
+  }
+  document.body.ariaBusy = isBusy = false;
+}
+
+/** After a restart, the server has the same episode in a new session. */
+async function catchUp() {
+  status = await request("play");
+  const isCurrent = state?.session === status.session && state.revision === status.revision;
+  if (!isCurrent) state = await request(`sessions/${status.session}`);
+}
+
+async function playMoves() {
+  while (moves.length) {
+    try {
+      await playFirst();
+      moves.shift();
+    } catch (error) {
+      const isTheMovesFault = error.status === 422;
+      const canWaitInForm = moves.length === 1 && isUntouched() && !playsAsDrawn(); // or the next stroke would replace it
+      if (error.isFinal || error.status === 409) report(`${notPlayed(withdraw(moves.length).length)}. ${error.message}`);
+      else if (isTheMovesFault || canWaitInForm) giveBack(withdraw(1)[0], error.message);
+      else return report(`${notPlayed(moves.length)} yet: press Play to try again, or Clear. ${error.message}`);
+    }
+  }
+}
+
+/** Takes the first moves out of those waiting, and off the picture. */
+function withdraw(count) {
+  const taken = moves.splice(0, count);
+  for (const { undoings = [] } of taken.toReversed()) undoings.forEach((undo) => undo?.());
+  return taken;
+}
+
+const notPlayed = (count) => (count === 1 ? "A move was not played" : `${count} moves were not played`);
+const playsAsDrawn = () => gesture?.canPlayAtOnce && byId("at-once").checked;
+const isUntouched = () => !draft?.isEdited && !pointer.isDown;
+/** What gives a click its meaning, beside the picture's size. */
+const bearingsOf = ({ surface, pictures }) => JSON.stringify([surface.view, surface.grid?.walker, pictures.in_view]);
+
+async function playFirst() {
+  const [{ call, bearings }] = moves;
+  const final = (reason) => Object.assign(new Error(reason), { isFinal: true });
+  await catchUp();
+  if (status.env_id !== shown.env_id || status.task !== shown.task || status.steps !== nextStep) throw failure(409);
+  if (state.terminated) throw final("The episode had ended.");
+  if (bearings && bearings !== bearingsOf(status)) throw final("The move before had another result than the picture showed.");
+  if (status.steps > shown.steps) reportRefusal();
+  const step = () => request(`sessions/${state.session}/step`, { revision: state.revision, call });
+  const after = await step().catch((error) => (error.status === 0 ? step() : Promise.reject(error))); // a repeat is played once
+  state = { ...after, messages: [...state.messages.slice(0, after.kept), ...after.messages] };
+  nextStep += 1;
+}
+
+/** Into the form, to be corrected or sent again, unless the person has begun another there. */
+function giveBack({ call }, reason) {
+  report(`Nothing was played: ${reason}`);
+  if (isUntouched()) drafts.find((each) => each.tool.name === call.tool)?.set(call.arguments ?? {});
 }
 
 async function refresh() {
-  const [before, toolBefore] = [status, draft?.tool.name];
-  status = await request("play");
-  if (state?.session !== status.session) state = await request(`sessions/${status.session}`);
-  const isNewTask = before?.number !== status.number;
+  await catchUp();
+  const showConversation = await prepareConversation(state.messages);
+  await pointer.lifted(); // a stroke must end on the picture on which it began
+  if (hasNews || moves.length) return; // the old picture stays, with the waiting moves on it
+  const [before, toolBefore] = [shown, draft?.tool.name];
+  shown = structuredClone(status);
+  nextStep = status.steps;
+  const isNewTask = before?.env_id !== status.env_id || before.task !== status.task;
   if (isNewTask || JSON.stringify(before.tools) !== JSON.stringify(status.tools)) {
     drafts = status.tools.filter((tool) => tool.arguments.length).map((tool) => new Draft(tool));
-    laid = new Map();
   }
   document.title = byId("title").textContent = status.env_id;
   byId("progress").textContent = `Task ${status.task} (${status.number} of ${status.count})`;
+  reportRefusal();
 
-  const main = byId("conversation");
-  const scrolled = main.scrollTop;
-  frames = await showConversation(main, state.messages);
   byId("playing").hidden = state.terminated;
   byId("ended").hidden = !state.terminated;
+  frames = showConversation(byId("conversation"), isNewTask);
   if (state.terminated) showEnd();
   else choose(drafts.find((each) => each.tool.name === toolBefore) ?? drafts[0]);
-  // A conversation that grows is read at its end. A canvas that is replaced stays where the hand is.
-  main.scrollTop = state.messages.length > 2 ? main.scrollHeight : isNewTask ? 0 : scrolled;
 }
 
 function showEnd() {
@@ -73,7 +131,7 @@ function showEnd() {
 /** Shows a tool's form. A tool that takes no arguments has none: its button plays it. */
 function choose(chosen) {
   draft = chosen;
-  const buttons = status.tools.map((tool) => {
+  const buttons = shown.tools.map((tool) => {
     const own = drafts.find((each) => each.tool.name === tool.name);
     const made = button(tool.name, () => (own ? choose(own) : playAtOnce(tool.name)));
     return Object.assign(made, { title: tool.description }, own ? { ariaPressed: own === draft } : { className: "plays" });
@@ -83,9 +141,9 @@ function choose(chosen) {
   if (!draft) return;
 
   draft.listeners = [];
-  gesture = frames.length ? gestureFor(draft, status.surface, laid) : undefined;
-  attach(gesture, draft, frames, status.surface, () => gesture.canPlayAtOnce && byId("at-once").checked && !draft.missing && send());
-  const fields = fieldsFor(draft, status.surface.grid?.pieces ?? {});
+  gesture = frames.length ? gestureFor(draft, shown.surface) : undefined;
+  overlay = attach(gesture, draft, frames, shown, () => playsAsDrawn() && !draft.missing && send());
+  const fields = fieldsFor(draft, shown.surface.grid?.pieces ?? {});
   if (gesture?.actions?.length) fields.splice(1, 0, element("div", { className: "row" }, ...gesture.actions.map(actionButton)));
   byId("fields").replaceChildren(...fields, element("small", { className: "text" }, draft.tool.description));
   byId("hint").textContent = `${gesture?.hint ?? ""} ${draft.all("text").length ? "Ctrl+Enter" : "Enter"} plays.`;
@@ -106,25 +164,40 @@ function actionButton({ label, key, run, isToggle }) {
   return made;
 }
 
+/** The draft is emptied at once, so that the next stroke can begin while this one is on its way. */
 function send() {
+  if (!draft.isEdited && (isBusy || moves.length)) return moves.length && update();
   const { missing, tool, values } = draft;
   if (missing) return report(`Nothing was played: ${missing.name} has no value yet, or one that cannot be read.`);
-  const sent = draft;
-  play({ tool: tool.name, arguments: values }, () => {
-    const [piece, cells] = [sent.valueOf("choice"), sent.valueOf("cells")];
-    if (cells) sent === drafts[0] ? laid.set(piece, cells) : laid.delete(piece);
-    sent.clear();
-  });
+  const move = { call: { tool: tool.name, arguments: structuredClone(values) } };
+  if (gesture && !gesture.suitsEveryPicture) move.bearings = bearingsOf(shown);
+  move.undoings = [overlay?.keepShapes(), gesture?.onSent?.()];
+  draft.clear();
+  moves.push(move);
+  update();
 }
 
-function play(call, onPlayed) {
-  return update(async () => {
-    const { session, revision, messages } = state;
-    state = undefined; // if the step fails, the whole state is asked for again
-    const after = await request(`sessions/${session}/step`, { revision, call });
-    state = { ...after, messages: [...messages.slice(0, after.kept), ...after.messages] };
-    onPlayed?.();
-  });
+function play(call) {
+  if (JSON.stringify(moves.at(-1)?.call) !== JSON.stringify(call) || isBusy) moves.push({ call }); // else it is tried again
+  update();
+}
+
+function clear() {
+  draft.clear();
+  if (isBusy || !moves.length) return;
+  withdraw(moves.length); // which a failure had held back
+  update();
+}
+
+async function nextTask() {
+  if (isBusy) return;
+  document.body.ariaBusy = isBusy = true;
+  const problem = await catchUp()
+    .then(() => status.number === shown.number && request("play/next", { session: status.session }))
+    .then(() => "", (error) => error.message);
+  isBusy = false;
+  await update();
+  if (problem) report(problem);
 }
 
 function guardClick(event) {
@@ -139,9 +212,9 @@ function guardClick(event) {
 
 document.addEventListener("click", guardClick, { capture: true });
 byId("form").onsubmit = (event) => (event.preventDefault(), send());
-byId("clear").onclick = () => draft.clear();
+byId("clear").onclick = clear;
 byId("stop").onclick = () => confirm("End this episode, and have it scored as it stands?") && play({ stop: true });
-byId("next").onclick = () => update(() => request("play/next", { session: status.session }));
+byId("next").onclick = nextTask;
 document.onkeydown = (event) => {
   if (!draft || byId("playing").hidden || event.repeat) return;
   const isTyping = event.target.matches("textarea, input[type=text], input[type=number]");
@@ -151,10 +224,10 @@ document.onkeydown = (event) => {
     event.preventDefault();
     send();
   } else if (event.key === "Escape" && !isTyping) {
-    draft.clear();
+    clear();
   } else if (!isTyping && !hasModifier) {
     [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === event.key.toLowerCase())?.click();
   }
 };
-byId("large").onchange = () => update(async () => {});
-update(async () => {});
+byId("large").onchange = window.onhashchange = update;
+update();

@@ -1,8 +1,9 @@
 // Lets a mouse, a pen or a finger edit the draft on a picture.
 //
 // A gesture has `down(at, picture)`, `drag(at, picture)` and maybe `hover(at)`, where `at` is [x, y] in shares of the
-// picture, and `shapes(picture)`, which draws the draft. Its `hint` and any `actions` go into the form.
-import { cover, walk } from "./cells.js";
+// picture, and `shapes(picture)`, which draws the draft. Its `hint` and any `actions` go into the form. Any
+// `onSent()` is called as its move sets out, and returns what undoes its changes.
+import { cover, pick, walk } from "./cells.js";
 import { shape } from "./dom.js";
 import { box, points } from "./drawing.js";
 
@@ -10,59 +11,97 @@ const WHOLE = [0, 0, 1, 1];
 const REACH = { touch: 22, pen: 12, mouse: 12 }; // how near a handle must be, in pixels of the screen
 
 /** The gesture that suits a tool's arguments, if any does. */
-export function gestureFor(draft, { grid }, laid) {
+export function gestureFor(draft, { grid }) {
   const has = (control) => draft.all(control).length > 0;
   if (has("point")) return points(draft);
   if (has("box")) return box(draft);
-  if (has("cells") && grid) return cover(draft, grid, laid);
+  if (has("cells") && grid) return cover(draft, grid);
+  if (has("placed") && has("choice") && grid) return pick(draft, grid);
   if (has("direction") && has("integer") && grid?.walker) return walk(draft, grid);
   return undefined;
 }
 
-/** Puts a gesture on the latest of `frames`. `onFinished` is called when a pointer is lifted. */
-export function attach(gesture, draft, frames, { view }, onFinished) {
+/** The one pointer that is down on a picture. A second finger is ignored. */
+export const pointer = {
+  id: undefined,
+  onLifted: undefined,
+  get isDown() {
+    return this.id !== undefined;
+  },
+  lifted() {
+    return this.isDown && new Promise((resolve) => (this.onLifted = resolve));
+  },
+  lift() {
+    this.id = undefined;
+    this.onLifted?.();
+  },
+};
+
+/** Puts a gesture on those of `frames` that it suits, by a `status`. `onFinished` is called when a pointer is lifted. */
+export function attach(gesture, draft, frames, status, onFinished) {
   for (const frame of frames) frame.querySelector("svg")?.remove();
-  if (!gesture || !frames.length) return;
-  // A box may lie on the task's own pictures, which are never zoomed. A stroke may not, or a reference could be traced.
-  const isOfTask = (frame) => frame.closest("section").matches(":first-of-type");
-  const earlier = gesture.suitsEveryPicture ? frames.slice(0, -1).filter(isOfTask) : [];
-  const pictures = [...earlier.map((frame) => overlay(frame, WHOLE)), overlay(frames.at(-1), view)];
+  pointer.lift();
+  if (!gesture) return undefined;
+  const pictures = placesFor(gesture, frames, status).map(overlay);
   let inUse = pictures.at(-1);
-  const redraw = () => pictures.forEach((each) => each.svg.replaceChildren(...(each === inUse ? gesture.shapes(each) : [])));
+  const redraw = () => pictures.forEach((each) => each.drafted.replaceChildren(...(each === inUse ? gesture.shapes(each) : [])));
   draft.listeners.push(redraw);
   redraw();
 
   for (const picture of pictures) {
     const { svg } = picture;
-    let pointer; // the one that is down. A second finger is ignored
     svg.onpointerdown = (event) => {
-      if (event.button !== 0 || pointer !== undefined) return;
+      if (event.button !== 0 || pointer.isDown) return;
       event.preventDefault();
       document.activeElement.blur(); // so that Enter plays the draft, and does not press the last button again
-      svg.setPointerCapture((pointer = event.pointerId));
+      svg.setPointerCapture((pointer.id = event.pointerId));
       inUse = Object.assign(picture, { reach: REACH[event.pointerType] ?? REACH.mouse });
       gesture.down(picture.locate(event), picture);
     };
     svg.onpointermove = (event) => {
-      if (event.pointerId === pointer) return gesture.drag(picture.locate(event), picture);
+      if (event.pointerId === pointer.id) return gesture.drag(picture.locate(event), picture);
       gesture.hover?.(picture.locate(event));
       if (gesture.hover) redraw();
     };
     svg.onpointerleave = () => (gesture.hover?.(undefined), redraw());
-    svg.onpointerup = svg.onpointercancel = (event) => {
-      if (event.pointerId !== pointer) return;
-      pointer = undefined;
+    svg.onpointerup = svg.onpointercancel = svg.onlostpointercapture = (event) => {
+      if (event.pointerId !== pointer.id) return;
+      pointer.lift();
       if (event.type === "pointerup") onFinished();
     };
   }
+  return {
+    /** Leaves the draft's shapes on the picture, for the time until its move is shown. Returns what wipes them. */
+    keepShapes() {
+      const kept = inUse?.sent.appendChild(shape("g", {}, ...inUse.drafted.children));
+      return () => kept?.remove();
+    },
+  };
 }
 
-function overlay(frame, view) {
+/**
+ * The frames that a gesture may use, with the latest last. Each has the `number` of the task's picture that it shows.
+ * A box may lie on the task's own pictures, which are never zoomed. A stroke may not, or a reference could be traced.
+ */
+function placesFor(gesture, frames, { surface, pictures }) {
+  const own = frames.slice(pictures.of_examples);
+  const ofTask = own.slice(0, pictures.of_task).map((frame, index) => ({ frame, view: WHOLE, number: index + 1 }));
+  const isAnyLater = own.length > ofTask.length;
+  const latest = isAnyLater ? { frame: own.at(-1), view: surface.view, number: pictures.in_view } : ofTask[pictures.in_view - 1];
+  const others = gesture.suitsEveryPicture ? ofTask.filter((each) => each !== latest) : [];
+  return latest ? [...others, latest] : others;
+}
+
+function overlay({ frame, view, number }) {
   const { naturalWidth: width, naturalHeight: height } = frame.firstChild;
-  const svg = frame.appendChild(shape("svg", { viewBox: `0 0 ${width} ${height}` }));
+  const [sent, drafted] = [shape("g", { class: "sent" }), shape("g")];
+  const svg = frame.appendChild(shape("svg", { viewBox: `0 0 ${width} ${height}` }, sent, drafted));
   return {
     svg,
+    sent,
+    drafted,
     view,
+    number,
     width,
     height,
     /** Pixels of the screen to one of the picture. */
