@@ -10,9 +10,9 @@ import uvicorn
 
 
 @contextlib.contextmanager
-def running(app):
+def running(app, port=0):
     """Yields the app's address."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = uvicorn.Server(uvicorn.Config(app, log_level="critical", ws="none"))
         thread = threading.Thread(target=server.run, args=[[listener]])

@@ -2,23 +2,33 @@
 
 import contextlib
 
+import gymnasium as gym
 from live_server import running
 
 from sketchenv.runs.folder import RunFolder
 from sketchenv.serve.play import human_run, play_app
 
 
+def twin_of(env_id, task=0, **options):
+    (env := gym.make(env_id, split="test", **options).unwrapped).reset(options={"task": task})
+    return env
+
+
+def calls_in(folder, env_id, task=0):
+    return [step.action for step in RunFolder(folder).episode(env_id, task).steps]
+
+
 class Person:
-    """Places are (x, y) in shares of the latest picture."""
+    """Places are (x, y) in shares of the page's picture with the index `picture`."""
 
     def __init__(self, page):
-        self.page = page
+        self.page, self.picture = page, -1
 
     def wait(self):
         self.page.wait_for_selector("body[aria-busy=false]")
 
     def on_screen(self, place):
-        (picture := self.page.locator(".frame img").last).scroll_into_view_if_needed()
+        (picture := self.page.locator(".frame img").nth(self.picture)).scroll_into_view_if_needed()
         box = picture.bounding_box()
         return box["x"] + place[0] * box["width"], box["y"] + place[1] * box["height"]
 
@@ -64,8 +74,8 @@ def visiting(browser, url, **device):
 
 
 @contextlib.contextmanager
-def playing(browser, out, env_id, options=None, limit=1, **device):
-    settings = human_run(env_id, options or {}, {}, "", limit, [])
+def playing(browser, out, env_id, options=None, limit=1, chat=None, **device):
+    settings = human_run(env_id, options or {}, chat or {}, "", limit, [])
     with (
         play_app(RunFolder(out), settings, True) as app,
         running(app) as url,

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from helpers import TESTS, id_of
 from live_server import command
-from play_page import playing, visiting
+from play_page import calls_in, playing, twin_of, visiting
 
 from sketchenv.canvas.images import decode_png
 from sketchenv.chat.messages import pictures_in
@@ -20,15 +20,6 @@ from sketchenv.runs.folder import RunFolder
 from sketchenv.wrappers import ChatWrapper
 
 WALK = id_of("Navigation")
-
-
-def twin_of(env_id, task=0, **options):
-    (env := gym.make(env_id, split="test", **options).unwrapped).reset(options={"task": task})
-    return env
-
-
-def calls_in(folder, env_id, task=0):
-    return [step.action for step in RunFolder(folder).episode(env_id, task).steps]
 
 
 def middle_of(start, control, end):
@@ -186,7 +177,8 @@ def test_a_killed_run_continues_and_stands_in_the_leaderboard(browser, tmp_path)
         for route in ("fork", "snapshots", "reset"):
             assert httpx2.post(f"{path}/{route}", json={"revision": 1}).status_code == 403
         assert httpx2.post(f"{url}sessions", json={"env_id": WALK}).status_code == 404
-    with command(*play) as url, visiting(browser, url) as person:
+    with command(*play) as again, visiting(browser, again) as person:
+        assert again == url  # so that an open page reconnects
         assert_shows_what_a_model_gets(person, tmp_path / "human", WALK)
         walk(person, twin, moves=3)
         assert "not told its score" in person.text("#result")
