@@ -32,6 +32,14 @@ class Hostile:
         return HOSTILE + str(self.env.expert(effort=0.05))
 
 
+class Misplacer:
+    def reset(self, env, seed):
+        self.env = env
+
+    def act(self, observation):
+        return int(min(set(np.flatnonzero(self.env.action_masks())) - set(self.env.expert_actions())))
+
+
 class Undoer:
     def reset(self, env, seed):
         self.env, self.rng = env, np.random.default_rng(seed)
@@ -159,8 +167,52 @@ def test_the_expert_plays_beside_an_agent_and_the_address_holds_it_all(runs, rep
     open_tab(page, MAZE)
     page.go_back()
     expect(page.locator("#title")).to_have_text(f"{WALK}, level 3, task 3")
-    visit(page, report, "tab=nothing&task=none&step=-x&sort=constructor&show=__proto__&against=1")
+    visit(page, report, "tab=nothing&step=-x&sort=constructor&show=__proto__&against=1")
     expect(page.locator("#viewer")).to_be_visible()
+    expect(page.locator("#no-tab")).to_contain_text("no tab nothing")
+    expect(page.locator("#no-episodes")).to_contain_text("no episode of this task by 1")
+
+
+def test_a_link_in_an_open_tab_scrolls_to_its_episode_or_says_that_there_is_none(report, page):
+    def follow(address):
+        page.evaluate("address => { scrollTo(0, 0); location.hash = address; }", address)
+
+    choose(visit(page, report, f"tab={MAZE}"), "random", 2)
+    link = page.url.partition("#")[2]
+    for missing in (link.replace("random", "nobody"), link.replace("task=", "task=0"), f"{link}&repeat=1"):
+        follow(missing)
+        expect(page.locator("#no-episodes")).to_contain_text("not in this file")
+        expect(page.locator("#no-episodes")).to_be_in_viewport()
+        expect(page.locator("#viewer")).to_be_hidden()
+        follow(f"{link}&only=blank")  # a filter that hides its tile
+        expect(page.locator("#slider")).to_be_in_viewport()
+        expect(page.locator("#title")).to_contain_text("task 2")
+        expect(page.locator(".side h4")).to_have_text("random")
+
+
+def test_only_refused_moves_are_marked_in_red(tmp_path, page, monkeypatch):
+    monkeypatch.setattr("helpers.Misplacer", Misplacer, raising=False)
+    evaluate("VisuoThink-Tiling-v0", "helpers:Misplacer", tmp_path, limit=1, options={"budget": 1})
+    visit(page, write_report([tmp_path]))
+    expect(page.locator(".verdict")).to_contain_text("would take back")
+    colours = page.locator(".marks .box").evaluate_all("boxes => boxes.map(box => getComputedStyle(box).stroke)")
+    assert page.locator(".refusal").count() == 0
+    assert set(colours) == {"rgb(28, 28, 34)"}
+
+
+@pytest.mark.parametrize("width", [360, 720])
+def test_a_refusal_moves_no_canvas_and_a_pair_is_in_view_together(report, browser, width):
+    with watched_page(browser, viewport={"width": width, "height": 640}) as page:
+        choose(visit(page, report, f"tab={MAZE}&against=/expert"), "random", 2)
+        canvases, places = page.locator(".side canvas").all(), set()
+        for step in range(7):
+            page.locator("#slider").fill(str(step))
+            places.add(str([canvas.bounding_box() for canvas in canvases]))
+        assert (len(places), len(canvases)) == (1, 2)
+        for canvas in canvases:
+            expect(canvas).to_be_in_viewport(ratio=0.99)
+        choose(visit(page, report, f"tab={MAZE}"), "random", 2)
+        expect(page.locator(".status .bad")).to_be_in_viewport(ratio=1)
 
 
 def test_the_gallery_sorts_filters_and_has_no_blank_tile(runs, report, page):

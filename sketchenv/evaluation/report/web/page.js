@@ -1,5 +1,6 @@
 // The address holds what is shown: tab, sort, show, only, agent, task, repeat, against and step.
 const ADDRESS_PAUSE = 60;  // milliseconds: a browser ignores a page that rewrites its address more often
+const LONGEST_NAME = 60;  // letters of a saved file's, each of which may take four of its 255 bytes
 let state = {}, gallery, listing, opened, addressTimer, addressWritten = 0;
 const viewer = new Viewer((step) => change({ ...nameOf(gallery.current), step }, "replace"));
 
@@ -29,6 +30,8 @@ const choose = (episode) => change({ ...nameOf(episode), step: "" });
 
 function showTab() {
   const links = all("nav a"), link = links.find((each) => each.dataset.tab === state.tab) ?? links[0];
+  const isMissing = Boolean(state.tab) && state.tab !== link.dataset.tab;
+  Object.assign(one("#no-tab"), { hidden: !isMissing, textContent: `This file has no tab ${state.tab}, which the link names.` });
   state.tab = link.dataset.tab;
   for (const each of links) each.ariaCurrent = each === link;
   for (const section of all("section[data-tab]")) section.hidden = section.dataset.tab !== state.tab;
@@ -40,10 +43,7 @@ function showGallery() {
   if (wanted === listing) return;
   listing = wanted;
   for (const name of ["sort", "show", "only"]) one(`#${name}`).value = state[name] ?? "";
-  const count = gallery.list(state.tab === "Leaderboard" ? undefined : state.tab, state);
-  one("#browse").hidden = !count;
-  one("#no-episodes").hidden = gallery.listed.length > 0;
-  one("#no-episodes").textContent = count ? "No episode matches Show and Agent below." : "No episode of this tab has begun.";
+  one("#browse").hidden = !gallery.list(state.tab === "Leaderboard" ? undefined : state.tab, state);
 }
 
 // The other agents' episodes of the same task, and this agent's other repeats.
@@ -54,18 +54,30 @@ function rivalsOf(episode) {
 
 const labelOf = (episode) => `${agentOf(episode).label}${episode.repeat ? `, repeat ${episode.repeat}` : ""}`;
 
+const namesAnEpisode = () => Boolean(state.task || state.agent);
+
+// Why the page does not show all that the address names, or "".
+function whatIsMissing(episode, rival) {
+  const advice = "The link may be for another report, or for this one before its runs changed.";
+  if (!episode && namesAnEpisode()) return `The episode that this link names is not in this file. ${advice}`;
+  if (!episode) return one("#browse").hidden ? "No episode of this tab has begun." : "No episode matches Show and Agent below.";
+  return state.against && !rival ? `This file has no episode of this task by ${state.against.replace(/^\//, "")}, to show beside it.` : "";
+}
+
 async function showEpisode() {
   const isNamed = (each) => each.task === state.task && agentOf(each).name === state.agent && each.repeat === Number(state.repeat ?? 0);
-  const episode = gallery.listed.find(isNamed) ?? gallery.listed[0];
+  const episode = namesAnEpisode() ? gallery.episodes.find(isNamed) : gallery.listed[0];
+  const rivals = episode && rivalsOf(episode), rival = rivals?.get(state.against), missing = whatIsMissing(episode, rival);
+  Object.assign(one("#no-episodes"), { hidden: !missing, textContent: missing, className: namesAnEpisode() ? "remark" : "quiet" });
   gallery.mark(episode);
   if (!episode) {
     opened = undefined;
     return viewer.close();
   }
-  const rivals = rivalsOf(episode), rival = rivals.get(state.against), place = gallery.listed.indexOf(episode);
+  const place = gallery.listed.indexOf(episode);
   one("#against").replaceChildren(new Option("Nobody", ""), ...[...rivals].map(([name, other]) => new Option(labelOf(other), name)));
   one("#against").value = rival ? state.against : "";
-  one("#previous-episode").disabled = place === 0;
+  one("#previous-episode").disabled = place <= 0;
   one("#next-episode").disabled = place === gallery.listed.length - 1;
   if (opened?.[0] !== episode || opened[1] !== rival) {
     opened = undefined;
@@ -79,9 +91,18 @@ async function showEpisode() {
 
 async function render() {
   showTab();
+  await showEpisodes();
+}
+
+async function showEpisodes() {
   if (!gallery) return;
   showGallery();
   await showEpisode();
+}
+
+async function goToNamedEpisode() {
+  await showEpisodes();
+  if (gallery && namesAnEpisode()) one(one("#no-episodes").hidden ? "#viewer" : "#episodes").scrollIntoView();
 }
 
 function download(name, text, type) {
@@ -90,9 +111,20 @@ function download(name, text, type) {
   setTimeout(() => URL.revokeObjectURL(href), 10000);
 }
 
+// A block's tab and title, and a number if an earlier block has the same.
+function fileName(block) {
+  const words = (each) => {
+    const { tab } = each.closest("section").dataset, title = one("h2", each).textContent;
+    const named = title.startsWith(tab) ? title : `${tab} ${title}`;
+    return named.toLowerCase().match(/[\p{L}\p{N}]+/gu).join("-").slice(0, LONGEST_NAME);
+  };
+  const place = all(".block").filter((each) => words(each) === words(block)).indexOf(block);
+  return place ? `${words(block)}_${place + 1}` : words(block);
+}
+
 async function save(button) {
   const block = button.closest(".block"), { suffix } = button.dataset;
-  const name = `${state.tab}-${block.dataset.kind}.${suffix}`.toLowerCase();
+  const name = `${fileName(block)}.${suffix}`;
   if (suffix === "svg") return download(name, new XMLSerializer().serializeToString(one("svg", block)), "image/svg+xml");
   download(name, (await readData(button.parentElement.dataset.exports))[suffix], "text/plain;charset=utf-8");
 }
@@ -116,8 +148,7 @@ async function start() {
   one("#against").onchange = ({ target }) => change({ ...nameOf(gallery.current), against: target.value });
   one("#previous-episode").onclick = () => choose(gallery.listed[gallery.listed.indexOf(gallery.current) - 1]);
   one("#next-episode").onclick = () => choose(gallery.listed[gallery.listed.indexOf(gallery.current) + 1]);
-  await render();
-  if (state.task && !one("#viewer").hidden) one("#viewer").scrollIntoView();
+  await goToNamedEpisode();
 }
 
 for (const button of all(".exports button")) button.onclick = () => save(button);
@@ -129,7 +160,8 @@ addEventListener("hashchange", () => {
   clearTimeout(addressTimer);
   viewer.pause();
   state = readAddress();
-  render();
+  showTab();
+  goToNamedEpisode();
 });
 addEventListener("beforeprint", () => all("main details").forEach((details) => (details.open = true)));
 state = readAddress();

@@ -22,7 +22,7 @@ class Side {
     Object.assign(this, fields);
     this.last = this.frames.length - 1;
     this.root = one("#side").content.firstElementChild.cloneNode(true);
-    this.status = element("p", { className: "status" });
+    this.status = one(".status", this.root);
     one("h4", this.root).textContent = this.label;
     one(".canvas", this.root).hidden = !this.start;
     if (this.start) this.setUpCanvas();
@@ -41,7 +41,7 @@ class Side {
     const { episode, replay } = this, ending = ENDINGS[episode.ending](counted(this.last, "step"));
     const score = episode.score === null ? "No score." : `Final score ${episode.score.toFixed(3)}.`;
     const error = episode.error ? [element("span", { className: "bad" }, ` ${episode.error}`)] : [];
-    one(".verdict", this.root).append(element("b", {}, score), ` ${ending} ${replay.reason}`, ...error);
+    one(".verdict", this.root).append(element("b", { className: "whose" }, `${this.label}. `), element("b", {}, score), ` ${ending} ${replay.reason}`, ...error);
     one(".facts", this.root).append(...replay.facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
     if (replay.picture) one(".extra", this.root).append(figure(...replay.picture, "small exact"));
   }
@@ -62,8 +62,9 @@ class Side {
     const step = Math.min(wanted, this.last), frame = this.frames[step], isLast = step === this.last;
     if (this.start) this.drawCanvas(step);
     else this.showPictures(step);
-    const marks = withMarks ? [...(isLast ? this.replay.marks : []), ...(frame.marks ?? [])] : [];
-    one(".marks", this.root).replaceChildren(...["halo", ""].flatMap((layer) => marks.map((mark) => markPath(mark, layer))));
+    const mistakes = (isLast ? this.replay.marks : []).map((mark) => [mark, "mistake"]);
+    const marks = withMarks ? [...mistakes, ...(frame.marks ?? []).map((mark) => [mark, "fault"])] : [];
+    one(".marks", this.root).replaceChildren(...["halo", ""].flatMap((layer) => marks.map((mark) => markPath(...mark, layer))));
     one(".overlay", this.root).hidden = !(withMarks && isLast && this.replay.overlay);
     this.showStatus(frame, wanted > this.last);
     this.showWords(frame, step);
@@ -113,14 +114,15 @@ class Side {
   }
 }
 
-function markPath([kind, points, isFault], layer) {
+// `style` is the class of a mark of something wrong: a move that was refused, or a mistake that the rules allowed.
+function markPath([kind, points, isFault], style, layer) {
   const [[x, y] = [0, 0], [farX, farY] = []] = points, arm = 0.022;
   const d = {
     line: points.length ? `M${points.join("L")}` : "",
     box: `M${x},${y}H${farX}V${farY}H${x}Z`,
     cross: `M${x - arm},${y - arm}l${2 * arm},${2 * arm}M${x + arm},${y - arm}l${-2 * arm},${2 * arm}`,
   }[kind];
-  return shape("path", { d, class: layer || `${kind} ${isFault ? "fault" : ""}` });
+  return shape("path", { d, class: layer || `${kind} ${isFault ? style : ""}` });
 }
 
 // One column a branch: its proposed move at the top, then its rollout.

@@ -30,7 +30,7 @@ class Viewer {
     one("#progress-name").textContent = task.progress;
     one("#briefing").replaceChildren(...task.briefing.map((part) => figure(...part, task.start ? "exact" : "")));
     one("#tracks").replaceChildren(...sides.map((side) => side.track(this.last)));
-    one("#statuses").replaceChildren(...sides.map((side) => side.status));
+    one("#stage").style.setProperty("--sides", sides.length);
     one("#stage").append(...sides.map((side) => side.root));
     one("#viewer").hidden = false;
     return true;
