@@ -2,8 +2,12 @@
 
 For each level: the expert's and the controls' mean scores on the test split, which docs/gallery.md shows, and the CPU
 time of a reset. For a picture env's lowest level, also how often a random policy earns a positive return.
+
+It also writes the anchors of the report's scales into the package. Run it for an env whose tasks, rules, expert or
+controls have changed: until then, tests/evaluation/test_scales.py fails and names that env.
 """
 
+import hashlib
 import json
 import sys
 import time
@@ -15,10 +19,11 @@ import numpy as np
 
 from sketchenv.core.baselines import play_expert
 from sketchenv.envs import SUITES
+from sketchenv.evaluation.report.anchors import STORED, anchors_of
 from sketchenv.runs.tasks import episode_seed
 from sketchenv.session import Session
 
-RESETS, RANDOM_EPISODES = 100, 2000
+RESETS, RANDOM_EPISODES, PROBED_TASKS = 100, 2000, 2
 RESULTS = Path(__file__).with_suffix(".json")
 
 
@@ -29,6 +34,27 @@ def returns(env, agent, tasks):
         first = env.reset(options={"task": task})[1]["score"]
         last = Session(env).play_out(player(env, episode_seed(0, env.spec.id, task))).metrics["score"]
         yield last, last - first
+
+
+def probe(env):
+    """A digest of a level's first test tasks: the expert's first move, and the shortcut's moves and scores."""
+    seen = [env.num_tasks, env.settings["budget"], sorted(env.baselines.controls)]
+    for task in range(PROBED_TASKS):
+        env.reset(options={"task": task})
+        seed = episode_seed(0, env.spec.id, task)
+        seen.append(str(env.expert(seed)))
+        for step in Session(env).play_out(env.baselines.controls["shortcut"](env, seed)).steps:
+            seen.append([step.action, step.invalid, step.metrics["score"]])
+    # The last digits of a float may differ between machines.
+    rounded = json.loads(json.dumps(seen), parse_float=lambda text: f"{float(text):z.2f}")
+    return hashlib.sha256(json.dumps(rounded).encode()).hexdigest()[:8]
+
+
+def anchors(results):
+    return {
+        env_id: {level: list(anchors_of(figures["scores"])) for level, figures in levels.items()}
+        for env_id, levels in results.items()
+    }
 
 
 def reset_milliseconds(env):
@@ -48,16 +74,16 @@ def measure(env_id, level):
     if level == test.levels[0] and env_id not in SUITES["sketchpad"]:
         gains = [gain for _, gain in returns(training, "random", range(RANDOM_EPISODES))]
         figures["random_gains"] = float(np.mean(np.array(gains) > 0))
-    return figures
+    return figures | {"probe": probe(test)}
 
 
-def save(results):
+def save(file, results):
     """One line a level, so that a diff shows which has changed."""
     envs = []
     for env_id, levels in results.items():
         lines = ",\n".join(f'  "{level}": {json.dumps(figures)}' for level, figures in levels.items())
         envs.append(f' "{env_id}": {{\n{lines}\n }}')
-    RESULTS.write_text("{\n" + ",\n".join(envs) + "\n}\n")
+    file.write_text("{\n" + ",\n".join(envs) + "\n}\n")
 
 
 if __name__ == "__main__":
@@ -69,4 +95,6 @@ if __name__ == "__main__":
         for (env_id, level), figures in zip(jobs, pool.map(measure, *zip(*jobs, strict=True)), strict=True):
             print(env_id, level, figures, flush=True)
             results.setdefault(env_id, {})[str(level)] = figures
-            save({env_id: results[env_id] for env_id in ids if env_id in results})
+            results = {each: results[each] for each in ids if each in results}
+            save(RESULTS, results)
+            save(STORED, anchors(results))

@@ -52,4 +52,4 @@ def canvas_of(page, side=0):
 def saved(page, button):
     with page.expect_download() as download:
         button.click()
-    return download.value.path().read_text()
+    return download.value.path().read_text("utf-8-sig")

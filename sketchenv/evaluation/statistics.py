@@ -1,13 +1,66 @@
 """Intervals and tests that hold at any number of tasks. docs/statistics.md shows that by simulation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 ALPHA = 0.05
 PERMUTATIONS = 9999  # all sign patterns are tried up to 13 unequal pairs, and this many beyond
+DRAWS = 20_000  # for the interval of a weighted sum
 Estimate = dict[str, float | None]  # "mean", "low", "high" and "stderr"
+
+
+class Scale(NamedTuple):
+    """Takes the score `bottom` to 0, and `top` to 1."""
+
+    bottom: float = 0
+    top: float = 1
+
+    def place(self, scores: np.ndarray | float) -> np.ndarray:
+        """Where `scores` lie on the scale, which may be beyond its ends."""
+        return (np.asarray(scores) - self.bottom) / (self.top - self.bottom)
+
+    def clip(self, scores: np.ndarray | float) -> np.ndarray:
+        """As `place`, but never beyond its ends."""
+        return np.clip(self.place(scores), 0, 1)
+
+
+class _Bound(NamedTuple):
+    """The mean of some points under flat Dirichlet weights, whose quantiles are Gaffke's bounds.
+
+    It is taken as the beta distribution with the same range, mean and variance: exactly so for two distinct values.
+    """
+
+    least: float
+    span: float
+    a: float = 1
+    b: float = 1
+
+    @classmethod
+    def of(cls, points: np.ndarray) -> "_Bound":
+        least, span = points.min(), np.ptp(points)
+        if span == 0:
+            return cls(least, 0)
+        mean, variance = (points - least).mean() / span, points.var() / (len(points) + 1) / span**2
+        concentration = mean * (1 - mean) / variance - 1
+        return cls(least, span, mean * concentration, (1 - mean) * concentration)
+
+    def quantile(self, share: float) -> float:
+        import scipy.special  # which other commands need not wait for
+
+        return float(self.least + self.span * scipy.special.betaincinv(self.a, self.b, share))
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        return self.least + self.span * rng.beta(self.a, self.b, DRAWS)
+
+
+def _bounds(values: Sequence[float], scale: tuple[float, float] = (0, 1)) -> tuple[_Bound, _Bound]:
+    """With one more value at the bottom of the `scale`, and with one more at its top."""
+    sample = np.asarray(values, float)
+    worst, best = min(scale[0], sample.min()), max(scale[1], sample.max())
+    return _Bound.of(np.append(sample, worst)), _Bound.of(np.append(sample, best))
 
 
 def estimate(values: Sequence[float], scale: tuple[float, float] = (0, 1)) -> Estimate:
@@ -16,26 +69,42 @@ def estimate(values: Sequence[float], scale: tuple[float, float] = (0, 1)) -> Es
     Each end of the interval allows for one more task, not yet seen, at that end of the scale. So a sample that
     happens to hold no failure claims no certainty. For passes and failures this is Clopper and Pearson's interval.
     """
-    return weighted_estimate([values], [1], scale=scale)
+    mean = float(np.mean(values))
+    if len(values) < 2:
+        return {"mean": mean, "low": None, "high": None, "stderr": None}
+    lower, upper = _bounds(values, scale)
+    stderr = float(np.std(values, ddof=1) / np.sqrt(len(values)))
+    return {"mean": mean, "low": lower.quantile(ALPHA / 2), "high": upper.quantile(1 - ALPHA / 2), "stderr": stderr}
 
 
 def weighted_estimate(
-    samples: Sequence[Sequence[float]], weights: Sequence[float], offset: float = 0, scale: tuple[float, float] = (0, 1)
+    samples: Sequence[Sequence[float]], weights: Sequence[float], scales: Sequence[Scale] = ()
 ) -> Estimate:
-    """As `estimate`, for `offset` plus a sum of independent samples' means with positive weights."""
-    arrays = [np.asarray(sample, float) for sample in samples]
-    mean = offset + float(np.dot(weights, [sample.mean() for sample in arrays]))
-    if min(map(len, arrays)) < 2:
-        return {"mean": mean, "low": None, "high": None, "stderr": None}
-    with_worst = [np.append(sample, min(scale[0], sample.min())) for sample in arrays]
-    with_best = [np.append(sample, max(scale[1], sample.max())) for sample in arrays]
-    errors = [sample.std(ddof=1) / np.sqrt(len(sample)) for sample in arrays]
-    return {
-        "mean": mean,
-        "low": offset + _quantile_of_means(with_worst, weights, ALPHA / 2),
-        "high": offset + _quantile_of_means(with_best, weights, 1 - ALPHA / 2),
-        "stderr": math.hypot(*np.multiply(weights, errors)),
-    }
+    """A weighted sum of the means of independent samples of scores, with its 95% interval.
+
+    Each mean is first put on its own one of the `scales`, and clipped to its ends.
+    """
+    scales = scales or [Scale()] * len(samples)
+    means = [scale.clip(float(np.mean(sample))) for sample, scale in zip(samples, scales, strict=True)]
+    mean = float(np.dot(weights, means))
+    if min(map(len, samples)) < 2:
+        return {"mean": mean, "low": None, "high": None}
+    rng, lows, highs = np.random.default_rng(0), [], []
+    for sample, scale in zip(samples, scales, strict=True):
+        lower, upper = _bounds(sample)
+        low, high = lower.quantile(ALPHA / 2), upper.quantile(1 - ALPHA / 2)
+        if len(samples) == 1:
+            return {
+                "mean": mean,
+                "low": weights[0] * float(scale.clip(low)),
+                "high": weights[0] * float(scale.clip(high)),
+            }
+        # Clipping keeps good luck at the bottom and drops bad luck, so many means near it add up to more than the
+        # truth. The lower end must not share that gain: it clips a mean from below only if it is clearly there.
+        lows.append(np.clip(scale.place(lower.draw(rng)), 0 if high < scale.bottom else None, 1))
+        highs.append(np.clip(scale.place(upper.draw(rng)), 0, 1 if low > scale.top else None))
+    low, high = np.quantile(np.dot(weights, lows), ALPHA / 2), np.quantile(np.dot(weights, highs), 1 - ALPHA / 2)
+    return {"mean": mean, "low": float(np.clip(low, 0, mean)), "high": float(np.clip(high, mean, sum(weights)))}
 
 
 def best_of(scores: Sequence[float], k: int) -> float:
@@ -62,38 +131,59 @@ def over_seeds(scores: Sequence[float]) -> dict[str, float | None]:
     return {"mean": mean, "low": max(mean - half, 0), "high": min(mean + half, 1)}
 
 
-def _quantile_of_means(samples: Sequence[np.ndarray], weights: Sequence[float], share: float) -> float:
-    """A quantile of the weighted sum of the samples' means, each taken under flat Dirichlet weights. For one sample,
-    that is Gaffke's bound.
+def p_value_over_seeds(first: Sequence[float], second: Sequence[float]) -> float | None:
+    """Welch's test of two sets of training runs' scores, or None if either has one seed."""
+    import scipy.stats
 
-    It is read off the beta distribution with the same range, mean and variance: exactly so for two distinct values.
-    """
-    import scipy.special  # which other commands need not wait for
-
-    least = np.dot(weights, [points.min() for points in samples])
-    span = np.dot(weights, [np.ptp(points) for points in samples])
-    if span == 0:
-        return float(least)
-    mean = np.dot(weights, [(points - points.min()).mean() for points in samples]) / span
-    variance = np.dot(np.square(weights), [points.var() / (len(points) + 1) for points in samples]) / span**2
-    concentration = mean * (1 - mean) / variance - 1
-    return float(least + span * scipy.special.betaincinv(mean * concentration, (1 - mean) * concentration, share))
+    if min(len(first), len(second)) < 2:
+        return None
+    if not (np.ptp(first) or np.ptp(second)):
+        return float(first[0] == second[0])
+    moments = [moment for each in (first, second) for moment in (np.mean(each), np.std(each, ddof=1), len(each))]
+    return float(scipy.stats.ttest_ind_from_stats(*moments, equal_var=False).pvalue)
 
 
 def paired_p_value(differences: Sequence[float]) -> float:
     """The chance of so large a mean difference, either way, if on each task the two agents could swap scores."""
+    unequal = [difference for difference in differences if difference]  # a tie is the same when swapped
+    return _p_value_of_swaps(unequal, lambda swapped: swapped.sum(-1))
+
+
+def weighted_p_value(
+    firsts: Sequence[Sequence[float]],
+    seconds: Sequence[Sequence[float]],
+    weights: Sequence[float],
+    scales: Sequence[Scale],
+) -> float:
+    """As `paired_p_value`, for the difference between two agents' `weighted_estimate` on the same tasks."""
+    differences = [np.subtract(first, second) / len(first) for first, second in zip(firsts, seconds, strict=True)]
+    middles = [float(np.mean([first, second])) for first, second in zip(firsts, seconds, strict=True)]
+    unequal = [each[each != 0] for each in differences]
+    starts = np.cumsum([len(each) for each in unequal])[:-1]
+
+    def gap(swapped: np.ndarray) -> np.ndarray:
+        halves = (each.sum(-1) / 2 for each in np.split(swapped, starts, axis=-1))
+        terms = zip(weights, scales, middles, halves, strict=True)
+        return np.sum(
+            [w * (scale.clip(middle + half) - scale.clip(middle - half)) for w, scale, middle, half in terms], 0
+        )
+
+    return _p_value_of_swaps(np.concatenate(unequal).tolist(), gap)
+
+
+def _p_value_of_swaps(differences: list[float], gap: Callable[[np.ndarray], np.ndarray]) -> float:
+    """`gap` gets the `differences`, along its last axis, with some of their signs flipped."""
     import scipy.stats
 
-    unequal = np.array([difference for difference in differences if difference])  # a tie is the same when swapped
-    if len(unequal) < 2:
+    if len(differences) < 2:
         return 1.0
 
-    def size_of_mean(sample: np.ndarray, axis: int) -> np.ndarray:
-        return abs(sample.mean(axis))
+    def size(swapped: np.ndarray, axis: int) -> np.ndarray:
+        return abs(gap(np.moveaxis(swapped, axis, -1))).round(12)  # or the order of a sum would break ties
 
     result = scipy.stats.permutation_test(
-        (unequal,),
-        size_of_mean,
+        (np.array(differences),),
+        size,
         permutation_type="samples",
         alternative="greater",
         n_resamples=PERMUTATIONS,

@@ -1,12 +1,15 @@
 """The report's tables and plots, in headless Chromium."""
 
+import codecs
 import csv
+import json
 import shutil
 from xml.etree import ElementTree
 
+import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ENV_IDS
+from helpers import ENV_IDS, TESTS
 from markdown_it import MarkdownIt
 from model_server import serving, words
 from playwright.sync_api import expect
@@ -35,16 +38,57 @@ def test_runs_of_one_agent_make_one_row_scaled_from_shortcut_to_expert(tmp_path,
             summary = evaluate(target, agent, tmp_path / f"{agent}-{target}", limit=6, options=options)
             scores |= {(agent, env_id): each["score"] for env_id, each in summary["envs"].items()}
     rows = table_of(visit(page, write_report(sorted(tmp_path.iterdir()))), "ranked")
+    published = json.loads((TESTS.parent / "benchmarks" / "levels.json").read_text())
 
-    def scaled(env_id):
-        bottom = scores["shortcut", env_id]
-        return (scores["random", env_id] - bottom) / (scores["expert", env_id] - bottom)
+    def scaled(agent, env_id):
+        bottom, top = map(published[env_id][str(gym.make(env_id).level)]["scores"].get, ("shortcut", "expert"))
+        return np.clip((scores[agent, env_id] - bottom) / (top - bottom), 0, 1)
 
     assert list(rows) == ["expert", "shortcut", "random"]
-    by_suite = [np.mean([scaled(WALK), scaled(TILE)]), scaled(PAINT)]
-    assert [number(row["Headline"]) for row in rows.values()] == pytest.approx([1, 0, np.mean(by_suite)], abs=6e-4)
-    assert number(rows["random"]["visuothink"]) == pytest.approx(by_suite[0], abs=6e-4)
-    assert number(table_of(page, "differences")["shortcut"]["Difference"]) == -number(rows["random"]["Headline"])
+    for agent, row in rows.items():
+        by_suite = [np.mean([scaled(agent, WALK), scaled(agent, TILE)]), scaled(agent, PAINT)]
+        shown = [number(row[column]) for column in ("Headline", "visuothink")]
+        assert shown == pytest.approx([np.mean(by_suite), by_suite[0]], abs=6e-4)
+    expect(page.locator("section:visible .remark")).to_contain_text("scale of its default budget")
+
+
+def test_a_lead_is_tested_in_every_suite_and_env_and_is_bold_only_if_it_holds(tmp_path, page):
+    for name, walker, asked in (("one", "expert", "random"), ("two", "blank", "expert")):
+        evaluate(WALK, walker, tmp_path / f"{name}-walk", limit=8, options={"level": [2, 3]}, name=name)
+        evaluate(ASK, asked, tmp_path / f"{name}-ask", limit=8, name=name)
+        as_one_player(tmp_path / f"{name}-walk", tmp_path / f"{name}-ask")
+    visit(page, write_report([tmp_path]))
+    all_won = f"p = {2 / 2**8:.2g}"
+    ranked, suite = table_of(page, "ranked"), f"{WALK}, level=[2, 3]"
+    assert all_won in ranked["one"][suite]
+    assert all_won in table_of(page, "envs")[f"{WALK},"]["one (privileged)"]
+    assert ("p = " in ranked["one"][ASK], "p = " in ranked["two"][ASK]) == (False, True)
+    for cell in page.locator("section:visible td:has(.lead)").all():
+        assert ("main" in cell.get_attribute("class")) == (float(cell.inner_text().split("p = ")[1]) <= 0.05)
+    assert page.locator("section:visible .ranked td.main:not(:has(.lead))").count() == 0
+    pairs = csv.DictReader(saved(page, page.locator("[data-kind=differences] [data-suffix=csv]").first).splitlines())
+    p_values = {(row["Agent id"], row["Against id"], row["In"]): float(row["p"]) for row in pairs}
+    assert p_values.get(("expert", "blank", suite), p_values.get(("blank", "expert", suite))) == pytest.approx(2 / 2**8)
+    assert len(p_values) == 3 * 3  # with the shortcut, in the headline and in each suite
+    open_tab(page, WALK)
+    assert all_won in table_of(page, "ranked")["one"]["Regret"]
+    assert "p = " not in table_of(page, "ranked")["one"]["Final"]  # it ties with the expert
+
+
+def test_each_level_is_tested_and_only_the_best_run_is_bold(tmp_path, page):
+    for name, effort in (("good", 0.1), ("poor", None)):
+        agent = {"agent": "expert", "agent_options": {"effort": effort}} if effort else {"agent": "blank"}
+        evaluate(PAINT, out=tmp_path / name, limit=12, options={"level": [1, 2], "budget": 3, "size": 36}, **agent)
+    rows = table_of(visit(page, write_report([tmp_path])), "levels")
+    assert all("p = " in rows["good"][level] for level in ("Level 1", "Level 2"))
+    assert "p = " in table_of(page, "ranked")["poor"]["Final"]
+    assert page.locator("table.ranked tr", has_text="poor").locator(".main").count() == 0
+
+
+def as_one_player(first, second):
+    """Scripted agents stand in for a model that is good at one suite and poor at another."""
+    player = RunFolder(first).settings().model_dump(include={"agent", "privileged"})
+    (second / "run.json").write_text(RunFolder(second).settings().model_copy(update=player).model_dump_json())
 
 
 def test_only_complete_runs_on_the_same_tasks_and_rules_are_ranked_together(tmp_path, page):
@@ -77,6 +121,8 @@ def test_an_env_that_a_shortcut_solves_is_left_out_of_the_headline(tmp_path, pag
     row = table_of(visit(page, write_report([tmp_path])), "ranked")[tmp_path.name]
     assert (number(row["Headline"]), row["Easel-SimpleMaze-v0, level=1"]) == (1, "\N{EN DASH}")
     expect(page.locator("section:visible .remark")).to_contain_text("Easel-SimpleMaze-v0")
+    pairs = page.locator("section:visible .differences tr", has_text="the headline").locator("td")
+    assert pairs.nth(4).inner_text() == "12"  # Tasks
 
 
 def test_an_answer_by_a_forbidden_solver_is_shown_apart_and_earns_no_rank(tmp_path, page):
@@ -129,11 +175,21 @@ def test_a_table_leaves_as_latex_markdown_and_csv_with_its_text_intact(priced, p
     assert float(row["Headline low"]) <= float(row["Headline"]) < float(row["Headline high"])
     cells = ElementTree.fromstring(f"<p>{MarkdownIt().enable('table').render(markdown)}</p>").findall(".//td")
     assert (cells[0].text, number(cells[1].text)) == (AWKWARD, headline)
-    header, line = (line for line in latex.splitlines() if line.endswith(r"\\"))
+    lines = [line for line in latex.splitlines() if line.endswith(r"\tabularnewline")]
     assert latex.isascii()
     assert all(fact in form for form in (latex, markdown) for fact in ("4 tasks", "openai:m", "given price"))
-    assert line.count(" & ") == header.count(" & ") == len(cells) - 1
-    assert LatexNodes2Text().latex_to_text(line.split(" & ")[0]).strip() == AWKWARD
+    assert sum(line.count(" & ") for line in lines) == 2 * (len(cells) - 1)  # the header and the row
+    assert LatexNodes2Text().latex_to_text(lines[1].split(" & ")[0].replace(r"\textbar{}", "|")).strip() == AWKWARD
+
+
+def test_every_export_has_a_name_of_its_own_and_csv_is_marked_as_utf_8(priced, page):
+    visit(page, priced)
+    names = page.locator(".block").evaluate_all("blocks => blocks.map(fileName)")
+    assert len(set(names)) == len(names) > 8
+    with page.expect_download() as download:
+        page.get_by_role("button", name="CSV").first.click()
+    assert download.value.suggested_filename == f"{names[0]}.csv" == "leaderboard.csv"
+    assert download.value.path().read_bytes().startswith(codecs.BOM_UTF8 + b"Agent,")
 
 
 @pytest.mark.parametrize(("kind", "titles"), [("cost", ("Dollars", "Headline")), ("level", ("Level", "Score"))])

@@ -6,7 +6,14 @@ import scipy.stats
 
 from sketchenv.evaluation.figures import estimates, figures
 from sketchenv.evaluation.results import as_csv
-from sketchenv.evaluation.statistics import estimate, paired_p_value, weighted_estimate
+from sketchenv.evaluation.statistics import (
+    Scale,
+    estimate,
+    p_value_over_seeds,
+    paired_p_value,
+    weighted_estimate,
+    weighted_p_value,
+)
 from sketchenv.records.episode import Episode, Header, Step
 
 
@@ -44,10 +51,46 @@ def test_a_weighted_sums_interval_by_sampling(rng):
 
     def end(added, share):
         means = [rng.dirichlet(np.ones(len(each) + 1), 100_000) @ np.append(each, added) for each in samples]
-        return np.quantile(np.dot(weights, means), share) - 1
+        return np.quantile(np.dot(weights, means), share)
 
-    found = weighted_estimate(samples, weights, offset=-1)
+    found = weighted_estimate(samples, weights)
     assert (found["low"], found["high"]) == pytest.approx((end(0, 0.025), end(1, 0.975)), abs=0.005 * sum(weights))
+
+
+def test_a_mean_far_below_its_scale_takes_nothing_from_the_others():
+    found = weighted_estimate([[0] * 40, [1] * 40], [0.5, 0.5], [Scale(0.82, 0.99), Scale(0.2, 1)])
+    alone = weighted_estimate([[1] * 40], [0.5], [Scale(0.2, 1)])
+    assert found == pytest.approx(alone, abs=0.005)
+    assert alone["low"] == pytest.approx(0.5 * (0.025 ** (1 / 40) - 0.2) / 0.8)
+
+
+@pytest.mark.parametrize("truths", [[0.5] * 8, [0.9] * 8, [0.1, 0.3, 0.5, 0.5, 0.55, 0.7, 0.9, 1]])
+def test_the_interval_of_clipped_means_holds_at_the_ends_of_the_scale(rng, monkeypatch, truths):
+    monkeypatch.setattr("sketchenv.evaluation.statistics.DRAWS", 500)
+    truth = np.clip((np.array(truths) - 0.5) / 0.4, 0, 1).mean()
+    trials = (rng.random((8, 100)) < np.array(truths)[:, None] for _ in range(150))
+    found = [weighted_estimate(samples, [1 / 8] * 8, [Scale(0.5, 0.9)] * 8) for samples in trials]
+    assert np.mean([each["low"] <= truth <= each["high"] for each in found]) >= 0.94
+
+
+def test_the_test_of_clipped_means_by_trying_every_swap(rng):
+    weights, scales = [0.25, 0.75], [Scale(0.5, 0.7), Scale(0.1, 1)]
+
+    def gap(pair):
+        means = np.clip((pair.mean(-1) - [0.5, 0.1]) / [0.2, 0.9], 0, 1) @ weights
+        return abs(means[0] - means[1])
+
+    for _ in range(5):
+        pair = rng.integers(4, size=(2, 2, 4)) / 3
+        swaps = (np.reshape(each, (2, 4)) for each in itertools.product([False, True], repeat=8))
+        expected = np.mean([gap(np.where(swap, pair[::-1], pair)) >= gap(pair) - 1e-9 for swap in swaps])
+        assert weighted_p_value(*pair, weights, scales) == pytest.approx(expected)
+
+
+def test_seeds_are_compared_by_welchs_test():
+    first, second = [0.4, 0.5, 0.7], [0.1, 0.3]
+    assert p_value_over_seeds(first, second) == pytest.approx(scipy.stats.ttest_ind(first, second, equal_var=False)[1])
+    assert [p_value_over_seeds([1, 1], other) for other in ([1, 1], [0, 0], [0])] == [1, 0, None]
 
 
 def test_equal_values_get_equal_intervals_under_any_name():

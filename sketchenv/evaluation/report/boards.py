@@ -1,14 +1,15 @@
 """What the leaderboard's tab and an env's tab have in common."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 from sketchenv.evaluation.glossary import Term
+from sketchenv.evaluation.report.anchors import OTHER_RULES, has_stored_anchors
 from sketchenv.evaluation.report.charts import Axis, Chart, Point, Series, level_line
 from sketchenv.evaluation.report.entries import Entry, Part
 from sketchenv.evaluation.report.scaling import Difference
-from sketchenv.evaluation.report.tables import Cell, Table
+from sketchenv.evaluation.report.tables import Cell, Lead, Table
 from sketchenv.evaluation.results import remarks, total_dollars
 from sketchenv.evaluation.statistics import ALPHA, Estimate
 from sketchenv.runs.prices import RunPrices
@@ -23,6 +24,7 @@ COST = Term("Cost", "Dollars for one episode of every task. Under it are the tok
 INCOMPLETE = "Incomplete, and not ranked"
 INCOMPLETE_NOTE = "These means leave out failed and unfinished episodes, and the rest need not be a fair sample."
 LISTED_FAILURES = 20
+Figures = TypeVar("Figures")
 
 
 class Tab(NamedTuple):
@@ -86,26 +88,71 @@ def failures_of(rows: Iterable[tuple[Entry, Part]]) -> list[str]:
     return lines if rest <= 0 else [*lines[:LISTED_FAILURES], f"{rest} more are in the runs' episodes.csv."]
 
 
-def differences_table(title: str, what: str, pairs: Iterable[tuple[Cell, Cell, Difference | None]]) -> Table:
-    """A table with a row for each of the `pairs` that has a difference in `what`, such as "score"."""
+def on_other_rules(parts: Iterable[Part]) -> list[str]:
+    """A remark, if some of the `parts` were played under other rules than their scale was measured under."""
+    scaled = (part for part in parts if part.scale and has_stored_anchors(part))
+    if not (changed := sorted({name for part in scaled for name in part.options.keys() & OTHER_RULES})):
+        return []
+    return [
+        f"A level keeps the scale of its default {' and '.join(changed)}, so here the shortcut need not be at 0, nor "
+        "the expert at 1."
+    ]
+
+
+def with_leads(
+    rivals: Sequence[tuple[Entry, Cell, Figures]],
+    compare: Callable[[Figures, Figures], Difference | None],
+    better: str = "higher",
+) -> list[Cell]:
+    """The cells of some `rivals`, in which each run's figure is tested against the next best that shares its tasks."""
+    cells = [cell for _, cell, _ in rivals]
+    sign = 1 if better == "higher" else -1
+    values = {place: sign * cell.value for place, cell in enumerate(cells) if cell.value is not None}
+    ranked = sorted(values, key=values.__getitem__, reverse=True)
+    best = next((place for place in ranked if not _is_the_expert(rivals[place][0])), None)
+    for rank, place in enumerate(ranked):
+        entry, cell, figures = rivals[place]
+        for other in () if entry.is_reference else ranked[rank + 1 :]:
+            rival, _, theirs = rivals[other]
+            if values[other] == values[place]:  # a tie is no lead
+                break
+            found = compare(figures, theirs)
+            if found and sign * found.mean > 0:  # on just the tasks that two share, their order may turn
+                is_bold = place == best and found.p_value <= ALPHA
+                cells[place] = cell._replace(lead=Lead(rival.name, found.p_value), style="main" if is_bold else "")
+                break
+    return cells
+
+
+def _is_the_expert(entry: Entry) -> bool:
+    return entry.is_reference and entry.name == "expert"
+
+
+def differences_table(
+    title: str, what: str, pairs: Iterable[tuple[Sequence[Cell], Difference | None]], place: Sequence[Term] = ()
+) -> Table:
+    """A table with a row for each of the `pairs` that has a difference in `what`, such as "score".
+
+    A pair's cells name its two agents, and then fill the columns of `place`.
+    """
     columns = [
         Term("Agent", "The first of a pair, which played the same tasks under the same rules."),
         Term("Against", "The second of the pair."),
+        *place,
         Term("Difference", f"The first's {what} minus the second's. It is bold where p is at most {ALPHA}.", "higher"),
         Term("p", "The chance of so large a difference between two agents that are alike, by a paired test."),
-        Term("Tasks", "Those that both played."),
+        Term("Tasks", "All that both played, whether or not their env has a scale."),
         Term("Won", "Tasks on which the first scored more."),
         Term("Lost", "Tasks on which it scored less."),
     ]
     rows = [
         [
-            first,
-            second,
+            *names,
             Cell(f"{found.mean:+z.3f}", found.mean, style="main" if found.p_value <= ALPHA else ""),
             Cell(f"{found.p_value:.2g}", found.p_value),
             *(Cell(str(count), count) for count in (found.tasks, found.wins, found.losses)),
         ]
-        for first, second, found in pairs
+        for names, found in pairs
         if found
     ]
     note = f"A p of {ALPHA} takes at least six unequal pairs. It is not corrected for the number of rows."

@@ -13,7 +13,8 @@ import numpy as np
 from sketchenv.core.ids import current_id
 from sketchenv.core.tasks import digest_of
 from sketchenv.envs import SUITES
-from sketchenv.evaluation.results import Result, summarise
+from sketchenv.evaluation.results import Result, figures_by_task, summarise
+from sketchenv.evaluation.statistics import Scale
 from sketchenv.records.episode import Episode
 from sketchenv.runs.settings import HUMAN, RunSettings
 from sketchenv.runs.suites import suite_of
@@ -41,6 +42,13 @@ class Part:
     options: dict[str, Any]
     setting: str  # those options in words, as they would be the same for a whole suite
     episodes: list[Played] = field(default_factory=list)
+    anchors: Scale | None = None  # the shortcut's and the expert's scores on the whole test split
+    why_unscaled: str = ""
+
+    @property
+    def scale(self) -> Scale | None:
+        """Its `anchors`, unless its scores cannot be scaled by them."""
+        return self.anchors if self.tasks and not self.why_unscaled else None
 
     @property
     def finished(self) -> list[Played]:
@@ -76,6 +84,15 @@ class Part:
     def scores(self) -> dict[str, float]:
         """Each task's score as an entry is ranked on it: a forbidden solver earns nothing."""
         return task_means(self.finished, "unaided")
+
+    def by_task(self, figure: str) -> dict[str, float]:
+        """A `figure` of each task that has it, as `summary` averages it."""
+        return {task: figures[figure] for task, figures in self._figures.items() if figure in figures}
+
+    @functools.cached_property
+    def _figures(self) -> dict[str, dict[str, float]]:
+        found = figures_by_task([played.result for played in self.finished])
+        return {played.task: found[played.result.key[:2]] for played in self.finished}
 
 
 def task_means(episodes: Iterable[Played], figure: str) -> dict[str, float]:

@@ -14,13 +14,18 @@ from sketchenv.evaluation.report.charts import Axis, Chart, Point, Series
 from sketchenv.evaluation.report.entries import Entry, Part, in_words
 from sketchenv.evaluation.report.levels import by_level
 from sketchenv.evaluation.report.references import References
-from sketchenv.evaluation.report.scaling import difference, scaled_score
+from sketchenv.evaluation.report.scaling import difference, scaled_difference, scaled_score
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.statistics import estimate
 from sketchenv.runs.settings import without_level
 from sketchenv.util.text import counted
 
-SCALED = Term("Scaled", "The score on a scale where the strongest shortcut is 0 and the expert is 1.", "higher")
+SCALED = Term(
+    "Scaled",
+    "The score from 0 to 1, where 0 is the strongest shortcut's on the level's whole test split, or less, and 1 the "
+    "expert's, or more.",
+    "higher",
+)
 DECIMALS = {"regret": 4, "submit_step": 1, "undos": 1}
 FIRST_FIGURES = ("score", "unaided", "by_solver", "regret", "invalid")
 STEPS = Term("Steps", "The mean number of steps in an episode.")
@@ -49,7 +54,7 @@ def env_tab(env_id: str, entries: Sequence[Entry], references: References) -> Ta
     for runs in alike.values():
         _add_board(tab, runs, entries, references, title_suffix=f": {_title(runs[0].part)}" if len(alike) > 1 else "")
     if incomplete := [row for row in rows if not row.part.is_complete]:
-        table = _scores_table(incomplete, None)
+        table = _scores_table(incomplete, is_ranked=False)
         tab.tables.append(
             table._replace(kind="incomplete", title=f"{env_id}: {boards.INCOMPLETE}", note=boards.INCOMPLETE_NOTE)
         )
@@ -72,15 +77,15 @@ def env_tab(env_id: str, entries: Sequence[Entry], references: References) -> Ta
 
 def _add_board(tab: Tab, runs: list[Row], entries: Sequence[Entry], references: References, title_suffix: str) -> None:
     """For complete runs on the same tasks, under the same rules."""
-    first, anchors = runs[0].part, references.anchors(runs[0].part)
+    first, shortcut = runs[0].part, references.shortcut(runs[0].part)
     beside = [Row(references.entry(name), part) for name, part in references.beside(first).items()]
     ranked = sorted(runs + beside, key=lambda row: -row.score)
-    table = _scores_table(ranked, references if references.scale(first) else None)
-    if reason := references.why_unscaled(first):
+    table = _scores_table(ranked, is_ranked=True)
+    if reason := first.why_unscaled:
         table = table._replace(note=f"These scores are not scaled: {reason}.")
     tab.tables.append(table._replace(title=f"{tab.name}: {_title(first)}"))
 
-    ends = [row for row in beside if anchors and row.entry.name in ("expert", anchors.shortcut)]
+    ends = [row for row in beside if row.entry.name in ("expert", shortcut)]
     scored = [(row.entry, [row.part], estimate(list(row.part.scores.values()))) for row in runs]
     levels = [(row.entry, row.score) for row in ends]
     if chart := boards.cost_chart(f"Score against cost{title_suffix}", "Score", scored, levels, entries):
@@ -104,32 +109,49 @@ def _is_of_repeats(figure: str) -> bool:
     return figure == "spread" or figure.startswith("pass@")
 
 
-def _scores_table(rows: Sequence[Row], references: References | None) -> Table:
-    """With `references`, it has the scaled score."""
+def _scores_table(rows: Sequence[Row], is_ranked: bool) -> Table:
+    """Only rows that are ranked, on the same tasks, are scaled and tested."""
     runs = [row for row in rows if not row.entry.is_reference]
     shown = dict.fromkeys(["score", *(name for row in runs for name in row.part.summary["shown"])])
     elsewhere = (*INVALID_BY_CAUSE, "truncated")
     figures = [name for name in shown if name not in elsewhere and not _is_of_repeats(name)]
     figures.sort(key=lambda name: FIRST_FIGURES.index(name) if name in FIRST_FIGURES else len(FIRST_FIGURES))
     has_costs = boards.uses_a_model(row.part for row in runs)
+    is_scaled = is_ranked and all(row.part.scale for row in runs)
+    by_column = [_figure_cells(rows, name, is_ranked) for name in figures]
+    if is_scaled:
+        scaled = [(entry, Cell.of(scaled_score([part])), [part]) for entry, part in rows]
+        by_column.insert(0, boards.with_leads(scaled, scaled_difference))
 
-    def cells(row: Row) -> list[Cell]:
-        summary = row.part.summary
+    def cells(row: Row, *figure_cells: Cell) -> list[Cell]:
         return [
             _named(row, rows),
-            *([Cell.of(scaled_score([row.part], references), "main")] if references else []),
-            *(Cell.of(summary["figures"].get(name), decimals=DECIMALS.get(name, 3)) for name in figures),
+            *figure_cells,
             _steps_cell(row.part),
             boards.finished_cell([row.part]),
             *([boards.cost_cell([row.part])] if has_costs else []),
         ]
 
-    columns = [AGENT, SCALED] if references else [AGENT]
+    columns = [AGENT, SCALED] if is_scaled else [AGENT]
     columns += [*map(term, figures), STEPS, FINISHED]
     if has_costs:
         columns.append(COST)
     remarks = [remark for row in runs for remark in boards.remarks_on(row.entry, [row.part])]
-    return Table("ranked", "", columns, list(map(cells, rows)), remarks=remarks)
+    if is_scaled:
+        remarks += boards.on_other_rules(row.part for row in runs)
+    return Table("ranked", "", columns, list(map(cells, rows, *by_column)), remarks=remarks)
+
+
+def _figure_cells(rows: Sequence[Row], name: str, is_tested: bool = True) -> list[Cell]:
+    """A column. Where one way is better, each complete run is tested against the next best."""
+    cells = [Cell.of(row.part.summary["figures"].get(name), DECIMALS.get(name, 3)) for row in rows]
+    if not (is_tested and term(name).better):
+        return cells
+    rivals = [
+        (entry, cell, part.by_task(name) if part.is_complete else {})
+        for (entry, part), cell in zip(rows, cells, strict=True)
+    ]
+    return boards.with_leads(rivals, difference, term(name).better)
 
 
 def _named(row: Row, rows: Sequence[Row]) -> Cell:
@@ -145,7 +167,8 @@ def _steps_cell(part: Part) -> Cell:
 
 
 def _figures_table(kind: str, title: str, rows: Sequence[Row], figures: Sequence[str], note: str) -> Table:
-    cells = [[_named(row, rows), *(Cell.of(row.part.summary["figures"].get(name)) for name in figures)] for row in rows]
+    by_column = [[_named(row, rows) for row in rows], *(_figure_cells(rows, name) for name in figures)]
+    cells = list(zip(*by_column, strict=True))
     return Table(kind, title, [AGENT, *map(term, figures)], cells, note)
 
 
@@ -164,10 +187,11 @@ def _differences_table(rows: Sequence[Row], references: References) -> Table:
     runs = sorted((row for row in rows if row.part.is_complete), key=lambda row: -row.score)
     pairs = list(itertools.combinations(runs, 2))
     for row in runs:
-        if anchors := references.anchors(row.part):
-            pairs.append((row, Row(references.entry(anchors.shortcut), references.beside(row.part)[anchors.shortcut])))
+        if shortcut := references.shortcut(row.part):
+            pairs.append((row, Row(references.entry(shortcut), references.beside(row.part)[shortcut])))
     found = [
-        (_named(first, runs), _named(second, runs), difference(first.part, second.part)) for first, second in pairs
+        ([_named(first, runs), _named(second, runs)], difference(first.part.scores, second.part.scores))
+        for first, second in pairs
     ]
     return boards.differences_table("Paired differences", "score", found)
 

@@ -1,4 +1,4 @@
-"""Reads the runs of a report, and works out what their records do not hold: replays, regret and references."""
+"""Reads the runs of a report, and works out what their records do not hold: replays, regret, references and scales."""
 
 import functools
 import logging
@@ -15,8 +15,9 @@ from sketchenv.core.judge import NO_JUDGE
 from sketchenv.evaluation.figures import figures, score_curve
 from sketchenv.evaluation.refusals import review_of
 from sketchenv.evaluation.regrets import Regret, regret
+from sketchenv.evaluation.report.anchors import Scores, set_anchors
 from sketchenv.evaluation.report.blobs import Blobs
-from sketchenv.evaluation.report.entries import Played, Run, empty_parts, identity
+from sketchenv.evaluation.report.entries import Part, Played, Run, empty_parts, identity
 from sketchenv.evaluation.report.memo import Memo
 from sketchenv.evaluation.report.references import References
 from sketchenv.evaluation.report.replays import pack
@@ -43,6 +44,8 @@ class Gathering:
         self.references, self.blobs = References(), Blobs()
         self._out, self._memo, self._regret_steps = out, Memo(out), regret_steps
         self._failed_experts: set[str] = set()
+        self._samples: dict[tuple[int, str], tuple[Part, Episode]] = {}  # a finished episode, by run and env
+        self._split_scores: dict[str, Scores] = {}  # of the references, on test tasks that no run played
 
     def read(self, folders: Sequence[RunFolder], on_progress: Progress) -> None:
         """Read the runs in these `folders`, and play the expert and the controls on their tasks."""
@@ -50,6 +53,8 @@ class Gathering:
         context = RunContext(self._out.path)
         try:
             run_jobs(self._jobs(folders, context), context, None, None, lambda done: on_progress(done, total))
+            for part, sample in self._samples.values():
+                set_anchors(part, sample, functools.partial(self._scores_on, part.env_id))
         finally:
             self._memo.save()
         on_progress(context.collect_progress(), total)
@@ -61,7 +66,10 @@ class Gathering:
             self.runs.append(Run(folder.path, settings, list(parts.values())))
             for result, episode in read_results(folder):
                 played = Played(result, identity(episode) if episode else "")
-                parts[result.key.env_id].episodes.append(played)
+                part = parts[result.key.env_id]
+                part.episodes.append(played)
+                if episode and episode.finished:
+                    self._samples.setdefault((len(self.runs), part.env_id), (part, episode))
                 if episode and played.task not in self.references.played:
                     yield functools.partial(self._play_references, self.references.played[played.task], played, episode)
                 if episode:
@@ -93,24 +101,47 @@ class Gathering:
             return None
 
     def _play_references(self, found: dict[str, Played], played: Played, episode: Episode, context: RunContext) -> None:
-        key, header = played.result.key._replace(repeat=0), episode.header
-        with episode.make_env() as env:
-            is_judged_otherwise = key.env_id in SUCCESSORS and env.judge is not NO_JUDGE  # than when the run was made
-            if env.judge.is_paid or is_judged_otherwise:
-                return
-            seed, start = episode_seed(0, *key), env.snapshot()
-            episodes = dict(play_each(env, env.baselines.controls, seed, header))
-            env.restore(start)
-            steps = self._by_the_expert(
-                header.env_id, ["expert", played.task, seed], lambda: _expert(env, seed, header)
-            )
-        if steps:
-            episodes["expert"] = Episode(header=header, steps=[Step(**step) for step in steps])
-        for name, own in episodes.items():
+        key = played.result.key._replace(repeat=0)
+        for name, own in self._references_on(played.task, episode, episode_seed(0, *key)).items():
             counts = {"steps": float(len(own.steps))}
             result = Result(key, own.ending, "", counts, figures(own), level=played.result.level)
             tile = pack(own, {}, self.blobs) if name in REPLAYED else {}
             found[name] = Played(result, played.task, _curve(own), tile)
+
+    def _references_on(self, task: str, episode: Episode, seed: int) -> dict[str, Episode]:
+        header = episode.header
+        with episode.make_env() as env:
+            is_judged_otherwise = header.env_id in SUCCESSORS and env.judge is not NO_JUDGE  # than in the run
+            if env.judge.is_paid or is_judged_otherwise:
+                return {}
+            start = env.snapshot()
+            episodes = dict(play_each(env, env.baselines.controls, seed, header))
+            env.restore(start)
+            steps = self._by_the_expert(header.env_id, ["expert", task, seed], lambda: _expert(env, seed, header))
+        if steps:
+            episodes["expert"] = Episode(header=header, steps=[Step(**step) for step in steps])
+        return episodes
+
+    def _scores_on(self, env_id: str, env: SketchEnv, numbers: Sequence[int]) -> list[Scores]:
+        """The references' scores on some of an env's tasks, which are played unless they have been."""
+        tasks = []
+
+        def score(task: str, episode: Episode, seed: int, context: RunContext) -> None:
+            episodes = self._references_on(task, episode, seed)
+            self._split_scores[task] = {name: own.metrics["score"] for name, own in episodes.items()}
+
+        def jobs() -> Iterator[Job]:
+            for number in numbers:
+                env.reset(options={"task": number})
+                episode = Episode.begin(env)
+                tasks.append(task := identity(episode))
+                if played := self.references.played.get(task):
+                    self._split_scores[task] = {name: own.result.figures["score"] for name, own in played.items()}
+                elif task not in self._split_scores:
+                    yield functools.partial(score, task, episode, episode_seed(0, env_id, number))
+
+        run_jobs(jobs(), RunContext(self._out.path), None, None, lambda done: None)
+        return [self._split_scores[task] for task in tasks]
 
 
 def _expert(env: SketchEnv, seed: int, header: Header) -> list[dict[str, Any]]:

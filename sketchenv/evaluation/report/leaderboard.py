@@ -1,6 +1,7 @@
 """The leaderboard: one row an entry, one column a suite, and a headline over them."""
 
 import dataclasses
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from sketchenv.evaluation.report.boards import AGENT, COST, FINISHED, Tab
 from sketchenv.evaluation.report.entries import Entry, Part, envs_of
 from sketchenv.evaluation.report.levels import by_level
 from sketchenv.evaluation.report.references import References
-from sketchenv.evaluation.report.scaling import scaled_difference, scaled_score
+from sketchenv.evaluation.report.scaling import difference, scaled_difference, scaled_score
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.results import total_dollars
 from sketchenv.evaluation.statistics import estimate
@@ -25,12 +26,13 @@ NAME = "Leaderboard"
 HEADLINE = Term(
     "Headline",
     "The mean over the suites, where 0 is as good as a shortcut that lacks the skill, and 1 as good as the expert. "
-    "It can be negative. An answer whose code called a forbidden solver counts as wrong.",
+    "An answer whose code called a forbidden solver counts as wrong.",
     "higher",
 )
 WITH_SOLVERS = Term("With solvers", "The headline if answers whose code called a forbidden solver were allowed.")
-SCALED = "Scores are scaled, so that a shortcut is 0 and the expert 1."
+SCALED = "Each env's mean is scaled, so that a shortcut or less is 0, and the expert or more is 1."
 OF_A_SUITE = "The mean over the suite's envs, each scaled so that its strongest shortcut is 0 and its expert 1."
+WHERE = Term("In", "The headline, or one of its suites.")
 
 
 class Column(NamedTuple):
@@ -72,7 +74,7 @@ def columns_of(entry: Entry) -> list[Column]:
     return columns
 
 
-def find_boards(entries: Sequence[Entry], references: References) -> list[Board]:
+def find_boards(entries: Sequence[Entry]) -> list[Board]:
     """A board for each set of tasks that is all that some entry has played and finished.
 
     It holds every entry that has finished that set.
@@ -83,7 +85,7 @@ def find_boards(entries: Sequence[Entry], references: References) -> list[Board]
         if len(own) < len(entry.parts) or frozenset(own) in found:
             continue
         members = [other for other, has in finished.items() if own.keys() <= has.keys()]
-        scores = {member: _rank_by([finished[member][tasks] for tasks in own], references) for member in members}
+        scores = {member: _rank_by([finished[member][tasks] for tasks in own]) for member in members}
         columns = {
             member: [
                 Column(label, [finished[member][part.tasks] for part in parts]) for label, parts in columns_of(entry)
@@ -94,37 +96,30 @@ def find_boards(entries: Sequence[Entry], references: References) -> list[Board]
     return sorted(found.values(), key=lambda board: (-len(board.columns), -len(board.first_parts)))
 
 
-def _rank_by(parts: Sequence[Part], references: References) -> float:
-    """The headline, or where no env has a scale the plain score."""
-    if headline := scaled_score(parts, references):
-        return headline["mean"] or 0
-    return float(np.mean([score for part in parts for score in part.scores.values()]))
+def _rank_by(parts: Sequence[Part]) -> tuple[float, float]:
+    """The headline, and among equal ones the plain score."""
+    headline = scaled_score(parts) or {"mean": 0}
+    return headline["mean"] or 0, float(np.mean([score for part in parts for score in part.scores.values()]))
 
 
 def leaderboard_tab(entries: Sequence[Entry], references: References) -> Tab:
     """The report's first tab, which ranks the `entries` over all their envs."""
     failures = boards.failures_of((entry, part) for entry in entries for part in entry.parts)
-    tab, found = Tab(NAME, [], [], [], failures, []), find_boards(entries, references)
+    tab, found = Tab(NAME, [], [], [], failures, []), find_boards(entries)
     for number, board in enumerate(found, 1):
         suffix = f", table {number}" if len(found) > 1 else ""
-        tab.tables.append(_ranked_table(board, references, f"Leaderboard{suffix}"))
-        headlines = [
-            (entry, board.parts(entry), scaled_score(board.parts(entry), references)) for entry in board.columns
-        ]
+        tab.tables.append(_ranked_table(board, f"Leaderboard{suffix}"))
+        headlines = [(entry, board.parts(entry), scaled_score(board.parts(entry))) for entry in board.columns]
         scored = [(entry, parts, headline) for entry, parts, headline in headlines if headline]
         ends = [(references.entry("expert"), 1.0), (references.entry("shortcut"), 0.0)]
         if chart := boards.cost_chart(f"Headline against cost{suffix}", "Headline", scored, ends, entries):
             tab.charts.append(chart)
-        pairs = [
-            (Cell.naming(one), Cell.naming(other), scaled_difference(board.parts(one), board.parts(other), references))
-            for one, other in itertools.combinations(board.columns, 2)
-        ]
-        differences = boards.differences_table(f"Paired differences{suffix}", "headline", pairs)
-        tab.details.append(_envs_table(board, references, f"Score by env{suffix}"))
+        differences = _differences_table(board, references, f"Paired differences{suffix}")
+        tab.details.append(_envs_table(board, f"Score by env{suffix}"))
         if differences.rows:
             tab.details.append(differences)
     if incomplete := [entry for entry in entries if not all(part.is_complete for part in entry.parts)]:
-        tab.tables.append(_incomplete_table(incomplete, references))
+        tab.tables.append(_incomplete_table(incomplete))
     if not tab.charts:
         tab.hints.append("A plot of the headline against cost needs a complete run of a model that has a price.")
     for env_id in envs_of(entries):
@@ -133,21 +128,61 @@ def leaderboard_tab(entries: Sequence[Entry], references: References) -> Tab:
     return tab
 
 
-def _ranked_table(board: Board, references: References, title: str) -> Table:
-    every_part = [part for entry in board.columns for part in board.parts(entry)]
+def _differences_table(board: Board, references: References, title: str) -> Table:
+    """Every pair of entries, and each entry against the shortcut: in the headline, and then in each suite."""
+    columns = next(iter(board.columns.values()))
+    shortcuts = [
+        [references.beside(part)[name] for part in column.parts if (name := references.shortcut(part))]
+        for column in columns
+    ]
+    players = {entry: [column.parts for column in own] for entry, own in board.columns.items()}
+    players[references.entry("shortcut")] = shortcuts
+    places = [("the headline", slice(None))]
+    if len(columns) > 1:
+        places += [(column.label, slice(index, index + 1)) for index, column in enumerate(columns)]
+    pairs = []
+    for (label, chosen), pair in itertools.product(places, itertools.combinations(players, 2)):
+        ours, theirs = ([part for parts in players[entry][chosen] for part in parts] for entry in pair)
+        pairs.append(([*map(Cell.naming, pair), Cell(label, style="words")], scaled_difference(ours, theirs)))
+    return boards.differences_table(title, "scaled score", pairs, [WHERE])
+
+
+def _scaled_cells(parts: dict[Entry, list[Part]], figure: str = "unaided") -> list[Cell]:
+    rivals = [(entry, Cell.of(scaled_score(own, figure)), own) for entry, own in parts.items()]
+    return boards.with_leads(rivals, functools.partial(scaled_difference, figure=figure))
+
+
+def _invalid_cells(parts: dict[Entry, list[Part]]) -> list[Cell]:
+    """The mean over the envs, to which each task adds its share."""
+    rivals = []
+    for entry, own in parts.items():
+        shares = {
+            task: invalid / len(part.tasks) / len(own)
+            for part in own
+            for task, invalid in part.by_task("invalid").items()
+        }
+        mean = sum(shares.values())
+        rivals.append((entry, Cell(f"{mean:.3f}", mean), shares))
+    return boards.with_leads(rivals, difference, "lower")
+
+
+def _ranked_table(board: Board, title: str) -> Table:
+    parts_of = {entry: board.parts(entry) for entry in board.columns}
+    every_part = [part for parts in parts_of.values() for part in parts]
     has_costs = boards.uses_a_model(every_part)
     has_solvers = any("by_solver" in part.summary["shown"] for part in every_part)
-    rows, remarks = [], []
-    for entry, columns in board.columns.items():
-        parts = board.parts(entry)
-        invalid = float(np.mean([part.summary["figures"]["invalid"]["mean"] for part in parts]))
+    scores = [_scaled_cells(parts_of)]
+    for alike in zip(*board.columns.values(), strict=True):
+        scores.append(_scaled_cells({entry: column.parts for entry, column in zip(parts_of, alike, strict=True)}))
+    if has_solvers:
+        scores.append(_scaled_cells(parts_of, "score"))
+    scores.append(_invalid_cells(parts_of))
+    rows, remarks = [], boards.on_other_rules(every_part)
+    for (entry, parts), *cells in zip(parts_of.items(), *scores, strict=True):
         rows.append(
             [
                 Cell.naming(entry),
-                Cell.of(scaled_score(parts, references), "main"),
-                *(Cell.of(scaled_score(column.parts, references)) for column in columns),
-                *([Cell.of(scaled_score(parts, references, "score"))] if has_solvers else []),
-                Cell(f"{invalid:.3f}", invalid),
+                *cells,
                 boards.finished_cell(parts),
                 *([boards.cost_cell(parts)] if has_costs else []),
             ]
@@ -162,13 +197,13 @@ def _ranked_table(board: Board, references: References, title: str) -> Table:
         header.append(COST)
     tasks = counted(sum(len(part.tasks) for part in board.first_parts), "task")
     note = f"Every row played the same {tasks} under the same rules. {SCALED}"
-    return Table("ranked", title, header, rows, note, [*_left_out(board.first_parts, references), *remarks])
+    return Table("ranked", title, header, rows, note, [*_left_out(board.first_parts), *remarks])
 
 
-def _left_out(parts: Sequence[Part], references: References) -> list[str]:
+def _left_out(parts: Sequence[Part]) -> list[str]:
     reasons = defaultdict(list)
     for part in parts:
-        if reason := references.why_unscaled(part):
+        if reason := part.why_unscaled:
             reasons[reason].append(_part_name(part))
     return [f"Left out of the scaled means, because {why}: {'; '.join(names)}." for why, names in reasons.items()]
 
@@ -177,29 +212,32 @@ def _part_name(part: Part) -> str:
     return f"{part.env_id}, {part.setting}" if part.setting else part.env_id
 
 
-def _envs_table(board: Board, references: References, title: str) -> Table:
+def _envs_table(board: Board, title: str) -> Table:
     rows = []
     for alike in zip(*map(board.parts, board.columns), strict=True):
-        part, scores = alike[0], [Cell.of(estimate(list(own.scores.values()))) for own in alike]
-        anchors = references.anchors(part)
-        ends = [Cell(f"{end:.3f}", end) for end in anchors[:2]] if anchors else [Cell(), Cell()]
-        rows.append([Cell(_part_name(part)), *scores, *ends])
+        rivals = [
+            (entry, Cell.of(estimate(list(own.scores.values()))), own.scores)
+            for entry, own in zip(board.columns, alike, strict=True)
+        ]
+        part = alike[0]
+        ends = [Cell(f"{end:.3f}", end) for end in part.anchors] if part.anchors else [Cell(), Cell()]
+        rows.append([Cell(_part_name(part)), *boards.with_leads(rivals, difference), *ends])
     columns = [
         Term("Env", "Its own tab has more."),
         *(Term(entry.label, "Its score from 0 to 1, before scaling.", "higher") for entry in board.columns),
-        Term("Scaled to 0", "The score of the strongest shortcut on the same tasks."),
-        Term("Scaled to 1", "The score of the expert on the same tasks."),
+        Term("Scaled to 0", "The score of the strongest shortcut on the level's whole test split."),
+        Term("Scaled to 1", "The score of the expert on the level's whole test split."),
     ]
     return Table("envs", title, columns, rows)
 
 
-def _incomplete_table(entries: Sequence[Entry], references: References) -> Table:
+def _incomplete_table(entries: Sequence[Entry]) -> Table:
     columns = {entry: {column.label: column for column in columns_of(entry)} for entry in entries}
     labels = list(dict.fromkeys(label for own in columns.values() for label in own))
     rows = [
         [
             Cell.naming(entry),
-            *(Cell.of(scaled_score(own[label].parts, references)) if label in own else Cell() for label in labels),
+            *(Cell.of(scaled_score(own[label].parts)) if label in own else Cell() for label in labels),
             boards.finished_cell(entry.parts),
             Cell.dollars(total_dollars([part.summary["cost"] for part in entry.parts])),
         ]

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sketchenv.evaluation.glossary import Term
-from sketchenv.evaluation.report.boards import AGENT, point_of
+from sketchenv.evaluation.report.boards import AGENT, point_of, with_leads
 from sketchenv.evaluation.report.charts import Axis, Chart, Series
 from sketchenv.evaluation.report.entries import Entry, Played, in_words, task_means
 from sketchenv.evaluation.report.references import References
+from sketchenv.evaluation.report.scaling import difference
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.statistics import estimate
 from sketchenv.runs.settings import without_level
@@ -31,17 +32,19 @@ def by_level(env_id: str, entries: Sequence[Entry], references: References) -> B
     if len(levels) < 2:
         return None
     has_other_options = len({options for _, options in lines}) > 1
-    rows, series = [], []
+    names, series = [], []
+    rivals: dict[int, list[tuple[Entry, Cell, dict[str, float]]]] = {level: [] for level in levels}
     for (entry, options), episodes in sorted(lines.items(), key=lambda line: line[0][0].is_reference):
-        scores = {level: list(task_means(episodes[level], "unaided").values()) for level in sorted(episodes)}
-        figures = {level: estimate(own) for level, own in scores.items()}
+        scores = {level: task_means(episodes.get(level, ()), "unaided") for level in levels}
+        figures = {level: estimate(list(own.values())) for level, own in scores.items() if own}
+        for level, own in scores.items():
+            cell = Cell.of(figures[level])._replace(notes=[counted(len(own), "task")]) if own else Cell()
+            rivals[level].append((entry, cell, own))
         remark = options if has_other_options else ""
-        cells = {
-            level: Cell.of(figures[level])._replace(notes=[counted(len(scores[level]), "task")]) for level in scores
-        }
-        rows.append([Cell.naming(entry, remark), *(cells.get(level, Cell()) for level in levels)])
+        names.append(Cell.naming(entry, remark))
         series.append(Series.of(entry, entries, [point_of(*each) for each in figures.items()], remark))
 
+    rows = list(zip(names, *(with_leads(rivals[level], difference) for level in levels), strict=True))
     columns = [AGENT, *(Term(f"Level {level}", "The score on that level's tasks.", "higher") for level in levels)]
     axis = Axis.linear("Level (further right is harder)", levels, least_step=1)
     chart = Chart("level", "Score against level", "Higher is better. Bars are 95% intervals.", axis, "Score", series)

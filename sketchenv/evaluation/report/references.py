@@ -1,27 +1,19 @@
-"""The expert and the controls, on the tasks that the runs played. They give each env its scale."""
+"""The expert and the controls, on the tasks that the runs played."""
 
 import dataclasses
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 
 from sketchenv.evaluation.report.entries import Entry, Part, Played
 
-LEAST_GAP = 0.1  # between shortcut and expert. Under it, scaling would blow up differences that mean nothing
 
-
-class Scale(NamedTuple):
-    """Takes the strongest shortcut's score to 0, and the expert's to 1."""
-
-    bottom: float
-    top: float
-    shortcut: str  # which control that is
-
-    @property
-    def span(self) -> float:
-        """How far the expert is ahead of the shortcut."""
-        return self.top - self.bottom
+def strongest_control(means: Mapping[str, float]) -> str | None:
+    """The name of the control that scores most, from the references' mean scores, or None if there is no control."""
+    passed_over = ("expert", "random") if "shortcut" in means else ("expert",)  # `random` could only win by luck
+    controls = [name for name in means if name not in passed_over]
+    return max(controls, key=lambda name: (means[name], name == "shortcut"), default=None)
 
 
 class References:
@@ -46,29 +38,7 @@ class References:
             }
         return self._parts[part.tasks]
 
-    def anchors(self, part: Part) -> Scale | None:
-        """The scores of the best control and of the expert on a `part`'s tasks, or None if no control could play.
-
-        Where the expert cannot, as on some public tasks, the top is 1.
-        """
-        means = {name: float(np.mean(list(each.scores.values()))) for name, each in self.beside(part).items()}
-        top = means.pop("expert", 1.0)
-        if "shortcut" in means:
-            means.pop("random")  # it is weaker by design, and could only win by luck
-        if not means:
-            return None
-        best = max(means, key=lambda name: (means[name], name == "shortcut"))
-        return Scale(means[best], top, best)
-
-    def scale(self, part: Part) -> Scale | None:
-        """The `anchors` of a part, unless they are too close together to scale by."""
-        anchors = self.anchors(part)
-        return anchors if anchors and anchors.span >= LEAST_GAP else None
-
-    def why_unscaled(self, part: Part) -> str:
-        """Why a `part` has no scale, in words, or "" if it has one."""
-        if self.scale(part) or not part.tasks:
-            return ""
-        if self.anchors(part):
-            return f"on these tasks the expert is less than {LEAST_GAP} ahead of a shortcut"
-        return "its judge is paid, or has changed, so no control was played"
+    def shortcut(self, part: Part) -> str | None:
+        """The name of the control that a `part` is tested against, or None if none played its tasks."""
+        beside = self.beside(part)
+        return strongest_control({name: float(np.mean(list(own.scores.values()))) for name, own in beside.items()})

@@ -1,42 +1,50 @@
-"""Scores on the scale from shortcut to expert, and their means over envs and suites."""
+"""Scores on the scale from shortcut to expert, their means over envs and suites, and the differences between them."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import functools
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from sketchenv.evaluation.report.entries import Part, task_means
-from sketchenv.evaluation.report.references import References, Scale
-from sketchenv.evaluation.statistics import Estimate, paired_p_value, weighted_estimate
+from sketchenv.evaluation.statistics import Estimate, Scale, paired_p_value, weighted_estimate, weighted_p_value
+
+# A pair is tested beside its cell, and again in the table of all pairs.
+_paired_p_value = functools.lru_cache(256)(paired_p_value)
+_weighted_p_value = functools.lru_cache(256)(weighted_p_value)
 
 
 class Weighted(NamedTuple):
-    """A part with its scale, and its share of a mean."""
+    """The parts that have a scale: a sample of each, with its share of their mean."""
 
-    part: Part
-    scale: Scale
-    weight: float
+    samples: tuple[tuple[float, ...], ...]
+    weights: tuple[float, ...]
+    scales: tuple[Scale, ...]
+
+    @classmethod
+    def of(cls, parts: Sequence[Part], scores: Mapping[str, float]) -> "Weighted":
+        """With these `scores` on the tasks of the `parts`. Suites count alike, and so do the envs within one."""
+        scaled = [(part, part.scale) for part in parts if part.scale]
+        envs = Counter(part.suite for part, _ in scaled)
+        return cls(
+            tuple(tuple(scores[task] for task in sorted(part.tasks)) for part, _ in scaled),
+            tuple(1 / len(envs) / envs[part.suite] for part, _ in scaled),
+            tuple(scale for _, scale in scaled),
+        )
 
 
-def weigh(parts: Sequence[Part], references: References) -> list[Weighted]:
-    """The `parts` that have a scale, with their weights. Suites count alike, and so do the envs within one."""
-    suites = defaultdict(list)
-    for part in parts:
-        if scale := references.scale(part):
-            suites[part.suite].append((part, scale))
-    return [Weighted(part, scale, 1 / len(suites) / len(own)) for own in suites.values() for part, scale in own]
+def _scores(parts: Iterable[Part], figure: str) -> dict[str, float]:
+    return task_means((played for part in parts for played in part.finished), figure)
 
 
-def scaled_score(parts: Sequence[Part], references: References, figure: str = "unaided") -> Estimate | None:
+def scaled_score(parts: Sequence[Part], figure: str = "unaided") -> Estimate | None:
     """The weighted mean of the `parts`' scaled `figure`, with its interval, or None if none has a scale."""
-    if not (weighted := weigh(parts, references)):
-        return None
-    samples = [list(task_means(each.part.finished, figure).values()) for each in weighted]
-    offset = -sum(each.weight * each.scale.bottom / each.scale.span for each in weighted)
-    return weighted_estimate(samples, [each.weight / each.scale.span for each in weighted], offset)
+    weighted = Weighted.of(parts, _scores(parts, figure))
+    return weighted_estimate(*weighted) if weighted.samples else None
 
 
 class Difference(NamedTuple):
-    """One entry's score minus another's, with its p-value and the tasks won and lost."""
+    """One entry's score minus another's, with its p-value, and the tasks that both played, won and lost."""
 
     mean: float
     p_value: float
@@ -45,25 +53,31 @@ class Difference(NamedTuple):
     losses: int
 
     @classmethod
-    def of(cls, shares: Sequence[float]) -> "Difference":
-        """The difference to which each task adds one of the `shares`."""
-        wins, losses = sum(share > 0 for share in shares), sum(share < 0 for share in shares)
-        return cls(sum(shares), paired_p_value(shares), len(shares), wins, losses)
+    def of(cls, mean: float, p_value: float, on_tasks: Sequence[float]) -> "Difference":
+        """With the counts of the differences `on_tasks`."""
+        wins, losses = sum(each > 0 for each in on_tasks), sum(each < 0 for each in on_tasks)
+        return cls(mean, p_value, len(on_tasks), wins, losses)
 
 
-def difference(first: Part, second: Part) -> Difference | None:
-    """The difference in score over the tasks that both parts played, or None if there are none."""
-    shared = sorted(first.tasks & second.tasks)
-    shares = [(first.scores[task] - second.scores[task]) / len(shared) for task in shared]
-    return Difference.of(shares) if shared else None
+def difference(first: Mapping[str, float], second: Mapping[str, float]) -> Difference | None:
+    """The difference between two figures, each by task, over the tasks of both, or None if there are none."""
+    on_tasks = _on_shared_tasks(first, second)
+    return Difference.of(fmean(on_tasks), _paired_p_value(on_tasks), on_tasks) if on_tasks else None
 
 
-def scaled_difference(first: Sequence[Part], second: Sequence[Part], references: References) -> Difference | None:
-    """The difference in `scaled_score` between parts of the same tasks, or None if none has a scale."""
-    theirs = {task: score for part in second for task, score in part.scores.items()}
-    shares = [
-        weight * (score - theirs[task]) / scale.span / len(part.tasks)
-        for part, scale, weight in weigh(first, references)
-        for task, score in part.scores.items()
-    ]
-    return Difference.of(shares) if shares else None
+def scaled_difference(first: Sequence[Part], second: Sequence[Part], figure: str = "unaided") -> Difference | None:
+    """The difference in `scaled_score`, or None unless some part has a scale, and `second` played all that do."""
+    ours, theirs = _scores(first, figure), _scores(second, figure)
+    own = Weighted.of(first, ours)
+    if not own.samples or not all(part.tasks <= theirs.keys() for part in first if part.scale):
+        return None
+    other = Weighted.of(first, theirs)
+    mean = sum(
+        weight * float(scale.clip(fmean(one)) - scale.clip(fmean(two)))
+        for one, two, weight, scale in zip(own.samples, *other, strict=True)
+    )
+    return Difference.of(mean, _weighted_p_value(own.samples, *other), _on_shared_tasks(ours, theirs))
+
+
+def _on_shared_tasks(first: Mapping[str, float], second: Mapping[str, float]) -> tuple[float, ...]:
+    return tuple(first[task] - second[task] for task in sorted(first.keys() & second.keys()))

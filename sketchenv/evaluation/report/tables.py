@@ -4,14 +4,26 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from pylatexenc.latexencode import unicode_to_latex
-
 from sketchenv.evaluation.glossary import Term, in_dollars
+from sketchenv.evaluation.report import latex
 from sketchenv.evaluation.report.entries import Entry
 from sketchenv.evaluation.results import as_csv
-from sketchenv.evaluation.statistics import Estimate
+from sketchenv.evaluation.statistics import ALPHA, Estimate
 
 ARROWS = {"higher": "↑", "lower": "↓", "": ""}
+BOLD = "The best run's figure is bold if it has such a lead."
+LEADS = (
+    "A p is the chance of so large a lead over the next best, on the same tasks, between two agents that are alike. "
+    f"Up to {ALPHA}, the lead is significant. {BOLD}"
+)
+STARS = f"A star marks a lead over the next best that is significant in a paired test (p at most {ALPHA}). {BOLD}"
+
+
+class Lead(NamedTuple):
+    """The paired test of a figure against the next best."""
+
+    rival: str
+    p_value: float
 
 
 class Cell(NamedTuple):
@@ -21,9 +33,10 @@ class Cell(NamedTuple):
     value: float | None = None  # in full, where the text is a rounded number
     interval: tuple[float, float] | None = None
     notes: Sequence[str] = ()  # in small print, on the page alone
-    style: str = ""  # "main" or "bad"
+    style: str = ""  # "main", "bad" or "words"
     entry: Entry | None = None  # whom it names
     decimals: int = 3
+    lead: Lead | None = None
 
     @classmethod
     def naming(cls, entry: Entry, options: str = "") -> "Cell":
@@ -33,13 +46,13 @@ class Cell(NamedTuple):
         return cls(entry.label, entry=entry)
 
     @classmethod
-    def of(cls, figure: Estimate | None, style: str = "", decimals: int = 3) -> "Cell":
+    def of(cls, figure: Estimate | None, decimals: int = 3) -> "Cell":
         """The cell of a `figure`'s mean and interval, or a dash."""
         if not figure or figure["mean"] is None:
             return cls()
         mean, low, high = figure["mean"], figure["low"], figure["high"]
         interval = None if low is None or high is None else (low, high)
-        return cls(f"{mean:z.{decimals}f}", mean, interval, style=style, decimals=decimals)
+        return cls(f"{mean:z.{decimals}f}", mean, interval, decimals=decimals)
 
     @classmethod
     def dollars(cls, amount: float | None) -> "Cell":
@@ -55,6 +68,16 @@ class Cell(NamedTuple):
             return ""
         low, high = self.interval
         return f"[{low:z.{self.decimals}f}, {high:z.{self.decimals}f}]"
+
+    @property
+    def lead_text(self) -> str:
+        """The p-value of its lead, or ""."""
+        return f"p = {self.lead.p_value:.2g}" if self.lead else ""
+
+    @property
+    def leads_significantly(self) -> bool:
+        """Whether it is ahead of the next best by more than chance."""
+        return self.lead is not None and self.lead.p_value <= ALPHA
 
 
 class Table(NamedTuple):
@@ -74,33 +97,48 @@ class Table(NamedTuple):
     def texts(self) -> list[list[str]]:
         """The header, then the rows."""
         header = [f"{column.label} {ARROWS[column.better]}".strip() for column in self.columns]
-        return [header, *([f"{cell.text} {cell.interval_text}".strip() for cell in row] for row in self.rows)]
+        rows = [[(cell.text, cell.interval_text, cell.lead_text) for cell in row] for row in self.rows]
+        return [header, *([" ".join(filter(None, texts)) for texts in row] for row in rows)]
 
-    def footnotes(self) -> list[str]:
+    @property
+    def on_leads(self) -> str:
+        """What its cells' p-values mean, or "" if it has none."""
+        return LEADS if any(cell.lead for row in self.rows for cell in row) else ""
+
+    def footnotes(self, on_leads: str = LEADS) -> list[str]:
         """What must go with the table wherever it is copied."""
         entries = dict.fromkeys(cell.entry for row in self.rows for cell in row if cell.entry)
         names = [f"{entry.name} is {entry.agent}." for entry in entries if entry.name != entry.agent]
-        caption = f"{self.title}. {self.note} Brackets hold 95% confidence intervals."
+        caption = f"{self.title}. {self.note} Brackets hold 95% confidence intervals. {self.on_leads and on_leads}"
         return [" ".join(line.split()) for line in (caption, " ".join(names), *self.remarks) if line]
 
     def latex(self) -> str:
-        """The table for LaTeX's booktabs, with its footnotes as comments."""
-        # The braces keep a row that starts with [ from being read as an argument of the line before.
-        header, *rows = ("{} " + " & ".join(map(_in_latex, row)) + r" \\" for row in self.texts())
-        alignment = "".join("l" if is_words else "r" for is_words in self.word_columns())
-        comments = [r"% It needs \usepackage{booktabs}.", *(f"% {_in_latex(line)}" for line in self.footnotes())]
-        body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-        return "\n".join([*comments, rf"\begin{{tabular}}{{{alignment}}}", *body, r"\end{tabular}", ""])
+        """The table for LaTeX's booktabs, with its footnotes as comments. The columns of words are joined into one."""
+        is_words = self.word_columns()
+        header = [latex.Figure(text) for text, words in zip(self.texts()[0], is_words, strict=True) if not words]
+        rows = []
+        for first, *others in self.rows:
+            cells = list(zip(self.columns[1:], is_words[1:], others, strict=True))
+            name = [first.text, *(f"{column.label.lower()} {cell.text}" for column, words, cell in cells if words)]
+            figures = [
+                latex.Figure(cell.text, cell.interval_text, cell.style == "main", cell.leads_significantly)
+                for _, words, cell in cells
+                if not words
+            ]
+            rows.append(latex.Row(" ".join(name), figures))
+        return latex.table(latex.Row(self.columns[0].label, header), rows, self.footnotes(STARS))
 
     def markdown(self) -> str:
         """The table in Markdown, with its footnotes below."""
         header, *rows = ([_in_markdown(text) for text in row] for row in self.texts())
+        for texts, row in zip(rows, self.rows, strict=True):
+            texts[:] = [f"**{text}**" if cell.style == "main" else text for text, cell in zip(texts, row, strict=True)]
         rule = [":--" if is_words else "--:" for is_words in self.word_columns()]
         table = "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
         return table + "".join(f"\n{_in_markdown(line)}\n" for line in self.footnotes())
 
     def csv(self) -> str:
-        """The table as CSV, with numbers in full and a column for each end of an interval."""
+        """The table as CSV, with numbers in full and columns for the ends of an interval and for a lead."""
         records: list[dict[str, Any]] = [{} for _ in self.rows]
         for index, column in enumerate(self.columns):
             cells = [row[index] for row in self.rows]
@@ -111,16 +149,15 @@ class Table(NamedTuple):
                     record[f"{column.label} id"] = cell.entry.agent
                 if any(each.interval for each in cells):
                     record[f"{column.label} low"], record[f"{column.label} high"] = cell.interval or (None, None)
-        return as_csv(records).decode()
+                if any(each.lead for each in cells):
+                    record[f"{column.label} leads"], record[f"{column.label} p"] = cell.lead or (None, None)
+        return "\N{ZERO WIDTH NO-BREAK SPACE}" + as_csv(records).decode("utf-8-sig")  # by which Excel knows UTF-8
 
     def word_columns(self) -> list[bool]:
         """For each column, whether it is aligned left."""
-        return [index == 0 or any(row[index].entry for row in self.rows) for index in range(len(self.columns))]
-
-
-def _in_latex(text: str) -> str:
-    escaped = unicode_to_latex(" ".join(text.split()), unknown_char_policy="replace", unknown_char_warning=False)
-    return str(escaped)
+        columns = zip(*self.rows, strict=True)
+        has_words = [any(cell.entry or cell.style == "words" for cell in column) for column in columns]
+        return [True, *has_words[1:]]
 
 
 def _in_markdown(text: str) -> str:
