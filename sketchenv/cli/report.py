@@ -10,6 +10,7 @@ from sketchenv.cli.options import Import, Regret
 from sketchenv.cli.study import report_training
 from sketchenv.cli.summaries import print_report
 from sketchenv.evaluation.report import make_report
+from sketchenv.evaluation.report.page import PAGE
 from sketchenv.runs.folder import runs_in
 from sketchenv.util.extras import require_training
 
@@ -22,19 +23,16 @@ def report(
     """Compare runs on one HTML page, written into the first folder."""
     if missing := [run for run in runs if not run.is_dir()]:
         raise ValueError(f"{missing[0]} is not a run: there is no such folder")
-    training = [run for run in runs if _holds_training(run)]
-    if training:
-        if others := [run for run in runs if run not in training]:
-            raise ValueError(f"{training[0]} holds training runs and {others[0]} does not: report each kind by itself")
+    policies = {run: {file.parent for file in run.rglob("checkpoint.pt")} for run in runs}
+    trained = [run for run in runs if policies[run]]
+    evaluated = [run for run in runs if runs_in(run) or not policies[run]]
+    # Evaluations that lie in their policies' own folders, as `train` suggests, leave the main page to those.
+    is_of_training = trained == runs and all(each.parent in policies[run] for run in runs for each in runs_in(run))
+    evaluations_page, training_page = ("evaluations.html", PAGE) if is_of_training else (PAGE, "training.html")
+    if evaluated:
+        with progress("episodes") as advance:
+            made = make_report(evaluated, runs[0], regret, advance, evaluations_page, training_page if trained else "")
+        print_report(made)
+    if trained:
         require_training()
-        report_training(runs)
-        return
-    with progress("episodes") as advance:
-        made = make_report(runs, runs[0], regret, advance)
-    print_report(made)
-
-
-def _holds_training(folder: Path) -> bool:
-    """An evaluation that lies in a policy's own folder, as `train` suggests, does not make it a folder of those."""
-    trained = {checkpoint.parent for checkpoint in folder.rglob("checkpoint.pt")}
-    return bool(trained) and all(run.parent in trained for run in runs_in(folder))
+        report_training(trained, runs[0], training_page, evaluations_page if evaluated else "")

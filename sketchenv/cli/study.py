@@ -13,6 +13,7 @@ from sketchenv.evaluation.caps import Caps
 from sketchenv.evaluation.forecasts import forecast_plans
 from sketchenv.evaluation.plans import Plan
 from sketchenv.evaluation.report import make_report
+from sketchenv.evaluation.report.page import PAGE
 from sketchenv.studies.evaluating import play_study
 from sketchenv.studies.files import read_toml
 from sketchenv.studies.models import plan_study
@@ -90,19 +91,26 @@ def run_and_report(cells: list[Any], out: Path, worker: Any, workers: int | None
     report_training(folders, out)
 
 
-def report_training(folders: list[Path], out: Path | None = None) -> None:
-    """Write the report on the training runs in these `folders`, and print its table."""
+def report_training(folders: list[Path], out: Path | None = None, name: str = PAGE, evaluations_page: str = "") -> None:
+    """Write the report on the training runs in these `folders`, as `write_training_report` does, and print it."""
     from sketchenv.studies.report import write_training_report
 
     with progress("runs tested") as advance:
-        page, rows = write_training_report(folders, out, advance)
+        page, rows = write_training_report(folders, out, advance, name, evaluations_page)
     print_table(
         ("Task", "Run", "Seeds", "Test score", "95% over seeds", "Untrained", "Shortcut", "Help"), map(_row, rows)
     )
+    if tests := [_test_row(row, test) for row in rows for test in row["comparisons"]]:
+        print_table(("Task", "Run", "Against", "Difference", "p over tasks", "p over seeds"), tests)
     for row in rows:
         for remark in row["remarks"]:
             print(f"{row['name']}: {remark}")
     print(f"Wrote {page}")
+
+
+def _test_row(row: dict[str, Any], test: dict[str, Any]) -> list[str]:
+    p_values = ("" if test[key] is None else f"{test[key]:.2g}" for key in ("p_over_tasks", "p_over_seeds"))
+    return [row["task"], row["name"], test["against"], f"{test['difference']:+z.3f}", *p_values]
 
 
 def _row(row: dict[str, Any]) -> list[Any]:

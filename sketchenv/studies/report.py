@@ -4,6 +4,7 @@ import base64
 import io
 import itertools
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from sketchenv.evaluation.report.charts import COLOURS
+from sketchenv.evaluation.report.page import PAGE
 from sketchenv.runs.folder import RunFolder
 from sketchenv.studies.results import Series, gather
 from sketchenv.util.progress import Progress, no_progress
@@ -23,23 +25,35 @@ SUMMARY, FORMAT_VERSION = "training.json", 1
 
 
 def write_training_report(
-    runs: Sequence[Path], out: Path | None = None, on_progress: Progress = no_progress
+    runs: Sequence[Path],
+    out: Path | None = None,
+    on_progress: Progress = no_progress,
+    name: str = PAGE,
+    evaluations_page: str = "",
 ) -> tuple[Path, list[dict[str, Any]]]:
-    """Write report.html into `out`, or else the first folder. Returns its path, and each series' summary."""
+    """Write the page `name` into `out`, or else the first folder. It links to any `evaluations_page` beside it.
+
+    Returns its path, and each series' summary.
+    """
     folder, all_series = RunFolder(out or runs[0]), gather(runs, on_progress)
-    tasks, rows = [], [series.summary() for series in all_series]
+    tasks, rows = [], [series.summary(all_series) for series in all_series]
     for task in dict.fromkeys(series.task for series in all_series):
-        own = [series for series in all_series if series.task == task]
-        tasks.append({"name": task, "figure": _svg_url(own), "rows": [row for row in rows if row["task"] == task]})
+        by_split = defaultdict(list)
+        for series in (series for series in all_series if series.task == task):
+            by_split[series.curve_split].append(series)
+        figures = list(map(_svg_url, by_split.values()))
+        tasks.append({"name": task, "figures": figures, "rows": [row for row in rows if row["task"] == task]})
     loader = jinja2.ChoiceLoader(
         [jinja2.PackageLoader(__package__, "."), jinja2.PackageLoader("sketchenv.evaluation.report", "web")]
     )
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    page = templates.get_template("report.html").render(tasks=tasks, version=__version__)
+    page = templates.get_template("report.html").render(
+        tasks=tasks, evaluations_page=evaluations_page, version=__version__
+    )
     summary = {"format": "sketchenv-training-report", "version": FORMAT_VERSION, "series": rows}
     folder.replace(SUMMARY, json.dumps(summary, indent=1).encode())
-    folder.replace("report.html", page.encode(errors="replace"))
-    return folder.path / "report.html", rows
+    folder.replace(name, page.encode(errors="replace"))
+    return folder.path / name, rows
 
 
 def _svg_url(all_series: list[Series]) -> str:
@@ -53,9 +67,7 @@ def _svg_url(all_series: list[Series]) -> str:
 
 
 def draw_curves(axes: Axes, all_series: list[Series]) -> None:
-    """Draw each series' mean curve, its interval and its test score on `axes`, over the untrained network and the
-    shortcut.
-    """
+    """Draw each series' mean curve and its interval on `axes`, over the shortcut's score on the same tasks."""
     styles = itertools.cycle(itertools.product(("-", "-."), (*COLOURS, "black")))
     for series, (line, colour) in zip(all_series, styles, strict=False):
         curve = series.curve()
@@ -63,14 +75,9 @@ def draw_curves(axes: Axes, all_series: list[Series]) -> None:
         axes.plot(steps, means, line, marker=".", color=colour, label=f" {series.name}")  # a leading _ would hide it
         if len(series.runs) > 1:
             axes.fill_between(steps, lows, highs, color=colour, alpha=0.15, linewidth=0)
-        if test := series.test_score("trained"):
-            last_step = max(run.steps for run in series.runs)
-            axes.plot(last_step, test["mean"], "D", color=colour, markeredgecolor="white", clip_on=False, zorder=3)
-    axes.plot([], [], "D", color="grey", label=" test score")
-    for player, dashes in (("untrained", ":"), ("shortcut", "--")):
-        tests = [series.test_score(player) for series in all_series]
-        if means := [test["mean"] for test in tests if test]:
-            axes.axhline(max(means), linestyle=dashes, color="grey", label=f" {player}")
-    axes.set(xlabel="env steps", ylabel="true score", ylim=(-0.02, 1.02))
+    if (shortcut := all_series[0].shortcut_on_curve()) is not None:
+        axes.axhline(shortcut, linestyle="--", color="grey", label=" shortcut")
+    split = {"train": "training", "test": "test"}[all_series[0].curve_split]
+    axes.set(xlabel="env steps", ylabel=f"true score on {split} tasks", ylim=(-0.02, 1.02))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.3)

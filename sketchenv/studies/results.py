@@ -8,13 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 from natsort import natsorted
 
-from sketchenv.core.rewards import REWARD_OPTIONS
-from sketchenv.evaluation.statistics import over_seeds
+from sketchenv.core.ids import current_id
+from sketchenv.core.rewards import REWARD_OPTIONS, inert_options
+from sketchenv.evaluation.statistics import ALPHA, over_seeds, p_value_over_seeds, paired_p_value
+from sketchenv.runs.tasks import episode_seed, make_env
+from sketchenv.session import Session
 from sketchenv.training import checkpoint
-from sketchenv.training.curves import Curve
+from sketchenv.training.curves import TASKS, Curve
 from sketchenv.training.flat import FLAT_FEATURES
 from sketchenv.training.scores import Scores, scores_of
 from sketchenv.util.progress import Progress
@@ -63,6 +67,40 @@ class Series:
         means = [float(np.mean(scores)) for scores in each_seed]
         return {**over_seeds(means), "seeds": means}
 
+    @property
+    def curve_split(self) -> str:
+        """The split whose first tasks its curve is measured on."""
+        return self.settings["options"].get("split", "train")
+
+    def shortcut_on_curve(self) -> float | None:
+        """The shortcut's score on the tasks of the curve, or None if it cannot play them here."""
+        if not self.test_score("shortcut"):  # its env has none, or has a paid judge
+            return None
+        env_id = current_id(self.settings["env_id"].rpartition(":")[2])
+        try:
+            env = make_env(env_id, {"split": "train", **inert_options(self.settings["options"])})
+        except (gym.error.UnregisteredEnv, ValueError):  # the test scores may have been kept from another machine
+            return None
+        scores = []
+        with env:
+            for task in range(min(TASKS, env.num_tasks or TASKS)):
+                env.reset(options={"task": task})
+                moves = env.baselines.controls["shortcut"](env, episode_seed(0, env_id, task))
+                scores.append(Session(env).play_out(moves).metrics["score"])
+        return float(np.mean(scores))
+
+    def comparisons(self, others: Sequence["Series"]) -> list[dict[str, Any]]:
+        """Its tests against its untrained networks, the shortcut, and those of the `others` of its task that score
+        less.
+        """
+        ours = [run.scores.trained for run in self.runs]
+        tests = [_compare(ours, [getattr(run.scores, name) for run in self.runs], name) for name in PLAYERS[1:]]
+        for other in (other for other in others if other.task == self.task and other is not self):
+            test = _compare(ours, [run.scores.trained for run in other.runs], other.name)
+            if test and (test["difference"], other.name) > (0, self.name):  # the names settle a tie
+                tests.append(test)
+        return [test for test in tests if test]
+
     def help(self) -> list[str]:
         """What the learner got besides pixels and the score."""
         algo, options = self.settings["algo"], self.settings["options"]
@@ -91,8 +129,8 @@ class Series:
             remarks.append("Its seeds have had different budgets, or some are unfinished.")
         return list(dict.fromkeys(filter(None, remarks)))
 
-    def summary(self) -> dict[str, Any]:
-        """Its row of `training.json`."""
+    def summary(self, others: Sequence["Series"]) -> dict[str, Any]:
+        """Its row of `training.json`, in a report that also has the `others`."""
         return {
             "name": self.name,
             "task": self.task,
@@ -100,11 +138,29 @@ class Series:
             "steps": [run.steps for run in self.runs],
             "seconds": [round(run.seconds, 1) for run in self.runs],
             **{player: self.test_score(player) for player in PLAYERS},
+            "comparisons": self.comparisons(others),
             "help": self.help(),
             "remarks": self.remarks(),
             "curve": self.curve(),
             "settings": self.settings,
         }
+
+
+def _compare(ours: list[list[float]], theirs: list[list[float]], name: str) -> dict[str, Any] | None:
+    """Each has a list of the test tasks' scores for each seed. Luck in the tasks and in the seeds is tested apart."""
+    counts = {len(scores) for scores in (*ours, *theirs)}
+    if len(counts) > 1 or 0 in counts:
+        return None
+    differences = (np.mean(ours, axis=0) - np.mean(theirs, axis=0)).round(12)  # so that a tie stays one
+    by_tasks = paired_p_value(differences.tolist())
+    by_seeds = p_value_over_seeds(np.mean(ours, axis=1).tolist(), np.mean(theirs, axis=1).tolist())
+    return {
+        "against": name,
+        "difference": float(differences.mean()),
+        "p_over_tasks": by_tasks,
+        "p_over_seeds": by_seeds,
+        "is_significant": max(by_tasks, by_seeds or 0) <= ALPHA,
+    }
 
 
 def _plain(value: Any) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.stats
 from helpers import TESTS, TINY_STUDY, cli, folder_bytes
+from matplotlib.figure import Figure
 
 from sketchenv.cli.report import report
 from sketchenv.evaluation import evaluate
@@ -15,10 +16,12 @@ from sketchenv.evaluation.statistics import over_seeds
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.resuming import RunError
 from sketchenv.studies.grid import read_study
-from sketchenv.studies.report import write_training_report
+from sketchenv.studies.report import draw_curves, write_training_report
+from sketchenv.studies.results import Series, TrainedRun
 from sketchenv.studies.running import run_cells
 from sketchenv.training import checkpoint
 from sketchenv.training.loop import train
+from sketchenv.training.scores import Scores
 
 WALK, OPTIONS = "VisuoThink-Navigation-v0", {"level": 1, "size": 36, "budget": 2}
 HYPER = {"num_envs": 4, "n_steps": 16, "batch_size": 32, "resolution": 16}
@@ -167,12 +170,59 @@ def test_a_training_folder_is_reported_as_one_after_it_has_been_evaluated(tmp_pa
     evaluate("VisuoThink-Navigation-v0", f"policy:{tmp_path}", tmp_path / "test", limit=1)
     report([tmp_path])
     assert (tmp_path / "training.json").exists()
+    assert 'href="evaluations.html"' in (tmp_path / "report.html").read_text()
     report([tmp_path / "test"])
     assert not (tmp_path / "test" / "training.json").exists()
+
+
+def test_a_folder_of_both_kinds_gets_a_page_for_each(tmp_path, capsys):
+    train(WALK, "ppo", tmp_path / "policy", steps=1, options=OPTIONS, hyper=HYPER)
+    evaluate(WALK, "random", tmp_path / "guesser", limit=1)
+    for folders in ([tmp_path], [tmp_path / "guesser", tmp_path / "policy"]):
+        report(folders)
+        assert "p over tasks" in capsys.readouterr().out
+        evaluations, training = ((folders[0] / name).read_text() for name in ("report.html", "training.html"))
+        assert all(words in evaluations for words in ("guesser", 'href="training.html"'))
+        assert all(words in training for words in ("<td>policy</td>", 'href="report.html"'))
+
+
+def series_of(name, *seeds, untrained=()):
+    """Each of the `seeds` is a trained policy's test scores."""
+    settings = {"env_id": WALK, "options": OPTIONS}
+    scores = [Scores(trained=each, untrained=untrained, shortcut=[0] * len(each)) for each in seeds]
+    curve = [{"steps": 0, "score": 0.1}, {"steps": 64, "score": 0.2}]
+    return Series(
+        settings, [TrainedRun(None, seed, 64, 0, curve, each, None) for seed, each in enumerate(scores)], name
+    )
+
+
+def test_a_run_is_tested_against_its_untrained_network_the_shortcut_and_other_runs():
+    single = series_of("single", [1] * 7 + [0] * 5, untrained=[0] * 7 + [1] * 5)
+    untrained, shortcut = single.comparisons([single])
+    assert untrained["p_over_tasks"] == pytest.approx(scipy.stats.binomtest(7, 12).pvalue)
+    assert (untrained["is_significant"], shortcut["is_significant"], shortcut["p_over_seeds"]) == (False, True, None)
+
+    lucky, steady = series_of("lucky", [1] * 12, [0] * 12), series_of("steady", [0.1] * 12, [0.2] * 12)
+    _, rival = lucky.comparisons([lucky, steady])
+    assert (rival["against"], rival["difference"]) == ("steady", pytest.approx(0.35))
+    assert rival["p_over_tasks"] < 0.001 < 0.5 < rival["p_over_seeds"]
+    assert not rival["is_significant"]
+    assert [test["against"] for test in steady.comparisons([lucky, steady])] == ["shortcut"]
+
+
+def test_a_figure_is_all_on_the_curves_tasks_and_names_their_split(tmp_path):
+    axes = Figure().subplots()
+    draw_curves(axes, [series_of("run", [1, 1], untrained=[0.5, 0.5])])
+    shortcut = evaluate(WALK, "shortcut", tmp_path, limit=32, options=OPTIONS | {"split": "train"})["all"]["score"]
+    assert {line.get_label().strip(): list(line.get_ydata()) for line in axes.lines} == {
+        "run": [0.1, 0.2],
+        "shortcut": pytest.approx([shortcut] * 2),
+    }
+    assert "training tasks" in axes.get_ylabel()
 
 
 def test_every_column_of_the_report_is_in_view(tmp_path, browser):
     train(WALK, "ppo", tmp_path, steps=1, options=OPTIONS, hyper=HYPER)
     page = browser.new_page(viewport={"width": 1024, "height": 768})
     page.goto(write_training_report([tmp_path])[0].as_uri())
-    assert page.locator(".scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
+    assert page.locator(".scroll").evaluate_all("all => all.every(box => box.scrollWidth <= box.clientWidth)")

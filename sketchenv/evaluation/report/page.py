@@ -17,6 +17,8 @@ from sketchenv.runs.folder import RunFolder, runs_in
 from sketchenv.util.progress import Progress, no_progress
 from sketchenv.version import __version__
 
+PAGE = "report.html"
+
 
 class Report(NamedTuple):
     """A report that has been written."""
@@ -44,8 +46,13 @@ def make_report(
     out: Path,
     regret: RegretSteps = "sample",
     on_progress: Progress = no_progress,
+    name: str = PAGE,
+    training_page: str = "",
 ) -> Report:
-    """Compare `runs`, or folders of runs, in `out`/report.html. `regret` says of which steps that is worked out."""
+    """Compare `runs`, or folders of runs, in the file `name` of `out`.
+
+    `regret` says of which steps that is worked out. The page links to any `training_page` beside it.
+    """
     paths = [path for run in runs for path in runs_in(Path(run).resolve()) or [Path(run)]]
     folder = RunFolder(out.resolve())
     found = Gathering(folder, regret)
@@ -66,9 +73,10 @@ def make_report(
         index=index,
         store=found.blobs.data,
         arrows=ARROWS,
+        training_page=training_page,
         version=__version__,
     )
     blobs = found.blobs.elements(first=[index, *first_view(entries, found.blobs)])
     pieces = itertools.chain([page.encode(errors="replace")], blobs, [b"</body>\n</html>\n"])
-    folder.replace("report.html", pieces)
-    return Report(folder.path / "report.html", tabs[0].tables)
+    folder.replace(name, pieces)
+    return Report(folder.path / name, tabs[0].tables)
