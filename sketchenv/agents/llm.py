@@ -40,7 +40,7 @@ class LLMAgent(Agent):
     @override
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         while session.env.running:
-            yield self.take_turn(session, str(session.env.steps))
+            yield self.take_turn(session, session.turn_key)
 
     def take_turn(self, session: Session, key: str, temperature: float | None = None) -> Reply:
         """The model's reply to the session's conversation."""
@@ -79,13 +79,18 @@ class PlanningAgent(LLMAgent):
         texts = [template.safe_substitute(tools=describe_tools(env.tools), budget=env.budget)]
         if self.visualise:
             texts.append(VISUALISE)
-        return instructed(texts, [item for item in chat.messages(as_plan=True) if item["role"] != "system"], session)
+        return instructed(texts, chat.conversation(as_plan=True), session)
 
     @override
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         env = session.env
-        reply = self.ask("plan", self.prompt(session))  # a resumed episode gets the saved reply
-        plan = [*env.dialogue.read_plan(reply, env.tools), ToolCall(stop=True)]
+        reply, plan = self._plan(session, "plan")  # a resumed episode gets the saved reply
         while env.running:
+            if session.chat.is_asking_again:
+                reply, plan = self._plan(session, "plan/again")
             call = plan[min(env.steps, len(plan) - 1)]  # a plan that was read otherwise may have run longer
             yield Move(call, source=None if env.steps else reply)
+
+    def _plan(self, session: Session, key: str) -> tuple[Reply, list[ToolCall]]:
+        reply = self.ask(key, self.prompt(session))
+        return reply, [*session.env.dialogue.read_plan(reply, session.env.tools), ToolCall(stop=True)]

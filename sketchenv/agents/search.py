@@ -25,6 +25,9 @@ from sketchenv.util.checks import check_count
 VOTE_PROMPT = """You judge candidate next moves for a task. Each was tried, and played on for some turns.
 Choose the one whose outcome solves the task best, and then in the fewest turns. End with: VOTE: its number"""
 MAX_QUOTED = 2000  # characters of a reply or its feedback, in the vote
+_AROUND_A_VOTE = re.compile(
+    r"(?i)candidate|#|(?:\(|[,.;]\**\s|\s-\s|[\u2013\u2014])\s*[a-z].*"
+)  # its label, and a remark
 
 
 class Branch(NamedTuple):
@@ -66,10 +69,10 @@ class SearchAgent(LLMAgent):
     @override
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         while session.env.running:
-            if session.env.steps < self.depth:
+            if session.env.steps < self.depth and not session.chat.is_asking_again:
                 yield self._search(session)
             else:
-                yield self.take_turn(session, str(session.env.steps), self.rollout_temperature)
+                yield self.take_turn(session, session.turn_key, self.rollout_temperature)
 
     @override
     def requests(self, turns: int) -> list[int]:
@@ -112,7 +115,7 @@ class SearchAgent(LLMAgent):
         shown: list[Part] = []
         latest: list[np.ndarray] = []
         with env:
-            while env.running and len(steps) <= self.rollout:
+            while env.running and env.steps - root <= self.rollout:
                 temperature = self.rollout_temperature if steps else self.temperature
                 try:
                     replies.append(self.take_turn(fork, f"{root}/{child}/{len(steps)}", temperature))
@@ -120,11 +123,11 @@ class SearchAgent(LLMAgent):
                     if not steps:  # a proposal is asked in the episode's own conversation
                         raise
                     break
-                step = fork.play(replies[-1])
+                turn, step = env.steps + 1, fork.play(replies[-1])
                 words = {"reply": step.reply[-MAX_QUOTED:], "feedback": step.feedback[:MAX_QUOTED]}
                 pictures = [part for part in fork.chat.present() if isinstance(part, np.ndarray)]
                 steps.append({**words, "invalid": step.invalid, "pictures": list(map(thumbnail_url, pictures))})
-                shown += [f"Turn {env.steps}: {words['reply']}", words["feedback"]]
+                shown += [f"Turn {turn}: {words['reply']}", words["feedback"]]
                 latest = pictures or latest
         return Branch(replies[0], steps, [*shown, *latest])
 
@@ -136,7 +139,7 @@ def read_vote(reply: Reply, width: int) -> int | None:
         lines = re.findall(r"(?im)\bvote\W{0,3}:[\s*]*(.{1,200})", text)
         if not lines and len(text.split()) <= 2:  # a bare "2", or "Candidate 2"
             lines = [text[:200]]
-        votes = {Number(whole=True).read(re.sub(r"(?i)candidate|#", "", line)) for line in lines}
+        votes = {Number(whole=True).read(_AROUND_A_VOTE.sub("", line)) for line in lines}
     except InvalidCall:
         return None
     if len(votes) != 1:

@@ -107,7 +107,7 @@ def test_children_run_together_on_any_env_and_leave_the_real_episode_alone(env_i
 
 def test_votes():
     votes = {"VOTE: 2": 1, "1 fails.\n**Vote:** Candidate 3": 2, "2": 1, r"VOTE: \boxed{2}": 1, "Candidate 1.": 0}
-    votes["VOTE: 2 (it takes 3 turns)"] = 1
+    votes |= dict.fromkeys(["VOTE: 2 (it takes 3 turns)", "VOTE: 2, which is shortest", "VOTE: **2**. It wins."], 1)
     assert read_vote(Reply(text="VOTE: 2", truncated=True), 3) is None
     votes |= dict.fromkeys(
         [

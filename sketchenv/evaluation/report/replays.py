@@ -118,7 +118,12 @@ def _marks(marks: Sequence[Mark]) -> list[Any]:
 def _words(step: Step, call: ToolCall) -> dict[str, Any]:
     played = "" if step.reply and (call.error or step.reply.strip() == str(call)) else str(call)
     words = {"reply": step.reply, "reasoning": step.reasoning, "call": played, "feedback": step.feedback}
-    return {"search": step.search, **{name: _clipped(text) for name, text in words.items()}}
+    shown = {name: _clipped(text) for name, text in words.items()}
+    if first := step.first_try:  # each is clipped apart, so that a long one cannot hide the other
+        asked = f"{_clipped(first.reply or str(first.playable()))}\n\n[Asked again: {first.feedback}]"
+        shown["reply"] = f"{asked}\n\n{shown['reply']}"
+        shown["reasoning"] = f"{_clipped(first.reasoning)}\n\n{shown['reasoning']}".strip()
+    return {"search": step.search, **shown}
 
 
 def _explained(explanation: Explanation, blobs: Blobs) -> dict[str, Any]:
