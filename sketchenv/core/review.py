@@ -16,7 +16,7 @@ class Mark(NamedTuple):
 
     kind: Literal["line", "box", "cross"]
     points: Sequence[Sequence[float]]
-    is_fault: bool = True  # red, or else green for what would have been right
+    is_fault: bool = True  # red on a refusal and dashed in an explanation, or else green for what was right
 
 
 class Explanation(NamedTuple):

@@ -22,7 +22,8 @@ from sketchenv.evaluation.results import write_results
 from sketchenv.models import ProviderError, Unanswerable
 from sketchenv.models.errors import kind_of_failure
 from sketchenv.records.episode import INTERRUPTIONS, Episode, Step, to_line
-from sketchenv.runs.calls import Call, CallCache, copy_calls
+from sketchenv.runs.bills import Call, copy_calls
+from sketchenv.runs.calls import CallCache
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.folder import RunFolder, log_name
 from sketchenv.runs.resuming import RunError

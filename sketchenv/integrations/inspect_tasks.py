@@ -24,7 +24,7 @@ from sketchenv.canvas.images import png_base64, png_url
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.evaluation.figures import figures
 from sketchenv.models import ContextOverflow, Declined, Unanswerable
-from sketchenv.runs.suites import SUITE_NAMES
+from sketchenv.runs.suites import SUITE_NAMES, env_options
 from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
 from sketchenv.session import Session
 from sketchenv.tools import ToolCall
@@ -46,9 +46,10 @@ def build_task(target: str, limit: int | None = None, options: Options = None, c
         )
     samples = []
     for env_id, chosen in choose_tasks(target, options or {}, limit).items():
-        check_ready(make_env(env_id, (options or {}) | chosen.suite_options))
+        check_ready(make_env(env_id, env_options(options or {}, chosen.suite_options, chosen.unused_options)))
         for number, level in itertools.zip_longest(chosen.tasks, chosen.levels):
             metadata = {"env": env_id, "task": number, "level": level, "suite_options": chosen.suite_options}
+            metadata["unused_options"] = chosen.unused_options
             samples.append(Sample(f"{env_id}, task {number}", id=f"{env_id}/{number}", metadata=metadata))
     return Task(samples, solver=play(options or {}, chat or {}), scorer=final_score())
 
@@ -58,7 +59,8 @@ def play(options: dict[str, Any], chat: dict[str, Any]) -> Solver:
     """The solver that plays a sample's episode, in an env with these `options`, shown as `chat` says."""
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        with make_env(state.metadata["env"], options | state.metadata["suite_options"]) as env:
+        own = env_options(options, state.metadata["suite_options"], state.metadata.get("unused_options", ()))
+        with make_env(state.metadata["env"], own) as env:
             env.reset(options={"task": state.metadata["task"]})
             session = Session(env, str(state.model), chat)
             try:

@@ -12,7 +12,7 @@ import torch
 import transformers
 
 from sketchenv.chat.messages import Message, Reply
-from sketchenv.models.base import Meter
+from sketchenv.models.base import Meter, Room
 from sketchenv.models.errors import ContextOverflow, ProviderRefusal
 from sketchenv.models.templates import for_template
 from sketchenv.tools import Tool
@@ -66,8 +66,8 @@ class LocalModel:
             context = getattr(model.config.get_text_config(), "max_position_embeddings", sys.maxsize)
             if length >= context:
                 raise ContextOverflow(f"{self.name}: the prompt has {length:,} tokens, and the context {context:,}")
-            (meter or Meter()).charge()
             limit = min(self.max_tokens or DEFAULT_MAX_TOKENS, context - length)
+            (meter or Meter()).charge(Room.of_limit(limit))
             tokens = model.generate(**inputs, max_new_tokens=limit, **sampling)[0, length:].tolist()
             has_ended = tokens[-1] in np.ravel(model.generation_config.eos_token_id)
             # Special tokens are kept, for they mark the thinking and the calls.

@@ -16,12 +16,11 @@ from sketchenv.models.phases import with_phases
 from sketchenv.models.tokens import Tokens, is_counted, most_tokens
 from sketchenv.records.episode import to_line
 from sketchenv.runs.allowance import LONGEST_REPLY, Quote, Seen
-from sketchenv.runs.bills import BillingEvent, Call, copy_calls, read_calls, requests_log
+from sketchenv.runs.bills import BillingEvent, Call, read_calls, requests_log
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.prices import JUDGE, RunPrices
 from sketchenv.tools import Tool
 
-__all__ = ["Call", "CallCache", "copy_calls"]
 PAUSE = 0.02  # seconds before a request asks the allowance again
 WORDLESS_ATTEMPTS, WORDLESS_CALLS = 2, 3  # of a model that has yet to say anything: to fail a call, and to stop a run
 

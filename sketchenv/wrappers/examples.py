@@ -83,7 +83,7 @@ def _situation(env: SketchEnv) -> tuple[type, str]:
     return type(env), digest_of(env.problem, env.settings)
 
 
-@cachetools.cached(cachetools.LRUCache(1024), key=_situation, condition=threading.Condition())
+@cachetools.cached(cachetools.LRUCache(50_000, getsizeof=len), key=_situation, condition=threading.Condition())
 def _expert_moves(env: SketchEnv) -> list[ToolCall]:
     """Kept, because every episode of a run has the same examples, and a painting takes the expert a second."""
     start, moves = env.snapshot(), []

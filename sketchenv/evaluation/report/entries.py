@@ -17,7 +17,7 @@ from sketchenv.evaluation.results import Result, figures_by_task, summarise
 from sketchenv.evaluation.statistics import Scale
 from sketchenv.records.episode import Episode
 from sketchenv.runs.settings import HUMAN, RunSettings
-from sketchenv.runs.suites import suite_of
+from sketchenv.runs.suites import env_options, suite_of
 
 SKETCH_TAGS = {"given": "sketch given", "blank": "sketches hidden", "none": "no sketches"}
 PROMPT_OPTIONS = ("system_prompt", "instruction", "turn_prompt", "explain_score")
@@ -168,7 +168,8 @@ def empty_parts(settings: RunSettings) -> dict[str, Part]:
     """A part with no episodes yet for each env of a run, by its id."""
     parts = {}
     for env_id in settings.tasks:
-        words = ["hard" if env_id in settings.suite_options else "", in_words(settings.options)]
+        given = env_options(settings.options, {}, settings.unused_options.get(env_id, ()))
+        words = ["hard" if env_id in settings.suite_options else "", in_words(given)]
         parts[env_id] = Part(env_id, settings.options_of(env_id), ", ".join(filter(None, words)))
     return parts
 
