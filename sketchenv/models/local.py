@@ -27,6 +27,8 @@ class LocalModel:
     It is greedy unless given a temperature. `extra` goes to the processor, as in {"do_image_splitting": False}.
     """
 
+    is_local = True
+
     def __init__(
         self,
         name: str,

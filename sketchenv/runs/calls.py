@@ -80,7 +80,9 @@ class CallCache:
                 is_a_pattern = self._account.context.count_wordless_call() >= WORDLESS_CALLS
                 raise (ProviderRefusal if is_a_pattern else ProviderError)(_why_wordless(model.name, reply))
             try:
-                check_nothing_dropped(messages, reply, [(call.prompt, call.reply) for call in earlier if call.prompt])
+                if not getattr(model, "is_local", False):  # which drops nothing, and may have any tokenizer
+                    sizes = [(call.prompt, call.reply) for call in earlier if call.prompt]
+                    check_nothing_dropped(messages, reply, sizes)
             except ProviderRefusal:
                 meter.discard(reply)
                 raise
