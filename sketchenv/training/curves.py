@@ -70,7 +70,7 @@ class DeviceCurveTasks:
     def score(self, learner: Learner) -> float:
         """Play every task, with the same random numbers each time, and return the mean score."""
         envs = self._envs
-        observations, infos = envs.reset(seed=0, options={"task": range(envs.num_envs)})
+        observations, infos = envs.reset(options={"task": range(envs.num_envs)})
         with torch.random.fork_rng([envs.device] if envs.device.type == "cuda" else []):
             torch.manual_seed(0)
             for _ in range(int(envs.paintings.budget.max())):

@@ -136,8 +136,9 @@ def checked_settings(request: Request, folder: Path) -> dict[str, Any]:
 
 
 def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
-    """The env's discount is always the learner's, whether or not the command repeats it. A source may have moved."""
-    options = {name: value for name, value in settings["options"].items() if name != "gamma"}
+    """A learner's discount is also the env's, whether or not the command repeats it. A source may have moved."""
+    implied = settings["hyper"].keys() & {"gamma"}
+    options = {name: value for name, value in settings["options"].items() if name not in implied}
     return {**settings, "options": options, "init_path": None}
 
 
@@ -152,7 +153,7 @@ class Run:
         self._ending: dict[str, Any] = {}
         hyper, options, seed = self._settings["hyper"], request.options, first_seed(request.seed, self.steps)
 
-        discount = {"gamma": hyper["gamma"]} if options.get("shaping") is not None else {}
+        discount = {"gamma": hyper["gamma"]} if options.get("shaping") is not None and "gamma" in hyper else {}
         learner = learner_class(request.algo, hyper.get("features"))
         batch_device = device if learner.takes_tensors else "cpu"
         self._envs = make_batch(request.env_id, hyper["num_envs"], options | discount, threads, batch_device)

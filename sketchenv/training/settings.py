@@ -43,7 +43,8 @@ OTHER_NETWORKS: dict[str, dict[str, type[Learner]]] = {
 SHARED_NETWORKS = (NetworkLearner, CascadeLearner)  # learners of one kind can start from each other's weights
 IGNORES_REWARDS = {"analytic": "follows the renderer's gradients", "imitate": "follows the expert"}
 SHARES = ("gamma", "gae_lambda", "tau", "solo_share", "expert_run", "curriculum_threshold")
-RANGES = {"log_std_init": (-20, 2), **dict.fromkeys(SHARES, (0, 1))}  # other numbers must not be negative
+# Other numbers must not be negative.
+RANGES = {"log_std_init": (-20, 2), "spread": (0.001, 10), **dict.fromkeys(SHARES, (0, 1))}
 MAY_BE_ZERO = ("learning_starts",)
 INIT_SLOWDOWN = 10  # on the default learning rate: a fresh policy's would undo a trained one
 
@@ -89,7 +90,8 @@ def resolve(request: Request, stored: dict[str, Any] | None = None) -> dict[str,
         _check_network(request, env, hyper, source)
     if algo in IGNORES_REWARDS and {"reward", "reward_at", "shaping"} & set(options):
         raise ValueError(f"{algo} {IGNORES_REWARDS[algo]} and would ignore a reward: use ppo, sac or vine")
-    if options.get("shaping") is not None and options.get("gamma", hyper["gamma"]) != hyper["gamma"]:
+    shapes_with_discount = options.get("shaping") is not None and "gamma" in hyper
+    if shapes_with_discount and options.get("gamma", hyper["gamma"]) != hyper["gamma"]:
         raise ValueError(
             f"shaping needs the learner's discount, {hyper['gamma']}, but the env's gamma is {options['gamma']}: "
             f"leave it out, or add --hyper gamma={options['gamma']}"

@@ -1,8 +1,9 @@
 """The tasks that the tensor batch will play next. They wait on its device, and each is replaced once it is dealt."""
 
 import collections
+import contextlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,7 +77,7 @@ class Bank:
         self._budgets = np.zeros(self.size, np.int64)
         self._steps_to_next_task, self._pause = np.full(count, np.inf), 0
         self._steps_taken = self._steps_provided_for = 0  # since the last renewal
-        self._use([env.task_source] * count)
+        self.use([env.task_source] * count)
 
     @property
     def upcoming(self) -> Tensor:
@@ -117,19 +118,20 @@ class Bank:
             seeds = dict.fromkeys(range(self._count)) | {**seeds}
         if not seeds and list(sources) == self.sources:
             return
+        seeded = {index: seeding.np_random(seed)[0] for index, seed in seeds.items()}
         self._install_all()
         for index, (new, old) in enumerate(zip(sources, self.sources, strict=True)):
-            unplayed = self._ordered.item(index) - self._dealt.item(index)
-            if index in seeds:
-                self._generators[index] = seeding.np_random(seeds[index])[0]
-            elif new.mixture != old.mixture:
+            if index not in seeded and new.mixture != old.mixture:
+                unplayed = self._ordered.item(index) - self._dealt.item(index)
                 self._generators[index].bit_generator.advance(-unplayed)  # type: ignore[attr-defined]
-            else:
-                continue
-            self._ordered[index] = self._installed[index] = self._dealt[index]
-        self._use(sources)
+            if index in seeded or new.mixture != old.mixture:
+                self._ordered[index] = self._installed[index] = self._dealt[index]
+        self._generators |= seeded
+        self.use(sources)
+        self.stock_all()
 
-    def _use(self, sources: Sequence[LevelledTasks]) -> None:
+    def use(self, sources: Sequence[LevelledTasks]) -> None:
+        """Give each env its `sources`, for the tasks that are yet to be ordered."""
         self.sources = list(sources)
         self._distinct_sources = {source.mixture: source for source in sources}
         kinds = {mixture: kind for kind, mixture in enumerate(self._distinct_sources)}
@@ -167,7 +169,8 @@ class Bank:
         rows = self._rows(envs, self._ordered[envs] + place_in_order)
         self._budgets[rows] = [self._env.budgets[level] for level in levels.tolist()]
         facts = np.stack([rows, tasks, levels, self._budgets[rows]])
-        self._orders.append(Order(facts, self.supply.order(levels, numbers), self._ordered + missing))
+        with self._dropping_orders_on_failure():
+            self._orders.append(Order(facts, self.supply.order(levels, numbers), self._ordered + missing))
         self._ordered += missing
 
     def _rows(self, envs: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -178,28 +181,30 @@ class Bank:
             self._install_oldest()
 
     def _install_oldest(self) -> None:
-        """If a reference cannot be made, all that is on order is dropped, and other tasks take its place."""
         order, starts = self._orders[0], self.starts
-        try:
+        with self._dropping_orders_on_failure():
             for places, take in order.deliveries:
                 starts.reference[upload(order.facts[0, places], self._device)] = take()
-        except Exception:
-            self._drop_orders()
-            raise
         rows, *facts = upload(order.facts, self._device)
         starts.task[rows], starts.level[rows], starts.budget[rows] = facts
         for some in rows.split(max(1, SCORED_PIXELS // math.prod(self._env.shape))):
             starts.terms[some] = self._score_blank(starts.reference[some])
         self._installed = self._orders.popleft().ordered
 
-    def _drop_orders(self) -> None:
+    @contextlib.contextmanager
+    def _dropping_orders_on_failure(self) -> Iterator[None]:
+        """If a reference cannot be made or a worker has died, the next try has other tasks and other workers."""
+        try:
+            yield
+        except Exception:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """Drop all that is on order, and end the workers."""
         self._orders.clear()
         self._ordered = self._installed.copy()
         self.supply.close()
-
-    def close(self) -> None:
-        """Stop making tasks."""
-        self._drop_orders()
 
     @override
     def __getstate__(self) -> dict[str, Any]:

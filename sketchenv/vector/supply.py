@@ -2,7 +2,7 @@
 
 import functools
 import math
-import weakref
+import multiprocessing.util
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -43,6 +43,8 @@ class Supply:
     def __init__(self, pictures: Any, count: int, device: torch.device, crop: Cropper | None) -> None:
         self._pictures, self._device, self._crop = pictures, device, crop
         self._workers = min(count // ENVS_PER_WORKER, available_cores() - 1, MOST_WORKERS)
+        if multiprocessing.current_process().daemon:  # which may have no children
+            self._workers = 0
         self._photos: cachetools.LRUCache[int, Tensor] = cachetools.LRUCache(PHOTO_BYTES, Tensor.numel)
         self._bytes = 3 * math.prod(pictures.shape)
         self._processes: Executor | None = None
@@ -77,7 +79,8 @@ class Supply:
 
             setup = {"initializer": generating.set_up_worker, "initargs": (self._pictures,)}
             self._processes = loky.ProcessPoolExecutor(self._workers, timeout=IDLE_SECONDS, **setup)
-            weakref.finalize(self, self._processes.shutdown)  # or loky prints an error at exit, unless we were closed
+            # For a batch that is never closed. Unlike `atexit`, this runs before a child process waits for its own.
+            multiprocessing.util.Finalize(self, self._processes.shutdown, exitpriority=20)
         return self._processes
 
     def _order_crops(self, places: np.ndarray, numbers: np.ndarray) -> Iterator[Delivery]:

@@ -62,6 +62,7 @@ class TensorVectorEnv(Batch):
             )
         self._has_begun = np.zeros(self.num_envs, bool)
         self._all_have_begun = False  # to ask the array in a step would break a compiled graph
+        self._is_valued, self._was_recorded = True, False
         # These tensors are changed in place, which lets a CUDA graph record a step.
         with torch.inference_mode(False):
             self.rules = self._choose_rules(compile)
@@ -111,7 +112,7 @@ class TensorVectorEnv(Batch):
         if named is None:
             self.bank.stock_next()
         paintings = where(chosen, named or begun(self.bank), self.paintings)
-        new, old = self._value_of(paintings), self._valuation
+        new, old = self._value_of(paintings), self._present_valuation()
         self._keep(Valuation(new.value.where(chosen, old.value), new.potential.where(chosen, old.potential)))
         self.paintings.overwrite(paintings)
         self.rules.follow_reset(self.paintings, chosen)
@@ -156,25 +157,37 @@ class TensorVectorEnv(Batch):
         strokes = self._read_strokes(actions)
         if strokes.shape != self.action_space.shape:
             raise ValueError(f"the action must have shape {self.action_space.shape}, not {tuple(strokes.shape)}")
-        if not is_being_recorded(self.device):
+        if is_being_recorded(self.device):
+            self._was_recorded = True
+        else:
+            if self._was_recorded:  # the bank has not counted the replays
+                self._catch_up()
             self.bank.before_step()
-        playing = None if self.rules.pays else self.paintings.running
-        stepped = self.rules.step(self.paintings, strokes, self.bank)
-        rewards = stepped.rewards if playing is None else torch.where(playing, self._pay(stepped), 0).float()
+        stepped = (
+            self.rules.step(self.paintings, strokes, self.bank) if self.rules.pays else self._step_and_pay(strokes)
+        )
         if self.render_mode == "human":
             self.render()
-        return stepped.observations, rewards, stepped.terminated, stepped.truncated, stepped.infos  # type: ignore[return-value]
+        return tuple(stepped)  # type: ignore[return-value]
 
-    def _pay(self, stepped: Stepped) -> Tensor:
+    def _step_and_pay(self, strokes: Tensor) -> Stepped:
+        before, playing = self._present_valuation(), self.paintings.running
+        self._is_valued = False  # in case a function raises
+        stepped = self.rules.step(self.paintings, strokes, self.bank)
         following = played = self._value_of(self.paintings)
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
             ended, final = stepped.terminated, stepped.infos["final_info"]
             terms = {name: final[name].where(ended, stepped.infos[name]).double() for name in self._info_terms}
             last = self._value(stepped.infos["final_obs"], terms, ~ended)
             played = Valuation(last.value.where(ended, played.value), last.potential.where(ended, played.potential))
-        rewards = self.env.reward_rule.pay(self._valuation, played)
+        rewards = torch.where(playing, self.env.reward_rule.pay(before, played), 0).float()
         self._keep(following)
-        return rewards
+        return stepped._replace(rewards=rewards)
+
+    def _present_valuation(self) -> Valuation:
+        if self.rules.pays or not self._is_valued:  # the kernel keeps none
+            self._keep(self._value_of(self.paintings))
+        return self._valuation
 
     def preview(self, actions: Any) -> tuple[Tensor, dict[str, Tensor]]:
         """What each of several strokes would bring in each env, if it were played now. Nothing changes.
@@ -190,7 +203,7 @@ class TensorVectorEnv(Batch):
         count = count_previews(self.single_action_space, tuple(strokes.shape), (self.num_envs,))
         if not count:
             return strokes[..., 0].clone(), {name: strokes[..., 0].clone() for name in self.env.term_names}
-        present = self._value_of(self.paintings) if self.rules.pays else self._valuation
+        present = self._present_valuation()
         before = Valuation(present.value[:, None], present.potential[:, None])
         if not self.env.reward_rule.functions:
             return self._preview(strokes, before)
@@ -216,6 +229,7 @@ class TensorVectorEnv(Batch):
     def _keep(self, valuation: Valuation) -> None:
         self._valuation.value.copy_(valuation.value)
         self._valuation.potential.copy_(valuation.potential)
+        self._is_valued = True
 
     def _value_of(self, paintings: Paintings) -> Valuation:
         terms = self.rules.named_terms(paintings.terms, paintings.steps, paintings.refusals)
@@ -242,9 +256,16 @@ class TensorVectorEnv(Batch):
         self.bank.stock_all()
 
     @override
+    def set_attr(self, name: str, values: Any) -> None:
+        super().set_attr(name, values.tolist() if torch.is_tensor(values) else values)
+
+    @override
     def _set_levels(self, sources: list[LevelledTasks]) -> None:
-        self._catch_up()
-        self.bank.deal_from(sources, {})
+        if self._has_begun.any():
+            self._catch_up()
+            self.bank.deal_from(sources, {})
+        else:  # the first reset will fill the bank
+            self.bank.use(sources)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """A tuple with each env's "level" or "levels". No other `name` can be asked for."""

@@ -69,6 +69,13 @@ def test_a_run_that_began_with_a_gpus_sizes_keeps_them_anywhere(tmp_path, device
     )
 
 
+def test_it_takes_shaping_with_the_envs_own_discount(tmp_path):
+    options = {"size": 16, "budget": 2, "shaping": {"l1": -1}, "gamma": 1}
+    assert loop.train(NATURAL, "vine", tmp_path, steps=8, options=options, hyper=SMALL)[-1]["steps"] == 8
+    with pytest.raises(ValueError, match="gamma"):
+        loop.train(NATURAL, "vine", tmp_path, steps=16, options=options | {"gamma": 0.5}, hyper=SMALL)
+
+
 def test_it_starts_from_the_painter_and_refuses_what_it_cannot_learn(tmp_path):
     loop.train(NATURAL, "vine", tmp_path / "run", minutes=0, options={"size": 16, "budget": 1}, init=WEIGHTS)
     weights = [checkpoint.load(path)["state"]["policy"] for path in (tmp_path / "run", WEIGHTS)]

@@ -2,7 +2,10 @@
 
 import copy
 import multiprocessing
+import os
 import pickle
+import signal
+from concurrent.futures import BrokenExecutor
 
 import gymnasium as gym
 import numpy as np
@@ -111,6 +114,52 @@ def test_workers_generate_the_same_tasks_and_end_with_the_batch(rng, monkeypatch
     assert not worker.is_alive()
     play_both(twin, expected, rng, 7)
     twin.close()
+
+
+def test_a_dead_worker_is_replaced_and_a_daemon_needs_none(monkeypatch):
+    monkeypatch.setattr("sketchenv.vector.supply.available_cores", lambda: 2)
+    others, actions = set(multiprocessing.active_children()), torch.rand(16, 13)
+    envs = gym.make_vec(NATURAL, 16, device="cpu", size=16, budget=1, bank_size=1)
+    envs.reset(seed=0)
+    [worker] = set(multiprocessing.active_children()) - others
+    os.kill(worker.pid, signal.SIGKILL)
+    with pytest.raises(BrokenExecutor):
+        for _ in range(9):
+            envs.step(actions)
+    assert sum(envs.step(actions)[2].sum() for _ in range(8)) == 4 * 16
+    envs.close()
+
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    assert gym.make_vec(NATURAL, 16, device="cpu", size=16, bank_size=1).reset(seed=0)[1]["task"].all()
+
+
+def test_recorded_steps_follow_a_change_of_level_and_plain_ones_go_on_from_them(rng, monkeypatch):
+    ours, expected = pair(NATURAL, "cpu", bank_size=24, size=16, budget=1, autoreset_mode="SameStep")
+    ours.reset(seed=0, options={"task": 3}), expected.reset(seed=0, options={"task": 3})
+    for levels, is_recorded, steps in ((3, True, 8), (1, True, 3), (1, False, 20)):
+        if levels != expected.get_attr("level")[0]:
+            ours.set_attr("level", torch.tensor([levels] * 3)), expected.set_attr("level", levels)
+        monkeypatch.setattr("sketchenv.vector.tensor.is_being_recorded", lambda _, answer=is_recorded: answer)
+        play_both(ours, expected, rng, steps)
+
+
+def test_a_reward_function_that_raises_spoils_no_later_reward(rng):
+    failures = []
+
+    def fragile(observations, terms):
+        if failures and terms["steps"].max() == 2:
+            raise failures.pop()
+        return terms["ssim"]
+
+    ours, expected = pair(NATURAL, "cpu", reward=batched(fragile, device="cpu"))
+    ours.reset(seed=0), expected.reset(seed=0)
+    play_both(ours, expected, rng, 1)
+    actions = rng.random((3, 13))
+    for envs in (ours, expected):
+        failures.append(KeyError())
+        with pytest.raises(KeyError):
+            envs.step(actions)
+    play_both(ours, expected, rng, 2, previews=1)
 
 
 def test_a_picture_that_cannot_be_read_is_named_and_costs_no_step(rng, device, tmp_path):
@@ -224,6 +273,9 @@ def test_bad_calls_change_nothing(rng):
     ours, expected = pair(NATURAL, "cpu", budget=2)
     with pytest.raises(gym.error.ResetNeeded):
         ours.step(torch.rand(3, 13))
+    with pytest.raises(gym.error.Error, match="Seed"):
+        ours.reset(seed=[1, -1, 2])
+    ours.reset()
     ours.reset(seed=0), expected.reset(seed=0)
     with pytest.raises(ValueError, match="must have shape"):
         ours.step(torch.rand(13))

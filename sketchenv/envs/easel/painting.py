@@ -213,6 +213,8 @@ class PaintingVectorEnv(NativeVectorEnv):
 
         if unused := options.keys() & ARRAY_OPTIONS:
             raise ValueError(f"{min(unused)} means nothing to a batch on a device: leave it out")
+        if cls.env_class.generate_at is not PaintingEnv.generate_at:
+            raise ValueError("a batch on a device cannot call a subclass's generate_at: pass references=")
         of_batch = {name: options.pop(name) for name in ("autoreset_mode", *TENSOR_OPTIONS) if name in options}
         return TensorVectorEnv(cls.env_class(**options), num_envs, device, **of_batch)
 
