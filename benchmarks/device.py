@@ -5,6 +5,7 @@ run at a toy size, which only shows that they work.
 """
 
 import functools
+import os
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,7 @@ from sketchenv.training.loop import train
 from sketchenv.training.policy import Policy
 from sketchenv.util.cores import available_cores
 
+os.environ["SKETCHENV_FUSED"] = "1"
 NATURAL = "Easel-Natural-v0"
 ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu:0"

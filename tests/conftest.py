@@ -11,7 +11,9 @@ from sketchenv.sandbox import SandboxUnavailable
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test processes already fill the cores
 os.environ["SDL_VIDEODRIVER"] = "dummy"  # `check_env` opens a window
 HAS_GPU = bool(shutil.which("nvidia-smi")) and importlib.import_module("torch").cuda.is_available()
-if not HAS_GPU:
+if HAS_GPU:
+    os.environ["SKETCHENV_FUSED"] = "1"
+else:
     os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -19,6 +19,8 @@ from sketchenv.training.colours import coloured_by_samples
 from sketchenv.training.learner import AveragingLearner, Round
 from sketchenv.training.muon import descend
 from sketchenv.training.windows import Scene
+from sketchenv.vector.tensor import TensorVectorEnv
+from sketchenv.vector.tensor_step import TorchRules
 
 USUAL_BEST_GAIN = 40  # a reward is scaled to this, which puts it in the units of `analytic`
 
@@ -39,6 +41,8 @@ class Vine(AveragingLearner, CascadeLearner):
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device, is_recordable=not sample_env(envs).reward_rule.functions)
+        if isinstance(envs, TensorVectorEnv) and envs.device.type == "cuda" and type(envs.rules) is TorchRules:
+            raise ValueError("in plain torch, vine's previews are far too slow: set SKETCHENV_FUSED=1")
 
     @override
     def learn(self, learning_rate: float) -> Round:

@@ -41,7 +41,8 @@ class TensorVectorEnv(Batch):
         device: A torch device, such as "cuda" or "cpu".
         autoreset_mode: "NextStep", "SameStep" or "Disabled", or that member of `gymnasium.vector.AutoresetMode`.
         bank_size: How many future tasks wait on the device: at least two for each env.
-        compile: Whether a CUDA device runs the fused Triton kernels, as it does by default, or plain torch.
+        compile: Whether a CUDA device runs the fused Triton kernels, or plain torch. By default it runs them if the
+            environment variable SKETCHENV_FUSED is 1.
     """
 
     def __init__(
@@ -74,7 +75,7 @@ class TensorVectorEnv(Batch):
 
     def _choose_rules(self, compile: bool | None) -> TorchRules:
         if compile is None:
-            compile = self.device.type == "cuda" and os.environ.get("TORCH_COMPILE_DISABLE") != "1"
+            compile = self.device.type == "cuda" and os.environ.get("SKETCHENV_FUSED") == "1"
         if not (compile and (self.device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1")):
             return TorchRules(self.env, self._info_terms, self.autoreset_mode)
         try:
@@ -88,7 +89,7 @@ class TensorVectorEnv(Batch):
             raise ValueError(
                 f"the fused kernels cannot be compiled here ({type(error).__name__}: {str(error).strip()[-200:]}). "
                 "They need Triton 3.6 or newer, a C compiler and Python's headers. To use plain torch, which is far "
-                "slower, pass compile=False or set TORCH_COMPILE_DISABLE=1"
+                "slower, pass compile=False or unset SKETCHENV_FUSED"
             ) from error
         return rules
 

@@ -122,7 +122,7 @@ def test_a_gpu_without_a_c_compiler_is_told_so_and_can_use_plain_torch(tmp_path)
     broken = {"CC": str(tmp_path / "no-compiler"), "TRITON_CACHE_DIR": str(tmp_path)}
     with pytest.raises(AssertionError, match=r"cannot be compiled here.*no-compiler"):
         run_python(make, **broken)
-    run_python(make, TORCH_COMPILE_DISABLE="1", **broken)
+    run_python(make, SKETCHENV_FUSED="0", **broken)
 
 
 @pytest.mark.cuda
