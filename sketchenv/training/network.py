@@ -64,16 +64,20 @@ class Network(nn.Module):
         # Whether to submit. No array action does that, so only imitation teaches it; untaught, it stays near a half.
         self.stop = nn.Sequential(MaxOverCells(self.features.width, 32), small_output(HIDDEN, 1))
 
-    def look_at(self, stacked: np.ndarray) -> Tensor:
+    def look_at(self, stacked: np.ndarray | Tensor) -> Tensor:
         """The features of a batch of stacked observations."""
-        return self.features(torch.from_numpy(stacked).to(self.stop[1].bias.device))  # type: ignore[arg-type]
+        return self.features(torch.as_tensor(stacked).to(self.stop[1].bias.device))  # type: ignore[arg-type]
+
+    def _look_in_play(self, stacked: np.ndarray | Tensor) -> Tensor:
+        was_training = self.training
+        cells = self.eval().look_at(stacked)
+        self.train(was_training)
+        return cells
 
     @torch.no_grad()
     def play(self, envs: Sequence[SketchEnv]) -> list[Any]:
         """A move for each env. Its task and its step seed the draws, so the same state gives the same move."""
-        was_training = self.training
-        cells = self.eval().look_at(np.stack([self.stack(env.observe()) for env in envs]))
-        self.train(was_training)
+        cells = self._look_in_play(np.stack([self.stack(env.observe()) for env in envs]))
         seeds = [zlib.crc32(f"{env.task} {env.steps}".encode()) for env in envs]
         noise = self.head.playing_noise._replace(generators=[torch.Generator().manual_seed(seed) for seed in seeds])
         actions = self.head.actions(self.head.decide(cells, noise).choices).cpu().numpy()
@@ -82,9 +86,7 @@ class Network(nn.Module):
 
     def paint(self, observations: Any) -> Tensor:
         """As `play`, for a tensor batch's observations. A painter never stops early."""
-        was_training = self.training
-        cells = self.eval().features(self.stack(observations))
-        self.train(was_training)
+        cells = self._look_in_play(self.stack(observations))
         return self.head.actions(self.head.decide(cells, self.head.playing_noise).choices)
 
 
