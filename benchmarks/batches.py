@@ -37,7 +37,7 @@ def ink():
 
 def resets():
     print("\nThe step in which all 64 envs reset, over the median step")
-    for env_id in (PAINTING, "Easel-Abstract-v0", "Easel-AppleOutline-v0", "Easel-Maze-v0"):
+    for env_id in (PAINTING, "Easel-Abstract-v0", "Easel-AppleOutline-v0", "Easel-Maze-v1"):
         budget, seconds = gym.make(env_id).budget, []
         envs, actions = started_batch(env_id, 64, 16 * budget, size=128, num_threads=2)
         for action in actions:

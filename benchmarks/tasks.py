@@ -18,6 +18,6 @@ if __name__ == "__main__":
             mean = np.mean(list(returns(env, agent, range(env.num_tasks))), 0)[0]
             print(f"{env_id}, the paper's level {level}: {agent} {mean:.3f}", flush=True)
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000
-    for env_id in ("Easel-SimpleMaze-v0", "Easel-Maze-v0", NAVIGATION, TILING):
+    for env_id in ("Easel-SimpleMaze-v1", "Easel-Maze-v1", NAVIGATION, TILING):
         solved = sum(score == 1 for score, _ in returns(gym.make(env_id, size=128), "expert", range(count)))
         print(f"{env_id}: the expert solves {solved:,} of {count:,} training tasks within the budget", flush=True)

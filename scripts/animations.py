@@ -17,7 +17,7 @@ IN_THE_README = (
     "Easel-Natural-v0",
     "Easel-AppleOutline-v0",
     "Easel-Handwriting-v1",
-    "Easel-Maze-v0",
+    "Easel-Maze-v1",
     "VisuoThink-Tiling-v0",
 )
 MOST_FRAMES, LENGTH_MS = 32, 4000

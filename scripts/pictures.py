@@ -50,7 +50,7 @@ if __name__ == "__main__":
     task_sheet("semantic.png", sketchenv.envs.SUITES["easel-semantic"], -1)
     sketches = [first_pictures(env_id, 1)[0] for env_id in sketchenv.envs.SUITES["sketchpad"]]
     save_grid("sketchpad.png", [sketches[:4], sketches[4:]], 256)
-    names = ("Easel-Natural-v0", "Easel-AppleOutline-v0", "Easel-Handwriting-v1", "Easel-Maze-v0")
+    names = ("Easel-Natural-v0", "Easel-AppleOutline-v0", "Easel-Handwriting-v1", "Easel-Maze-v1")
     ladders = [ladder(env_id) for env_id in (*names, *sketchenv.envs.SUITES["visuothink"])]
     save_grid("levels.png", list(zip(*ladders, strict=True)), 192)
     task_sheet("grids.png", sketchenv.envs.SUITES["visuothink"], 2)

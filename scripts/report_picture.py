@@ -21,7 +21,7 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
     page.goto(report)
     page.screenshot(path=IMAGES / "report.png")
 
-    page.goto(f"{report}#tab={current_id('Easel-SimpleMaze-v0')}&only=shortcut&against=/expert")
+    page.goto(f"{report}#tab={current_id('Easel-SimpleMaze-v1')}&only=shortcut&against=/expert")
     expect(page.locator(".side")).to_have_count(2)
     for _ in range(4):
         page.get_by_role("button", name="Next refusal").click()

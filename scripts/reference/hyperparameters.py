@@ -11,7 +11,7 @@ from sketchenv.wrappers.curriculum import THRESHOLD, WINDOW
 
 KINDS_OF_ENV = {
     "painting": "Easel-Natural-v0",
-    "ink": "Easel-SimpleMaze-v0",
+    "ink": "Easel-SimpleMaze-v1",
     "navigation": "VisuoThink-Navigation-v0",
     "tiling": "VisuoThink-Tiling-v0",
 }

@@ -186,6 +186,9 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         """Gets the last step's outcome and returns it, after what only the end may do, such as asking the judge."""
         return outcome
 
+    def revert_rules(self) -> None:
+        """Scores later episodes as the id's earlier versions did, so that their records replay."""
+
     def ask_again(self, call: ToolCall) -> str:
         """Gets a call, and returns the words that ask for it once more if it is an answer that cannot be understood.
 

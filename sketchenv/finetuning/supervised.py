@@ -14,6 +14,7 @@ import trl
 from PIL import Image
 
 from sketchenv.core.baselines import play_at_random
+from sketchenv.core.ids import current_id
 from sketchenv.datasets.build import EASEL_ENV
 from sketchenv.datasets.settings import DatasetSettings
 from sketchenv.finetuning.recipes import FROM_SCRATCH, SUPERVISED_PRESETS, SupervisedRecipe, chosen_recipe
@@ -107,7 +108,7 @@ def _texts_to_come(data: Path, samples: datasets.Dataset) -> Iterator[str]:
         for item in sample["prompt"] + sample["completion"]
     ]
     settings = DatasetSettings.model_validate_json((data / "dataset.json").read_bytes())
-    with make_env(settings.env_id or EASEL_ENV, {**settings.options, "split": "train"}) as env:
+    with make_env(current_id(settings.env_id or EASEL_ENV), {**settings.options, "split": "train"}) as env:
         for task in training_tasks(env, EPISODES_FOR_VOCABULARY, seed=0):
             env.reset(options={"task": task})
             session = Session(env, chat=settings.chat)

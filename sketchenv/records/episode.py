@@ -274,6 +274,8 @@ class Episode(BaseModel):
         options = inert_options(self.header.options) | overrides
         try:
             env = cast(SketchEnv, gym.make(env_id, **options).unwrapped)
+            if env_id != self.header.env_id:
+                env.revert_rules()
             level = {} if self.header.level is None else {"level": self.header.level}
             env.reset(options=self.problem() | level)
         except (TypeError, ValueError, OSError) as error:

@@ -81,7 +81,7 @@ def test_a_search_resumes_in_the_middle_of_its_tree(tmp_path):
     assert len(set(keys)) == len(keys) == server.count
 
 
-@pytest.mark.parametrize("env_id", [PAINT, "Easel-Maze-v0", "Easel-Handwriting-v1", "Sketchpad-Geometry-v1"])
+@pytest.mark.parametrize("env_id", [PAINT, "Easel-Maze-v1", "Easel-Handwriting-v1", "Sketchpad-Geometry-v1"])
 def test_children_run_together_on_any_env_and_leave_the_real_episode_alone(env_id):
     env = gym.make(env_id, budget=3)
     env.reset(seed=0)

@@ -13,7 +13,7 @@ from sketchenv.core.baselines import play_at_random
 from sketchenv.envs.grid.polyominoes import EMPTY, mask_of
 from sketchenv.session import Session
 
-MAZE, WALK, TILING = "Easel-Maze-v0", "VisuoThink-Navigation-v0", "VisuoThink-Tiling-v0"
+MAZE, WALK, TILING = "Easel-Maze-v1", "VisuoThink-Navigation-v0", "VisuoThink-Tiling-v0"
 
 
 def lowest_three(env_id):
@@ -144,6 +144,6 @@ def test_a_users_pictures_get_simpler_and_busier_too(rng):
 
 
 def test_more_cells_get_a_budget_that_suffices():
-    assert mean_score(gym.make("Easel-SimpleMaze-v0", cells=16, split="test"), "expert") == 1
+    assert mean_score(gym.make("Easel-SimpleMaze-v1", cells=16, split="test"), "expert") == 1
     with pytest.raises(ValueError, match="leave out cells"):
         gym.make(MAZE, cells=5, level=[1, 2])

@@ -43,15 +43,16 @@ def test_any_of_the_experts_actions_leads_on_from_a_sloppy_start(env_id, rng):
     assert np.mean(scores) > (0.6 if env.family == "painting" else 0.85 if env_id == WRITING else 0.95)
 
 
-@pytest.mark.parametrize(("env_id", "least"), [(SIMPLE, 1), (MAZE, 1), (CIRCLE, 0.3)])
-def test_the_expert_draws_on_where_there_is_no_time_to_undo(env_id, least, rng):
+@pytest.mark.parametrize(("env_id", "term", "least"), [(SIMPLE, "route_progress", 1), (CIRCLE, "score", 0.3)])
+def test_the_expert_draws_on_where_there_is_no_time_to_undo(env_id, term, least, rng):
     env = gym.make(env_id)
     for seed in range(4):
         env.reset(seed=seed)
         for _ in range(40):
             env.step(np.tile(rng.random(2), 7)[:13] + rng.normal(0, 0.03, 13))
-        assert play_expert(env) >= least
-        assert env.metrics["undos"] == 0
+        play_expert(env)
+        assert env.metrics[term] >= least
+        assert env.metrics["undos"] == 0 or env.metrics.get("stray_cells") == 0  # no undoing is left half done
 
 
 def test_the_maze_expert_does_not_redraw_a_way_that_was_made_otherwise():
@@ -123,7 +124,7 @@ def test_traced_equals_scipys_overlap():
 def test_closeness_rises_along_the_route_and_stays_within_a_cell_of_the_score(level):
     env = gym.make(MAZE, level=level, budget=2000, actions="pen")
     env.reset(seed=0)
-    stages, before = env.state.goal.progress.max(), 0
+    stages, before = env.state.goal.stages.max(), 0
     while labels := env.expert_actions():
         env.step([*(0.5 + (labels[0][:2] - 0.5).clip(-0.05, 0.05)), 1])
         terms = env.terms()

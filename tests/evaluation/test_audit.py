@@ -17,7 +17,7 @@ def test_default_rewards_pass(env_id):
 
 
 def test_a_reward_for_undoing_is_flagged_and_shaping_is_not():
-    flags = misranked(audit_reward("Easel-SimpleMaze-v0", {"reward": {"score": 1, "undos": 0.1}}, tasks=1))
+    flags = misranked(audit_reward("Easel-SimpleMaze-v1", {"reward": {"score": 1, "undos": 0.1}}, tasks=1))
     assert ("expert", "undo loop") in [(better.name, worse.name) for better, worse in flags]
     assert misranked(audit_reward("VisuoThink-Navigation-v0", {"shaping": {"closeness": 9}, "gamma": 0.99})) == []
 

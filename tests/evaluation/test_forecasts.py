@@ -41,7 +41,7 @@ def test_the_calls_are_those_of_the_expert_and_of_a_whole_budget(tmp_path, metho
     assert [total.low.calls, total.high.calls] == pytest.approx(calls)
 
 
-@pytest.mark.parametrize("env_id", [WALK, "Easel-Maze-v0", "Easel-Programmatic-v0"])
+@pytest.mark.parametrize("env_id", [WALK, "Easel-Maze-v1", "Easel-Programmatic-v0"])
 def test_after_a_pilot_the_forecast_is_close_to_what_the_rest_costs(tmp_path, env_id):
     def model(request):
         """It counts in a way of its own, and reasons at length."""

@@ -117,10 +117,10 @@ def test_an_agent_that_played_more_envs_is_also_ranked_on_the_shared_ones(tmp_pa
 
 
 def test_an_env_that_a_shortcut_solves_is_left_out_of_the_headline(tmp_path, page):
-    evaluate(f"Easel-SimpleMaze-v0,{WALK}", "expert", tmp_path, limit=6, options={"level": 1})
+    evaluate(f"Easel-SimpleMaze-v1,{WALK}", "expert", tmp_path, limit=6, options={"level": 1})
     row = table_of(visit(page, write_report([tmp_path])), "ranked")[tmp_path.name]
-    assert (number(row["Headline"]), row["Easel-SimpleMaze-v0, level=1"]) == (1, "\N{EN DASH}")
-    expect(page.locator("section:visible .remark")).to_contain_text("Easel-SimpleMaze-v0")
+    assert (number(row["Headline"]), row["Easel-SimpleMaze-v1, level=1"]) == (1, "\N{EN DASH}")
+    expect(page.locator("section:visible .remark")).to_contain_text("Easel-SimpleMaze-v1")
     pairs = page.locator("section:visible .differences tr", has_text="the headline").locator("td")
     assert pairs.nth(4).inner_text() == "12"  # Tasks
 

@@ -36,7 +36,7 @@ def move(direction, steps):
         (WALK, '{"tool": "move", "direction": "sideways", "steps": 1}', "arguments"),
         (WALK, '{"tool": "move", "direction": "up", "steps": 8}', "rules"),
         (WALK, 7, "rules"),
-        ("Easel-Maze-v0", '{"tool": "undo"}', "rules"),
+        ("Easel-Maze-v1", '{"tool": "undo"}', "rules"),
         ("Sketchpad-Parity-v1", "ANSWER: even or odd", "unreadable"),
     ],
 )

@@ -79,13 +79,16 @@ def test_an_old_id_names_its_successor(old_id, tmp_path):
         evaluate(old_id, "expert", tmp_path)
 
 
-@pytest.mark.parametrize("name", ["run-v1-old-questions", "run-v1-old-handwriting"])
+@pytest.mark.parametrize(
+    "name", ["run-v1-old-questions", "run-v1-old-handwriting", "run-v1-old-maze", "run-v2-old-maze"]
+)
 def test_runs_of_the_old_ids_replay_report_and_regrade(name, tmp_path):
     folder = RunFolder(shutil.copytree(TESTS / "stored" / name, tmp_path / "old"))
     page = write_report([folder.path]).read_text()
+    stored = json.loads((TESTS / "stored" / name / "summary.json").read_text())
     for env_id, task, _ in folder.settings().episodes():
         *_, env = folder.episode(env_id, task).replay()
-        assert env.metrics["score"] == 1
+        assert env.metrics["score"] == folder.episode(env_id, task).metrics["score"] > 0
         assert env_id in page
     summary, changes = regrade(folder.path, tmp_path / "new")
-    assert (summary["all"]["score"], changes) == (1, [])
+    assert (summary["all"]["score"], changes) == (pytest.approx(stored["all"]["score"]), [])

@@ -15,7 +15,7 @@ from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.report import write_report
 from sketchenv.runs.folder import RunFolder
 
-PAINT, MAZE, WALK = "Easel-Programmatic-v0", "Easel-SimpleMaze-v0", "VisuoThink-Navigation-v0"
+PAINT, MAZE, WALK = "Easel-Programmatic-v0", "Easel-SimpleMaze-v1", "VisuoThink-Navigation-v0"
 OUTLINE, WRITE, ASK = "Easel-CircleOutline-v0", "Easel-Handwriting-v1", "Sketchpad-Connectivity-v0"
 HOSTILE = '</script><script>window.hacked = 1</script><img src=x onerror="window.hacked = 1"><!--'
 

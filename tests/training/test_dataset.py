@@ -58,7 +58,7 @@ def test_each_answer_on_its_canvas_gives_the_next_canvas_and_datasets_loads_them
     assert (user.count("<image>") if dialect != "trl" else [block["type"] for block in user].count("image")) == 2
 
 
-@pytest.mark.parametrize("env_id", [None, "Easel-SimpleMaze-v0", "VisuoThink-Tiling-v0", "Sketchpad-Geometry-v1"])
+@pytest.mark.parametrize("env_id", [None, "Easel-SimpleMaze-v1", "VisuoThink-Tiling-v0", "Sketchpad-Geometry-v1"])
 def test_prompts_are_those_that_evaluation_sends(tmp_path, env_id):
     build_dataset(tmp_path, DatasetSettings(count=1, env_id=env_id, effort=0.02))
     sample = samples_in(tmp_path)[-1]
@@ -105,7 +105,7 @@ def test_a_test_picture_stays_out_even_as_a_resized_copy(tmp_path):
     assert build_dataset(tmp_path / "out", DatasetSettings(count=2, **quick))["c1"] == 28
     assert {sample["episode"] for sample in samples_in(tmp_path / "out")} == {"episodes/00000/0000001/episode.jsonl"}
     with pytest.raises(ValueError, match="training split only"):
-        build_dataset(tmp_path / "no", DatasetSettings(count=1, env_id="Easel-Maze-v0", options={"split": "test"}))
+        build_dataset(tmp_path / "no", DatasetSettings(count=1, env_id="Easel-Maze-v1", options={"split": "test"}))
 
 
 def test_rationales_never_disturb_the_answer_and_are_paid_for_once(tmp_path):
@@ -123,7 +123,7 @@ def test_rationales_never_disturb_the_answer_and_are_paid_for_once(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "env_id", ["Easel-Programmatic-v0", "Easel-SimpleMaze-v0", "Easel-Handwriting-v1", "VisuoThink-Navigation-v0"]
+    "env_id", ["Easel-Programmatic-v0", "Easel-SimpleMaze-v1", "Easel-Handwriting-v1", "VisuoThink-Navigation-v0"]
 )
 def test_minari_is_lossless_and_has_no_padding(tmp_path, monkeypatch, env_id):
     build_dataset(tmp_path, DatasetSettings(count=2, env_id=env_id, effort=0.02), minari=True)

@@ -26,7 +26,7 @@ VARIANTS += [
     ("VisuoThink-Navigation-v0", {"actions": "stroke", "preset": "paper", "level": 1, "shaping": "closeness"}),
     ("VisuoThink-Tiling-v0", {"actions": "stroke", "preset": "paper", "reward": "covered"}),
     ("VisuoThink-Tiling-v0", {"split": "test", "reward": {"covered": 1, "refusals": -0.1}, "reward_at": "end"}),
-    ("Easel-SimpleMaze-v0", {"size": 131, "reward": {"score": 2, "steps": -0.01}, "shaping": "refusals"}),
+    ("Easel-SimpleMaze-v1", {"size": 131, "reward": {"score": 2, "steps": -0.01}, "shaping": "refusals"}),
     ("Easel-Programmatic-v0", {"reward": {"mse": -1, brightness: 3}, "shaping": batched(brightnesses), "gamma": 0.5}),
 ]
 
@@ -104,7 +104,7 @@ def test_a_long_run_deals_the_same_grids_and_masks(env_id, options):
         ("Easel-Programmatic-v0", [1, 2, 4]),
         ("Easel-CircleOutline-v0", [1, 2, 4]),
         ("Easel-Handwriting-v1", [1, 2]),
-        ("Easel-SimpleMaze-v0", [1, 2, 4]),
+        ("Easel-SimpleMaze-v1", [1, 2, 4]),
         ("VisuoThink-Navigation-v0", [1, 6, 9]),
         ("VisuoThink-Tiling-v0", [0, 2, 7]),
     ],

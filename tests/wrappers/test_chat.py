@@ -85,7 +85,7 @@ def test_prompts_state_the_pen_the_judge_and_on_request_the_painting_score():
 
     assert "SSIM" not in opening("Easel-Natural-v0")
     assert "0.5 SSIM" in opening("Easel-Natural-v0", explain_score=True)
-    assert "line is 25 wide" in opening("Easel-Maze-v0")
+    assert "line is 25 wide" in opening("Easel-Maze-v1")
     assert "line is 10 wide" in opening("Easel-AppleOutline-v0", level=5)
     assert "extra letters all cost" in opening("Easel-Handwriting-v1")
 

@@ -108,7 +108,7 @@ def test_a_wrapped_env_is_made_again_from_its_spec(tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
-@pytest.mark.parametrize("env_id", ["Easel-SimpleMaze-v0", "VisuoThink-Tiling-v0", "Sketchpad-Parity-v1"])
+@pytest.mark.parametrize("env_id", ["Easel-SimpleMaze-v1", "VisuoThink-Tiling-v0", "Sketchpad-Parity-v1"])
 def test_a_batch_records_the_same_files_as_sync_with_feedback_that_infos_lack(tmp_path, env_id, mode):
     ours, sync = (
         gym.make_vec(env_id, 2, budget=2, autoreset_mode=mode),

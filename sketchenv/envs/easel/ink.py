@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from typing_extensions import override
@@ -60,13 +60,12 @@ class InkEnv(ArrayEnv, Drawn):
     tools = (PEN, UNDO, SUBMIT)
     image_keys = ("reference", "canvas")
     dialogue = Dialogue(history=3)
-    metric_names = ("score", "undos", "submit_step")
+    metric_names: ClassVar[tuple[str, ...]] = ("score", "undos", "submit_step")
     leading_terms = ("traced",)
     state_terms = (*metric_names, *leading_terms)
     used_values = PATH_SIZE
     state: Page
     ink_reach = 1.0  # the radius of `Page.ink`, in pen radii
-    minds_stray_ink = True  # whether ink that is off the expert's plan can lower the score
     draws_in_order = False  # whether a stroke of the plan is good only after those before it
 
     def __init__(
@@ -98,7 +97,8 @@ class InkEnv(ArrayEnv, Drawn):
             settings=settings,
             **common,
         )
-        self.state = blank_page(size, max(self.budgets.values()), self._blank_goal(), self.takes_moves)
+        most_strokes = max(self.budgets.values())
+        self.state = blank_page(size, most_strokes, len(self.state_terms), self._blank_goal(), self.takes_moves)
         self._planned: tuple[Problem, Plan] | None = None
 
     @abstractmethod
@@ -139,7 +139,8 @@ class InkEnv(ArrayEnv, Drawn):
         visible(page.reference, self.shape[0])[:] = reference
         self._wipe()
         page.tried[0] = 0
-        page.terms[:] = 0, 0, 100, 0  # without a submit, `submit_step` is all of the budget
+        page.terms[:] = 0
+        page.terms[SUBMIT_STEP] = 100  # all of the budget, without a submit
         self._put_tip(tip)
 
     def _put_tip(self, place: Any) -> None:
@@ -247,12 +248,16 @@ class InkEnv(ArrayEnv, Drawn):
         """For each stroke of the plan, whether it is still needed on a page that others have drawn on."""
         return np.any(~is_inked(plan.points, visible(self.state.ink, self.shape[0])), axis=1)
 
+    def _is_stray(self, plan: Plan, drawn: np.ndarray) -> np.ndarray:
+        """For each of the `drawn` strokes, whether the page would be better without it."""
+        return plan.strays(drawn, tolerance=self.state.pen[RADIUS] / self.shape[0])
+
     def _is_undo_worthwhile(self) -> bool:
         """Whether there is stray ink, and the budget allows taking it back and then finishing."""
         plan, drawn = self._current_plan(), self._drawn()
-        if not self.minds_stray_ink or not len(plan.paths) or plan.begins_with(drawn):
+        if not len(plan.paths) or plan.begins_with(drawn):
             return False
-        is_stray = plan.strays(drawn, tolerance=self.state.pen[RADIUS] / self.shape[0])
+        is_stray = self._is_stray(plan, drawn)
         if not is_stray.any():
             return False
         kept = drawn[: is_stray.argmax()]

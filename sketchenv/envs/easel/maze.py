@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,12 +19,21 @@ from sketchenv.core.splits import Splits
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import maze_layout
 from sketchenv.envs.easel.ink import PEN_RADIUS, InkEnv, straight
-from sketchenv.envs.easel.ink_baselines import feel_the_way, ink_baselines
+from sketchenv.envs.easel.maze_baselines import BASELINES
 from sketchenv.envs.easel.maze_layout import centre, locate, route
-from sketchenv.envs.easel.maze_progress import LEG_SIZE, fill_legs, joined_ink, score_and_closeness
+from sketchenv.envs.easel.maze_progress import (
+    LEG_SIZE,
+    count_stray_cells,
+    fill_legs,
+    joined_ink,
+    keep_joined,
+    progress_and_reach,
+)
 from sketchenv.envs.easel.page import (
     ACCEPTED,
     DENSE,
+    DRAWN,
+    OWN_TERMS,
     RADIUS,
     REFUSED,
     SCORE,
@@ -35,6 +45,7 @@ from sketchenv.envs.easel.page import (
 )
 from sketchenv.envs.easel.pen_tip import play_action
 from sketchenv.envs.easel.plans import Plan, is_inked
+from sketchenv.envs.easel.regions import find_runs
 from sketchenv.envs.easel.reviews import MazeReview
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work
@@ -46,6 +57,9 @@ DEFAULT_LEVEL = 3
 MOST_CELLS = 48
 NARROWEST_PITCH = 12  # pixels from one cell to the next, at the smallest `size`
 THIN_WALL = 14  # out of 1000
+FEWEST_CELLS_WITH_HIT_LIMIT = 6  # along a side. Smaller mazes are where a learner starts, with strokes that mostly fail
+ROUTE_PROGRESS, STRAY_CELLS, WALL_HITS = range(OWN_TERMS, OWN_TERMS + 3)  # of `Page.terms`
+CELLS, LAST_STAGE, FREE_HITS, KEPT_BY_FAULT = range(4)  # of `Course.rules`
 
 
 class Level(NamedTuple):
@@ -82,8 +96,11 @@ class Course(NamedTuple):
 
     walls: np.ndarray
     start: np.ndarray
-    progress: np.ndarray
+    stages: np.ndarray
     legs: np.ndarray  # see `maze_progress`
+    rules: np.ndarray
+    reach: np.ndarray  # `closeness`, before faults
+    first_stray: np.ndarray  # the index in `Page.paths` of the earliest stroke that is off the route, while one is
     contact: np.ndarray  # where the latest stroke touched a wall, from 0 to 1000
 
 
@@ -98,7 +115,9 @@ class MazeEnv(InkEnv):
     - Action: a stroke, of which the six values of the path count, or a tool call. A stroke that would put any ink on a
       wall is refused, and the feedback says where.
     - Observation: `reference` is the maze without ink, and `canvas` the maze with it.
-    - Score: the share of the route that ink joined to the start has covered.
+    - Score: the share of the route that ink joined to the start has covered, times `n / (n + 2)` for each *fault*,
+      with `n` cells along a side. A fault is a cell off the route that holds ink, or, from `n` = 6 up, a refused stroke
+      after the first `n`.
     - End: on `submit`, or when the budget is spent.
     - Reset options: a `maze` as rows of text in which walls and cells alternate. One of 2 by 2 cells, the fewest, is
       `["#####", "#S..#", "###.#", "#G..#", "#####"]`. `xs` and `ys` are the lines around its columns and rows, such as
@@ -111,12 +130,14 @@ class MazeEnv(InkEnv):
             they must: to a step for every second cell, and to 12.8 px for each cell along a side, rounded down.
     """
 
-    baselines = ink_baselines(shortcut=feel_the_way)
+    baselines = BASELINES
     review = MazeReview()
     outcomes = (Outcome(), Outcome(invalid=True))
+    metric_names = (*InkEnv.metric_names, "route_progress", "stray_cells", "wall_hits")
     leading_terms = ("closeness",)
-    state_terms = (*InkEnv.metric_names, *leading_terms)
-    minds_stray_ink, draws_in_order = False, True
+    state_terms = (*metric_names, *leading_terms)
+    draws_in_order = True
+    _counts_faults = True
 
     def __init__(
         self, series: str = "full", *, level: LevelOption = None, cells: int | None = None, **common: Any
@@ -135,6 +156,15 @@ class MazeEnv(InkEnv):
             }
         settings = {"cells": self._levels[max(mixture)].cells}
         super().__init__(levels=self._levels, mixture=mixture, test_tasks=TEST_TASKS, settings=settings, **common)
+
+    @property
+    def free_hits(self) -> float:
+        """How many strokes of this episode may touch a wall at no cost to the score."""
+        return float(self.state.goal.rules[FREE_HITS])
+
+    @override
+    def revert_rules(self) -> None:
+        self._counts_faults = False  # in version 0, the score was the route's progress
 
     @override
     def _smallest_size(self, level: int) -> int:
@@ -169,15 +199,21 @@ class MazeEnv(InkEnv):
     def _blank_goal(self) -> Course:
         walls, start = np.zeros(self.shape, np.uint8), np.zeros(self.shape, np.uint8)
         legs = np.zeros(((self.shape[0] // NARROWEST_PITCH) ** 2, LEG_SIZE), np.float32)
-        return Course(walls, start, np.zeros(self.shape, np.int32), legs, contact=np.zeros(2, np.int64))
+        stages, first_stray, contact = np.zeros(self.shape, np.int32), np.zeros(1, np.int64), np.zeros(2, np.int64)
+        return Course(walls, start, stages, legs, np.zeros(4), np.zeros(1), first_stray, contact)
 
     @override
     def _begin(self, problem: Problem) -> None:
         layout, course = maze_layout.lay_out(problem, self.shape[0]), self.state.goal
         start = centre(problem, locate(problem["maze"], "S"))
         self._turn_page(layout.picture, PEN_RADIUS * maze_layout.scale_of(problem), tip=start)
-        course.walls[:], course.start[:], course.progress[:] = layout.walls, layout.start, layout.progress
+        course.walls[:], course.start[:], course.stages[:] = layout.walls, layout.start, layout.stages
         fill_legs(course.legs, layout.route, *layout.edges)
+        side = maze_layout.cells_along(problem)
+        kept_by_fault = side / (side + 2) if self._counts_faults else 1
+        free_hits = side if self._counts_faults and side >= FEWEST_CELLS_WITH_HIT_LIMIT else math.inf
+        course.rules[:] = side**2, len(layout.route), free_hits, kept_by_fault
+        course.reach[0] = course.first_stray[0] = 0
 
     @override
     def _apply(self, action: np.ndarray) -> Outcome:
@@ -201,11 +237,18 @@ class MazeEnv(InkEnv):
 
     @override
     def _task(self) -> str:
-        return (
+        task = (
             "Draw an unbroken line through the maze, from the green dot to the red dot, then submit. A stroke that "
             "touches a wall is rejected. Only ink that is joined to the green dot counts, and you score the share of "
             "the way that it has come."
         )
+        if not self._counts_faults:
+            return task
+        cost = 1 - self.state.goal.rules[KEPT_BY_FAULT]
+        task += f" Each cell off the shortest way that holds ink takes {cost:.0%} off your score, until you undo it."
+        if math.isfinite(self.free_hits):
+            task += f" After the first {self.free_hits:.0f}, each stroke that touches a wall takes as much, for good."
+        return task
 
     @override
     def _plan(self) -> Sequence[Curve]:
@@ -223,6 +266,12 @@ class MazeEnv(InkEnv):
         is_goal_reached = is_reached[-1, -1]
         is_needed = (np.arange(len(plan.paths)) >= furthest) & ~is_goal_reached
         return super()._is_missing(plan) & is_needed
+
+    @override
+    def _is_stray(self, plan: Plan, drawn: np.ndarray) -> np.ndarray:
+        """Any line through the route's cells will do. To undo the first stray stroke, all later ones must go."""
+        page = self.state
+        return (page.strokes_that_were(DRAWN) >= page.goal.first_stray[0]) & (page.terms[STRAY_CELLS] > 0)
 
 
 class MazeVectorEnv(NativeVectorEnv):
@@ -262,7 +311,20 @@ def _first_contact(walls: np.ndarray, path: np.ndarray, radius: float) -> tuple[
 @kernel
 def _score(page: Page) -> None:
     course = page.goal
-    page.terms[SCORE], page.terms[DENSE] = score_and_closeness(page.ink, course.start, course.progress, course.legs)
+    runs = find_runs(page.ink, len(course.start), 1)
+    page.terms[STRAY_CELLS] = count_stray_cells(runs, course.stages, int(course.rules[CELLS]))
+    joined, last_stage = keep_joined(runs, course.start), int(course.rules[LAST_STAGE])
+    page.terms[ROUTE_PROGRESS], course.reach[0] = progress_and_reach(joined, course.stages, last_stage, course.legs)
+    _charge_faults(page)
+
+
+@kernel
+def _charge_faults(page: Page) -> None:
+    """A factor, and not a sum: the score stays above 0, and so goes on telling better play from worse."""
+    rules, terms = page.goal.rules, page.terms
+    faults = terms[STRAY_CELLS] + max(terms[WALL_HITS] - rules[FREE_HITS], 0.0)
+    kept = rules[KEPT_BY_FAULT] ** int(faults)
+    terms[SCORE], terms[DENSE] = kept * terms[ROUTE_PROGRESS], kept * page.goal.reach[0]
 
 
 @kernel
@@ -271,7 +333,11 @@ def _try_stroke(page: Page, path: np.ndarray) -> int:
     course.contact[0], course.contact[1] = _first_contact(course.walls, path, page.pen[RADIUS])
     if course.contact[0] >= 0:
         note_stroke(page, path, REFUSED)
+        page.terms[WALL_HITS] += 1
+        _charge_faults(page)
         return TOUCHES_WALL
+    if page.terms[STRAY_CELLS] == 0:
+        course.first_stray[0] = page.tried[0]
     add_stroke(page, path)
     _score(page)
     return ACCEPTED

@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     picture: np.ndarray
     walls: np.ndarray  # 1 where a wall is drawn
     start: np.ndarray  # the start's marker, as a mask
-    progress: np.ndarray  # for each pixel, the score of ink that reaches it
+    stages: np.ndarray  # for each pixel, its cell's place along the route. Cells off the route count down from -1
     route: np.ndarray  # (cells, 2)
     edges: tuple[np.ndarray, np.ndarray]  # across and down: the pixel at which each wall and each corridor begins
 
@@ -73,6 +73,11 @@ def locate(maze: list[str], mark: str) -> Cell:
     return x, y
 
 
+def is_open(maze: list[str], cell: Cell, step: Cell) -> bool:
+    """Whether no wall of the `maze` stops one of the `STEPS` from a `cell`."""
+    return maze[cell[1] + step[1] // 2][cell[0] + step[0] // 2] != "#"
+
+
 def _explore(maze: list[str], start: Cell) -> dict[Cell, Cell]:
     """Each cell's predecessor, in breadth-first order."""
     came_from, frontier = {start: start}, collections.deque([start])
@@ -87,11 +92,33 @@ def _explore(maze: list[str], start: Cell) -> dict[Cell, Cell]:
 
 def route(maze: list[str]) -> list[Cell]:
     """The cells from the start of a `maze` to its goal, both included."""
-    goal = locate(maze, "G")
-    towards_goal, cells = _explore(maze, goal), [locate(maze, "S")]
-    while cells[-1] != goal:
+    return _follow(_explore(maze, locate(maze, "G")), locate(maze, "S"))
+
+
+def _follow(towards_goal: dict[Cell, Cell], start: Cell) -> list[Cell]:
+    cells = [start]
+    while towards_goal[cells[-1]] != cells[-1]:
         cells.append(towards_goal[cells[-1]])
     return cells
+
+
+def _on_shortest_routes(maze: list[str]) -> list[Cell]:
+    """The cells of every shortest route, of which a maze with loops may have several."""
+    from_start, from_goal = _distances(maze, locate(maze, "S")), _distances(maze, locate(maze, "G"))
+    shortest = from_goal[locate(maze, "S")]
+    return [cell for cell in from_start if from_start[cell] + from_goal[cell] == shortest]
+
+
+def _distances(maze: list[str], start: Cell) -> dict[Cell, int]:
+    distances = {start: -1}
+    for cell, predecessor in _explore(maze, start).items():
+        distances[cell] = distances[predecessor] + 1
+    return distances
+
+
+def cells_along(problem: Problem) -> int:
+    """The cells along a maze's longer side."""
+    return max(len(problem["xs"]), len(problem["ys"])) - 1
 
 
 def centre(problem: Problem, cell: Cell) -> tuple[float, float]:
@@ -106,7 +133,7 @@ def _middle(lines: list[int], index: int, wall: float) -> float:
 
 def scale_of(problem: Problem) -> float:
     """The factor on the pen, the markers and the walls."""
-    return min(1.0, MOST_CELLS_AT_FULL_SCALE / (max(len(problem["xs"]), len(problem["ys"])) - 1))
+    return min(1.0, MOST_CELLS_AT_FULL_SCALE / cells_along(problem))
 
 
 def _wall_width(problem: Problem, lines: list[int]) -> float:
@@ -122,17 +149,19 @@ def lay_out(problem: Problem, size: int) -> Layout:
 
     Walls are whole pixels, so the picture shows exactly what a stroke can hit.
     """
-    maze, cells = problem["maze"], route(problem["maze"])
+    maze = problem["maze"]
+    towards_goal = _explore(maze, locate(maze, "G"))
+    cells = _follow(towards_goal, locate(maze, "S"))
     columns, rows = (_band_widths(problem, problem[lines], size) for lines in ("xs", "ys"))
 
     def spread(values: np.ndarray) -> np.ndarray:
         return values.repeat(columns, 1).repeat(rows, 0)
 
     is_wall = np.frombuffer("".join(maze).encode(), np.uint8).reshape(len(maze), -1) == ord("#")
-    shares = np.zeros(is_wall.shape, np.int32)
-    for index, (x, y) in enumerate(cells):
-        shares[y, x] = index
-    drawing, progress = Drawing(size, size), spread(shares)
+    doorways = np.count_nonzero(~is_wall[::2, 1::2]) + np.count_nonzero(~is_wall[1::2, ::2])
+    is_tree = doorways == len(towards_goal) - 1  # as a generated maze is, which spares it a search
+    stages = spread(_stages(is_wall.shape, cells, as_short=[] if is_tree else _on_shortest_routes(maze)))
+    drawing = Drawing(size, size)
     colours = np.array([(255, 255, 255), WALL_COLOUR], np.uint8)
     drawing.paste(spread(colours[is_wall.view(np.uint8)]))
     markers, radius = [], MARKER_RADIUS * scale_of(problem)
@@ -142,10 +171,25 @@ def lay_out(problem: Problem, size: int) -> Layout:
         drawing.circle(across, down, radius, colour)
         markers.append((pixel_centres - across) ** 2 <= radius**2 - (pixel_centres[:, None] - down) ** 2)
     on_start, on_goal = markers
-    progress[on_goal] = len(cells)
+    stages[on_goal] = len(cells)
     walls = spread(is_wall.view(np.uint8))
     edges = np.cumsum([0, *columns]), np.cumsum([0, *rows])
-    return Layout(drawing.pixels, walls, on_start.view(np.uint8), progress, np.array(cells), edges)
+    return Layout(drawing.pixels, walls, on_start.view(np.uint8), stages, np.array(cells), edges)
+
+
+def _stages(shape: tuple[int, ...], cells: list[Cell], as_short: list[Cell]) -> np.ndarray:
+    """`Layout.stages` for each character of a maze whose route has these `cells`.
+
+    Doorways, and the cells of other routes that are `as_short`, are 0: ink there neither gains nor costs.
+    """
+    stages = np.zeros(shape, np.int32)
+    all_cells = stages[1::2, 1::2]
+    all_cells[:] = -1 - np.arange(all_cells.size).reshape(all_cells.shape)
+    for x, y in as_short:
+        stages[y, x] = 0
+    for index, (x, y) in enumerate(cells):
+        stages[y, x] = index
+    return stages
 
 
 def _band_widths(problem: Problem, lines: list[int], size: int) -> list[int]:

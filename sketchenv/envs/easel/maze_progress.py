@@ -1,4 +1,4 @@
-"""How far along a maze's route the ink has come."""
+"""How far along a maze's route the ink has come, and where it has strayed from it."""
 
 import math
 
@@ -33,9 +33,18 @@ def fill_legs(legs: np.ndarray, route: np.ndarray, xs: np.ndarray, ys: np.ndarra
 
 
 @kernel
-def joined_runs(ink: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """The runs of ink that are joined to the start."""
-    runs = find_runs(ink, len(start), 1)
+def count_stray_cells(runs: np.ndarray, stages: np.ndarray, cells: int) -> int:
+    """How many of a maze's `cells` lie off the route, and hold ink of these `runs`."""
+    is_inked = np.zeros(cells + 1, np.uint8)
+    for run in runs:
+        for x in range(run[LEFT], run[RIGHT]):
+            is_inked[max(-stages[run[ROW], x], 0)] = 1
+    return is_inked[1:].sum()
+
+
+@kernel
+def keep_joined(runs: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Those of the `runs` of ink that are joined to the start. It overwrites the others."""
     is_joined = np.zeros(len(runs), np.bool_)
     for run in runs:
         for x in range(run[LEFT], run[RIGHT]):
@@ -53,27 +62,24 @@ def joined_runs(ink: np.ndarray, start: np.ndarray) -> np.ndarray:
 def joined_ink(ink: np.ndarray, start: np.ndarray) -> np.ndarray:
     """A mask of the `ink` that is joined to the mask `start`."""
     mask = np.zeros(start.shape, np.uint8)
-    for run in joined_runs(ink, start):
+    for run in keep_joined(find_runs(ink, len(start), 1), start):
         mask[run[ROW], run[LEFT] : run[RIGHT]] = 1
     return mask
 
 
 @kernel
-def score_and_closeness(
-    ink: np.ndarray, start: np.ndarray, stages: np.ndarray, legs: np.ndarray
-) -> tuple[float, float]:
-    """A maze's two terms, each from 0 to 1. `stages` gives each pixel's place along the route.
+def progress_and_reach(runs: np.ndarray, stages: np.ndarray, last: int, legs: np.ndarray) -> tuple[float, float]:
+    """Two shares of the route, for the `runs` of ink that are joined to the start.
 
-    The score is the furthest stage that holds ink joined to the start, as a share of the last stage. The closeness adds
-    how far that ink has come towards the next stage.
+    The progress is the furthest of the `stages` that holds any, as a share of the `last`. The reach adds how far that
+    ink has come towards the next stage.
     """
-    runs, furthest = joined_runs(ink, start), 0
+    furthest = 0
     if not len(runs):
         return 0.0, 0.0
     for run in runs:
         for x in range(run[LEFT], run[RIGHT]):
             furthest = max(furthest, stages[run[ROW], x])
-    last = stages.max()
     if furthest == last or furthest >= len(legs):
         return furthest / last, furthest / last
     leg = legs[furthest]

@@ -28,7 +28,8 @@ PEN_COLOUR = (20, 30, 130)
 PATH_SIZE = 6  # the values of a stroke that count
 DRAWN, REFUSED, UNDONE = range(3)  # what became of a stroke
 ACCEPTED = 0  # of an ink env's `outcomes`
-SCORE, UNDOS, SUBMIT_STEP, DENSE = range(4)  # of Page.terms. Each env names its own dense term
+SCORE, UNDOS, SUBMIT_STEP, OWN_TERMS = range(4)  # of Page.terms
+DENSE = -1  # the last of them, which each env names
 SIZE, RADIUS, INK_RADIUS = range(3)  # of Page.pen: the page's side, the pen's radius and that of `ink`, in pixels
 SHOWS_TIP, TIP_X, TIP_Y = range(3, 6)  # of Page.pen too: whether the canvas marks the tip, and its place from 0 to 1
 TIP_MARK = 1 / 24  # of the page's side
@@ -58,8 +59,8 @@ class Page(NamedTuple):
         return np.flatnonzero(self.fates[: self.tried[0]] == fate)
 
 
-def blank_page(size: int, budget: int, goal: Any, shows_tip: bool) -> Page:
-    """A white page of `size` pixels a side, with room for `budget` strokes."""
+def blank_page(size: int, budget: int, terms: int, goal: Any, shows_tip: bool) -> Page:
+    """A white page of `size` pixels a side, with room for `budget` strokes and so many `terms`."""
     canvas, mark_side = blank_padded(size, size), round(TIP_MARK * size)
     return Page(
         reference=canvas.copy(),
@@ -70,7 +71,7 @@ def blank_page(size: int, budget: int, goal: Any, shows_tip: bool) -> Page:
         tried=np.zeros(1, np.int64),
         pen=np.array([size, 1.0, 1.0, shows_tip, 0.5, 0.5]),
         under_tip=np.zeros((mark_side, mark_side, 3), np.uint8),
-        terms=np.zeros(4),
+        terms=np.zeros(terms),
         goal=goal,
     )
 

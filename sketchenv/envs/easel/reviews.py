@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
+from sketchenv.canvas.padded import visible
 from sketchenv.canvas.shapes import curve
 from sketchenv.core.review import Explanation, Mark, Review
 from sketchenv.envs.easel.brush import SCALE
@@ -15,6 +16,7 @@ from sketchenv.tools import ToolCall
 
 # For a pixel that is in neither region, in the target alone, in the loop alone, and in both.
 REGION_COLOURS = np.array([(255, 255, 255, 150), (230, 159, 0, 220), (170, 70, 190, 200), (0, 158, 115, 220)], np.uint8)
+STRAY_COLOUR = np.array((170, 70, 190, 140), np.uint8)
 
 
 class PaintingReview(Review):
@@ -98,9 +100,9 @@ class HandwritingReview(InkReview):
 
 
 class MazeReview(InkReview):
-    """Marks where a stroke hit a wall, and the part of the route that was left."""
+    """Marks where a stroke hit a wall, where ink strayed, and the part of the route that was left."""
 
-    progress_name = "the term closeness, the share of the route that is behind"
+    progress_name = "the term closeness, the share of the route that is behind, less what faults cost"
 
     @override
     def refusal_marks(self, env: InkEnv, call: ToolCall) -> list[Mark]:
@@ -111,10 +113,24 @@ class MazeReview(InkReview):
         return [Mark("line", curve(start, control, end, pieces=12)), Mark("cross", [contact])]
 
     @override
-    def explain(self, env: InkEnv, feedback: str) -> Explanation:
-        score, cells = env.metrics["score"], route(env.problem["maze"])
-        if score == 1:
-            return Explanation("An unbroken line joins the two dots.")
-        way_left = [centre(env.problem, (x, y)) for x, y in cells[round(score * len(cells)) :] if x % 2 and y % 2]
-        reason = f"Ink that is joined to the green dot came {score:.0%} of the way. The last step shows the rest."
-        return Explanation(reason, marks=[Mark("line", way_left, is_fault=False)])
+    def explain(self, env: Any, feedback: str) -> Explanation:
+        terms, cells, course = env.metrics, route(env.problem["maze"]), env.state.goal
+        progress = terms["route_progress"]
+        way_left = [centre(env.problem, cell) for cell in cells[round(progress * len(cells)) :]]
+        reason = f"Ink that is joined to the green dot came {progress:.0%} of the way. The last step shows the rest."
+        if progress == 1:
+            reason = "An unbroken line joins the two dots."
+        marks = [Mark("line", way_left, is_fault=False)] if way_left else []
+        if terms["score"] == progress:
+            return Explanation(reason, marks=marks)
+        inked = course.stages[visible(env.state.ink, env.shape[0]) > 0]
+        is_stray = np.isin(course.stages, inked[inked < 0])
+        return Explanation(
+            f"{reason} Faults took {1 - terms['score'] / progress:.0%} off that.",
+            [
+                ("Cells off the route that hold ink (purple)", f"{terms['stray_cells']:.0f}"),
+                ("Wall hits that were not free", f"{max(terms['wall_hits'] - env.free_hits, 0):.0f}"),
+            ],
+            marks=marks,
+            overlay=STRAY_COLOUR * is_stray[..., None],
+        )

@@ -26,7 +26,7 @@ SCALED = Term(
     "expert's, or more.",
     "higher",
 )
-DECIMALS = {"regret": 4, "submit_step": 1, "undos": 1}
+DECIMALS = {"regret": 4, "submit_step": 1, "undos": 1, "stray_cells": 1, "wall_hits": 1}
 FIRST_FIGURES = ("score", "unaided", "by_solver", "regret", "invalid")
 STEPS = Term("Steps", "The mean number of steps in an episode.")
 
