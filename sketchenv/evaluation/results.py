@@ -186,14 +186,17 @@ def _flat(group: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_csv(rows: list[dict[str, Any]]) -> bytes:
-    """The bytes of a CSV file of these `rows`, in which no text can run as a formula."""
+    """The bytes of a CSV file of these `rows`, in which no text can run as a formula.
+
+    It begins with the mark by which Excel knows UTF-8.
+    """
     text = io.StringIO()
     fullest_first = sorted(rows, key=len, reverse=True)
     columns = dict.fromkeys(name for row in fullest_first for name in row)
     writer = csv.DictWriter(text, list(columns))
     writer.writeheader()
     writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
-    return text.getvalue().encode(errors="replace")
+    return text.getvalue().encode("utf-8-sig", errors="replace")
 
 
 def _inert(value: Any) -> Any:
