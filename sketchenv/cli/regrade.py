@@ -10,6 +10,7 @@ from sketchenv.cli.evaluate import INCOMPLETE
 from sketchenv.cli.options import Import
 from sketchenv.cli.summaries import print_summary
 from sketchenv.evaluation.regrade import regrade as regrade_run
+from sketchenv.util.text import counted
 
 
 def regrade(
@@ -28,7 +29,7 @@ def regrade(
     if rows:
         print_table(("Env", "Task", "Repeat", "Differs from turn", "Was", "Now"), rows)
     unsettled = sum(change.new_score is None for change in changes)
-    print(f"{len(changes) - unsettled} episodes changed, and {unsettled} cannot be settled. Wrote {out}.")
+    print(f"{counted(len(changes) - unsettled, 'episode')} changed, and {unsettled:,} cannot be settled. Wrote {out}.")
     if unsettled:
         print("In the unsettled ones the conversation would have gone another way, so they are not in the means.")
     if summary["all"]["finished"] < summary["all"]["episodes"]:

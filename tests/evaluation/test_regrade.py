@@ -21,7 +21,7 @@ def test_a_run_of_the_first_release_is_regraded_and_then_finished(tmp_path):
     before, out = folder_bytes(OLD_RUN), tmp_path / "new"
     done = cli("regrade", OLD_RUN, "--out", out)
     assert (done.returncode, folder_bytes(OLD_RUN)) == (3, before)
-    assert "changed, and 2 cannot be settled" in done.stdout
+    assert "1 episode changed, and 2 cannot be settled" in done.stdout
     found = json.loads((out / "regrade.json").read_text())
     assert [(each["task"], each["turn"]) for each in found["unsettled"]] == [(0, 1), (3, 1)]
     changed = [(each["task"], each["old_score"], each["new_score"]) for each in found["changed"]]
