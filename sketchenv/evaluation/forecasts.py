@@ -53,7 +53,7 @@ class Forecast(NamedTuple):
 
     episodes: int = 0  # left to play
     low: Usage = Usage()  # if each takes as many turns as the expert does
-    high: Usage = Usage()  # if each spends its whole budget
+    high: Usage = Usage()  # if each spends its whole budget, and has to be asked twice for every answer
 
     def plus(self, other: "Forecast") -> "Forecast":
         """The forecast for these episodes and those of `other`."""
@@ -160,13 +160,20 @@ def _forecast_level(plan: Plan, answered: dict[EpisodeKey, int], replies: _Repli
         readings = plan.envs[key.env_id].judge.paid_calls(env.problem)
         picture = picture_tokens(prices.model_of(JUDGE), *env.shape)
         judged = [_usage(prices, JUDGE, JUDGE_TEXT + picture, JUDGE_REPLY)] * readings
-        fewest, most = (plan.agent.requests(turns) for turns in (_expert_turns(env), env.budget))
+        fewest, most = plan.agent.requests(_expert_turns(env)), _most_requests(plan, env)
         for behind, episodes in Counter(answered.values()).items():
             for call in [*(per_turn[turn] for turn in fewest[behind:]), *judged]:
                 low = low.plus(call, episodes / len(sample))
             for call in [*(per_turn[turn] for turn in most[behind:]), *judged]:
                 high = high.plus(call, episodes / len(sample))
     return Forecast(len(answered), low, high)
+
+
+def _most_requests(plan: Plan, env: SketchEnv) -> list[int]:
+    """An answer that is not understood is asked for once more, in a prompt of about the same size."""
+    requests = plan.agent.requests(env.budget)
+    may_ask_again = type(env).ask_again is not SketchEnv.ask_again
+    return [turn for turn in requests for _ in range(2)] if may_ask_again else requests
 
 
 def _usage(prices: RunPrices, key: str, input_tokens: float, output_tokens: float) -> Usage:

@@ -65,3 +65,12 @@ def test_a_judges_calls_are_forecast_and_an_unlisted_model_has_no_cost():
     judged = forecast("Easel-Handwriting-v1", "expert", limit=3, options=options).total.high
     assert (judged.calls, judged.cost > 0) == (pytest.approx(6), True)
     assert forecast(WALK, "openai:m", limit=1).total.high.cost is None
+
+
+@pytest.mark.parametrize("method", ["interleaved", "cot", "search"])
+def test_the_most_calls_include_asking_again_for_each_answer(tmp_path, method):
+    question, settings = "Sketchpad-Connectivity-v0", {"limit": 1, "method": method}
+    with serving(lambda request: "ANSWER: a banana") as server:
+        settings |= {"options": {"budget": 3, "pad": "tools"}, "model": {"base_url": server.url}}
+        evaluate(question, "openai:m", tmp_path, **settings)
+    assert forecast(question, "openai:m", **settings).total.high.calls == server.count
