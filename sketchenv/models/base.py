@@ -139,6 +139,7 @@ class Model(ABC):
     sdk: Any
     provider: ClassVar[Provider]
     picture_limits: ClassVar[PictureLimits] = PictureLimits()
+    is_local: ClassVar[bool] = False  # whether it runs in this process, with no server between
 
     def __init__(
         self,

@@ -5,13 +5,14 @@ import math
 from typing import NamedTuple
 
 from sketchenv.chat.messages import Reply
-from sketchenv.models import Room
+from sketchenv.models import ProviderRefusal, Room
 from sketchenv.models.tokens import Tokens
 
 LONGEST_REPLY = 2**17  # tokens; just over the 128,000 that the large providers allow
 ROOMY_REPLY, SHORTEST_REPLY = 2**15, 256
 HEADROOM = 4  # times the longest reply so far
 SHARES = 16  # of what is left, so that as many requests can be in flight
+TOLERATED_EXCESS = 1.05  # of a reply over its limit, for some servers count a few tokens of their own
 
 
 class Stopped(Exception):
@@ -73,9 +74,10 @@ class Allowance:
     def take(self, request: str, quote: Quote) -> Grant | None:
         """What a request may be sent with now, or None if it must wait for others to come back.
 
-        Raises `Stopped` if it never may.
+        Raises `Stopped` if it never may, and whatever `check_limits_hold` does.
         """
         self.settle(request)  # an earlier attempt, if it was billed and gave no answer
+        self.check_limits_hold()
         if self.calls <= 0:
             self.ran_out_of = "calls"
             raise Stopped
@@ -97,6 +99,15 @@ class Allowance:
         self.calls -= 1
         self.held[request] = prompt + int(limit) * per_token
         return Grant(int(limit), self.held[request])
+
+    def check_limits_hold(self) -> None:
+        """Raise `ProviderRefusal` if dollars are capped, and the server has ever written past a token limit."""
+        if self.dollars < math.inf and self.seen.reply_excess > TOLERATED_EXCESS:
+            passed = f" It has been passed by ${-self.dollars:,.2f} so far." if self.dollars < 0 else ""
+            raise ProviderRefusal(
+                f"the server wrote {self.seen.reply_excess:,.1f} times the tokens that a request's limit allowed, "
+                f"so --max-cost cannot hold.{passed} To go on, give --max-calls in its place"
+            )
 
     def settle(self, request: str, cost: float | None = None, seen: Seen | None = None) -> None:
         """Pay the `cost` of a `request` that has ended. If that is unknown, it has spent all that it held."""

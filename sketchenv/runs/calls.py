@@ -4,7 +4,7 @@ import dataclasses
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from typing_extensions import override
@@ -32,6 +32,7 @@ class CallCache:
         self._model, self._account = model, _Account(context, name, prices)
         self._answers = {call.key: call for call in read_calls(context, name)}
         self._unanswerable: dict[str, Unanswerable] = {}
+        self._speakers: set[bool] = set()  # those known to have words in the run: True is the judge
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # the copies of an env that a search makes share one account
@@ -80,7 +81,7 @@ class CallCache:
                 is_a_pattern = self._account.context.count_wordless_call() >= WORDLESS_CALLS
                 raise (ProviderRefusal if is_a_pattern else ProviderError)(_why_wordless(model.name, reply))
             try:
-                if not getattr(model, "is_local", False):  # which drops nothing, and may have any tokenizer
+                if not model.is_local:  # which drops nothing, and may have any tokenizer
                     sizes = [(call.prompt, call.reply) for call in earlier if call.prompt]
                     check_nothing_dropped(messages, reply, sizes)
             except ProviderRefusal:
@@ -92,9 +93,19 @@ class CallCache:
 
     def _has_spoken(self, key: str) -> bool:
         """Whether whoever answers this call has any words in the run. If so, an empty reply is its own doing."""
+        speaker = _is_judges(key)
+        if speaker not in self._speakers and any(
+            _has_words(call.reply) for call in self._calls_of_run() if _is_judges(call.key) == speaker
+        ):
+            self._speakers.add(speaker)
+        return speaker in self._speakers
+
+    def _calls_of_run(self) -> Iterator[Call]:
+        """This episode's come first, which spares the disk."""
+        yield from list(self._answers.values())
         context = self._account.context
-        calls = (call for name in context.names("calls/**/*.jsonl") for call in read_calls(context, name))
-        return any(_has_words(call.reply) for call in calls if _is_judges(call.key) == _is_judges(key))
+        for name in context.names("calls/**/*.jsonl"):
+            yield from read_calls(context, name)
 
 
 def _is_judges(key: str) -> bool:
@@ -158,6 +169,7 @@ class _CallMeter(Meter):
     @override
     def discard(self, reply: Reply) -> None:
         self._account.write(BillingEvent(key=self._key, event="discarded", reply=reply, listed_cost=self._pay(reply)))
+        self._context.allowance_left().check_limits_hold()
 
     def keep(self, reply: Reply, prompt: PromptSize) -> Call:
         seconds = time.monotonic() - self._start
@@ -165,11 +177,7 @@ class _CallMeter(Meter):
         self._account.write(call)
         if self._is_capped and not self._context.allowance_left().seen.is_counted:
             raise ProviderRefusal("the server does not count tokens, so --max-cost cannot hold. Use --max-calls")
-        if self._is_capped and reply.output_tokens > 1.05 * self._worst.reply:  # some count a few tokens of their own
-            raise ProviderRefusal(
-                f"the server wrote {reply.output_tokens:,} tokens under a limit of {self._worst.reply:,}, "
-                "so --max-cost cannot hold. Use --max-calls"
-            )
+        self._context.allowance_left().check_limits_hold()
         return call
 
     def close(self) -> None:

@@ -182,6 +182,20 @@ def test_a_server_that_ignores_the_limit_stops_the_run(tmp_path):
     assert server.count == 1
 
 
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("ends", ["whole", "cut"])
+def test_a_cap_that_such_a_server_has_passed_says_so_and_sends_nothing_more(tmp_path, api, ends):
+    provider = Provider(lambda request: 60_000, api)
+    with serving(lambda request: provider({"max_tokens": 50_000} if ends == "cut" else {})) as server:
+        with pytest.raises(ProviderRefusal, match="cannot hold") as refusal:
+            run(server, tmp_path, 1, api)
+        assert f"passed by ${provider.bill - 1:.2f}" in str(refusal.value)
+        with pytest.raises(ProviderRefusal, match="cannot hold"):
+            run(server, tmp_path, 100, api)
+        assert server.count == 1
+        assert run(server, tmp_path, None, api, max_calls=20)["finished"] == 4
+
+
 def test_the_dearest_prompt_is_set_aside(tmp_path):
     def answer(request):
         """As a tokenizer that needs a token for each byte, and gpt-4o-mini's pictures."""

@@ -135,6 +135,14 @@ def test_an_empty_reply_of_a_model_that_can_speak_costs_its_turn_also_after_a_re
         assert (run(server, tmp_path, options={"budget": 4})["finished"], server.count) == (1, 4)
 
 
+def test_an_episodes_empty_replies_search_the_runs_logs_once(tmp_path, monkeypatch):
+    searches, names = [], RunFolder.names
+    monkeypatch.setattr(RunFolder, "names", lambda folder, pattern: searches.append(pattern) or names(folder, pattern))
+    with serving(lambda request: BUMP if server.count == 1 else wordless(reasoning_content="Hm")) as server:
+        assert run(server, tmp_path, limit=2, options={"budget": 4}, concurrency=1)["finished"] == 2
+    assert searches.count("calls/**/*.jsonl") == 1  # the first episode has words of its own
+
+
 def test_a_judge_that_never_says_anything_gives_no_score(tmp_path):
     with serving(lambda request: wordless(reasoning_content="<text>a</text>")) as server:
         options = {"judge": "openai:j", "judge_url": server.url, "budget": 2}
