@@ -16,14 +16,26 @@ from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.finetuning.recipes import FROM_SCRATCH, GRPO_PRESETS, GRPORecipe, chosen_recipe
-from sketchenv.finetuning.trainers import SETTINGS_FILE, claimed, latest_checkpoint, trainer_settings, updates_in
+from sketchenv.finetuning.trainers import (
+    begun_with,
+    claimed,
+    latest_checkpoint,
+    mention_idle_gpus,
+    on_one_gpu,
+    trainer_settings,
+    updates_in,
+)
 from sketchenv.finetuning.transcript import Transcript
-from sketchenv.finetuning.weights import load_trained, pretrained, save_merged, trainable
+from sketchenv.finetuning.weights import load_trained, pretrained, processor_of, save_merged, trainable
+from sketchenv.models.templates import can_think
+from sketchenv.models.tuning import SETTINGS_FILE, Tuning, tuning_of
 from sketchenv.rollouts import Rollout, appending_chat, training_tasks
 from sketchenv.runs.tasks import check_ready, make_env
 from sketchenv.util.files import replace_file
 
 UPDATES_BETWEEN_CHECKPOINTS = 10
+THINKING_CONVERSATION, REPLIES_OF_THINKING = 2**15, 4  # its tokens by default, and the longest replies that fill it
+log = logging.getLogger("sketchenv")
 
 
 def grpo(
@@ -45,13 +57,13 @@ def grpo(
         preset: "tiny", "cpu" or "paper". By default it is that of `init`, or else "cpu".
         init: A finished fine-tuning run, whose model is the start.
         options: For `gym.make`, such as `level` and `reward`.
-        chat: For `ChatWrapper`.
+        chat: For `ChatWrapper`, over those that the model has been tuned with.
         **changes: Hyperparameters, in place of the preset's.
 
     Returns:
         The folder of the trained model, which `from_pretrained` opens.
     """
-    out, options, chat = Path(out), {"split": "train", **(options or {})}, appending_chat(chat or {})
+    out, options = Path(out), {"split": "train", **(options or {})}
     if init and "model" in changes:
         raise ValueError("--init names the model to start from: leave out --model")
     earlier = _finished_run(Path(init)) if init else {}
@@ -62,7 +74,10 @@ def grpo(
         raise ValueError("random weights never make a valid call: train on demonstrations first, and give --init RUN")
     if recipe.batch % recipe.group:
         raise ValueError(f"batch {recipe.batch} is no multiple of group {recipe.group}")
-    config = _config(recipe, out / "stage-1")
+    stored = begun_with(out)
+    chat = appending_chat(_inherited_chat(recipe.model, stored) | (chat or {}))
+    recipe = chosen_recipe(GRPO_PRESETS, preset, _default_limits(recipe, stored, changes) | start | changes)
+    config = on_one_gpu(_config(recipe, out / "stage-1"))
 
     with contextlib.ExitStack() as held:
         episodes_at_once = config.per_device_train_batch_size * config.gradient_accumulation_steps
@@ -83,6 +98,7 @@ def grpo(
             settings["model"] = f"a run whose weights have the hash {_fingerprint(Path(recipe.model))}"
         held.enter_context(claimed(out, settings, [f"it has made {done} steps"] if done > recipe.steps else []))
 
+        mention_idle_gpus()
         transformers.set_seed(recipe.seed)
         model, processor = pretrained(recipe)
         model = trainable(model, recipe)
@@ -91,7 +107,9 @@ def grpo(
         else:
             trainer = EpisodeTrainer(model, processor, config, envs, chat, recipe)
             trainer.train(resume_from_checkpoint=str(latest) if latest else None)
-        save_merged(model, processor, out / "model")
+        save_merged(
+            model, processor, Tuning(chat=chat, chat_template_kwargs=recipe.chat_template_kwargs), out / "model"
+        )
         if PartialState().is_main_process:
             _write_curve(out)
     return out / "model"
@@ -124,7 +142,7 @@ class EpisodeTrainer(trl.GRPOTrainer):
         recipe, processor = self._recipe, self._processor
         tasks = [int(prompt[0]["content"]) for prompt in prompts]
         rollouts = [Rollout(env, task, self._chat) for env, task in zip(self._envs, tasks, strict=True)]
-        transcripts = [Transcript(processor, rollout.opening) for rollout in rollouts]
+        transcripts = [Transcript(processor, rollout.opening, **recipe.chat_template_kwargs) for rollout in rollouts]
         longest_prompt = recipe.max_tokens - recipe.reply_tokens
         needed = max(len(transcript.prompt) for transcript in transcripts)
         if needed > longest_prompt:
@@ -169,6 +187,22 @@ def _placeholder_tokens(processor: Any) -> list[int]:
     return processor.tokenizer.convert_tokens_to_ids([str(token) for token in tokens if token])
 
 
+def _inherited_chat(model: str, stored: dict[str, Any]) -> dict[str, Any]:
+    """The chat options of a tuned `model` that a rollout can keep. A run that has begun gains none."""
+    kept = {name: value for name, value in tuning_of(model).chat.items() if name not in ("history", "images")}
+    return {name: value for name, value in kept.items() if name in stored.get("chat", kept)}
+
+
+def _default_limits(recipe: GRPORecipe, stored: dict[str, Any], changes: dict[str, Any]) -> dict[str, int]:
+    """The token limits in place of the preset's: those that the run began with, or room for a model to think."""
+    if stored.get("algo") == "grpo":
+        return {name: stored[name] for name in ("max_tokens", "reply_tokens")}
+    if not can_think(processor_of(recipe)):
+        return {}
+    longest = recipe.max_tokens if "max_tokens" in changes else THINKING_CONVERSATION
+    return {"max_tokens": longest, "reply_tokens": max(longest // REPLIES_OF_THINKING, 1)}
+
+
 def _finished_run(run: Path) -> dict[str, Any]:
     """Its settings."""
     if not (run / SETTINGS_FILE).is_file() or not (run / "model").is_dir():
@@ -192,7 +226,7 @@ def _write_curve(out: Path) -> None:
     curve = [{name: line[name] for name in ("step", "reward", "score", "invalid")} for line in state["log_history"]]
     replace_file(out / "curve.json", json.dumps(curve).encode())
     if all(line["frac_reward_zero_std"] == 1 for line in state["log_history"]):
-        logging.getLogger("sketchenv").warning(
+        log.warning(
             "The model has learned nothing: all episodes of each task earned the same. Try more demonstrations "
             "first, a lower level or a denser reward."
         )

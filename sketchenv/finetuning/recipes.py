@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+from sketchenv.models.tuning import tuning_of
 from sketchenv.util.checks import check_choice
 
 FROM_SCRATCH = "scratch"  # in place of a model's name
@@ -24,6 +25,7 @@ class Recipe(BaseModel, extra="forbid"):
             language model then train in full.
         full_vision_blocks: How many of those last blocks.
         processor: Options for the model's processor, such as the size of a picture.
+        chat_template_kwargs: Options for its chat template, such as {"enable_thinking": false}.
         seed: For new weights, the order of the data, and sampling.
     """
 
@@ -37,6 +39,7 @@ class Recipe(BaseModel, extra="forbid"):
     train_vision: bool = True
     full_vision_blocks: int = 4
     processor: dict[str, Any] = {}
+    chat_template_kwargs: dict[str, Any] = {}
     seed: int = 0
 
 
@@ -67,7 +70,8 @@ class GRPORecipe(Recipe):
         loss: Under "dapo" each token weighs the same, and under "grpo" each episode.
         steps: The updates.
         group: The episodes of one task, which are compared with each other.
-        reply_tokens: The longest reply, in tokens.
+        reply_tokens: The longest reply, in tokens. For a model that can think, the default is a quarter of
+            `max_tokens`, whose default is then 32,768.
         temperature: That of the replies.
         kl: The weight of the divergence from the model at the start.
     """
@@ -119,6 +123,8 @@ AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
 
 
 def chosen_recipe(presets: dict[str, AnyRecipe], preset: str, changes: dict[str, Any]) -> AnyRecipe:
-    """A preset with the user's changes, checked."""
+    """A preset with the user's changes, checked. A tuned model brings the options of its chat template."""
     check_choice("preset", preset, tuple(presets))
-    return type(presets[preset])(**{**presets[preset].model_dump(), **changes})
+    recipe = type(presets[preset])(**{**presets[preset].model_dump(), **changes})
+    recipe.chat_template_kwargs = tuning_of(recipe.model).chat_template_kwargs | recipe.chat_template_kwargs
+    return recipe

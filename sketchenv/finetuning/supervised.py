@@ -19,8 +19,10 @@ from sketchenv.datasets.build import EASEL_ENV
 from sketchenv.datasets.settings import DatasetSettings
 from sketchenv.finetuning.recipes import FROM_SCRATCH, SUPERVISED_PRESETS, SupervisedRecipe, chosen_recipe
 from sketchenv.finetuning.scratch import from_scratch
-from sketchenv.finetuning.trainers import claimed, latest_checkpoint, trainer_settings
+from sketchenv.finetuning.trainers import claimed, latest_checkpoint, mention_idle_gpus, on_one_gpu, trainer_settings
 from sketchenv.finetuning.weights import load_trained, pretrained, save_merged, trainable
+from sketchenv.models.templates import check_template_options
+from sketchenv.models.tuning import Tuning
 from sketchenv.rollouts import training_tasks
 from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session
@@ -42,15 +44,18 @@ def finetune(data: Path | str, out: Path | str, preset: str = "cpu", **changes: 
     """
     recipe, data, out = chosen_recipe(SUPERVISED_PRESETS, preset, changes), Path(data), Path(out)
     stages = stage_samples(data, recipe)
-    made_from = hashlib.sha256((data / "dataset.json").read_bytes()).hexdigest()[:16]
+    described = (data / "dataset.json").read_bytes()
+    dataset, made_from = DatasetSettings.model_validate_json(described), hashlib.sha256(described).hexdigest()[:16]
     with claimed(out, {"dataset": made_from, "preset": preset, **recipe.model_dump(mode="json")}):
+        mention_idle_gpus()
         transformers.set_seed(recipe.seed)
         is_new = recipe.model == FROM_SCRATCH
-        model, processor = from_scratch(_texts_to_come(data, stages[0])) if is_new else pretrained(recipe)
+        model, processor = from_scratch(_texts_to_come(dataset, stages[0])) if is_new else pretrained(recipe)
+        check_template_options(processor, recipe.chat_template_kwargs)
         model = trainable(model, recipe)
         for stage, samples in enumerate(stages):
             folder = out / f"stage-{stage + 1}"
-            config = _config(recipe, stage, folder)
+            config = on_one_gpu(_config(recipe, stage, folder))
             trainer = trl.SFTTrainer(model, config, train_dataset=samples, processing_class=processor)
             if (folder / "done").exists():
                 load_trained(model, folder)
@@ -61,7 +66,8 @@ def finetune(data: Path | str, out: Path | str, preset: str = "cpu", **changes: 
             trainer.accelerator.wait_for_everyone()
             (folder / "done").touch()
             trainer.accelerator.free_memory()
-        save_merged(model, processor, out / "model")
+        tuning = Tuning(chat=dataset.chat, chat_template_kwargs=recipe.chat_template_kwargs)
+        save_merged(model, processor, tuning, out / "model")
     return out / "model"
 
 
@@ -87,6 +93,7 @@ def stage_samples(data: Path, recipe: SupervisedRecipe) -> list[datasets.Dataset
             "prompt": [each[:-1] for each in messages],
             "completion": [each[-1:] for each in messages],  # TRL puts the loss on these tokens alone
             "images": [[Image.open(data / name).convert("RGB") for name in sample["images"]] for sample in samples],
+            "chat_template_kwargs": [recipe.chat_template_kwargs] * len(samples),
         }
 
     return [stage.with_transform(read) for stage in stages]
@@ -100,14 +107,13 @@ def _blocks(content: Any) -> list[dict[str, str]]:
     return [{"type": "image"} if piece == "<image>" else {"type": "text", "text": piece} for piece in pieces]
 
 
-def _texts_to_come(data: Path, samples: datasets.Dataset) -> Iterator[str]:
+def _texts_to_come(settings: DatasetSettings, samples: datasets.Dataset) -> Iterator[str]:
     """What a new vocabulary must cover: the samples, and the feedback on mistakes, which no expert gets."""
     messages = [
         item
         for sample in itertools.islice(samples, SAMPLES_FOR_VOCABULARY)
         for item in sample["prompt"] + sample["completion"]
     ]
-    settings = DatasetSettings.model_validate_json((data / "dataset.json").read_bytes())
     with make_env(current_id(settings.env_id or EASEL_ENV), {**settings.options, "split": "train"}) as env:
         for task in training_tasks(env, EPISODES_FOR_VOCABULARY, seed=0):
             env.reset(options={"task": task})

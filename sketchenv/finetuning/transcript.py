@@ -6,19 +6,17 @@ from typing import Any
 from PIL import Image
 
 from sketchenv.chat.messages import Message, message, pictures_in
-from sketchenv.models.templates import for_template
-
-_STAND_IN = "sketchenv-reply"  # for a reply whose tokens we already have
+from sketchenv.models.templates import STAND_IN, for_template
 
 
 class Transcript:
-    """The tokens of a conversation that begins with the messages `opening`.
+    """The tokens of a conversation that begins with the messages `opening`, under a chat template's `options`.
 
     Sampled tokens are kept as they are: their text might be split otherwise, and then it is not what was sampled.
     """
 
-    def __init__(self, processor: Any, opening: Sequence[Message]) -> None:
-        self._processor = processor
+    def __init__(self, processor: Any, opening: Sequence[Message], **options: Any) -> None:
+        self._processor, self._options = processor, options
         opening = [for_template(item, processor.tokenizer) for item in opening]
         self.pictures = pictures_in(opening)
         self.prompt = self._encode(self._render(opening), self.pictures)
@@ -41,8 +39,8 @@ class Transcript:
         Returns whether it did.
         """
         turn = for_template(turn, self._processor.tokenizer)
-        rendered = self._render([message("user", ["?"]), message("assistant", [_STAND_IN]), turn])
-        after_reply, pictures = rendered.partition(_STAND_IN)[2], pictures_in([turn])
+        rendered = self._render([message("user", ["?"]), message("assistant", [STAND_IN]), turn])
+        after_reply, pictures = rendered.partition(STAND_IN)[2], pictures_in([turn])
         tokens = self._encode(after_reply, pictures)
         if tokens[0] == self.completion[-1]:  # the end of the reply, which only one that was cut off lacks
             tokens = tokens[1:]
@@ -54,7 +52,9 @@ class Transcript:
         return True
 
     def _render(self, messages: Sequence[Message]) -> str:
-        return self._processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+        return self._processor.apply_chat_template(
+            messages, add_generation_prompt=True, tokenize=False, **self._options
+        )
 
     def _encode(self, text: str, pictures: list[Image.Image]) -> list[int]:
         encoded = self._processor(text=[text], images=[pictures] if pictures else None, add_special_tokens=False)

@@ -1,5 +1,6 @@
 """Which of a model's weights train, and how they are saved."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -10,17 +11,27 @@ import transformers
 from accelerate import PartialState
 
 from sketchenv.finetuning.recipes import Recipe
-from sketchenv.models.local import load_model
+from sketchenv.models.local import load_for_chat, load_model
+from sketchenv.models.templates import check_template_options
+from sketchenv.models.tuning import TUNING_FILE, Tuning
 from sketchenv.util.files import replacing_folder
+from sketchenv.util.secrets import without_credentials
 
 _VISION_TOWERS = r"visual|vision_\w+"  # as model families name them
 _MERGERS = "merger|connector|multi_modal_projector"
 
 
+def processor_of(recipe: Recipe) -> Any:
+    """The processor of the recipe's model, whose chat template must have the recipe's options."""
+    processor = transformers.AutoProcessor.from_pretrained(recipe.model, **recipe.processor)
+    check_template_options(processor, recipe.chat_template_kwargs)
+    return processor
+
+
 def pretrained(recipe: Recipe) -> tuple[Any, Any]:
     """The recipe's model and its processor."""
-    processor = transformers.AutoProcessor.from_pretrained(recipe.model, **recipe.processor)
-    return load_model(recipe.model), processor
+    processor = processor_of(recipe)
+    return load_for_chat(recipe.model, processor), processor
 
 
 def trainable(model: Any, recipe: Recipe) -> Any:
@@ -60,8 +71,8 @@ def load_trained(model: Any, folder: Path) -> None:
         model.load_state_dict(load_model(folder).state_dict())
 
 
-def save_merged(model: Any, processor: Any, folder: Path) -> None:
-    """Write the model, with its adapters merged in, as a folder that `from_pretrained` opens.
+def save_merged(model: Any, processor: Any, tuning: Tuning, folder: Path) -> None:
+    """Write the model, with its adapters merged in and its `tuning`, as a folder that `from_pretrained` opens.
 
     It is float32: in bfloat16, much of what a short run has learned is rounded away.
     """
@@ -71,3 +82,4 @@ def save_merged(model: Any, processor: Any, folder: Path) -> None:
         with replacing_folder(folder) as draft:
             merged.save_pretrained(draft)
             processor.save_pretrained(draft)
+            (draft / TUNING_FILE).write_text(json.dumps(without_credentials(tuning.model_dump()), indent=1))

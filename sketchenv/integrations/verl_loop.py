@@ -9,7 +9,7 @@ from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopMetr
 from verl.utils.profiler import simple_timer
 
 from sketchenv.chat.messages import message, pictures_in
-from sketchenv.models.templates import for_template
+from sketchenv.models.templates import check_template_options, for_template, stop_tokens
 from sketchenv.rollouts import Rollout, tasks_of_split
 from sketchenv.runs.tasks import check_ready, make_env
 
@@ -58,6 +58,7 @@ class SketchAgentLoop(AgentLoopBase):
     def __init__(self, *args: Any, name: str, options: Any = None, chat: Any = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.env_id, self.options, self.chat = name, _plain(options), _plain(chat)
+        check_template_options(self.processor or self.tokenizer, self.apply_chat_template_kwargs)
 
     async def run(self, sampling_params: dict[str, Any], **row: Any) -> AgentLoopOutput:
         """Play the task of a dataset's `row`. Returns its tokens, their loss mask, its pictures and its reward."""
@@ -75,6 +76,7 @@ class SketchAgentLoop(AgentLoopBase):
         request_id = uuid.uuid4().hex  # one for all turns, which keeps them on the server that has their cache
         seconds: dict[str, float] = {}
         extra_fields: dict[str, Any] = {}
+        stops = stop_tokens(self.processor or self.tokenizer, list(sampling_params.get("stop_token_ids") or ()))
 
         while True:
             room = self.rollout_config.response_length - len(mask)
@@ -82,7 +84,7 @@ class SketchAgentLoop(AgentLoopBase):
                 reply = await self.server_manager.generate(
                     request_id=request_id,
                     prompt_ids=tokens,
-                    sampling_params={**sampling_params, "max_tokens": room},
+                    sampling_params={**sampling_params, "max_tokens": room, "stop_token_ids": stops},
                     image_data=pictures_in(messages) or None,
                     mm_processor_kwargs=self._get_mm_processor_kwargs(),
                 )
@@ -91,7 +93,7 @@ class SketchAgentLoop(AgentLoopBase):
                 tokens, reply.token_ids, mask, logprobs, reply.log_probs if logprobs is not None else None
             )
             tokens = merged.token_ids
-            has_ended = bool(reply.token_ids) and reply.token_ids[-1] in self.tokenizer.all_special_ids
+            has_ended = bool(reply.token_ids) and reply.token_ids[-1] in (*stops, *self.tokenizer.all_special_ids)
             text = self.tokenizer.decode(reply.token_ids[:-1] if has_ended else reply.token_ids)
             messages.append(for_template(message("assistant", [text]), self.tokenizer))
             with simple_timer("tool_calls", seconds):

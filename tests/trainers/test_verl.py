@@ -33,11 +33,13 @@ class ScriptedServer:
 
     async def generate(self, *, prompt_ids, sampling_params, image_data, **others):
         self.requests.append((prompt_ids, image_data or []))
-        tokens = self.tokenizer.encode(next(self.replies) + END)[: sampling_params["max_tokens"]]
+        stops = self.tokenizer.convert_tokens_to_ids(END) in sampling_params.get("stop_token_ids", ())
+        text = next(self.replies) + END + ("" if stops else "<|im_start|>user")  # as if its config knew no such end
+        tokens = self.tokenizer.encode(text)[: sampling_params["max_tokens"]]
         return TokenOutput(token_ids=tokens, log_probs=[-0.5] * len(tokens))
 
 
-def roll_out(folder, env_id, replies, response_length=8000):
+def roll_out(folder, env_id, replies, response_length=8000, more=(), template=CHAT_TEMPLATE):
     """What verl would train on for test task 1, the worker, and the requests that it made."""
     qwen_tokenizer().save_pretrained(folder)
     tokenizer = qwen_tokenizer()
@@ -54,6 +56,7 @@ def roll_out(folder, env_id, replies, response_length=8000):
         f"actor_rollout_ref.rollout.agent.agent_loop_config_path={folder / 'loops.yaml'}",
         "data.max_prompt_length=4000",
         f"data.max_response_length={response_length}",
+        *more,
     ]
     with hydra.initialize_config_dir(str(Path(verl.__file__).parent / "trainer" / "config"), version_base=None):
         config = hydra.compose("ppo_trainer", overrides)
@@ -62,7 +65,7 @@ def roll_out(folder, env_id, replies, response_length=8000):
     rows = RLHFDataset(str(folder / "test.parquet"), tokenizer, config.data)
     worker = AgentLoopWorker(config, server := ScriptedServer(tokenizer, replies))
     pictures = transformers.Qwen2VLImageProcessorPil()
-    worker.processor = processor = ProcessorWithoutVideo(pictures, worker.tokenizer, None, chat_template=CHAT_TEMPLATE)
+    worker.processor = processor = ProcessorWithoutVideo(pictures, worker.tokenizer, None, chat_template=template)
     processor.config = model
     for name in ("get_rope_index", "get_vision_position_ids"):  # as verl does for a processor that it loads
         setattr(processor, name, types.MethodType(getattr(transformers.Qwen2VLModel, name), processor))
@@ -97,3 +100,10 @@ def test_a_rollout_that_runs_out_of_tokens_is_paid_as_it_stands(tmp_path, spare,
     sample, _, requests = roll_out(tmp_path, WALK, replies, response_length=two_replies + spare)
     assert len(requests) == len(sample.non_tensor_batch["multi_modal_inputs"]["image_grid_thw"]) == 2
     assert sample.batch["rm_scores"].sum().item() == pytest.approx(0.5 * valid_moves - 0.25 * (2 - valid_moves))
+
+
+def test_verls_template_options_reach_every_turn(tmp_path):
+    template = CHAT_TEMPLATE + "{% if add_generation_prompt and enable_thinking is false %}</think>{% endif %}"
+    replies, option = played(WALK, task=1).replies, "+data.apply_chat_template_kwargs.enable_thinking=false"
+    _, worker, requests = roll_out(tmp_path, WALK, replies, more=[option], template=template)
+    assert [worker.tokenizer.decode(prompt[-1:]) for prompt, _ in requests] == ["</think>"] * len(replies)
