@@ -10,6 +10,7 @@ from sketchenv.core import SketchEnv
 from sketchenv.evaluation.agent_names import METHODS, is_model, make_agent
 from sketchenv.models import decisive_options
 from sketchenv.models.prices import read_rates
+from sketchenv.models.tuning import chat_for_testing
 from sketchenv.runs.calls import CallCache
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.folder import RunFolder
@@ -77,7 +78,7 @@ def plan_run(
         repeats: How many episodes of each task.
         options: For `gym.make`.
         agent_options: For the agent's constructor.
-        chat: For `ChatWrapper`.
+        chat: For `ChatWrapper`, over those that a fine-tuned model keeps.
         model: For the model's client: "base_url", "api_key_env", "max_tokens", "temperature", "extra", "timeout",
             "retries" and "prompt_cache".
         method: How a model reasons: "interleaved", "cot", "vot", "executor" or "search".
@@ -94,20 +95,21 @@ def plan_run(
     if not is_model(agent) and method != "interleaved":
         raise ValueError(f"the method {method} needs a model that sketchenv calls itself, such as openai:MODEL")
     chosen, folder = choose_tasks(target, options or {}, limit), RunFolder(out)
+    stored = folder.settings() if folder.is_run else None
+    begun_with = stored.chat if stored and stored.agent == agent else None
     settings = RunSettings.of_tasks(
         chosen,
         agent=agent,
         agent_options=agent_options or {},
         repeats=repeats,
         options=options or {},
-        chat=_chat_for(method, chat or {}),
+        chat=chat_for_testing(agent, _chat_for(method, chat or {}), begun_with),
         model=decisive_options(agent, model or {}) if is_model(agent) else {},
         method=method,
         seed=seed,
         price=None if price is None or price == LISTED else read_rates(price),
         name=name,
     )
-    stored = folder.settings() if folder.is_run else None
     if stored and stored.agent == agent:
         settings.name = name or stored.name
         settings.price = stored.price if price is None else settings.price
