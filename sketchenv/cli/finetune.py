@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from sketchenv.cli.options import Assignments, Chat, Hyper, Set, given, merged, parse_assignments, same_task_flags
+from sketchenv.models.tuning import SETTINGS_FILE
 from sketchenv.util.extras import require
 
 
@@ -45,14 +46,10 @@ def finetune(
 
         shown = parse_assignments(chat, read_files=True)
         folder = grpo(env, out, preset, init=init, options=parse_assignments(options), chat=shown, **changes)
-        print(f"Wrote {folder}. To test it as it was trained, run: {_test_command(env, out, options, chat)}")
+        print(f"Wrote {folder}. To test it as it was trained, run: {_test_command(env, out, options)}")
 
 
-def _test_command(env_id: str, run: Path, options: Assignments, chat: Assignments) -> str:
-    from sketchenv.finetuning.trainers import SETTINGS_FILE
-
+def _test_command(env_id: str, run: Path, options: Assignments) -> str:
     settings = json.loads((run / SETTINGS_FILE).read_bytes())
-    shown = dict.fromkeys([*(chat or ()), f"history={settings['chat']['history']}"])
     command = ["sketchenv", "eval", env_id, "--agent", f"transformers:{run / 'model'}", *same_task_flags(options)]
-    command += [word for each in shown for word in ("--chat", each)]
     return shlex.join([*command, "--max-tokens", str(settings["reply_tokens"]), "--out", str(run / "test")])
