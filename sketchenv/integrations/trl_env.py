@@ -1,6 +1,7 @@
 """Any env for TRL's GRPO trainer, whose environments are classes with a method for each tool."""
 
 import inspect
+import logging
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -10,6 +11,24 @@ from sketchenv.runs.tasks import check_ready, make_env
 from sketchenv.session import Session
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT
+
+
+class _Tally:
+    """Counts the episodes that TRL ends early, of which it tells an env nothing."""
+
+    def __init__(self) -> None:
+        self._episodes, self._cut, self._next_warning = 0, 0, 1
+
+    def add(self, is_cut: bool) -> None:
+        self._episodes, self._cut = self._episodes + 1, self._cut + is_cut
+        if self._cut == self._next_warning:
+            self._next_warning *= 10
+            logging.getLogger("sketchenv").warning(
+                "Episodes that ended with turns left: %d of %d so far. Either the model made no call, or TRL cut them "
+                "at GRPOConfig's max_completion_length, which must hold all turns and their results.",
+                self._cut,
+                self._episodes,
+            )
 
 
 def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **options: Any) -> type:
@@ -28,6 +47,7 @@ def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **optio
         raise ValueError("the trainer keeps the conversation, which cannot take examples: leave out few_shot")
     with make_env(env_id, options) as first:
         check_ready(first)  # the trainer would swallow the error, and train on
+    tally = _Tally()
 
     class Environment:
         def __init__(self) -> None:
@@ -41,9 +61,10 @@ def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **optio
             return _content(self._session.chat.conversation()[-1])
 
         def get_reward(self) -> float:
-            """A rollout that the model has abandoned is ended here, and paid like any other."""
+            """A rollout that was abandoned or cut is ended here, and paid like any other."""
             if self._error:
                 raise self._error
+            tally.add(is_cut=self._env.running)
             if self._env.running:
                 self._session.play(ToolCall(stop=True))
             return sum(step.reward for step in self._session.episode.steps)

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import datasets
@@ -8,9 +9,10 @@ import tokenizers
 import torch
 import transformers
 import trl
-from helpers import ENV_IDS, run_python
+from helpers import ENV_IDS, TESTS, run_python
 
 from sketchenv.integrations.trl_env import environment_factory, task_prompts
+from sketchenv.models.tokens import text_tokens
 
 WALK = "VisuoThink-Navigation-v0"
 
@@ -45,6 +47,24 @@ def test_an_abandoned_rollout_is_ended_and_paid():
     assert reward(2, shaping={"closeness": 5}) < 0.01 < 0.9 < reward(3, shaping={"closeness": 5})
 
 
+def test_episodes_that_end_with_turns_left_are_counted_in_ever_rarer_warnings(caplog):
+    environment = environment_factory(WALK, budget=1)()
+    for episode in range(24):
+        environment.reset(task=0)
+        if episode % 2 == 0:
+            environment.move(direction="up", steps=1)
+        environment.get_reward()
+    assert re.findall(r"\d+ of \d+", caplog.text) == ["1 of 2", "10 of 20"]
+
+
+def test_the_documented_example_has_room_for_every_turn():
+    limit = re.search(r"max_completion_length=(\d+)", (TESTS.parent / "docs" / "integrations.md").read_text())[1]
+    environment = environment_factory(WALK, chat={"sketches": "none"})()
+    environment.reset(task=0)
+    results = [environment.move(direction="up", steps=99) for _ in range(environment._env.budget)]
+    assert sum(text_tokens(result) + 200 for result in results) < int(limit)  # with 200 for each reply
+
+
 def test_without_a_sandbox_nothing_trains(tmp_path):
     code = """from sketchenv.integrations.trl_env import environment_factory
 try:
@@ -54,7 +74,7 @@ except ImportError as error:
     assert "bubblewrap" in run_python(code, PATH=str(tmp_path)).stdout
 
 
-def test_the_real_trainer_learns_from_our_rewards(tmp_path, monkeypatch):
+def test_the_real_trainer_learns_from_our_rewards(tmp_path, monkeypatch, caplog):
     """A tiny text model whose vocabulary holds whole calls, so that random samples sometimes move."""
     monkeypatch.setenv("TRL_EXPERIMENTAL_SILENCE", "1")
     calls = [{"name": "move", "arguments": {"direction": way, "steps": 1}} for way in ("up", "down", "left", "right")]
@@ -85,3 +105,4 @@ def test_the_real_trainer_learns_from_our_rewards(tmp_path, monkeypatch):
     trainer.train()
     assert min(entry.get("rewards/sketchenv/mean", 0) for entry in trainer.state.log_history) < 0
     assert not torch.equal(model.lm_head.weight, before)
+    assert "max_completion_length" in caplog.text
