@@ -188,7 +188,7 @@ def _flat(group: dict[str, Any]) -> dict[str, Any]:
 def as_csv(rows: list[dict[str, Any]]) -> bytes:
     """The bytes of a CSV file of these `rows`, in which no text can run as a formula.
 
-    It begins with the mark by which Excel knows UTF-8.
+    If it is not plain ASCII, it begins with the mark by which Excel knows UTF-8.
     """
     text = io.StringIO()
     fullest_first = sorted(rows, key=len, reverse=True)
@@ -196,7 +196,7 @@ def as_csv(rows: list[dict[str, Any]]) -> bytes:
     writer = csv.DictWriter(text, list(columns))
     writer.writeheader()
     writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
-    return text.getvalue().encode("utf-8-sig", errors="replace")
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", errors="replace")
 
 
 def _inert(value: Any) -> Any:

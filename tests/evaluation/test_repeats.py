@@ -66,9 +66,3 @@ def test_a_version_1_run_gains_repeats(tmp_path):
     assert (stored.version, stored.repeats) == (1, 1)
     with folder.claim(stored.model_copy(update={"repeats": 2})):
         assert (folder.episode(QUESTION, 1), folder.episode(QUESTION, 1, 1)) == (episode, None)
-
-
-def test_every_csv_of_a_run_is_marked_once_as_utf_8(tmp_path):
-    evaluate(QUESTION, "random", tmp_path, limit=2, options=OPTIONS)
-    starts = {file.name: file.read_bytes()[:4] for file in tmp_path.glob("*.csv")}
-    assert starts == dict.fromkeys(("summary.csv", "levels.csv", "episodes.csv"), b"\xef\xbb\xbfa")

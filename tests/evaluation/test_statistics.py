@@ -118,4 +118,6 @@ def test_the_paired_test_is_exact_by_brute_force():
 
 
 def test_formulas_stay_text_in_a_spreadsheet():
+    assert as_csv([{"a": "b"}]) == b"a\r\nb\r\n"
+    assert as_csv([{"a": "\N{GREEK SMALL LETTER ALPHA}"}]).startswith(b"\xef\xbb\xbfa")
     assert as_csv([{"a": "=1+1", "b": -2, "c": "\t@x"}]).splitlines()[1] == b"'=1+1,-2,'\t@x"

@@ -151,7 +151,7 @@ class Table(NamedTuple):
                     record[f"{column.label} low"], record[f"{column.label} high"] = cell.interval or (None, None)
                 if any(each.lead for each in cells):
                     record[f"{column.label} leads"], record[f"{column.label} p"] = cell.lead or (None, None)
-        return as_csv(records).decode()
+        return "\ufeff" + as_csv(records).decode("utf-8-sig")
 
     def word_columns(self) -> list[bool]:
         """For each column, whether it is aligned left."""
