@@ -57,7 +57,7 @@ DEFAULT_LEVEL = 3
 MOST_CELLS = 48
 NARROWEST_PITCH = 12  # pixels from one cell to the next, at the smallest `size`
 THIN_WALL = 14  # out of 1000
-FEWEST_CELLS_WITH_HIT_LIMIT = 6  # along a side. Smaller mazes are where a learner starts, with strokes that mostly fail
+FULL_RULE_CELLS = 6  # along a side. A learner starts in smaller mazes, with strokes that mostly fail
 ROUTE_PROGRESS, STRAY_CELLS, WALL_HITS = range(OWN_TERMS, OWN_TERMS + 3)  # of `Page.terms`
 CELLS, LAST_STAGE, FREE_HITS, KEPT_BY_FAULT = range(4)  # of `Course.rules`
 
@@ -116,8 +116,8 @@ class MazeEnv(InkEnv):
       wall is refused, and the feedback says where.
     - Observation: `reference` is the maze without ink, and `canvas` the maze with it.
     - Score: the share of the route that ink joined to the start has covered, times `n / (n + 2)` for each *fault*,
-      with `n` cells along a side. A fault is a cell off the route that holds ink, or, from `n` = 6 up, a refused stroke
-      after the first `n`.
+      where `n` is the cells along a side, or 6 if that is more. A fault is a cell off the route that holds ink, or,
+      from 6 cells a side up, a refused stroke after the first `n`.
     - End: on `submit`, or when the budget is spent.
     - Reset options: a `maze` as rows of text in which walls and cells alternate. One of 2 by 2 cells, the fewest, is
       `["#####", "#S..#", "###.#", "#G..#", "#####"]`. `xs` and `ys` are the lines around its columns and rows, such as
@@ -210,8 +210,9 @@ class MazeEnv(InkEnv):
         course.walls[:], course.start[:], course.stages[:] = layout.walls, layout.start, layout.stages
         fill_legs(course.legs, layout.route, *layout.edges)
         side = maze_layout.cells_along(problem)
-        kept_by_fault = side / (side + 2) if self._counts_faults else 1
-        free_hits = side if self._counts_faults and side >= FEWEST_CELLS_WITH_HIT_LIMIT else math.inf
+        weight = max(side, FULL_RULE_CELLS)
+        kept_by_fault = weight / (weight + 2) if self._counts_faults else 1
+        free_hits = side if self._counts_faults and side >= FULL_RULE_CELLS else math.inf
         course.rules[:] = side**2, len(layout.route), free_hits, kept_by_fault
         course.reach[0] = course.first_stray[0] = 0
 
