@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from sketchenv.canvas import images
+from sketchenv.envs.easel.references import ImageList
 
 PAINT = "Easel-Natural-v0"
 
@@ -65,9 +66,26 @@ def test_a_batch_decodes_each_file_once(folder, monkeypatch, options):
     assert len(files) == len(set(files)) > 5
 
 
-def test_two_pictures_are_enough_and_bad_requests_say_why(folder):
+@pytest.mark.parametrize("holdout", [0.1, 0.9])
+def test_a_small_folder_is_refused_or_else_keeps_its_sides_as_it_grows(rng, holdout):
+    def held_out(pictures, share):
+        return {picture.tobytes() for picture in ImageList(pictures).split(share)[1].sources}
+
+    refused = 0
+    for pictures in rng.integers(256, size=(100, 20, 2, 2, 3), dtype=np.uint8):
+        first, share = pictures[:10], holdout
+        try:
+            held_out(first, share)
+        except images.ImageError as error:
+            refused, share = refused + 1, float(str(error).rpartition("try holdout=")[2])
+        before = held_out(first, share)
+        assert 0 < len(before) < 10
+        assert held_out(pictures, share) & {picture.tobytes() for picture in first} == before
+    assert 20 < refused < 50  # 0.9 ** 10 of them
+
+
+def test_bad_requests_say_why(folder):
     pair = [folder / "0.png", folder / "1.png"]
-    assert len(numbers(references(pair, "train")) | numbers(references(pair, "test"))) == 2
     for options, message in (
         ({"references": pair[:1] * 2, "holdout": 0.5}, "two different"),
         ({"references": folder, "holdout": 20}, "between 0 and 1"),

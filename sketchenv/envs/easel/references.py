@@ -53,6 +53,7 @@ class ImageList:
         """The pictures to train on, and about `holdout` of them to test on.
 
         A picture's own bytes decide its side. So a copy is on the same side, and renaming or adding files moves none.
+        If that leaves a side empty, `ImageError` is raised: a picture that was lent to it would move back later.
         """
         if not (isinstance(holdout, float) and 0 < holdout < 1):
             raise ValueError(f"holdout is the share of the pictures to test on, between 0 and 1, not {holdout!r}")
@@ -60,8 +61,12 @@ class ImageList:
         if lots.min() == lots.max():
             raise ImageError("holdout needs at least two different pictures")
         is_test = lots < holdout
-        is_test[lots == lots.min()] = True  # so that neither side is ever empty
-        is_test[lots == lots.max()] = False
+        if is_test.all() or not is_test.any():
+            use, nearest = ("train", lots.max() - 0.001) if is_test.all() else ("test", lots.min() + 0.001)
+            raise ImageError(
+                f"holdout={holdout} leaves none of these {len(lots)} pictures to {use} on: "
+                f"add pictures, or try holdout={nearest:.3f}"
+            )
         train, test = copy.copy(self), copy.copy(self)
         train.sources = list(itertools.compress(self.sources, ~is_test))
         test.sources = list(itertools.compress(self.sources, is_test))
