@@ -1,1 +1,1 @@
-"""Trains policies and language models. Its modules need extras, so this one imports none."""
+"""Trains policies that play from pixels. Its modules need extras, so this one imports none."""
