@@ -5,10 +5,23 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+from gymnasium import wrappers
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.levels import LevelledEnv
 from sketchenv.runs.suites import env_options, envs_of, unused_options
+
+# These change no action, observation or reward.
+ONLOOKERS = (
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+    wrappers.RenderCollection,
+)
+
+
+class WrappedIdError(ValueError):
+    """An id comes with a wrapper. Experts, tool calls, snapshots and replays all reach the env under it."""
 
 
 def episode_seed(seed: int, env_id: str, task: int, repeat: int = 0) -> int:
@@ -18,14 +31,30 @@ def episode_seed(seed: int, env_id: str, task: int, repeat: int = 0) -> int:
 
 
 def make_env(env_id: str, options: dict[str, Any]) -> SketchEnv:
-    """An env on its test split, unless the options say otherwise."""
+    """An env on its test split, unless the options say otherwise. Raises ValueError."""
     try:
-        env = gym.make(env_id, **{"split": "test", **options}).unwrapped
+        made = gym.make(env_id, **{"split": "test", **options})
     except TypeError as error:
         raise ValueError(f"{env_id} does not take these options: {str(error).partition(' was raised')[0]}") from error
+    env = made.unwrapped
     if not isinstance(env, SketchEnv):
         raise ValueError(f"{env_id} is not a SketchEnv")
+    while isinstance(made, gym.Wrapper):
+        if not _changes_nothing(made, env):
+            env.close()
+            raise WrappedIdError(
+                f"{env_id} comes with the wrapper {type(made).__name__}, which sketchenv cannot apply to experts, tool "
+                "calls and replays. Register a subclass of the env that does the same, or use its options, such as "
+                "reward and budget"
+            )
+        made = made.env
     return env
+
+
+def _changes_nothing(wrapper: gym.Wrapper[Any, Any, Any, Any], env: SketchEnv) -> bool:
+    if type(wrapper) is wrappers.TimeLimit:
+        return wrapper._max_episode_steps >= (env.longest_budget if isinstance(env, LevelledEnv) else env.budget)
+    return type(wrapper) in ONLOOKERS
 
 
 class Chosen(NamedTuple):
