@@ -8,6 +8,7 @@ from random import Random
 import numpy as np
 from typing_extensions import override
 
+from sketchenv.canvas.images import ImageSource
 from sketchenv.canvas.rng import first_draws
 from sketchenv.envs.easel.painting_levels import LEVELS, collage, simplify
 from sketchenv.envs.easel.references import ImageList, bundled, crop, draw_crop, training_photo
@@ -52,6 +53,13 @@ class Scenes(Pictures):
 class Photographs(Pictures):
     """Pictures that are each a crop of one of a list of photographs."""
 
+    images: ImageList
+
+    def sources_of(self, level: int, number: int) -> list[ImageSource]:
+        """The files or arrays that `reference` is made from."""
+        numbers = number + COLLAGE_STRIDE * np.arange(4 if LEVELS[level].is_collage else 1)
+        return [self.images.sources[index] for index in self.choose_crops(numbers)[0]]
+
     @abstractmethod
     def photo(self, index: int) -> np.ndarray:
         """The photograph of this `index`, uint8 (H, W, 3)."""
@@ -71,8 +79,13 @@ class Crops(Photographs):
 
     own: ImageList | None = None
 
+    @property
+    @override
+    def images(self) -> ImageList:  # type: ignore[override]
+        return self.own or bundled("photos/train")
+
     def __len__(self) -> int:
-        return len(self.own or bundled("photos/train"))
+        return len(self.images)
 
     @override
     def picture(self, number: int) -> np.ndarray:
