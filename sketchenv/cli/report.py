@@ -29,10 +29,10 @@ def report(
     # Evaluations that lie in their policies' own folders, as `train` suggests, leave the main page to those.
     is_of_training = trained == runs and all(each.parent in policies[run] for run in runs for each in runs_in(run))
     evaluations_page, training_page = ("evaluations.html", PAGE) if is_of_training else (PAGE, "training.html")
+    if trained:  # first, because it refuses a run whose data has changed
+        require_training()
+        report_training(trained, runs[0], training_page, evaluations_page if evaluated else "")
     if evaluated:
         with progress("episodes") as advance:
             made = make_report(evaluated, runs[0], regret, advance, evaluations_page, training_page if trained else "")
         print_report(made)
-    if trained:
-        require_training()
-        report_training(trained, runs[0], training_page, evaluations_page if evaluated else "")

@@ -9,6 +9,8 @@ from typer import Argument, Option
 from sketchenv.cli.display import progress
 from sketchenv.cli.options import Device, Hyper, Set, Threads, Workers, parse_assignments, same_task_flags
 from sketchenv.cli.study import run_and_report
+from sketchenv.core.rewards import inert_options
+from sketchenv.runs.tasks import make_env
 from sketchenv.util.extras import require_training
 
 
@@ -40,6 +42,7 @@ def train(
     from sketchenv.training import checkpoint
     from sketchenv.training.loop import train as run
     from sketchenv.training.painter import WEIGHTS
+    from sketchenv.training.provenance import seen_by
     from sketchenv.training.settings import Request
 
     if init == Path("painter") and not init.exists():
@@ -51,7 +54,14 @@ def train(
         return
     with progress("% trained") as advance:
         run(**vars(request), out=out, minutes=minutes, steps=steps, device=device, threads=threads, on_progress=advance)
-    print("Score {score:.3f} on fixed training tasks, after {steps:,} steps.".format_map(checkpoint.load(out)))
+    stored = checkpoint.load(out)
+    print("Score {score:.3f} on fixed training tasks, after {steps:,} steps.".format_map(stored))
     same_task = same_task_flags(options)
     command = ["sketchenv", "eval", env_id, "--agent", f"policy:{out}", *same_task, "--out", str(out / "test")]
     print(f"See {out / 'curve.png'}, and run: {shlex.join(command)}")
+    with make_env(env_id, inert_options(request.options) | {"split": "test"}) as env:
+        if trained_on := seen_by(stored).among(env, range(env.num_tasks or 0)):
+            print(
+                f"NOTE: it trained on {len(trained_on)} of the {env.num_tasks} tasks that this command plays. "
+                "For a test, keep some out of training: in another folder or, for references, with --set holdout=0.2."
+            )

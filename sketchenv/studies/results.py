@@ -12,14 +12,15 @@ import gymnasium as gym
 import numpy as np
 from natsort import natsorted
 
-from sketchenv.core.ids import current_id
-from sketchenv.core.rewards import REWARD_OPTIONS, inert_options
+from sketchenv.core.rewards import REWARD_OPTIONS
 from sketchenv.evaluation.statistics import ALPHA, over_seeds, p_value_over_seeds, paired_p_value
 from sketchenv.runs.tasks import episode_seed, make_env
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
 from sketchenv.training.curves import TASKS, Curve
 from sketchenv.training.flat import FLAT_FEATURES
+from sketchenv.training.provenance import shared_by_seeds, stored_env
+from sketchenv.training.reward_probe import Probe, is_same_reward
 from sketchenv.training.scores import Scores, scores_of
 from sketchenv.util.progress import Progress
 
@@ -37,6 +38,8 @@ class TrainedRun(NamedTuple):
     curve: Curve
     scores: Scores
     origin: Any  # its budget, and the policy that it started from
+    data: str = ""  # names the content of its own tasks
+    reward: Probe | None = None
 
 
 @dataclasses.dataclass
@@ -76,9 +79,9 @@ class Series:
         """The shortcut's score on the tasks of the curve, or None if it cannot play them here."""
         if not self.test_score("shortcut"):  # its env has none, or has a paid judge
             return None
-        env_id = current_id(self.settings["env_id"].rpartition(":")[2])
+        env_id, options = stored_env(self.settings)
         try:
-            env = make_env(env_id, {"split": "train", **inert_options(self.settings["options"])})
+            env = make_env(env_id, {"split": "train", **options})
         except (gym.error.UnregisteredEnv, ValueError):  # the test scores may have been kept from another machine
             return None
         scores = []
@@ -96,6 +99,8 @@ class Series:
         ours = [run.scores.trained for run in self.runs]
         tests = [_compare(ours, [getattr(run.scores, name) for run in self.runs], name) for name in PLAYERS[1:]]
         for other in (other for other in others if other.task == self.task and other is not self):
+            if len({other.runs[0].data, self.runs[0].data} - {""}) > 1:  # one path, on two machines
+                continue
             test = _compare(ours, [run.scores.trained for run in other.runs], other.name)
             if test and (test["difference"], other.name) > (0, self.name):  # the names settle a tie
                 tests.append(test)
@@ -138,6 +143,7 @@ class Series:
             "steps": [run.steps for run in self.runs],
             "seconds": [round(run.seconds, 1) for run in self.runs],
             **{player: self.test_score(player) for player in PLAYERS},
+            "trained_on": [run.scores.trained_on for run in self.runs],
             "comparisons": self.comparisons(others),
             "help": self.help(),
             "remarks": self.remarks(),
@@ -174,12 +180,13 @@ def gather(paths: Sequence[Path], on_progress: Progress) -> list[Series]:
     all_series: list[Series] = []
     for folder in folders:
         stored = checkpoint.load(folder)
-        settings = dict(stored["settings"])
-        origin = stored.get("budget", stored["steps"]), settings["init"]
-        settings.pop("init_path", None)
-        settings["init"] = bool(settings["init"])  # a study's seeds may each start from a policy of their own
+        own, settings = stored["settings"], shared_by_seeds(stored["settings"])
+        if own.get("reward_code"):  # all that tells two reward functions apart in format 2
+            settings["reward_code"] = own["reward_code"]
+        origin = stored.get("budget", stored["steps"]), own["init"]
         progress = stored["steps"], stored["seconds"], stored["curve"]
-        run = TrainedRun(folder, settings.pop("seed"), *progress, scores_of(folder), origin)
+        run = TrainedRun(folder, own["seed"], *progress, scores_of(folder), origin)
+        run = run._replace(data=stored.get("data", ""), reward=stored.get("reward"))
         series = next((each for each in all_series if each.settings == settings and _belongs(run, each)), None)
         if series:
             series.runs.append(run)
@@ -194,6 +201,11 @@ def _belongs(run: TrainedRun, series: Series) -> bool:
     first = series.runs[0]
     if run.seed in [other.seed for other in series.runs]:
         return False
+    for other in series.runs:  # runs before format 3 recorded neither
+        if run.data and other.data and run.data != other.data:
+            return False
+        if run.reward and other.reward and not is_same_reward(other.reward, run.reward):
+            return False
     are_single_runs = _home(run) == run.folder and _home(first) == first.folder
     return run.origin == first.origin if are_single_runs else _home(run) == _home(first)
 
@@ -208,3 +220,5 @@ def _name_each(all_series: list[Series]) -> None:
         homes = [_home(other.runs[0]) for other in all_series if other.task == series.task]
         shared = os.path.commonpath([home.parent for home in homes])
         series.name = _home(series.runs[0]).relative_to(shared).as_posix()
+        if homes.count(_home(series.runs[0])) > 1:  # seeds in one folder, with other rewards, data or settings
+            series.name += f" (seed {', '.join(str(run.seed) for run in series.runs)})"

@@ -20,6 +20,7 @@ from sketchenv.runs.workers import run_jobs
 from sketchenv.studies.grid import Cell
 from sketchenv.training import checkpoint, scores
 from sketchenv.training.loop import checked_settings, train
+from sketchenv.training.provenance import checked_provenance
 from sketchenv.util.cores import available_cores
 from sketchenv.util.progress import Progress, no_progress
 
@@ -84,7 +85,9 @@ def run_cells(
         raise ValueError(f"{out} holds a single run. Use another --out")
     for cell in cells:  # so that a mistake in the last does not show hours later
         try:
-            checked_settings(cell.request, out / cell.folder)
+            settings = checked_settings(cell.request, out / cell.folder)
+            if (out / cell.folder).parent.exists():  # or it has no earlier run to differ from
+                checked_provenance(cell.request, settings, out / cell.folder)
         except ValueError as error:
             raise ValueError(f"{cell.folder}: {error}") from error
 

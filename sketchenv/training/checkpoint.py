@@ -9,7 +9,7 @@ import torch
 
 from sketchenv.runs.folder import RunFolder
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # which adds the canvas's shape, and the fields of `checked_provenance`
 NAME = "checkpoint.pt"
 
 

@@ -18,6 +18,7 @@ from sketchenv.training.batches import make_batch, sample_env
 from sketchenv.training.curves import Curve, curve_tasks, log_point, next_point, plot_curves, write_tensorboard
 from sketchenv.training.learner import require_finite
 from sketchenv.training.process import keep_freed_memory, torch_threads
+from sketchenv.training.provenance import checked_provenance, with_holdout_renewed
 from sketchenv.training.settings import Request, ladder_for, learner_class, misfit_explained, resolve
 from sketchenv.util.checks import check_count
 from sketchenv.util.interrupts import deferred_interrupt
@@ -72,13 +73,14 @@ def train(
         hyper = learner_class(algo, hyper.get("features")).gpu_defaults | hyper
     request = Request(env_id, algo, options or {}, hyper, check_count("seed", seed, 0), curriculum, init)
     seconds = _seconds_allowed(minutes, steps)
-    checked_settings(request, folder.path)  # before a folder is made for it
+    # Both checks come before a folder is made for it.
+    provenance = checked_provenance(request, checked_settings(request, folder.path), folder.path)
     keep_freed_memory()
     with (
         folder.lock(),
         torch.cuda.device(place if place.type == "cuda" else -1),  # which graphs are recorded on
         torch_threads(check_count("threads", threads)),
-        contextlib.closing(Run(request, folder, device, threads)) as run,
+        contextlib.closing(Run(request, provenance, folder, device, threads)) as run,
         deferred_interrupt() as interrupted,
     ):
         shown, saved_at = 0, -math.inf
@@ -126,12 +128,12 @@ def first_seed(seed: int, steps: int = 0) -> int:
 
 def checked_settings(request: Request, folder: Path) -> dict[str, Any]:
     """A request's settings. Raises if the folder holds a run with others."""
-    stored = checkpoint.load(folder)["settings"] if (folder / checkpoint.NAME).exists() else None
+    stored = checkpoint.load(folder) if (folder / checkpoint.NAME).exists() else None
     if not stored and any(folder.glob(f"seed-*/{checkpoint.NAME}")):
         raise RunError(f"{folder} holds several seeds: add --seeds to continue them, or use another --out")
-    settings = resolve(request, stored)
+    settings = resolve(request, stored["settings"] if stored else None)
     if stored:
-        require_same_settings(folder, _decisive(stored), _decisive(settings))
+        require_same_settings(folder, _decisive(with_holdout_renewed(stored, request)), _decisive(settings))
     return settings
 
 
@@ -139,13 +141,15 @@ def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
     """A learner's discount is also the env's, whether or not the command repeats it. A source may have moved."""
     implied = settings["hyper"].keys() & {"gamma"}
     options = {name: value for name, value in settings["options"].items() if name not in implied}
-    return {**settings, "options": options, "init_path": None}
+    return {**settings, "options": options, "init_path": None, "reward_code": None}  # a field of format 2
 
 
 class Run:
     """A learner in its envs, as the folder's checkpoint left it."""
 
-    def __init__(self, request: Request, folder: RunFolder, device: str, threads: int) -> None:
+    def __init__(
+        self, request: Request, provenance: dict[str, Any], folder: RunFolder, device: str, threads: int
+    ) -> None:
         self._folder, self._settings = folder, checked_settings(request, folder.path)
         stored = checkpoint.load(folder.path) if (folder.path / checkpoint.NAME).exists() else {}
         self.steps, self.seconds = stored.get("steps", 0), stored.get("seconds", 0.0)
@@ -157,6 +161,7 @@ class Run:
         learner = learner_class(request.algo, hyper.get("features"))
         batch_device = device if learner.takes_tensors else "cpu"
         self._envs = make_batch(request.env_id, hyper["num_envs"], options | discount, threads, batch_device)
+        self._facts = provenance | {"shape": list(sample_env(self._envs).shape)}
         self._ladder = ladder_for(sample_env(self._envs), hyper) if request.curriculum else None
         if self._ladder:
             self._ladder.level = stored.get("level", self._ladder.level)
@@ -214,7 +219,9 @@ class Run:
         spent = {"steps": self.steps, "seconds": self.seconds, **self._level(), **self._ending}
         state = self._learner.state()
         require_finite(*state["policy"].values())
-        checkpoint.save(self._folder.path, settings=self._settings, curve=self.curve, state=state, **spent)
+        checkpoint.save(
+            self._folder.path, settings=self._settings, curve=self.curve, state=state, **spent, **self._facts
+        )
         self._folder.replace("curve.json", json.dumps(self.curve).encode())
 
     def close(self) -> None:

@@ -12,34 +12,34 @@ import gymnasium as gym
 from pydantic import BaseModel, ValidationError
 
 from sketchenv.core import SketchEnv
-from sketchenv.core.ids import current_id
-from sketchenv.core.rewards import inert_options
 from sketchenv.runs.folder import RunFolder
-from sketchenv.runs.tasks import episode_seed, make_env
+from sketchenv.runs.resuming import RunError
+from sketchenv.runs.tasks import WrappedIdError, episode_seed, make_env
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
 from sketchenv.training.fingerprint import weights_fingerprint
 from sketchenv.training.policy import Policy
 from sketchenv.training.process import torch_threads
+from sketchenv.training.provenance import data_of, require_same_data, seen_by, stored_env
 
 NAME = "scores.json"
-OWN_FILES = ("references", "tasks")  # options whose files may have changed since the last test
 
 
 class Scores(BaseModel):
     """What `scores.json` holds: a score for each test task, in each list. The file only saves playing them again."""
 
-    version: int = 1
+    version: int = 2
     key: str = ""  # of the weights and the settings that were tested
     trained: list[float] = []
     untrained: list[float] = []
     shortcut: list[float] = []
+    trained_on: int | None = None  # how many of the test tasks. Version 1 did not count them
     remark: str = ""
 
 
 def scores_of(folder: Path) -> Scores:
     """The test scores of the run in `folder`: from its file if that is of the present weights, and otherwise by
-    playing.
+    playing. Raises `RunError` if its paths now hold other data than it had.
     """
     stored = checkpoint.load(folder)
     tested = [weights_fingerprint(stored["state"]["policy"]), stored["settings"]]
@@ -49,28 +49,34 @@ def scores_of(folder: Path) -> Scores:
         kept = Scores.model_validate_json((folder / NAME).read_bytes())
     if kept and kept.key != key:
         kept = None
-    if kept and not stored["settings"]["options"].keys() & OWN_FILES:
-        return kept
     try:
+        _, data = data_of(*stored_env(stored["settings"]))
+        require_same_data(folder, stored, data, "To test it on these, use `sketchenv eval`")
+        if kept:
+            return kept
         with torch_threads(1):
             scores = _play(stored).model_copy(update={"key": key})
+    except RunError:
+        raise
+    except WrappedIdError as error:  # any kept scores are of the env without its wrapper
+        return Scores(remark=f"Not tested: {error}")
     except gym.error.UnregisteredEnv as error:
-        return Scores(remark=f"Not tested: {error} For an env of your own, add --import.")
-    except ValueError as error:  # such as a folder of pictures that is on another machine
+        return kept or Scores(remark=f"Not tested: {error} For an env of your own, add --import.")
+    except (ValueError, OSError) as error:  # such as a folder of pictures that is on another machine
         return kept or Scores(remark=f"Not tested: {error}")
     RunFolder(folder).replace(NAME, scores.model_dump_json().encode())
     return scores
 
 
 def _play(stored: dict[str, Any]) -> Scores:
-    env_id, options = current_id(stored["settings"]["env_id"].rpartition(":")[2]), stored["settings"]["options"]
-    options = inert_options(options)
-    with make_env(env_id, {"split": "train", **options}) as trained_on:
-        is_held_out = trained_on.num_tasks is None
+    env_id, options = stored_env(stored["settings"])
     with make_env(env_id, {**options, "split": "test"}) as env:
         if env.judge.is_paid:
             return Scores(remark="Not tested, because its judge is a model: use `sketchenv eval`.")
-        scores = Scores(remark="" if is_held_out else "Tested on the tasks that it trained on.")
+        seen = seen_by(stored)
+        count = len(seen.among(env, range(env.num_tasks or 0)))
+        remarks = [f"It trained on {count} of its {env.num_tasks} test tasks."] if count else []
+        scores = Scores(trained_on=count, remark=" ".join([*remarks, *seen.caveats(env)]))
         scores.trained = _scores(env, Policy(stored).moves)
         scores.untrained = _scores(env, Policy(stored, is_trained=False).moves)
         if shortcut := env.baselines.controls.get("shortcut"):

@@ -14,7 +14,7 @@ from sketchenv.core.levels import LevelledEnv
 from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint, own_features
 from sketchenv.training.analytic import Analytic, CascadeLearner
-from sketchenv.training.fingerprint import reward_fingerprints, weights_fingerprint
+from sketchenv.training.fingerprint import weights_fingerprint
 from sketchenv.training.flat import FLAT_FEATURES, FlatPPO, FlatSAC
 from sketchenv.training.imitation import Imitation
 from sketchenv.training.learner import Learner
@@ -103,7 +103,6 @@ def resolve(request: Request, stored: dict[str, Any] | None = None) -> dict[str,
         "hyper": hyper,
         "seed": request.seed,
         "env_settings": env.settings,
-        "reward_code": reward_fingerprints(options),
         "curriculum": request.curriculum,
         "init": source_weights,
         "init_path": request.init and str(request.init),

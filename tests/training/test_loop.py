@@ -20,7 +20,6 @@ from sketchenv.runs.resuming import RunError
 from sketchenv.training import checkpoint, loop, own_features
 from sketchenv.training.batches import make_batch
 from sketchenv.training.curves import CurveTasks, next_point
-from sketchenv.training.fingerprint import fingerprint
 from sketchenv.training.learner import Learner
 from sketchenv.training.loop import train
 from sketchenv.training.policy import Policy
@@ -279,12 +278,7 @@ def test_a_run_continues_only_under_the_same_reward_function(tmp_path):
         train(WALK, "ppo", tmp_path, minutes=0, options={"reward": reward}, hyper=SMALL)
 
     go(weighted(1)), go(weighted(1))
-    with pytest.raises(ValueError, match="reward_code"):
+    with pytest.raises(ValueError, match="another reward"):
         go(weighted(2))
-    with pytest.raises(ValueError, match="reward_code"):
+    with pytest.raises(ValueError, match="options was"):
         go({"score": 1, batched(weighted(1)): 1})
-    network = torch.nn.Linear(1, 1)
-    variants = [lambda o, t: t["l1"], lambda o, t: t["ssim"], lambda o, t: -t["l1"], lambda o, t: network(o)]
-    prints = set(map(fingerprint, variants))
-    torch.nn.init.ones_(network.bias)
-    assert len(prints | {fingerprint(variants[-1])}) == 5
