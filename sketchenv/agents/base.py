@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from typing_extensions import override
@@ -21,6 +21,14 @@ class Agent(ABC):
 
     def check(self, env: SketchEnv) -> None:  # noqa: B027
         """Raise if this agent cannot play the env. It is called before a run's folder is touched."""
+
+    def trained_on(self, env: SketchEnv, tasks: Sequence[int]) -> list[int]:
+        """Those of the env's `tasks` that it is known to have trained on."""
+        return []
+
+    def caveats(self, env: SketchEnv) -> list[str]:
+        """What a reader of its scores on this env must know, as sentences."""
+        return []
 
     def requests(self, turns: int) -> list[int]:
         """For each call to a model in an episode of so many turns, the turn whose conversation it holds."""

@@ -116,9 +116,13 @@ def plan_run(
     envs = {env_id: make_env(env_id, settings.options_of(env_id)) for env_id in settings.tasks}
     player = agent_for(settings, CallCache(None, RunContext(out), "none"))
     settings.fingerprint, settings.privileged = player.fingerprint, player.privileged
-    for env in envs.values():
+    for env_id, env in envs.items():
         ChatWrapper(env, **settings.chat)
         player.check(env)
+        if trained_on := player.trained_on(env, settings.tasks[env_id]):
+            settings.trained_on[env_id] = trained_on
+        if caveats := player.caveats(env):
+            settings.caveats[env_id] = caveats
     folder.check(settings)
     return Plan(folder.path, settings, envs, player, model or {})
 

@@ -19,6 +19,7 @@ from sketchenv.runs.settings import FORMAT_VERSION, EpisodeKey
 
 TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 REMARKS = {
+    "trained_on": "Tasks that the policy trained on, and that count in its means although they do not test it",
     "context": "Episodes that overflowed the model's context, and count with the score that they had",
     "declined": "Episodes that the model or a filter declined, and that count with the score that they had",
     "stopped_turns": "Turns whose code was stopped at one of the sandbox's limits, or crashed",
@@ -41,6 +42,7 @@ class Result(NamedTuple):
     level: int | None = None
     dollars: float | None = 0  # None if it used a model, and none of that has a price
     meaningless: frozenset[str] = frozenset()  # the figures that say nothing in its env
+    is_trained_on: bool = False  # whether the agent trained on its task
 
     @property
     def status(self) -> str:
@@ -52,6 +54,7 @@ def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
     """Yield the result of every planned episode in a run's `folder`, with its record if it has one."""
     settings = folder.settings()
     levels = {env_id: settings.levels_of(env_id) for env_id in settings.tasks}
+    trained_on = {(env_id, task) for env_id, tasks in settings.trained_on.items() for task in tasks}
     prices = RunPrices(settings)
     for key in settings.episodes():
         episode, bill = folder.episode(*key), read_bill(folder, log_name("calls", key))
@@ -65,6 +68,8 @@ def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
             result = Result(key, "failed" if cause else "unfinished", cause, costs, {})
         models = frozenset(call.reply.model for call in bill.calls if call.reply.model)
         notes = frozenset(note for call in bill.calls for note in call.reply.notes)
+        notes = notes.union(settings.caveats.get(key.env_id, ()))
+        result = result._replace(is_trained_on=key[:2] in trained_on)
         level = levels[key.env_id].get(key.task)
         yield result._replace(models=models, notes=notes, level=level, dollars=dollars), episode
 
@@ -112,6 +117,7 @@ def summarise(results: Sequence[Result]) -> dict[str, Any]:
     endings = Counter(result.ending for result in results)
     return {
         "tasks": sum(result.key.repeat == 0 for result in results),
+        "trained_on": sum(result.key.repeat == 0 and result.is_trained_on for result in results),
         "episodes": len(results),
         **{status: sum(result.status == status for result in results) for status in STATUSES},
         "endings": {ending: endings[ending] for ending in (*ENDINGS, "failed", "unfinished")},
@@ -174,7 +180,7 @@ def write_results(folder: RunFolder) -> dict[str, Any]:
 def _episode_row(result: Result) -> dict[str, Any]:
     place = {"env": result.key.env_id, "task": result.key.task, "status": result.status, "ending": result.ending}
     rest = {"error": result.error, "level": result.level, "repeat": result.key.repeat, "cost": result.dollars}
-    return place | result.figures | result.costs | rest
+    return place | result.figures | result.costs | rest | {"trained_on": int(result.is_trained_on)}
 
 
 def _flat(group: dict[str, Any]) -> dict[str, Any]:
@@ -182,7 +188,7 @@ def _flat(group: dict[str, Any]) -> dict[str, Any]:
     columns |= {f"ended_{ending}": group["endings"][ending] for ending in ENDINGS}
     for name, figure in group["figures"].items():
         columns |= {name: figure["mean"], f"{name}_low": figure["low"], f"{name}_high": figure["high"]}
-    return columns | {cost: group[cost] for cost in (*COSTS, "cost")}
+    return columns | {name: group[name] for name in (*COSTS, "cost", "trained_on")}
 
 
 def as_csv(rows: list[dict[str, Any]]) -> bytes:

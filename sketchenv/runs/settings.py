@@ -14,6 +14,7 @@ from sketchenv.wrappers.chat import check_chat_options
 
 FORMAT_VERSION = 3  # later versions only add fields, so the earlier ones read as they are
 MAX_REPEATS = 1000
+NOT_DECISIVE = ("version", "written_by", "tasks", "levels", "repeats", "price", "name", "trained_on", "caveats")
 HUMAN = "human"  # the agent of a run that a person played. Their name may follow a colon
 
 
@@ -45,6 +46,8 @@ class RunSettings(BaseModel):
     method: str = "interleaved"
     fingerprint: str = ""  # of a policy's weights, which training may change under one path
     privileged: bool = False
+    trained_on: dict[str, list[int]] = {}  # by env id, those of the tasks that a policy has trained on
+    caveats: dict[str, list[str]] = {}  # by env id, what a reader of the agent's scores must know
     tasks: dict[str, list[int]]  # by env id
     levels: dict[str, list[int]] = {}  # of those tasks. Runs of release 0.1 lack them
     repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)  # episodes of each task
@@ -108,10 +111,6 @@ class RunSettings(BaseModel):
 
     def decisive(self) -> dict[str, Any]:
         """What can change an episode. Where a key is kept cannot."""
-        fields = {
-            name: value
-            for name, value in self.storable().items()
-            if name not in ("version", "written_by", "tasks", "levels", "repeats", "price", "name")
-        }
+        fields = {name: value for name, value in self.storable().items() if name not in NOT_DECISIVE}
         fields["options"].pop("judge_api_key_env", None)
         return fields

@@ -149,6 +149,7 @@ class Entry:
             "own prompt" if any(map(settings.chat.get, PROMPT_OPTIONS)) else "",
             "told its score" if settings.chat.get("show_score") else "",
             "privileged" if settings.privileged else "",
+            "trained on test tasks" if any(run.settings.trained_on for run in self.runs) else "",
         ]
         return [tag for tag in tags if tag]
 
