@@ -17,7 +17,7 @@ from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint
 from sketchenv.training.contents import OWN_DATA, all_contents, contents_of, joined
 from sketchenv.training.reward_probe import is_same_reward, probe_reward
-from sketchenv.training.settings import Request
+from sketchenv.training.settings import Request, ladder_for
 
 UNRECORDED = "Part of its training did not record its data, so it may have trained on more of these tasks."
 log = logging.getLogger("sketchenv")
@@ -96,6 +96,10 @@ def checked_provenance(request: Request, settings: dict[str, Any], folder: Path)
         )
     if earlier and "data" not in earlier and (reward or request.options.keys() & OWN_DATA):
         log.warning("%s did not record its reward or its data, so they are taken to be unchanged.", place)
+    if training and request.curriculum:  # which also plays the levels below
+        with make_env(request.env_id, {"split": "train", **request.options}) as env:
+            env.set_wrapper_attr("level", ladder_for(env, settings["hyper"]).levels)
+            training = all_contents(env)
     seen = Seen()
     if earlier and place == folder:
         seen = seen_by(earlier)

@@ -258,6 +258,11 @@ def test_tasks_are_known_at_any_size_and_under_any_name():
         )
 
 
+def test_a_curriculum_on_the_test_split_has_trained_on_its_lower_levels():
+    train(WALK, "ppo", "run", minutes=0, options=EASY_WALK | {"split": "test"}, hyper=HYPER, curriculum=True)
+    assert played("run", "test", WALK, limit=2, level=1, size=36)["all"]["trained_on"] == 2
+
+
 def test_train_marks_the_command_that_it_prints(capsys):
     save_photos("photos", range(8))
     hyper, options = ([f"{name}={value}" for name, value in each.items()] for each in (HYPER, TINY))
