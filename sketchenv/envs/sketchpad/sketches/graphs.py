@@ -1,11 +1,11 @@
 """The drawing of a graph, with numbered nodes."""
 
 import functools
+import itertools
 import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 from PIL import Image
 
@@ -13,9 +13,11 @@ from sketchenv.canvas.lettering import ADVANCE, write
 from sketchenv.canvas.shapes import Drawing, Point, curve, ring
 from sketchenv.envs.sketchpad.generators.graphs import Matrix, grid_columns, is_short
 from sketchenv.envs.sketchpad.sketches import AMBER, BLUE, GREY, INK, RED, SIDE
+from sketchenv.envs.sketchpad.sketches.springs import spring_places
+from sketchenv.sandbox.notebook import MAX_PICTURE_SIDE
 
 LAYOUTS = ("circle", "grid", "spring")
-MARGIN, CENTRE = 0.06, 0.5 + 0.5j
+MARGIN, OUTLINE, CENTRE = 0.06, 0.003, 0.5 + 0.5j
 NODE, PAPER = (225, 235, 250), (255, 255, 255)
 
 
@@ -27,8 +29,7 @@ def places_in(layout: str, matrix: Matrix) -> np.ndarray:
     elif layout == "grid":
         places = np.array([(node % columns, node // columns) for node in range(size)], float)
     else:
-        graph = nx.from_numpy_array(np.array(matrix) + np.transpose(matrix))
-        places = np.array(list(nx.spring_layout(graph, weight=None, seed=0).values()))
+        places = spring_places(np.array(matrix) + np.transpose(matrix) > 0)
     centred = places - (places.min(0) + places.max(0)) / 2
     return 0.5 + centred * (1 - 2 * MARGIN) / np.maximum(np.ptp(places, axis=0), 1e-9)
 
@@ -54,10 +55,13 @@ def draw_graph(
     side = SIDE
     if len(matrix) > 36:
         side = SIDE * 2 if has_capacities else SIDE * 3 // 2
-    drawing, marked = Drawing(side, side), {frozenset(edge) for edge in edges}
     places = [complex(*place) for place in places_in(layout, matrix)]
     radius = min(0.036, 0.7 / len(matrix) if layout == "circle" else 0.17 / math.sqrt(len(matrix)))
     radius = max(radius, 0.018)  # under that, a number cannot be read
+    closest = min((abs(a - b) for a, b in itertools.combinations(places, 2)), default=1)
+    shrink = min(1, closest / (2.2 * (radius + OUTLINE)))  # crowded nodes get a larger picture, and do not touch
+    side, radius = min(round(side / shrink), MAX_PICTURE_SIDE), radius * shrink
+    drawing, marked = Drawing(side, side), {frozenset(edge) for edge in edges}
     links = [(a, b) for a, b in np.argwhere(matrix).tolist() if places[a] != places[b]]
     if not has_capacities:
         links = sorted({(min(link), max(link)) for link in links})
@@ -70,7 +74,7 @@ def draw_graph(
             middle = (places[a] + places[b]) / 2
             path = curve(path[0], _xy(CENTRE + (middle - CENTRE) * 0.6), path[1], pieces=12)
         if frozenset((a, b)) in marked:
-            drawing.trace(path, 0.009, RED)
+            drawing.trace(path, 0.009 * shrink, RED)
         else:
             drawing.trace(path, 2 / side, plain_colour)
         if has_capacities:
@@ -80,7 +84,7 @@ def draw_graph(
     if has_capacities:
         labels += [_capacity_label(drawing, matrix[a][b], places[a], places[b], radius) for a, b in links]
     for node, place in enumerate(places):
-        drawing.circle(*_xy(place), radius + 0.003, INK)
+        drawing.circle(*_xy(place), radius + OUTLINE * shrink, INK)
         drawing.circle(*_xy(place), radius, AMBER if node in nodes else NODE)
         labels.append(_Label(str(node), *_xy(place), radius * (0.85 if node < 100 else 0.6), INK))
     write(drawing, title, 0.04, 0.04, 0.05, RED)
