@@ -16,8 +16,20 @@ from helpers import EVERY_LEVEL, id_of
 
 from sketchenv.envs import SUITES
 from sketchenv.envs.sketchpad.generators import chess_games
+from sketchenv.envs.sketchpad.generators.constructions import NOTE, _rebuild, plainly
 
 CHANCE = {"Geometry": 0, "MaxFlow": 1 / 20, "Vision": 1 / 6, "Connectivity": 1 / 2, "Isomorphism": 1 / 2}
+# The shortcut's score on each level's test split, in percent. Less would flatter every agent's scaled score.
+SHORTCUTS = {
+    "Geometry": (49, 35, 32, 20, 6, 2),
+    "Parity": (100, 100, 67, 67, 67, 67),
+    "Convexity": (100, 94, 80, 78, 67, 67),
+    "Connectivity": (100, 96, 87, 48, 55, 49),
+    "MaxFlow": (100, 99, 62, 48, 40, 7),
+    "Isomorphism": (100, 100, 68, 58, 51, 50),
+    "Chess": (67, 67, 72, 75, 82),
+    "Vision": (98, 21, 17, 17, 19, 16),
+}
 X = sympy.Symbol("x", real=True)
 
 
@@ -144,6 +156,7 @@ def test_geometry_figures_meet_their_statements():
         "reflection": lambda r, p, a, b: [dot(r, p, a, b), abs(r - a) / abs(p - a) - 1],
         "lines": lambda a, b, c, d, m: [cross(a, m, a, b), cross(c, m, c, d)],
         "bisector": lambda a, v, b, _, __, m: [np.angle((m - v) ** 2 / (a - v) / (b - v)), cross(a, m, a, b)],
+        "meets the line": lambda a, b, c, d, m: [cross(a, m, a, b), cross(c, m, c, d)],
         "parallel": lambda p, a, b, c, d, m: [cross(p, m, a, b), cross(c, m, c, d)],
         "tangent": lambda p, o, t, m, *_: [
             dot(p, m, o, m),
@@ -151,15 +164,38 @@ def test_geometry_figures_meet_their_statements():
             ((m - o) / (p - o)).imag * ((t - o) / (p - o)).imag < 0,
         ],
     }
-    used = set()
-    for problem in problems("Geometry", 120):
-        points = {name: complex(*place) for name, place in problem["figure"]["points"].items()}
-        for sentence in problem["question"].split(". ")[1:-2]:
-            [kind] = [word for word in conditions if word in sentence]
+    env, used = gym.make(id_of("Geometry"), level="all", size=16), set()
+    for task in range(120):
+        env.reset(options={"task": task})
+        points = {name: complex(*place) for name, place in env.problem["figure"]["points"].items()}
+        for sentence in env.instruction().splitlines()[0].split(". ")[1:-2]:
+            kind = [word for word in conditions if word in sentence][-1]
             names = "".join(re.findall(r"\b[A-Z]+\b", sentence.removeprefix("A tangent")))
             assert np.abs(conditions[kind](*(points[name] for name in names))).max() < 0.02, sentence
             used.add(kind)
     assert used == set(conditions)
+
+
+@pytest.mark.parametrize("level", [3, 6])
+def test_no_line_is_called_parallel_to_itself(level):
+    env, parallels = gym.make(id_of("Geometry"), level=level, split="test", size=16), 0
+    for task in range(env.num_tasks):
+        env.reset(options={"task": task})
+        points, _ = _rebuild(env.problem["question"])
+        for names in re.findall(r"through (.) parallel to (.)(.)", env.instruction()):
+            point, a, b = (points[name] for name in names)
+            assert abs(((point - a) / (b - a)).imag * (b - a)) > 1e-5, (task, names)
+            parallels += 1
+    assert parallels
+
+
+def test_a_parallel_through_a_point_of_its_own_line_is_that_line():
+    opening, end = "In triangle ABC, AB = 20, BC = 21 and CA = 22. D is the midpoint of AB.", "Find CE. " + NOTE
+    for line, other in ("CD", "AB"), ("DC", "AB"), ("AB", "BC"):
+        question = f"{opening} The line through D parallel to {line} meets the line {other} at E. {end}"
+        assert plainly(question) == f"{opening} The line {line} meets the line {other} at E. {end}"
+    question = f"{opening} The line through D parallel to AC meets the line BC at E. {end}"
+    assert plainly(question) == question
 
 
 def test_no_two_hard_geometry_tasks_share_a_construction():

@@ -127,7 +127,10 @@ class GeometryEnv(QuestionEnv):
 
     @override
     def question(self, has_code: bool) -> str:
-        lines = [self.problem["question"], f"An answer within {self.problem['tolerance']:.0%} counts as right."]
+        lines = [
+            constructions.plainly(self.problem["question"]),
+            f"An answer within {self.problem['tolerance']:.0%} counts as right.",
+        ]
         code = self.problem["code"].strip()
         if code and has_code:
             lines.append(f"This code draws the diagram:\n```python\n{code}\n```")

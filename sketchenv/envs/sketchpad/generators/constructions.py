@@ -1,7 +1,8 @@
 """Geometry problems: a triangle with given sides, and a chain of constructions that each use the last one's point.
 
 A point is a complex number. The statement fixes the figure, so `solve` can rebuild it from the words alone. The diagram
-is built on another triangle, so that measuring it does not help.
+is built on another triangle, so that measuring it as it is does not help. Stretching it to the stated sides
+first often does.
 """
 
 import cmath
@@ -69,6 +70,12 @@ class Construction(NamedTuple):
         return int(max(re.findall(r"{(\d)}", self.sentence)))
 
 
+PARALLEL = Construction(
+    "The line through {1} parallel to {2}{3} meets the line {4}{5} at {0}.",
+    lambda p, a, b, c, d: _meeting(p, p + (b - a), c, d),
+    "10 23 45 40",
+)
+ALONG = "The line {2}{3} meets the line {4}{5} at {0}."  # the same, where {1} lies on {2}{3}
 CONSTRUCTIONS = (
     Construction("{0} is the midpoint of {1}{2}.", lambda a, b: (a + b) / 2, "12"),
     Construction("{0} lies on the segment {1}{2}, a third of the way from {1}.", lambda a, b: (2 * a + b) / 3, "12"),
@@ -76,11 +83,7 @@ CONSTRUCTIONS = (
     Construction("{0} is the reflection of {1} in the line {2}{3}.", lambda p, a, b: 2 * foot(p, a, b) - p, "10 23"),
     Construction("The lines {1}{2} and {3}{4} meet at {0}.", _meeting, "12 10 34 30"),
     Construction("The bisector of angle {1}{2}{3} meets {1}{3} at {0}.", _bisected, "12 23 13 20"),
-    Construction(
-        "The line through {1} parallel to {2}{3} meets the line {4}{5} at {0}.",
-        lambda p, a, b, c, d: _meeting(p, p + (b - a), c, d),
-        "10 23 45 40",
-    ),
+    PARALLEL,
     Construction(
         "A tangent from {1} touches the circle with centre {2} through {3} at {0}, on the same side of the line {1}{2} "
         "as {3}.",
@@ -201,18 +204,38 @@ def read_ends(question: str) -> tuple[list[int], str] | None:
     return ([int(side) for side in found.groups()[:3]], found[4]) if found else None
 
 
-def solve(question: str) -> list[float]:
-    """The answer, by rebuilding the figure from the statement. Empty for a question of another kind."""
+def _rebuild(question: str) -> tuple[Points, list[tuple[Construction, str]]] | None:
+    """The true figure, and each construction with the names in its sentence. None for a question of another kind."""
     ends = read_ends(question)
     if not ends:
-        return []
-    sides, asked = ends
-    points = triangle(*sides)
+        return None
+    points, chain = triangle(*ends[0]), []
     for sentence in re.split(r"(?<=\.) ", question)[1:-2]:
         matches = [(each, found) for each in CONSTRUCTIONS if (found := _pattern(each.sentence).fullmatch(sentence))]
         if not matches:
-            return []
-        [(construction, names)] = matches
-        used = [points[names[f"p{slot + 1}"]] for slot in range(construction.points_used)]
-        points[names["p0"]] = construction.build(*used)
-    return [round(measure(points, asked), 4)]
+            return None
+        [(construction, groups)] = matches
+        names = "".join(groups[f"p{slot}"] for slot in range(construction.points_used + 1))
+        points[names[0]] = construction.build(*(points[name] for name in names[1:]))
+        chain.append((construction, names))
+    return points, chain
+
+
+def solve(question: str) -> list[float]:
+    """The answer, by rebuilding the figure from the statement. Empty for a question of another kind."""
+    ends, rebuilt = read_ends(question), _rebuild(question)
+    return [round(measure(rebuilt[0], ends[1]), 4)] if ends and rebuilt else []
+
+
+def plainly(question: str) -> str:
+    """The question as it is put to an agent: no line is called parallel to itself.
+
+    A problem keeps the statement as it was dealt, because records and splits know a task by that.
+    """
+    points, chain = _rebuild(question) or ({}, [])
+    for construction, names in chain:
+        if construction is PARALLEL:
+            point, *line = (points[name] for name in names[1:4])
+            if abs(point - foot(point, *line)) < 1e-9:
+                question = question.replace(PARALLEL.sentence.format(*names), ALONG.format(*names))
+    return question
