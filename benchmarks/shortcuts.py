@@ -1,10 +1,13 @@
-"""Searches for ways to pass the questions without their skill. It needs scikit-learn and LightGBM.
+"""Searches for ways to pass the questions without their skill.
 
-    python benchmarks/shortcuts.py [--store] [--levels 3 4] [Chess Parity ...]
+    python benchmarks/shortcuts.py [--store] [--no-fit] [--levels 3 4] [Chess Parity ...]
 
 For each env and level, learners are fitted to 2,000 training tasks. They and the env's hand-written rules then play
 1,000 other training tasks, and the test split. The best on those 1,000 is the strongest: choosing on 120 test tasks
 would pick the luckiest. `--store` makes it the env's `shortcut` agent.
+
+Fitting needs scikit-learn and LightGBM. After a change to the rules alone, `--no-fit` is far quicker: the stored
+shortcut takes the learners' place.
 """
 
 import argparse
@@ -13,18 +16,23 @@ import warnings
 from typing import NamedTuple
 
 import gymnasium as gym
-import lightgbm
 import numpy as np
-from sklearn.linear_model import RidgeClassifierCV, RidgeCV
-from sklearn.preprocessing import StandardScaler
 
 from sketchenv.envs import SUITES
-from sketchenv.envs.sketchpad.shortcuts import FEATURES, file_of, predict
+from sketchenv.envs.sketchpad.functions import bend_at_points
+from sketchenv.envs.sketchpad.graphs import equal_closed_walks, joined_within
+from sketchenv.envs.sketchpad.shortcuts import FEATURES, file_of, load, predict
 
 FITTED, HELD_OUT = 2000, 1000
 FEATURE_SETS = [*([name] for name in FEATURES), list(FEATURES)]
 PENALTIES = np.logspace(0, 6, 7)
 TREES = {"n_estimators": 100, "num_leaves": 12, "colsample_bytree": 0.3, "max_bin": 63, "n_jobs": 1, "verbose": -1}
+# Rules that go so far as to solve the task. They are measured, and never chosen.
+SOLVERS = {
+    "Convexity": {f"the bend at {count} points": bend_at_points(count) for count in (4, 5, 9)},
+    "Connectivity": {f"a path of up to {edges} edges": joined_within(edges) for edges in (4, 5)},
+    "Isomorphism": {f"equal closed walks of {edges} edges": equal_closed_walks(edges) for edges in (5, 8)},
+}
 
 
 class Tasks(NamedTuple):
@@ -41,19 +49,22 @@ class Tasks(NamedTuple):
         return np.mean(np.array(answers) == self.labels)
 
 
-def collect(env, numbers):
-    features, guesses, labels = {name: [] for name in FEATURES}, {name: [] for name in env.rules}, []
+def collect(env, numbers, feature_names, rules):
+    features, guesses, labels = {name: [] for name in feature_names}, {name: [] for name in rules}, []
     for task in numbers:
         env.reset(options={"task": task})
         labels.append(env.problem["label"])
-        for name, extract in FEATURES.items():
-            features[name].append(extract(env))
-        for name, rule in env.rules.items():
+        for name in features:
+            features[name].append(FEATURES[name](env))
+        for name, rule in rules.items():
             guesses[name].append(rule(env.given()))
     return Tasks({name: np.array(rows) for name, rows in features.items()}, guesses, np.array(labels))
 
 
 def fit_linear(columns, labels, as_classes):
+    from sklearn.linear_model import RidgeClassifierCV, RidgeCV
+    from sklearn.preprocessing import StandardScaler
+
     scaler = StandardScaler().fit(columns)
     model = (RidgeClassifierCV if as_classes else RidgeCV)(PENALTIES).fit(scaler.transform(columns), labels)
     weights = np.atleast_2d(model.coef_).T / scaler.scale_[:, None]
@@ -64,6 +75,8 @@ def fit_linear(columns, labels, as_classes):
 
 
 def fit_trees(columns, labels, as_classes):
+    import lightgbm
+
     model = (lightgbm.LGBMClassifier if as_classes else lightgbm.LGBMRegressor)(**TREES).fit(columns, labels)
     dump, nodes = model.booster_.dump_model(), []
 
@@ -87,10 +100,8 @@ def fit_trees(columns, labels, as_classes):
     return {"roots": roots, "feature": feature.astype(np.int16), "value": value, "children": children}
 
 
-def candidates(fitted):
-    """Each way to guess, by name, in the form that the `shortcut` agent loads."""
-    for rule in fitted.guesses:
-        yield rule, {"rule": np.array(rule)}
+def fit_learners(fitted):
+    """Each learner, by name, in the form that the `shortcut` agent loads."""
     kind = fitted.labels.dtype.kind
     forms = {"f": [False], "i": [True, False]}.get(kind, [True])  # whether the answers are taken as classes
     learners = {"linear": fit_linear, "trees": fit_trees}
@@ -107,18 +118,27 @@ def score(candidate, tasks):
     return tasks.accuracy([predict(candidate, row) for row in tasks.columns(candidate["features"])])
 
 
-def search(env_id, level, store):
+def search(env_id, level, store, fit):
     training, test = (gym.make(env_id, level=level, split=split, pad="tools") for split in ("train", "test"))
-    fitted, held_out = collect(training, range(FITTED)), collect(training, range(FITTED, FITTED + HELD_OUT))
-    tested = collect(test, range(test.num_tasks))
-    results = [(score(each, held_out), score(each, tested), name, each) for name, each in candidates(fitted)]
+    candidates = {rule: {"rule": np.array(rule)} for rule in test.rules}
+    if fit:
+        candidates |= dict(fit_learners(collect(training, range(FITTED), FEATURES, {})))
+    elif "rule" not in (stored := load(file_of(test, level))):
+        candidates["the stored learner"] = stored
+    features = {name for each in candidates.values() for name in each.get("features", ())}
+    solvers = SOLVERS.get(env_id.split("-")[1], {})
+    held_out = collect(training, range(FITTED, FITTED + HELD_OUT), features, {**test.rules, **solvers})
+    tested = collect(test, range(test.num_tasks), features, test.rules)
+    results = [(score(each, held_out), score(each, tested), name, each) for name, each in candidates.items()]
     on_held_out, on_test, name, strongest = max(results, key=lambda result: result[0])
-    chance = max(tested.accuracy([label] * len(tested.labels)) for label in fitted.labels[:200])
+    chance = max(tested.accuracy([label] * len(tested.labels)) for label in held_out.labels[:200])
     print(
         f"{env_id} level {level}: chance {chance:.0%}. Strongest: {name}, {on_held_out:.1%} on held-out tasks and "
         f"{on_test:.1%} on the test split. The luckiest of {len(results)} there: {max(r[1] for r in results):.1%}",
         flush=True,
     )
+    for solver in solvers:
+        print(f"    Solving by {solver}: {held_out.accuracy(held_out.guesses[solver]):.1%} on held-out tasks")
     if store:
         np.savez_compressed(file_of(test, level), **strongest)
 
@@ -128,9 +148,10 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*")
     parser.add_argument("--levels", nargs="+", type=int)
     parser.add_argument("--store", action="store_true")
+    parser.add_argument("--no-fit", dest="fit", action="store_false")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "X does not have valid feature names")
     for env_id in SUITES["sketchpad"]:
         if not arguments.names or env_id.split("-")[1] in arguments.names:
             for level in arguments.levels or gym.make(env_id).levels:
-                search(env_id, level, arguments.store)
+                search(env_id, level, arguments.store, arguments.fit)

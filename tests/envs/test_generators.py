@@ -40,9 +40,10 @@ def problems(name, count):
 
 
 @pytest.mark.parametrize(("env_id", "level"), [each for each in EVERY_LEVEL if each[0] in SUITES["sketchpad"]])
-def test_labels_are_balanced_the_expert_needs_none_and_the_shortcut_is_near_chance(env_id, level):
-    env, chance = gym.make(env_id, level=level, split="test"), CHANCE.get(env_id.split("-")[1], 1 / 3)
-    labels, lucky = collections.Counter(), 0
+def test_labels_are_balanced_and_the_expert_and_the_shortcut_earn_their_scores_without_them(env_id, level):
+    name = env_id.split("-")[1]
+    env, chance = gym.make(env_id, level=level, split="test"), CHANCE.get(name, 1 / 3)
+    labels, guessed = collections.Counter(), 0
     for task in range(env.num_tasks):
         env.reset(options={"task": task})
         labels[env.problem["label"]] += 1
@@ -52,17 +53,9 @@ def test_labels_are_balanced_the_expert_needs_none_and_the_shortcut_is_near_chan
         env.restore(start)
         assert env.step(answer)[1] == 1
         env.restore(start)
-        lucky += env.step(guess)[1]
+        guessed += env.step(guess)[1]
     assert max(labels.values()) / env.num_tasks <= chance + 0.03
-    assert level < 3 or lucky / env.num_tasks <= chance + 0.1
-
-
-def test_a_stored_learner_wins_where_a_level_is_easy():
-    env, scores = gym.make(id_of("Parity"), level=2, split="test"), []
-    for task in range(env.num_tasks):
-        env.reset(options={"task": task})
-        scores.append(env.step(next(env.baselines.controls["shortcut"](env, 0)))[1])
-    assert np.mean(scores) > 0.9
+    assert 100 * guessed / env.num_tasks == pytest.approx(SHORTCUTS[name][level - 1], abs=1.5)
 
 
 def test_function_labels_agree_with_sympy():

@@ -48,6 +48,17 @@ def _last_mover_won(given: Problem) -> str:
     return {"w": "black", "b": "white"}.get(side_to_move) or _ahead(fen)
 
 
+def _by_check(given: Problem) -> str:
+    return "checkmate" if _chess().Board(given["variables"]["fen"]).is_check() else "stalemate"
+
+
+def _by_check_and_pawns(given: Problem) -> str:
+    """Out of check, "neither" if a pawn has a square to go to. It may be pinned."""
+    board = _chess().Board(given["variables"]["fen"])
+    can_move_a_pawn = any(board.generate_pseudo_legal_moves(from_mask=board.pawns))
+    return "neither" if can_move_a_pawn and not board.is_check() else _by_check(given)
+
+
 class ChessEnv(QuestionEnv):
     """Is the side to move in checkmate (action 0), in stalemate (1) or neither (2)?
 
@@ -56,7 +67,11 @@ class ChessEnv(QuestionEnv):
 
     top_level = max(LEVELS)
     drawing_tools = (SHOW_BOARD, ZOOM)
-    rules: ClassVar = {"the last mover won": _last_mover_won}
+    rules: ClassVar = {
+        "the last mover won": _last_mover_won,
+        "check": _by_check,
+        "check, then a pawn that can move": _by_check_and_pawns,
+    }
     banned_solvers = r"\.(?:is_checkmate|is_stalemate|is_game_over|outcome|result)\s*\(|\.legal_moves\b"
 
     @property

@@ -1,6 +1,7 @@
 """Is a function even or odd? Is it convex or concave?"""
 
 import itertools
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -101,6 +102,13 @@ def _by_powers(given: Problem) -> str:
     return "odd" if powers == {1} else "even"
 
 
+def _by_one_pair(given: Problem) -> str:
+    """The parity of the first term together with its mirror image, which has the same frequency."""
+    terms = _terms(given["formula"])
+    frequencies = [re.findall(r"\b(\d\d)\*x", term) for term in terms]
+    return parities("".join(term for term, own in zip(terms, frequencies, strict=True) if own == frequencies[0]))[0]
+
+
 class ParityEnv(FunctionEnv):
     """Is the function even (action 0), odd (1) or neither (2)?"""
 
@@ -109,6 +117,7 @@ class ParityEnv(FunctionEnv):
         "the powers of x": _by_powers,
         "the last term": lambda given: parities(_terms(given["formula"])[-1])[0],
         "the value at 0": lambda given: "even" if abs(_values(given["formula"], np.zeros(1))) > 1e-9 else "odd",
+        "one pair of terms": _by_one_pair,
     }
     banned_solvers = r"\b(?:simplify|is_even|is_odd|equals)\b"
 
@@ -165,6 +174,41 @@ def _bend_of_a_term(pick: Callable[[list[str], np.ndarray], str]) -> Rule:
     return rule
 
 
+def _sharpest_wave(terms: list[str]) -> str:
+    """The term whose weights times its frequency squared are the greatest."""
+
+    def sharpness(term: str) -> float:
+        weights = re.findall(r"([\d.]+)\*(?:sin|cos|tanh|atan)", term)
+        frequencies = re.findall(r"([\d.]+)\*x", term)
+        return math.prod(map(float, weights)) * max(map(float, frequencies), default=0) ** 2
+
+    return max(terms, key=sharpness)
+
+
+def bend_at_points(count: int) -> Rule:
+    """The rule that goes by the function's values at `count` points, evenly spread from end to end."""
+
+    def rule(given: Problem) -> str:
+        bends = np.diff(_values(given["formula"], np.linspace(*_interval(given["domain"]), count)), 2)
+        if (bends > 0).all():
+            return "convex"
+        return "concave" if (bends < 0).all() else "neither"
+
+    return rule
+
+
+_by_chord = bend_at_points(3)  # is the middle under the chord, or over it?
+
+
+def _by_chord_of_the_sharpest_wave(given: Problem) -> str:
+    return _by_chord({**given, "formula": _sharpest_wave(_terms(given["formula"])).strip()})
+
+
+def _by_both_chords(given: Problem) -> str:
+    answer = _by_chord(given)
+    return answer if answer == _by_chord_of_the_sharpest_wave(given) else "neither"
+
+
 class ConvexityEnv(FunctionEnv):
     """Is the function convex (action 0), concave (1) or neither (2) on an interval?"""
 
@@ -175,6 +219,10 @@ class ConvexityEnv(FunctionEnv):
         ),
         "the first term": _bend_of_a_term(lambda terms, x: terms[0]),
         "the largest term": _bend_of_a_term(lambda terms, x: max(terms, key=lambda t: abs(_values(t, x)).max())),
+        "the sharpest wave": _bend_of_a_term(lambda terms, x: _sharpest_wave(terms)),
+        "the sharpest wave's chord": _by_chord_of_the_sharpest_wave,
+        "the chord": _by_chord,
+        "the chord, if the sharpest wave's agrees": _by_both_chords,
     }
     banned_solvers = r"\b(?:is_convex|diff|Derivative|hessian)\s*\("
 

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar
@@ -28,10 +29,11 @@ from sketchenv.envs.sketchpad.dialogue import (
 )
 from sketchenv.envs.sketchpad.figure_tools import FIGURE_TOOLS, draw_with, matplotlib_code
 from sketchenv.envs.sketchpad.generators import constructions
-from sketchenv.envs.sketchpad.generators.constructions import Figure
+from sketchenv.envs.sketchpad.generators.constructions import Figure, Points
 from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.pictures import picture_files, read_picture
 from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv
+from sketchenv.envs.sketchpad.shortcuts import Rule
 from sketchenv.envs.sketchpad.sketches import SIDE
 from sketchenv.envs.sketchpad.sketches.figures import draw_figure
 from sketchenv.envs.sketchpad.task_fields import field
@@ -51,16 +53,34 @@ x^2 + h^2 = 100
 ```"""
 
 
-def _measure_diagram(given: Problem) -> float:
-    """Or, if its points are unknown, repeat the question's last number."""
-    ends = constructions.read_ends(given["question"]) if "figure" in given else None
-    if ends is None:
-        numbers = re.findall(r"\d+(?:\.\d+)?", given["question"])
-        return float(numbers[-1]) if numbers else 0.0
-    sides, asked = ends
-    points = {name: complex(*place) for name, place in given["figure"]["points"].items()}
+def _measuring(fit: Callable[[Points, list[int]], Points]) -> Rule:
+    """A rule that measures the diagram, once it is `fit` to the stated sides.
+
+    If its points are unknown, the rule repeats the question's last number.
+    """
+
+    def rule(given: Problem) -> float:
+        ends = constructions.read_ends(given["question"]) if "figure" in given else None
+        if ends is None:
+            numbers = re.findall(r"\d+(?:\.\d+)?", given["question"])
+            return float(numbers[-1]) if numbers else 0.0
+        sides, asked = ends
+        points = {name: complex(*place) for name, place in given["figure"]["points"].items()}
+        return round(constructions.measure(fit(points, sides), asked), 4)
+
+    return rule
+
+
+def _scaled(points: Points, sides: list[int]) -> Points:
     scale = sum(sides) / sum(constructions.measure(points, side) for side in ("AB", "BC", "CA"))
-    return round(constructions.measure(points, asked) * (scale if len(asked) == 2 else 1), 4)
+    return {name: scale * point for name, point in points.items()}
+
+
+def _stretched(points: Points, sides: list[int]) -> Points:
+    """By the affine map that gives the triangle these `sides`. It keeps midpoints and parallels, but no angle."""
+    drawn = np.array([[point.real, point.imag, 1] for point in points.values()])  # A, B and C come first
+    stretch = np.linalg.solve(drawn[:3], list(constructions.triangle(*sides).values()))
+    return dict(zip(points, (drawn @ stretch).tolist(), strict=True))
 
 
 class GeometryEnv(QuestionEnv):
@@ -68,7 +88,10 @@ class GeometryEnv(QuestionEnv):
 
     tools = (python_with(CONSTRUCTION), EQUATIONS, ANSWER)
     drawing_tools = (*FIGURE_TOOLS, ZOOM)
-    rules: ClassVar = {"measuring the diagram": _measure_diagram}
+    rules: ClassVar = {
+        "measuring the diagram": _measuring(_scaled),
+        "measuring the stretched diagram": _measuring(_stretched),
+    }
     dialogue = SketchpadDialogue(f"{SYSTEM_PROMPT}\n\n{CONSTRUCTION}\n{SOLVING}")
     helpers = GUEST / "geometry_helpers.py"
     task_file = "ex.json"

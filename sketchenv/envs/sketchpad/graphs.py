@@ -16,7 +16,7 @@ from sketchenv.chat.answers.readers import AnswerReader, Choice
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.generators.flows import FLOW_LEVELS, FLOWS, flow_network
 from sketchenv.envs.sketchpad.generators.graph_pairs import cubic_graph_pair, small_graph_pair
-from sketchenv.envs.sketchpad.generators.graphs import Matrix
+from sketchenv.envs.sketchpad.generators.graphs import Matrix, grid_columns
 from sketchenv.envs.sketchpad.generators.trees import cut_tree, two_scattered_trees
 from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.question import TEST_TASKS, QuestionEnv
@@ -87,11 +87,43 @@ def _guess_connected(problem: Problem) -> str:
     return "yes" if all(any(matrix[node]) for node in nodes) else "no"
 
 
+def _within(matrix: np.ndarray, node: int, edges: int) -> np.ndarray:
+    """For each node, whether it is at most that many `edges` on from `node`."""
+    is_near = np.arange(len(matrix)) == node
+    for _ in range(edges):
+        is_near |= matrix[is_near].any(0)
+    return is_near
+
+
+def joined_within(edges: int) -> Rule:
+    """The rule that says yes only if a path of at most that many `edges` joins the nodes."""
+
+    def rule(given: Problem) -> str:
+        matrix, first, second = given["variables"].values()
+        return "yes" if _within(np.array(matrix), first, edges)[second] else "no"
+
+    return rule
+
+
+def _guess_cut_off(given: Problem) -> str:
+    """Yes, unless a node's whole tree is within two edges of it, and lacks the other node."""
+    rows, first, second = given["variables"].values()
+    for node, other in (first, second), (second, first):
+        near, further = (_within(np.array(rows), node, edges) for edges in (2, 3))
+        if (near == further).all() and not near[other]:
+            return "no"
+    return "yes"
+
+
 class ConnectivityEnv(GraphEnv):
     """Does a path join two nodes of a graph: yes (action 0) or no (1)?"""
 
     answers = ("yes", "no")
-    rules: ClassVar = {"a node with no edge": _guess_connected}
+    rules: ClassVar = {
+        "a node with no edge": _guess_connected,
+        "a path of up to 3 edges": joined_within(3),
+        "a tree that ends within 2 edges": _guess_cut_off,
+    }
     banned_solvers = r"\b(?:has_path|\w*shortest_path\w*|\w*connected_components?|descendants|node_connectivity)\b"
 
     @classmethod
@@ -149,11 +181,29 @@ def _guess_flow(problem: Problem) -> int:
     return min(sum(matrix[source]), sum(row[sink] for row in matrix))
 
 
+def _least_plain_cut(given: Problem) -> int:
+    """Of the cuts close round the source or the sink, and those between two columns of the grid."""
+    rows, source, sink = given["variables"].values()
+    matrix, nodes, columns = np.array(rows), np.arange(len(rows)), grid_columns(len(rows))
+    sides = [*_surroundings(matrix, source), *(~side for side in _surroundings(matrix.T, sink))]
+    sides += [nodes % columns <= column for column in range(columns - 1)]
+    source_sides = ((side | (nodes == source)) & (nodes != sink) for side in sides)
+    greatest_answer = [level.least_flow + FLOWS - 1 for level in FLOW_LEVELS.values() if level.nodes == len(rows)]
+    return min(greatest_answer + [int(matrix[side][:, ~side].sum()) for side in source_sides])
+
+
+def _surroundings(matrix: np.ndarray, node: int) -> list[np.ndarray]:
+    """Masks of the nodes within 0, 1 and 2 edges of `node`, and of it with one or two of its neighbours."""
+    pairs = itertools.combinations_with_replacement(np.flatnonzero(matrix[node]).tolist(), 2)
+    with_a_pair = [np.isin(range(len(matrix)), [node, *pair]) for pair in pairs]
+    return [_within(matrix, node, edges) for edges in range(3)] + with_a_pair
+
+
 class MaxFlowEnv(GraphEnv):
     """What is the maximum flow through a network? The array action is that number, up to 99."""
 
     answers = range(100)
-    rules: ClassVar = {"the source's or the sink's capacity": _guess_flow}
+    rules: ClassVar = {"the source's or the sink's capacity": _guess_flow, "the least plain cut": _least_plain_cut}
     has_capacities = True
     small_levels: ClassVar = {1: TEST_TASKS, 2: TEST_TASKS}
     banned_solvers = r"\b(?:max(?:imum)?_flow\w*|min(?:imum)?_cut\w*|edmonds_karp|preflow_push|dinitz|linprog)\b"
@@ -203,14 +253,24 @@ def _comparing(invariant: Callable[[np.ndarray], Any]) -> Rule:
     return rule
 
 
+def equal_closed_walks(edges: int) -> Rule:
+    """The rule that compares how many closed walks of that many `edges` the graphs have: the trace of a power."""
+    return _comparing(lambda matrix: np.linalg.matrix_power(matrix.astype(float), edges).trace())
+
+
+def _short_walks_by_node(matrix: np.ndarray) -> list[tuple[int, ...]]:
+    return sorted(zip(*(np.linalg.matrix_power(matrix, edges).diagonal() for edges in (2, 3, 4)), strict=True))
+
+
 class IsomorphismEnv(GraphEnv):
     """Are two graphs isomorphic: true (action 0) or false (1)?"""
 
     answers = ("true", "false")
     rules: ClassVar = {
         "equal degrees": _comparing(lambda matrix: sorted(matrix.sum(1).tolist())),
-        "equal triangles": _comparing(lambda matrix: np.trace(matrix @ matrix @ matrix)),
-        "equal closed walks of four edges": _comparing(lambda matrix: np.trace(np.linalg.matrix_power(matrix, 4))),
+        "equal triangles": equal_closed_walks(3),
+        "equal closed walks of four edges": equal_closed_walks(4),
+        "equal triangles and squares at each node": _comparing(_short_walks_by_node),
     }
     small_levels: ClassVar = {1: 24, 2: TEST_TASKS, 3: TEST_TASKS}
     drawing_tools: ClassVar = (DRAW_EITHER_GRAPH, ZOOM)

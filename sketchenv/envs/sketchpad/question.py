@@ -85,7 +85,7 @@ class QuestionEnv(LevelledEnv):
 
     answers: ClassVar[Sequence[Any]]  # in the order of the discrete actions
     drawing_tools: ClassVar[tuple[Tool, ...]] = (ZOOM,)  # of `pad="tools"`, beside the brush
-    rules: ClassVar[Mapping[str, Rule]]  # that guess without the skill. The first suits public tasks
+    rules: ClassVar[Mapping[str, Rule]]  # that guess from a part of the work. The first suits public tasks
     task_file: ClassVar[str] = "example.json"
     helpers: ClassVar[Path | None] = None  # a file under `GUEST`, whose functions the model's code can call
     banned_solvers: ClassVar[str] = r"(?!)"  # a pattern for calls that would do the thinking

@@ -1,6 +1,6 @@
 """The `shortcut` agent of the question envs: for each level, the strongest way that was found to guess.
 
-`benchmarks/shortcuts.py` tries hand-written rules and learners that cannot reason, and stores the best in `data/`.
+`benchmarks/shortcuts.py` tries hand-written rules of thumb and small learners, and stores the best in `data/`.
 """
 
 import functools
@@ -27,7 +27,7 @@ NGRAM_BINS, THUMBNAIL_SIDE, LISTED = 2048, 16, 12
 
 
 def take_shortcut(env: "QuestionEnv", seed: int) -> Moves:
-    """Guesses by the strongest rule or small learned model that was found for the level. It cannot reason."""
+    """Guesses by the strongest rule of thumb or small learned model that was found for the level."""
     return itertools.repeat(answer_call(_guess(env)))
 
 
@@ -35,7 +35,7 @@ def _guess(env: "QuestionEnv") -> Any:
     if not env.is_generated:
         first_rule, *_ = env.rules.values()
         return first_rule(env.given())
-    stored = _load(file_of(env, env.episode_level))
+    stored = load(file_of(env, env.episode_level))
     if "rule" in stored:
         return env.rules[str(stored["rule"])](env.given())
     features = np.concatenate([FEATURES[name](env) for name in stored["features"]])
@@ -48,7 +48,8 @@ def file_of(env: "QuestionEnv", level: int) -> Path:
 
 
 @functools.cache
-def _load(file: Path) -> Stored:
+def load(file: Path) -> Stored:
+    """A stored shortcut: the name of a `rule`, or a model for `predict` and the names of its `features`."""
     with np.load(file) as arrays:
         return dict(arrays)
 

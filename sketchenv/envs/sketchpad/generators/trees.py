@@ -22,7 +22,7 @@ def _crossing_edges(size: int) -> list[Edge]:
 
 
 def two_scattered_trees(rng: Random, are_joined: bool) -> tuple[Matrix, int, int]:
-    """The matrix of two trees, and two nodes, which are far apart if they are joined. No count or local look tells."""
+    """The matrix of two trees, and two nodes, which are at least three edges apart if they are joined."""
     size = rng.randint(12, 16)
     while True:
         nodes, split = rng.sample(range(size), size), rng.randint(5, size - 5)
