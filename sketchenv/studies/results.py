@@ -14,12 +14,12 @@ from natsort import natsorted
 
 from sketchenv.core.rewards import REWARD_OPTIONS
 from sketchenv.evaluation.statistics import ALPHA, over_seeds, p_value_over_seeds, paired_p_value
-from sketchenv.runs.tasks import episode_seed, make_env
+from sketchenv.runs.tasks import episode_seed
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
 from sketchenv.training.curves import TASKS, Curve
 from sketchenv.training.flat import FLAT_FEATURES
-from sketchenv.training.provenance import shared_by_seeds, stored_env
+from sketchenv.training.provenance import env_of_run, shared_by_seeds, stored_env
 from sketchenv.training.reward_probe import Probe, is_same_reward
 from sketchenv.training.scores import Scores, scores_of
 from sketchenv.util.progress import Progress
@@ -79,9 +79,9 @@ class Series:
         """The shortcut's score on the tasks of the curve, or None if it cannot play them here."""
         if not self.test_score("shortcut"):  # its env has none, or has a paid judge
             return None
-        env_id, options = stored_env(self.settings)
+        env_id, _ = stored_env(self.settings)
         try:
-            env = make_env(env_id, {"split": "train", **options})
+            env = env_of_run(self.settings, self.curve_split)
         except (gym.error.UnregisteredEnv, ValueError):  # the test scores may have been kept from another machine
             return None
         scores = []

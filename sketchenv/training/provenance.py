@@ -46,6 +46,15 @@ def stored_env(settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     return current_id(settings["env_id"].rpartition(":")[2]), inert_options(settings["options"])
 
 
+def env_of_run(settings: dict[str, Any], split: str) -> SketchEnv:
+    """The env of a checkpoint's `settings` at this `split`, which scores as it did for that run's id."""
+    env_id, options = stored_env(settings)
+    env = make_env(env_id, {**options, "split": split})
+    if env_id != settings["env_id"].rpartition(":")[2]:
+        env.revert_rules()
+    return env
+
+
 def data_of(env_id: str, options: dict[str, Any]) -> tuple[list[str], str]:
     """The contents that a run trains on, and one name for those and its test tasks. Generated data has neither."""
     with make_env(env_id, {"split": "train", **options}) as env:

@@ -14,13 +14,14 @@ from pydantic import BaseModel, ValidationError
 from sketchenv.core import SketchEnv
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.resuming import RunError
-from sketchenv.runs.tasks import WrappedIdError, episode_seed, make_env
+from sketchenv.runs.tasks import WrappedIdError, episode_seed
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
+from sketchenv.training.contents import OWN_DATA
 from sketchenv.training.fingerprint import weights_fingerprint
 from sketchenv.training.policy import Policy
 from sketchenv.training.process import torch_threads
-from sketchenv.training.provenance import data_of, require_same_data, seen_by, stored_env
+from sketchenv.training.provenance import data_of, env_of_run, require_same_data, seen_by, stored_env
 
 NAME = "scores.json"
 
@@ -52,7 +53,8 @@ def scores_of(folder: Path) -> Scores:
     try:
         _, data = data_of(*stored_env(stored["settings"]))
         require_same_data(folder, stored, data, "To test it on these, use `sketchenv eval`")
-        if kept:
+        # Version 1 had weaker shortcuts, but nothing tells whether a user's data is still what it tested on.
+        if kept and (kept.version > 1 or stored["settings"]["options"].keys() & OWN_DATA):
             return kept
         with torch_threads(1):
             scores = _play(stored).model_copy(update={"key": key})
@@ -69,8 +71,8 @@ def scores_of(folder: Path) -> Scores:
 
 
 def _play(stored: dict[str, Any]) -> Scores:
-    env_id, options = stored_env(stored["settings"])
-    with make_env(env_id, {**options, "split": "test"}) as env:
+    env_id, _ = stored_env(stored["settings"])
+    with env_of_run(stored["settings"], "test") as env:
         if env.judge.is_paid:
             return Scores(remark="Not tested, because its judge is a model: use `sketchenv eval`.")
         seen = seen_by(stored)

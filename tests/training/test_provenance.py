@@ -344,3 +344,13 @@ def test_a_version_2_run_whose_folder_is_now_too_small_resumes_with_the_same_spl
         begin("run", **options, holdout=0.9)
     begin("run", **options, holdout=float(str(refusal.value).rpartition("=")[2]))
     assert (checkpoint.load(Path("run"))["steps"], len(scores_of(Path("run")).trained)) == (32, 1)
+
+
+def test_a_maze_run_of_the_old_id_is_tested_under_its_own_rule_and_its_policy_plays_the_new(tmp_path):
+    maze, run = "Easel-SimpleMaze-v1", tmp_path / "run"
+    train(maze, "ppo", run, minutes=0, options={"size": 128}, hyper={"width": 8, "resolution": 16})
+    stored = checkpoint.load(run)
+    stored["settings"]["env_id"] = "Easel-SimpleMaze-v0"
+    torch.save(stored, run / checkpoint.NAME)
+    assert np.mean(scores_of(run).shortcut) > 0.8
+    assert evaluate(maze, f"policy:{run}", tmp_path / "test", limit=1)["envs"][maze]["finished"] == 1
