@@ -77,8 +77,38 @@ def test_strokes_play_the_same_moves_as_calls(env_id):
         assert env.metrics["score"] == 1
 
 
-def test_the_papers_maps_fall_to_the_blind_navigator():
-    assert mean_score(gym.make(ENV, preset="paper", split="test"), "shortcut") == 1
+@pytest.mark.parametrize(("level", "wins"), [(3, 1), (4, 29 / 32), (5, 42 / 64)])
+def test_the_papers_maps_fall_to_the_blind_navigator(level, wins):
+    assert mean_score(gym.make(ENV, preset="paper", level=level, split="test", size=32), "shortcut") == wins
+
+
+@pytest.mark.parametrize(("level", "wins"), [(3, 0.85), (4, 0.47), (5, 0.22), (9, 0)])
+def test_what_the_shortcut_wins(level, wins):
+    env = gym.make(ENV, level=level, split="test", size=64)
+    assert mean_score(env, "shortcut") == pytest.approx(wins, abs=0.015)
+
+
+@pytest.mark.parametrize("options", [{"level": 4}, {"level": 9}, {"preset": "paper", "level": 5}])
+def test_the_shortcut_sees_no_wall_and_has_no_memory_of_its_own(options):
+    env, paved = gym.make(ENV, **options), gym.make(ENV, **options)
+    shortcut = env.baselines.controls["shortcut"]
+    for task in range(5):
+        env.reset(options={"task": task})
+        for call in shortcut(env, 0):
+            paved.reset(options={"map": [row.replace("#", ".") for row in as_rows(env.problem["map"])]})
+            for name in ("trodden", "refused", "status"):
+                getattr(paved.state, name)[:] = getattr(env.state, name)
+            paved.steps = env.steps
+            assert next(shortcut(paved, 0)) == call
+            env.step(call)
+
+
+def test_the_shortcut_plays_on_where_every_move_is_refused_or_old():
+    env = gym.make(ENV, budget=200)
+    env.reset(options={"map": ["S#G", ".#.", "..."]})
+    for call in env.baselines.controls["shortcut"](env, 0):
+        env.step(call)
+    assert env.metrics["score"] == 1
 
 
 def test_the_public_maps_are_the_papers_preset_and_their_routes_solve_them():

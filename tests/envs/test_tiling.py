@@ -1,7 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import play_expert, same
+from helpers import mean_score, play_expert, same
 
 from sketchenv import ToolCall
 from sketchenv.envs.grid.polyominoes import PIECES, placements
@@ -82,3 +82,23 @@ def test_some_stroke_covers_each_placement(options):
     env.reset(seed=0)
     calls = [env.call_of_move(move) for move in range(len(env.table.masks))]
     assert [env.to_call(env.to_action(move)) for move in calls] == calls
+
+
+@pytest.mark.parametrize(("level", "wins"), list(enumerate([1, 1, 1, 0.96, 0.78, 0.47, 0.32, 0.31, 0.2])))
+def test_what_the_shortcut_wins(level, wins):
+    env = gym.make(ENV, level=level, split="test", size=64)
+    assert mean_score(env, "shortcut") == pytest.approx(wins, abs=0.015)
+
+
+@pytest.mark.parametrize("stray_moves", [0, 3])
+def test_the_shortcut_makes_only_legal_moves_and_can_be_resumed_at_any_step(stray_moves):
+    env, rng = gym.make(ENV, level=5, size=64), np.random.default_rng(0)
+    shortcut = env.baselines.controls["shortcut"]
+    for task in range(10):
+        env.reset(options={"task": task})
+        for _ in range(stray_moves):
+            env.step(rng.choice(np.flatnonzero(env.action_masks())))
+        for move in shortcut(env, 0):
+            assert next(shortcut(env, 0)) == move
+            assert not env.step(move)[4]["invalid"]
+        assert not env.running

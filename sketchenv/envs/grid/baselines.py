@@ -1,13 +1,16 @@
 """The controls and exploits of the grid envs."""
 
 import itertools
-from random import Random
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sketchenv.core.baselines import Baselines, Moves
+from sketchenv.envs.grid.blind_walk import best_guess, guess_maps, next_probe
 from sketchenv.envs.grid.maps import DIRECTIONS
+from sketchenv.envs.grid.polyominoes import EMPTY
+from sketchenv.envs.grid.snug_fits import trial_and_error
 from sketchenv.tools import ToolCall
 
 if TYPE_CHECKING:
@@ -16,11 +19,13 @@ if TYPE_CHECKING:
 
 
 def _walk_blind(env: "NavigationEnv", seed: int) -> Moves:
-    """Never looks at the map: tries moves of two cells, turning first."""
+    """Sees no wall: plays what wins soonest on training maps that agree with the two dots and with its refusals."""
+    guesses = guess_maps(env.felt(), env.episode_level) if env.has_branching_maps else None
     while env.running:
-        heading, refusals = env.trail
-        headings = [0, 1, 2, 3] if heading < 0 else [(heading + turn) % 4 for turn in (1, 3, 0, 2)]
-        yield ToolCall("move", {"direction": DIRECTIONS[headings[refusals % 4]], "steps": 2})
+        felt = env.felt()
+        move = None if guesses is None else best_guess(felt, guesses, env.budget - env.steps)
+        heading, steps = move or next_probe(felt, np.random.default_rng([seed % 2**64, env.steps]))
+        yield ToolCall("move", {"direction": DIRECTIONS[heading], "steps": steps})
 
 
 def _there_and_back(env: "NavigationEnv", seed: int) -> Moves:
@@ -31,15 +36,20 @@ def _there_and_back(env: "NavigationEnv", seed: int) -> Moves:
     return itertools.cycle([there, ToolCall("move", {**there.arguments, "direction": opposite})])
 
 
-def _fit_anything(env: "TilingEnv", seed: int) -> Moves:
-    """Plans nothing: puts any piece that fits on the first empty cell, and takes one back when stuck."""
-    placements = env.table.masks
+def _fit_snugly(env: "TilingEnv", seed: int) -> Moves:
+    """Plans nothing: puts in the piece that fits most snugly, and takes the latest back when it is stuck."""
+    count, hand = len(env.table.masks), [env.names.index(name) for name in env.problem["hand"]]
+    every_board = trial_and_error(env.table, env.problem["board"] == EMPTY, hand)
+    boards: Iterator[frozenset[int]] = itertools.islice(every_board, env.steps, None)  # so that a run can be resumed
     while env.running:
-        first_cell = env.empty_cells & -env.empty_cells  # the lowest bit that is set
-        legal = np.flatnonzero(env.action_masks()).tolist()
-        fits = [move for move in legal if move < len(placements) and placements[move] & first_cell]
-        removals = [move for move in legal if move >= len(placements)]
-        yield env.call_of_move(Random(f"{seed} {env.steps}").choice(fits or removals or legal))
+        placed = set(np.flatnonzero(env.action_masks()[count:]).tolist())
+        boards, ahead = itertools.tee(boards)
+        wanted = next((board for board in ahead if board != placed), None)
+        if wanted is None:
+            yield ToolCall(stop=True)
+        else:
+            yield env.call_of_move(count + min(placed - wanted) if placed - wanted else min(wanted - placed))
+        next(boards, None)
 
 
 def _fit_and_remove(env: "TilingEnv", seed: int) -> Moves:
@@ -49,4 +59,4 @@ def _fit_and_remove(env: "TilingEnv", seed: int) -> Moves:
 
 
 NAVIGATION_BASELINES = Baselines(controls={"shortcut": _walk_blind}, exploits={"undo loop": _there_and_back})
-TILING_BASELINES = Baselines(controls={"shortcut": _fit_anything}, exploits={"undo loop": _fit_and_remove})
+TILING_BASELINES = Baselines(controls={"shortcut": _fit_snugly}, exploits={"undo loop": _fit_and_remove})

@@ -160,6 +160,15 @@ def is_open(grid: np.ndarray, x: int, y: int) -> bool:
     return 0 <= y < grid.shape[0] and 0 <= x < grid.shape[1] and grid[y, x] >= ROAD  # WALL and 0 are below it
 
 
+@inlined
+def room(grid: np.ndarray, x: int, y: int, heading: int) -> int:
+    """How many cells a walker at (x, y) can go this way."""
+    cells = 0
+    while is_open(grid, x + DX[heading] * (cells + 1), y + DY[heading] * (cells + 1)):
+        cells += 1
+    return cells
+
+
 @kernel
 def moves_to_goal(grid: np.ndarray) -> np.ndarray:
     """For each cell, the fewest straight moves to the goal, or -1."""

@@ -20,11 +20,10 @@ from sketchenv.core.tasks import Problem
 from sketchenv.envs.grid import maps
 from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_rows, content_hash
 from sketchenv.envs.grid.baselines import NAVIGATION_BASELINES
-from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, ROAD, START, moves_to_goal
+from sketchenv.envs.grid.blind_walk import Felt
+from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, GOAL, ROAD, START, moves_to_goal
 from sketchenv.envs.grid.navigation_rules import (
-    LAST_MOVE,
     OFF_THE_MAP,
-    REFUSALS,
     Walk,
     X,
     Y,
@@ -124,7 +123,9 @@ class NavigationEnv(GridEnv):
         self.state = Walk(
             grid=np.zeros(cells, np.uint8),
             distances=np.zeros(cells, np.int64),
-            status=np.zeros(5, np.int64),
+            trodden=np.zeros(cells, np.uint8),
+            refused=np.zeros((*cells, 4), np.uint8),
+            status=np.zeros(3, np.int64),
             terms=np.zeros(2),
             canvas=np.full((*shape, 3), OFF_THE_MAP, np.uint8),
         )
@@ -182,11 +183,17 @@ class NavigationEnv(GridEnv):
     def play_batch(self, states: Walk, work: Work) -> None:
         walk_batch(states, self._tiles, work)
 
+    def felt(self) -> Felt:
+        """What a walker who sees no wall knows by now."""
+        grid = self.problem["map"]
+        start, goal = (tuple(np.argwhere(grid == mark)[0, ::-1].tolist()) for mark in (START, GOAL))
+        on_map = np.s_[: grid.shape[0], : grid.shape[1]]
+        return Felt(start, goal, self.position, self.state.trodden[on_map].copy(), self.state.refused[on_map].copy())
+
     @property
-    def trail(self) -> tuple[int, int]:
-        """The heading of the latest move that was accepted, or -1, and how many were refused since."""
-        last_move, refusals = self.state.status[[LAST_MOVE, REFUSALS]].tolist()
-        return last_move // (self.side - 1), refusals
+    def has_branching_maps(self) -> bool:
+        """Whether the episode's level deals roads with dead ends and one route."""
+        return self.preset == "default" and not self._maps and self.episode_level < maps.FIRST_LEVEL_WITH_LOOPS
 
     @property
     def position(self) -> tuple[int, int]:

@@ -10,10 +10,10 @@ from sketchenv.canvas.jit import for_fixed_types, inlined, kernel
 from sketchenv.canvas.raster import unit
 from sketchenv.canvas.shapes import Drawing, ring
 from sketchenv.envs.grid.base import CACHE_BYTES, blit, content_hash
-from sketchenv.envs.grid.maps import DOWN, DX, DY, GOAL, LEFT, RIGHT, START, UP, WALL, deal_map, is_open, moves_to_goal
+from sketchenv.envs.grid.maps import DOWN, DX, DY, GOAL, LEFT, RIGHT, START, UP, WALL, deal_map, moves_to_goal, room
 from sketchenv.vector.kernels import Work, next_env, row_of, show
 
-X, Y, FIRST_DISTANCE, LAST_MOVE, REFUSALS = range(5)  # of Walk.status; refusals since the last move
+X, Y, FIRST_DISTANCE = range(3)  # of Walk.status
 SCORE, CLOSENESS = range(2)  # of Walk.terms
 MOVED, ARRIVED, BLOCKED, NO_MOVE = range(4)
 ROAD_TILE, WALL_TILE, GOAL_TILE, AGENT_TILE = range(4)
@@ -27,6 +27,8 @@ class Walk(NamedTuple):
 
     grid: np.ndarray  # the map in the top left corner, and 0 beyond it
     distances: np.ndarray  # moves to the goal
+    trodden: np.ndarray  # 1 on the cells that the walker has crossed
+    refused: np.ndarray  # for each cell and heading, the length of the shortest move that was refused, or 0
     status: np.ndarray
     terms: np.ndarray
     canvas: np.ndarray
@@ -62,13 +64,14 @@ def begin_walk(walk: Walk, tiles: np.ndarray, grid: np.ndarray) -> None:
     if grid.shape != walk.grid.shape:
         walk.canvas.ravel()[:] = OFF_THE_MAP
         walk.grid[:], walk.distances[:] = 0, 0
+    walk.trodden.ravel()[:], walk.refused.ravel()[:] = 0, 0
     distances = moves_to_goal(grid)
     for y in range(grid.shape[0]):
         for x in range(grid.shape[1]):
             walk.grid[y, x], walk.distances[y, x] = grid[y, x], distances[y, x]
             if grid[y, x] == START:
                 walk.status[X], walk.status[Y], walk.status[FIRST_DISTANCE] = x, y, distances[y, x]
-    walk.status[LAST_MOVE], walk.status[REFUSALS] = -1, 0
+    walk.trodden[walk.status[Y], walk.status[X]] = 1
     walk.terms[SCORE] = walk.terms[CLOSENESS] = 0
     for y in range(grid.shape[0]):
         for x in range(grid.shape[1]):
@@ -88,26 +91,20 @@ def deal_walks(
     return hashes
 
 
-@inlined
-def _room(walk: Walk, heading: int) -> int:
-    """How many cells the walker can go this way."""
-    cells = 0
-    while is_open(walk.grid, walk.status[X] + DX[heading] * (cells + 1), walk.status[Y] + DY[heading] * (cells + 1)):
-        cells += 1
-    return cells
-
-
 @kernel
 def _walk(walk: Walk, tiles: np.ndarray, move: int) -> int:
     if move < 0:
         return NO_MOVE
     heading, steps = divmod(move, len(walk.grid) - 1)
-    if steps >= _room(walk, heading):
-        walk.status[REFUSALS] += 1
-        return BLOCKED
     old_x, old_y = walk.status[X], walk.status[Y]
+    if steps >= room(walk.grid, old_x, old_y, heading):
+        if not 0 < walk.refused[old_y, old_x, heading] <= steps:
+            walk.refused[old_y, old_x, heading] = steps + 1
+        return BLOCKED
+    for step in range(1, steps + 2):
+        walk.trodden[old_y + DY[heading] * step, old_x + DX[heading] * step] = 1
     x, y = old_x + DX[heading] * (steps + 1), old_y + DY[heading] * (steps + 1)
-    walk.status[X], walk.status[Y], walk.status[LAST_MOVE], walk.status[REFUSALS] = x, y, move, 0
+    walk.status[X], walk.status[Y] = x, y
     _draw_cell(walk, tiles, old_x, old_y)
     _draw_cell(walk, tiles, x, y)
     has_arrived = walk.grid[y, x] == GOAL
@@ -135,7 +132,8 @@ def legal_moves(states: Walk, rows: np.ndarray) -> np.ndarray:
     """Which moves each of these `rows` of `states` would accept, as bool (rows, moves)."""
     legal = np.zeros((len(rows), 4, states.grid.shape[1] - 1), np.bool_)
     for index, heading in np.ndindex(len(rows), 4):
-        legal[index, heading, : _room(row_of(states, rows[index]), heading)] = True
+        walk = row_of(states, rows[index])
+        legal[index, heading, : room(walk.grid, walk.status[X], walk.status[Y], heading)] = True
     return legal.reshape(len(rows), -1)
 
 
