@@ -1,15 +1,19 @@
 """Finds the object in a mask, however a tool saved it. Where that is ambiguous, it says why."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import scipy.ndimage
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
-from sketchenv.canvas.images import ImageError, ImageSource, open_image
+from sketchenv.canvas.images import ImageError, ImageSource, load_image, open_image
 
 HOW_TO_FIX = "make the one object white and the rest black, or the object opaque and the rest transparent"
 MAX_LABELS = 8  # distinct values; a mask with more has soft edges or noise
 VOID = 255  # the label for "neither", with which datasets draw a rim around their objects
 SURROUNDS = 0.9  # the share of the border that marks a colour as the background, however bright
+CLEARLY = 2  # times the contrast along a mask's edge that any other placing of it has
 
 
 def load_mask(source: ImageSource) -> np.ndarray:
@@ -17,6 +21,61 @@ def load_mask(source: ImageSource) -> np.ndarray:
     if isinstance(source, np.ndarray) and source.ndim == 2 and np.isin(source, (0, 1)).all():
         return source.astype(np.uint8)
     return open_image(source, _find_object).astype(np.uint8)
+
+
+def load_with_mask(image: ImageSource, mask: ImageSource) -> tuple[np.ndarray, np.ndarray]:
+    """An upright picture, and its mask as `load_mask` gives it. Raises `ImageError` unless the two belong together."""
+    pixels, target = load_image(image), load_mask(mask)
+    orientation = _orientation(image)
+    if orientation != 1 and _orientation(mask) == 1:
+        _check_upright(pixels, target, orientation)
+    if pixels.shape[:2] != target.shape:
+        raise ImageError(f"the mask has shape {target.shape}, but the image {pixels.shape[:2]}")
+    return pixels, target
+
+
+def _orientation(source: ImageSource) -> int:
+    """The EXIF orientation of a picture that is known to be readable: 1 if it is stored upright."""
+    if isinstance(source, str | os.PathLike):
+        with Image.open(Path(source).expanduser()) as image:
+            return _orientation(image)
+    tag = source.getexif().get(ExifTags.Base.Orientation) if isinstance(source, Image.Image) else 1
+    return int(tag) if tag is not None and tag in range(1, 9) else 1
+
+
+def _check_upright(pixels: np.ndarray, mask: np.ndarray, orientation: int) -> None:
+    """Some tools draw a mask on the photo as it is shown, and others on its pixels as they are stored."""
+    stored = Image.fromarray(mask)
+    stored.getexif()[ExifTags.Base.Orientation] = orientation
+    turned = np.asarray(ImageOps.exif_transpose(stored))
+    if turned.shape != pixels.shape[:2]:
+        return
+    if mask.shape != turned.shape:
+        fault = "was drawn on the unturned pixels"
+    elif (mask != turned).sum() <= 0.04 * mask.sum() or _follows_edges(pixels, mask, rival=turned):
+        return
+    else:
+        fault = "may have been drawn on the unturned pixels, since it does not clearly follow the upright image's edges"
+    raise ImageError(
+        f"the image is turned or flipped by its EXIF orientation, {orientation}, but the mask has none and {fault}: "
+        "save both upright and without that tag, or give the mask the same tag if it fits the stored pixels"
+    )
+
+
+def _follows_edges(pixels: np.ndarray, mask: np.ndarray, rival: np.ndarray) -> bool:
+    """Whether the picture changes across a mask's edge clearly more than across its `rival`'s, or a little way off."""
+    small = (128, 128)  # at which a hand-drawn edge is within a pixel or so of the true one
+    picture, own, other = (
+        np.asarray(Image.fromarray(each).resize(small, Image.Resampling.BOX), np.float32)
+        for each in (pixels, mask * np.uint8(255), rival * np.uint8(255))
+    )
+    slopes = np.array(np.gradient(picture, axis=(0, 1)))
+
+    def contrast(region: np.ndarray) -> float:
+        return float(np.linalg.norm((slopes * np.array(np.gradient(region))[..., None]).sum(0), axis=2).sum())
+
+    shifted = [scipy.ndimage.shift(own, (dy, dx), order=0, mode="nearest") for dy in (-5, 5) for dx in (-5, 5)]
+    return contrast(own) > CLEARLY * max(contrast(other), float(np.mean([contrast(each) for each in shifted])))
 
 
 def _find_object(image: Image.Image) -> np.ndarray:

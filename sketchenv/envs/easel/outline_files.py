@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from sketchenv.canvas.images import SUFFIXES, ImageError, ImageSource, load_image
-from sketchenv.canvas.masks import load_mask
+from sketchenv.canvas.images import SUFFIXES, ImageError, ImageSource
+from sketchenv.canvas.masks import HOW_TO_FIX, load_with_mask
 from sketchenv.core.task_files import TaskError, find_tasks, read_text
 from sketchenv.core.tasks import Problem
 
@@ -36,9 +36,12 @@ def fit(image: ImageSource, mask: ImageSource, instruction: str, size: int) -> P
 
     It is padded, because a crop could cut the object.
     """
-    pixels, target = load_image(image), load_mask(mask)
-    if pixels.shape[:2] != target.shape:
-        raise ImageError(f"the mask has shape {target.shape}, but the image {pixels.shape[:2]}")
+    pixels, target = load_with_mask(image, mask)
+    is_fitted = (
+        isinstance(mask, np.ndarray) and mask.dtype == np.uint8 and mask.shape == (size, size) and mask.max() == 1
+    )
+    if target.all() and not is_fitted:  # a record's own problem must open, whatever it holds
+        raise ImageError(f"the mask is one colour all over, so it marks no object: {HOW_TO_FIX}")
     if not isinstance(instruction, str) or not instruction.strip():
         raise ValueError("the instruction is empty")
     picture = ImageOps.pad(Image.fromarray(pixels), (size, size), Image.Resampling.LANCZOS, "white")
