@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 import scipy.ndimage
 import skimage.draw
-from helpers import play_expert, same
+from helpers import mean_score, play_expert, same
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from sketchenv import ToolCall
 from sketchenv.canvas.masks import load_mask
 from sketchenv.core.task_files import TaskError
 from sketchenv.envs.easel.ink import PEN_RADIUS, pen_call, straight
+from sketchenv.envs.easel.outline import trace
 from sketchenv.envs.easel.regions import LEFT, REGION, RIGHT, ROW, enclosed, find_runs
 
 CIRCLE, APPLE = "Easel-CircleOutline-v0", "Easel-AppleOutline-v0"
@@ -90,7 +91,10 @@ def test_the_expert_finds_the_object_without_the_mask(env_id):
     env, blind = gym.make(env_id, size=128), gym.make(env_id, size=128)
     for task in range(40):
         env.reset(options={"task": task})
-        blind.reset(options={**env.problem, "mask": 1 - env.problem["mask"]})
+        blind.reset(options={"task": task})
+        blind.problem = {name: value for name, value in env.problem.items() if name != "mask"}
+        assert env.expert() == blind.expert()
+        blind.reset(options=env.problem)  # as a replay does
         assert env.expert() == blind.expert()
         env.step(np.full(13, 0.5))  # a stray dot, which it must undo
         assert play_expert(env) > 0.95
@@ -188,6 +192,10 @@ def test_masks_with_soft_edges_and_jpeg_noise(folder, style):
     [
         (np.zeros((100, 200), np.uint8), "empty"),
         (np.ones((50, 50), np.uint8), "shape"),
+        (np.full((100, 200), 255, np.uint8), "one colour all over"),
+        (np.ones((100, 200), bool), "one colour all over"),
+        (np.full((100, 200, 4), (200, 30, 30, 255), np.uint8), "one colour all over"),
+        (np.full((100, 200, 4), (255, 255, 255, 0), np.uint8), "one colour all over"),
         (np.arange(20_000).reshape(100, 200).astype(np.uint8) % 3, "two levels"),
         (
             np.repeat(np.uint8([0, 1, 0, 2, 0]), 40) * np.pad(np.ones((50, 1), np.uint8), ((25, 25), (0, 0))),
@@ -210,3 +218,107 @@ def test_a_close_up_that_leaves_only_the_corners(style):
     inside[skimage.draw.disk((50, 50), 60, shape=inside.shape)] = 255
     saved = inside if style == "white on black" else STYLES[style](inside)
     assert np.array_equal(load_mask(saved), inside > 0)
+
+
+def test_a_recorded_problem_opens_even_if_its_mask_covers_the_page():
+    env = square_task()
+    env.reset(options={**env.problem, "mask": np.ones((256, 256), np.uint8)})
+    assert env.problem["mask"].all()
+
+
+def disc(x, y, radius):
+    return np.hypot(*(np.mgrid[:256, :256] - np.reshape([y, x], (2, 1, 1)))) < radius
+
+
+def save_task(folder, image, mask, image_orientation=1, mask_orientation=1):
+    (folder / "it").mkdir(exist_ok=True)
+    for pixels, name, orientation in ((image, "image.jpg", image_orientation), (mask, "mask.png", mask_orientation)):
+        exif = Image.Exif()
+        if orientation != 1:
+            exif[ExifTags.Base.Orientation] = orientation
+        Image.fromarray(pixels).save(folder / "it" / name, exif=exif)
+    (folder / "it" / "instruction.txt").write_text("Outline it.")
+
+
+def photo_of(mask, contrast=60):
+    return np.random.default_rng(0).normal(150 - contrast * mask, 15).clip(0, 255).astype(np.uint8)
+
+
+def shown(pixels, orientation):
+    image = Image.fromarray(pixels)
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    return np.array(ImageOps.exif_transpose(image))
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+@pytest.mark.parametrize("height", [256, 180])
+def test_a_turned_photo_takes_only_a_mask_that_turns_with_it(tmp_path, orientation, height):
+    stored = disc(60, 40, 30)[:height]
+    save_task(tmp_path, shown(photo_of(stored), orientation), shown(stored, orientation))
+    right = problem_in(tmp_path)["mask"]
+    for mask, tag in ((stored, orientation), (shown(stored, orientation), 1)):
+        save_task(tmp_path, photo_of(stored), mask, orientation, tag)
+        assert np.array_equal(problem_in(tmp_path)["mask"], right)
+    save_task(tmp_path, photo_of(stored), stored, orientation)
+    with pytest.raises(TaskError, match=f"EXIF orientation, {orientation}.*unturned"):
+        problem_in(tmp_path)
+
+
+def test_a_mask_that_could_lie_either_way_is_refused_unless_both_are_the_same(tmp_path):
+    save_task(tmp_path, photo_of(disc(60, 40, 30) | disc(195, 215, 30)), disc(60, 40, 30), 3)
+    with pytest.raises(TaskError, match="may have been drawn"):
+        problem_in(tmp_path)
+    central = disc(127.5, 127.5, 50)
+    save_task(tmp_path, photo_of(central, contrast=0), central, 3)
+    assert np.array_equal(problem_in(tmp_path)["mask"], central)
+
+
+SHAPES = {  # each with the least score that its teacher may have
+    "a ring": (disc(128, 128, 100) & ~disc(128, 128, 60), 0.98),
+    "two parts": (disc(60, 60, 40) | disc(190, 170, 55), 0.98),
+    "an island in a hole": (disc(128, 128, 120) & ~disc(128, 128, 85) | disc(128, 128, 35), 0.98),
+    "holes of every size": (disc(128, 128, 110) & ~(disc(90, 90, 20) | disc(160, 100, 9) | disc(130, 180, 30)), 0.98),
+    "off the edge": (disc(0, 128, 100) & ~disc(45, 128, 22), 0.98),
+    "twelve parts": (np.any([disc(35 + 60 * x, 45 + 80 * y, 20) for x, y in np.ndindex(4, 3)], axis=0), 0.96),
+    "thinner than the ink": (disc(128, 0, 150) & ~disc(128, 0, 141), 0.65),
+}
+
+
+@pytest.mark.parametrize("env_id", [CIRCLE, APPLE])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_on_a_users_task_the_teacher_follows_the_mask(tmp_path, env_id, shape):
+    mask, least = SHAPES[shape]
+    save_task(tmp_path, photo_of(mask, contrast=0), mask)
+    from_folder, from_options = gym.make(env_id, tasks=tmp_path), gym.make(env_id)
+    from_folder.reset()
+    while strokes := from_folder.expert_actions():
+        from_folder.step(strokes[-1])
+    assert from_folder.metrics["score"] > least
+    from_options.reset(options=from_folder.problem)
+    assert play_expert(from_options) > least
+
+
+def test_with_few_strokes_the_largest_parts_come_first():
+    assert len(trace(disc(128, 128, 60))) == 16
+    assert trace(np.zeros((64, 64))) == []
+    curves = trace(disc(30, 30, 15) | disc(170, 170, 60), most=5)
+    assert len(curves) == 5
+    assert np.min(curves) > 0.3
+
+
+@pytest.mark.parametrize(
+    ("env_id", "level", "score"),
+    [(CIRCLE, 3, 0.82), (CIRCLE, 6, 0.59), (APPLE, 2, 0.67), (APPLE, 3, 0.64), (APPLE, 6, 0.63)],
+)
+def test_what_the_shortcut_scores(env_id, level, score):
+    assert mean_score(gym.make(env_id, level=level, split="test"), "shortcut") == pytest.approx(score, abs=0.015)
+
+
+@pytest.mark.parametrize("env_id", [CIRCLE, APPLE])
+@pytest.mark.parametrize("level", [3, 6])
+def test_the_shortcut_reads_no_mask_and_only_in_a_crowd_the_instruction(env_id, level):
+    env = gym.make(env_id, level=level)
+    env.reset(options={"task": 0})
+    first = next(env.baselines.controls["shortcut"](env, 0))
+    env.reset(options={**env.problem, "mask": 1 - env.problem["mask"]} | ({"instruction": "?"} if level == 3 else {}))
+    assert next(env.baselines.controls["shortcut"](env, 0)) == first

@@ -15,7 +15,7 @@ from sketchenv.canvas.lettering import Curve
 from sketchenv.core import Outcome
 from sketchenv.core.baselines import Baselines, Moves
 from sketchenv.core.levels import LevelOption, read_levels
-from sketchenv.core.tasks import Problem
+from sketchenv.core.tasks import NO_TASK, Problem
 from sketchenv.envs.easel import outline_files
 from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, InkEnv
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
@@ -26,13 +26,14 @@ from sketchenv.envs.easel.reviews import OutlineReview
 from sketchenv.envs.easel.scenes import apples, circles, crowds
 from sketchenv.envs.easel.scenes.crowds import Crowd
 from sketchenv.envs.easel.scenes.objects import Scatter, largest_object
+from sketchenv.envs.easel.tracing import ARCS, FEWEST_ARCS, INK_REACH, trace, trace_one
 from sketchenv.util.checks import check_choice
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.native import NativeVectorEnv
 
 TEST_TASKS = 40
-ARCS = 16
 DEFAULT_LEVEL = 3
+SAME_OBJECT = 0.97  # the overlap of what the expert finds in a picture with its mask, at every level
 
 
 class Level(NamedTuple):
@@ -61,14 +62,19 @@ def _levels(default: Scatter) -> dict[int, Level]:
     }
 
 
-def _ignoring_the_instruction(find: Callable[[np.ndarray], np.ndarray]) -> Baselines:
+def _guessing(find: Callable[[np.ndarray], list[np.ndarray]]) -> Baselines:
     """Baselines whose shortcut outlines what `find` picks in a picture of separate objects."""
 
     def outline(env: "OutlineEnv", seed: int) -> Moves:
-        """Ignores the instruction. Outlines the largest object or, where objects overlap, the most central."""
-        is_crowd = isinstance(env.level_table[env.episode_level].objects, Crowd)
-        guess = (crowds.find_central if is_crowd else find)(env.problem["image"])
-        return always_drawing(trace(guess))(env, seed)
+        """Outlines separate objects whatever the instruction says. In a crowd, it guesses where it should count."""
+        image, objects = env.problem["image"], env.level_table[env.episode_level].objects
+        if isinstance(objects, Crowd):
+            guesses = crowds.guess_named(image, env.problem["instruction"], objects)
+        else:
+            guesses = find(image)
+        guesses = guesses[: max(1, env.budget // FEWEST_ARCS)]
+        arcs = min(ARCS, env.budget // max(1, len(guesses)))
+        return always_drawing([arc for guess in guesses for arc in trace_one(guess, arcs)])(env, seed)
 
     return ink_baselines(shortcut=outline)
 
@@ -89,7 +95,7 @@ class OutlineEnv(InkEnv):
     """
 
     review = OutlineReview()
-    ink_reach = 2.0  # ink counts at twice its width, which closes the gaps
+    ink_reach = INK_REACH
     level_table: ClassVar[dict[int, Level]]
 
     def __init__(self, *, level: LevelOption = None, tasks: Path | str | None = None, **common: Any) -> None:
@@ -171,15 +177,20 @@ class OutlineEnv(InkEnv):
 
     @override
     def _plan(self) -> Sequence[Curve]:
-        named = crowds.find_named(self.problem["image"], self.problem["instruction"])
-        return trace(self._find_object() if named is None else named)
+        if not self._folders:
+            named = crowds.find_named(self.problem["image"], self.problem["instruction"])
+            found = self._find_object() if named is None else named
+            # A problem that was passed to `reset` may be a user's, or one of ours that is being replayed.
+            if self.task != NO_TASK or dice(found.astype(np.uint8), self.problem["mask"]) > SAME_OBJECT:
+                return trace_one(found)
+        return trace(self.problem["mask"], max(1, self.budget - 1), self.problem.get("pen", PEN_RADIUS))
 
 
 class CircleOutlineEnv(OutlineEnv):
     """Outline the one circle among other shapes. From level 4, outline the circle that the instruction names."""
 
     level_table = _levels(Scatter((4, 5), (0.11, 0.17)))
-    baselines = _ignoring_the_instruction(largest_object)
+    baselines = _guessing(lambda image: [largest_object(image)])
 
     @override
     def _scene(self, rng: Random, objects: Scatter | Crowd) -> Problem:
@@ -196,7 +207,7 @@ class AppleOutlineEnv(OutlineEnv):
     """Outline the apple that the instruction names. A caption names it too, for agents that read no text."""
 
     level_table = _levels(Scatter((2, 4), (0.1, 0.16)))
-    baselines = _ignoring_the_instruction(lambda image: apples.find_apple(image, "largest"))
+    baselines = _guessing(apples.likeliest_apples)
 
     @override
     def _scene(self, rng: Random, objects: Scatter | Crowd) -> Problem:
@@ -219,31 +230,6 @@ class AppleOutlineVectorEnv(NativeVectorEnv):
     """The native batch of `AppleOutlineEnv`."""
 
     env_class = AppleOutlineEnv
-
-
-def trace(mask: np.ndarray) -> list[Curve]:
-    """The strokes that outline a mask.
-
-    Args:
-        mask: (S, S), with 1 on the object. Of several objects, the one with the longest edge is taken.
-
-    Returns:
-        16 curves, each a start, a control and an end point as (x, y) from 0 to 1, or none for an empty mask.
-    """
-    import skimage.measure
-
-    contours = skimage.measure.find_contours(np.pad(mask, 1), 0.5)
-    if not contours:
-        return []
-    longest = max(contours, key=len)
-    points = (longest[:, ::-1] - 0.5) / len(mask)  # from padded (row, column) to (x, y)
-    gaps = np.linalg.norm(np.diff(points, axis=0), axis=1)
-    along = np.concatenate([[0], gaps.cumsum()])
-    stops = np.linspace(0, along[-1], 2 * ARCS + 1)
-    marks = np.column_stack([np.interp(stops, along, points[:, axis]) for axis in (0, 1)])
-    arcs = zip(marks[:-1:2], marks[1::2], marks[2::2], strict=True)
-    # With that control point, a curve passes through the middle of its arc.
-    return [(tuple(start), tuple(2 * middle - (start + end) / 2), tuple(end)) for start, middle, end in arcs]
 
 
 @kernel

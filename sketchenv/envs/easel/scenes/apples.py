@@ -1,5 +1,6 @@
 """Apples on a table, and how to find the one that an instruction names."""
 
+import functools
 import math
 import re
 from random import Random
@@ -16,6 +17,7 @@ HUES = {"red": 0.0, "yellow": 0.13, "green": 0.25}
 # Each word picks the apple with the least of a measure: its x, its y or its radius, with a sign.
 EXTREMES = {"left": (0, 1), "right": (0, -1), "top": (1, 1), "bottom": (1, -1), "smallest": (2, 1), "largest": (2, -1)}
 CLEAR_LEAD = (0.12, 0.12, 0.025)  # over the runner-up in each measure, for a word to be unambiguous
+HEIGHT = 1.8  # of an apple, in radii
 
 
 def generate(rng: Random, size: int, objects: Scatter) -> Problem:
@@ -79,24 +81,54 @@ def _draw_apple(drawing: Drawing, rng: Random, body: list[Point], x: float, y: f
 
 
 def find_apple(image: np.ndarray, instruction: str) -> np.ndarray:
-    """The mask of the apple that an `instruction` names.
-
-    Apples are the only strongly coloured things. With no word that it knows, this takes the largest.
-    """
-    import skimage.color
-
-    least, greatest = channel_range(image)
-    chroma = greatest - least
-    found = objects_in((chroma > 0.47 * greatest) & (chroma > 60))
+    """The mask of the apple that an `instruction` names. With no word that it knows, this takes the largest."""
     words = re.findall(r"\w+", instruction.lower())
     word = next((word for word in words if word in HUES or word in EXTREMES), "largest")
 
     def misfit(mask: np.ndarray) -> float:
         if word in HUES:
-            hues = skimage.color.rgb2hsv(image[mask][::8])[:, 0]
-            return float(np.mean(abs((hues - HUES[word] + 0.5) % 1 - 0.5)))
-        rows, columns = np.nonzero(mask)
+            return _off_colour(image[mask], word)
         measure, sign = EXTREMES[word]
-        return sign * float((columns.mean(), rows.mean(), np.ptp(rows))[measure])
+        return sign * _place(mask)[measure]
 
-    return min(found, key=misfit, default=np.zeros(chroma.shape, bool))
+    return min(_apples_in(image), key=misfit, default=np.zeros(image.shape[:2], bool))
+
+
+def likeliest_apples(image: np.ndarray) -> list[np.ndarray]:
+    """The masks of the apples that it pays to outline, for one who reads no instruction.
+
+    An apple is asked for as often as it has names that fit no other, and each further one dilutes the overlap.
+    """
+    found = _apples_in(image)
+    if len(found) < 2:
+        return found
+    colours = [min(HUES, key=functools.partial(_off_colour, image[mask])) for mask in found]
+    named = list(_unambiguous_names([_place(mask) for mask in found], colours).values())
+    odds = np.array([named.count(index) for index in range(len(found))]) + 0.1  # a lead may be measured too short
+    areas, order = np.array([mask.sum() for mask in found]), np.argsort(-odds, kind="stable")
+
+    def expected_overlap(chosen: np.ndarray) -> float:
+        return float((odds[chosen] * areas[chosen] / (areas[chosen] + areas[chosen].sum())).sum())
+
+    best = max((order[: count + 1] for count in range(len(found))), key=expected_overlap)
+    return [found[index] for index in best]
+
+
+def _apples_in(image: np.ndarray) -> list[np.ndarray]:
+    """They are the only strongly coloured things."""
+    least, greatest = channel_range(image)
+    chroma = greatest - least
+    return objects_in((chroma > 0.47 * greatest) & (chroma > 60))
+
+
+def _off_colour(pixels: np.ndarray, colour: str) -> float:
+    import skimage.color
+
+    hues = skimage.color.rgb2hsv(pixels[::8])[:, 0]
+    return float(np.mean(abs((hues - HUES[colour] + 0.5) % 1 - 0.5)))
+
+
+def _place(mask: np.ndarray) -> tuple[float, float, float]:
+    """An apple's x, y and radius, as shares of the side."""
+    rows, columns = np.nonzero(mask)
+    return columns.mean() / len(mask), rows.mean() / len(mask), np.ptp(rows) / HEIGHT / len(mask)

@@ -1,5 +1,6 @@
 """Overlapping objects with bites out of them, one of which is named by its colour and its place in a row."""
 
+import functools
 import itertools
 import math
 import re
@@ -21,6 +22,7 @@ SIDES = {"left": (0, 1), "right": (0, -1), "top": (1, 1), "bottom": (1, -1)}  # 
 CLEAR_LEAD = 0.045  # between the named object and its neighbours in the row
 RIM, STEM_WIDTH = 0.005, 0.011
 CORNERS = 48
+LAYOUTS = 40  # from which a rank's usual place is learned
 WHITE, BLACK = (255, 255, 255), (0, 0, 0)
 
 
@@ -201,27 +203,47 @@ def _clearly_ranked(places: list[Point], colours: list[str], colour: str, rank: 
     return index if min(place - before, after - place) > CLEAR_LEAD else None
 
 
+def _read_name(instruction: str) -> tuple[int, str, str] | None:
+    """The rank, colour and side in an instruction of `generate`, or None for any other instruction."""
+    name = re.search(rf"the ({'|'.join(ORDINALS)}) ({'|'.join(HUES)}) \w+ from the ({'|'.join(SIDES)})", instruction)
+    return (ORDINALS.index(name[1]), name[2], name[3]) if name else None
+
+
 def find_named(image: np.ndarray, instruction: str) -> np.ndarray | None:
     """The pixels of the object that an instruction of `generate` names, or None for any other instruction."""
-    name = re.search(rf"the ({'|'.join(ORDINALS)}) ({'|'.join(HUES)}) \w+ from the ({'|'.join(SIDES)})", instruction)
-    if not name:
+    if not (name := _read_name(instruction)):
         return None
-    parts = _visible_parts(image)
-    ordinal, colour, side = name.groups()
-    row, rank = _row(parts.middles, parts.colours, colour, side), ORDINALS.index(ordinal)
+    parts, (rank, colour, side) = _visible_parts(image), name
+    row = _row(parts.middles, parts.colours, colour, side)
     if rank >= len(row):
         return None
     _, index = row[rank]
     return parts.labels == parts.numbers[index]
 
 
-def find_central(image: np.ndarray) -> np.ndarray:
-    """The pixels of the object nearest to the picture's middle.
+def guess_named(image: np.ndarray, instruction: str, crowd: Crowd) -> list[np.ndarray]:
+    """Without counting: the object of the named colour that is nearest to its rank's usual place, or two that tie.
 
-    It is the best guess without the instruction, which never names the first or the last of a row.
+    It passes over those that stand level with another of their colour, because `generate` never names one.
     """
-    parts = _visible_parts(image)
-    distances = [math.dist(middle, (0.5, 0.5)) for middle in parts.middles]
-    if not distances:
-        return np.zeros(image.shape[:2], bool)
-    return parts.labels == parts.numbers[int(np.argmin(distances))]
+    if not (name := _read_name(instruction)):
+        return []
+    parts, (rank, colour, side) = _visible_parts(image), name
+    axis, sign = SIDES[side]
+    alike = [index for index, own in enumerate(parts.colours) if own == colour]
+    places = np.array([parts.middles[index][axis] for index in alike])
+    is_clear = (abs(places[:, None] - places) <= CLEAR_LEAD).sum(1) == 1
+    usual, spread = _usual_places(crowd)[:, rank if sign > 0 else -1 - rank, axis]
+    misfits = np.where(is_clear, ((places - usual) / spread) ** 2 / 2, np.inf)
+    # With two outlined, the score is 2/3 if either is right, which pays once the second is half as likely as the first.
+    likeliest = [each for each in misfits.argsort()[:2] if misfits[each] < misfits.min() + math.log(2)]
+    return [parts.labels == parts.numbers[alike[each]] for each in likeliest]
+
+
+@functools.cache
+def _usual_places(crowd: Crowd) -> np.ndarray:
+    """The mean and the deviation of each rank's place on each axis, as (2, ranks, 2), in layouts that no task has."""
+    rng, count = Random("usual places"), crowd.things // len(HUES)
+    layouts = [_centres(rng, crowd) for _ in range(LAYOUTS)]
+    rows = np.sort([rng.sample(centres, count) for centres in layouts for _ in range(50)], axis=1)
+    return np.stack([rows.mean(0), rows.std(0)])
