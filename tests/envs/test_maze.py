@@ -162,6 +162,18 @@ def test_the_audit_flags_the_plain_progress_because_it_pays_for_flooding():
     assert ("expert", "flood") in [(better.name, worse.name) for better, worse in flagged]
 
 
+def test_a_dot_does_not_tell_whether_its_cell_is_on_the_route_and_costs_once_the_goal_is_reached():
+    env = gym.make(MAZES[0], budget=200)
+    env.reset(seed=0)
+    way = route(env.problem["maze"])
+    first = env.step(line(env, *way[:2]))[4]
+    for cell in itertools.product(range(1, 12, 2), repeat=2):
+        assert env.step(line(env, cell, cell))[4] == first
+    for cells in itertools.pairwise(way):
+        env.step(line(env, *cells))
+    assert env.metrics["stray_cells"] == 36 - len(way)
+
+
 def test_the_prompt_states_the_rule():
     small, usual = gym.make(MAZES[0], level=1), gym.make(MAZES[0])
     small.reset(seed=0), usual.reset(seed=0)

@@ -52,6 +52,7 @@ from sketchenv.vector.kernels import Work
 from sketchenv.vector.native import NativeVectorEnv
 
 TEST_TASKS = 40
+NO_STRAY = 2**62
 TOUCHES_WALL = 1  # of `outcomes`
 DEFAULT_LEVEL = 3
 MOST_CELLS = 48
@@ -100,7 +101,7 @@ class Course(NamedTuple):
     legs: np.ndarray  # see `maze_progress`
     rules: np.ndarray
     reach: np.ndarray  # `closeness`, before faults
-    first_stray: np.ndarray  # the index in `Page.paths` of the earliest stroke that is off the route, while one is
+    first_stray: np.ndarray  # the index in `Page.paths` of the earliest stroke that is off the route, or `NO_STRAY`
     contact: np.ndarray  # where the latest stroke touched a wall, from 0 to 1000
 
 
@@ -214,7 +215,7 @@ class MazeEnv(InkEnv):
         kept_by_fault = weight / (weight + 2) if self._counts_faults else 1
         free_hits = side if self._counts_faults and side >= FULL_RULE_CELLS else math.inf
         course.rules[:] = side**2, len(layout.route), free_hits, kept_by_fault
-        course.reach[0] = course.first_stray[0] = 0
+        course.reach[0], course.first_stray[0] = 0, NO_STRAY
 
     @override
     def _apply(self, action: np.ndarray) -> Outcome:
@@ -271,8 +272,7 @@ class MazeEnv(InkEnv):
     @override
     def _is_stray(self, plan: Plan, drawn: np.ndarray) -> np.ndarray:
         """Any line through the route's cells will do. To undo the first stray stroke, all later ones must go."""
-        page = self.state
-        return (page.strokes_that_were(DRAWN) >= page.goal.first_stray[0]) & (page.terms[STRAY_CELLS] > 0)
+        return self.state.strokes_that_were(DRAWN) >= self.state.goal.first_stray[0]
 
 
 class MazeVectorEnv(NativeVectorEnv):
@@ -313,9 +313,14 @@ def _first_contact(walls: np.ndarray, path: np.ndarray, radius: float) -> tuple[
 def _score(page: Page) -> None:
     course = page.goal
     runs = find_runs(page.ink, len(course.start), 1)
-    page.terms[STRAY_CELLS] = count_stray_cells(runs, course.stages, int(course.rules[CELLS]))
-    joined, last_stage = keep_joined(runs, course.start), int(course.rules[LAST_STAGE])
+    cells, last_stage = int(course.rules[CELLS]), int(course.rules[LAST_STAGE])
+    strays = count_stray_cells(runs, course.stages, cells)
+    course.first_stray[0] = min(course.first_stray[0], page.tried[0] - 1) if strays else NO_STRAY
+    joined = keep_joined(runs, course.start)
     page.terms[ROUTE_PROGRESS], course.reach[0] = progress_and_reach(joined, course.stages, last_stage, course.legs)
+    if strays and page.terms[ROUTE_PROGRESS] < 1:  # or a dot in any cell would tell whether that is on the route
+        strays = count_stray_cells(joined, course.stages, cells)
+    page.terms[STRAY_CELLS] = strays
     _charge_faults(page)
 
 
@@ -337,8 +342,6 @@ def _try_stroke(page: Page, path: np.ndarray) -> int:
         page.terms[WALL_HITS] += 1
         _charge_faults(page)
         return TOUCHES_WALL
-    if page.terms[STRAY_CELLS] == 0:
-        course.first_stray[0] = page.tried[0]
     add_stroke(page, path)
     _score(page)
     return ACCEPTED

@@ -11,6 +11,7 @@ from sketchenv.core.review import Explanation, Mark, Review
 from sketchenv.envs.easel.brush import SCALE
 from sketchenv.envs.easel.ink import PEN, SUBMIT, UNDO, InkEnv
 from sketchenv.envs.easel.maze_layout import centre, route
+from sketchenv.envs.easel.maze_progress import joined_ink
 from sketchenv.envs.easel.page import DENSE, REFUSED
 from sketchenv.tools import ToolCall
 
@@ -123,7 +124,8 @@ class MazeReview(InkReview):
         marks = [Mark("line", way_left, is_fault=False)] if way_left else []
         if terms["score"] == progress:
             return Explanation(reason, marks=marks)
-        inked = course.stages[visible(env.state.ink, env.shape[0]) > 0]
+        ink = visible(env.state.ink, env.shape[0]) if progress == 1 else joined_ink(env.state.ink, course.start)
+        inked = course.stages[ink > 0]
         is_stray = np.isin(course.stages, inked[inked < 0])
         return Explanation(
             f"{reason} Faults took {1 - terms['score'] / progress:.0%} off that.",
