@@ -59,6 +59,8 @@ def test_only_what_was_asked_for_is_sent(provider):
         (400, "facebook/opt-125m is not a multimodal model", ProviderRefusal, 1),
         (400, "At most 0 image(s) may be provided in one request.", ProviderRefusal, 1),
         (400, "Invalid content type. image_url is only supported by certain models.", ProviderRefusal, 1),
+        (413, "413 Request Entity Too Large nginx", ProviderRefusal, 1),
+        (500, "input is too large to process. increase the physical batch size", ProviderRefusal, 1),
         (413, "<html>", ContextOverflow, 1),
         (200, "This endpoint's maximum context length is 8 tokens", ContextOverflow, 1),
         (400, "content_filter: the prompt triggered the content management policy", Declined, 2),

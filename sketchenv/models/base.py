@@ -86,7 +86,10 @@ class Request:
 
     def is_cut_by_cap(self, reply: Reply) -> bool:
         """Whether a `reply` would have gone on without a cap. One that ends far short of its limit met another."""
-        return bool(self.cap_tokens and reply.truncated and not 0 < reply.output_tokens < self.cap_tokens / 2)
+        if not self.cap_tokens:
+            return False
+        is_at_limit = reply.output_tokens == self.cap_tokens  # whatever the server gives as its reason to stop
+        return is_at_limit or (reply.truncated and not 0 < reply.output_tokens < self.cap_tokens / 2)
 
 
 @dataclasses.dataclass
@@ -98,6 +101,7 @@ class Failure(Exception):
     was_sent: bool = True
     retry_after: float | None = None
     declined: Reply | None = None  # a refusal that came as a reply
+    broke_off: bool = False  # after the server had taken the request
 
     @property
     def kind(self) -> type[ProviderError]:
@@ -112,7 +116,7 @@ class Failure(Exception):
     @property
     def is_billed(self) -> bool:
         """Whether the attempt may have cost money. A request that timed out or broke off may have run to its end."""
-        return self.was_sent and (self.status in (None, 200, 408, 504, 524) or self.kind is Declined)
+        return self.was_sent and (self.broke_off or self.status in (None, 200, 408, 504, 524) or self.kind is Declined)
 
     @property
     def may_pass(self) -> bool:
@@ -326,7 +330,7 @@ def raise_embedded_error(body: Any) -> None:
     """
     if error := body.get("error"):
         code = error.get("code") if isinstance(error, dict) else None
-        raise Failure(str(error), code if code in range(400, 600) else 200)
+        raise Failure(str(error), code if code in range(400, 600) else 200, broke_off=code in range(500, 600))
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -21,6 +21,9 @@ _NO_SYSTEM_MESSAGE = re.compile(
     r"|developer instruction is not enabled|only user and assistant roles|roles must alternate",
     re.IGNORECASE,
 )
+# These sound like an overflow, but are limits of a proxy or of llama.cpp, and not of the model.
+_BODY_TOO_LARGE = re.compile("entity too large|payload too large", re.IGNORECASE)
+_BATCH_TOO_SMALL = re.compile("physical batch size", re.IGNORECASE)
 _TOO_LONG = re.compile(
     r"context.?(?:length|window|size|limit|overflow)|(?:prompt|input|request|conversation).{0,20}too.(?:long|large)"
     r"|max(?:imum)?.(?:prompt|model|input|sequence).len|input (?:token count|tokens|length).{0,40}exceed"
@@ -78,7 +81,7 @@ def kind_of_failure(status: int | None, text: str) -> type[ProviderError]:
     """What an error means, from its HTTP status (None if there was no response) and its body."""
     if status in (401, 402) or _OUT_OF_FUNDS.search(text) or _TOO_MANY_PICTURES.search(text):
         return ProviderRefusal
-    if _NO_PICTURES.search(text):
+    if _NO_PICTURES.search(text) or _BODY_TOO_LARGE.search(text) or _BATCH_TOO_SMALL.search(text):
         return ProviderRefusal
     if status in (None, 429) or is_busy(text) or re.search("rate.limit|per min", text, re.IGNORECASE):
         return ProviderError  # a limit on tokens a minute sounds like one on tokens
@@ -105,6 +108,10 @@ def advice(text: str) -> str:
     """What the user can do about an error, where the server's words do not say."""
     if _NO_PICTURES.search(text):
         return "The model, as it is served, sees no pictures. Serve one that does: llama.cpp needs its --mmproj."
+    if _BODY_TOO_LARGE.search(text):
+        return "The server, or a proxy before it, limits a request's bytes: raise that, or lower --chat history."
+    if _BATCH_TOO_SMALL.search(text):
+        return "Raise llama.cpp's --ubatch-size."
     if is_busy(text):
         return "The server's requests share its context: lower --concurrency, or raise llama.cpp's --ctx-size."
     if "request too large" in text.lower():

@@ -101,12 +101,17 @@ class Allowance:
         return Grant(int(limit), self.held[request])
 
     def check_limits_hold(self) -> None:
-        """Raise `ProviderRefusal` if dollars are capped, and the server has ever written past a token limit."""
+        """Raise `ProviderRefusal` if dollars are capped, and a server has broken the bounds that the cap rests on."""
         if self.dollars < math.inf and self.seen.reply_excess > TOLERATED_EXCESS:
             passed = f" It has been passed by ${-self.dollars:,.2f} so far." if self.dollars < 0 else ""
             raise ProviderRefusal(
                 f"the server wrote {self.seen.reply_excess:,.1f} times the tokens that a request's limit allowed, "
                 f"so --max-cost cannot hold.{passed} To go on, give --max-calls in its place"
+            )
+        if self.dollars < 0 and self.seen.prompt_excess > TOLERATED_EXCESS:
+            raise ProviderRefusal(
+                f"the server counted {self.seen.prompt_excess:,.1f} times the tokens that were set aside for a prompt, "
+                f"and --max-cost has been passed by ${-self.dollars:,.2f}. A higher one will allow for that"
             )
 
     def settle(self, request: str, cost: float | None = None, seen: Seen | None = None) -> None:

@@ -224,3 +224,34 @@ def test_output_that_is_not_counted_is_unknown_and_not_free(tmp_path, usage):
         for _ in range(2):
             total = run(server, tmp_path, 4, model={"max_tokens": 10_000})
     assert (server.count, total["unpriced_calls"], total["cost"]) == (3, 2, pytest.approx(1.01))
+
+
+def test_an_error_inside_an_answer_stays_spent(tmp_path):
+    provider = Provider(lambda request: 5000)
+
+    def failing(request):
+        return 200, provider(request)[1] | {"error": {"code": 502, "message": "Provider disconnected"}}
+
+    with serving(failing) as server:
+        for _ in range(3):
+            run(server, tmp_path, max_cost=1)
+    assert 0 < provider.bill <= 1
+
+
+def test_a_reply_that_fills_the_caps_limit_is_not_played_whatever_the_server_calls_it(tmp_path):
+    provider = Provider(lambda request: 50_000)
+
+    def hiding_the_cut(request):
+        status, answer = provider(request)
+        answer["choices"][0]["finish_reason"] = "stop"
+        return status, answer
+
+    with serving(hiding_the_cut) as server:
+        assert run(server, tmp_path, max_cost=1)["finished"] == 0
+    assert (provider.cut, steps_in(tmp_path)) == (1, [])
+
+
+def test_a_prompt_that_is_counted_far_over_its_bound_stops_the_run_and_says_so(tmp_path):
+    answer = openai_answer(MOVE, None) | {"usage": {"prompt_tokens": 500_000, "completion_tokens": 9}}
+    with serving(lambda request: (200, answer)) as server, pytest.raises(ProviderRefusal, match=r"passed by \$4"):
+        run(server, tmp_path, max_cost=1)
