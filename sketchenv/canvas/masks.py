@@ -112,7 +112,8 @@ def _from_values(values: np.ndarray) -> np.ndarray:
     border = _border(values)
     from_median = abs(border - np.median(border, axis=0)).sum(1)
     background = border[from_median.argmin()]
-    if (values == background).all():
+    is_white_with_noise = values.min() >= 240 and values.max() <= 255
+    if (values == background).all() or is_white_with_noise:
         return np.full(values.shape[:2], values.any())
     codes = values @ 256.0 ** np.arange(values.shape[2])  # one number for each colour
     kinds, labels = np.unique(codes, return_inverse=True)

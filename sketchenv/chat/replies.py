@@ -19,7 +19,9 @@ from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall
 MAX_CALL_CHARACTERS = 100_000  # for all the calls of a reply together
 MAX_DEPTH = 12
 
-_OBJECT_START = re.compile(r"""\{\s*+(?:["'][^"'\n{]{1,60}+["']\s*+:|\w{1,60}+\s*+:|//|/\*)""")
+_OBJECT_START = re.compile(
+    r"""\{\s*+(?:["'][^"'\n{]{1,60}+["']\s*+:|[\u201c\u2018][^\n{:]{1,60}+:|\w{1,60}+\s*+:|//|/\*)"""
+)
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|//[^\n]*+|/\*.*?(?:\*/|\Z)|[{}\[\]()]""", re.DOTALL)
 _NAME_KEYS = ("tool", "name", "tool_name", "function", "action", "type")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input")

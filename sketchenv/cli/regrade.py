@@ -9,6 +9,7 @@ from sketchenv.cli.display import print_table, progress
 from sketchenv.cli.evaluate import INCOMPLETE
 from sketchenv.cli.options import Import
 from sketchenv.cli.summaries import print_summary
+from sketchenv.core.ids import SUCCESSORS
 from sketchenv.evaluation.regrade import regrade as regrade_run
 from sketchenv.util.text import counted
 
@@ -33,7 +34,10 @@ def regrade(
     if unsettled:
         print("In the unsettled ones the conversation would have gone another way, so they are not in the means.")
     if summary["all"]["finished"] < summary["all"]["episodes"]:
-        print(f"To finish the run, repeat its `sketchenv eval` command with --out {out}")
+        if replaced := summary["envs"].keys() & SUCCESSORS.keys():
+            print(f"The run cannot be finished, because {min(replaced)} has been replaced.")
+        else:
+            print(f"To finish the run, repeat its `sketchenv eval` command with --out {out}")
         raise Exit(INCOMPLETE)
 
 

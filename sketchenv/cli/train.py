@@ -63,5 +63,6 @@ def train(
         if trained_on := seen_by(stored).among(env, range(env.num_tasks or 0)):
             print(
                 f"NOTE: it trained on {len(trained_on)} of the {env.num_tasks} tasks that this command plays. "
-                "For a test, keep some out of training: in another folder or, for references, with --set holdout=0.2."
+                "For a test, keep some out of this run and of any before it: "
+                "in another folder or, for references, with --set holdout=0.2."
             )

@@ -1,5 +1,6 @@
 """What a run's reward does and what its data holds. Its settings only name them, and a name's meaning can change."""
 
+import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -97,6 +98,9 @@ def checked_provenance(request: Request, settings: dict[str, Any], folder: Path)
     place, earlier = _earlier_run(settings, folder)
     training, data = data_of(request.env_id, request.options)
     require_same_data(place, earlier, data, "To train on these, use another --out, perhaps with --init")
+    registered = _registered_options(request.env_id)
+    if earlier.get("registered", registered) != registered:
+        raise RunError(f"{place} was trained when {request.env_id} was registered with other kwargs. Use another --out")
     reward = probe_reward(request.env_id, request.options, earlier.get("reward"))
     if not is_same_reward(earlier.get("reward", reward), reward):
         raise RunError(
@@ -117,6 +121,7 @@ def checked_provenance(request: Request, settings: dict[str, Any], folder: Path)
     return {
         "reward": earlier.get("reward", reward),  # the first, so that small changes cannot add up
         "data": data,
+        "registered": registered,
         "seen": sorted(seen.contents.union(training)),
         "is_seen_complete": seen.is_complete,
     }
@@ -145,6 +150,12 @@ def shared_by_seeds(settings: dict[str, Any]) -> dict[str, Any]:
     """The `settings` that the seeds of one experiment have in common. Each may start from a policy of its own."""
     shared = {name: value for name, value in settings.items() if name not in ("seed", "init_path", "reward_code")}
     return shared | {"init": bool(settings["init"])}
+
+
+def _registered_options(env_id: str) -> str:
+    """One name for the options that an id sets itself, but for its reward, which is known by what it does."""
+    options = inert_options(gym.spec(env_id.rpartition(":")[2]).kwargs)
+    return joined([json.dumps(options, sort_keys=True, default=lambda value: type(value).__name__)])
 
 
 def _earlier_run(settings: dict[str, Any], folder: Path) -> tuple[Path, dict[str, Any]]:

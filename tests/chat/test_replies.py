@@ -72,6 +72,7 @@ def test_calls_as_models_write_them(text):
         (f"```json\n{DRAFT}\n```\nNo, that is wrong. Instead:\n```json\n{CALL}\n```", "exactly one"),
         (f"I considered:\n- {DRAFT}\nbut I go with `{CALL}`", "exactly one"),
         (f'Not {DRAFT}, but:\n{{"tool": "dot", "at": [10 20]}}', "not valid JSON"),
+        (f"{DRAFT} failed, so:\n{{\u201ctool\u201d: \u201cdot\u201d, \u201cat\u201d: [1, 2]}}", "not valid JSON"),
         (f"1. {DRAFT}\n2. {CALL}", "exactly one"),
         (f"First {DRAFT}, and then {CALL}", "exactly one"),
         (f"<tool_call>{DRAFT}</tool_call> Also <tool_call>{CALL}</tool_call>", "exactly one"),

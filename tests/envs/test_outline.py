@@ -193,6 +193,7 @@ def test_masks_with_soft_edges_and_jpeg_noise(folder, style):
         (np.zeros((100, 200), np.uint8), "empty"),
         (np.ones((50, 50), np.uint8), "shape"),
         (np.full((100, 200), 255, np.uint8), "one colour all over"),
+        (255 - 2 * np.eye(100, 200, dtype=np.uint8), "one colour all over"),
         (np.ones((100, 200), bool), "one colour all over"),
         (np.full((100, 200, 4), (200, 30, 30, 255), np.uint8), "one colour all over"),
         (np.full((100, 200, 4), (255, 255, 255, 0), np.uint8), "one colour all over"),

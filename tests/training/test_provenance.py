@@ -354,3 +354,10 @@ def test_a_maze_run_of_the_old_id_is_tested_under_its_own_rule_and_its_policy_pl
     torch.save(stored, run / checkpoint.NAME)
     assert np.mean(scores_of(run).shortcut) > 0.8
     assert evaluate(maze, f"policy:{run}", tmp_path / "test", limit=1)["envs"][maze]["finished"] == 1
+
+
+def test_an_id_that_now_sets_other_options_is_refused(monkeypatch):
+    begin("run", PAINT)
+    monkeypatch.setitem(gym.spec(PAINT).kwargs, "level", 2)
+    with pytest.raises(RunError, match="other kwargs"):
+        begin("run", PAINT)
