@@ -6,6 +6,7 @@ numbers, which depend on the processor. With --update, they are replaced by this
 """
 
 import argparse
+import itertools
 import os
 import re
 import shutil
@@ -33,9 +34,13 @@ def run(language, code, folder):
 
 
 def as_printed(shown, printed):
-    """The lines of `printed` that the page shows."""
+    """The lines of `printed` that the page shows. A table's rule comes only with its header."""
     wanted = set(map(without_numbers, shown.splitlines()))
-    lines = [line.rstrip() for line in printed.splitlines() if without_numbers(line) in wanted]
+    lines = [
+        line.rstrip()
+        for above, line in itertools.pairwise(["", *printed.splitlines()])
+        if without_numbers(line) in wanted and ("─" not in line or without_numbers(above) in wanted)
+    ]
     if wanted - set(map(without_numbers, lines)):
         sys.exit(f"The page shows:\n{shown}\nbut this was printed:\n{printed}")
     return "\n".join(lines) + "\n"
