@@ -71,7 +71,7 @@ def main() -> None:
         seeing, blind = pool.map(lambda name: learn(arguments.out / name, arms[name], arguments.seed), arms)
     for name, first, second in [
         ("GRPO against demonstrations", seeing["then GRPO"], seeing["demonstrations"]),
-        ("blind GRPO against the shortcut", blind["then GRPO"], shortcut),
+        ("seeing against blind, after GRPO", seeing["then GRPO"], blind["then GRPO"]),
     ]:
         differences = np.subtract(first, second).tolist()
         won, lost = differences.count(1), differences.count(-1)
