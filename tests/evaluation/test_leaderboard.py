@@ -54,12 +54,12 @@ def test_runs_of_one_agent_make_one_row_scaled_from_shortcut_to_expert(tmp_path,
 
 def test_a_lead_is_tested_in_every_suite_and_env_and_is_bold_only_if_it_holds(tmp_path, page):
     for name, walker, asked in (("one", "expert", "random"), ("two", "blank", "expert")):
-        evaluate(WALK, walker, tmp_path / f"{name}-walk", limit=8, options={"level": [2, 3]}, name=name)
+        evaluate(WALK, walker, tmp_path / f"{name}-walk", limit=8, options={"level": [4, 5]}, name=name)
         evaluate(ASK, asked, tmp_path / f"{name}-ask", limit=8, name=name)
         as_one_player(tmp_path / f"{name}-walk", tmp_path / f"{name}-ask")
     visit(page, write_report([tmp_path]))
     all_won = f"p = {2 / 2**8:.2g}"
-    ranked, suite = table_of(page, "ranked"), f"{WALK}, level=[2, 3]"
+    ranked, suite = table_of(page, "ranked"), f"{WALK}, level=[4, 5]"
     assert all_won in ranked["one"][suite]
     assert all_won in table_of(page, "envs")[f"{WALK},"]["one (privileged)"]
     assert ("p = " in ranked["one"][ASK], "p = " in ranked["two"][ASK]) == (False, True)
@@ -117,7 +117,7 @@ def test_an_agent_that_played_more_envs_is_also_ranked_on_the_shared_ones(tmp_pa
 
 
 def test_an_env_that_a_shortcut_solves_is_left_out_of_the_headline(tmp_path, page):
-    evaluate(f"Easel-SimpleMaze-v1,{WALK}", "expert", tmp_path, limit=6, options={"level": 1})
+    evaluate(f"Easel-SimpleMaze-v1,{PAINT}", "expert", tmp_path, limit=6, options={"level": 1})
     row = table_of(visit(page, write_report([tmp_path])), "ranked")[tmp_path.name]
     assert (number(row["Headline"]), row["Easel-SimpleMaze-v1, level=1"]) == (1, "\N{EN DASH}")
     expect(page.locator("section:visible .remark")).to_contain_text("Easel-SimpleMaze-v1")
@@ -148,7 +148,7 @@ def priced(tmp_path_factory):
     folder = tmp_path_factory.mktemp("priced")
     replies = iter(["Hm.", '{"tool": "fly"}', '{"tool": "move", "direction": "up", "steps": 8}', "Hm."] * 100)
     with serving(lambda request: next(replies)) as server:
-        for level in (1, 2):
+        for level in (3, 4):
             settings = {"limit": 2, "repeats": 2, "options": {"level": level, "budget": 4}, "concurrency": 1}
             model = {"base_url": server.url}
             evaluate(WALK, "openai:m", folder / str(level), model=model, price="1000,0", name=AWKWARD, **settings)
@@ -162,7 +162,7 @@ def test_causes_repeats_and_the_cost_of_one_pass(priced, page):
     shares = [number(causes[name]) for name in ("Unreadable", "Cut off", "Bad arguments", "Against the rules")]
     assert shares == [0.5, 0, 0.25, 0.25]
     assert {"pass@2", "Spread"} < table_of(page, "repeats")[AWKWARD].keys()
-    assert {"Level 1", "Level 2"} < table_of(page, "levels")[AWKWARD].keys()
+    assert {"Level 3", "Level 4"} < table_of(page, "levels")[AWKWARD].keys()
 
 
 def test_a_table_leaves_as_latex_markdown_and_csv_with_its_text_intact(priced, page):

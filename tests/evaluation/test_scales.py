@@ -68,7 +68,7 @@ def test_a_constant_answer_does_not_beat_the_shortcut_on_two_tasks(tmp_path, mon
     assert cell(first_table(tmp_path / "run"), "run", "Headline").interval[0] == 0
 
 
-@pytest.mark.parametrize("options", [{"level": 1}, {"level": [1, 2]}, {"level": 1, "side": 11}])
+@pytest.mark.parametrize("options", [{"level": 5}, {"level": [4, 5]}, {"level": 5, "side": 11}])
 def test_the_scale_is_that_of_the_whole_test_split_at_any_limit(tmp_path, options):
     bottom = evaluate(WALK, "shortcut", tmp_path / "whole", options=options)["all"]["score"]
     for limit in (2, 6):

@@ -56,15 +56,15 @@ def test_an_option_goes_to_the_envs_that_have_it(tmp_path):
 
 
 def test_results_break_down_by_level(tmp_path):
-    done = cli("eval", WALK, "--agent", "shortcut", "--set", "level=[1,9]", "--limit", 40, "--out", tmp_path)
-    alone = evaluate(WALK, "shortcut", tmp_path / "alone", limit=20, options={"level": 1})["all"]["score"]
+    done = cli("eval", WALK, "--agent", "shortcut", "--set", "level=[4,9]", "--limit", 40, "--out", tmp_path)
+    alone = evaluate(WALK, "shortcut", tmp_path / "alone", limit=20, options={"level": 4})["all"]["score"]
     levels = json.loads((tmp_path / "summary.json").read_text())["envs"][WALK]["levels"]
     assert {level: (part["episodes"], part["score"]) for level, part in levels.items()} == {
-        "1": (20, alone),
+        "4": (20, alone),
         "9": (20, 0),
     }
     assert f"{alone:.3f}" in done.stdout
-    for name, expected in (("levels.csv", ["1", "9"]), ("episodes.csv", ["1", "9"] * 20)):
+    for name, expected in (("levels.csv", ["4", "9"]), ("episodes.csv", ["4", "9"] * 20)):
         assert [row["level"] for row in csv.DictReader((tmp_path / name).read_text().splitlines())] == expected
 
 

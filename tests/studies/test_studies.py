@@ -24,6 +24,7 @@ from sketchenv.training.loop import train
 from sketchenv.training.scores import Scores
 
 WALK, OPTIONS = "VisuoThink-Navigation-v0", {"level": 1, "size": 36, "budget": 2}
+HARDER = {"level": 4, "size": 36}  # where the shortcut wins only some tasks, so that its score tells them apart
 HYPER = {"num_envs": 4, "n_steps": 16, "batch_size": 32, "resolution": 16}
 BASE = 'envs = "A-v0"\nalgos = "ppo"\nsteps = 10\n'
 
@@ -153,7 +154,7 @@ def test_a_version_1_run_is_reported_and_left_as_it_was(tmp_path):
     before = folder_bytes(tmp_path)
     _, (series,) = write_training_report([tmp_path])
     assert series["help"] == ["action masks", "a hand-written walker detector"]
-    assert series["shortcut"]["mean"] == pytest.approx(0.07, abs=0.03)
+    assert series["shortcut"]["mean"] == pytest.approx(0.85, abs=0.03)
     assert before.items() <= folder_bytes(tmp_path).items()
 
 
@@ -188,7 +189,7 @@ def test_a_folder_of_both_kinds_gets_a_page_for_each(tmp_path, capsys):
 
 def series_of(name, *seeds, untrained=()):
     """Each of the `seeds` is a trained policy's test scores."""
-    settings = {"env_id": WALK, "options": OPTIONS}
+    settings = {"env_id": WALK, "options": HARDER}
     scores = [Scores(trained=each, untrained=untrained, shortcut=[0] * len(each)) for each in seeds]
     curve = [{"steps": 0, "score": 0.1}, {"steps": 64, "score": 0.2}]
     return Series(
@@ -213,7 +214,7 @@ def test_a_run_is_tested_against_its_untrained_network_the_shortcut_and_other_ru
 def test_a_figure_is_all_on_the_curves_tasks_and_names_their_split(tmp_path):
     axes = Figure().subplots()
     draw_curves(axes, [series_of("run", [1, 1], untrained=[0.5, 0.5])])
-    shortcut = evaluate(WALK, "shortcut", tmp_path, limit=32, options=OPTIONS | {"split": "train"})["all"]["score"]
+    shortcut = evaluate(WALK, "shortcut", tmp_path, limit=32, options=HARDER | {"split": "train"})["all"]["score"]
     assert {line.get_label().strip(): list(line.get_ydata()) for line in axes.lines} == {
         "run": [0.1, 0.2],
         "shortcut": pytest.approx([shortcut] * 2),
