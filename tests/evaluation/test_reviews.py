@@ -7,6 +7,8 @@ from helpers import ENV_IDS, cli
 
 from sketchenv import Reply, ToolCall, draw_stroke, similarity
 from sketchenv.core.baselines import play_at_random, play_expert
+from sketchenv.envs.easel.ink import pen_call, straight
+from sketchenv.envs.easel.maze_layout import centre
 from sketchenv.evaluation import regret
 from sketchenv.evaluation.figures import figures
 from sketchenv.evaluation.refusals import cause_of
@@ -98,6 +100,21 @@ def test_an_outlines_regions_give_its_score():
     facts = session.env.review.explain(session.env, "").facts
     both, missed, extra = (int(value.split()[0].replace(",", "")) for _, value in facts)
     assert 0 < score == pytest.approx(2 * both / (2 * both + missed + extra))
+
+
+def test_a_mazes_faults_give_its_score_and_only_inked_cells_off_the_route_are_coloured():
+    lines = [0, 333, 667, 1000]
+    maze = ["#######", "#S...G#", "#.#.#.#", "#.#.#.#", "#.#.#.#", "#.#.#.#", "#######"]
+    session = begin("Easel-Maze-v1", {"maze": maze, "xs": lines, "ys": lines})
+    corners = [((1, 1), (5, 1)), ((1, 1), (1, 5)), ((3, 1), (3, 3))]
+    strokes = [[centre(session.env.problem, cell) for cell in ends] for ends in corners]
+    episode = session.play_out([*(pen_call(straight(*ends)) for ends in strokes), ToolCall("submit")])
+    explained = session.env.review.explain(session.env, "")
+    assert episode.metrics["score"] == pytest.approx(0.75**3)
+    assert "Faults took 58% off" in explained.reason
+    assert [value for _, value in explained.facts] == ["3", "0"]
+    centres = np.array([1, 2, 3]) * len(explained.overlay) // 4
+    assert (explained.overlay[np.ix_(centres, centres)][..., 3] > 0).tolist() == [[0, 0, 0], [1, 1, 0], [1, 0, 0]]
 
 
 def test_a_question_is_regretted_at_its_answer_and_a_word_not_at_all():
