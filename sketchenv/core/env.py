@@ -1,5 +1,6 @@
 """The base of every env. docs/new-env.md shows how to write one."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -20,6 +21,7 @@ from sketchenv.core.options import options_of
 from sketchenv.core.review import Review
 from sketchenv.core.rewards import Definition, RewardRule, Valuation
 from sketchenv.core.snapshots import Snapshot
+from sketchenv.core.standing import Standing
 from sketchenv.core.surface import Surface
 from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
 from sketchenv.core.window import WINDOW
@@ -43,11 +45,6 @@ class Outcome(NamedTuple):
     invalid: bool = False
     finished: bool = False
     evidence: Evidence | None = None
-
-
-def ends_episode(finished: Any, steps: Any, budget: Any) -> Any:
-    """Whether the step that brings the count to `steps` is the last. Takes one env's values, or a batch's arrays."""
-    return finished | (steps >= budget)
 
 
 class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
@@ -75,9 +72,6 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     Attributes:
         tools: What a call can name.
         num_tasks: How many tasks there are, or None if they are endless.
-        task: The present task's number, or -1 for a problem that was passed to `reset`.
-        steps: The steps taken in this episode.
-        running: Whether an episode has begun and not ended.
     """
 
     metadata = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
@@ -119,8 +113,8 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         check_choice("split", split, ("train", "test"))
         check_choice("render_mode", render_mode, (None, "rgb_array", "human"))
         self.split, self.render_mode, self.shape = split, render_mode, shape
-        self.budget = check_count("budget", budget)
-        self.settings = {"budget": self.budget, **(settings or {})}
+        self.standing = Standing.before_reset(None, check_count("budget", budget))
+        self._settings = dict(settings or {})
         self.num_tasks = own_tasks or (test_tasks if split == "test" else None)
         self.task_source = TaskSource(self.num_tasks)
         self.reward_rule = RewardRule(self.term_names, reward, reward_at, shaping, gamma)
@@ -128,15 +122,46 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         images = {key: spaces.Box(0, 255, (*shape, 3), np.uint8) for key in self.image_keys}
         self.observation_space: Any = spaces.Dict({**images, "progress": spaces.Box(0, 1, (1,), np.float32)})
 
-        self.task = NO_TASK
-        self.episode_level: int | None = None  # see `LevelledEnv`
         self.problem: Problem = {}  # may hold the answer: agents must not read it
         self.state: Any = None
-        self.steps = self.refusals = 0
-        self.running = self.finished = False  # `finished`: a move, and not just the budget, ended the episode
         self.metrics: dict[str, float] = {}  # what `_measure` last returned
         self.valuation: Valuation | None = None  # of the present state, once a step has needed it
         self.recording: list[Any] = []  # kept here by RecordEpisodes, so that it follows snapshots
+
+    @property
+    def task(self) -> int:
+        """The present task's number, or -1 for a problem that was passed to `reset`."""
+        return self.standing.task
+
+    @property
+    def episode_level(self) -> Any:
+        """The present episode's level, or None in an env without levels."""
+        return self.standing.level
+
+    @property
+    def budget(self) -> int:
+        """The most steps that this episode may take."""
+        return self.standing.budget
+
+    @property
+    def steps(self) -> int:
+        """The steps taken in this episode."""
+        return self.standing.steps
+
+    @property
+    def refusals(self) -> int:
+        """How many of those steps were refused."""
+        return self.standing.refusals
+
+    @property
+    def running(self) -> bool:
+        """Whether an episode has begun and not ended."""
+        return self.standing.running
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options that change this episode's rules."""
+        return {"budget": self.budget, **self._settings}
 
     # Hooks that every env fills in.
 
@@ -209,7 +234,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
 
     def terms(self) -> dict[str, float]:
         """Returns the present value of each of `term_names`."""
-        return {**self.metrics, "steps": float(self.steps), "refusals": float(self.refusals)}
+        return {**self.metrics, "steps": float(self.standing.steps), "refusals": float(self.standing.refusals)}
 
     def briefing(self) -> list[Part]:
         """Returns the text and pictures that a model is shown for the whole episode."""
@@ -245,8 +270,8 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
             task = NO_TASK if fields else self.task_source.draw(self.np_random, 1).item()
         problem = self._read_problem(**fields) if fields else self._generate(task)
         self._begin(problem)
-        self.task, self.problem, self.steps, self.refusals = task, problem, 0, 0
-        self.running, self.finished, self.valuation, self.recording = True, False, None, []
+        self.standing = Standing.at_start(task, self.level_of(task), self.budget_of(task))
+        self.problem, self.valuation, self.recording = problem, None, []
         self.metrics = self._measure()
         if self.render_mode == "human":
             self.render()
@@ -265,7 +290,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
             `truncated` is always false. `info` holds "score", "task", "invalid", the env's other terms, and any
             "feedback".
         """
-        if not self.running:
+        if not self.standing.running:
             self.require_running()
         before = self.valuation or self.reward_rule.valuation_of(self)
         if isinstance(action, ToolCall):
@@ -275,13 +300,11 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
                 outcome = Outcome(str(mistake), invalid=True)
         else:
             outcome = self._apply(self._read_action(action))
-        ended = bool(ends_episode(outcome.finished, self.steps + 1, self.budget))
-        if ended:
+        standing = self.standing.after_step(bool(outcome.invalid), bool(outcome.finished))
+        if ended := not standing.running:
             outcome = self._finish(outcome)
-        self.steps += 1
-        if outcome.invalid:
-            self.refusals += 1
-        self.running, self.finished = not ended, outcome.finished
+            standing = self.standing.after_step(bool(outcome.invalid), bool(outcome.finished))._replace(running=False)
+        self.standing = standing
         self.metrics, self.valuation = self._measure(), None  # first, in case a reward function raises
         self.valuation = self.reward_rule.valuation_of(self)
         if self.render_mode == "human":
@@ -296,7 +319,7 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         for index, key in enumerate(self.image_keys):
             observation[key] = images[index].copy()
         observation["progress"] = progress = np.empty(1, np.float32)
-        progress[0] = self.steps / self.budget
+        progress[0] = self.standing.steps / self.standing.budget
         return observation
 
     @override
@@ -329,15 +352,35 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     def snapshot(self) -> Snapshot:
         """Save the episode as it stands, for `restore`. The snapshot can be pickled."""
         self._require_reset()
-        return Snapshot.of(self)
+        return Snapshot(
+            env_class=type(self).__name__,
+            settings=self.settings,
+            mixture=self.task_source.mixture,
+            standing=self.standing,
+            problem=self.problem,
+            state=copy.deepcopy(self.state),
+            metrics=self.metrics,
+            random_state=self.np_random.bit_generator.state,
+            recording=[*self.recording],
+        )
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a `snapshot` of this env, or of another with the same settings."""
-        snapshot.restore(self)
+        then = snapshot.env_class, snapshot.settings
+        now = type(self).__name__, self.settings_at(snapshot.standing.level)
+        if then != now:
+            raise ValueError(f"the snapshot is of {then}, but this env is {now}")
+        self.standing, self.problem, self.metrics = snapshot.standing, snapshot.problem, snapshot.metrics
+        self.state, self.recording, self.valuation = copy.deepcopy(snapshot.state), [*snapshot.recording], None
+        self.np_random.bit_generator.state = snapshot.random_state
 
     def refusal_info(self, feedback: str) -> dict[str, Any]:
         """The `info` of a move that is turned back with this `feedback`, without a step."""
         return self._info(Outcome(feedback, invalid=True))
+
+    def level_of(self, task: int) -> Any:
+        """The level of a `task`, or None in an env without levels."""
+        return None
 
     def budget_of(self, task: int) -> int:
         """The most steps that an episode of `task` may take."""
@@ -358,7 +401,10 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
             raise gym.error.ResetNeeded("no episode has begun: call reset() first")
 
     def _info(self, outcome: Outcome) -> dict[str, Any]:
-        info: dict[str, Any] = {**self.metrics, "invalid": outcome.invalid, "task": self.task}
+        standing = self.standing
+        info: dict[str, Any] = {**self.metrics, "invalid": outcome.invalid, "task": standing.task}
+        if standing.level is not None:
+            info["level"] = standing.level
         if self.reward_rule.extra_terms:
             terms = self.terms()
             info |= {name: terms[name] for name in self.reward_rule.extra_terms}

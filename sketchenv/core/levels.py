@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from typing_extensions import override
 
-from sketchenv.core.env import Observation, Outcome, SketchEnv
+from sketchenv.core.env import Observation, SketchEnv
+from sketchenv.core.snapshots import Snapshot
 from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
 from sketchenv.util.checks import check_count
 
@@ -75,12 +76,10 @@ class LevelledEnv(SketchEnv):
 
     Attributes:
         levels: The numbers of all its levels.
-        episode_level: The present episode's level.
     """
 
     fixed: ClassVar[tuple[str, ...]] = ("levels",)
     task_source: LevelledTasks
-    episode_level: int
 
     def __init__(
         self,
@@ -98,7 +97,7 @@ class LevelledEnv(SketchEnv):
         self._test_tasks, self._own_tasks = test_tasks, own_tasks
         super().__init__(budget=self.budgets[max(mixture)], test_tasks=test_tasks, own_tasks=own_tasks, **common)
         self.level = mixture
-        self.episode_level = max(mixture)
+        self.standing = self.standing._replace(level=max(mixture))
 
     @abstractmethod
     def generate_at(self, level: int, task: int) -> Problem:
@@ -140,6 +139,7 @@ class LevelledEnv(SketchEnv):
     def _deal_from(self, tasks: LevelledTasks) -> None:
         vars(self).update(task_source=tasks, num_tasks=tasks.count)  # users cannot assign the second
 
+    @override
     def level_of(self, task: int) -> int:
         """The level of a `task`. A problem that was passed to `reset` counts as one of the mixture's hardest level."""
         return max(self.task_source.mixture) if task == NO_TASK else int(self.task_source.locate(task)[0])
@@ -152,10 +152,6 @@ class LevelledEnv(SketchEnv):
     @override
     def budget_of(self, task: int) -> int:
         return self.budgets[self.level_of(task)]
-
-    def enter_level(self, level: int) -> None:
-        """Make `level` the present episode's, with its budget."""
-        vars(self).update(episode_level=level, budget=self.budgets[level], settings=self.settings_at(level))
 
     @override
     def _generate(self, task: int) -> Problem:
@@ -172,18 +168,16 @@ class LevelledEnv(SketchEnv):
         if level is not None:
             self.level = level
         try:
-            observation, _ = super().reset(seed=seed, options=others)
+            return super().reset(seed=seed, options=others)
         except BaseException:
             self._deal_from(before)
             raise
-        self.enter_level(self.level_of(self.task))
-        return observation, self._info(Outcome())
 
     @override
-    def _info(self, outcome: Outcome) -> dict[str, Any]:
-        info = super()._info(outcome)
-        info["level"] = self.episode_level
-        return info
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        if snapshot.mixture != self.task_source.mixture:
+            self.level = snapshot.mixture
 
     @override
     def settings_at(self, level: Any) -> dict[str, Any]:

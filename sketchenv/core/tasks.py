@@ -31,6 +31,8 @@ def digest_of(problem: Problem, context: Any = None) -> str:
 class TaskSource:
     """Deals the numbers below `count`, or endless ones if that is None."""
 
+    mixture: tuple[int, ...] = ()  # the levels that they come from, if there are levels
+
     def __init__(self, count: int | None) -> None:
         self.count, self._limit = count, count or ENDLESS
 

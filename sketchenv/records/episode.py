@@ -189,7 +189,7 @@ class Episode(BaseModel):
 
     def note_ending(self, env: SketchEnv) -> None:
         """Tell a move that ends the task on the last step from a spent budget. `env` has just taken that step."""
-        if env.finished and self.ending == "budget":
+        if env.standing.finished and self.ending == "budget":
             self.steps[-1].ending = "done"
 
     @property

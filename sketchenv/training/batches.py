@@ -65,7 +65,8 @@ def stagger(envs: VectorEnv, rng: np.random.Generator) -> None:
         return
     for index in range(envs.num_envs):
         with single_env(envs, index) as env:
-            env.unwrapped.steps = int(rng.integers(env.unwrapped.budget))
+            standing = env.unwrapped.standing
+            env.unwrapped.standing = standing._replace(steps=int(rng.integers(standing.budget)))
 
 
 class Rollouts:

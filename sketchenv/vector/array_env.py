@@ -10,6 +10,7 @@ from typing_extensions import override
 
 from sketchenv.core import Outcome, SketchEnv
 from sketchenv.core.levels import LevelledEnv
+from sketchenv.core.standing import Standing
 from sketchenv.core.tasks import Problem
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.states import rows_of
@@ -68,7 +69,12 @@ class ArrayEnv(LevelledEnv):
 
     @override
     def terms(self) -> dict[str, float]:
-        terms = super().terms() | dict(zip(self.state_terms, self.state.terms.tolist(), strict=True))
-        if not self.running:
-            terms |= dict.fromkeys(self.leading_terms, terms["score"])
+        counts = float(self.standing.steps), float(self.standing.refusals)
+        return self.name_terms([*self.state.terms.tolist(), *counts], self.standing)
+
+    def name_terms(self, values: Any, standing: Standing) -> dict[str, Any]:
+        """The terms by name, from the `values` of `state_terms`, the steps and the refusals: of one env or a batch."""
+        terms = dict(zip((*self.state_terms, "steps", "refusals"), values, strict=True))
+        for name in self.leading_terms:
+            terms[name] = terms[name] * standing.running + terms["score"] * (standing.running ^ True)
         return terms

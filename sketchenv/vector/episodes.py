@@ -8,6 +8,7 @@ import numpy as np
 
 from sketchenv.canvas.jit import kernel
 from sketchenv.core.env import Observation
+from sketchenv.core.standing import Standing
 from sketchenv.core.tasks import NO_TASK
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.kernels import copy_pictures
@@ -19,38 +20,32 @@ class Episodes:
     """The episodes of `count` envs that have the rules of `env`.
 
     `states` has two rows for each env: the one in play, and a spare in which its next task is begun ahead of time. A
-    reset then only swaps the two. `states`, `tasks`, `levels` and `problems` are indexed by row, and the other arrays
-    by env.
+    reset then only swaps the two. `states` and `problems` are indexed by row, and the other arrays by env.
     """
 
     def __init__(self, env: ArrayEnv, count: int) -> None:
         self.env, self.count = env, count
         self.states = stacked(env.state, 2 * count)
-        self.tasks = np.full(2 * count, NO_TASK)
-        self.levels = np.full(2 * count, env.episode_level)
         self.problems = np.full(2 * count, None)
         self.rows = 2 * np.arange(count)  # an env's other row is `row ^ 1`
-        self.steps, self.refusals = np.zeros(count, np.int64), np.zeros(count, np.int64)
-        self.budgets = np.full(count, env.budget)
+        self.standing = Standing(*(np.full(count, field) for field in env.standing))
+        self._spare_tasks, self._spare_levels = np.full(count, NO_TASK), np.full(count, env.episode_level)
         self._budget_of_level = np.array([env.budgets.get(level, 0) for level in range(env.levels[-1] + 1)])
-        # As in `SketchEnv`; `begun` is true from an env's first reset on.
-        self.begun, self.running, self.finished = (np.zeros(count, bool) for _ in range(3))
+        self.begun = np.zeros(count, bool)  # from an env's first reset on
         self.is_valued = np.zeros(count, bool)  # false where the state has changed other than by a step
         # A spare is ready if its task is the next in its env's queue. This only spares a reset that comparison.
         self._is_ready = np.zeros(count, bool)
         self.lent: set[int] = set()  # the envs that `single` has handed out
         self._singles = [copy.copy(env) for _ in range(count)]
-        self._term_names = (*env.state_terms, "steps", "refusals")
         self._queues = TaskQueues(self._singles)
-        self._preparing_step = np.arange(count) % self.budgets
+        self._preparing_step = np.arange(count) % env.budget
 
     def terms(self) -> dict[str, np.ndarray]:
         """Each term's value in every env, in fresh float64 arrays."""
-        columns = _gather_terms(self.states.terms, self.rows, self.steps, self.refusals)
-        terms = {name: columns[index] for index, name in enumerate(self._term_names)}
-        for name in self.env.leading_terms:
-            terms[name] = np.where(self.running, terms[name], terms["score"])
-        return terms
+        standing = self.standing
+        return self.env.name_terms(
+            _gather_terms(self.states.terms, self.rows, standing.steps, standing.refusals), standing
+        )
 
     def new_images(self, count: int) -> np.ndarray:
         """Room for the pictures of `count` envs: uint8 (image key, env, H, W, 3).
@@ -73,12 +68,13 @@ class Episodes:
     def with_progress(self, images: np.ndarray, indices: np.ndarray | slice = slice(None)) -> Observation:
         """The observations of these envs, whose pictures are in `images`."""
         observations = {key: images[index] for index, key in enumerate(self.env.image_keys)}
-        observations["progress"] = (self.steps[indices] / self.budgets[indices]).astype(np.float32)[:, None]
+        progress = self.standing.steps[indices] / self.standing.budget[indices]
+        observations["progress"] = progress.astype(np.float32)[:, None]
         return observations
 
     def prepare_ahead(self, playing: np.ndarray) -> None:
         """Begin the next task of the envs whose turn it is."""
-        due = (playing & (self.steps == self._preparing_step)).nonzero()[0]
+        due = (playing & (self.standing.steps == self._preparing_step)).nonzero()[0]
         with contextlib.suppress(Exception):  # it is raised again when that task is needed
             self._prepare(due)
 
@@ -90,30 +86,31 @@ class Episodes:
         except Exception:
             self._skip_the_failing_task(unready)
         self._queues.pop(indices)
-        self.tasks[self.rows[indices]] = NO_TASK  # the rows that become spares hold no fresh task
+        levels = self._spare_levels[indices]
+        self._stand(indices, Standing.at_start(self._spare_tasks[indices], levels, self._budget_of_level[levels]))
         self.rows[indices] ^= 1
-        self._follow_level(indices)
-        self.steps[indices] = self.refusals[indices] = 0
-        self.running[indices] = True
-        self.finished[indices] = self.is_valued[indices] = self._is_ready[indices] = False
+        self._spare_tasks[indices] = NO_TASK  # the rows that become spares hold no fresh task
+        self._is_ready[indices] = False
 
-    def _follow_level(self, indices: np.ndarray | int) -> None:
-        self.budgets[indices] = budgets = self._budget_of_level[self.levels[self.rows[indices]]]
+    def _stand(self, indices: np.ndarray | int, standing: Standing) -> None:
+        """Give these envs a `standing` that no step of the batch has led to."""
+        set_rows(self.standing, indices, standing)
+        self.is_valued[indices] = False
         # Each env prepares at another step of its episode, which spreads the work evenly.
-        self._preparing_step[indices] = indices % budgets
+        self._preparing_step[indices] = indices % standing.budget
 
     def _prepare(self, indices: np.ndarray) -> None:
         if not len(indices):
             return
-        spares = self.rows[indices] ^ 1
         tasks, levels, numbers = self._queues.peek(indices)
-        is_missing = self.tasks[spares] != tasks
+        is_missing = self._spare_tasks[indices] != tasks
         for level in sorted(set(levels[is_missing].tolist())):
             chosen = is_missing & (levels == level)
-            rows = spares[chosen]
-            self.tasks[rows] = NO_TASK  # in case the next line raises half way
-            self.problems[rows] = self.env.begin_batch(self.states, rows, level, numbers[chosen])
-            self.tasks[rows], self.levels[rows] = tasks[chosen], level
+            envs = indices[chosen]
+            spares = self.rows[envs] ^ 1
+            self._spare_tasks[envs] = NO_TASK  # in case the next line raises half way
+            self.problems[spares] = self.env.begin_batch(self.states, spares, level, numbers[chosen])
+            self._spare_tasks[envs], self._spare_levels[envs] = tasks[chosen], level
         self._is_ready[indices] = True
 
     def _skip_the_failing_task(self, indices: np.ndarray) -> None:
@@ -136,36 +133,27 @@ class Episodes:
         env.state, env.spec = rows_of(self.states, row), self.env.spec
         if self.begun[index]:
             self._load(env, index, row)
-        view, metrics, steps, task_source = env.state, env.metrics, env.steps, env.task_source
+        view, standing, task_source = env.state, env.standing, env.task_source
         self.lent.add(index)
         try:
             yield env
         finally:
             self.lent.discard(index)
             if env.task_source is not task_source:  # the spare may be of another level
-                self.tasks[row ^ 1] = NO_TASK
-            is_restored = env.state is not view
-            if is_restored:
+                self._spare_tasks[index] = NO_TASK
+            if env.state is not view:  # a snapshot has been restored
                 set_rows(self.states, row, env.state)
-            if is_restored or env.metrics is not metrics or env.steps != steps:  # a reset or step makes new metrics
-                self._store(env, index, row)
+            if env.state is not view or env.standing is not standing:
+                self._stand(index, env.standing)
+                self.problems[row], self.begun[index] = env.problem, True
 
     def _load(self, env: ArrayEnv, index: int, row: int) -> None:
-        env.task, env.steps, env.refusals = self.tasks.item(row), self.steps.item(index), self.refusals.item(index)
-        env.running, env.finished = self.running.item(index), self.finished.item(index)
-        env.enter_level(self.levels.item(row))
+        env.standing = Standing(*[field.item(index) for field in self.standing])
         env.metrics, env.valuation = env._measure(), None
         if self.problems[row] is None:  # only in endless training, where a task's number is the same within its level
             self.problems[row] = env.generate_at(env.episode_level, env.task)
         if env.problem is not self.problems[row]:
             env.problem, env.recording = self.problems[row], []
-
-    def _store(self, env: ArrayEnv, index: int, row: int) -> None:
-        self.tasks[row], self.levels[row], self.problems[row] = env.task, env.episode_level, env.problem
-        self._follow_level(index)
-        self.steps[index], self.refusals[index] = env.steps, env.refusals
-        self.running[index], self.finished[index] = env.running, env.finished
-        self.begun[index], self.is_valued[index] = True, False
 
 
 @kernel

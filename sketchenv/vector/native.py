@@ -81,15 +81,15 @@ class NativeVectorEnv(Batch):
         """Play several batches of actions as one step. Rewards add up, and an env stops where its episode ends."""
         self._require_none_lent()
         episodes = self.episodes
-        playing = episodes.running.copy()
+        playing = episodes.standing.running.copy()
         if np.count_nonzero(~playing):
             self._require_autoreset(~playing)
         checked = [read_actions(self.single_action_space, actions, (self.num_envs,), playing) for actions in sequence]
         result = self._stepper.play(checked, playing, self._shows_feedback or self.keeps_feedback)
         self.latest_feedback = result.feedback
-        terminated = playing & ~episodes.running
+        terminated = playing & ~episodes.standing.running
         # Under same-step resets too, an env whose reset has raised tries again.
-        restarting = ~episodes.running if self.autoreset_mode == AutoresetMode.SAME_STEP else ~playing
+        restarting = ~episodes.standing.running if self.autoreset_mode == AutoresetMode.SAME_STEP else ~playing
         if np.count_nonzero(restarting):
             images, infos = self._restart(restarting, terminated & restarting, result)
         else:
@@ -105,7 +105,7 @@ class NativeVectorEnv(Batch):
         self._require_none_lent()
         if not self.episodes.begun.all():
             raise gym.error.ResetNeeded("no episode has begun: call reset() first")
-        return self._stepper.rewards.prepare(self.episodes.running)
+        return self._stepper.rewards.prepare(self.episodes.standing.running)
 
     def _require_none_lent(self) -> None:
         if self.episodes.lent:
@@ -148,8 +148,7 @@ class NativeVectorEnv(Batch):
 
     def _columns(self, terms: dict[str, np.ndarray], invalid: np.ndarray) -> dict[str, np.ndarray]:
         """The numbers that `info` holds."""
-        rows = self.episodes.rows
-        dealt = {"task": self.episodes.tasks[rows], "level": self.episodes.levels[rows]}
+        dealt = {"task": self.episodes.standing.task.copy(), "level": self.episodes.standing.level.copy()}
         return {name: terms[name] for name in self._info_terms} | {"invalid": invalid} | dealt
 
     def single(self, index: int) -> contextlib.AbstractContextManager[ArrayEnv]:

@@ -46,6 +46,7 @@ class BatchRewards:
 
         episodes.is_valued &= ~chosen  # in case a function raises
         old = self._latest
-        new = self._rule.valuation(terms, evaluate, chosen & episodes.running, chosen & ~episodes.running)
+        running = episodes.standing.running
+        new = self._rule.valuation(terms, evaluate, chosen & running, chosen & ~running)
         self._latest = Valuation(np.where(chosen, new.value, old.value), np.where(chosen, new.potential, old.potential))
         episodes.is_valued |= chosen

@@ -8,25 +8,30 @@ import numpy as np
 
 def stacked(state: Any, count: int) -> Any:
     """`count` copies of a state."""
-    return _each_array(lambda array: np.repeat(array[None], count, 0), state)
+    return each_array(lambda array: np.repeat(array[None], count, 0), state)
 
 
 def as_one_row(state: Any) -> Any:
     """A state as a stack of one, without a copy."""
-    return _each_array(lambda array: array[None], state)
+    return each_array(lambda array: array[None], state)
 
 
-def rows_of(states: Any, rows: int | np.ndarray) -> Any:
+def rows_of(states: Any, rows: Any) -> Any:
     """Views of one row, or copies of several."""
-    return _each_array(lambda array: array[rows], states)
+    return each_array(lambda array: array[rows], states)
 
 
-def set_rows(states: Any, rows: int | np.ndarray, values: Any) -> None:
+def set_rows(states: Any, rows: Any, values: Any) -> None:
     """Copy `values`, which is one state or a stack of them, into those `rows` of `states`."""
-    _each_array(lambda array, value: array.__setitem__(rows, value), states, values)
+    for field, value in zip(states, values, strict=True):
+        if isinstance(field, tuple):
+            set_rows(field, rows, value)
+        else:
+            field[rows] = value
 
 
-def _each_array(function: Callable[..., Any], state: Any, *others: Any) -> Any:
-    if isinstance(state, np.ndarray):
+def each_array(function: Callable[..., Any], state: Any, *others: Any) -> Any:
+    """The state that `function` makes of each array or tensor, which it gets with its like in the `others`."""
+    if not isinstance(state, tuple):
         return function(state, *others)
-    return type(state)(*(_each_array(function, *fields) for fields in zip(state, *others, strict=True)))
+    return type(state)(*(each_array(function, *fields) for fields in zip(state, *others, strict=True)))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sketchenv.core.env import ends_episode
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.core.reward_functions import Batched
 from sketchenv.vector.episodes import Episodes
@@ -50,8 +49,8 @@ class Stepper:
                 self._apply_and_judge(work, playing, feedback)
             else:
                 self._apply(work, playing, feedback)
-            self._count(outcomes, playing)
-            terms, still_playing = episodes.terms(), playing & episodes.running
+            episodes.standing = episodes.standing.after_step(self._is_invalid[outcomes], self._finishes[outcomes])
+            terms, still_playing = episodes.terms(), episodes.standing.running
             # Otherwise a later action, or a reset, will draw over the images.
             is_final = actions is sequence[-1] and np.count_nonzero(still_playing) == count
             rewards += self.rewards.pay(playing, terms, images if is_final else None)
@@ -63,7 +62,7 @@ class Stepper:
 
     def _is_last_step(self) -> np.ndarray:
         """An array cannot submit, so only the budget ends an episode that is judged."""
-        return ends_episode(False, self._episodes.steps + 1, self._episodes.budgets)
+        return ~self._episodes.standing.after_step(False, False).running
 
     def _apply(self, work: Work, playing: np.ndarray, feedback: list[str]) -> None:
         episodes = self._episodes
@@ -101,10 +100,3 @@ class Stepper:
         except BaseException:
             set_rows(episodes.states, rows, before)
             raise
-
-    def _count(self, outcomes: np.ndarray, played: np.ndarray) -> None:
-        episodes = self._episodes
-        episodes.steps += played
-        episodes.refusals += self._is_invalid[outcomes] & played
-        episodes.finished |= self._finishes[outcomes] & played
-        episodes.running &= ~ends_episode(episodes.finished, episodes.steps, episodes.budgets)

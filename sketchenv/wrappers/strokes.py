@@ -56,7 +56,7 @@ class VectorMultiStroke(VectorWrapper):
 
     @override
     def step(self, actions: Any) -> Any:
-        strokes = read_actions(self.single_action_space, actions, (self.num_envs,), self.env.episodes.running)
+        strokes = read_actions(self.single_action_space, actions, (self.num_envs,), self.env.episodes.standing.running)
         by_env = strokes.reshape(self.num_envs, self.count, -1)
         return self.env.step_several([by_env[:, turn] for turn in range(self.count)])
 

@@ -68,8 +68,8 @@ def test_the_best_tiling_moves_begin_a_shortest_win_by_brute_force(rng):
     env = gym.make(TILING, level=3, budget=99)
 
     def moves_to_win(env, most):
-        if env.finished or most == 0:
-            return 0 if env.finished else np.inf
+        if env.standing.finished or most == 0:
+            return 0 if env.standing.finished else np.inf
         snapshot, found = env.snapshot(), []
         for move in np.flatnonzero(env.action_masks()):
             env.step(move)

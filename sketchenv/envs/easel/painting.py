@@ -34,7 +34,7 @@ from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.kernels import Work, next_env, row_of, show
 from sketchenv.vector.native import NativeVectorEnv
 from sketchenv.vector.specs import ARRAY_OPTIONS, TENSOR_OPTIONS
-from sketchenv.vector.states import as_one_row
+from sketchenv.vector.states import as_one_row, each_array
 
 
 class Category(NamedTuple):
@@ -166,8 +166,7 @@ class PaintingEnv(ArrayEnv, Drawn):
         """
         self.require_running()
         strokes = read_strokes(actions, ())
-        counts = (np.array([count]) for count in (self.steps, self.refusals, self.budget, True))
-        present = Present(as_one_row(self.state), np.zeros(1, np.int64), *counts)
+        present = Present(as_one_row(self.state), np.zeros(1, np.int64), each_array(np.atleast_1d, self.standing))
         rewards, terms = preview(self, present, self.valuation or self.reward_rule.valuation_of(self), strokes[None])
         return rewards[0], {name: values[0] for name, values in terms.items()}
 
@@ -224,9 +223,10 @@ class PaintingVectorEnv(NativeVectorEnv):
         An env whose episode has ended earns 0, and keeps its terms.
         """
         valuation, episodes = self.valuation(), self.episodes
-        strokes = read_strokes(actions, (self.num_envs,), episodes.running)
-        counts = episodes.steps, episodes.refusals, episodes.budgets, episodes.running
-        return preview(self.env, Present(episodes.states, episodes.rows, *counts), valuation, strokes, self.num_threads)
+        strokes = read_strokes(actions, (self.num_envs,), episodes.standing.running)
+        return preview(
+            self.env, Present(episodes.states, episodes.rows, episodes.standing), valuation, strokes, self.num_threads
+        )
 
 
 _paint_one = for_fixed_types(apply_stroke)

@@ -13,9 +13,9 @@ from sketchenv.canvas.score import Painting
 from sketchenv.canvas.simd import take_ticket
 from sketchenv.canvas.trials import try_strokes
 from sketchenv.core.actions import count_previews, read_actions
-from sketchenv.core.env import ends_episode
 from sketchenv.core.reward_functions import RewardFunction, values_of_many
 from sketchenv.core.rewards import Valuation
+from sketchenv.core.standing import Standing
 from sketchenv.envs.easel.brush import stroke_space
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.kernels import row_of
@@ -32,10 +32,7 @@ class Present(NamedTuple):
 
     paintings: Painting
     rows: np.ndarray
-    steps: np.ndarray
-    refusals: np.ndarray
-    budgets: np.ndarray
-    running: np.ndarray
+    standing: Standing
 
 
 def read_strokes(actions: ArrayLike, batch: tuple[int, ...], used: np.ndarray | None = None) -> np.ndarray:
@@ -46,14 +43,14 @@ def read_strokes(actions: ArrayLike, batch: tuple[int, ...], used: np.ndarray | 
 
 def preview(env: ArrayEnv, present: Present, before: Valuation, strokes: np.ndarray, threads: int = 1) -> Preview:
     """The rewards and the terms of (N, K, 13) `strokes`, each (N, K), in states whose valuation is `before`."""
-    count, queue = strokes.shape[1], present.running.nonzero()[0]
+    count, queue = strokes.shape[1], present.standing.running.nonzero()[0]
     found = np.repeat(present.paintings.terms[present.rows, None], count, 1)
     work = functools.partial(_try_batch, present.paintings, present.rows, queue, np.zeros(1, np.int64), strokes, found)
     run_together(work, min(threads, len(queue), len(queue) * count // STROKES_PER_THREAD))
 
-    steps = present.steps + present.running
+    standing = present.standing.after_step(False, False)
     terms = dict(zip(env.state_terms, found.transpose(2, 0, 1).copy(), strict=True))
-    for name, counts in (("steps", steps), ("refusals", present.refusals)):
+    for name, counts in (("steps", standing.steps), ("refusals", standing.refusals)):
         terms[name] = np.repeat(counts[:, None], count, 1).astype(np.float64)
 
     def evaluate(function: RewardFunction, wanted: np.ndarray) -> np.ndarray:
@@ -67,14 +64,14 @@ def preview(env: ArrayEnv, present: Present, before: Valuation, strokes: np.ndar
                 )
         return values
 
-    plays, ends = present.running[:, None], ends_episode(False, steps, present.budgets)[:, None]
-    after = env.reward_rule.valuation(terms, evaluate, plays & ~ends, plays & ends)
+    plays, goes_on = present.standing.running[:, None], standing.running[:, None]
+    after = env.reward_rule.valuation(terms, evaluate, goes_on, plays & ~goes_on)
     before = Valuation(np.reshape(before.value, (-1, 1)), np.reshape(before.potential, (-1, 1)))
     return np.where(plays, env.reward_rule.pay(before, after), 0.0), terms
 
 
 def _observations_after(present: Present, index: int, strokes: np.ndarray) -> dict[str, np.ndarray]:
-    row = present.rows[index]
+    row, progress = present.rows[index], (present.standing.steps[index] + 1) / present.standing.budget[index]
     height, width = present.paintings.size[row].tolist()
     canvases = np.repeat(present.paintings.canvas[row, None], len(strokes), 0)
     for canvas, stroke in zip(canvases, strokes, strict=True):
@@ -82,7 +79,7 @@ def _observations_after(present: Present, index: int, strokes: np.ndarray) -> di
     return {
         "reference": np.repeat(present.paintings.reference[row, None, :height, :width], len(strokes), 0),
         "canvas": np.ascontiguousarray(canvases[:, :height, :width]),
-        "progress": np.full((len(strokes), 1), (present.steps[index] + 1) / present.budgets[index], np.float32),
+        "progress": np.full((len(strokes), 1), progress, np.float32),
     }
 
 

@@ -1,0 +1,38 @@
+"""An episode's bookkeeping: all that is known of it but its problem and its state."""
+
+from typing import Any, NamedTuple
+
+from sketchenv.core.tasks import NO_TASK
+
+
+class Standing(NamedTuple):
+    """Where an episode stands.
+
+    In a single env each field is a number or a flag. In a batch it is an array or a tensor, with one for each env. The
+    same arithmetic serves all three, so `^ True` stands for "not".
+    """
+
+    task: Any
+    level: Any  # None in an env without levels
+    budget: Any
+    steps: Any
+    refusals: Any
+    finished: Any  # whether a move, and not just the budget, has ended it
+    running: Any
+
+    @classmethod
+    def at_start(cls, task: Any, level: Any, budget: Any) -> "Standing":
+        """That of an episode which has just begun."""
+        return cls(task, level, budget, 0 * budget, 0 * budget, finished=budget < 0, running=budget > 0)
+
+    @classmethod
+    def before_reset(cls, level: int | None, budget: int) -> "Standing":
+        """That of an env in which no episode has begun."""
+        return cls(NO_TASK, level, budget, 0, 0, finished=False, running=False)
+
+    def after_step(self, is_refused: Any, finishes: Any) -> "Standing":
+        """The standing after a move. An episode that is not running stays as it is."""
+        task, level, budget, steps, refusals, finished, plays = self
+        steps, refusals, finished = steps + plays, refusals + (plays & is_refused), finished | (plays & finishes)
+        running = plays & (finished ^ True) & (steps < budget)
+        return tuple.__new__(Standing, (task, level, budget, steps, refusals, finished, running))  # 3 times as quick
