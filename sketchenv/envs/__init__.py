@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium as gym
+from pydantic.alias_generators import to_snake
 
 from sketchenv.core.ids import SUCCESSORS
 
@@ -10,14 +11,15 @@ SUITES: dict[str, list[str]] = {}
 
 
 def _register(suite: str, name: str, entry_point: str, version: int = 0, **options: Any) -> None:
-    """Beside each class `XEnv`, its module has an `XVectorEnv`."""
+    """Beside a class such as `MaxFlowEnv`, its module has a vector entry point such as `max_flow_batch`."""
+    module, _, env_class = entry_point.partition(":")
     env_id = f"{name}-v{version}"
     SUCCESSORS.update({f"{name}-v{older}": env_id for older in range(version)})
     SUITES.setdefault(suite, []).append(env_id)
     gym.register(
         env_id,
         entry_point=f"{__name__}.{entry_point}",
-        vector_entry_point=f"{__name__}.{entry_point.removesuffix('Env')}VectorEnv",
+        vector_entry_point=f"{__name__}.{module}:{to_snake(env_class.removesuffix('Env'))}_batch",
         kwargs=options,
         # SketchEnv makes both checks itself. A TimeLimit is left out as well: it would not rewind on restore.
         order_enforce=False,

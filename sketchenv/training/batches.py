@@ -5,17 +5,17 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 from torch import Tensor
 
 from sketchenv.core import SketchEnv
-from sketchenv.envs.easel.painting import PaintingVectorEnv
 from sketchenv.runs.tasks import make_env
 from sketchenv.training.learner import require_finite
+from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.batch import Batch
 from sketchenv.vector.devices import Download, runs_on, usable_device
-from sketchenv.vector.native import NativeVectorEnv, single_env
+from sketchenv.vector.making import batched_class
+from sketchenv.vector.native import single_env
 from sketchenv.vector.tensor import TensorVectorEnv
 from sketchenv.wrappers.curriculum import ended_episodes
 
@@ -25,24 +25,19 @@ def make_batch(env_id: str, count: int, options: dict[str, Any], threads: int = 
 
     On a CPU the array batch is by far the faster. To try the tensor batch there, name the device "cpu:0".
     """
-    creator = _batch_class(env_id)
-    if not creator:
+    if not gym.spec(env_id.rpartition(":")[2]).vector_entry_point:
         return gym.make_vec(env_id, count, "sync", vector_kwargs={"autoreset_mode": "SameStep"}, **options)
     if has_tensor_batch(env_id, device) and _pays_on(device, env_id, options):
         options = {"device": device, **options}
-    elif isinstance(creator, type) and issubclass(creator, NativeVectorEnv):
+    elif issubclass(batched_class(env_id), ArrayEnv):
         options = {"num_threads": threads, **options}
     return gym.make_vec(env_id, count, autoreset_mode="SameStep", **options)
 
 
 def has_tensor_batch(env_id: str, device: str) -> bool:
     """Whether training on this `device` plays the env there."""
-    return device != "cpu" and _batch_class(env_id) is PaintingVectorEnv
-
-
-def _batch_class(env_id: str) -> Any:
-    entry_point = gym.spec(env_id.rpartition(":")[2]).vector_entry_point
-    return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    env_class = batched_class(env_id)
+    return device != "cpu" and issubclass(env_class, ArrayEnv) and env_class.tensor_batch is not ArrayEnv.tensor_batch
 
 
 def _pays_on(device: str, env_id: str, options: dict[str, Any]) -> bool:
@@ -60,7 +55,7 @@ def sample_env(envs: VectorEnv) -> SketchEnv:
 def stagger(envs: VectorEnv, rng: np.random.Generator) -> None:
     """Cut each env's first episode short at random, or the whole batch would always be at one stage of its episodes."""
     if isinstance(envs.unwrapped, TensorVectorEnv):
-        budgets = envs.unwrapped.paintings.budget.tolist()
+        budgets = envs.unwrapped.standing.budget.tolist()
         envs.unwrapped.skip_steps(torch.tensor([rng.integers(budget) for budget in budgets]))
         return
     for index in range(envs.num_envs):

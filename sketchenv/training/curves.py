@@ -73,7 +73,7 @@ class DeviceCurveTasks:
         observations, infos = envs.reset(options={"task": range(envs.num_envs)})
         with torch.random.fork_rng([envs.device] if envs.device.type == "cuda" else []):
             torch.manual_seed(0)
-            for _ in range(int(envs.paintings.budget.max())):
+            for _ in range(int(envs.standing.budget.max())):
                 observations, *_, infos = envs.step(self._paint(observations))
         return infos["score"].mean().item()
 

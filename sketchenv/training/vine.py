@@ -12,6 +12,7 @@ from torch import Tensor
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
+from sketchenv.envs.easel.device.plain import PaintingTensorEnv
 from sketchenv.training.analytic import SMALL_GAIN, CascadeLearner, emphasis, excess_loss, require_painting
 from sketchenv.training.batches import sample_env
 from sketchenv.training.cascade import Proposals, best_of, moved
@@ -19,8 +20,6 @@ from sketchenv.training.colours import coloured_by_samples
 from sketchenv.training.learner import AveragingLearner, Round
 from sketchenv.training.muon import descend
 from sketchenv.training.windows import Scene
-from sketchenv.vector.tensor import TensorVectorEnv
-from sketchenv.vector.tensor_step import TorchRules
 
 USUAL_BEST_GAIN = 40  # a reward is scaled to this, which puts it in the units of `analytic`
 
@@ -41,7 +40,7 @@ class Vine(AveragingLearner, CascadeLearner):
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device, is_recordable=not sample_env(envs).reward_rule.functions)
-        if isinstance(envs, TensorVectorEnv) and envs.device.type == "cuda" and type(envs.rules) is TorchRules:
+        if type(envs) is PaintingTensorEnv and envs.device.type == "cuda":
             raise ValueError("in plain torch, vine's previews are far too slow: set SKETCHENV_FUSED=1")
 
     @override

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 from typing_extensions import override
 
 from sketchenv.core import Outcome, SketchEnv
@@ -53,6 +54,10 @@ class ArrayEnv(LevelledEnv):
             dealer._begin(problem)
             problems.append(problem)
         return problems
+
+    def tensor_batch(self, **options: Any) -> VectorEnv:
+        """Gets the arguments of `TensorVectorEnv` after the first, and returns this env's subclass of it."""
+        raise ValueError("only the painting envs have a batch on a device: leave out device=")
 
     def outcome(self, state: Any, index: int) -> Outcome:
         """Gets a state and the index that the rules have just returned for it. Returns that outcome, in detail."""

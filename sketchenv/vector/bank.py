@@ -4,7 +4,7 @@ import collections
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -13,27 +13,37 @@ from torch import Tensor
 from typing_extensions import override
 
 from sketchenv.core.levels import LevelledTasks
+from sketchenv.core.standing import Standing
 from sketchenv.util.checks import check_count
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.devices import upload
-from sketchenv.vector.supply import Delivery, Supply
+from sketchenv.vector.states import rows_of, set_rows
 
 USUAL_SIZE, USUAL_BYTES = 1024, 2**26  # of a small batch's bank, whichever is less
-SCORED_PIXELS = 2**24  # at a time
 
 
-class Starts(NamedTuple):
-    """How episodes begin. Each tensor has a row for each task."""
+class Delivery(NamedTuple):
+    """Some of an order's tasks: their `places` in it, and a call that waits for their tensors and returns them."""
 
-    reference: Tensor  # uint8 (H, W, 3)
-    terms: Tensor  # float64, as `PaintingEnv.state_terms` names them
-    task: Tensor
-    level: Tensor
-    budget: Tensor
+    places: np.ndarray
+    take: Callable[[], Any]
+
+
+class Supplier(Protocol):
+    """Makes *starts*: a named tuple of tensors, with a row for each task, from which its episode can be begun."""
+
+    def blank_starts(self, count: int) -> Any:
+        """Returns room for the starts of `count` tasks."""
+
+    def order_starts(self, levels: np.ndarray, numbers: np.ndarray) -> list[Delivery]:
+        """Gets tasks, as their levels and their numbers within those, and begins to make their starts."""
+
+    def drop_orders(self) -> None:
+        """Ends any work in the background."""
 
 
 class Order(NamedTuple):
-    """Tasks whose references are being made."""
+    """Tasks whose starts are being made."""
 
     facts: np.ndarray  # four rows: each one's row in the bank, its number, its level and its budget
     deliveries: list[Delivery]
@@ -44,30 +54,16 @@ class Bank:
     """At least `size` tasks of `env` on a `device`, for a batch of `count` envs.
 
     Each env has a ring of `stretch` rows, and its nth task lies in row n of that ring. Its own generator picks them, as
-    in a single env. Only the budget ends a painting, so the host knows when each task is dealt without asking the
+    in a single env. Only the budget may end an episode, so the host knows when each task is dealt without asking the
     device. Each time that half of a ring may have been dealt, it installs its last order and places the next.
-
-    `score_blank` gives the terms of white canvases against some references.
     """
 
-    def __init__(
-        self,
-        env: ArrayEnv,
-        count: int,
-        size: int | None,
-        device: torch.device,
-        supply: Supply,
-        score_blank: Callable[[Tensor], Tensor],
-    ) -> None:
+    def __init__(self, env: ArrayEnv, count: int, size: int | None, device: torch.device, supplier: Supplier) -> None:
         usual = min(USUAL_SIZE, USUAL_BYTES // (3 * math.prod(env.shape)))
         self.stretch = max(2, math.ceil((usual if size is None else check_count("bank_size", size)) / count))
         self.size, self._env, self._count, self._device = count * self.stretch, env, count, device
-        self.supply, self._score_blank = supply, score_blank
-
-        references = torch.zeros(self.size, *env.shape, 3, dtype=torch.uint8, device=device)
-        terms = torch.zeros(self.size, len(env.state_terms), dtype=torch.float64, device=device)
-        numbers = (torch.zeros(self.size, dtype=torch.int64, device=device) for _ in range(3))
-        self.starts = Starts(references, terms, *numbers)
+        self._supplier, self.starts = supplier, supplier.blank_starts(self.size)
+        self.facts = tuple(torch.zeros(self.size, dtype=torch.int64, device=device) for _ in range(3))  # see `Order`
         self.dealt = torch.zeros(count, dtype=torch.int64, device=device)  # how many tasks each env has taken
 
         self._generators: dict[int, np.random.Generator] = {}
@@ -79,10 +75,10 @@ class Bank:
         self._steps_taken = self._steps_provided_for = 0  # since the last renewal
         self.use([env.task_source] * count)
 
-    @property
-    def upcoming(self) -> Tensor:
-        """The row of each env's next task."""
-        return torch.arange(0, self.size, self.stretch, device=self._device) + self.dealt % self.stretch
+    def upcoming(self) -> tuple[Any, Standing]:
+        """The start of each env's next task, and the standing that it begins with."""
+        rows = torch.arange(0, self.size, self.stretch, device=self._device) + self.dealt % self.stretch
+        return rows_of(self.starts, rows), Standing.at_start(*(fact[rows] for fact in self.facts))
 
     def before_step(self) -> None:
         """Count a step that is about to be taken, and see that any task that it deals is there."""
@@ -170,7 +166,7 @@ class Bank:
         self._budgets[rows] = [self._env.budgets[level] for level in levels.tolist()]
         facts = np.stack([rows, tasks, levels, self._budgets[rows]])
         with self._dropping_orders_on_failure():
-            self._orders.append(Order(facts, self.supply.order(levels, numbers), self._ordered + missing))
+            self._orders.append(Order(facts, self._supplier.order_starts(levels, numbers), self._ordered + missing))
         self._ordered += missing
 
     def _rows(self, envs: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -181,19 +177,17 @@ class Bank:
             self._install_oldest()
 
     def _install_oldest(self) -> None:
-        order, starts = self._orders[0], self.starts
+        order = self._orders[0]
         with self._dropping_orders_on_failure():
             for places, take in order.deliveries:
-                starts.reference[upload(order.facts[0, places], self._device)] = take()
+                set_rows(self.starts, upload(order.facts[0, places], self._device), take())
         rows, *facts = upload(order.facts, self._device)
-        starts.task[rows], starts.level[rows], starts.budget[rows] = facts
-        for some in rows.split(max(1, SCORED_PIXELS // math.prod(self._env.shape))):
-            starts.terms[some] = self._score_blank(starts.reference[some])
+        set_rows(self.facts, rows, facts)
         self._installed = self._orders.popleft().ordered
 
     @contextlib.contextmanager
     def _dropping_orders_on_failure(self) -> Iterator[None]:
-        """If a reference cannot be made or a worker has died, the next try has other tasks and other workers."""
+        """If a task cannot be made or a worker has died, the next try has other tasks and other workers."""
         try:
             yield
         except Exception:
@@ -204,7 +198,7 @@ class Bank:
         """Drop all that is on order, and end the workers."""
         self._orders.clear()
         self._ordered = self._installed.copy()
-        self.supply.close()
+        self._supplier.drop_orders()
 
     @override
     def __getstate__(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What the array batch and the tensor batch share: their spaces, and how they read their arguments."""
+"""What the array batch and the tensor batch share: their spaces, their arguments, autoreset and infos."""
 
 import copy
 from abc import abstractmethod
@@ -12,6 +12,7 @@ from gymnasium.vector.utils import batch_space
 from typing_extensions import override
 
 from sketchenv.core.levels import LevelledTasks
+from sketchenv.core.standing import Standing
 from sketchenv.core.window import WINDOW
 from sketchenv.util.checks import check_count
 from sketchenv.vector.array_env import ArrayEnv
@@ -63,6 +64,17 @@ class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
         if len(tasks) != self.num_envs:
             raise ValueError(f"got {len(tasks)} tasks for {self.num_envs} envs")
         return options | {"task": check_count("task", tasks[index], 0)}
+
+    def _restarting(self, played: Any, running: Any) -> Any:
+        """The mask of the envs that a step resets, from those that `played` it and those still `running`."""
+        if self.autoreset_mode == AutoresetMode.SAME_STEP:
+            return ~running  # which takes in an env whose last reset raised
+        return ~played & (self.autoreset_mode == AutoresetMode.NEXT_STEP)
+
+    def _columns(self, terms: dict[str, Any], standing: Standing, invalid: Any) -> dict[str, Any]:
+        """The numbers that `info` holds."""
+        shown = {name: terms[name] for name in self._info_terms}
+        return shown | {"invalid": invalid, "task": standing.task + 0, "level": standing.level + 0}  # copies
 
     def set_attr(self, name: str, values: Any) -> None:
         """Set the "level" of the episodes to come. As in Gymnasium, a list holds one value for each env."""

@@ -1,4 +1,7 @@
-"""Gymnasium's layout for a batch's `info`: an array for each key, and a `_key` mask of the envs that have it."""
+"""Gymnasium's layout for a batch's `info`: an array for each key, and a `_key` mask of the envs that have it.
+
+`only_for` and `final_infos` take arrays or tensors, and `| False` copies a mask of either.
+"""
 
 from typing import Any
 
@@ -13,12 +16,17 @@ def for_all(columns: dict[str, np.ndarray], count: int) -> Infos:
     return columns | {f"_{key}": everyone.copy() for key in columns}
 
 
-def only_for(columns: dict[str, np.ndarray], chosen: np.ndarray) -> Infos:
+def only_for(columns: dict[str, Any], chosen: Any) -> Infos:
     """The infos in which only the envs of the mask `chosen` have the `columns`. The other envs' values are zero."""
     infos = {}
     for key, column in columns.items():
-        infos[key], infos[f"_{key}"] = np.where(chosen, column, False), chosen.copy()
+        infos[key], infos[f"_{key}"] = column * chosen, chosen | False
     return infos
+
+
+def final_infos(observations: Any, infos: Infos, ended: Any) -> Infos:
+    """What same-step resets keep of the episodes that have `ended`."""
+    return {"final_obs": observations, "_final_obs": ended | False, "final_info": infos, "_final_info": ended | False}
 
 
 def feedback_for(texts: list[str], chosen: np.ndarray) -> Infos:

@@ -1,8 +1,8 @@
 """The native vector env: a step is one kernel call on each thread, and a few operations on arrays."""
 
 import contextlib
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -18,7 +18,7 @@ from sketchenv.util.cores import available_cores
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.batch import Batch
 from sketchenv.vector.episodes import Episodes
-from sketchenv.vector.infos import Infos, feedback_for, for_all, only_for
+from sketchenv.vector.infos import Infos, feedback_for, final_infos, for_all, only_for
 from sketchenv.vector.stepper import Stepper, StepResult
 
 Transition = tuple[Observation, np.ndarray, np.ndarray, np.ndarray, Infos]
@@ -31,29 +31,23 @@ class NativeVectorEnv(Batch):
     float64 (N,).
 
     Args:
+        env: Gives the rules and the tasks.
         num_envs: N, the number of envs.
         num_threads: How many threads share a step. By default there is one for each core.
         autoreset_mode: "NextStep", "SameStep" or "Disabled", or that member of `gymnasium.vector.AutoresetMode`.
         feedback: Puts each env's "feedback" text into the infos, which otherwise hold only numbers.
-        device: For the painting envs, a torch device gives a `TensorVectorEnv` instead.
-        **options: The env's own.
     """
-
-    env_class: ClassVar[Callable[..., ArrayEnv]]
 
     def __init__(
         self,
+        env: ArrayEnv,
         num_envs: int = 1,
         num_threads: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         feedback: bool = False,
-        device: None = None,
-        **options: Any,
     ) -> None:
-        if device is not None:
-            raise ValueError("only the painting envs have a batch on a device: leave out device=")
         self.num_threads = available_cores() if num_threads is None else check_count("num_threads", num_threads)
-        super().__init__(type(self).env_class(**options), num_envs, autoreset_mode)
+        super().__init__(env, num_envs, autoreset_mode)
         self.episodes = Episodes(self.env, self.num_envs)
         self._stepper, self._shows_feedback = Stepper(self.episodes, self.num_threads), feedback
         self.keeps_feedback = False  # a recorder sets this, and then reads `latest_feedback`
@@ -68,7 +62,7 @@ class NativeVectorEnv(Batch):
         for index in np.flatnonzero(mask).tolist():
             with self.single(index) as env:
                 env.reset(seed=seeds[index], options=self._options_of(index, options or {}))
-        columns = self._columns(self.episodes.terms(), invalid=np.zeros(self.num_envs, bool))
+        columns = self._columns(self.episodes.terms(), self.episodes.standing, invalid=np.zeros(self.num_envs, bool))
         if self.render_mode == "human":
             self.render()
         return self.episodes.observe(np.arange(self.num_envs)), only_for(columns, mask)
@@ -88,12 +82,12 @@ class NativeVectorEnv(Batch):
         result = self._stepper.play(checked, playing, self._shows_feedback or self.keeps_feedback)
         self.latest_feedback = result.feedback
         terminated = playing & ~episodes.standing.running
-        # Under same-step resets too, an env whose reset has raised tries again.
-        restarting = ~episodes.standing.running if self.autoreset_mode == AutoresetMode.SAME_STEP else ~playing
+        restarting = self._restarting(playing, episodes.standing.running)
         if np.count_nonzero(restarting):
             images, infos = self._restart(restarting, terminated & restarting, result)
         else:
-            images, infos = result.images, for_all(self._columns(result.terms, result.invalid), self.num_envs)
+            columns = self._columns(result.terms, episodes.standing, result.invalid)
+            images, infos = result.images, for_all(columns, self.num_envs)
         if self._shows_feedback:
             infos |= feedback_for(result.feedback, ~restarting)
         if self.render_mode == "human":
@@ -128,28 +122,18 @@ class NativeVectorEnv(Batch):
         indices = restarting.nonzero()[0]
         episodes.restart(indices)
         episodes.show(indices, images, indices)
-        columns = self._columns(episodes.terms(), result.invalid & ~restarting)
+        columns = self._columns(episodes.terms(), episodes.standing, result.invalid & ~restarting)
         return images, for_all(columns, self.num_envs) | final
 
     def _final_infos(self, ended: np.ndarray, last: Observation, result: StepResult) -> Infos:
-        """What same-step resets keep of the episodes that have ended. `last` holds the observations of just those."""
+        """`last` holds the observations of just the envs that have `ended`."""
         final_obs = np.empty(self.num_envs, object)  # all None
         for place, index in enumerate(ended.nonzero()[0].tolist()):
             final_obs[index] = {key: array[place] for key, array in last.items()}
-        final_info = only_for(self._columns(result.terms, result.invalid), ended)
+        final_info = only_for(self._columns(result.terms, self.episodes.standing, result.invalid), ended)
         if self._shows_feedback:
             final_info |= feedback_for(result.feedback, ended)
-        return {
-            "final_obs": final_obs,
-            "_final_obs": ended.copy(),
-            "final_info": final_info,
-            "_final_info": ended.copy(),
-        }
-
-    def _columns(self, terms: dict[str, np.ndarray], invalid: np.ndarray) -> dict[str, np.ndarray]:
-        """The numbers that `info` holds."""
-        dealt = {"task": self.episodes.standing.task.copy(), "level": self.episodes.standing.level.copy()}
-        return {name: terms[name] for name in self._info_terms} | {"invalid": invalid} | dealt
+        return final_infos(final_obs, final_info, ended)
 
     def single(self, index: int) -> contextlib.AbstractContextManager[ArrayEnv]:
         """Lend the env of this `index` as an ordinary env, as in `with envs.single(3) as env:`.

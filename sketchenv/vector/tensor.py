@@ -1,7 +1,7 @@
-"""The tensor batch: painting envs that live on a torch device. docs/gpu.md describes it for users."""
+"""The tensor batch: envs that live on a torch device. docs/gpu.md describes it for users."""
 
 import math
-import os
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,17 +16,20 @@ from sketchenv.core.actions import count_previews
 from sketchenv.core.levels import LevelledTasks
 from sketchenv.core.reward_functions import check_one_value_each
 from sketchenv.core.rewards import Valuation
+from sketchenv.core.standing import Standing
 from sketchenv.vector.array_env import ArrayEnv
-from sketchenv.vector.bank import Bank
+from sketchenv.vector.bank import Bank, Delivery
 from sketchenv.vector.batch import Batch
 from sketchenv.vector.devices import is_being_recorded, runs_on, upload, usable_device
-from sketchenv.vector.infos import Infos
-from sketchenv.vector.supply import Supply
-from sketchenv.vector.tensor_step import Observations, Paintings, Stepped, TorchRules, begun, where
+from sketchenv.vector.infos import Infos, final_infos, only_for
+from sketchenv.vector.states import each_array, set_rows
+
+Observations = dict[str, Tensor]
+Transition = tuple[Observations, Any, Tensor, Tensor, Infos]
 
 # The steps from an episode's end to the next one's start.
 PAUSES = {AutoresetMode.SAME_STEP: 0, AutoresetMode.NEXT_STEP: 1, AutoresetMode.DISABLED: math.inf}
-PIXELS_AT_ONCE = 2**24  # of the previews that a reward function gets in one call, unless one for each env is more
+PIXELS_AT_ONCE = 2**22  # of the previews that are drawn together, unless one for each env is more
 
 
 class TensorVectorEnv(Batch):
@@ -35,15 +38,20 @@ class TensorVectorEnv(Batch):
     Actions are float (N, 13). Observations are as in `NativeVectorEnv`, and rewards are float32 (N,). A step reads no
     tensor's values, so the host never waits for the device.
 
+    With `compile=True`, a CUDA device runs the fused Triton kernels in place of plain torch. That is the default if
+    the environment variable SKETCHENV_FUSED is 1.
+
     Args:
         env: Gives the rules and the tasks.
         num_envs: N, the number of envs.
         device: A torch device, such as "cuda" or "cpu".
         autoreset_mode: "NextStep", "SameStep" or "Disabled", or that member of `gymnasium.vector.AutoresetMode`.
         bank_size: How many future tasks wait on the device: at least two for each env.
-        compile: Whether a CUDA device runs the fused Triton kernels, or plain torch. By default it runs them if the
-            environment variable SKETCHENV_FUSED is 1.
     """
+
+    # A subclass has one env's rules. Its state is a named tuple of tensors, with `terms` and `pictures` as in
+    # `ArrayEnv`. Every env plays and restarts at every step, and masks choose what is kept.
+    _pays = False  # whether `_play` gives the rewards
 
     def __init__(
         self,
@@ -52,7 +60,6 @@ class TensorVectorEnv(Batch):
         device: torch.device | str,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         bank_size: int | None = None,
-        compile: bool | None = None,
     ) -> None:
         super().__init__(env, num_envs, autoreset_mode)
         self.device = usable_device(device)
@@ -66,32 +73,62 @@ class TensorVectorEnv(Batch):
         self._is_valued, self._was_recorded = True, False
         # These tensors are changed in place, which lets a CUDA graph record a step.
         with torch.inference_mode(False):
-            self.rules = self._choose_rules(compile)
-            supply = Supply(env.pictures, self.num_envs, self.device, self.rules.crop)  # type: ignore[attr-defined]
-            self.bank = Bank(env, self.num_envs, bank_size, self.device, supply, self.rules.score_blank)
-            self.paintings = begun(self.bank)
-            self.rules.follow_reset(self.paintings, ~self.paintings.running)
+            self._set_up()
+            self.bank = Bank(env, self.num_envs, bank_size, self.device, self)
+            self.state, self.standing = self._upcoming()
+            self._follow_reset(~self.standing.running)
             self._valuation = Valuation(*torch.zeros(2, self.num_envs, dtype=torch.float64, device=self.device))
 
-    def _choose_rules(self, compile: bool | None) -> TorchRules:
-        if compile is None:
-            compile = self.device.type == "cuda" and os.environ.get("SKETCHENV_FUSED") == "1"
-        if not (compile and (self.device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1")):
-            return TorchRules(self.env, self._info_terms, self.autoreset_mode)
-        try:
-            from sketchenv.vector.fused_step import FusedRules
+    @abstractmethod
+    def _set_up(self) -> None:
+        """Makes what the hooks below need."""
 
-            rules = FusedRules(self.env, self._info_terms, self.autoreset_mode, self.num_envs, self.device)
-            rules.score_blank(torch.zeros(1, *self.env.shape, 3, dtype=torch.uint8, device=self.device))
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:  # Triton has no one class for a missing compiler, header, driver or feature
-            raise ValueError(
-                f"the fused kernels cannot be compiled here ({type(error).__name__}: {str(error).strip()[-200:]}). "
-                "They need Triton 3.6 or newer, a C compiler and Python's headers. To use plain torch, which is far "
-                "slower, pass compile=False or unset SKETCHENV_FUSED"
-            ) from error
-        return rules
+    @abstractmethod
+    def blank_starts(self, count: int) -> Any:
+        """As in `bank.Supplier`, like the next two."""
+
+    @abstractmethod
+    def order_starts(self, levels: np.ndarray, numbers: np.ndarray) -> list[Delivery]:
+        """See `blank_starts`."""
+
+    @abstractmethod
+    def drop_orders(self) -> None:
+        """See `blank_starts`."""
+
+    @abstractmethod
+    def _begin(self, starts: Any) -> Any:
+        """Gets a start for each env, and returns their states."""
+
+    @abstractmethod
+    def _state_of_env(self) -> Any:
+        """Returns the state of the single `env`, as one row of this batch's."""
+
+    @abstractmethod
+    def _apply(self, state: Any, actions: Tensor, is_played: Tensor) -> Any:
+        """Returns the states after the actions that are played. Changes nothing."""
+
+    def _follow_reset(self, chosen: Tensor) -> None:
+        """Gets the mask of the envs that `reset` has just begun."""
+
+    def _upcoming(self) -> tuple[Any, Standing]:
+        starts, standing = self.bank.upcoming()
+        return self._begin(starts), standing
+
+    def _overwrite(self, state: Any, standing: Standing) -> None:
+        set_rows((self.state, self.standing), slice(None), (state, standing))
+
+    def _observe(self, state: Any, standing: Standing) -> Observations:
+        """The pictures are the state's own tensors."""
+        progress = standing.steps.float() / standing.budget.clamp(min=1)
+        return dict(zip(self.env.image_keys, state.pictures, strict=True), progress=progress[..., None])
+
+    def _terms(self, terms: Tensor, standing: Standing) -> dict[str, Tensor]:
+        """All that a reward can weigh, in float64. The last axis of `terms` holds the state's own."""
+        return self.env.name_terms([*terms.unbind(-1), standing.steps.double(), standing.refusals.double()], standing)
+
+    def _infos(self, state: Any, standing: Standing, invalid: Tensor, chosen: Tensor) -> Infos:
+        terms = {name: values.float() for name, values in self._terms(state.terms, standing).items()}
+        return only_for(self._columns(terms, standing, invalid), chosen)
 
     @override
     def reset(
@@ -112,39 +149,38 @@ class TensorVectorEnv(Batch):
         chosen = upload(mask.copy(), self.device)
         if named is None:
             self.bank.stock_next()
-        paintings = where(chosen, named or begun(self.bank), self.paintings)
-        new, old = self._value_of(paintings), self._present_valuation()
+        state, standing = _where(chosen, named or self._upcoming(), (self.state, self.standing))
+        new, old = self._value_of(state, standing), self._present_valuation()
         self._keep(Valuation(new.value.where(chosen, old.value), new.potential.where(chosen, old.potential)))
-        self.paintings.overwrite(paintings)
-        self.rules.follow_reset(self.paintings, chosen)
+        self._overwrite(state, standing)
+        self._follow_reset(chosen)
         self.bank.dealt.add_(chosen & (named is None))
         self._catch_up()
         self._has_begun |= mask
         self._all_have_begun = bool(self._has_begun.all())
         if self.render_mode == "human":
             self.render()
-        return paintings.observe(), self.rules.infos(paintings, torch.zeros_like(chosen), chosen)
+        return self._observe(state, standing), self._infos(state, standing, torch.zeros_like(chosen), chosen)
 
-    def _named_starts(self, sources: list[LevelledTasks], indices: list[int], options: dict[str, Any]) -> Paintings:
-        """The tasks or the pictures that reset options give, for the envs of `indices`."""
+    def _named_starts(self, sources: list[LevelledTasks], indices: list[int], options: dict[str, Any]) -> Any:
+        """The states and standings of the tasks or the problems that reset options give, for the envs of `indices`."""
         alike: dict[Any, list[int]] = {}
         for index in indices:
             alike.setdefault((sources[index].mixture, self._options_of(index, options).get("task")), []).append(index)
-        paintings, env = Paintings(*map(torch.zeros_like, self.paintings)), self.env
+        state, standing = each_array(torch.zeros_like, self.state), each_array(torch.zeros_like, self.standing)
         for (mixture, task), envs in alike.items():
-            observation, _ = env.reset(options={**options, "task": task, "level": mixture})
-            start = observation["reference"], env.state.terms, env.task, env.episode_level, env.budget
-            for field, value in zip(paintings, (*start, observation["canvas"]), strict=False):  # the counts stay 0
-                field[envs] = field.new_tensor(value)
-        return paintings
+            self.env.reset(options={**options, "task": task, "level": mixture})
+            set_rows(state, envs, each_array(lambda field: field.to(self.device), self._state_of_env()))
+            set_rows(standing, envs, self.env.standing)
+        return state, standing
 
     def _catch_up(self) -> None:
-        self.bank.catch_up(self.paintings.budget - self.paintings.steps, PAUSES[self.autoreset_mode])
+        self.bank.catch_up(self.standing.budget - self.standing.steps, PAUSES[self.autoreset_mode])
 
     def skip_steps(self, steps: Tensor) -> None:
         """Count each env's episode as having taken so many `steps`, fewer than its budget."""
-        self.paintings.steps.copy_(steps)
-        self._keep(self._value_of(self.paintings))
+        self.standing.steps.copy_(steps)
+        self._keep(self._value_of(self.state, self.standing))
         self._catch_up()
 
     def _read_strokes(self, actions: Any) -> Tensor:
@@ -154,7 +190,7 @@ class TensorVectorEnv(Batch):
         return strokes.detach().to(self.device, torch.float32).contiguous()
 
     @override
-    def step(self, actions: Any) -> tuple[Observations, Tensor, Tensor, Tensor, Infos]:
+    def step(self, actions: Any) -> Transition:
         strokes = self._read_strokes(actions)
         if strokes.shape != self.action_space.shape:
             raise ValueError(f"the action must have shape {self.action_space.shape}, not {tuple(strokes.shape)}")
@@ -164,30 +200,44 @@ class TensorVectorEnv(Batch):
             if self._was_recorded:  # the bank has not counted the replays
                 self._catch_up()
             self.bank.before_step()
-        stepped = (
-            self.rules.step(self.paintings, strokes, self.bank) if self.rules.pays else self._step_and_pay(strokes)
-        )
+        transition = self._play(strokes) if self._pays else self._play_and_pay(strokes)
         if self.render_mode == "human":
             self.render()
-        return tuple(stepped)  # type: ignore[return-value]
+        return transition
 
-    def _step_and_pay(self, strokes: Tensor) -> Stepped:
-        before, playing = self._present_valuation(), self.paintings.running
-        self._is_valued = False  # in case a function raises
-        stepped = self.rules.step(self.paintings, strokes, self.bank)
-        following = played = self._value_of(self.paintings)
+    def _play(self, actions: Tensor) -> Transition:
+        """Play `actions`, and restart envs from the bank. The results are fresh tensors, without the rewards."""
+        playing = self.standing.running
+        # To raise at a NaN, the host would have to wait for this check. So the action is refused, and costs a step.
+        invalid = playing & ~actions.isfinite().all(1)
+        played = self._apply(self.state, actions, playing & ~invalid), self.standing.after_step(invalid, False)
+        terminated, restarting = playing & ~played[1].running, self._restarting(playing, played[1].running)
+        final: Infos = {}
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
-            ended, final = stepped.terminated, stepped.infos["final_info"]
-            terms = {name: final[name].where(ended, stepped.infos[name]).double() for name in self._info_terms}
-            last = self._value(stepped.infos["final_obs"], terms, ~ended)
+            last = {key: each.clone() for key, each in self._observe(*played).items()}
+            final = final_infos(last, self._infos(*played, invalid, terminated), terminated)
+        state, standing = _where(restarting, self._upcoming(), played)
+        infos = self._infos(state, standing, invalid & ~restarting, torch.ones_like(playing)) | final
+        self._overwrite(state, standing)
+        self.bank.dealt.add_(restarting)
+        return self._observe(state, standing), None, terminated, torch.zeros_like(terminated), infos
+
+    def _play_and_pay(self, actions: Tensor) -> Transition:
+        before, playing = self._present_valuation(), self.standing.running.clone()
+        self._is_valued = False  # in case a function raises
+        observations, _, ended, truncated, infos = self._play(actions)
+        following = played = self._value_of(self.state, self.standing)
+        if self.autoreset_mode == AutoresetMode.SAME_STEP:
+            terms = {name: infos["final_info"][name].where(ended, infos[name]).double() for name in self._info_terms}
+            last = self._value(infos["final_obs"], terms, ~ended)
             played = Valuation(last.value.where(ended, played.value), last.potential.where(ended, played.potential))
         rewards = torch.where(playing, self.env.reward_rule.pay(before, played), 0).float()
         self._keep(following)
-        return stepped._replace(rewards=rewards)
+        return observations, rewards, ended, truncated, infos
 
     def _present_valuation(self) -> Valuation:
-        if self.rules.pays or not self._is_valued:  # the kernel keeps none
-            self._keep(self._value_of(self.paintings))
+        if self._pays or not self._is_valued:  # a `_play` that pays keeps none
+            self._keep(self._value_of(self.state, self.standing))
         return self._valuation
 
     def preview(self, actions: Any) -> tuple[Tensor, dict[str, Tensor]]:
@@ -206,35 +256,38 @@ class TensorVectorEnv(Batch):
             return strokes[..., 0].clone(), {name: strokes[..., 0].clone() for name in self.env.term_names}
         present = self._present_valuation()
         before = Valuation(present.value[:, None], present.potential[:, None])
-        if not self.env.reward_rule.functions:
-            return self._preview(strokes, before)
-        at_once = max(1, PIXELS_AT_ONCE // (self.num_envs * math.prod(self.env.shape)))
+        at_once = self._previews_at_once()
         rewards, terms = zip(*(self._preview(some, before) for some in strokes.split(at_once, 1)), strict=True)
+        if len(rewards) == 1:
+            return rewards[0], terms[0]
         return torch.cat(rewards, 1), {name: torch.cat([each[name] for each in terms], 1) for name in terms[0]}
 
     def _preview(self, strokes: Tensor, before: Valuation) -> tuple[Tensor, dict[str, Tensor]]:
-        paintings, rule, shape = self.paintings, self.env.reward_rule, strokes.shape[:2]
-        found, canvases = self.rules.try_strokes(paintings, strokes, shows=bool(rule.functions))
-        playing, budgets = paintings.running[:, None], paintings.budget[:, None]
-        steps = (paintings.steps[:, None] + playing).expand(shape)
-        refusals = paintings.refusals[:, None] + (playing & ~strokes.isfinite().all(2))
-        terms, observations = self.rules.named_terms(found, steps, refusals), {}
-        if canvases is not None:
-            references = paintings.reference[:, None].expand_as(canvases)
-            progress = (steps.float() / budgets)[..., None]
-            observations = {"reference": references, "canvas": canvases, "progress": progress}
-        after = self._value(observations, terms, steps < budgets)
-        rewards = torch.where(playing, rule.pay(before, after), 0)
+        rule, is_refused = self.env.reward_rule, ~strokes.isfinite().all(2)
+        present = each_array(lambda field: field[:, None].expand_as(is_refused), self.standing)
+        standing, tried = present.after_step(is_refused, False), self._try(strokes)
+        terms = self._terms(tried.terms, standing)
+        after = self._value(self._observe(tried, standing) if rule.functions else {}, terms, standing.running)
+        rewards = torch.where(present.running, rule.pay(before, after), 0)
         return rewards.float(), {name: values.float() for name, values in terms.items()}
+
+    def _previews_at_once(self) -> int:
+        return max(1, PIXELS_AT_ONCE // (self.num_envs * math.prod(self.env.shape)))
+
+    def _try(self, actions: Tensor) -> Any:
+        """The (N, K) states that `actions` would leave. Only a reward function reads more than their terms."""
+        copies = each_array(lambda field: field.repeat_interleave(actions.shape[1], 0), self.state)
+        is_played = self.standing.running[:, None] & actions.isfinite().all(2)
+        tried = self._apply(copies, actions.flatten(0, 1), is_played.flatten())
+        return each_array(lambda field: field.unflatten(0, actions.shape[:2]), tried)
 
     def _keep(self, valuation: Valuation) -> None:
         self._valuation.value.copy_(valuation.value)
         self._valuation.potential.copy_(valuation.potential)
         self._is_valued = True
 
-    def _value_of(self, paintings: Paintings) -> Valuation:
-        terms = self.rules.named_terms(paintings.terms, paintings.steps, paintings.refusals)
-        return self._value(paintings.observe(), terms, paintings.running)
+    def _value_of(self, state: Any, standing: Standing) -> Valuation:
+        return self._value(self._observe(state, standing), self._terms(state.terms, standing), standing.running)
 
     @torch.no_grad()
     def _value(self, observations: Observations, terms: dict[str, Tensor], running: Tensor) -> Valuation:
@@ -276,12 +329,21 @@ class TensorVectorEnv(Batch):
 
     @override
     def _frames(self, count: int) -> list[np.ndarray]:
-        return list(torch.cat([self.paintings.reference[:count], self.paintings.canvas[:count]], 2).cpu().numpy())
+        return list(torch.cat([each[:count] for each in self.state.pictures], 2).cpu().numpy())
 
     @override
     def close_extras(self, **options: Any) -> None:
         self.bank.close()
         super().close_extras(**options)
+
+
+def _where(chosen: Tensor, these: tuple[Any, ...], others: tuple[Any, ...]) -> list[Any]:
+    """Some states of `these` for the envs of the mask `chosen`, and of `others` for the rest."""
+
+    def choose(this: Tensor, other: Tensor) -> Tensor:
+        return torch.where(chosen.view(-1, *[1] * (other.ndim - 1)), this, other)
+
+    return [each_array(choose, this, other) for this, other in zip(these, others, strict=True)]
 
 
 def _on_host(value: Any) -> Any:

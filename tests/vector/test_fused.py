@@ -16,8 +16,8 @@ from sketchenv.envs.easel.references import bundled
 
 def assert_same_tallies(ours, expected):
     rows = expected.episodes.rows
-    assert (ours.rules._totals[:, :5].cpu().numpy() == expected.episodes.states.totals[rows]).all()
-    assert ours.paintings.terms.cpu().numpy() == pytest.approx(expected.episodes.states.terms[rows], abs=1e-7)
+    assert (ours._totals[:, :5].cpu().numpy() == expected.episodes.states.totals[rows]).all()
+    assert ours.state.terms.cpu().numpy() == pytest.approx(expected.episodes.states.terms[rows], abs=1e-7)
 
 
 def paint_awkwardly(rng, device, shape, count, steps):
@@ -35,7 +35,7 @@ def paint_awkwardly(rng, device, shape, count, steps):
 @pytest.mark.parametrize("programs", [1, 2**16])
 def test_pixels_and_tallies_are_the_native_ones_however_the_work_is_shared(rng, monkeypatch, kernel_device, programs):
     for name, value in {"PROGRAMS_FOR_STRIPS": programs, "PROGRAMS_FOR_BANDS": programs, "LEAST_BAND": 9}.items():
-        monkeypatch.setattr(f"sketchenv.vector.fused_step.{name}", value)
+        monkeypatch.setattr(f"sketchenv.envs.easel.device.fused.{name}", value)
     paint_awkwardly(rng, kernel_device, (17, 31), 2, 3 if kernel_device == "cpu" else 100)
 
 
@@ -71,10 +71,10 @@ def test_photographs_are_cropped_to_the_native_pixels(monkeypatch, kernel_device
     options = {"bundled": {}, "test": {"split": "test"}, "holdout": {**own, "holdout": 0.2}}[source]
     count, shape = (1, (17, 22)) if kernel_device == "cpu" else (512, (96, 131))
     ours, expected = pair(NATURAL, kernel_device, count, 2, True, size=shape, **options)
-    monkeypatch.setattr("sketchenv.vector.generating.generate", None)
+    monkeypatch.setattr("sketchenv.envs.easel.device.generating.generate", None)
     ours.reset(seed=0)
     for row in range(ours.bank.size):
-        reference, terms, task, level, _ = (field[row].cpu().numpy() for field in ours.bank.starts)
+        reference, terms, task, level, _ = (field[row].cpu().numpy() for field in (*ours.bank.starts, *ours.bank.facts))
         wanted = expected.env.generate_at(int(level), int(task))["reference"]
         assert (reference == wanted).all()
         assert terms == pytest.approx(start_painting(wanted, np.full_like(wanted, 255)).terms, abs=1e-12)
@@ -83,7 +83,7 @@ def test_photographs_are_cropped_to_the_native_pixels(monkeypatch, kernel_device
 COMPILE_FOR_AN_H100 = """
 import os, types, gymnasium as gym, torch, triton, sketchenv
 from triton.backends.compiler import GPUTarget
-from sketchenv.vector.fused_step import FusedRules
+from sketchenv.envs.easel.device.fused import FusedPaintingEnv
 
 answers = {"get_current_device": 0, "get_current_stream": 0, "get_current_target": GPUTarget("cuda", 90, 32)}
 triton.runtime.driver.set_active(types.SimpleNamespace(**{name: lambda *_, a=a: a for name, a in answers.items()}))
@@ -93,25 +93,21 @@ def compile_only(self, kernel, grid, arguments, options, variant=None):
     assert compiled.asm["cubin"] and ".target sm_90" in compiled.asm["ptx"]
     print(compiled.name)
 
-FusedRules._launch = compile_only
-sketchenv.vector.tensor.TensorVectorEnv._choose_rules = lambda self, _: FusedRules(
-    self.env, self._info_terms, self.autoreset_mode, self.num_envs, self.device
-)
+FusedPaintingEnv._launch = compile_only
 for mode in ("SameStep", "NextStep"):
-    envs = gym.make_vec("Easel-Natural-v0", 2, device="cpu", bank_size=2, autoreset_mode=mode)
+    envs = FusedPaintingEnv(gym.make("Easel-Natural-v0"), 2, "cpu", mode, bank_size=2)
     envs.reset(seed=0), envs.step(torch.rand(2, 13)), envs.preview(torch.rand(2, 3, 13))
 """
 
 
 def test_every_kernel_compiles_for_an_h100(tmp_path):
     pytest.importorskip("triton")
-    code = f"import sketchenv.vector.tensor\n{COMPILE_FOR_AN_H100}"
-    names = run_python(code, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path)).stdout.split()
+    names = run_python(COMPILE_FOR_AN_H100, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path)).stdout.split()
     assert set(names) == {"draw_and_recount", "finish_step", "resample", "write_terms"}
 
 
 def test_a_machine_that_cannot_compile_is_told_what_to_do(monkeypatch, kernel_device):
-    monkeypatch.setitem(sys.modules, "sketchenv.vector.fused_step", None)
+    monkeypatch.setitem(sys.modules, "sketchenv.envs.easel.device.fused", None)
     with pytest.raises(ValueError, match=r"cannot be compiled here.*compile=False"):
         gym.make_vec(NATURAL, 2, device=kernel_device, compile=True)
 

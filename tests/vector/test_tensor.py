@@ -102,8 +102,8 @@ def test_the_smallest_bank_never_runs_out(rng, device, mode, bank_size, budget):
 
 
 def test_workers_generate_the_same_tasks_and_end_with_the_batch(rng, monkeypatch, device):
-    monkeypatch.setattr("sketchenv.vector.supply.ENVS_PER_WORKER", 1)
-    monkeypatch.setattr("sketchenv.vector.supply.available_cores", lambda: 2)
+    monkeypatch.setattr("sketchenv.envs.easel.device.supply.ENVS_PER_WORKER", 1)
+    monkeypatch.setattr("sketchenv.envs.easel.device.supply.available_cores", lambda: 2)
     others = set(multiprocessing.active_children())
     ours, expected = pair("Easel-Spatial-v0", device, level=[1, 3], budget=2, autoreset_mode="SameStep")
     assert_close(ours.reset(seed=0), expected.reset(seed=0))
@@ -117,7 +117,7 @@ def test_workers_generate_the_same_tasks_and_end_with_the_batch(rng, monkeypatch
 
 
 def test_a_dead_worker_is_replaced_and_a_daemon_needs_none(monkeypatch):
-    monkeypatch.setattr("sketchenv.vector.supply.available_cores", lambda: 2)
+    monkeypatch.setattr("sketchenv.envs.easel.device.supply.available_cores", lambda: 2)
     others, actions = set(multiprocessing.active_children()), torch.rand(16, 13)
     envs = gym.make_vec(NATURAL, 16, device="cpu", size=16, budget=1, bank_size=1)
     envs.reset(seed=0)
@@ -171,7 +171,7 @@ def test_a_picture_that_cannot_be_read_is_named_and_costs_no_step(rng, device, t
     with pytest.raises(ValueError, match=r"red\.png"):
         for _ in range(9):
             progress = envs.step(actions)[0]["progress"]
-    assert torch.equal(envs.paintings.observe()["progress"], progress)
+    assert torch.equal(envs._observe(envs.state, envs.standing)["progress"], progress)
     (tmp_path / "red.png").write_bytes(sound)
     assert sum(envs.step(actions)[2].sum() for _ in range(9)) == 6
 

@@ -32,7 +32,7 @@ from sketchenv.envs.easel.word_boxes import (
 )
 from sketchenv.tools import ToolCall
 from sketchenv.vector.kernels import Work
-from sketchenv.vector.native import NativeVectorEnv
+from sketchenv.vector.making import batch_of
 
 MAX_LETTERS = 16
 HOW_JUDGED = (
@@ -219,10 +219,7 @@ class HandwritingEnv(InkEnv):
         return paths_of(self.problem["word"], find_boxes(self.observe()["reference"]))
 
 
-class HandwritingVectorEnv(NativeVectorEnv):
-    """The native batch of `HandwritingEnv`."""
-
-    env_class = HandwritingEnv
+handwriting_batch = batch_of(HandwritingEnv)
 
 
 @kernel

@@ -49,7 +49,7 @@ from sketchenv.envs.easel.regions import find_runs
 from sketchenv.envs.easel.reviews import MazeReview
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work
-from sketchenv.vector.native import NativeVectorEnv
+from sketchenv.vector.making import batch_of
 
 TEST_TASKS = 40
 NO_STRAY = 2**62
@@ -275,10 +275,7 @@ class MazeEnv(InkEnv):
         return self.state.strokes_that_were(DRAWN) >= self.state.goal.first_stray[0]
 
 
-class MazeVectorEnv(NativeVectorEnv):
-    """The native batch of `MazeEnv`."""
-
-    env_class = MazeEnv
+maze_batch = batch_of(MazeEnv)
 
 
 @functools.lru_cache(16)

@@ -29,7 +29,7 @@ from sketchenv.envs.easel.scenes.objects import Scatter, largest_object
 from sketchenv.envs.easel.tracing import ARCS, FEWEST_ARCS, INK_REACH, trace, trace_one
 from sketchenv.util.checks import check_choice
 from sketchenv.vector.kernels import Work
-from sketchenv.vector.native import NativeVectorEnv
+from sketchenv.vector.making import batch_of
 
 TEST_TASKS = 40
 DEFAULT_LEVEL = 3
@@ -220,16 +220,10 @@ class AppleOutlineEnv(OutlineEnv):
         return apples.find_apple(self.problem["image"], self.problem["instruction"])
 
 
-class CircleOutlineVectorEnv(NativeVectorEnv):
-    """The native batch of `CircleOutlineEnv`."""
-
-    env_class = CircleOutlineEnv
+circle_outline_batch = batch_of(CircleOutlineEnv)
 
 
-class AppleOutlineVectorEnv(NativeVectorEnv):
-    """The native batch of `AppleOutlineEnv`."""
-
-    env_class = AppleOutlineEnv
+apple_outline_batch = batch_of(AppleOutlineEnv)
 
 
 @kernel

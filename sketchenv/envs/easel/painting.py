@@ -5,6 +5,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
 from typing_extensions import override
 
@@ -32,8 +33,8 @@ from sketchenv.util.checks import check_choice
 from sketchenv.util.extras import require
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.kernels import Work, next_env, row_of, show
+from sketchenv.vector.making import batch_of
 from sketchenv.vector.native import NativeVectorEnv
-from sketchenv.vector.specs import ARRAY_OPTIONS, TENSOR_OPTIONS
 from sketchenv.vector.states import as_one_row, each_array
 
 
@@ -155,6 +156,15 @@ class PaintingEnv(ArrayEnv, Drawn):
     def play_batch(self, states: Painting, work: Work) -> None:
         _paint_batch(states, work)
 
+    @override
+    def tensor_batch(self, **options: Any) -> VectorEnv:
+        require("train", "torch", "loky")
+        from sketchenv.envs.easel.device.choice import painting_tensors
+
+        if type(self).generate_at is not PaintingEnv.generate_at:
+            raise ValueError("a batch on a device cannot call a subclass's generate_at: pass references=")
+        return painting_tensors(self, **options)
+
     def preview(self, actions: ArrayLike) -> Preview:
         """What each of several strokes would bring if it were played now. Nothing changes.
 
@@ -199,24 +209,6 @@ class PaintingEnv(ArrayEnv, Drawn):
 class PaintingVectorEnv(NativeVectorEnv):
     """The native batch of `PaintingEnv`."""
 
-    env_class = PaintingEnv
-
-    def __new__(cls, num_envs: int = 1, *arguments: Any, device: Any = None, **options: Any) -> Any:
-        """With a `device`, the tensor batch is made instead."""
-        if device is None:
-            if unused := options.keys() & TENSOR_OPTIONS:
-                raise ValueError(f"{min(unused)} needs a device, such as device='cuda'")
-            return super().__new__(cls)
-        require("train", "torch", "loky")
-        from sketchenv.vector.tensor import TensorVectorEnv
-
-        if unused := options.keys() & ARRAY_OPTIONS:
-            raise ValueError(f"{min(unused)} means nothing to a batch on a device: leave it out")
-        if cls.env_class.generate_at is not PaintingEnv.generate_at:
-            raise ValueError("a batch on a device cannot call a subclass's generate_at: pass references=")
-        of_batch = {name: options.pop(name) for name in ("autoreset_mode", *TENSOR_OPTIONS) if name in options}
-        return TensorVectorEnv(cls.env_class(**options), num_envs, device, **of_batch)
-
     def preview(self, actions: ArrayLike) -> Preview:
         """As `PaintingEnv.preview`, for (N, K, 13) actions. The results are (N, K).
 
@@ -229,6 +221,7 @@ class PaintingVectorEnv(NativeVectorEnv):
         )
 
 
+painting_batch = batch_of(PaintingEnv, PaintingVectorEnv)
 _paint_one = for_fixed_types(apply_stroke)
 
 

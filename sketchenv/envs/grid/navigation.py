@@ -39,6 +39,7 @@ from sketchenv.envs.grid.reviews import NavigationReview
 from sketchenv.tools import Argument, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work
+from sketchenv.vector.making import batch_of
 
 SIZES = {8: 256, 20: 512, 40: 945, 50: 1008}  # of the picture, up to each level
 DEFAULT_LEVEL, TOP_LEVELS = 3, {"default": 50, "paper": 5}
@@ -265,10 +266,7 @@ class NavigationEnv(GridEnv):
         return [move for move in legal if moves_left(move) == fewest]
 
 
-class NavigationVectorEnv(GridVectorEnv):
-    """The native batch of `NavigationEnv`."""
-
-    env_class = NavigationEnv
+navigation_batch = batch_of(NavigationEnv, GridVectorEnv)
 
 
 @functools.cache

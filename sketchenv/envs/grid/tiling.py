@@ -48,6 +48,7 @@ from sketchenv.envs.grid.tiling_strokes import stroke_covering
 from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall, list_of, whole_number
 from sketchenv.util.checks import check_choice, check_count
 from sketchenv.vector.kernels import Work
+from sketchenv.vector.making import batch_of
 
 
 class Preset(NamedTuple):
@@ -340,10 +341,7 @@ class TilingEnv(GridEnv):
         return best_moves(self.state, self.table, self.action_masks()).tolist()
 
 
-class TilingVectorEnv(GridVectorEnv):
-    """The native batch of `TilingEnv`."""
-
-    env_class = TilingEnv
+tiling_batch = batch_of(TilingEnv, GridVectorEnv)
 
 
 @functools.cache

@@ -25,7 +25,7 @@ from sketchenv.envs.sketchpad.sketches.boards import draw_board
 from sketchenv.envs.sketchpad.task_fields import field, label_among
 from sketchenv.tools import Argument, Tool, list_of
 from sketchenv.util.extras import require
-from sketchenv.vector.sync import sync_batch
+from sketchenv.vector.making import batch_of
 
 VALUES = {"p": 1, "n": 3, "b": 3, "r": 5, "q": 9}
 STATES, RESULTS = ("checkmate", "stalemate", "neither"), ("white", "black", "draw")
@@ -169,4 +169,4 @@ def _ahead(fen: str) -> str:
     return "white" if lead > 0 else "black"
 
 
-ChessVectorEnv = sync_batch(ChessEnv)
+chess_batch = batch_of(ChessEnv)

@@ -30,7 +30,7 @@ from sketchenv.envs.sketchpad.shortcuts import Rule
 from sketchenv.envs.sketchpad.sketches.plots import SAMPLES, plot
 from sketchenv.envs.sketchpad.task_fields import field, label_among
 from sketchenv.tools import Argument, InvalidCall, Tool, list_of
-from sketchenv.vector.sync import sync_batch
+from sketchenv.vector.making import batch_of
 
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
 PARITY = Choice("even", "odd", "neither")
@@ -293,5 +293,5 @@ def _interval(domain: str) -> tuple[float, float]:
     return start, end
 
 
-ParityVectorEnv = sync_batch(ParityEnv)
-ConvexityVectorEnv = sync_batch(ConvexityEnv)
+parity_batch = batch_of(ParityEnv)
+convexity_batch = batch_of(ConvexityEnv)

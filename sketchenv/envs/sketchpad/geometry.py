@@ -38,7 +38,7 @@ from sketchenv.envs.sketchpad.sketches import SIDE
 from sketchenv.envs.sketchpad.sketches.figures import draw_figure
 from sketchenv.envs.sketchpad.task_fields import field
 from sketchenv.tools import InvalidCall, Tool, ToolCall
-from sketchenv.vector.sync import sync_batch
+from sketchenv.vector.making import batch_of
 
 LARGEST = 1000  # the number that an array action of 1 stands for
 STEPS = {1: 1, 2: 2, 3: 3, 4: 5, 5: 8, 6: 18}  # the constructions at each level
@@ -230,4 +230,4 @@ def _finite(value: Any, name: str) -> float:
     raise ValueError(f"{name} must be a number, not {value!r:.40}")
 
 
-GeometryVectorEnv = sync_batch(GeometryEnv)
+geometry_batch = batch_of(GeometryEnv)

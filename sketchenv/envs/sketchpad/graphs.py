@@ -24,7 +24,7 @@ from sketchenv.envs.sketchpad.shortcuts import Rule
 from sketchenv.envs.sketchpad.sketches.graphs import LAYOUTS, draw_graph, standard_layout
 from sketchenv.envs.sketchpad.task_fields import field, label_among
 from sketchenv.tools import Argument, InvalidCall, Tool, list_of, whole_number
-from sketchenv.vector.sync import sync_batch
+from sketchenv.vector.making import batch_of
 
 MAX_NODES = 200
 CONNECTED = Choice("yes", "no", spellings={"true": "yes", "false": "no"})
@@ -351,6 +351,6 @@ def _whole(fields: dict[str, Any], name: str, most: int) -> int:
     return int(text)
 
 
-ConnectivityVectorEnv = sync_batch(ConnectivityEnv)
-MaxFlowVectorEnv = sync_batch(MaxFlowEnv)
-IsomorphismVectorEnv = sync_batch(IsomorphismEnv)
+connectivity_batch = batch_of(ConnectivityEnv)
+max_flow_batch = batch_of(MaxFlowEnv)
+isomorphism_batch = batch_of(IsomorphismEnv)

@@ -21,7 +21,7 @@ from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv
 from sketchenv.envs.sketchpad.task_fields import field
 from sketchenv.envs.sketchpad.vision_models import VisionModels
 from sketchenv.tools import Argument, InvalidCall, Tool
-from sketchenv.vector.sync import sync_batch
+from sketchenv.vector.making import batch_of
 
 TOOLS = """
 The pictures are defined as PIL images named image_1, image_2 and so on. These tools are defined too. A box is
@@ -177,4 +177,4 @@ def _options(question: str) -> list[str]:
     return options
 
 
-VisionVectorEnv = sync_batch(VisionEnv)
+vision_batch = batch_of(VisionEnv)

@@ -43,7 +43,7 @@ def finish_step(
     `weights` has three rows, by which a reward weighs the terms: before a step, after one, and after the last.
     """
     env = tl.program_id(0).to(tl.int64)
-    references, terms, tasks, levels, budgets, canvases, all_steps, all_refusals = paintings
+    references, terms, canvases, tasks, levels, budgets, all_steps, all_refusals, _finished, running = paintings
     next_references, next_terms, next_tasks, next_levels, next_budgets = starts
     task, level, budget = tl.load(tasks + env), tl.load(levels + env), tl.load(budgets + env)
     steps, refusals, taken = tl.load(all_steps + env), tl.load(all_refusals + env), tl.load(dealt + env)
@@ -76,7 +76,7 @@ def finish_step(
     tl.debug_barrier()  # every warp has read the state before one overwrites it
     tl.store(tasks + env, task), tl.store(levels + env, level), tl.store(budgets + env, budget)
     tl.store(all_steps + env, steps), tl.store(all_refusals + env, refusals), tl.store(dealt + env, taken)
-    tl.store(is_tallied + env, ~restarts)
+    tl.store(running + env, steps < budget), tl.store(is_tallied + env, ~restarts)
     for index in tl.static_range(TOTALS):
         tl.store(terms + env * TOTALS + index, after[index])
         tl.store(totals + env * TOTALS + index, 0, restarts)

@@ -5,7 +5,7 @@ import math
 import multiprocessing.util
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import cachetools
 import numpy as np
@@ -14,8 +14,9 @@ from torch import Tensor
 from typing_extensions import override
 
 from sketchenv.canvas.resample import place_crop
+from sketchenv.envs.easel.device import generating
 from sketchenv.util.cores import available_cores
-from sketchenv.vector import generating
+from sketchenv.vector.bank import Delivery
 from sketchenv.vector.devices import upload
 
 ENVS_PER_WORKER, MOST_WORKERS = 16, 32  # a smaller batch has its tasks sooner than a process starts
@@ -24,13 +25,6 @@ GENERATED_BYTES, CROPPED_BYTES = 2**22, 2**28  # of one delivery, at most
 PHOTO_BYTES = 2**31  # of the photographs that stay on the device
 
 Cropper = Callable[[Tensor], Tensor]  # from the rows that `canvas.fused.crops` describes to pictures
-
-
-class Delivery(NamedTuple):
-    """Some of an order's references: their `places` in it, and a call that waits for them and returns them."""
-
-    places: np.ndarray
-    take: Callable[[], Tensor]
 
 
 class Supply:
