@@ -162,7 +162,7 @@ class Session:
         fork = copy.copy(self)
         fork.env, fork._chat = copy.deepcopy((self.env, self._chat))
         fork.env.judge, fork._on_step = NO_JUDGE, None
-        vars(fork.env)["render_mode"] = None  # a fixed option, but no window should show what was only tried
+        fork.env.render_mode = None  # no window should show what was only tried
         fork.episode = Episode(header=self.episode.header, steps=list(self.episode.steps))
         return fork
 

@@ -4,14 +4,12 @@ import itertools
 import json
 
 import gymnasium as gym
-from layout import DOCS, ROOT, code, described, link, one_line, paragraphs, parsed, table
+from layout import DOCS, ROOT, link, one_line, options_table, paragraphs, parsed, table
 
-from sketchenv.core import SketchEnv
-from sketchenv.core.options import options_of
+from sketchenv.core.levels import LevelOptions
 from sketchenv.envs import SUITES
 from sketchenv.envs.sketchpad.question import QuestionEnv
 
-COMMON_OPTIONS = options_of(SketchEnv).keys() - {"budget"}  # each family has a budget of its own
 SUITE_PAGES = {
     "easel": "Copy a picture with a brush. [Painting](painting.md) has the details.",
     "easel-semantic": "Draw with a pen. [Outlines, handwriting and mazes](semantic.md) has the details.",
@@ -43,7 +41,8 @@ def page():
     yield INTRODUCTION
     yield table(["Suite", "Envs"], [(f"`{suite}`", ", ".join(map(link, ids))) for suite, ids in SUITES.items()])
     yield "## Options of every env"
-    yield _options_table(SketchEnv, {}, COMMON_OPTIONS)
+    yield "An env of your own has all but `level` and `size`. A client of [a server](serve.md) can set a *served* one."
+    yield options_table(LevelOptions)
     for suite, ids in SUITES.items():
         yield f"## The suite `{suite}`"
         yield SUITE_PAGES[suite]
@@ -59,7 +58,7 @@ def _section(env, scores):
     yield from _description(type(env))
     yield table(["At the default level", ""], _spaces(env))
     yield _levels_table(env, scores)
-    yield _options_table(type(env), env.spec.kwargs, options_of(type(env)).keys() - COMMON_OPTIONS)
+    yield options_table(env.Options, env.spec.kwargs, beyond=LevelOptions)
     yield table(["Tool", "Does"], _tools(env))
     yield table(["Baseline", "Kind", "How it plays"], _baselines(env))
 
@@ -101,16 +100,6 @@ def _levels_table(env, scores):
 def _span(values):
     least, most = min(values), max(values)
     return f"{least:,}" if least == most else f"{least:,} to {most:,}"
-
-
-def _options_table(env_class, set_by_id, names):
-    rows = []
-    for name, (parameter, owner) in options_of(env_class).items():
-        if name in names:
-            default = set_by_id.get(name, parameter.default)
-            meaning = described(parsed(owner.__doc__), "param")[name]  # so an option cannot lack its meaning
-            rows.append([f"`{name}`", "" if default is None else code(default), meaning])
-    return table(["Option", "Default", "Meaning"], rows)
 
 
 def _tools(env):

@@ -47,3 +47,17 @@ def paragraphs(docstring):
 def described(docstring, kind):
     """The descriptions under Args, for the kind "param", or under Attributes, for "attribute"."""
     return {each.arg_name: each.description for each in docstring.params if each.args[0] == kind}
+
+
+def options_table(model, defaults=(), beyond=None):
+    """The options of a `model`, but for those that it has unchanged from the one that it goes `beyond`."""
+    rows, served = [], model.served()
+    for name, field in model.model_fields.items():
+        assert field.description, f"the option {name} of {model.__name__} has no docstring"
+        inherited = beyond.model_fields.get(name) if beyond else None
+        if not inherited or inherited.description != field.description:
+            default = dict(defaults).get(name, field.default)
+            rows.append(
+                [f"`{name}`", "" if default is None else code(default), field.description, "yes" * (name in served)]
+            )
+    return table(["Option", "Default", "Meaning", "Served"], rows)

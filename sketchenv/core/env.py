@@ -1,7 +1,8 @@
 """The base of every env. docs/new-env.md shows how to write one."""
 
 import copy
-from abc import abstractmethod
+import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -15,18 +16,17 @@ from sketchenv.chat.messages import Part
 from sketchenv.core.actions import ActionReader, action_of_call
 from sketchenv.core.baselines import Baselines
 from sketchenv.core.code_runner import NO_CODE_RUNNER, CodeRunner, Evidence
-from sketchenv.core.fixed import FixedOptions
 from sketchenv.core.judge import NO_JUDGE, Judge
-from sketchenv.core.options import options_of
+from sketchenv.core.options import EnvOptions, Fixed, FixedOption
 from sketchenv.core.review import Review
-from sketchenv.core.rewards import Definition, RewardRule, Valuation
+from sketchenv.core.rewards import RewardRule, Valuation
 from sketchenv.core.snapshots import Snapshot
 from sketchenv.core.standing import Standing
 from sketchenv.core.surface import Surface
 from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
 from sketchenv.core.window import WINDOW
 from sketchenv.tools import InvalidCall, Tool, ToolCall, check_call
-from sketchenv.util.checks import check_choice, check_count
+from sketchenv.util.checks import check_count
 
 Observation = dict[str, np.ndarray]
 
@@ -47,31 +47,26 @@ class Outcome(NamedTuple):
     evidence: Evidence | None = None
 
 
-class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
+class SketchEnv(gym.Env[Observation, Any], ABC):
     """The base of every env: a `gymnasium.Env` that takes arrays and tool calls through one `step`.
 
     A *task* is a number, and its *problem* is the content that the number stands for. A subclass turns a task into a
     problem (`_generate`), that into a state (`_begin`), and a state and an action into the next state (`_apply`).
 
     Args:
+        options: The env's `Options`, if a subclass has read them.
         shape: The pictures' height and width, in pixels.
         action_space: A `Box`, `Discrete` or `MultiDiscrete`.
-        budget: The most steps of an episode.
+        budget: The most steps of an episode, unless `options` give that.
         test_tasks: How many tasks the test split has.
         own_tasks: How many tasks the user has brought. They replace the split.
         settings: The options that change the rules, as JSON values. With a problem and the actions, they determine an
             episode.
-        split: "train" for endless tasks, or "test" for the fixed ones of the benchmark.
-        render_mode: None, "rgb_array" or "human".
-        reward: The value of a state, whose change each step pays: a term's name, weights by term, or a function of the
-            observation and the terms. By default it is the score.
-        reward_at: "step" pays each change of that value at once, and "end" pays the value at the last step.
-        shaping: A potential for reward shaping, in the same forms as `reward`.
-        gamma: The discount of the shaping, from 0 to 1. By default it is 0.99.
+        **given: In place of `options`, [those of every env](gallery.md#options-of-every-env) as keywords.
 
     Attributes:
         tools: What a call can name.
-        num_tasks: How many tasks there are, or None if they are endless.
+        Options: The model that declares its options.
     """
 
     metadata = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
@@ -80,7 +75,8 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     term_names: ClassVar[tuple[str, ...]] = ("score", "steps", "refusals")  # what a reward can weigh
     family: ClassVar[str] = ""  # the kind of task, by which a learner chooses its defaults
     used_values: ClassVar[int | None] = None  # how many of an array action's first values count, if not all
-    fixed: ClassVar[tuple[str, ...]] = ("num_tasks",)  # with the options, see `FixedOptions`
+    Options: ClassVar[type[EnvOptions]] = EnvOptions
+    fixed: ClassVar[tuple[str, ...]] = ("shape", "action_space", "split")  # attributes that, like options, are `Fixed`
 
     # Parts that an env may replace.
     dialogue = Dialogue()
@@ -89,8 +85,34 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
     judge: Judge = NO_JUDGE
     code_runner: CodeRunner = NO_CODE_RUNNER
 
+    @override
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for guard, names in ((Fixed, cls.fixed), (FixedOption, cls.Options.model_fields)):
+            for name in names:
+                if not hasattr(cls, name):
+                    setattr(cls, name, guard(name))
+
+    @classmethod
+    def option_names(cls) -> set[str]:
+        """The fields of `Options`, and the plain keywords of subclasses that declare none."""
+        names = set(cls.Options.model_fields)
+        for subclass in cls.__mro__:
+            if "Options" in vars(subclass):
+                break
+            if "__init__" in vars(subclass):
+                signature = inspect.getfullargspec(vars(subclass)["__init__"])
+                names |= {*signature.args[1:], *signature.kwonlyargs}
+        return names
+
+    @classmethod
+    def read_options(cls, given: Mapping[str, Any]) -> Any:
+        """The `Options` that these keywords give, checked."""
+        return cls.Options.read(given, cls.option_names())
+
     def __init__(
         self,
+        options: EnvOptions | None = None,
         *,
         shape: tuple[int, int],
         action_space: spaces.Space[Any],
@@ -98,26 +120,15 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         test_tasks: int,
         own_tasks: int | None = None,
         settings: Mapping[str, Any] | None = None,
-        split: str = "train",
-        render_mode: str | None = None,
-        reward: Definition | None = None,
-        reward_at: str = "step",
-        shaping: Definition | None = None,
-        gamma: float | None = None,
-        **unknown: Any,
+        **given: Any,
     ) -> None:
-        if unknown:
-            known = ", ".join(sorted(options_of(type(self))))
-            raise TypeError(f"there is no option {min(unknown)}; this env's options are {known}")
-
-        check_choice("split", split, ("train", "test"))
-        check_choice("render_mode", render_mode, (None, "rgb_array", "human"))
-        self.split, self.render_mode, self.shape = split, render_mode, shape
-        self.standing = Standing.before_reset(None, check_count("budget", budget))
+        options = options or self.read_options(given)
+        budget = check_count("budget", options.budget or budget)
+        self.split, self.render_mode, self.shape = options.split, options.render_mode, shape
+        self.standing = Standing.before_reset(None, budget)
         self._settings = dict(settings or {})
-        self.num_tasks = own_tasks or (test_tasks if split == "test" else None)
-        self.task_source = TaskSource(self.num_tasks)
-        self.reward_rule = RewardRule(self.term_names, reward, reward_at, shaping, gamma)
+        self.task_source = TaskSource(own_tasks or (test_tasks if self.split == "test" else None))
+        self.reward_rule = RewardRule(self.term_names, options)
         self.action_space, self._read_action = action_space, ActionReader(action_space)
         images = {key: spaces.Box(0, 255, (*shape, 3), np.uint8) for key in self.image_keys}
         self.observation_space: Any = spaces.Dict({**images, "progress": spaces.Box(0, 1, (1,), np.float32)})
@@ -127,6 +138,11 @@ class SketchEnv(gym.Env[Observation, Any], metaclass=FixedOptions):
         self.metrics: dict[str, float] = {}  # what `_measure` last returned
         self.valuation: Valuation | None = None  # of the present state, once a step has needed it
         self.recording: list[Any] = []  # kept here by RecordEpisodes, so that it follows snapshots
+
+    @property
+    def num_tasks(self) -> int | None:
+        """How many tasks there are, or None if they are endless."""
+        return self.task_source.count
 
     @property
     def task(self) -> int:

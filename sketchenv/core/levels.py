@@ -2,18 +2,34 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 from typing_extensions import override
 
 from sketchenv.core.env import Observation, SketchEnv
+from sketchenv.core.options import EnvOptions
 from sketchenv.core.snapshots import Snapshot
 from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
 from sketchenv.util.checks import check_count
+from sketchenv.util.options import Served, Whole
 
 LevelOption = int | Sequence[int] | str | None  # one level, a mixture, "all", or the default
 Mixture = tuple[int, ...]
+ServedLevel = int | Annotated[list[int], Field(max_length=100)] | Literal["all"]
+DEFAULT_LEVEL = 3  # of the built-in envs, but for tiling
+MAX_SERVED_SIZE = 1024
+SERVED_SIZE = Served(Annotated[int, Field(le=MAX_SERVED_SIZE)])
+
+
+class LevelOptions(EnvOptions):
+    """What `gym.make` takes for any built-in env."""
+
+    level: Annotated[Any, Served(ServedLevel)] = None
+    """One level, a list of them, or "all" of them."""
+    size: Annotated[Whole | None, SERVED_SIZE] = Field(default=None, ge=1)
+    """The picture's side, in pixels. By default it is the level's own."""
 
 
 def read_levels(level: LevelOption, available: Iterable[int], default: int | None = None) -> Mixture:
@@ -67,35 +83,36 @@ class LevelledEnv(SketchEnv):
     """A `SketchEnv` whose tasks come from one level of difficulty, or from a mixture that can change between episodes.
 
     Args:
+        options: The env's `Options`, if a subclass has read them.
         budgets: The most steps of an episode at each level, easiest level first.
         mixture: The levels that tasks come from, as `read_levels` returns them. The spaces must suit them all.
         test_tasks: How many test tasks each level has.
         own_tasks: How many tasks the user has brought. They replace the split.
-        budget: The most steps of an episode, at every level. By default each level has its own.
-        **common: The other arguments of `SketchEnv`.
+        **common: The other arguments of `SketchEnv`. A `budget` holds at every level.
 
     Attributes:
         levels: The numbers of all its levels.
     """
 
-    fixed: ClassVar[tuple[str, ...]] = ("levels",)
+    Options: ClassVar[type[EnvOptions]] = EnvOptions
+    fixed: ClassVar[tuple[str, ...]] = (*SketchEnv.fixed, "levels")
     task_source: LevelledTasks
 
     def __init__(
         self,
+        options: EnvOptions | None = None,
         *,
         budgets: Mapping[int, int],
         mixture: Mixture,
         test_tasks: int,
         own_tasks: int | None = None,
-        budget: int | None = None,
         **common: Any,
     ) -> None:
-
+        budget = options.budget if options else common.pop("budget", None)
         self.levels = tuple(budgets)
         self.budgets = dict(budgets) if budget is None else dict.fromkeys(budgets, check_count("budget", budget))
         self._test_tasks, self._own_tasks = test_tasks, own_tasks
-        super().__init__(budget=self.budgets[max(mixture)], test_tasks=test_tasks, own_tasks=own_tasks, **common)
+        super().__init__(options, budget=self.budgets[max(mixture)], test_tasks=test_tasks, **common)
         self.level = mixture
         self.standing = self.standing._replace(level=max(mixture))
 
@@ -121,7 +138,7 @@ class LevelledEnv(SketchEnv):
 
     @level.setter
     def level(self, level: LevelOption) -> None:
-        self._deal_from(self.tasks_of(level))
+        self.task_source = self.tasks_of(level)
 
     def tasks_of(self, level: LevelOption) -> LevelledTasks:
         """The tasks that a value of `level` stands for. Raises if one of its levels does not fit the spaces."""
@@ -135,9 +152,6 @@ class LevelledEnv(SketchEnv):
         if self.split == "train" and not self._own_tasks:
             return LevelledTasks(mixture, None)
         return LevelledTasks(mixture, {each: self._own_tasks or self._count_test_tasks(each) for each in mixture})
-
-    def _deal_from(self, tasks: LevelledTasks) -> None:
-        vars(self).update(task_source=tasks, num_tasks=tasks.count)  # users cannot assign the second
 
     @override
     def level_of(self, task: int) -> int:
@@ -170,7 +184,7 @@ class LevelledEnv(SketchEnv):
         try:
             return super().reset(seed=seed, options=others)
         except BaseException:
-            self._deal_from(before)
+            self.task_source = before
             raise
 
     @override

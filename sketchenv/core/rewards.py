@@ -13,8 +13,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from sketchenv.core.options import EnvOptions
 from sketchenv.core.reward_functions import RewardFunction, load_if_named, value_of_one
-from sketchenv.util.checks import check_choice
 
 if TYPE_CHECKING:
     from sketchenv.core.env import SketchEnv
@@ -63,22 +63,13 @@ class WeightedSum:
 
 
 class RewardRule:
-    """The options `reward`, `reward_at`, `shaping` and `gamma`, checked."""
+    """The options `reward`, `reward_at`, `shaping` and `gamma`, over these terms."""
 
-    def __init__(
-        self,
-        term_names: tuple[str, ...],
-        reward: Definition | None,
-        reward_at: str,
-        shaping: Definition | None,
-        gamma: float | None,
-    ) -> None:
-        check_choice("reward_at", reward_at, ("step", "end"))
+    def __init__(self, term_names: tuple[str, ...], options: EnvOptions) -> None:
+        reward, reward_at, shaping, gamma = options.reward, options.reward_at, options.shaping, options.gamma
         if gamma is not None and shaping is None:
             warnings.warn("gamma has no effect without shaping", stacklevel=3)
         gamma = DEFAULT_GAMMA if gamma is None else gamma
-        if not (isinstance(gamma, int | float) and 0 <= gamma <= 1):
-            raise ValueError(f"gamma must be from 0 to 1, not {gamma!r}")
         self._value = WeightedSum("reward", "score" if reward is None else reward, term_names)
         self._potential, self._is_shaped = WeightedSum("shaping", shaping, term_names), shaping is not None
         self.is_at_end, self._gamma = reward_at == "end", gamma

@@ -7,9 +7,9 @@ from typing import Any, cast
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
+from sketchenv.core import SketchEnv
 from sketchenv.core.ids import SUCCESSORS, current_id
 from sketchenv.core.levels import LevelledEnv
-from sketchenv.core.options import options_of
 from sketchenv.envs import SUITES
 
 SUITE_NAMES = (*SUITES, "all", "hard")
@@ -47,13 +47,19 @@ def env_options(options: dict[str, Any], suite_options: dict[str, Any], unused: 
     return {name: value for name, value in options.items() if name not in unused} | suite_options
 
 
-def _options_taken(env_id: str, names: Collection[str]) -> set[str]:
+def class_of(env_id: str) -> type[SketchEnv] | None:
+    """The class of an id, or None if it is unknown or a function makes it. `module:id` imports that module."""
     module, _, name = env_id.rpartition(":")
     if module:
         importlib.import_module(module)
     entry_point = gym.registry[name].entry_point if name in gym.registry else None
     creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
-    return options_of(creator).keys() & names if isinstance(creator, type) else set(names)  # a function may take any
+    return creator if isinstance(creator, type) and issubclass(creator, SketchEnv) else None
+
+
+def _options_taken(env_id: str, names: Collection[str]) -> set[str]:
+    env_class = class_of(env_id)
+    return env_class.option_names() & {*names} if env_class else set(names)  # a function may take any
 
 
 def _named(name: str) -> EnvOptions:

@@ -14,7 +14,7 @@ from fastapi.responses import JSONResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from sketchenv.serve import wire
-from sketchenv.serve.catalogue import Catalogue, open_session
+from sketchenv.serve.catalogue import Catalogue, new_session_model, open_session
 from sketchenv.serve.guards import Guard, check_token
 from sketchenv.serve.hosted import HostedSession
 from sketchenv.serve.lanes import Lanes, Result, lane_of_session, lane_to_open, lanes_to_use
@@ -77,6 +77,7 @@ def _is_no_cancellation(record: logging.LogRecord) -> bool:
 
 def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
     routes, lanes = APIRouter(responses=_REFUSALS, generate_unique_id_function=lambda route: route.name), Lanes()
+    new_session = new_session_model(catalogue)
 
     def use(session: str, work: Callable[[HostedSession], Result]) -> Result:
         with store.using(session) as hosted:
@@ -100,7 +101,7 @@ def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
         return list(catalogue)
 
     @routes.post("/sessions", status_code=201, **_AS_STATE)
-    async def create(request: wire.NewSession, client: Request) -> Response:
+    async def create(request: new_session, client: Request) -> Response:  # type: ignore[valid-type]
         """Make an env, and start an episode in it."""
 
         def make() -> tuple[str, bytes]:

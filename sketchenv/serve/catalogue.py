@@ -8,7 +8,9 @@ import gymnasium as gym
 from fastapi import HTTPException
 
 from sketchenv.core.code_runner import NO_CODE_RUNNER
-from sketchenv.runs.suites import envs_of, suite_of
+from sketchenv.core.levels import LevelOptions
+from sketchenv.core.options import EnvOptions
+from sketchenv.runs.suites import class_of, envs_of, suite_of
 from sketchenv.runs.tasks import check_ready, make_env
 from sketchenv.serve import wire
 from sketchenv.serve.footprints import check_affordable, picture_bytes
@@ -31,6 +33,16 @@ def catalogue_of(target: str, options: dict[str, Any]) -> Catalogue:
     return catalogue
 
 
+def new_session_model(catalogue: Catalogue) -> type[wire.NewSession]:
+    """The request for a session, with the options that a client may set for some env of the `catalogue`."""
+    return wire.NewSession.with_options_of([LevelOptions, *(_options_of(env_id) for env_id in catalogue)])
+
+
+def _options_of(env_id: str) -> type[EnvOptions]:
+    env_class = class_of(env_id)
+    return env_class.Options if env_class else EnvOptions
+
+
 def open_session(
     catalogue: Catalogue, request: wire.NewSession, check_room: Callable[[int, bool], None]
 ) -> HostedSession:
@@ -43,6 +55,9 @@ def open_session(
     fixed, chosen = catalogue[request.env_id], request.options.given()
     if clashes := [name for name in fixed.keys() & chosen.keys() if fixed[name] != chosen[name]]:
         raise HTTPException(422, f"this server fixes the option {min(clashes)}")
+    model = _options_of(request.env_id)
+    if unmarked := chosen.keys() & model.model_fields.keys() - model.served().keys():  # which another env marks
+        raise HTTPException(422, f"a client cannot set the option {min(unmarked)} of this env")
     try:
         env = make_env(request.env_id, {"split": "train", **chosen, **fixed})
         if env.judge.is_paid:

@@ -29,11 +29,11 @@ class Lane(NamedTuple):
 
 def lane_to_open(request: wire.NewSession) -> Lane:
     """The lane of a request for a new session."""
-    options = request.options
+    options = request.options.given()
     if request.chat.few_shot:
         return Lane((request.env_id, "examples"))
-    has_own_tasks = any((options.cells, options.side, options.board))  # whose test split must be dealt first
-    is_large = has_own_tasks or (options.size or 0) > LARGEST_ORDINARY_SIZE or (request.chat.upscale or 1) > 1
+    has_own_tasks = bool(options.keys() & {"cells", "side", "board"})  # whose test split must be dealt first
+    is_large = has_own_tasks or options.get("size", 0) > LARGEST_ORDINARY_SIZE or (request.chat.upscale or 1) > 1
     return Lane((request.env_id, "open", is_large), 2)
 
 

@@ -3,26 +3,19 @@
 import base64
 import io
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self, Union
 
 from PIL import Image
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, create_model, model_validator
 
 from sketchenv.chat.messages import Message, Reply
+from sketchenv.core.levels import ServedLevel
 from sketchenv.serve.png import quick_png
+from sketchenv.util.options import Options
 
-MAX_SIZE, MAX_BUDGET, MAX_EXAMPLES = 1024, 4096, 8
-MAX_PROMPT, MAX_WEIGHT = 20_000, 1_000_000
+MAX_EXAMPLES, MAX_PROMPT = 8, 20_000
 TOKEN_VARIABLE = "SKETCHENV_TOKEN"
-
-
-def _of_terms(reward: Any) -> Any:
-    weights = {reward: 1} if isinstance(reward, str) else reward
-    if not all(re.fullmatch(r"\w+", name) for name in weights):  # gym.make would import a "module:function"
-        raise ValueError("a client can name only the env's own terms")
-    if any(abs(weight) > MAX_WEIGHT for weight in weights.values()):  # JSON has no infinity
-        raise ValueError(f"a weight lies within {MAX_WEIGHT:,} of 0")
-    return reward
 
 
 def _expands_little(prompt: str) -> str:
@@ -31,9 +24,7 @@ def _expands_little(prompt: str) -> str:
     return prompt
 
 
-Reward = Annotated[str | dict[str, float], AfterValidator(_of_terms)]
 Prompt = Annotated[str, Field(max_length=MAX_PROMPT), AfterValidator(_expands_little)]
-Level = int | Annotated[list[int], Field(max_length=100)] | Literal["all"]
 
 
 class Request(BaseModel):
@@ -46,24 +37,14 @@ class Request(BaseModel):
         return self.model_dump(exclude_none=True)
 
 
-class EnvOptions(Request):
-    """The options of `gym.make` that a client may set. None of them names a file, a module or a model."""
-
-    split: Literal["train", "test"] | None = None
-    level: Level | None = None
-    size: int | None = Field(default=None, le=MAX_SIZE)
-    budget: int | None = Field(default=None, le=MAX_BUDGET)
-    actions: Literal["discrete", "stroke", "pen"] | None = None
-    pad: Literal["code", "tools"] | None = None
-    preset: Literal["default", "paper"] | None = None
-    cells: int | None = None
-    side: int | None = None
-    pieces: Literal["tetrominoes", "pentominoes"] | None = None
-    board: tuple[int, int] | None = None
-    reward: Reward | None = None
-    reward_at: Literal["step", "end"] | None = None
-    shaping: Reward | None = None
-    gamma: float | None = None
+def served_model(name: str, models: Iterable[type[Options]]) -> type[Request]:
+    """A request with every option that one of the `models` marks as `Served`."""
+    kinds: dict[str, Any] = {}
+    for model in models:
+        for option, kind in model.served().items():
+            kinds[option] = Union[kind, kinds.get(option)]  # noqa: UP007
+    fields: Any = {option: (kind, None) for option, kind in kinds.items()}
+    return create_model(name, __base__=Request, **fields)
 
 
 class ChatOptions(Request):
@@ -94,8 +75,14 @@ class NewSession(Start):
     """An env to make, and the task to start it on."""
 
     env_id: str
-    options: EnvOptions = EnvOptions()
+    options: Request = Request()  # see `with_options_of`
     chat: ChatOptions = ChatOptions()
+
+    @classmethod
+    def with_options_of(cls, models: Iterable[type[Options]]) -> type["NewSession"]:
+        """This request, for a server whose envs have these `models` of their options."""
+        options = served_model("EnvOptions", models)
+        return create_model(cls.__name__, __base__=cls, __doc__=cls.__doc__, options=(options, options()))
 
 
 class Change(Request):
@@ -107,7 +94,7 @@ class Change(Request):
 class Reset(Start, Change):
     """The start of another episode."""
 
-    level: Level | None = None
+    level: ServedLevel | None = None
 
 
 class Restore(Change):

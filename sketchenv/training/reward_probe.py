@@ -14,6 +14,7 @@ from typing_extensions import override
 from sketchenv.core import SketchEnv
 from sketchenv.core.baselines import play_at_random
 from sketchenv.core.judge import NO_JUDGE, Judge, Verdict
+from sketchenv.core.options import EnvOptions
 from sketchenv.core.rewards import REWARD_OPTIONS, RewardRule
 from sketchenv.runs.tasks import make_env
 from sketchenv.tools import ToolCall
@@ -54,7 +55,7 @@ def probe_reward(env_id: str, options: dict[str, Any], like: Probe | None = None
         is_built_in = type(env).__module__.startswith("sketchenv.")
         if is_built_in and env.spec and not env.spec.kwargs.keys() & REWARD_OPTIONS:
             return None
-        rule, env.reward_rule = env.reward_rule, RewardRule(env.term_names, None, "step", None, None)
+        rule, env.reward_rule = env.reward_rule, RewardRule(env.term_names, EnvOptions())
         moves = like["moves"] if like else [_choose_moves(env, episode) for episode in range(2 * TASKS)]
         values = _values(env, rule, moves, CALLS)
         if np.nan_to_num(np.ptp(values, axis=1)).any():
@@ -100,7 +101,7 @@ def _begin(env: SketchEnv, episode: int) -> None:
 
 def _play(env: SketchEnv, move: Any) -> float:
     if env.steps == MOST_MOVES - 1:
-        env.steps = env.budget - 1
+        env.standing = env.standing._replace(steps=env.budget - 1)
     return env.step(ToolCall(stop=True) if move is None else np.asarray(move))[1]
 
 

@@ -35,6 +35,7 @@ class ArrayEnv(LevelledEnv):
 
     @override
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         cls.term_names = tuple(dict.fromkeys([*SketchEnv.term_names, *getattr(cls, "state_terms", ())]))
 
     @abstractmethod

@@ -31,7 +31,7 @@ class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
         self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
         self.render_mode = env.render_mode
         if self.render_mode == "human":  # the batch shows its envs together
-            vars(env)["render_mode"] = "rgb_array"
+            env.render_mode = "rgb_array"
         self.single_observation_space, self.single_action_space = env.observation_space, env.action_space
         boxes = {key: _repeated(box, self.num_envs) for key, box in env.observation_space.items()}
         self.observation_space = spaces.Dict(boxes)  # type: ignore[arg-type]

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from live_server import running
 from starlette.testclient import TestClient
 
+from sketchenv.envs.grid.navigation import NavigationOptions
 from sketchenv.serve import wire
 from sketchenv.serve.app import build_app
 from sketchenv.serve.catalogue import catalogue_of
@@ -152,7 +153,11 @@ def one_of_the_fields(model):
 
 
 @settings(max_examples=150)
-@given(one_of_the_fields(wire.EnvOptions), one_of_the_fields(wire.ChatOptions), one_of_the_fields(wire.Step))
+@given(
+    one_of_the_fields(wire.served_model("Options", [NavigationOptions])),
+    one_of_the_fields(wire.ChatOptions),
+    one_of_the_fields(wire.Step),
+)
 def test_no_request_makes_the_server_fail(http, options, chat, step):
     def post(path, body):
         answer = http.post(path, content=json.dumps(body), headers=AS_JSON)

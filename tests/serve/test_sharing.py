@@ -22,7 +22,7 @@ from sketchenv.envs.grid.base import CACHE_BYTES
 from sketchenv.envs.grid.navigation_rules import cell_tiles
 from sketchenv.envs.grid.tiling_picture import artwork
 from sketchenv.serve import app, wire
-from sketchenv.serve.catalogue import catalogue_of, open_session
+from sketchenv.serve.catalogue import catalogue_of, new_session_model, open_session
 from sketchenv.serve.client import RemoteChat, ServerRefusal
 from sketchenv.serve.footprints import Ledger, check_affordable
 from sketchenv.serve.limits import ORDINARY_SESSION_BYTES, Limits
@@ -46,7 +46,7 @@ def opened(url, env_id=WALK, **options):
 
 
 def hosted_session(env_id, chat=None, **options):
-    request = wire.NewSession(env_id=env_id, seed=0, options=options, chat=chat or {})
+    request = new_session_model({env_id: {}})(env_id=env_id, seed=0, options=options, chat=chat or {})
     return open_session(CATALOGUE, request, lambda *needs: None)
 
 

@@ -12,10 +12,10 @@ from sketchenv.canvas.shapes import Drawing, curve
 from sketchenv.core import Outcome
 from sketchenv.core.baselines import Moves
 from sketchenv.core.judge import Verdict
-from sketchenv.core.levels import LevelOption, read_levels
+from sketchenv.core.levels import DEFAULT_LEVEL
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.easel.handwriting_tasks import DEFAULT_LEVEL, LEVELS, TEST_WORDS, splits
-from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, SUBMIT, InkEnv
+from sketchenv.envs.easel.handwriting_tasks import LEVELS, TEST_WORDS, splits
+from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, SUBMIT, InkEnv, InkOptions
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
 from sketchenv.envs.easel.judges import OFFLINE, HandwritingJudge, letters
 from sketchenv.envs.easel.page import ACCEPTED, DENSE, SCORE, SIZE, Page, add_stroke, play_pages
@@ -67,6 +67,19 @@ def _write_common_letters(env: InkEnv, seed: int) -> Moves:
     return always_drawing(paths_of(text, boxes))(env, seed)
 
 
+class HandwritingOptions(InkOptions):
+    """What `gym.make` takes for handwriting."""
+
+    words: Any = None
+    """Your own words, of up to 16 characters each. They replace the split."""
+    judge: str = OFFLINE
+    """What reads the handwriting: "rapidocr", "openai:MODEL" or "anthropic:MODEL"."""
+    judge_url: str | None = None
+    """The server of a judge that is a model."""
+    judge_api_key_env: str | None = None
+    """The environment variable that holds that server's key."""
+
+
 class HandwritingEnv(InkEnv):
     """Write a word on a blank canvas, in one line. At other levels, trace a letter or write a word in each box.
 
@@ -77,41 +90,22 @@ class HandwritingEnv(InkEnv):
     - End: on `submit`, or when the budget is spent.
     - Reset options: a `word`, or words between spaces with as many `boxes`, each [left, top, right, bottom] from 0 to
       1000.
-
-    Args:
-        level: One level, a list of them, or "all".
-        words: Your own words, of up to 16 characters each. They replace the split.
-        judge: What reads the handwriting: "rapidocr", "openai:MODEL" or "anthropic:MODEL".
-        judge_url: The server of a judge that is a model.
-        judge_api_key_env: The environment variable that holds that server's key.
     """
 
+    Options = HandwritingOptions
     baselines = ink_baselines(shortcut=_write_common_letters)
     review = HandwritingReview()
 
-    def __init__(
-        self,
-        *,
-        level: LevelOption = None,
-        words: str | Sequence[str] | None = None,
-        judge: str = OFFLINE,
-        judge_url: str | None = None,
-        judge_api_key_env: str | None = None,
-        **common: Any,
-    ) -> None:
-        self.judge = HandwritingJudge(judge, judge_url, judge_api_key_env)
-        listed = words.split(",") if isinstance(words, str) else words
+    def __init__(self, **given: Any) -> None:
+        options = self.read_options(given)
+        self.judge = HandwritingJudge(options.judge, options.judge_url, options.judge_api_key_env)
+        listed = options.words.split(",") if isinstance(options.words, str) else options.words
         self._words: list[str] = []
         if listed is not None:
             self._words = [self._read_problem(word)["word"] for word in listed or [""]]  # which refuses an empty list
         levels = {DEFAULT_LEVEL: LEVELS[DEFAULT_LEVEL]} if self._words else LEVELS
         super().__init__(
-            levels=levels,
-            mixture=read_levels(level, levels, DEFAULT_LEVEL),
-            test_tasks=len(TEST_WORDS),
-            own_tasks=len(self._words),
-            settings={"judge": judge},
-            **common,
+            options, levels, {"judge": options.judge}, test_tasks=len(TEST_WORDS), own_tasks=len(self._words)
         )
 
     @override

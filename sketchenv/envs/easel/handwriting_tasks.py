@@ -4,6 +4,7 @@ import functools
 from random import Random
 from typing import NamedTuple
 
+from sketchenv.core.levels import DEFAULT_LEVEL
 from sketchenv.core.splits import Splits
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.word_boxes import (
@@ -15,7 +16,6 @@ sketch pixel zebra yellow garden window bridge river cloud night music jungle"""
 TEST_WORDS = _WORDS.split()
 ONSETS = [*"bcdfghjklmnprstvwxyz", "qu", "ch", "st", "br", "pl"]
 SINGLE_LETTERS = "abcdefghjkmnpqrstuvwxyz"  # alone, i, l and o look like digits
-DEFAULT_LEVEL = 3
 
 
 class Level(NamedTuple):

@@ -2,9 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 from typing_extensions import override
 
 from sketchenv.canvas.lettering import Curve
@@ -13,7 +14,8 @@ from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.drawn import Drawn
-from sketchenv.core.levels import Mixture
+from sketchenv.core.levels import DEFAULT_LEVEL, LevelOptions, read_levels
+from sketchenv.core.options import Budget
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import COORDINATES, PATH, SCALE, check_scale, stroke_space
 from sketchenv.envs.easel.page import (
@@ -33,7 +35,8 @@ from sketchenv.envs.easel.page import (
 from sketchenv.envs.easel.pen_tip import LIFTED_BELOW, REACH, move_by, move_space, path_of_move, show_tip
 from sketchenv.envs.easel.plans import Plan, is_inked, move_along
 from sketchenv.tools import InvalidCall, Tool, ToolCall
-from sketchenv.util.checks import check_choice, check_count
+from sketchenv.util.checks import check_count
+from sketchenv.util.options import Served
 from sketchenv.vector.array_env import ArrayEnv
 
 PEN_RADIUS, FINE_PEN_RADIUS = 1 / 80, 1 / 200  # of the canvas's side
@@ -43,20 +46,23 @@ UNDO = Tool("undo", "Take back your latest stroke. This costs a turn.")
 SUBMIT = Tool("submit", "Finish, and have the canvas scored as it is.")
 
 
+class InkOptions(LevelOptions):
+    """What `gym.make` takes for an env that is drawn on with a pen."""
+
+    budget: Budget = Field(default=None, ge=1, le=MAX_BUDGET)
+    """The most steps of an episode, at every level, up to 1,000,000. By default each level has its own."""
+    actions: Annotated[Literal["stroke", "pen"], Served()] = "stroke"
+    """Either "stroke" for an array of 13 values, or "pen" for one of 3 that moves the pen's tip."""
+
+
 class InkEnv(ArrayEnv, Drawn):
     """The base of the envs that are drawn on with a pen.
 
-    `reference` is the page before any ink, with what an agent that reads no text needs to know.
-
-    Args:
-        levels: For each level, an object with its `budget` and its `size`.
-        mixture: The levels that tasks come from.
-        size: The page's side, in pixels. By default it is the level's own.
-        budget: The most steps of an episode, at every level, up to 1,000,000. By default each level has its own.
-        actions: "stroke" for an array of 13 values, or "pen" for one of 3 that moves the pen's tip.
-        settings: The subclass's options that change the rules.
+    `reference` is the page before any ink, with what an agent that reads no text needs to know. A subclass gives its
+    `levels`, each with a `budget` and a `size`, and the `settings` of its own that change the rules.
     """
 
+    Options = InkOptions
     tools = (PEN, UNDO, SUBMIT)
     image_keys = ("reference", "canvas")
     dialogue = Dialogue(history=3)
@@ -69,31 +75,20 @@ class InkEnv(ArrayEnv, Drawn):
     draws_in_order = False  # whether a stroke of the plan is good only after those before it
 
     def __init__(
-        self,
-        *,
-        levels: Mapping[int, Any],
-        mixture: Mixture,
-        size: int | None = None,
-        budget: int | None = None,
-        actions: str = "stroke",
-        settings: dict[str, Any] | None = None,
-        **common: Any,
+        self, options: InkOptions, levels: Mapping[int, Any], settings: dict[str, Any] | None = None, **common: Any
     ) -> None:
-
-        check_choice("actions", actions, ("stroke", "pen"))
-        self.takes_moves = actions == "pen"
-        if size is None:
-            size = max(levels[level].size for level in mixture)
+        self.takes_moves, mixture = options.actions == "pen", read_levels(options.level, levels, DEFAULT_LEVEL)
+        size = options.size or max(levels[level].size for level in mixture)
         size = check_count("size", size, low=max(map(self._smallest_size, mixture)))
         settings = {"size": size, **(settings or {})}
         if self.takes_moves:
-            settings["actions"] = actions
+            settings["actions"] = options.actions
         super().__init__(
+            options,
             shape=canvas_shape(size),
             action_space=move_space() if self.takes_moves else stroke_space(),
             budgets={number: level.budget for number, level in levels.items()},
             mixture=mixture,
-            budget=None if budget is None else check_count("budget", budget, 1, MAX_BUDGET),
             settings=settings,
             **common,
         )

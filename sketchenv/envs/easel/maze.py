@@ -4,9 +4,10 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+from pydantic import Field
 from typing_extensions import override
 
 from sketchenv.canvas.jit import for_fixed_types, kernel
@@ -14,11 +15,11 @@ from sketchenv.canvas.lettering import Curve
 from sketchenv.canvas.raster import flatten, row_scratch, weigh_row
 from sketchenv.canvas.simd import LANES
 from sketchenv.core import Outcome
-from sketchenv.core.levels import LevelOption, read_levels
+from sketchenv.core.levels import DEFAULT_LEVEL, read_levels
 from sketchenv.core.splits import Splits
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import maze_layout
-from sketchenv.envs.easel.ink import PEN_RADIUS, InkEnv, straight
+from sketchenv.envs.easel.ink import PEN_RADIUS, InkEnv, InkOptions, straight
 from sketchenv.envs.easel.maze_baselines import BASELINES
 from sketchenv.envs.easel.maze_layout import centre, locate, route
 from sketchenv.envs.easel.maze_progress import (
@@ -47,15 +48,14 @@ from sketchenv.envs.easel.pen_tip import play_action
 from sketchenv.envs.easel.plans import Plan, is_inked
 from sketchenv.envs.easel.regions import find_runs
 from sketchenv.envs.easel.reviews import MazeReview
-from sketchenv.util.checks import check_choice, check_count
+from sketchenv.util.checks import check_count
+from sketchenv.util.options import Served, Whole
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.making import batch_of
 
 TEST_TASKS = 40
 NO_STRAY = 2**62
 TOUCHES_WALL = 1  # of `outcomes`
-DEFAULT_LEVEL = 3
-MOST_CELLS = 48
 NARROWEST_PITCH = 12  # pixels from one cell to the next, at the smallest `size`
 THIN_WALL = 14  # out of 1000
 FULL_RULE_CELLS = 6  # along a side. A learner starts in smaller mazes, with strokes that mostly fail
@@ -110,6 +110,16 @@ def _side_for(cells: int) -> int:
     return max(128, 128 * cells // maze_layout.MOST_CELLS_AT_FULL_SCALE)
 
 
+class MazeOptions(InkOptions):
+    """What `gym.make` takes for a maze."""
+
+    series: Literal["simple", "full"] = "full"
+    """Which levels there are. The id sets it."""
+    cells: Annotated[Whole | None, Served()] = Field(default=None, ge=2, le=48)
+    """The cells along a side, from 2 to 48, in place of the level's. The level's budget and size rise, if they must: to
+    a step for every second cell, and to 12.8 px for each cell along a side, rounded down."""
+
+
 class MazeEnv(InkEnv):
     """Draw an unbroken line from the green start to the red goal, without touching a wall.
 
@@ -123,14 +133,9 @@ class MazeEnv(InkEnv):
     - Reset options: a `maze` as rows of text in which walls and cells alternate. One of 2 by 2 cells, the fewest, is
       `["#####", "#S..#", "###.#", "#G..#", "#####"]`. `xs` and `ys` are the lines around its columns and rows, such as
       `[0, 500, 1000]`.
-
-    Args:
-        series: "simple" or "full", which chooses the levels. The id sets it.
-        level: One level, a list of them, or "all".
-        cells: The cells along a side, from 2 to 48, in place of the level's. The level's budget and size rise, if
-            they must: to a step for every second cell, and to 12.8 px for each cell along a side, rounded down.
     """
 
+    Options = MazeOptions
     baselines = BASELINES
     review = MazeReview()
     outcomes = (Outcome(), Outcome(invalid=True))
@@ -140,23 +145,19 @@ class MazeEnv(InkEnv):
     draws_in_order = True
     _counts_faults = True
 
-    def __init__(
-        self, series: str = "full", *, level: LevelOption = None, cells: int | None = None, **common: Any
-    ) -> None:
-        check_choice("series", series, tuple(LEVELS))
-        self._levels = LEVELS[series]
-        mixture = read_levels(level, self._levels, DEFAULT_LEVEL)
+    def __init__(self, **given: Any) -> None:
+        options = self.read_options(given)
+        self._levels, cells = LEVELS[options.series], options.cells
+        mixture = read_levels(options.level, self._levels, DEFAULT_LEVEL)
         if cells is not None:
             if len(set(mixture)) > 1:
                 raise ValueError("the levels of a mixture differ in their cells: leave out cells, or name one level")
-            cells = check_count("cells", cells, 2, MOST_CELLS)
             steps, side = cells**2 // 2, _side_for(cells)  # a route turns in fewer than half of the cells
             self._levels = {
                 number: each._replace(cells=cells, budget=max(each.budget, steps), size=max(each.size, side))
                 for number, each in self._levels.items()
             }
-        settings = {"cells": self._levels[max(mixture)].cells}
-        super().__init__(levels=self._levels, mixture=mixture, test_tasks=TEST_TASKS, settings=settings, **common)
+        super().__init__(options, self._levels, {"cells": self._levels[max(mixture)].cells}, test_tasks=TEST_TASKS)
 
     @property
     def free_hits(self) -> float:

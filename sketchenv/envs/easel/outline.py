@@ -14,10 +14,10 @@ from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.lettering import Curve
 from sketchenv.core import Outcome
 from sketchenv.core.baselines import Baselines, Moves
-from sketchenv.core.levels import LevelOption, read_levels
+from sketchenv.core.levels import DEFAULT_LEVEL
 from sketchenv.core.tasks import NO_TASK, Problem
 from sketchenv.envs.easel import outline_files
-from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, InkEnv
+from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, InkEnv, InkOptions
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
 from sketchenv.envs.easel.page import ACCEPTED, DENSE, INK_RADIUS, SCORE, SIZE, Page, add_stroke, play_pages
 from sketchenv.envs.easel.pen_tip import play_action
@@ -32,7 +32,6 @@ from sketchenv.vector.kernels import Work
 from sketchenv.vector.making import batch_of
 
 TEST_TASKS = 40
-DEFAULT_LEVEL = 3
 SAME_OBJECT = 0.97  # the overlap of what the expert finds in a picture with its mask, at every level
 
 
@@ -79,6 +78,13 @@ def _guessing(find: Callable[[np.ndarray], list[np.ndarray]]) -> Baselines:
     return ink_baselines(shortcut=outline)
 
 
+class OutlineOptions(InkOptions):
+    """What `gym.make` takes for an outline env."""
+
+    tasks: Path | str | None = None
+    """A folder of your own tasks, each a subfolder with an image, a mask and an instruction."""
+
+
 class OutlineEnv(InkEnv):
     """Draw a closed outline around the object that the instruction names.
 
@@ -88,21 +94,18 @@ class OutlineEnv(InkEnv):
       curve encloses nothing.
     - End: on `submit`, or when the budget is spent.
     - Reset options: an `image`, a `mask` of the object, and an `instruction`.
-
-    Args:
-        level: One level, a list of them, or "all".
-        tasks: A folder of your own tasks, each a subfolder with an image, a mask and an instruction.
     """
 
+    Options = OutlineOptions
     review = OutlineReview()
     ink_reach = INK_REACH
     level_table: ClassVar[dict[int, Level]]
 
-    def __init__(self, *, level: LevelOption = None, tasks: Path | str | None = None, **common: Any) -> None:
-        self._folders = outline_files.find(tasks) if tasks else ()
-        levels = {DEFAULT_LEVEL: self.level_table[DEFAULT_LEVEL]} if tasks else self.level_table
-        mixture = read_levels(level, levels, DEFAULT_LEVEL)
-        super().__init__(levels=levels, mixture=mixture, test_tasks=TEST_TASKS, own_tasks=len(self._folders), **common)
+    def __init__(self, **given: Any) -> None:
+        options = self.read_options(given)
+        self._folders = outline_files.find(options.tasks) if options.tasks else ()
+        levels = {DEFAULT_LEVEL: self.level_table[DEFAULT_LEVEL]} if options.tasks else self.level_table
+        super().__init__(options, levels, test_tasks=TEST_TASKS, own_tasks=len(self._folders))
 
     @override
     def _smallest_size(self, level: int) -> int:

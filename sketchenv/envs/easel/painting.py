@@ -2,34 +2,34 @@
 
 from collections.abc import Callable
 from random import Random
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
+from pydantic import Field
 from typing_extensions import override
 
 from sketchenv.canvas.images import ImageSource, load_image
 from sketchenv.canvas.jit import for_fixed_types, kernel
-from sketchenv.canvas.padded import Size, canvas_shape
+from sketchenv.canvas.padded import canvas_shape
 from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
 from sketchenv.core.drawn import Drawn
-from sketchenv.core.levels import LevelOption, read_levels
+from sketchenv.core.levels import DEFAULT_LEVEL, SERVED_SIZE, LevelOptions, read_levels
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
 from sketchenv.envs.easel.fills import PAINTING_BASELINES
 from sketchenv.envs.easel.painter import best_stroke
-from sketchenv.envs.easel.painting_levels import DEFAULT_LEVEL, LEVELS
+from sketchenv.envs.easel.painting_levels import LEVELS
 from sketchenv.envs.easel.pictures import Crops, Pictures, Scenes, WholePictures
 from sketchenv.envs.easel.previews import Present, Preview, preview, read_strokes
-from sketchenv.envs.easel.references import ImageList, References, bundled
+from sketchenv.envs.easel.references import ImageList, bundled
 from sketchenv.envs.easel.reviews import PaintingReview
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
 from sketchenv.tools import ToolCall
-from sketchenv.util.checks import check_choice
 from sketchenv.util.extras import require
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.kernels import Work, next_env, row_of, show
@@ -59,6 +59,19 @@ SCORING = (
 )
 
 
+class PaintingOptions(LevelOptions):
+    """What `gym.make` takes for a painting env."""
+
+    category: Literal["programmatic", "spatial", "abstract", "natural"] = "natural"
+    """Plain shapes, layouts of objects, cartoons or photographs. The id sets it."""
+    size: Annotated[Any, SERVED_SIZE] = None
+    """A side or (height, width), from 16 to 2,048 pixels. By default it is the category's own."""
+    references: Any = None
+    """Your own pictures: a folder, a file, an array, or a list of those. They replace the split."""
+    holdout: float | None = Field(default=None, gt=0, lt=1)
+    """The share of `references` to keep for `split="test"`. Training then gets crops and flips of the rest."""
+
+
 class PaintingEnv(ArrayEnv, Drawn):
     """Paint a copy of a reference picture on a white canvas.
 
@@ -67,17 +80,9 @@ class PaintingEnv(ArrayEnv, Drawn):
     - Score: `0.5 * ssim + 0.3 * (1 - l1) + 0.2 * edge_iou`.
     - End: when the budget is spent.
     - Reset options: a `reference`, and optionally a `canvas` to start from.
-
-    Args:
-        category: "programmatic" (plain shapes), "spatial" (layouts of objects), "abstract" (cartoons) or "natural"
-            (photographs). The id sets it.
-        level: One level, a list of them, or "all".
-        size: A side or (height, width), from 16 to 2,048 pixels. By default it is the category's own.
-        references: Your own pictures: a folder, a file, an array, or a list of those. They replace the split.
-        holdout: The share of `references` to keep for `split="test"`. Training then gets crops and flips of the rest.
-        split: "train" for endless tasks, or "test" for the fixed ones of the benchmark.
     """
 
+    Options = PaintingOptions
     family = "painting"
     tools = (BRUSH,)
     baselines = PAINTING_BASELINES
@@ -86,25 +91,14 @@ class PaintingEnv(ArrayEnv, Drawn):
     image_keys = ("reference", "canvas")
     metric_names = ("score", "ssim", "l1", "edge_iou")
     state_terms = (*metric_names, "mse", "ink")
-    fixed = ("category",)
     state: Painting
     pictures: Pictures
 
-    def __init__(
-        self,
-        category: str = "natural",
-        *,
-        level: LevelOption = None,
-        size: Size | None = None,
-        references: References | None = None,
-        holdout: float | None = None,
-        split: str = "train",
-        **common: Any,
-    ) -> None:
-        check_choice("category", category, tuple(CATEGORIES))
-        self.category = CATEGORIES[category]
-        shape = canvas_shape(self.category.size if size is None else size)
-        own, self.holdout = None if references is None else ImageList(references), holdout
+    def __init__(self, **given: Any) -> None:
+        options = self.read_options(given)
+        self.category, holdout, split = CATEGORIES[options.category], options.holdout, options.split
+        shape = canvas_shape(self.category.size if options.size is None else options.size)
+        own, self.holdout = None if options.references is None else ImageList(options.references), holdout
         if holdout is not None:
             if own is None:
                 raise ValueError("holdout splits pictures of your own: pass references too")
@@ -116,15 +110,14 @@ class PaintingEnv(ArrayEnv, Drawn):
         else:
             self.pictures = Scenes(shape, self.category.generate) if self.category.generate else Crops(shape)
         super().__init__(
+            options,
             shape=shape,
-            split=split,
             action_space=stroke_space(),
             budgets={number: each.budget(self.category.budget) for number, each in LEVELS.items()},
-            mixture=read_levels(level, LEVELS, DEFAULT_LEVEL),
+            mixture=read_levels(options.level, LEVELS, DEFAULT_LEVEL),
             test_tasks=len(bundled(self.category.test_folder)),
             own_tasks=len(own) if own else None,
             settings={"size": list(shape)},
-            **common,
         )
         self.state = blank_painting(*shape)
 

@@ -36,7 +36,6 @@ LEVELS = {
     3: Level(1),
     4: Level(1 / 4, is_collage=True),
 }
-DEFAULT_LEVEL = 3
 
 
 def simplify(picture: np.ndarray, level: Level) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What the grid worlds share: discrete moves with masks, strokes as an alternative, and tiles."""
 
 from abc import abstractmethod
-from typing import Any, cast
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -11,37 +11,40 @@ from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.simd import copy_bytes
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
+from sketchenv.core.levels import LevelOptions
 from sketchenv.core.splits import Splits
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import stroke_space
 from sketchenv.tools import Tool, ToolCall
-from sketchenv.util.checks import check_choice
+from sketchenv.util.options import Served
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.native import NativeVectorEnv
 from sketchenv.vector.states import as_one_row
 
 CACHE_BYTES = 16_000_000  # of each env's artwork, since a server's clients may ask for every size
-PRESETS = ("default", "paper")
+PresetName = Annotated[Literal["default", "paper"], Served()]
 TEST_TASKS = 100  # of a level, unless it has too few tasks
 
 
+class GridOptions(LevelOptions):
+    """What `gym.make` takes for a grid world."""
+
+    actions: Annotated[Literal["discrete", "stroke"], Served()] = "discrete"
+    """Either "discrete" for a move's number, or "stroke" for the 13 values that the painting envs take."""
+
+
 class GridEnv(ArrayEnv):
-    """The base of the grid worlds. Their rules know numbered moves only, so calls and strokes are first read as one.
+    """The base of the grid worlds. Their rules know numbered moves only, so calls and strokes are first read as one."""
 
-    Args:
-        moves: How many numbered moves there are.
-        actions: "discrete" for a move's number, or "stroke" for the 13 values that the painting envs take.
-        settings: The subclass's options that change the rules.
-    """
-
+    Options = GridOptions
     metric_names = ("score",)
     pixels_per_thread = 128 * 128 * 128  # a move changes few of them, so a step is little more than a copy
 
-    def __init__(self, *, moves: int, actions: str = "discrete", settings: dict[str, Any], **common: Any) -> None:
-        check_choice("actions", actions, ("discrete", "stroke"))
-        self.takes_strokes = actions == "stroke"
+    def __init__(self, options: GridOptions, moves: int, settings: dict[str, Any], **common: Any) -> None:
+        self.takes_strokes = options.actions == "stroke"
         space = stroke_space() if self.takes_strokes else spaces.Discrete(moves)
-        super().__init__(action_space=space, test_tasks=TEST_TASKS, settings={**settings, "actions": actions}, **common)
+        settings = {**settings, "actions": options.actions}
+        super().__init__(options, action_space=space, test_tasks=TEST_TASKS, settings=settings, **common)
         self._test_hashes: dict[int, frozenset[int]] = {}
 
     @abstractmethod

@@ -3,22 +3,23 @@
 import functools
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 from typing_extensions import override
 
 from sketchenv.canvas.padded import canvas_shape
 from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
-from sketchenv.core.levels import LevelOption, read_levels
+from sketchenv.core.levels import DEFAULT_LEVEL, read_levels
 from sketchenv.core.splits import Splits
 from sketchenv.core.surface import Grid, Surface
 from sketchenv.core.task_files import find_tasks
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.grid import maps
-from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_rows, content_hash
+from sketchenv.envs.grid.base import GridEnv, GridOptions, GridVectorEnv, PresetName, as_rows, content_hash
 from sketchenv.envs.grid.baselines import NAVIGATION_BASELINES
 from sketchenv.envs.grid.blind_walk import Felt
 from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, GOAL, ROAD, START, moves_to_goal
@@ -37,12 +38,13 @@ from sketchenv.envs.grid.navigation_rules import (
 )
 from sketchenv.envs.grid.reviews import NavigationReview
 from sketchenv.tools import Argument, Tool, ToolCall
-from sketchenv.util.checks import check_choice, check_count
+from sketchenv.util.checks import check_count
+from sketchenv.util.options import Served, Whole
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.making import batch_of
 
 SIZES = {8: 256, 20: 512, 40: 945, 50: 1008}  # of the picture, up to each level
-DEFAULT_LEVEL, TOP_LEVELS = 3, {"default": 50, "paper": 5}
+TOP_LEVELS = {"default": 50, "paper": 5}
 
 
 def _budget(level: int) -> int:
@@ -58,8 +60,20 @@ def _map_as_text(env: "NavigationEnv") -> str:
     return "\n".join(["The map (@ you, G goal, . road, # wall):", *map(" ".join, as_rows(grid))])
 
 
+class NavigationOptions(GridOptions):
+    """What `gym.make` takes for navigation."""
+
+    preset: PresetName = "default"
+    """Either "default" for roads that branch, or "paper" for VisuoThink's single corridors, up to level 5."""
+    tasks: Path | str | None = None
+    """A folder of VisuoThink's `N/solution.json` files. They replace the split."""
+    side: Annotated[Whole | None, Served()] = Field(default=None, ge=1, le=maps.MAX_SIDE)
+    """The most cells that a map may span, up to 64. By default it is what the level needs."""
+
+
 class NavigationEnv(GridEnv):
-    """Reach the goal in straight moves. A move that meets a wall or the edge is cancelled whole.
+    """Reach the goal in straight moves. A move that meets a wall or the edge is cancelled whole. A level is the
+    number of moves in the best route.
 
     - Action: `direction * (side - 1) + steps - 1`, where the directions are up, right, down and left, or a tool call.
       With `actions="stroke"`, a stroke moves along its longer axis by its length in cells.
@@ -67,16 +81,11 @@ class NavigationEnv(GridEnv):
     - Score: 1 for stopping on the goal, and else 0.
     - End: on the goal, or when the budget is spent.
     - Reset options: a `map`, as rows of `.` (road), `#` (wall), `S` (start) and `G` (goal).
-
-    Args:
-        level: One level, a list of them, or "all". It is the number of moves in the best route.
-        preset: "default" for roads that branch, or "paper" for VisuoThink's single corridors, up to level 5.
-        tasks: A folder of VisuoThink's `N/solution.json` files. They replace the split.
-        side: The most cells that a map may span, up to 64. By default it is what the level needs.
-        size: The picture's side, in pixels. By default it is the level's own.
     """
 
+    Options = NavigationOptions
     family = "navigation"
+    fixed = (*GridEnv.fixed, "side")
     outcomes = (
         Outcome("You moved."),
         Outcome("You reached the goal.", finished=True),
@@ -89,35 +98,27 @@ class NavigationEnv(GridEnv):
     state_terms = ("score", "closeness")
     state: Walk
 
-    def __init__(
-        self,
-        *,
-        level: LevelOption = None,
-        preset: str = "default",
-        tasks: Path | str | None = None,
-        side: int | None = None,
-        size: int | None = None,
-        **common: Any,
-    ) -> None:
-        check_choice("preset", preset, PRESETS)
+    def __init__(self, **given: Any) -> None:
+        options = self.read_options(given)
+        level, preset, tasks, size = options.level, options.preset, options.tasks, options.size
         if tasks and (level is not None or preset != "default"):
             warnings.warn("level and preset do not choose among the maps in tasks: all are played", stacklevel=2)
         budgets = {each: _budget(each) for each in range(1, TOP_LEVELS[preset] + 1)}
         mixture, self.preset = read_levels(level, budgets, DEFAULT_LEVEL), preset
         self._maps = [maps.read_map(path) for path in find_tasks(tasks, "solution.json")] if tasks else []
         needed = max((max(grid.shape) for grid in self._maps), default=maps.side_for(max(mixture)))
-        self.side = check_count("side", side or max(needed, 9), needed, maps.MAX_SIDE)
+        self.side = check_count("side", options.side or max(needed, 9), needed, maps.MAX_SIDE)
         if size is None:
             size = next(size for highest, size in SIZES.items() if max(mixture) <= highest)
         shape = canvas_shape(check_count("size", size, 2 * self.side))
         super().__init__(
+            options,
             moves=4 * (self.side - 1),
             shape=shape,
             budgets=budgets,
             mixture=mixture,
             own_tasks=len(self._maps),
             settings={"size": shape[0], "side": self.side},
-            **common,
         )
         self._tiles = cell_tiles(size // self.side)
         cells = (self.side, self.side)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from typing_extensions import override
@@ -11,12 +11,12 @@ from typing_extensions import override
 from sketchenv.canvas.padded import canvas_shape
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
-from sketchenv.core.levels import LevelOption, read_levels
+from sketchenv.core.levels import read_levels
 from sketchenv.core.splits import Splits
 from sketchenv.core.surface import Grid, Surface
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.grid import polyominoes
-from sketchenv.envs.grid.base import PRESETS, GridEnv, GridVectorEnv, as_grid, content_hash
+from sketchenv.envs.grid.base import GridEnv, GridOptions, GridVectorEnv, PresetName, as_grid, content_hash
 from sketchenv.envs.grid.baselines import TILING_BASELINES
 from sketchenv.envs.grid.polyominoes import (
     EMPTY,
@@ -46,7 +46,8 @@ from sketchenv.envs.grid.tiling_rules import (
 )
 from sketchenv.envs.grid.tiling_strokes import stroke_covering
 from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall, list_of, whole_number
-from sketchenv.util.checks import check_choice, check_count
+from sketchenv.util.checks import check_count
+from sketchenv.util.options import Served
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.making import batch_of
 
@@ -82,6 +83,18 @@ def _board_as_text(env: "TilingEnv") -> str:
     return "\n".join(["The board (. empty, # filled, letters your pieces):", *map(" ".join, symbols)])
 
 
+class TilingOptions(GridOptions):
+    """What `gym.make` takes for tiling."""
+
+    preset: PresetName = "default"
+    """Either "default", or "paper" for VisuoThink's tetrominoes T, T, L, I and I on a board of 5 by 4."""
+    pieces: Annotated[Literal["tetrominoes", "pentominoes"] | None, Served()] = None
+    """Either "pentominoes", the default, or "tetrominoes"."""
+    board: Annotated[Any, Served(tuple[int, int])] = None
+    """(rows, columns), with at most 60 cells. By default it is (5, 6), or (10, 6) from level 7, or (6, 6) for
+    tetrominoes."""
+
+
 class TilingEnv(GridEnv):
     """Cover a board's empty cells exactly with the pieces in hand, turned or flipped as you like.
 
@@ -91,16 +104,9 @@ class TilingEnv(GridEnv):
     - Score: 1 once every piece is placed, and else 0.
     - End: when every piece is placed, or the budget is spent.
     - Reset options: a `board`, as rows of `#` (filled) and `.` (empty), with a `hand` such as "LT".
-
-    Args:
-        preset: "default", or "paper" for VisuoThink's tetrominoes T, T, L, I and I on a board of 5 by 4.
-        level: One level, a list of them, or "all". It is the number of pieces in hand.
-        pieces: "pentominoes", the default, or "tetrominoes".
-        board: (rows, columns), with at most 60 cells. By default it is (5, 6), or (10, 6) from level 7, or (6, 6) for
-            tetrominoes.
-        size: The picture's side, in pixels. By default it is the level's own.
     """
 
+    Options = TilingOptions
     outcomes = (
         Outcome("The piece fits."),
         Outcome("The board is full.", finished=True),
@@ -115,24 +121,15 @@ class TilingEnv(GridEnv):
     baselines = TILING_BASELINES
     review = TilingReview()
     state_terms = ("score", "covered")
-    fixed = ("piece_set", "names", "rows", "columns", "table")
+    fixed = (*GridEnv.fixed, "piece_set", "names", "rows", "columns", "table")
     state: Board
 
-    def __init__(
-        self,
-        *,
-        preset: str = "default",
-        level: LevelOption = None,
-        pieces: str | None = None,
-        board: tuple[int, int] | None = None,
-        size: int | None = None,
-        **common: Any,
-    ) -> None:
-        check_choice("preset", preset, PRESETS)
+    def __init__(self, **given: Any) -> None:
+        options = self.read_options(given)
+        preset, pieces, board, size = options.preset, options.pieces, options.board, options.size
         if preset == "paper" and (pieces or board):
             raise ValueError("the paper's preset fixes the pieces and the board: leave one of them out")
         self.piece_set = pieces or DEFAULTS[preset].pieces
-        check_choice("pieces", self.piece_set, tuple(PIECES))
         self.names = "".join(PIECES[self.piece_set])
         self._is_paper = preset == "paper"
         self._piece_cells = 5 if self.piece_set == "pentominoes" else 4
@@ -142,7 +139,7 @@ class TilingEnv(GridEnv):
         room = math.prod(LARGE_BOARD if self._can_grow else self._board) // self._piece_cells
         top = 3 if self._is_paper else min(TOP_LEVEL, len(self.names), room)
         budgets = {each: max(10, 2 * each) if each else 24 for each in range(top + 1)}
-        mixture = read_levels(level, budgets, DEFAULTS[preset].level)
+        mixture = read_levels(options.level, budgets, DEFAULTS[preset].level)
         _, self.rows, self.columns, hand_size, _ = self._deck(max(mixture))
         self._tray = max(hand_size, SMALLEST_TRAY)
         self.table = polyominoes.placements(self.piece_set, self.rows, self.columns)
@@ -150,6 +147,7 @@ class TilingEnv(GridEnv):
             size = 256 if (self.rows, self.columns) == self._board else 512
         shape = canvas_shape(check_count("size", size, 36))
         super().__init__(
+            options,
             moves=2 * len(self.table.masks),
             shape=shape,
             budgets=budgets,
@@ -160,7 +158,6 @@ class TilingEnv(GridEnv):
                 "board": [self.rows, self.columns],
                 "level": hand_size,
             },
-            **common,
         )
         if board and hand_size < FIRST_SCARCE_LEVEL:
             self._splits(hand_size)  # raises now if this board cannot hold so many different pieces

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from random import Random
 from typing import Any, NamedTuple
 
+from sketchenv.core.levels import DEFAULT_LEVEL
 from sketchenv.core.splits import Splits
 from sketchenv.core.tasks import Problem
-
-DEFAULT_LEVEL = 3
 
 
 class Dealer(NamedTuple):

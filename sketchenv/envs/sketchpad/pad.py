@@ -14,7 +14,6 @@ from sketchenv.envs.easel.brush import COORDINATES, PATH, SCALE, check_scale
 from sketchenv.envs.sketchpad.sketches import RED
 from sketchenv.tools import Argument, InvalidCall, Tool
 
-PADS = ("code", "tools")
 WHOLE = (0, 0, SCALE, SCALE)
 ZOOMED_SIDE = 1024
 

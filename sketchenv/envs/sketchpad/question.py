@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from operator import methodcaller
 from pathlib import Path
 from random import Random
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from gymnasium import spaces
@@ -21,20 +21,21 @@ from sketchenv.core import Outcome, SketchEnv
 from sketchenv.core.baselines import Baselines
 from sketchenv.core.code_runner import SandboxRunner
 from sketchenv.core.judge import Verdict
-from sketchenv.core.levels import LevelledEnv, LevelOption, read_levels
+from sketchenv.core.levels import DEFAULT_LEVEL, LevelledEnv, LevelOptions, read_levels
 from sketchenv.core.surface import Surface
 from sketchenv.core.task_files import TaskError, find_tasks, read_fields
 from sketchenv.core.tasks import Problem, pictures_of
 from sketchenv.envs.easel.brush import SCALE
-from sketchenv.envs.sketchpad.dealing import DEFAULT_LEVEL, Dealer
+from sketchenv.envs.sketchpad.dealing import Dealer
 from sketchenv.envs.sketchpad.dialogue import ANSWER, NO_ANSWER, PYTHON, PadDialogue, SketchpadDialogue, answer_call
-from sketchenv.envs.sketchpad.pad import MARK, PADS, ZOOM, Pad
+from sketchenv.envs.sketchpad.pad import MARK, ZOOM, Pad
 from sketchenv.envs.sketchpad.review import RECORDED, QuestionReview, in_words
 from sketchenv.envs.sketchpad.shortcuts import Rule, take_shortcut
 from sketchenv.sandbox import Limits, Notebook
 from sketchenv.sandbox.notebook import ToolHandler, unpack_picture
 from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
+from sketchenv.util.options import Served
 
 TEST_TASKS = 120
 BUDGET = 10
@@ -56,6 +57,18 @@ class Sketchpad:
     verdict: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
+class QuestionOptions(LevelOptions):
+    """What `gym.make` takes for a question env."""
+
+    pad: Annotated[Literal["code", "tools"], Served()] = "code"
+    """What the agent sketches with: "code" for Python in a sandbox, or "tools" for fixed drawing tools."""
+    tasks: Path | str | None = None
+    """A folder of the papers' task files. They replace the split."""
+    limits: dict[str, Any] | None = None
+    """Changes to the sandbox's limits, such as {"seconds": 30}. The others are "memory_megabytes", "disk_megabytes",
+    "files", "characters", "pictures" and "tool_calls"."""
+
+
 class QuestionEnv(LevelledEnv):
     """The base of the envs that ask a question, and let the agent sketch before it answers.
 
@@ -64,18 +77,9 @@ class QuestionEnv(LevelledEnv):
       question itself is `instruction()`.
     - Score: 1 for the right answer, and else 0.
     - End: on an answer, or when the budget is spent.
-
-    Args:
-        level: One level, a list of them, or "all".
-        pad: What the agent sketches with: "code" for Python in a sandbox, or "tools" for fixed drawing tools.
-        tasks: A folder of the papers' task files. They replace the split.
-        size: The side of `canvas`, in pixels. By default it is the level's own.
-        limits: Changes to the sandbox's limits, such as {"seconds": 30}. The others are "memory_megabytes",
-            "disk_megabytes", "files", "characters", "pictures" and "tool_calls".
-        on_tool: Answers the requests that the env's helpers make from inside the sandbox.
-        settings: The subclass's options that change the rules.
     """
 
+    Options = QuestionOptions
     tools: tuple[Tool, ...] = (PYTHON, ANSWER)
     term_names = (*SketchEnv.term_names, "solver_calls", "disputed_label", "undecided")
     dialogue = SketchpadDialogue(standard_sketch=methodcaller("sketch"))
@@ -92,30 +96,22 @@ class QuestionEnv(LevelledEnv):
     top_level: ClassVar[int] = 6
     small_levels: ClassVar[Mapping[int, int]] = {1: TEST_TASKS, 2: TEST_TASKS}  # with few tasks: how many are for tests
 
-    def __init__(
-        self,
-        *,
-        level: LevelOption = None,
-        pad: str = "code",
-        tasks: Path | str | None = None,
-        size: int | None = None,
-        limits: dict[str, float] | None = None,
-        on_tool: ToolHandler | None = None,
-        settings: dict[str, Any] | None = None,
-        **common: Any,
-    ) -> None:
-        check_choice("pad", pad, PADS)
+    def __init__(self, **given: Any) -> None:
+        options = self.read_options(given)
+        pad, tasks, size, limits = options.pad, options.tasks, options.size, options.limits
+        on_tool, settings = self._tool_handler(options)
         self.pad, self._files = pad, tuple(find_tasks(tasks, self.task_file)) if tasks else ()
         budgets = dict.fromkeys((DEFAULT_LEVEL,) if tasks else range(1, self.top_level + 1), BUDGET)
-        mixture = read_levels(level, budgets, DEFAULT_LEVEL)
+        mixture = read_levels(options.level, budgets, DEFAULT_LEVEL)
         if size is None:
             size = 512 if max(mixture) > DEFAULT_LEVEL else 256
         shape = canvas_shape(check_count("size", size))
         for name in limits or {}:
             check_choice("a key of limits", name, tuple(dataclasses.asdict(Limits())))
-        bounds = Limits(**(limits or {}))  # type: ignore[arg-type]
-        settings = {"size": size, "limits": dataclasses.asdict(bounds), **(settings or {})}
+        bounds = Limits(**(limits or {}))
+        settings = {"size": size, "limits": dataclasses.asdict(bounds), **settings}
         super().__init__(
+            options,
             shape=shape,
             action_space=self._answer_space(),
             budgets=budgets,
@@ -123,7 +119,6 @@ class QuestionEnv(LevelledEnv):
             test_tasks=TEST_TASKS,
             own_tasks=len(self._files),
             settings=settings if pad == "code" else {**settings, "pad": pad},
-            **common,
         )
         if pad == "code":
             self.code_runner = SandboxRunner(Notebook(bounds, on_tool, self.helpers))
@@ -131,6 +126,10 @@ class QuestionEnv(LevelledEnv):
             self.tools = (*self.drawing_tools, MARK, ANSWER)
             self.dialogue = PadDialogue(standard_sketch=self.dialogue.standard_sketch)
         self._given: tuple[Problem, Problem] = {}, {}
+
+    def _tool_handler(self, options: Any) -> tuple[ToolHandler | None, dict[str, Any]]:
+        """Returns what answers the requests of the env's helpers in the sandbox, and the settings that decide it."""
+        return None, {}
 
     @classmethod
     @abstractmethod

@@ -8,6 +8,7 @@ from random import Random
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 from typing_extensions import override
 
 from sketchenv.chat.answers.readers import AnswerReader, Letter
@@ -17,7 +18,7 @@ from sketchenv.envs.sketchpad.dialogue import ANSWER, SYSTEM_PROMPT, SketchpadDi
 from sketchenv.envs.sketchpad.generators import mosaics
 from sketchenv.envs.sketchpad.pad import BOX, ZOOM, Pad
 from sketchenv.envs.sketchpad.pictures import read_picture
-from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv
+from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, QuestionOptions
 from sketchenv.envs.sketchpad.task_fields import field
 from sketchenv.envs.sketchpad.vision_models import VisionModels
 from sketchenv.tools import Argument, InvalidCall, Tool
@@ -47,18 +48,26 @@ def _nearest_to_the_mean_colour(given: Problem) -> str:
     return VisionEnv.answers[np.linalg.norm(colours - means["image_1"], axis=1).argmin()]
 
 
+class VisionOptions(QuestionOptions):
+    """What `gym.make` takes for the vision questions."""
+
+    detector: Path | str = "IDEA-Research/grounding-dino-tiny"
+    """The zero-shot model behind the tool `detection`: a Hugging Face name or a folder."""
+    segmenter: Path | str = "facebook/sam-vit-base"
+    """The model behind `segment_and_mark`."""
+    depth_model: Path | str = "depth-anything/Depth-Anything-V2-Small-hf"
+    """The model behind `depth`."""
+    detection_threshold: float = Field(default=0.3, ge=0, le=1)
+    """The least confidence of a box that `detection` returns, from 0 to 1."""
+
+
 class VisionEnv(QuestionEnv):
     """Answer a multiple-choice question about small badges on a mosaic of photographs: (A) is action 0, and so on.
 
     A generated question has six choices. The last two actions are for your own `tasks`, which may have up to eight.
-
-    Args:
-        detector: The zero-shot model behind the tool `detection`: a Hugging Face name or a folder.
-        segmenter: The model behind `segment_and_mark`.
-        depth_model: The model behind `depth`.
-        detection_threshold: The least confidence of a box that `detection` returns, from 0 to 1.
     """
 
+    Options = VisionOptions
     answers = tuple("ABCDEFGH")
     drawing_tools = (ZOOM_IN_AN_IMAGE,)
     rules: ClassVar = {"the choice nearest to the mean colour": _nearest_to_the_mean_colour}
@@ -68,17 +77,11 @@ class VisionEnv(QuestionEnv):
     helpers = GUEST / "vision_helpers.py"
     task_file = "request.json"
 
-    def __init__(
-        self,
-        *,
-        detector: str = VisionModels.detector,
-        segmenter: str = VisionModels.segmenter,
-        depth_model: str = VisionModels.depth_model,
-        detection_threshold: float = VisionModels.detection_threshold,
-        **common: Any,
-    ) -> None:
-        models = VisionModels(str(detector), str(segmenter), str(depth_model), float(detection_threshold))
-        super().__init__(on_tool=models, settings=dataclasses.asdict(models), **common)
+    @override
+    def _tool_handler(self, options: VisionOptions) -> tuple[VisionModels, dict[str, Any]]:
+        names = str(options.detector), str(options.segmenter), str(options.depth_model)
+        models = VisionModels(*names, options.detection_threshold)
+        return models, dataclasses.asdict(models)
 
     @classmethod
     @override

@@ -27,10 +27,10 @@ class ModelUnavailable(ImportError):
 class VisionModels:
     """The models that answer the vision tools. Each is a Hugging Face name or a local folder."""
 
-    detector: str = "IDEA-Research/grounding-dino-tiny"
-    segmenter: str = "facebook/sam-vit-base"
-    depth_model: str = "depth-anything/Depth-Anything-V2-Small-hf"
-    detection_threshold: float = 0.3
+    detector: str
+    segmenter: str
+    depth_model: str
+    detection_threshold: float
 
     def __call__(self, tool: str, picture: np.ndarray, words: list[str]) -> dict[str, Any]:
         """Answers a request from the sandbox, whose arguments are untrusted."""

@@ -1,0 +1,79 @@
+"""A set of options is declared once, as a model. Its checks, its docs and what a server accepts all come from that."""
+
+import numbers
+import typing
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import PydanticKnownError
+
+
+def _whole(value: Any) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        raise PydanticKnownError("int_type")
+    return int(value)
+
+
+Whole = Annotated[int, BeforeValidator(_whole)]  # NumPy's too, but not 2.0, "2" or True
+
+
+class Served(NamedTuple):
+    """Marks an option that a server's client may set, as in `Annotated[int, Served()]`.
+
+    Such an option must name no file, module or model, and must not let a client spend much time or memory.
+
+    Attributes:
+        narrowed: The type that a client's value must have, if that is narrower than the option's own.
+    """
+
+    narrowed: Any = None
+
+
+class Options(BaseModel):
+    """The base of a set of options. Each is a typed field, with a default and a docstring under it."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, arbitrary_types_allowed=True, defer_build=True
+    )
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any], others: Iterable[str] = ()) -> Self:
+        """The checked options. Raises a ValueError that names a bad one, or a TypeError for one that does not exist.
+
+        That error lists all that do, with these `others`.
+        """
+        if unknown := given.keys() - cls.model_fields.keys():
+            known = ", ".join(sorted({*cls.model_fields, *others}))
+            raise TypeError(f"there is no option {min(unknown)}; the options are {known}")
+        try:
+            return cls(**given)
+        except ValidationError as errors:
+            error = errors.errors()[0]
+            own_words = str(error.get("ctx", {}).get("error", ""))  # from a validator of the model's
+            name = str(error["loc"][0]) if error["loc"] else ""
+            raise ValueError(own_words or _refusal(name, cls.model_fields[name], given[name], error["msg"])) from None
+
+    @classmethod
+    def served(cls) -> dict[str, Any]:
+        """The type of each option that is marked as `Served`, by name."""
+        return {
+            name: mark.narrowed or field.rebuild_annotation()
+            for name, field in cls.model_fields.items()
+            for mark in field.metadata
+            if isinstance(mark, Served)
+        }
+
+
+def _refusal(name: str, field: FieldInfo, value: Any, reason: str) -> str:
+    """Says what the option takes, where that is a choice or a range. Otherwise it gives pydantic's `reason`."""
+    kinds = (field.annotation, *typing.get_args(field.annotation))
+    choices = [choice for kind in kinds if typing.get_origin(kind) is Literal for choice in typing.get_args(kind)]
+    if choices:
+        return f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}"
+    limits = {end: getattr(mark, end) for mark in field.metadata for end in ("ge", "le") if hasattr(mark, end)}
+    if "ge" not in limits:
+        return f"{name} cannot be {value!r}: {reason}"
+    span = "from {ge} to {le}" if "le" in limits else "of at least {ge}"
+    return f"{name} must be a {'number' if float in kinds else 'whole number'} {span.format(**limits)}, not {value!r}"
