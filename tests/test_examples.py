@@ -10,6 +10,7 @@ from helpers import TESTS
     [
         ("train_loop", 8, "update 8: score"),
         ("sb3_ppo", 1, "ep_rew_mean"),
+        ("batched_env", 0, "NativeVectorEnv equals SyncVectorEnv"),
         ("custom_reward", 0, "earns as much as"),
     ],
 )

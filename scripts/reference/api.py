@@ -7,9 +7,13 @@ import typing
 from layout import code, described, link, one_line, paragraphs, parsed, table
 
 ENV_METHODS = (
+    "num_tasks task steps running "
     "reset step observe render instruction expert expert_actions to_call to_action terms snapshot restore close"
 )
-ENV_HOOKS = "_generate _begin _apply _images _measure _read_problem _call _encode _finish briefing situation surface"
+ENV_HOOKS = (
+    "read_options _generate _begin _apply _images _measure _read_problem _call _encode _finish "
+    "briefing situation surface"
+)
 # By section, each name as it is imported, with the members to show.
 SECTIONS = {
     "Envs": {
@@ -86,6 +90,12 @@ SECTIONS = {
         "sketchenv.core.InvalidCall": "",
         "sketchenv.core.levels.LevelledEnv": "level generate_at describe_level",
         "sketchenv.core.levels.read_levels": "",
+        "sketchenv.util.options.Served": "",
+        "sketchenv.vector.array_env.ArrayEnv": "play_batch",
+        "sketchenv.vector.kernels.next_env": "",
+        "sketchenv.vector.kernels.row_of": "",
+        "sketchenv.vector.kernels.show": "",
+        "sketchenv.vector.making.batch_of": "",
         "sketchenv.core.splits.Splits": "problem",
         "sketchenv.core.baselines.Baselines": "",
         "sketchenv.core.drawn.Drawn": "background update_strokes",
@@ -162,7 +172,7 @@ def _signature(name, function):
     parameters = inspect.signature(function).parameters.values()
     words = []
     for parameter in parameters:
-        if parameter.name in ("self", "unknown"):
+        if parameter.name == "self":
             continue
         if parameter.kind == parameter.KEYWORD_ONLY and "*" not in words:
             words.append("*")
