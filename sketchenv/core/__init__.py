@@ -1,7 +1,7 @@
 """What every env is made of."""
 
 from sketchenv.core.env import Outcome, SketchEnv
-from sketchenv.core.snapshots import Snapshot
+from sketchenv.core.standing import Snapshot
 from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall
 
 __all__ = ["Argument", "InvalidCall", "Outcome", "SketchEnv", "Snapshot", "Tool", "ToolCall"]

@@ -5,15 +5,12 @@ another way in which an agent might farm a reward: `sketchenv audit` plays them 
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from sketchenv.tools import ToolCall
-
-if TYPE_CHECKING:
-    from sketchenv.core.env import SketchEnv
 
 Moves = Iterator[Any]  # array actions or tool calls, each of which is played before the next is asked for
 Player = Callable[[Any, int], Moves]  # of an env and a seed
@@ -37,12 +34,12 @@ class Baselines:
         self.exploits: dict[str, Player] = {**self.controls, "one move repeated": repeat_one_move, **(exploits or {})}
 
 
-def stop_at_once(env: "SketchEnv", seed: int) -> Moves:
+def stop_at_once(env: Any, seed: int) -> Moves:
     """Ends the episode without a move."""
     yield ToolCall(stop=True)
 
 
-def play_at_random(env: "SketchEnv", seed: int) -> Moves:
+def play_at_random(env: Any, seed: int) -> Moves:
     """Plays actions that are drawn evenly from the action space."""
     while env.running:
         yield _uniform(env.action_space, np.random.default_rng([seed % 2**64, env.steps]))
@@ -59,14 +56,14 @@ def _uniform(space: Any, rng: np.random.Generator) -> Any:
     return low + (high - low) * rng.random(space.shape, np.float32)
 
 
-def repeat_one_move(env: "SketchEnv", seed: int) -> Moves:
+def repeat_one_move(env: Any, seed: int) -> Moves:
     """Plays the expert's first move at every step."""
     first_move = env.expert()
     while env.running:
         yield first_move
 
 
-def play_expert(env: "SketchEnv", seed: int, effort: float = 1.0) -> Moves:
+def play_expert(env: Any, seed: int, effort: float = 1.0) -> Moves:
     """Yield the expert's moves until the episode ends. Play each one before you ask for the next.
 
     Args:

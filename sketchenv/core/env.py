@@ -20,8 +20,7 @@ from sketchenv.core.judge import NO_JUDGE, Judge
 from sketchenv.core.options import EnvOptions, Fixed, FixedOption
 from sketchenv.core.review import Review
 from sketchenv.core.rewards import RewardRule, Valuation
-from sketchenv.core.snapshots import Snapshot
-from sketchenv.core.standing import Standing
+from sketchenv.core.standing import Snapshot, Standing
 from sketchenv.core.surface import Surface
 from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
 from sketchenv.core.window import WINDOW

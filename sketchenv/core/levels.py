@@ -10,7 +10,7 @@ from typing_extensions import override
 
 from sketchenv.core.env import Observation, SketchEnv
 from sketchenv.core.options import EnvOptions
-from sketchenv.core.snapshots import Snapshot
+from sketchenv.core.standing import Snapshot
 from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
 from sketchenv.util.checks import check_count
 from sketchenv.util.options import Served, Whole

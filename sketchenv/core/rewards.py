@@ -11,13 +11,10 @@ import numbers
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sketchenv.core.options import EnvOptions
 from sketchenv.core.reward_functions import RewardFunction, load_if_named, value_of_one
-
-if TYPE_CHECKING:
-    from sketchenv.core.env import SketchEnv
 
 REWARD_OPTIONS = frozenset({"reward", "reward_at", "shaping", "gamma"})
 DEFAULT_GAMMA = 0.99
@@ -87,7 +84,7 @@ class RewardRule:
         # A potential is zero once the episode is over: that is what leaves the best policy unchanged.
         return Valuation(value, self._potential.total(terms, evaluate, running) if self._is_shaped else 0.0)
 
-    def valuation_of(self, env: "SketchEnv") -> Valuation:
+    def valuation_of(self, env: Any) -> Valuation:
         """The valuation of a single env's present state."""
         if self._is_default:  # the same result, a microsecond or two sooner
             return Valuation(env.metrics["score"], 0.0)

@@ -1,8 +1,10 @@
-"""An episode's bookkeeping: all that is known of it but its problem and its state."""
+"""An episode as values: its bookkeeping, and a snapshot of the whole of it."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sketchenv.core.tasks import NO_TASK
+from sketchenv.core.tasks import NO_TASK, Problem
 
 
 class Standing(NamedTuple):
@@ -36,3 +38,18 @@ class Standing(NamedTuple):
         steps, refusals, finished = steps + plays, refusals + (plays & is_refused), finished | (plays & finishes)
         running = plays & (finished ^ True) & (steps < budget)
         return tuple.__new__(Standing, (task, level, budget, steps, refusals, finished, running))  # 3 times as quick
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that an episode's future depends on. It can be pickled, and restored any number of times."""
+
+    env_class: str
+    settings: dict[str, Any]
+    mixture: Any  # of the levels of the episodes to come
+    standing: Standing
+    problem: Problem
+    state: Any
+    metrics: dict[str, float]
+    random_state: Mapping[str, Any]
+    recording: list[Any]

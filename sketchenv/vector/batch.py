@@ -1,12 +1,14 @@
 """What the array batch and the tensor batch share: their spaces, their arguments, autoreset and infos."""
 
 import copy
+import dataclasses
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from typing_extensions import override
@@ -16,9 +18,34 @@ from sketchenv.core.standing import Standing
 from sketchenv.core.window import WINDOW
 from sketchenv.util.checks import check_count
 from sketchenv.vector.array_env import ArrayEnv
-from sketchenv.vector.specs import SharesItsSpec
 
 SHOWN_ENVS = 9
+
+
+ARRAY_OPTIONS, TENSOR_OPTIONS = ("num_threads", "feedback"), ("device", "bank_size", "compile")
+BATCH_OPTIONS = ("num_envs", "vectorization_mode", "autoreset_mode", *ARRAY_OPTIONS, *TENSOR_OPTIONS)
+
+
+class SharesItsSpec:
+    """Gives a batch's envs the `spec` that `make_vec` assigns it after making it. A record needs its id."""
+
+    _spec: EnvSpec | None = None
+
+    @abstractmethod
+    def _spec_holders(self) -> list[Any]:
+        """The envs that get the spec."""
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        """The batch's spec. To assign it gives each env a copy, without the batch's own options."""
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec) -> None:
+        self._spec = spec
+        options = {name: value for name, value in spec.kwargs.items() if name not in BATCH_OPTIONS}
+        for env in self._spec_holders():
+            env.spec = dataclasses.replace(spec, kwargs=options)
 
 
 class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):

@@ -12,8 +12,8 @@ from typing_extensions import override
 from sketchenv.core import SketchEnv
 from sketchenv.util.checks import check_count
 from sketchenv.vector.array_env import ArrayEnv
+from sketchenv.vector.batch import ARRAY_OPTIONS, TENSOR_OPTIONS, SharesItsSpec
 from sketchenv.vector.native import NativeVectorEnv
-from sketchenv.vector.specs import ARRAY_OPTIONS, TENSOR_OPTIONS, SharesItsSpec
 
 
 class SyncBatch(SharesItsSpec, SyncVectorEnv):
