@@ -9,6 +9,14 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticKnownError
 
+ENDS = ("ge", "gt", "le", "lt")
+SPANS = {
+    ("ge",): "of at least {ge}",
+    ("gt",): "above {gt}",
+    ("ge", "le"): "from {ge} to {le}",
+    ("gt", "lt"): "between {gt} and {lt}",
+}
+
 
 def _whole(value: Any) -> int:
     if not isinstance(value, numbers.Integral) or isinstance(value, bool):
@@ -72,8 +80,8 @@ def _refusal(name: str, field: FieldInfo, value: Any, reason: str) -> str:
     choices = [choice for kind in kinds if typing.get_origin(kind) is Literal for choice in typing.get_args(kind)]
     if choices:
         return f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}"
-    limits = {end: getattr(mark, end) for mark in field.metadata for end in ("ge", "le") if hasattr(mark, end)}
-    if "ge" not in limits:
+    limits = {end: getattr(mark, end) for mark in field.metadata for end in ENDS if hasattr(mark, end)}
+    span = SPANS.get(tuple(sorted(limits)))
+    if span is None:
         return f"{name} cannot be {value!r}: {reason}"
-    span = "from {ge} to {le}" if "le" in limits else "of at least {ge}"
     return f"{name} must be a {'number' if float in kinds else 'whole number'} {span.format(**limits)}, not {value!r}"

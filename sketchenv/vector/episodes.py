@@ -20,7 +20,7 @@ QUEUE_LENGTH = 64
 
 
 class TaskQueues:
-    """Each env's own generator picks its tasks, as in a single env. It picks `QUEUE_LENGTH` at a time, ahead of their use."""
+    """Each env's own generator picks its tasks, as in a single env. It picks many at a time, ahead of their use."""
 
     def __init__(self, envs: Sequence[LevelledEnv]) -> None:
         self._envs = envs

@@ -98,7 +98,7 @@ def test_the_shortcut_sees_no_wall_and_has_no_memory_of_its_own(options):
             paved.reset(options={"map": [row.replace("#", ".") for row in as_rows(env.problem["map"])]})
             for name in ("trodden", "refused", "status"):
                 getattr(paved.state, name)[:] = getattr(env.state, name)
-            paved.steps = env.steps
+            paved.standing = env.standing
             assert next(shortcut(paved, 0)) == call
             env.step(call)
 
