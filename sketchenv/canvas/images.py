@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import contextvars
 import functools
 import io
 import os
@@ -29,7 +28,6 @@ _TURNS = {  # by EXIF orientation
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-applies_profiles = contextvars.ContextVar("applies_profiles", default=True)  # off only to match an old record
 
 
 class ImageError(ValueError):
@@ -72,6 +70,11 @@ def load_covering(source: ImageSource, shape: tuple[int, int]) -> np.ndarray:
     image = open_image(source, _to_rgb)
     scale = min(1, max(shape[0] / image.height, shape[1] / image.width))
     return load_image(image, (max(1, round(image.height * scale)), max(1, round(image.width * scale))))
+
+
+def load_unconverted(source: ImageSource) -> np.ndarray:
+    """Like `load_image`, but ignores a colour profile other than CMYK's, as the records of release 0.1 do."""
+    return np.array(open_image(source, functools.partial(_to_rgb, applies_profile=False)))
 
 
 def find_images(folder: Path) -> list[str]:
@@ -183,7 +186,7 @@ def _upright(image: Image.Image) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
+def _to_rgb(image: Image.Image, applies_profile: bool = True) -> Image.Image:
     if image.mode == "F":
         image = _from_array(np.asarray(image))
     elif image.mode.startswith("I"):  # Pillow would clip 16-bit grey where it should scale
@@ -194,7 +197,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
             levels = levels.clip(0).astype(np.uint16)
         clear = levels == image.info.get("transparency", -1)
         image = Image.fromarray(np.where(clear, np.uint8(255), np.asarray(_from_array(levels))))
-    elif (profile := image.info.get("icc_profile")) and (image.mode == "CMYK" or applies_profiles.get()):
+    elif (profile := image.info.get("icc_profile")) and (applies_profile or image.mode == "CMYK"):
         image = _in_srgb(image, profile)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -64,5 +64,5 @@ def train(
             print(
                 f"NOTE: it trained on {len(trained_on)} of the {env.num_tasks} tasks that this command plays. "
                 "For a test, keep some out of this run and of any before it: "
-                "in another folder or, for references, with --set holdout=0.2."
+                "in another folder, or with --set holdout=0.2."
             )

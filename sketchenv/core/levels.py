@@ -1,17 +1,16 @@
 """Levels of difficulty. docs/levels.md describes them for users."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 from typing_extensions import override
 
 from sketchenv.core.env import Observation, SketchEnv
 from sketchenv.core.options import EnvOptions
 from sketchenv.core.standing import Snapshot
-from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
+from sketchenv.core.tasks import NO_TASK, Problem, ProblemSource, TaskSource
 from sketchenv.util.checks import check_count
 from sketchenv.util.options import Served, Whole
 
@@ -30,6 +29,26 @@ class LevelOptions(EnvOptions):
     """One level, a list of them, or "all" of them."""
     size: Annotated[Whole | None, SERVED_SIZE] = Field(default=None, ge=1)
     """The picture's side, in pixels. By default it is the level's own."""
+
+
+class HoldoutOptions(LevelOptions):
+    """What `gym.make` takes for an env that can play a user's data. `own_data` names the option that brings it."""
+
+    own_data: ClassVar[str] = "tasks"
+
+    holdout: float | None = None
+    """The share of your own data to keep for `split="test"`, between 0 and 1. Training gets the rest."""
+
+    @model_validator(mode="after")
+    def _can_hold_out(self) -> Self:
+        if self.holdout is None:
+            return self
+        if not 0 < self.holdout < 1:
+            raise ValueError(f"holdout is the share of your data to test on, between 0 and 1, not {self.holdout!r}")
+        data = getattr(self, self.own_data)
+        if data is None or (isinstance(data, str) and not data):
+            raise ValueError(f"holdout splits data of your own: pass {self.own_data} too")
+        return self
 
 
 def read_levels(level: LevelOption, available: Iterable[int], default: int | None = None) -> Mixture:
@@ -88,6 +107,7 @@ class LevelledEnv(SketchEnv):
         mixture: The levels that tasks come from, as `read_levels` returns them. The spaces must suit them all.
         test_tasks: How many test tasks each level has.
         own_tasks: How many tasks the user has brought. They replace the split.
+        problem_source: What `generate_at` asks for a problem. If it holds a user's tasks, it counts them too.
         **common: The other arguments of `SketchEnv`. A `budget` holds at every level.
 
     Attributes:
@@ -106,19 +126,28 @@ class LevelledEnv(SketchEnv):
         mixture: Mixture,
         test_tasks: int,
         own_tasks: int | None = None,
+        problem_source: ProblemSource | None = None,
         **common: Any,
     ) -> None:
         budget = options.budget if options else common.pop("budget", None)
         self.levels = tuple(budgets)
         self.budgets = dict(budgets) if budget is None else dict.fromkeys(budgets, check_count("budget", budget))
-        self._test_tasks, self._own_tasks = test_tasks, own_tasks
+        self.problem_source = problem_source or ProblemSource()
+        self._test_tasks, self._own_tasks = test_tasks, own_tasks or self.problem_source.count
+        if isinstance(options, HoldoutOptions):
+            self.holdout = options.holdout
         super().__init__(options, budget=self.budgets[max(mixture)], test_tasks=test_tasks, **common)
         self.level = mixture
         self.standing = self.standing._replace(level=max(mixture))
 
-    @abstractmethod
     def generate_at(self, level: int, task: int) -> Problem:
         """Gets a level and a task's number within it, and returns the content, as `_generate` does."""
+        return self.problem_source.problem(level, task, self.shape)
+
+    @property
+    def plays_its_source(self) -> bool:
+        """Whether the problems are those of `problem_source`, and no subclass makes or changes them."""
+        return type(self).generate_at is LevelledEnv.generate_at
 
     def describe_level(self, level: int) -> str:
         """Gets a level, and returns what its tasks are like, in a few words."""
@@ -167,10 +196,14 @@ class LevelledEnv(SketchEnv):
     def budget_of(self, task: int) -> int:
         return self.budgets[self.level_of(task)]
 
+    def locate(self, task: int) -> tuple[int, int]:
+        """The level of a `task`, and its number within that level."""
+        level, number = self.task_source.locate(task)
+        return int(level), int(number)
+
     @override
     def _generate(self, task: int) -> Problem:
-        level, number = self.task_source.locate(task)
-        return self.generate_at(int(level), int(number))
+        return self.generate_at(*self.locate(task))
 
     @override
     def reset(

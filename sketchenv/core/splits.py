@@ -1,11 +1,13 @@
 """Keeps generated training tasks apart from the test tasks, by content."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
 
 import numpy as np
+from typing_extensions import override
 
-from sketchenv.core.tasks import ENDLESS, Problem
+from sketchenv.core.tasks import ENDLESS, Problem, ProblemSource, Shape
 
 FIRST_TEST_SEED = 2**62
 
@@ -64,3 +66,22 @@ class Splits:
             if len(by_content) == wanted:
                 break
         return list(by_content.values())
+
+
+class HasSplits(Protocol):
+    """Makes the problems of one level, as `Splits` does."""
+
+    def problem(self, split: str, task: int) -> Problem:
+        """The problem of a `task` in the `split` "train" or "test"."""
+
+
+@dataclass(frozen=True)
+class Dealt(ProblemSource):
+    """The generated problems of one `split`. `splits_of` gives the splits of a level."""
+
+    split: str
+    splits_of: Callable[[int], HasSplits]
+
+    @override
+    def problem(self, level: int, task: int, shape: Shape) -> Problem:
+        return self.splits_of(level).problem(self.split, task)

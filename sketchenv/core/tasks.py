@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from sketchenv.util.checks import check_count
 
 Problem = dict[str, Any]
+Shape = tuple[int, int]  # a canvas's height and width
+NAME_LENGTH = 16  # in hexadecimal digits. Checkpoints store such names
 ENDLESS = 2**53  # training tasks are numbered below this, which JSON holds exactly
 NO_TASK = -1  # in place of a number, for a problem that was passed to `reset`
 
@@ -26,6 +28,43 @@ def digest_of(problem: Problem, context: Any = None) -> str:
     for _, value in sorted(problem.items()):
         digest.update(value.tobytes() if isinstance(value, np.ndarray) else json.dumps(value).encode())
     return digest.hexdigest()
+
+
+def name_of(problem: Problem, context: Any = None) -> str:
+    """A short name for a `problem`'s content."""
+    return digest_of(problem, context)[:NAME_LENGTH]
+
+
+def joined(names: Iterable[str]) -> str:
+    """One name for these `names`, in their order."""
+    return hashlib.sha256(" ".join(names).encode()).hexdigest()[:NAME_LENGTH]
+
+
+class ProblemSource:
+    """Where the problems of a `LevelledEnv` come from: a generator, or a user's data. It holds no env."""
+
+    is_generated = True  # and not read from files or lists
+
+    @property
+    def count(self) -> int | None:
+        """How many tasks replace the env's split, if any do."""
+        return None
+
+    def problem(self, level: int, task: int, shape: Shape) -> Problem:
+        """Gets a level, a task's number within it and the canvas's shape. Returns the content, and changes nothing."""
+        raise NotImplementedError("a LevelledEnv needs a problem_source, or its own generate_at")
+
+    def names(self, level: int, task: int, shape: Shape) -> list[str]:
+        """Names what a task is made from, by content. The names are the same for any shape."""
+        return [name_of(self.problem(level, task, shape))]
+
+    def stock(self, shape: Shape) -> list[str]:
+        """Names the items that the tasks are made from, if those are not one for each task."""
+        return []
+
+    def unconverted_pictures(self, task: int, shape: Shape) -> Problem:
+        """Those of a task's fields that are read from picture files, as release 0.1 recorded them."""
+        return {}
 
 
 class TaskSource:
@@ -44,6 +83,10 @@ class TaskSource:
         """The tasks that uniform `draws` stand for."""
         return (draws * self._limit).astype(np.int64)
 
+    def checked(self, task: Any) -> int:
+        """The number of a `task`. Raises a ValueError if there is no such task."""
+        return check_count("task", task, 0, self._limit - 1)
+
     def requested(
         self, options: Mapping[str, Any] | None, read_problem: Callable[..., Problem]
     ) -> tuple[int | None, dict[str, Any]]:
@@ -51,7 +94,7 @@ class TaskSource:
         fields = {key: value for key, value in (options or {}).items() if key != "reset_mask" and value is not None}
         task = fields.pop("task", None)
         if task is not None:
-            task = check_count("task", task, 0, self._limit - 1)
+            task = self.checked(task)
         if fields:
             _check_fields(fields, task, inspect.signature(read_problem))
         return task, fields

@@ -51,5 +51,5 @@ def is_test_picture(picture: np.ndarray) -> bool:
 @functools.cache
 def _test_thumbnails() -> np.ndarray:
     splits = [bundled(category.test_folder) for category in CATEGORIES.values()]
-    thumbnails = np.array([load_image(path, THUMBNAIL) for split in splits for path in split.sources], np.int16)
+    thumbnails = np.array([load_image(path, THUMBNAIL) for split in splits for path in split.items], np.int16)
     return np.concatenate([thumbnails, thumbnails[:, :, ::-1]])

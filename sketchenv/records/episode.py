@@ -11,11 +11,13 @@ import gymnasium as gym
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ValidationError
 
-from sketchenv.canvas.images import applies_profiles, decode_png, png_base64
+from sketchenv.canvas.images import decode_png, png_base64
 from sketchenv.core.env import SketchEnv
 from sketchenv.core.ids import current_id
 from sketchenv.core.judge import Verdict
+from sketchenv.core.levels import LevelledEnv
 from sketchenv.core.rewards import inert_options
+from sketchenv.core.standing import Standing
 from sketchenv.core.tasks import NO_TASK
 from sketchenv.records.replaying import EpisodeError, repeating
 from sketchenv.tools import ToolCall
@@ -252,20 +254,13 @@ class Episode(BaseModel):
         return {name: _unpack(value) for name, value in self.header.problem.items()}
 
     def reset_to_task(self, env: SketchEnv, task: int) -> bool:
-        """Reset `env` to a task, and say whether that is the one which this record holds.
-
-        Release 0.1 ignored colour profiles, so a record of a user's photo may hold it unconverted.
-        """
+        """Start this record's problem in `env`, as that `task`. Says False instead if the task is now another one."""
         recorded = self.problem()
-        for converts in (True, False):
-            token = applies_profiles.set(converts)
-            try:
-                env.reset(options={"task": task})
-            finally:
-                applies_profiles.reset(token)
-            if same_problem(recorded, env.problem):
-                return True
-        return False
+        if not _is_task(recorded, env, env.task_source.checked(task)):
+            return False
+        env.reset(options=recorded)
+        env.standing = Standing.at_start(task, env.level_of(task), env.budget_of(task))
+        return True
 
     def make_env(self, **overrides: Any) -> SketchEnv:
         """A new env at this episode's start. `overrides` replace or add to the recorded options."""
@@ -308,7 +303,18 @@ def check_registered(env_id: str) -> None:
         raise EpisodeError(f"{env_id} is not registered: import the module that defines it, or pass --import")
 
 
-def same_problem(first: dict[str, Any], second: dict[str, Any]) -> bool:
+def _is_task(recorded: dict[str, Any], env: SketchEnv, task: int) -> bool:
+    """Release 0.1 ignored colour profiles, so a record of a user's photo may hold it unconverted."""
+    present = env._generate(task)
+    if _same_problem(recorded, present):
+        return True
+    if not isinstance(env, LevelledEnv):
+        return False
+    _, number = env.locate(task)
+    return _same_problem(recorded, present | env.problem_source.unconverted_pictures(number, env.shape))
+
+
+def _same_problem(first: dict[str, Any], second: dict[str, Any]) -> bool:
     """Whether two problems have the same fields and content."""
 
     def same(a: Any, b: Any) -> bool:

@@ -9,7 +9,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.ids import SUCCESSORS, current_id
-from sketchenv.core.levels import LevelledEnv
+from sketchenv.core.levels import HoldoutOptions, LevelledEnv
 from sketchenv.envs import SUITES
 
 SUITE_NAMES = (*SUITES, "all", "hard")
@@ -59,7 +59,11 @@ def class_of(env_id: str) -> type[SketchEnv] | None:
 
 def _options_taken(env_id: str, names: Collection[str]) -> set[str]:
     env_class = class_of(env_id)
-    return env_class.option_names() & {*names} if env_class else set(names)  # a function may take any
+    if env_class is None:
+        return set(names)  # a function may take any
+    taken = env_class.option_names() & {*names}
+    has_nothing_to_split = issubclass(env_class.Options, HoldoutOptions) and env_class.Options.own_data not in taken
+    return taken - {"holdout"} if has_nothing_to_split else taken
 
 
 def _named(name: str) -> EnvOptions:

@@ -12,11 +12,12 @@ from sketchenv.canvas.images import ImageError
 from sketchenv.core import SketchEnv
 from sketchenv.core.ids import current_id
 from sketchenv.core.rewards import inert_options
+from sketchenv.core.tasks import joined
 from sketchenv.envs.easel.references import ImageList
 from sketchenv.runs.resuming import RunError
 from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint
-from sketchenv.training.contents import OWN_DATA, all_contents, contents_of, joined
+from sketchenv.training.contents import OWN_DATA, all_contents, contents_of
 from sketchenv.training.reward_probe import is_same_reward, probe_reward
 from sketchenv.training.settings import Request, ladder_for
 

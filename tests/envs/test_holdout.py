@@ -1,3 +1,5 @@
+import json
+import pickle
 import shutil
 
 import gymnasium as gym
@@ -6,9 +8,13 @@ import pytest
 from PIL import Image
 
 from sketchenv.canvas import images
+from sketchenv.core.tasks import digest_of
 from sketchenv.envs.easel.references import ImageList
+from sketchenv.runs.suites import unused_options
+from sketchenv.training.contents import all_contents
 
-PAINT = "Easel-Natural-v0"
+PAINT, OUTLINE, WALK = "Easel-Natural-v0", "Easel-CircleOutline-v0", "VisuoThink-Navigation-v0"
+PARITY, VISION = "Sketchpad-Parity-v1", "Sketchpad-Vision-v1"
 
 
 def save_picture(folder, number):
@@ -69,7 +75,7 @@ def test_a_batch_decodes_each_file_once(folder, monkeypatch, options):
 @pytest.mark.parametrize("holdout", [0.1, 0.9])
 def test_a_small_folder_is_refused_or_else_keeps_its_sides_as_it_grows(rng, holdout):
     def held_out(pictures, share):
-        return {picture.tobytes() for picture in ImageList(pictures).split(share)[1].sources}
+        return {picture.tobytes() for picture in ImageList(pictures).split(share)[1]}
 
     refused = 0
     for pictures in rng.integers(256, size=(100, 20, 2, 2, 3), dtype=np.uint8):
@@ -93,3 +99,123 @@ def test_bad_requests_say_why(folder):
     ):
         with pytest.raises(ValueError, match=message):
             gym.make(PAINT, **options)
+
+
+def save_outline(task, number, variant):
+    save_picture(task, number)
+    (task / f"{number}.png").rename(task / "image.png")
+    mask = np.zeros((90, 120), np.uint8)
+    mask[20:60, 10 + 60 * variant : 50 + 60 * variant] = 255
+    Image.fromarray(mask).save(task / "mask.png")
+    (task / "instruction.txt").write_text(f"Outline the {('left', 'right')[variant]} one.")
+
+
+def save_vision(task, number, variant):
+    save_picture(task, number)
+    fields = {"images": [f"{number}.png"], "query": f"Question {variant}: (A) red (B) green", "answer": "A"}
+    (task / "request.json").write_text(json.dumps(fields))
+
+
+def save_parity(task, number, variant):
+    fields = {"code": f"x**2 + {number}", "label": ("even", "odd")[variant], "id": variant}
+    (task / "example.json").write_text(json.dumps(fields, indent=variant))
+
+
+def save_map(task, number, variant):
+    """The walls of the second row are the number's bits."""
+    rows = ["🏠⬜⬜⬜⬜🏢", f"{number:05b}1".replace("0", "⬜").replace("1", "🚧"), "🚧" * 6]
+    turned = ["".join(column) for column in zip(*rows, strict=True)]
+    (task / "solution.json").write_text(json.dumps({"initial_map": turned if variant else rows}))
+
+
+def number_of_map(problem):
+    ways = (np.rot90(grid, turns) for grid in (problem["map"], problem["map"].T) for turns in range(4))
+    upright = next(grid for grid in ways if bytes(grid[0]) == b"S....G")
+    return int(bytes(upright[1, :5]).replace(b".", b"0").replace(b"#", b"1"), 2)
+
+
+KINDS = {  # how a task is saved, and how its number is found in its problem
+    OUTLINE: (save_outline, lambda problem: problem["image"][32, 32, 0] // 5),
+    VISION: (save_vision, lambda problem: problem["image_1"][0, 0, 0] // 5),
+    PARITY: (save_parity, lambda problem: int(problem["formula"].split()[-1])),
+    WALK: (save_map, number_of_map),
+}
+
+
+def save_tasks(folder, env_id, numbers, variant=0):
+    for number in numbers:
+        (task := folder / f"{variant}-{number}").mkdir()
+        KINDS[env_id][0](task, number, variant)
+
+
+def problems(env):
+    return [env.generate_at(3, task) for task in range(env.num_tasks or 600)]
+
+
+@pytest.mark.parametrize("env_id", KINDS)
+def test_tasks_keep_their_side_as_a_folder_changes_and_variants_of_one_stay_together(tmp_path, env_id):
+    def sides():
+        envs = (gym.make(env_id, tasks=tmp_path, holdout=0.4, split=split, size=64) for split in ("train", "test"))
+        return [set(map(KINDS[env_id][1], problems(env))) for env in envs]
+
+    save_tasks(tmp_path, env_id, [0])
+    save_tasks(tmp_path, env_id, [0], variant=1)
+    with pytest.raises(ValueError, match="at least two different"):
+        sides()
+    save_tasks(tmp_path, env_id, range(1, 12))
+    train, test = sides()
+    assert sorted([*train, *test]) == list(range(12))
+    for number in range(12):
+        (tmp_path / f"0-{number}").rename(tmp_path / f"x{99 - number}")
+    save_tasks(tmp_path, env_id, range(1, 20), variant=1)
+    later_train, later_test = sides()
+    assert sorted([*later_train, *later_test]) == list(range(20))
+    assert (later_train >= train, later_test >= test) == (True, True)
+    with pytest.raises(ValueError, match="to test on"):
+        gym.make(env_id, tasks=tmp_path, holdout=1e-9)
+    with pytest.raises(ValueError, match="pass tasks too"):
+        gym.make(env_id, holdout=0.4)
+
+
+def test_a_batch_trains_on_the_training_maps_every_way_up(tmp_path):
+    save_tasks(tmp_path, WALK, range(8))
+    env = gym.make(WALK, tasks=tmp_path, holdout=0.4)
+    training = set(map(number_of_map, problems(env)))
+    assert len(set(map(digest_of, problems(env)))) == 8 * len(training) == 8 * len(all_contents(env))
+    envs = gym.make_vec(WALK, 64, tasks=tmp_path, holdout=0.4)
+    observations, infos = envs.reset(seed=0)
+    copy = pickle.loads(pickle.dumps(env))
+    for task, canvas in zip(infos["task"], observations["canvas"], strict=True):
+        assert np.array_equal(copy.reset(options={"task": task})[0]["canvas"], canvas)
+        assert number_of_map(copy.problem) in training
+
+
+def test_words_are_held_out_whatever_their_capitals():
+    words = [case(f"word{number}") for number in range(12) for case in (str.lower, str.upper)]
+    envs = (gym.make("Easel-Handwriting-v1", words=words, holdout=0.4, split=split) for split in ("train", "test"))
+    train, test = ([problem["word"] for problem in problems(env)] for env in envs)
+    assert sorted(train + test) == sorted(words)
+    assert {word.lower() for word in train}.isdisjoint(word.lower() for word in test)
+
+
+@pytest.mark.parametrize(("env_id", "picture"), [(OUTLINE, "image.png"), (VISION, "1.png")])
+def test_a_task_is_decoded_once_until_one_of_its_files_changes(tmp_path, monkeypatch, env_id, picture):
+    save_tasks(tmp_path, env_id, [1])
+    env, number_of = gym.make(env_id, tasks=tmp_path, size=64), KINDS[env_id][1]
+    env.reset()
+    with monkeypatch.context() as patch:
+        patch.delattr(Image, "open")
+        gym.make(env_id, tasks=tmp_path, size=64).reset()
+    assert number_of(env.problem) == 1
+    save_picture(tmp_path, 7)
+    (tmp_path / "7.png").replace(tmp_path / "0-1" / picture)
+    env.reset()
+    assert number_of(env.problem) == 7
+
+
+def test_among_several_envs_holdout_goes_to_those_that_are_given_data():
+    assert unused_options([PAINT, OUTLINE], ["references", "holdout"]) == {
+        PAINT: [],
+        OUTLINE: ["holdout", "references"],
+    }
+    assert unused_options([PAINT, OUTLINE], ["tasks", "holdout"]) == {PAINT: ["holdout", "tasks"], OUTLINE: []}

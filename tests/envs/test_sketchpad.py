@@ -42,7 +42,7 @@ def test_listing_every_choice_or_echoing_earns_nothing(env_id):
 )
 def test_experts_agree_with_the_public_labels_but_for_flagged_ones(name, folder, disputed, undecided):
     env, results = make(name, tasks=public_tasks("sketchpad", folder)), {}
-    for task, path in enumerate(env._files):
+    for task, (path, _) in enumerate(env.problem_source.items):
         env.reset(options={"task": task})
         results[path.parent.name] = env.step(env.expert())[4]
     assert {task for task, info in results.items() if info["disputed_label"]} == disputed
@@ -59,7 +59,7 @@ def test_public_geometry_and_vision_tasks_load_and_are_scored_by_their_labels():
                 answer = env.problem["label"] * (1 + error * tolerance)
                 assert env.step(ToolCall("answer", {"answer": answer}))[1] == score
     env = make("Vision", tasks=public_tasks("sketchpad"))
-    for task, path in enumerate(env._files):
+    for task, (path, _) in enumerate(env.problem_source.items):
         env.reset(options={"task": task})
         assert "<img" not in env.instruction()
         assert env.step(ToolCall("answer", {"answer": json.loads(path.read_text())["answer"]}))[1] == 1

@@ -256,3 +256,6 @@ def test_a_run_that_holds_a_photo_without_its_profile_still_resumes(tmp_path):
     summary = evaluate(ENV, **arguments)
     Image.new("RGB", (64, 64), (200, 30, 30)).save(tmp_path / "a.png", icc_profile=display_p3())
     assert evaluate(ENV, **arguments) == summary
+    Image.new("RGB", (64, 64), (201, 30, 30)).save(tmp_path / "a.png", icc_profile=display_p3())
+    with pytest.raises(RunError, match="has changed"):
+        evaluate(ENV, **arguments)

@@ -12,9 +12,10 @@ from sketchenv.canvas.shapes import Drawing, curve
 from sketchenv.core import Outcome
 from sketchenv.core.baselines import Moves
 from sketchenv.core.judge import Verdict
-from sketchenv.core.levels import DEFAULT_LEVEL
-from sketchenv.core.tasks import Problem
-from sketchenv.envs.easel.handwriting_tasks import LEVELS, TEST_WORDS, splits
+from sketchenv.core.levels import DEFAULT_LEVEL, HoldoutOptions
+from sketchenv.core.splits import Dealt
+from sketchenv.core.tasks import Problem, ProblemSource
+from sketchenv.envs.easel.handwriting_tasks import LEVELS, TEST_WORDS, OwnWords, splits
 from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, SUBMIT, InkEnv, InkOptions
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
 from sketchenv.envs.easel.judges import OFFLINE, HandwritingJudge, letters
@@ -67,8 +68,10 @@ def _write_common_letters(env: InkEnv, seed: int) -> Moves:
     return always_drawing(paths_of(text, boxes))(env, seed)
 
 
-class HandwritingOptions(InkOptions):
+class HandwritingOptions(InkOptions, HoldoutOptions):
     """What `gym.make` takes for handwriting."""
+
+    own_data = "words"
 
     words: Any = None
     """Your own words, of up to 16 characters each. They replace the split."""
@@ -99,22 +102,17 @@ class HandwritingEnv(InkEnv):
     def __init__(self, **given: Any) -> None:
         options = self.read_options(given)
         self.judge = HandwritingJudge(options.judge, options.judge_url, options.judge_api_key_env)
-        listed = options.words.split(",") if isinstance(options.words, str) else options.words
-        self._words: list[str] = []
-        if listed is not None:
-            self._words = [self._read_problem(word)["word"] for word in listed or [""]]  # which refuses an empty list
-        levels = {DEFAULT_LEVEL: LEVELS[DEFAULT_LEVEL]} if self._words else LEVELS
-        super().__init__(
-            options, levels, {"judge": options.judge}, test_tasks=len(TEST_WORDS), own_tasks=len(self._words)
-        )
+        source: ProblemSource = Dealt(options.split, splits)
+        levels = LEVELS
+        if options.words is not None:
+            listed = options.words.split(",") if isinstance(options.words, str) else options.words
+            words = [self._read_problem(word)["word"] for word in listed or [""]]  # which refuses an empty list
+            source, levels = OwnWords(words, options), {DEFAULT_LEVEL: LEVELS[DEFAULT_LEVEL]}
+        super().__init__(options, levels, {"judge": options.judge}, test_tasks=len(TEST_WORDS), problem_source=source)
 
     @override
     def _smallest_size(self, level: int) -> int:
         return 384 if LEVELS[level].words > 1 else 64
-
-    @override
-    def generate_at(self, level: int, task: int) -> Problem:
-        return {"word": self._words[task]} if self._words else splits(level).problem(self.split, task)
 
     @override
     def describe_level(self, level: int) -> str:

@@ -4,12 +4,13 @@ import functools
 from random import Random
 from typing import NamedTuple
 
+from typing_extensions import override
+
 from sketchenv.core.levels import DEFAULT_LEVEL
+from sketchenv.core.own_tasks import OwnTasks, lot_of
 from sketchenv.core.splits import Splits
-from sketchenv.core.tasks import Problem
-from sketchenv.envs.easel.word_boxes import (
-    deal_boxes,
-)
+from sketchenv.core.tasks import Problem, Shape
+from sketchenv.envs.easel.word_boxes import deal_boxes
 
 _WORDS = """hello world paint quick brown fox jumps over lazy dog maze apple circle stroke brush canvas vision agent
 sketch pixel zebra yellow garden window bridge river cloud night music jungle"""
@@ -45,6 +46,21 @@ LEVELS = {
     5: Level(128, 512, words=5, letters=(4, 5), box_heights=(70, 100)),
     6: Level(256, 512, words=10, letters=(5, 7), box_heights=(56, 66)),
 }
+
+
+class OwnWords(OwnTasks[str]):
+    """A user's words. Two that differ only in their capitals are on one side of a holdout."""
+
+    noun = "words"
+
+    @staticmethod
+    @override
+    def read(item: str, shape: Shape) -> Problem:
+        return {"word": item}
+
+    @override
+    def lot(self, item: str) -> float:
+        return lot_of(item.casefold().encode(errors="surrogatepass"))
 
 
 def _made_up_word(rng: Random, letters: tuple[int, int]) -> str:

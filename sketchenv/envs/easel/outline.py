@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar, NamedTuple
@@ -14,8 +15,8 @@ from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.lettering import Curve
 from sketchenv.core import Outcome
 from sketchenv.core.baselines import Baselines, Moves
-from sketchenv.core.levels import DEFAULT_LEVEL
-from sketchenv.core.tasks import NO_TASK, Problem
+from sketchenv.core.levels import DEFAULT_LEVEL, HoldoutOptions
+from sketchenv.core.tasks import NO_TASK, Problem, ProblemSource, Shape, joined
 from sketchenv.envs.easel import outline_files
 from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, InkEnv, InkOptions
 from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
@@ -78,7 +79,29 @@ def _guessing(find: Callable[[np.ndarray], list[np.ndarray]]) -> Baselines:
     return ink_baselines(shortcut=outline)
 
 
-class OutlineOptions(InkOptions):
+@dataclass(frozen=True)
+class OutlineScenes(ProblemSource):
+    """The generated scenes of one class of env, in one split."""
+
+    env_class: type["OutlineEnv"]
+    split: str
+
+    @override
+    def problem(self, level: int, task: int, shape: Shape) -> Problem:
+        seed = f"test/{task}" if self.split == "test" else task
+        if level != DEFAULT_LEVEL:
+            seed = f"{self.env_class.__name__}/{level}/{seed}"
+        objects = self.env_class.level_table[level].objects
+        scene = self.env_class._scene(Random(seed), shape[0], objects)
+        return {**scene, "pen": FINE_PEN_RADIUS} if isinstance(objects, Crowd) else scene
+
+    @override
+    def names(self, level: int, task: int, shape: Shape) -> list[str]:
+        """By number, because the pixels depend on the shape."""
+        return [joined([self.env_class.__name__, self.split, str(level), str(task)])]
+
+
+class OutlineOptions(InkOptions, HoldoutOptions):
     """What `gym.make` takes for an outline env."""
 
     tasks: Path | str | None = None
@@ -103,32 +126,25 @@ class OutlineEnv(InkEnv):
 
     def __init__(self, **given: Any) -> None:
         options = self.read_options(given)
-        self._folders = outline_files.find(options.tasks) if options.tasks else ()
-        levels = {DEFAULT_LEVEL: self.level_table[DEFAULT_LEVEL]} if options.tasks else self.level_table
-        super().__init__(options, levels, test_tasks=TEST_TASKS, own_tasks=len(self._folders))
+        source: ProblemSource = OutlineScenes(type(self), options.split)
+        levels = self.level_table
+        if options.tasks:
+            source = outline_files.OutlineFiles(outline_files.find(options.tasks), options)
+            levels = {DEFAULT_LEVEL: levels[DEFAULT_LEVEL]}
+        super().__init__(options, levels, test_tasks=TEST_TASKS, problem_source=source)
 
     @override
     def _smallest_size(self, level: int) -> int:
         return 384 if isinstance(self.level_table[level].objects, Crowd) else 64  # a rim must part two objects
 
+    @staticmethod
     @abstractmethod
-    def _scene(self, rng: Random, objects: Scatter | Crowd) -> Problem:
+    def _scene(rng: Random, size: int, objects: Scatter | Crowd) -> Problem:
         """A random picture of these objects, with the mask of one and an instruction that names it."""
 
     @abstractmethod
     def _find_object(self) -> np.ndarray:
         """The object's pixels, found from the picture and the instruction alone."""
-
-    @override
-    def generate_at(self, level: int, task: int) -> Problem:
-        if self._folders:
-            return outline_files.read(self._folders[task], self.shape[0])
-        seed = f"test/{task}" if self.split == "test" else task
-        if level != DEFAULT_LEVEL:
-            seed = f"{type(self).__name__}/{level}/{seed}"
-        objects = self.level_table[level].objects
-        scene = self._scene(Random(seed), objects)
-        return {**scene, "pen": FINE_PEN_RADIUS} if isinstance(objects, Crowd) else scene
 
     @override
     def describe_level(self, level: int) -> str:
@@ -180,7 +196,7 @@ class OutlineEnv(InkEnv):
 
     @override
     def _plan(self) -> Sequence[Curve]:
-        if not self._folders:
+        if self.problem_source.is_generated:
             named = crowds.find_named(self.problem["image"], self.problem["instruction"])
             found = self._find_object() if named is None else named
             # A problem that was passed to `reset` may be a user's, or one of ours that is being replayed.
@@ -195,11 +211,12 @@ class CircleOutlineEnv(OutlineEnv):
     level_table = _levels(Scatter((4, 5), (0.11, 0.17)))
     baselines = _guessing(lambda image: [largest_object(image)])
 
+    @staticmethod
     @override
-    def _scene(self, rng: Random, objects: Scatter | Crowd) -> Problem:
+    def _scene(rng: Random, size: int, objects: Scatter | Crowd) -> Problem:
         if isinstance(objects, Crowd):
-            return crowds.generate(rng, self.shape[0], objects, crowds.Kind("circle", lambda angle: 1, has_stem=False))
-        return circles.generate(rng, self.shape[0], objects)
+            return crowds.generate(rng, size, objects, crowds.Kind("circle", lambda angle: 1, has_stem=False))
+        return circles.generate(rng, size, objects)
 
     @override
     def _find_object(self) -> np.ndarray:
@@ -212,11 +229,12 @@ class AppleOutlineEnv(OutlineEnv):
     level_table = _levels(Scatter((2, 4), (0.1, 0.16)))
     baselines = _guessing(apples.likeliest_apples)
 
+    @staticmethod
     @override
-    def _scene(self, rng: Random, objects: Scatter | Crowd) -> Problem:
+    def _scene(rng: Random, size: int, objects: Scatter | Crowd) -> Problem:
         if isinstance(objects, Crowd):
-            return crowds.generate(rng, self.shape[0], objects, crowds.Kind("apple", apples.silhouette, has_stem=True))
-        return apples.generate(rng, self.shape[0], objects)
+            return crowds.generate(rng, size, objects, crowds.Kind("apple", apples.silhouette, has_stem=True))
+        return apples.generate(rng, size, objects)
 
     @override
     def _find_object(self) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
-from pydantic import Field
 from typing_extensions import override
 
 from sketchenv.canvas.images import ImageSource, load_image
@@ -18,13 +17,13 @@ from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
 from sketchenv.core.drawn import Drawn
-from sketchenv.core.levels import DEFAULT_LEVEL, SERVED_SIZE, LevelOptions, read_levels
+from sketchenv.core.levels import DEFAULT_LEVEL, SERVED_SIZE, HoldoutOptions, read_levels
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
 from sketchenv.envs.easel.fills import PAINTING_BASELINES
 from sketchenv.envs.easel.painter import best_stroke
 from sketchenv.envs.easel.painting_levels import LEVELS
-from sketchenv.envs.easel.pictures import Crops, Pictures, Scenes, WholePictures
+from sketchenv.envs.easel.pictures import Photographs, Pictures, Scenes
 from sketchenv.envs.easel.previews import Present, Preview, preview, read_strokes
 from sketchenv.envs.easel.references import ImageList, bundled
 from sketchenv.envs.easel.reviews import PaintingReview
@@ -59,8 +58,10 @@ SCORING = (
 )
 
 
-class PaintingOptions(LevelOptions):
+class PaintingOptions(HoldoutOptions):
     """What `gym.make` takes for a painting env."""
+
+    own_data = "references"
 
     category: Literal["programmatic", "spatial", "abstract", "natural"] = "natural"
     """Plain shapes, layouts of objects, cartoons or photographs. The id sets it."""
@@ -68,8 +69,15 @@ class PaintingOptions(LevelOptions):
     """A side or (height, width), from 16 to 2,048 pixels. By default it is the category's own."""
     references: Any = None
     """Your own pictures: a folder, a file, an array, or a list of those. They replace the split."""
-    holdout: float | None = Field(default=None, gt=0, lt=1)
-    """The share of `references` to keep for `split="test"`. Training then gets crops and flips of the rest."""
+
+
+def _pictures_of(options: PaintingOptions, category: Category) -> Pictures:
+    shape = canvas_shape(category.size if options.size is None else options.size)
+    if options.references is not None:
+        return Photographs(shape, ImageList(options.references, options))
+    if options.split == "test":
+        return Photographs(shape, bundled(category.test_folder))
+    return Scenes(shape, category.generate) if category.generate else Photographs(shape, bundled("photos/train"))
 
 
 class PaintingEnv(ArrayEnv, Drawn):
@@ -96,19 +104,9 @@ class PaintingEnv(ArrayEnv, Drawn):
 
     def __init__(self, **given: Any) -> None:
         options = self.read_options(given)
-        self.category, holdout, split = CATEGORIES[options.category], options.holdout, options.split
-        shape = canvas_shape(self.category.size if options.size is None else options.size)
-        own, self.holdout = None if options.references is None else ImageList(options.references), holdout
-        if holdout is not None:
-            if own is None:
-                raise ValueError("holdout splits pictures of your own: pass references too")
-            training, own = own.split(holdout)
-        if holdout is not None and split != "test":
-            self.pictures, own = Crops(shape, training), None
-        elif own or split == "test":
-            self.pictures = WholePictures(shape, own or bundled(self.category.test_folder))
-        else:
-            self.pictures = Scenes(shape, self.category.generate) if self.category.generate else Crops(shape)
+        self.category = CATEGORIES[options.category]
+        self.pictures = _pictures_of(options, self.category)
+        shape = self.pictures.shape
         super().__init__(
             options,
             shape=shape,
@@ -116,14 +114,10 @@ class PaintingEnv(ArrayEnv, Drawn):
             budgets={number: each.budget(self.category.budget) for number, each in LEVELS.items()},
             mixture=read_levels(options.level, LEVELS, DEFAULT_LEVEL),
             test_tasks=len(bundled(self.category.test_folder)),
-            own_tasks=len(own) if own else None,
+            problem_source=self.pictures,
             settings={"size": list(shape)},
         )
         self.state = blank_painting(*shape)
-
-    @override
-    def generate_at(self, level: int, task: int) -> Problem:
-        return {"reference": self.pictures.reference(level, task)}
 
     @override
     def describe_level(self, level: int) -> str:
@@ -154,7 +148,7 @@ class PaintingEnv(ArrayEnv, Drawn):
         require("train", "torch", "loky")
         from sketchenv.envs.easel.device.choice import painting_tensors
 
-        if type(self).generate_at is not PaintingEnv.generate_at:
+        if not self.plays_its_source:
             raise ValueError("a batch on a device cannot call a subclass's generate_at: pass references=")
         return painting_tensors(self, **options)
 

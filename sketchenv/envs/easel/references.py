@@ -1,142 +1,116 @@
-"""Where reference pictures come from: the bundled photos and test images, or a user's own."""
+"""Lists of reference pictures: the bundled photos and test images, or a user's own."""
 
-import copy
 import functools
-import hashlib
-import itertools
 import math
 import os
-import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from random import Random
-from typing import Any, Self
+from typing import Any
 
-import cachetools
 import numpy as np
 from PIL import Image
+from typing_extensions import override
 
-from sketchenv.canvas.images import ImageError, ImageSource, applies_profiles, find_images, load_covering, load_image
+from sketchenv.canvas.images import ImageError, ImageSource, find_images, load_covering, load_image, load_unconverted
 from sketchenv.canvas.resample import SMALLEST_CROP, place_crop, resample
+from sketchenv.core.levels import HoldoutOptions
+from sketchenv.core.own_tasks import OwnTasks, lot_of, lot_of_file, name_of_file
+from sketchenv.core.tasks import Problem, Shape, name_of
 
 DATA = Path(__file__).parent / "data"
 References = ImageSource | Iterable[ImageSource]
-Loader = Callable[[ImageSource, tuple[int, int]], np.ndarray]
-CACHE_BYTES = 2**31  # of decoded pictures: 11,000 phone photos, for a canvas of 128 px
-SAMPLE_BYTES = 2**18
+Picture = str | np.ndarray  # a file's path, or uint8 (H, W, 3)
 
 
-class ImageList:
+class ImageList(OwnTasks[Picture]):
     """A folder, or a list of files, folders and arrays. A file is read only when its task comes up."""
 
-    def __init__(self, references: References) -> None:
-        self.sources: list[Any] = [source for item in _items(references) for source in _expand(item)]
-        if not self.sources:
+    noun, error = "pictures", ImageError
+
+    def __init__(self, references: References, options: HoldoutOptions | None = None) -> None:
+        pictures = [picture for each in _listed(references) for picture in _expand(each)]
+        if not pictures:
             raise ImageError("references holds no images")
+        super().__init__(pictures, options)
 
-    def __len__(self) -> int:
-        return len(self.sources)
+    @staticmethod
+    @override
+    def read(item: Picture, shape: Shape) -> Problem:
+        return {"reference": load_image(item, shape)}
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self  # never changed, so a batch of envs shares one list
+    @override
+    def lot(self, item: Picture) -> float:
+        return lot_of_file(item) if isinstance(item, str) else lot_of(item.tobytes())
 
-    def load(self, index: int, shape: tuple[int, int]) -> np.ndarray:
+    @override
+    def files(self, item: Picture) -> Sequence[str]:
+        return (item,) if isinstance(item, str) else ()
+
+    @override
+    def name(self, item: Picture, shape: Shape) -> str:
+        return name_of_file(item) if isinstance(item, str) else name_of({"pixels": item}, item.shape)
+
+    @override
+    def augment(self, item: Picture, rng: Random, shape: Shape) -> Problem:
+        """A crop, mirrored half of the time."""
+        photo, draws = self.load_for_crops(item, shape), (rng.random(), rng.random(), rng.random(), rng.random())
+        top, left, zoom, mirror = place_crop(photo.shape, shape, draws)
+        return {"reference": resample(photo, top, left, zoom, shape, mirror)}
+
+    @override
+    def unconverted_pictures(self, task: int, shape: Shape) -> Problem:
+        return self.read(load_unconverted(self.item_of(task)), shape)
+
+    def load(self, index: int, shape: Shape) -> np.ndarray:
         """A whole picture, scaled and cropped to a shape."""
-        return _load(load_image, self.sources[index], shape)
+        return self.read_once(self.read, self.items[index], shape)["reference"]
 
-    def load_for_crops(self, index: int, shape: tuple[int, int]) -> np.ndarray:
+    def load_for_crops(self, item: Picture, shape: Shape) -> np.ndarray:
         """A whole picture, just large enough that its smallest crop to a shape is not enlarged."""
-        room = math.ceil(shape[0] / SMALLEST_CROP), math.ceil(shape[1] / SMALLEST_CROP)
-        return _load(load_covering, self.sources[index], room)
+        return self.read_once(_read_for_crops, item, shape)["reference"]
 
-    def split(self, holdout: float) -> tuple["ImageList", "ImageList"]:
-        """The pictures to train on, and about `holdout` of them to test on.
 
-        A picture's own bytes decide its side. So a copy is on the same side, and renaming or adding files moves none.
-        If that leaves a side empty, `ImageError` is raised: a picture that was lent to it would move back later.
-        """
-        if not (isinstance(holdout, float) and 0 < holdout < 1):
-            raise ValueError(f"holdout is the share of the pictures to test on, between 0 and 1, not {holdout!r}")
-        lots = np.array([_lot_of(source) for source in self.sources])
-        if lots.min() == lots.max():
-            raise ImageError("holdout needs at least two different pictures")
-        is_test = lots < holdout
-        if is_test.all() or not is_test.any():
-            use, nearest = ("train", lots.max() - 0.001) if is_test.all() else ("test", lots.min() + 0.001)
-            raise ImageError(
-                f"holdout={holdout} leaves none of these {len(lots)} pictures to {use} on: "
-                f"add pictures, or try holdout={nearest:.3f}"
-            )
-        train, test = copy.copy(self), copy.copy(self)
-        train.sources = list(itertools.compress(self.sources, ~is_test))
-        test.sources = list(itertools.compress(self.sources, is_test))
-        return train, test
+class TrainingPhotos(ImageList):
+    """Endless crops of the bundled training photographs, which are small enough to keep at their own size."""
+
+    def __init__(self) -> None:
+        super().__init__(DATA / "photos/train")
+        self.is_augmented = True
+
+    @override
+    def load_for_crops(self, item: Picture, shape: Shape) -> np.ndarray:
+        return _decoded(str(item))
 
 
 @functools.cache
 def bundled(folder: str) -> ImageList:
     """The pictures that ship in this `folder` of the package's data, such as "photos/test"."""
-    return ImageList(DATA / folder)
+    return TrainingPhotos() if folder == "photos/train" else ImageList(DATA / folder)
 
 
-def photo_crop(rng: Random, shape: tuple[int, int]) -> np.ndarray:
+def photo_crop(rng: Random, shape: Shape) -> np.ndarray:
     """A random crop of a training photo, mirrored half of the time."""
-    index, draws = draw_crop(rng, len(bundled("photos/train")))
-    return crop(training_photo(index), shape, draws)
+    photos = bundled("photos/train")
+    return photos.augment(photos.draw_item(rng), rng, shape)["reference"]
 
 
-def draw_crop(rng: Random, photos: int) -> tuple[int, tuple[float, ...]]:
-    """Which of so many `photos` to crop, and the draws that `place_crop` takes."""
-    return int(rng.random() * photos), (rng.random(), rng.random(), rng.random(), rng.random())
-
-
-def crop(photo: np.ndarray, shape: tuple[int, int], draws: tuple[float, ...]) -> np.ndarray:
-    """The crop of a `photo` that these `draws` choose."""
-    top, left, zoom, mirror = place_crop(photo.shape, shape, draws)
-    return resample(photo, top, left, zoom, shape, mirror)
-
-
-@functools.cache
 def training_photo(index: int) -> np.ndarray:
     """The bundled training photograph of this `index`, uint8 (H, W, 3)."""
-    return load_image(bundled("photos/train").sources[index])
-
-
-def _load(loader: Loader, source: Any, shape: tuple[int, int]) -> np.ndarray:
-    """A file is decoded once, not at every reset, unless it is replaced."""
-    if not (isinstance(source, str) and Path(source).exists()):
-        return loader(source, shape)
-    return _load_file(loader, source, shape, Path(source).stat().st_mtime_ns, applies_profiles.get())
-
-
-@cachetools.cached(cachetools.LRUCache(CACHE_BYTES, lambda image: image.nbytes), lock=threading.Lock())
-def _load_file(loader: Loader, path: str, shape: tuple[int, int], *also_in_the_key: Any) -> np.ndarray:
-    image = loader(path, shape)
-    image.flags.writeable = False  # every env that draws this task shares it
-    return image
-
-
-def _lot_of(source: Any) -> float:
-    """A number from 0 to 1 that depends on a picture's bytes alone."""
-    if isinstance(source, str):
-        return _lot_of_file(source, Path(source).stat().st_mtime_ns)
-    return _lot_of_bytes(source.tobytes())
+    return _decoded(str(bundled("photos/train").items[index]))
 
 
 @functools.cache
-def _lot_of_file(path: str, modified: int) -> float:
-    """Its middle is enough to tell it from others, and spares reading gigabytes."""
-    size = Path(path).stat().st_size
-    with Path(path).open("rb") as file:
-        file.seek(max(0, (size - SAMPLE_BYTES) // 2))
-        return _lot_of_bytes(b"%d %b" % (size, file.read(SAMPLE_BYTES)))
+def _decoded(path: str) -> np.ndarray:
+    return load_image(path)
 
 
-def _lot_of_bytes(data: bytes) -> float:
-    return int.from_bytes(hashlib.sha256(data).digest()[:6]) / 2**48
+def _read_for_crops(item: Picture, shape: Shape) -> Problem:
+    room = math.ceil(shape[0] / SMALLEST_CROP), math.ceil(shape[1] / SMALLEST_CROP)
+    return {"reference": load_covering(item, room)}
 
 
-def _items(references: Any) -> Iterable[Any]:
+def _listed(references: Any) -> Iterable[Any]:
     if isinstance(references, np.ndarray):
         return references if references.ndim == 4 else [references]
     if isinstance(references, str | os.PathLike | Image.Image):
@@ -146,7 +120,7 @@ def _items(references: Any) -> Iterable[Any]:
     return references
 
 
-def _expand(item: Any) -> list[Any]:
+def _expand(item: Any) -> Sequence[Picture]:
     if not isinstance(item, str | os.PathLike):
         return [load_image(item)]  # checked now, and copied so that later edits cannot change a task
     path = Path(item).expanduser().absolute()

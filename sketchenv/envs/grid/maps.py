@@ -9,12 +9,14 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
+from typing_extensions import override
 
 from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.rng import below
+from sketchenv.core.own_tasks import OwnTasks, lot_of
 from sketchenv.core.splits import Splits
 from sketchenv.core.task_files import TaskError, read_fields
-from sketchenv.core.tasks import Problem
+from sketchenv.core.tasks import Problem, Shape
 from sketchenv.envs.grid.base import as_grid
 
 ROAD, WALL, START, GOAL = b".#SG"
@@ -200,6 +202,31 @@ def checked_map(rows: object, name: str = "the map") -> np.ndarray:
     if moves_to_goal(grid)[grid == START] < 0:
         raise ValueError(f"{name} has no road from the start to the goal")
     return grid
+
+
+class OwnMaps(OwnTasks[np.ndarray]):
+    """A user's maps. Turning or mirroring one changes only the directions of its route."""
+
+    noun = "maps"
+
+    @staticmethod
+    @override
+    def read(item: np.ndarray, shape: Shape) -> Problem:
+        return {"map": item}
+
+    @override
+    def lot(self, item: np.ndarray) -> float:
+        """The same for every way up, or `augment` could turn a training map into a test map."""
+        return lot_of(min(b"\n".join(map(bytes, _turned(item, way))) for way in range(8)))
+
+    @override
+    def augment(self, item: np.ndarray, rng: Random, shape: Shape) -> Problem:
+        return {"map": _turned(item, int(rng.random() * 8))}
+
+
+def _turned(grid: np.ndarray, way: int) -> np.ndarray:
+    """Ways 0 to 3 are quarter turns, and 4 to 7 their mirror images."""
+    return np.rot90(grid.T if way >= 4 else grid, way).copy()
 
 
 def read_map(path: Path) -> np.ndarray:

@@ -13,8 +13,8 @@ from sketchenv.canvas.padded import canvas_shape
 from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
-from sketchenv.core.levels import DEFAULT_LEVEL, read_levels
-from sketchenv.core.splits import Splits
+from sketchenv.core.levels import DEFAULT_LEVEL, HoldoutOptions, read_levels
+from sketchenv.core.splits import Dealt, Splits
 from sketchenv.core.surface import Grid, Surface
 from sketchenv.core.task_files import find_tasks
 from sketchenv.core.tasks import Problem
@@ -60,7 +60,7 @@ def _map_as_text(env: "NavigationEnv") -> str:
     return "\n".join(["The map (@ you, G goal, . road, # wall):", *map(" ".join, as_rows(grid))])
 
 
-class NavigationOptions(GridOptions):
+class NavigationOptions(GridOptions, HoldoutOptions):
     """What `gym.make` takes for navigation."""
 
     preset: PresetName = "default"
@@ -105,8 +105,10 @@ class NavigationEnv(GridEnv):
             warnings.warn("level and preset do not choose among the maps in tasks: all are played", stacklevel=2)
         budgets = {each: _budget(each) for each in range(1, TOP_LEVELS[preset] + 1)}
         mixture, self.preset = read_levels(level, budgets, DEFAULT_LEVEL), preset
-        self._maps = [maps.read_map(path) for path in find_tasks(tasks, "solution.json")] if tasks else []
-        needed = max((max(grid.shape) for grid in self._maps), default=maps.side_for(max(mixture)))
+        own = [maps.read_map(path) for path in find_tasks(tasks, "solution.json")] if tasks else []
+        source = maps.OwnMaps(own, options) if own else Dealt(options.split, functools.partial(maps.splits, preset))
+        # Both sides of a holdout get room for all maps, so that one policy can play them.
+        needed = max((max(grid.shape) for grid in own), default=maps.side_for(max(mixture)))
         self.side = check_count("side", options.side or max(needed, 9), needed, maps.MAX_SIDE)
         if size is None:
             size = next(size for highest, size in SIZES.items() if max(mixture) <= highest)
@@ -117,9 +119,10 @@ class NavigationEnv(GridEnv):
             shape=shape,
             budgets=budgets,
             mixture=mixture,
-            own_tasks=len(self._maps),
+            problem_source=source,
             settings={"size": shape[0], "side": self.side},
         )
+        self._has_default_maps = preset == "default" and source.is_generated
         self._tiles = cell_tiles(size // self.side)
         cells = (self.side, self.side)
         self.state = Walk(
@@ -139,15 +142,12 @@ class NavigationEnv(GridEnv):
 
     @override
     def _needs_for(self, level: int) -> str:
-        return "" if self._maps or maps.side_for(level) <= self.side else f"side={maps.side_for(level)}"
+        is_too_large = self.problem_source.is_generated and maps.side_for(level) > self.side
+        return f"side={maps.side_for(level)}" if is_too_large else ""
 
     @override
     def _splits(self, level: int) -> Splits:
         return maps.splits(self.preset, level)
-
-    @override
-    def generate_at(self, level: int, task: int) -> Problem:
-        return {"map": self._maps[task]} if self._maps else self._splits(level).problem(self.split, task)
 
     @override
     def describe_level(self, level: int) -> str:
@@ -167,7 +167,7 @@ class NavigationEnv(GridEnv):
 
     @override
     def _deals_in_kernel(self) -> bool:
-        return self.preset == "default" and super()._deals_in_kernel()
+        return self._has_default_maps and super()._deals_in_kernel()
 
     @override
     def _deal_into(self, states: Walk, rows: np.ndarray, level: int, seeds: np.ndarray) -> np.ndarray:
@@ -195,7 +195,7 @@ class NavigationEnv(GridEnv):
     @property
     def has_branching_maps(self) -> bool:
         """Whether the episode's level deals roads with dead ends and one route."""
-        return self.preset == "default" and not self._maps and self.episode_level < maps.FIRST_LEVEL_WITH_LOOPS
+        return self._has_default_maps and self.episode_level < maps.FIRST_LEVEL_WITH_LOOPS
 
     @property
     def position(self) -> tuple[int, int]:

@@ -21,8 +21,8 @@ from sketchenv.envs.sketchpad.generators.chess_games import (
 )
 from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.question import QuestionEnv
+from sketchenv.envs.sketchpad.question_files import field, label_among
 from sketchenv.envs.sketchpad.sketches.boards import draw_board
-from sketchenv.envs.sketchpad.task_fields import field, label_among
 from sketchenv.tools import Argument, Tool, list_of
 from sketchenv.util.extras import require
 from sketchenv.vector.making import batch_of
@@ -107,8 +107,9 @@ class ChessEnv(QuestionEnv):
     def _draw(self, tool: Tool, values: dict[str, Any]) -> np.ndarray:
         return draw_board(self.problem["variables"]["fen"], values["squares"])
 
+    @classmethod
     @override
-    def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
+    def _read_task(cls, fields: dict[str, Any], folder: Path) -> Problem:
         fen = field(fields, "fen", str).strip()
         try:
             _chess().Board(fen)

@@ -26,9 +26,9 @@ from sketchenv.envs.sketchpad.generators.functions import (
 )
 from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.question import QuestionEnv
+from sketchenv.envs.sketchpad.question_files import field, label_among
 from sketchenv.envs.sketchpad.shortcuts import Rule
 from sketchenv.envs.sketchpad.sketches.plots import SAMPLES, plot
-from sketchenv.envs.sketchpad.task_fields import field, label_among
 from sketchenv.tools import Argument, InvalidCall, Tool, list_of
 from sketchenv.vector.making import batch_of
 
@@ -56,8 +56,9 @@ class FunctionEnv(QuestionEnv):
     drawing_tools = (PLOT, ZOOM)
     public_answers: ClassVar[tuple[str, ...]]
 
+    @classmethod
     @override
-    def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
+    def _read_task(cls, fields: dict[str, Any], folder: Path) -> Problem:
         formula = re.sub(r"^\s*f\(x\)\s*=", "", field(fields, "code", str)).strip()
         domain = field(fields, "domain", str | None) or ""
         try:
@@ -65,7 +66,7 @@ class FunctionEnv(QuestionEnv):
         except ValueError as error:
             raise ValueError(f"code: {error}") from error
         _interval(domain)
-        return {"formula": formula, "domain": domain, "label": label_among(fields, self.public_answers)}
+        return {"formula": formula, "domain": domain, "label": label_among(fields, cls.public_answers)}
 
     @override
     def _draw(self, tool: Tool, values: dict[str, Any]) -> np.ndarray:

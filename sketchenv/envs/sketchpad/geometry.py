@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 from typing_extensions import override
 
+from sketchenv.canvas.images import SUFFIXES
 from sketchenv.chat.answers.quantities import Number
 from sketchenv.chat.answers.readers import AnswerReader
 from sketchenv.chat.messages import Part
@@ -31,12 +32,11 @@ from sketchenv.envs.sketchpad.figure_tools import FIGURE_TOOLS, draw_with, matpl
 from sketchenv.envs.sketchpad.generators import constructions
 from sketchenv.envs.sketchpad.generators.constructions import Figure, Points
 from sketchenv.envs.sketchpad.pad import ZOOM
-from sketchenv.envs.sketchpad.pictures import picture_files, read_picture
 from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv
+from sketchenv.envs.sketchpad.question_files import field
 from sketchenv.envs.sketchpad.shortcuts import Rule
 from sketchenv.envs.sketchpad.sketches import SIDE
 from sketchenv.envs.sketchpad.sketches.figures import draw_figure
-from sketchenv.envs.sketchpad.task_fields import field
 from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.vector.making import batch_of
 
@@ -132,8 +132,9 @@ class GeometryEnv(QuestionEnv):
         self.state.additions = additions
         return picture
 
+    @classmethod
     @override
-    def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
+    def _read_task(cls, fields: dict[str, Any], folder: Path) -> Problem:
         question = field(fields, "problem_text", str)
         logic = fields.get("logic_form")
         if isinstance(logic, dict) and isinstance(facts := logic.get("diagram_logic_form"), list):
@@ -145,8 +146,8 @@ class GeometryEnv(QuestionEnv):
         code = field(fields, "code", str | None) or ""
         problem = {"question": question, "code": code, "tolerance": tolerance, "label": label}
         # image_path_code is a path on its author's machine, so the folder's own picture is used.
-        pictures = picture_files(folder)
-        return {**problem, "diagram": read_picture(pictures[0])} if pictures else problem
+        pictures = [path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and path.name[0] != "."]
+        return {**problem, "diagram": min(pictures)} if pictures else problem
 
     @override
     def question(self, has_code: bool) -> str:

@@ -20,9 +20,9 @@ from sketchenv.envs.sketchpad.generators.graphs import Matrix, grid_columns
 from sketchenv.envs.sketchpad.generators.trees import cut_tree, two_scattered_trees
 from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.question import TEST_TASKS, QuestionEnv
+from sketchenv.envs.sketchpad.question_files import field, label_among
 from sketchenv.envs.sketchpad.shortcuts import Rule
 from sketchenv.envs.sketchpad.sketches.graphs import LAYOUTS, draw_graph, standard_layout
-from sketchenv.envs.sketchpad.task_fields import field, label_among
 from sketchenv.tools import Argument, InvalidCall, Tool, list_of, whole_number
 from sketchenv.vector.making import batch_of
 
@@ -151,13 +151,14 @@ class ConnectivityEnv(GraphEnv):
     def is_generated(self) -> bool:
         """Its tasks carry no mark, but they all have the edges of two trees."""
         matrix = self.problem["variables"]["adjacency_matrix"]
-        return not self._files and np.count_nonzero(matrix) == 2 * (len(matrix) - 2)
+        return self.problem_source.is_generated and np.count_nonzero(matrix) == 2 * (len(matrix) - 2)
 
+    @classmethod
     @override
-    def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
+    def _read_task(cls, fields: dict[str, Any], folder: Path) -> Problem:
         return {
             "variables": _read_graph(fields, "query_node_1", "query_node_2"),
-            "label": label_among(fields, self.answers),
+            "label": label_among(fields, cls.answers),
         }
 
     @override
@@ -221,8 +222,9 @@ class MaxFlowEnv(GraphEnv):
         nodes, _, has_rival_cuts = FLOW_LEVELS[level]
         return f"{nodes} nodes, with many narrow cuts" if has_rival_cuts else f"{nodes} nodes"
 
+    @classmethod
     @override
-    def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
+    def _read_task(cls, fields: dict[str, Any], folder: Path) -> Problem:
         variables = _read_graph(fields, "source_node", "sink_node")
         if variables["source_node"] == variables["sink_node"]:
             raise ValueError("sink_node is the same as source_node")
@@ -300,10 +302,11 @@ class IsomorphismEnv(GraphEnv):
         matrices = zip("GH", given["variables"].values(), strict=True)
         return np.hstack([draw_graph(matrix, "circle", title=name) for name, matrix in matrices])
 
+    @classmethod
     @override
-    def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
+    def _read_task(cls, fields: dict[str, Any], folder: Path) -> Problem:
         variables = {name: _read_matrix(fields, name) for name in ("adjacency_matrix_G", "adjacency_matrix_H")}
-        return {"variables": variables, "label": label_among(fields, self.answers)}
+        return {"variables": variables, "label": label_among(fields, cls.answers)}
 
     @override
     def question(self, has_code: bool) -> str:

@@ -21,14 +21,16 @@ from sketchenv.core import Outcome, SketchEnv
 from sketchenv.core.baselines import Baselines
 from sketchenv.core.code_runner import SandboxRunner
 from sketchenv.core.judge import Verdict
-from sketchenv.core.levels import DEFAULT_LEVEL, LevelledEnv, LevelOptions, read_levels
+from sketchenv.core.levels import DEFAULT_LEVEL, HoldoutOptions, LevelledEnv, read_levels
+from sketchenv.core.splits import Dealt
 from sketchenv.core.surface import Surface
-from sketchenv.core.task_files import TaskError, find_tasks, read_fields
-from sketchenv.core.tasks import Problem, pictures_of
+from sketchenv.core.task_files import find_tasks
+from sketchenv.core.tasks import Problem, ProblemSource, pictures_of
 from sketchenv.envs.easel.brush import SCALE
 from sketchenv.envs.sketchpad.dealing import Dealer
 from sketchenv.envs.sketchpad.dialogue import ANSWER, NO_ANSWER, PYTHON, PadDialogue, SketchpadDialogue, answer_call
 from sketchenv.envs.sketchpad.pad import MARK, ZOOM, Pad
+from sketchenv.envs.sketchpad.question_files import QuestionFile, QuestionFiles
 from sketchenv.envs.sketchpad.review import RECORDED, QuestionReview, in_words
 from sketchenv.envs.sketchpad.shortcuts import Rule, take_shortcut
 from sketchenv.sandbox import Limits, Notebook
@@ -57,7 +59,7 @@ class Sketchpad:
     verdict: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
-class QuestionOptions(LevelOptions):
+class QuestionOptions(HoldoutOptions):
     """What `gym.make` takes for a question env."""
 
     pad: Annotated[Literal["code", "tools"], Served()] = "code"
@@ -100,7 +102,11 @@ class QuestionEnv(LevelledEnv):
         options = self.read_options(given)
         pad, tasks, size, limits = options.pad, options.tasks, options.size, options.limits
         on_tool, settings = self._tool_handler(options)
-        self.pad, self._files = pad, tuple(find_tasks(tasks, self.task_file)) if tasks else ()
+        self.pad = pad
+        source: ProblemSource = Dealt(options.split, self._dealer)
+        if tasks:
+            files = [QuestionFile(path, self._read_task) for path in find_tasks(tasks, self.task_file)]
+            source = QuestionFiles(files, options)
         budgets = dict.fromkeys((DEFAULT_LEVEL,) if tasks else range(1, self.top_level + 1), BUDGET)
         mixture = read_levels(options.level, budgets, DEFAULT_LEVEL)
         if size is None:
@@ -117,7 +123,7 @@ class QuestionEnv(LevelledEnv):
             budgets=budgets,
             mixture=mixture,
             test_tasks=TEST_TASKS,
-            own_tasks=len(self._files),
+            problem_source=source,
             settings=settings if pad == "code" else {**settings, "pad": pad},
         )
         if pad == "code":
@@ -140,9 +146,10 @@ class QuestionEnv(LevelledEnv):
     def _first_picture(self, given: Problem) -> np.ndarray:
         """The question's own picture, or else its standard sketch."""
 
+    @classmethod
     @abstractmethod
-    def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
-        """A public file's problem. A `ValueError` names the field at fault."""
+    def _read_task(cls, fields: dict[str, Any], folder: Path) -> Problem:
+        """A public file's problem, with a `Path` for each picture. A `ValueError` names the field at fault."""
 
     @abstractmethod
     def _solve(self) -> Sequence[Any]:
@@ -170,22 +177,14 @@ class QuestionEnv(LevelledEnv):
         """The picture of one of the env's own `drawing_tools`. Raise `InvalidCall` to refuse it."""
         raise NotImplementedError(tool.name)
 
-    @override
-    def _count_test_tasks(self, level: int) -> int:
-        return self.small_levels.get(level, TEST_TASKS)
+    @classmethod
+    def _dealer(cls, level: int) -> Dealer:
+        test_tasks, may_repeat = cls.small_levels.get(level, TEST_TASKS), level in cls.small_levels
+        return Dealer(cls.__name__, level, test_tasks, may_repeat, cls._deal)
 
     @override
-    def generate_at(self, level: int, task: int) -> Problem:
-        if self._files:
-            path = self._files[task]
-            fields = read_fields(path)
-            try:
-                return self._read_task(fields, path.parent)
-            except ValueError as error:
-                raise TaskError(f"{path}: {error}") from error
-        may_repeat = level in self.small_levels
-        dealer = Dealer(type(self).__name__, level, self._count_test_tasks(level), may_repeat, self._deal)
-        return dealer.problem(self.split, task)
+    def _count_test_tasks(self, level: int) -> int:
+        return self._dealer(level).test_tasks
 
     @property
     def is_generated(self) -> bool:

@@ -17,9 +17,8 @@ from sketchenv.core.tasks import Problem, pictures_of
 from sketchenv.envs.sketchpad.dialogue import ANSWER, SYSTEM_PROMPT, SketchpadDialogue, python_with
 from sketchenv.envs.sketchpad.generators import mosaics
 from sketchenv.envs.sketchpad.pad import BOX, ZOOM, Pad
-from sketchenv.envs.sketchpad.pictures import read_picture
 from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, QuestionOptions
-from sketchenv.envs.sketchpad.task_fields import field
+from sketchenv.envs.sketchpad.question_files import field
 from sketchenv.envs.sketchpad.vision_models import VisionModels
 from sketchenv.tools import Argument, InvalidCall, Tool
 from sketchenv.vector.making import batch_of
@@ -124,8 +123,9 @@ class VisionEnv(QuestionEnv):
         pad = self.state.pad if is_in_view else Pad(self.given()[f"image_{values['image']}"])
         return pad.zoomed(values["box"])
 
+    @classmethod
     @override
-    def _read_task(self, fields: dict[str, Any], folder: Path) -> Problem:
+    def _read_task(cls, fields: dict[str, Any], folder: Path) -> Problem:
         # The paths are relative to their authors' working folder. Only the name counts, so none can lead elsewhere.
         names = [re.split(r"[/\\]", str(path))[-1] for path in field(fields, "images", list)]
         if not 0 < len(names) <= 16 or not all((folder / name).is_file() for name in names):
@@ -134,16 +134,16 @@ class VisionEnv(QuestionEnv):
         question = re.sub(r"<img\b[^<>]*>", lambda _: f"[image_{next(numbers)}]", field(fields, "query", str)).strip()
         listed = fields.get("options")
         if isinstance(listed, list) and not _options(question):
-            question += "".join(f"\n({letter}) {text}" for letter, text in zip(self.answers, listed, strict=False))
+            question += "".join(f"\n({letter}) {text}" for letter, text in zip(cls.answers, listed, strict=False))
         options = _options(question)
-        if not 2 <= len(options) <= len(self.answers):
-            raise ValueError(f"query must list 2 to {len(self.answers)} choices, as (A) ... (B) ...")
+        if not 2 <= len(options) <= len(cls.answers):
+            raise ValueError(f"query must list 2 to {len(cls.answers)} choices, as (A) ... (B) ...")
         answer = field(fields, "answer", str).strip()
-        letters = dict(zip(map(str.lower, options), self.answers, strict=False))
+        letters = dict(zip(map(str.lower, options), cls.answers, strict=False))
         label = answer.strip("()").upper() if len(answer.strip("()")) == 1 else letters.get(answer.lower())
-        if label not in self.answers[: len(options)]:
+        if label not in cls.answers[: len(options)]:
             raise ValueError(f"answer must be the letter of a choice, not {answer!r:.40}")
-        pictures = {f"image_{number}": read_picture(folder / name) for number, name in enumerate(names, 1)}
+        pictures = {f"image_{number}": folder / name for number, name in enumerate(names, 1)}
         return {"question": question, "options": options, "label": label, **pictures}
 
     @override
