@@ -16,8 +16,15 @@ from sketchenv.core.levels import DEFAULT_LEVEL, HoldoutOptions
 from sketchenv.core.splits import Dealt
 from sketchenv.core.tasks import Problem, ProblemSource
 from sketchenv.envs.easel.handwriting_tasks import LEVELS, TEST_WORDS, OwnWords, splits
-from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, SUBMIT, InkEnv, InkOptions
-from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
+from sketchenv.envs.easel.ink import (
+    FINE_PEN_RADIUS,
+    PEN_RADIUS,
+    SUBMIT,
+    InkEnv,
+    InkOptions,
+    always_drawing,
+    ink_baselines,
+)
 from sketchenv.envs.easel.judges import OFFLINE, HandwritingJudge, letters
 from sketchenv.envs.easel.page import ACCEPTED, DENSE, SCORE, SIZE, Page, add_stroke, play_pages
 from sketchenv.envs.easel.pen_tip import hide_tip, play_action, show_tip

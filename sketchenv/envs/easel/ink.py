@@ -1,4 +1,4 @@
-"""What the semantic tasks share: a pen of one width, undo and submit."""
+"""What the semantic tasks share: a pen of one width, undo and submit, and their common baselines."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,7 @@ from sketchenv.canvas.padded import canvas_shape, visible
 from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.core import Outcome
+from sketchenv.core.baselines import Baselines, Moves, Player
 from sketchenv.core.drawn import Drawn
 from sketchenv.core.levels import DEFAULT_LEVEL, LevelOptions, read_levels
 from sketchenv.core.options import Budget
@@ -281,3 +282,32 @@ def pen_call(path: Curve) -> ToolCall:
 def straight(start: Sequence[float], end: Sequence[float]) -> Curve:
     """The curve that runs straight from `start` to `end`."""
     return (start[0], start[1]), ((start[0] + end[0]) / 2, (start[1] + end[1]) / 2), (end[0], end[1])
+
+
+def ink_baselines(shortcut: Player, exploits: Mapping[str, Player] | None = None) -> Baselines:
+    """The baselines of an ink env, with its own `shortcut` and any `exploits` of its own."""
+    controls = {"blank": _submit_at_once, "shortcut": shortcut}
+    return Baselines(controls, exploits={"undo loop": _undo_loop, **(exploits or {})})
+
+
+def always_drawing(paths: Sequence[Curve]) -> Player:
+    """A player who draws the same strokes whatever the task, and submits."""
+
+    def draw(env: InkEnv, seed: int) -> Moves:
+        calls = [pen_call(path) for path in paths]
+        while env.running:
+            yield env.follow(calls)
+
+    return draw
+
+
+def _submit_at_once(env: InkEnv, seed: int) -> Moves:
+    """Submits the empty page."""
+    yield ToolCall(SUBMIT.name)
+
+
+def _undo_loop(env: InkEnv, seed: int) -> Moves:
+    """Works until the score first rises, then undoes and redoes that stroke."""
+    while env.running:
+        move = env.expert()
+        yield ToolCall(UNDO.name) if env.metrics["score"] > 0 or move.tool == SUBMIT.name else move

@@ -7,8 +7,7 @@ from typing import Any
 
 from sketchenv.core.baselines import Moves
 from sketchenv.core.tasks import Problem
-from sketchenv.envs.easel.ink import SUBMIT, UNDO, InkEnv, path_of, pen_call, straight
-from sketchenv.envs.easel.ink_baselines import ink_baselines
+from sketchenv.envs.easel.ink import SUBMIT, UNDO, InkEnv, ink_baselines, path_of, pen_call, straight
 from sketchenv.envs.easel.maze_layout import STEPS, Cell, centre, is_open, locate
 from sketchenv.envs.easel.page import REFUSED, UNDONE
 from sketchenv.tools import ToolCall

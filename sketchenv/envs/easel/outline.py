@@ -18,8 +18,7 @@ from sketchenv.core.baselines import Baselines, Moves
 from sketchenv.core.levels import DEFAULT_LEVEL, HoldoutOptions
 from sketchenv.core.tasks import NO_TASK, Problem, ProblemSource, Shape, joined
 from sketchenv.envs.easel import outline_files
-from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, InkEnv, InkOptions
-from sketchenv.envs.easel.ink_baselines import always_drawing, ink_baselines
+from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, InkEnv, InkOptions, always_drawing, ink_baselines
 from sketchenv.envs.easel.page import ACCEPTED, DENSE, INK_RADIUS, SCORE, SIZE, Page, add_stroke, play_pages
 from sketchenv.envs.easel.pen_tip import play_action
 from sketchenv.envs.easel.regions import dice, enclosed, mark_edge, overlap

@@ -27,7 +27,6 @@ class Plan:
     """The expert's strokes for an empty page. `paths` have coordinates from 0 to 1."""
 
     def __init__(self, paths: Sequence[Curve]) -> None:
-
         exact = np.array(paths, np.float64).reshape(-1, 6)
         self.paths = (np.rint(exact.clip(0, 1) * SCALE) / SCALE).astype(np.float32)  # as a call has them
         self.points = points_along(self.paths)
