@@ -63,7 +63,7 @@ class ProblemSource:
         return []
 
     def unconverted_pictures(self, task: int, shape: Shape) -> Problem:
-        """Those of a task's fields that are read from picture files, as release 0.1 recorded them."""
+        """A task's pictures as release 0.1 recorded them. Only an id of that release which read photos needs this."""
         return {}
 
 

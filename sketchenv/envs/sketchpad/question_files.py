@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from typing_extensions import override
 
-from sketchenv.canvas.images import ImageSource, load_image, load_scaled, load_unconverted
+from sketchenv.canvas.images import load_image, load_scaled
 from sketchenv.core.own_tasks import OwnTasks, lot_of, lot_of_file
 from sketchenv.core.task_files import TaskError, read_fields
 from sketchenv.core.tasks import Problem, Shape, digest_of
@@ -52,13 +52,9 @@ class QuestionFiles(OwnTasks[QuestionFile]):
     def files(self, item: QuestionFile) -> Sequence[Path]:
         return sorted(item.path.parent.glob("*"))
 
-    @override
-    def unconverted_pictures(self, task: int, shape: Shape) -> Problem:
-        return self.item_of(task).read(lambda path: _read_picture(load_unconverted(path)))
 
-
-def _read_picture(source: ImageSource) -> np.ndarray:
-    picture = load_image(source)
+def _read_picture(path: Path) -> np.ndarray:
+    picture = load_image(path)
     return picture if max(picture.shape) <= MAX_PICTURE_SIDE else load_scaled(picture, MAX_PICTURE_SIDE)
 
 
