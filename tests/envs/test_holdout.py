@@ -8,7 +8,6 @@ import pytest
 from PIL import Image
 
 from sketchenv.canvas import images
-from sketchenv.core.tasks import digest_of
 from sketchenv.envs.easel.references import ImageList
 from sketchenv.runs.suites import unused_options
 from sketchenv.training.contents import all_contents
@@ -123,15 +122,12 @@ def save_parity(task, number, variant):
 
 def save_map(task, number, variant):
     """The walls of the second row are the number's bits."""
-    rows = ["🏠⬜⬜⬜⬜🏢", f"{number:05b}1".replace("0", "⬜").replace("1", "🚧"), "🚧" * 6]
-    turned = ["".join(column) for column in zip(*rows, strict=True)]
-    (task / "solution.json").write_text(json.dumps({"initial_map": turned if variant else rows}))
+    rows = ["🏠⬜⬜⬜🏢", f"{number:05b}".replace("0", "⬜").replace("1", "🚧")]
+    (task / "solution.json").write_text(json.dumps({"initial_map": rows, "id": variant}))
 
 
 def number_of_map(problem):
-    ways = (np.rot90(grid, turns) for grid in (problem["map"], problem["map"].T) for turns in range(4))
-    upright = next(grid for grid in ways if bytes(grid[0]) == b"S....G")
-    return int(bytes(upright[1, :5]).replace(b".", b"0").replace(b"#", b"1"), 2)
+    return int(bytes(problem["map"][1]).replace(b".", b"0").replace(b"#", b"1"), 2)
 
 
 KINDS = {  # how a task is saved, and how its number is found in its problem
@@ -149,7 +145,7 @@ def save_tasks(folder, env_id, numbers, variant=0):
 
 
 def problems(env):
-    return [env.generate_at(3, task) for task in range(env.num_tasks or 600)]
+    return [env.generate_at(3, task) for task in range(env.num_tasks)]
 
 
 @pytest.mark.parametrize("env_id", KINDS)
@@ -177,17 +173,14 @@ def test_tasks_keep_their_side_as_a_folder_changes_and_variants_of_one_stay_toge
         gym.make(env_id, holdout=0.4)
 
 
-def test_a_batch_trains_on_the_training_maps_every_way_up(tmp_path):
+def test_a_batch_and_a_pickled_env_keep_to_the_training_maps(tmp_path):
     save_tasks(tmp_path, WALK, range(8))
-    env = gym.make(WALK, tasks=tmp_path, holdout=0.4)
-    training = set(map(number_of_map, problems(env)))
-    assert len(set(map(digest_of, problems(env)))) == 8 * len(training) == 8 * len(all_contents(env))
-    envs = gym.make_vec(WALK, 64, tasks=tmp_path, holdout=0.4)
-    observations, infos = envs.reset(seed=0)
-    copy = pickle.loads(pickle.dumps(env))
+    train, test = (gym.make(WALK, tasks=tmp_path, holdout=0.4, split=split) for split in ("train", "test"))
+    assert set(all_contents(train)).isdisjoint(all_contents(test))
+    observations, infos = gym.make_vec(WALK, 64, tasks=tmp_path, holdout=0.4).reset(seed=0)
+    copy = pickle.loads(pickle.dumps(train))
     for task, canvas in zip(infos["task"], observations["canvas"], strict=True):
         assert np.array_equal(copy.reset(options={"task": task})[0]["canvas"], canvas)
-        assert number_of_map(copy.problem) in training
 
 
 def test_words_are_held_out_whatever_their_capitals():

@@ -205,7 +205,7 @@ def checked_map(rows: object, name: str = "the map") -> np.ndarray:
 
 
 class OwnMaps(OwnTasks[np.ndarray]):
-    """A user's maps. Turning or mirroring one changes only the directions of its route."""
+    """A user's maps. They are not augmented: a turned one has another route, and may well be a test map."""
 
     noun = "maps"
 
@@ -216,17 +216,7 @@ class OwnMaps(OwnTasks[np.ndarray]):
 
     @override
     def lot(self, item: np.ndarray) -> float:
-        """The same for every way up, or `augment` could turn a training map into a test map."""
-        return lot_of(min(b"\n".join(map(bytes, _turned(item, way))) for way in range(8)))
-
-    @override
-    def augment(self, item: np.ndarray, rng: Random, shape: Shape) -> Problem:
-        return {"map": _turned(item, int(rng.random() * 8))}
-
-
-def _turned(grid: np.ndarray, way: int) -> np.ndarray:
-    """Ways 0 to 3 are quarter turns, and 4 to 7 their mirror images."""
-    return np.rot90(grid.T if way >= 4 else grid, way).copy()
+        return lot_of(b"\n".join(map(bytes, item)))
 
 
 def read_map(path: Path) -> np.ndarray:

@@ -122,7 +122,6 @@ class NavigationEnv(GridEnv):
             problem_source=source,
             settings={"size": shape[0], "side": self.side},
         )
-        self._has_default_maps = preset == "default" and source.is_generated
         self._tiles = cell_tiles(size // self.side)
         cells = (self.side, self.side)
         self.state = Walk(
@@ -167,7 +166,7 @@ class NavigationEnv(GridEnv):
 
     @override
     def _deals_in_kernel(self) -> bool:
-        return self._has_default_maps and super()._deals_in_kernel()
+        return self.preset == "default" and super()._deals_in_kernel()
 
     @override
     def _deal_into(self, states: Walk, rows: np.ndarray, level: int, seeds: np.ndarray) -> np.ndarray:
@@ -195,7 +194,8 @@ class NavigationEnv(GridEnv):
     @property
     def has_branching_maps(self) -> bool:
         """Whether the episode's level deals roads with dead ends and one route."""
-        return self._has_default_maps and self.episode_level < maps.FIRST_LEVEL_WITH_LOOPS
+        is_default = self.preset == "default" and self.problem_source.is_generated
+        return is_default and self.episode_level < maps.FIRST_LEVEL_WITH_LOOPS
 
     @property
     def position(self) -> tuple[int, int]:
