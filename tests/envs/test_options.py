@@ -48,7 +48,7 @@ def test_a_declared_option_is_checked_and_fixed():
 
 @pytest.mark.parametrize("env_id", [DECLARED, PLAIN])
 def test_an_option_of_either_kind_is_listed_and_goes_to_the_env_that_has_it(env_id):
-    with pytest.raises(TypeError, match=r"no option hint; .* gamma, hints, level"):
+    with pytest.raises(TypeError, match=r"no option hint; .* gamma, hints, holdout, level"):
         gym.make(env_id, hint=1)
     assert unused_options([env_id, WALK], ["hints", "size"]) == {env_id: [], WALK: ["hints"]}
 
