@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION
 from sketchenv.chat.messages import Message, Reply
+from sketchenv.chat.options import ChatOptions
 from sketchenv.core import SketchEnv
 from sketchenv.core.tasks import ENDLESS
 from sketchenv.session import Session
 from sketchenv.tools import ToolCall
-from sketchenv.wrappers.chat import check_chat_options
 
 
 def appending_chat(chat: Mapping[str, Any]) -> dict[str, Any]:
     """The options under which `ChatWrapper` shows the conversation of a rollout."""
-    check_chat_options(chat)
+    ChatOptions.check_names(chat)
     if chat.get("history", WHOLE_CONVERSATION) < WHOLE_CONVERSATION or chat.get("images") == "joined":
         raise ValueError("a rollout keeps every turn as it was shown: leave out the chat options history and images")
     if chat.get("native_tools"):

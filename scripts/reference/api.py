@@ -4,7 +4,9 @@ import inspect
 import pkgutil
 import typing
 
-from layout import code, described, link, one_line, paragraphs, parsed, table
+from layout import code, described, link, one_line, options_table, paragraphs, parsed, table
+
+from sketchenv.util.options import Options
 
 ENV_METHODS = (
     "num_tasks task steps running "
@@ -41,6 +43,7 @@ SECTIONS = {
     },
     "Conversations": {
         "sketchenv.wrappers.ChatWrapper": "messages latest snapshot restore",
+        "sketchenv.chat.options.ChatOptions": "",
         "sketchenv.chat.messages.Message": "",
         "sketchenv.Reply": "",
         "sketchenv.serve.client.RemoteChat": "reset step messages tools snapshot restore forget fork close",
@@ -132,6 +135,8 @@ def _entry(path, thing, members):
     if inspect.isfunction(thing) or arguments:
         yield f"```py\n{_signature(thing.__name__, thing)}\n```"
     yield from paragraphs(docstring)
+    if inspect.isclass(thing) and issubclass(thing, Options):
+        yield options_table(thing)
     yield _meanings("Argument", arguments)
     yield _meanings("Key" if typing.is_typeddict(thing) else "Attribute", attributes)
     yield from _results(docstring)

@@ -60,4 +60,5 @@ def options_table(model, defaults=(), beyond=None):
             rows.append(
                 [f"`{name}`", "" if default is None else code(default), field.description, "yes" * (name in served)]
             )
-    return table(["Option", "Default", "Meaning", "Served"], rows)
+    header = ["Option", "Default", "Meaning", "Served"] if served else ["Option", "Default", "Meaning"]
+    return table(header, [row[: len(header)] for row in rows])

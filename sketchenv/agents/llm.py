@@ -26,7 +26,7 @@ class Ask(Protocol):
 def instructed(texts: Sequence[str], conversation: Sequence[Message], session: Session) -> list[Message]:
     """A `conversation` after a method's own `texts`. Where the user wants no system message, they begin the first."""
     messages = [message("system", texts), *conversation]
-    return without_system_role(messages) if session.chat.own_system_prompt == "" else messages
+    return without_system_role(messages) if session.chat.options.system_prompt == "" else messages
 
 
 class LLMAgent(Agent):
@@ -44,7 +44,7 @@ class LLMAgent(Agent):
 
     def take_turn(self, session: Session, key: str, temperature: float | None = None) -> Reply:
         """The model's reply to the session's conversation."""
-        tools = session.env.tools if session.chat.native_tools else ()
+        tools = session.env.tools if session.chat.options.native_tools else ()
         return self.ask(key, self.prompt(session), tools, temperature)
 
     def prompt(self, session: Session) -> list[Message]:
@@ -75,7 +75,8 @@ class PlanningAgent(LLMAgent):
     @override
     def prompt(self, session: Session) -> list[Message]:
         env, chat = session.env, session.chat
-        template = Template(env.dialogue.plan_prompt if chat.own_system_prompt is None else chat.own_system_prompt)
+        own_prompt = chat.options.system_prompt
+        template = Template(env.dialogue.plan_prompt if own_prompt is None else own_prompt)
         texts = [template.safe_substitute(tools=describe_tools(env.tools), budget=env.budget)]
         if self.visualise:
             texts.append(VISUALISE)

@@ -84,6 +84,11 @@ def message(role: Literal["system", "user", "assistant"], parts: Iterable[Part])
     return {"role": role, "content": content}
 
 
+def preceded_by(text: str, item: Message) -> Message:
+    """A copy of the message `item` that begins with `text`."""
+    return {"role": item["role"], "content": [{"type": "text", "text": f"{text}\n"}, *item["content"]]}
+
+
 def without_system_role(messages: Sequence[Message]) -> list[Message]:
     """The conversation with the text of any system message moved to the start of its first user message."""
     first, *later = [item for item in messages if item["role"] != "system"]

@@ -79,7 +79,7 @@ def play(options: dict[str, Any], chat: dict[str, Any]) -> Solver:
 
 async def _take_turn(session: Session, state: TaskState) -> None:
     messages = [_convert(item) for item in session.chat.messages()]
-    offered = session.env.tools if session.chat.native_tools else ()
+    offered = session.env.tools if session.chat.options.native_tools else ()
     tools = [
         ToolInfo(name=tool.name, description=tool.description, parameters=ToolParams(**tool.schema()))
         for tool in offered

@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, Field, field_validator
 from typing_extensions import override
 
+from sketchenv.chat.options import ChatOptions
 from sketchenv.runs.suites import env_options
 from sketchenv.runs.tasks import Chosen
 from sketchenv.util.secrets import without_credentials
 from sketchenv.version import __version__
-from sketchenv.wrappers.chat import check_chat_options
 
 FORMAT_VERSION = 3  # later versions only add fields, so the earlier ones read as they are
 MAX_REPEATS = 1000
@@ -63,7 +63,7 @@ class RunSettings(BaseModel):
     @field_validator("chat")
     @classmethod
     def _known_chat_options(cls, chat: dict[str, Any]) -> dict[str, Any]:
-        check_chat_options(chat)
+        ChatOptions.check_names(chat)
         return chat
 
     @classmethod

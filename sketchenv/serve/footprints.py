@@ -28,7 +28,7 @@ LONG_TEXT = 200  # characters, from which it pays to track who shares a string
 def check_affordable(chat: ChatWrapper) -> None:
     """Refuse with 422 what no server should begin. The env has been reset."""
     most_upscale = MAX_UPSCALED_SIDE // max(_largest_shape(chat.task_env))
-    if chat.upscale > most_upscale:
+    if chat.options.upscale > most_upscale:
         raise HTTPException(422, f"upscale can be at most {most_upscale} for this env")
     if _example_seconds(chat) > MOST_EXAMPLE_SECONDS:
         raise HTTPException(422, "the expert would take too long over these examples: lower few_shot, size or budget")
@@ -39,9 +39,9 @@ def picture_bytes(chat: ChatWrapper) -> int:
     env = chat.task_env
     briefing = sum(map(math.prod, _briefing_shapes(env)))
     turns = (min(chat.history, _longest_budget(env)) + 1) * math.prod(_largest_shape(env))
-    examples = chat.few_shot * (PICTURES_IN_AN_EXAMPLE * math.prod(env.shape) + briefing)
+    examples = chat.options.few_shot * (PICTURES_IN_AN_EXAMPLE * math.prod(env.shape) + briefing)
     held = PICTURES_IN_AN_ENV * math.prod(env.shape) + briefing
-    return 3 * held + (3 * turns + 4 * examples) * chat.upscale**2  # Pillow keeps four bytes a pixel
+    return 3 * held + (3 * turns + 4 * examples) * chat.options.upscale**2  # Pillow keeps four bytes a pixel
 
 
 def usual_record_bytes(env: SketchEnv) -> int:
@@ -57,10 +57,10 @@ def unforeseen_bytes(drawn: list[Part]) -> int:
 def _example_seconds(chat: ChatWrapper) -> float:
     """Only the painting expert searches at every step of its budget. The fit is to its times from 16 to 1,024 px."""
     env = chat.task_env
-    if env.family != "painting" or not chat.few_shot:
+    if env.family != "painting" or not chat.options.few_shot:
         return 0
     stroke = 0.0015 + 0.005 * (math.prod(env.shape) / 128**2) ** 1.5
-    return (chat.few_shot + 1) * _longest_budget(env) * stroke  # one example is played to spare
+    return (chat.options.few_shot + 1) * _longest_budget(env) * stroke  # one example is played to spare
 
 
 def _longest_budget(env: SketchEnv) -> int:

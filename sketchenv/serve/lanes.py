@@ -29,11 +29,11 @@ class Lane(NamedTuple):
 
 def lane_to_open(request: wire.NewSession) -> Lane:
     """The lane of a request for a new session."""
-    options = request.options.given()
-    if request.chat.few_shot:
+    options, chat = request.options.given(), request.chat.given()
+    if chat.get("few_shot"):
         return Lane((request.env_id, "examples"))
     has_own_tasks = bool(options.keys() & {"cells", "side", "board"})  # whose test split must be dealt first
-    is_large = has_own_tasks or options.get("size", 0) > LARGEST_ORDINARY_SIZE or (request.chat.upscale or 1) > 1
+    is_large = has_own_tasks or options.get("size", 0) > LARGEST_ORDINARY_SIZE or chat.get("upscale", 1) > 1
     return Lane((request.env_id, "open", is_large), 2)
 
 
@@ -48,7 +48,7 @@ def lanes_to_use(hosted: HostedSession, job: str) -> list[Lane]:
     env_id = session.episode.header.env_id
     if job == "step" and hosted.has_sandbox:  # its cell runs in a process of its own, and those have their own limit
         return [own]
-    if job == "reset" and session.chat.few_shot:
+    if job == "reset" and session.chat.options.few_shot:
         return [own, Lane((env_id, "examples"))]
     return [own, Lane((env_id, job, hosted.episode_bytes > ORDINARY_SESSION_BYTES), 2)]
 

@@ -34,7 +34,7 @@ from sketchenv.serve.store import SessionStore
 from sketchenv.tools import InvalidCall, ToolCall, check_call
 from sketchenv.util.text import encodable
 from sketchenv.wrappers import ChatWrapper
-from sketchenv.wrappers.examples import REAL_TASK
+from sketchenv.wrappers.chat import REAL_TASK
 
 WEB = Path(__file__).with_name("web")
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}  # Windows may guess otherwise
@@ -87,7 +87,7 @@ class PlayedSession(HostedSession):
     def pictures(self) -> dict[str, int]:
         """How many pictures the examples have, how many the task, and which of the task's the latest one shows."""
         env, chat = self.session.env, self.session.chat
-        messages = chat.messages() if chat.few_shot else []
+        messages = chat.messages() if chat.options.few_shot else []
         examples = itertools.takewhile(lambda item: not text_of(item).startswith(REAL_TASK), messages)
         numbering = {(tool.name, a.name) for tool in env.tools for a in tool.arguments if control_of(a) == "picture"}
         calls = [step.playable() for step in self.session.episode.steps if numbering and not step.invalid]

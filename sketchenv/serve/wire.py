@@ -2,29 +2,19 @@
 
 import base64
 import io
-import re
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self, Union
+from typing import Any, Literal, Self, Union
 
 from PIL import Image
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, create_model, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, create_model, model_validator
 
 from sketchenv.chat.messages import Message, Reply
+from sketchenv.chat.options import ChatOptions
 from sketchenv.core.levels import ServedLevel
 from sketchenv.serve.png import quick_png
 from sketchenv.util.options import Options
 
-MAX_EXAMPLES, MAX_PROMPT = 8, 20_000
 TOKEN_VARIABLE = "SKETCHENV_TOKEN"
-
-
-def _expands_little(prompt: str) -> str:
-    if len(re.findall(r"\$\{?(?:tools|instruction)", prompt)) > 2:
-        raise ValueError("a prompt can use $tools or $instruction at most twice")
-    return prompt
-
-
-Prompt = Annotated[str, Field(max_length=MAX_PROMPT), AfterValidator(_expands_little)]
 
 
 class Request(BaseModel):
@@ -47,23 +37,6 @@ def served_model(name: str, models: Iterable[type[Options]]) -> type[Request]:
     return create_model(name, __base__=Request, **fields)
 
 
-class ChatOptions(Request):
-    """The options of `ChatWrapper`."""
-
-    history: int | None = None
-    few_shot: int | None = Field(default=None, le=MAX_EXAMPLES)
-    upscale: int | None = None
-    show_score: bool | None = None
-    explain_score: bool | None = None
-    images: str | None = None
-    sketches: str | None = None
-    blind: bool | None = None
-    native_tools: bool | None = None
-    system_prompt: Prompt | None = None
-    instruction: Prompt | None = None
-    turn_prompt: Prompt | None = None
-
-
 class Start(Request):
     """Which task to play. With neither a seed nor a task, it is a random one."""
 
@@ -75,14 +48,15 @@ class NewSession(Start):
     """An env to make, and the task to start it on."""
 
     env_id: str
-    options: Request = Request()  # see `with_options_of`
-    chat: ChatOptions = ChatOptions()
+    options: Request = Request()  # `with_options_of` gives this and `chat` their fields
+    chat: Request = Request()
 
     @classmethod
     def with_options_of(cls, models: Iterable[type[Options]]) -> type["NewSession"]:
         """This request, for a server whose envs have these `models` of their options."""
-        options = served_model("EnvOptions", models)
-        return create_model(cls.__name__, __base__=cls, __doc__=cls.__doc__, options=(options, options()))
+        options, chat = served_model("EnvOptions", models), served_model("ChatOptions", [ChatOptions])
+        fields: Any = {"options": (options, options()), "chat": (chat, chat())}
+        return create_model(cls.__name__, __base__=cls, __doc__=cls.__doc__, **fields)
 
 
 class Change(Request):

@@ -3,7 +3,7 @@
 import numbers
 import typing
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
@@ -39,22 +39,29 @@ class Served(NamedTuple):
     narrowed: Any = None
 
 
+class UnknownOption(TypeError, ValueError):
+    """A name that is no option. In a call that is a wrong keyword, and in a file or a command a wrong value."""
+
+
 class Options(BaseModel):
     """The base of a set of options. Each is a typed field, with a default and a docstring under it."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", use_attribute_docstrings=True, arbitrary_types_allowed=True, defer_build=True
     )
+    noun: ClassVar[str] = "option"  # what an error calls one of them
+
+    @classmethod
+    def check_names(cls, given: Iterable[str], others: Iterable[str] = ()) -> None:
+        """Raise `UnknownOption` unless each name is an option's. It lists all that are, with these `others`."""
+        if unknown := {*given} - cls.model_fields.keys():
+            known = ", ".join(sorted({*cls.model_fields, *others}))
+            raise UnknownOption(f"there is no {cls.noun} {min(unknown)}; the {cls.noun}s are {known}")
 
     @classmethod
     def read(cls, given: Mapping[str, Any], others: Iterable[str] = ()) -> Self:
-        """The checked options. Raises a ValueError that names a bad one, or a TypeError for one that does not exist.
-
-        That error lists all that do, with these `others`.
-        """
-        if unknown := given.keys() - cls.model_fields.keys():
-            known = ", ".join(sorted({*cls.model_fields, *others}))
-            raise TypeError(f"there is no option {min(unknown)}; the options are {known}")
+        """The checked options. Raises a ValueError that names a bad one, or as `check_names` does."""
+        cls.check_names(given, others)
         try:
             return cls(**given)
         except ValidationError as errors:

@@ -1,7 +1,6 @@
 """Any env as a conversation."""
 
-import functools
-from collections.abc import Mapping
+from collections.abc import Iterator
 from string import Template
 from typing import Any, NamedTuple, cast
 
@@ -11,16 +10,17 @@ from gymnasium.utils import RecordConstructorArgs
 from typing_extensions import override
 
 from sketchenv.canvas.images import enlarge, side_by_side
-from sketchenv.chat.messages import Message, Part, message
+from sketchenv.chat.messages import Message, Part, message, preceded_by
+from sketchenv.chat.options import ChatOptions
 from sketchenv.core import SketchEnv, Snapshot
 from sketchenv.tools import ToolCall, describe_tools
-from sketchenv.util.checks import check_choice, check_count
-from sketchenv.wrappers.examples import REAL_TASK, example_messages, preceded_by
+from sketchenv.util.checks import check_count
+from sketchenv.wrappers.examples import worked_examples
 
 NATIVE_SYSTEM_PROMPT = "You solve a visual task. Make exactly one tool call in each turn."
-TURN_PROMPT = "Turn $turn of $budget."
+REAL_TASK = "That was the last example. Now your own task:"
+SHOWN_TURNS = 4  # of an example, spread evenly from its first to its last
 MAX_UPSCALED_SIDE = 4096
-MAX_EXAMPLES = 32
 
 
 class Turn(NamedTuple):
@@ -61,65 +61,22 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     Args:
         env: The env.
-        history: How many earlier turns to show. The default is the env's own, which is its paper's.
-        few_shot: How many worked examples to show first: training tasks of the same level, as the expert plays them.
-        upscale: Repeats each pixel of every picture this many times.
-        show_score: Tells the model its score after each step, which the papers do not.
-        explain_score: Tells the model how a painting is scored, which the paper does not.
-        images: "separate", or "joined" into one picture for servers that take only one.
-        sketches: "shown", or else the pictures after the first turn's are "blank" or there are "none". "given" also
-            shows a question's standard sketch, unasked.
-        blind: Makes every picture white, the task's own too, to measure what the words alone give.
-        native_tools: Leaves the tools out of the prompt, because the API request carries them.
-        system_prompt: Replaces the default. `$tools` stands for the tools' descriptions. An empty one sends no system
-            message.
-        instruction: Replaces the env's own. `$instruction` stands for that one, and `$tools` is as above.
-        turn_prompt: Ends each turn. It may use `$turn` and `$budget`.
+        **options: Those of `ChatOptions`.
     """
 
-    def __init__(
-        self,
-        env: gym.Env[Any, Any],
-        *,
-        history: int | None = None,
-        few_shot: int = 0,
-        upscale: int = 1,
-        show_score: bool = False,
-        explain_score: bool = False,
-        images: str = "separate",
-        sketches: str = "shown",
-        blind: bool = False,
-        native_tools: bool = False,
-        system_prompt: str | None = None,
-        instruction: str = "$instruction",
-        turn_prompt: str = TURN_PROMPT,
-    ) -> None:
-        prompts: dict[str, Any] = {
-            "system_prompt": system_prompt,
-            "instruction": instruction,
-            "turn_prompt": turn_prompt,
-            "explain_score": explain_score,
-        }
-        pictures: dict[str, Any] = {"upscale": upscale, "images": images, "sketches": sketches, "blind": blind}
-        self._presentation = {"show_score": show_score, "native_tools": native_tools, **prompts, **pictures}
-        RecordConstructorArgs.__init__(self, history=history, few_shot=few_shot, **self._presentation)
+    def __init__(self, env: gym.Env[Any, Any], **options: Any) -> None:
+        self.options = chosen = ChatOptions.read(options)
+        RecordConstructorArgs.__init__(self, **options)
         gym.Wrapper.__init__(self, env)
-        check_choice("images", images, ("separate", "joined"))
-        check_choice("sketches", sketches, ("shown", "given", "blank", "none"))
-        self.few_shot = check_count("few_shot", few_shot, 0, MAX_EXAMPLES)
-        if few_shot and images == "joined":
-            raise ValueError("few_shot sends its examples' pictures too: leave out images=joined")
-        self._examples: list[Message] = []
-        self.sketches, self.blind, self.own_system_prompt = sketches, blind, system_prompt
-        self._start: list[Part] = []
         self.task_env = cast(SketchEnv, env.unwrapped)
-        self.history = self.task_env.dialogue.history if history is None else check_count("history", history, 0)
-        self.upscale = check_count("upscale", upscale, 1, MAX_UPSCALED_SIDE // max(self.task_env.shape))
-        self.show_score, self.images, self.native_tools = show_score, images, native_tools
-        usual_prompt = NATIVE_SYSTEM_PROMPT if native_tools else self.task_env.dialogue.system_prompt
-        self.system_prompt = usual_prompt if system_prompt is None else system_prompt
-        self.instruction, self.turn_prompt, self.explain_score = instruction, turn_prompt, explain_score
+        check_count("upscale", chosen.upscale, 1, MAX_UPSCALED_SIDE // max(self.task_env.shape))
+        dialogue = self.task_env.dialogue
+        self.history = dialogue.history if chosen.history is None else chosen.history
+        usual_prompt = NATIVE_SYSTEM_PROMPT if chosen.native_tools else dialogue.system_prompt
+        self.system_prompt = usual_prompt if chosen.system_prompt is None else chosen.system_prompt
         self.observation_space = Conversations()
+        self._examples: list[Message] = []
+        self._start: list[Part] = []
         self._turns: tuple[Turn, ...] = ()
 
     @override
@@ -132,12 +89,13 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def begin(self) -> None:
         """Start the conversation on an env that has already been reset."""
+        sketches, dialogue = self.options.sketches, self.task_env.dialogue
         # Where later pictures are withheld, the first ones stay in view: without them there would be no task.
-        is_withheld = self.sketches == "blank" or (self.sketches == "none" and not self.task_env.dialogue.text_picture)
+        is_withheld = sketches == "blank" or (sketches == "none" and not dialogue.text_picture)
         first = [part for part in self.task_env.situation() if isinstance(part, np.ndarray)]
         self._start = ["At the start:", *first] if is_withheld and first else []
-        if self.sketches == "given" and (sketch := self.task_env.dialogue.standard_sketch):
-            self._start = ["A sketch of the question:", sketch(self.task_env)]
+        if sketches == "given" and dialogue.standard_sketch:
+            self._start = ["A sketch of the question:", dialogue.standard_sketch(self.task_env)]
         self._turns, self._examples = (self._new_turn("", 0),), self._deal_examples()
 
     @override
@@ -197,7 +155,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         for index, turn in enumerate(self._turns):
             is_latest = index == len(self._turns) - 1
             parts = [*opening, *turn.shown] if index == 0 else turn.shown
-            if self.images == "joined":
+            if self.options.images == "joined":
                 parts = _joined(parts, [*opening, *turn.shown] if is_latest else [])
             messages.append(message("user", map(self._as_shown, parts)))
             if not is_latest:
@@ -212,7 +170,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
     def appended(self) -> list[Message] | None:
         """The reply and the turn that the last step added to `messages`, or None if earlier messages changed too."""
         keeps_every_turn = self._turns[0].number == 0
-        if self.images == "joined" or len(self._turns) == 1 or not keeps_every_turn:
+        if self.options.images == "joined" or len(self._turns) == 1 or not keeps_every_turn:
             return None
         return [message("assistant", [self._turns[-2].said]), self.latest()]
 
@@ -224,11 +182,11 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
     def present(self) -> list[Part]:
         """The env's situation, less what `sketches` withholds."""
         parts = self.task_env.situation()
-        if self.sketches == "none":
+        if self.options.sketches == "none":
             as_text = self.task_env.dialogue.text_picture
             texts = [part for part in parts if isinstance(part, str)]
             return [*texts, as_text(self.task_env) if as_text else ""]
-        if self.sketches == "blank":
+        if self.options.sketches == "blank":
             return [part if isinstance(part, str) else np.full_like(part, 255) for part in parts]
         return parts
 
@@ -238,17 +196,42 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def as_message(self, parts: list[Part]) -> Message:
         """A user message, with pictures treated as in any other."""
-        return message("user", map(self._as_shown, _joined(parts, parts) if self.images == "joined" else parts))
+        arranged = _joined(parts, parts) if self.options.images == "joined" else parts
+        return message("user", map(self._as_shown, arranged))
 
     def _deal_examples(self, as_plan: bool = False) -> list[Message]:
-        as_chat = functools.partial(ChatWrapper, history=0, **self._presentation)
-        return example_messages(self.task_env, self.few_shot, as_chat, as_plan) if self.few_shot else []
+        if not self.options.few_shot:
+            return []
+        messages: list[Message] = []
+        for number, (example, moves) in enumerate(worked_examples(self.task_env, self.options.few_shot), 1):
+            chat = ChatWrapper(example, **self.options.model_dump() | {"history": 0, "few_shot": 0})
+            chat.begin()
+            messages.append(preceded_by(f"Example {number}, as an expert plays it:", chat.conversation()[-1]))
+            if as_plan:
+                messages.append(message("assistant", [example.dialogue.write_plan(moves)]))
+            else:
+                messages += chat._demonstrate(moves)
+        return messages
+
+    def _demonstrate(self, moves: list[ToolCall]) -> Iterator[Message]:
+        """Play an example's `moves`, and yield some of its turns, from the first reply on."""
+        shown = np.linspace(0, len(moves) - 1, SHOWN_TURNS).round()
+        for turn, move in enumerate(moves):
+            if turn in shown:
+                if turn - 1 in shown:
+                    yield self.latest()
+                elif turn > 0:
+                    yield preceded_by("(Some turns are left out.)", self.latest())
+                yield message("assistant", [self.task_env.dialogue.write(move)])
+            self.play(move)
 
     def _opening(self) -> list[Part]:
         env = self.task_env
         return [
-            Template(self.instruction).safe_substitute(instruction=env.instruction(), tools=describe_tools(env.tools)),
-            env.dialogue.scoring if self.explain_score else "",
+            Template(self.options.instruction).safe_substitute(
+                instruction=env.instruction(), tools=describe_tools(env.tools)
+            ),
+            env.dialogue.scoring if self.options.explain_score else "",
             *env.briefing(),
             *self._start,
         ]
@@ -270,27 +253,20 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         return *self._turns[:-1], self._turns[-1]._replace(said=said)
 
     def _new_turn(self, feedback: str, number: int) -> Turn:
-        score = f"Score so far: {self.task_env.metrics['score']:.4f}" if self.show_score else ""
+        score = f"Score so far: {self.task_env.metrics['score']:.4f}" if self.options.show_score else ""
         return Turn([feedback, *self.present(), score, self._turn_prompt()], number=number)
 
     def _turn_prompt(self) -> str:
         env = self.task_env
         if not env.running:
             return "The episode is over."
-        return Template(self.turn_prompt).safe_substitute(turn=env.steps + 1, budget=env.budget)
+        return Template(self.options.turn_prompt).safe_substitute(turn=env.steps + 1, budget=env.budget)
 
     def _as_shown(self, part: Part) -> Part:
         if isinstance(part, str):
             return part
-        picture = np.full_like(part, 255) if self.blind else part
-        return picture if self.upscale == 1 else enlarge(picture, self.upscale)
-
-
-def check_chat_options(chat: Mapping[str, Any]) -> None:
-    """Raise unless `ChatWrapper` has an option of each of these names."""
-    known = ChatWrapper.__init__.__kwdefaults__ or {}
-    if unknown := set(chat) - set(known):
-        raise ValueError(f"there is no chat option {min(unknown)}; there are {', '.join(known)}")
+        picture = np.full_like(part, 255) if self.options.blind else part
+        return picture if self.options.upscale == 1 else enlarge(picture, self.options.upscale)
 
 
 def _joined(parts: list[Part], with_pictures: list[Part]) -> list[Part]:

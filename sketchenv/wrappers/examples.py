@@ -1,64 +1,26 @@
-"""Worked examples for few-shot prompts: the expert's play of training tasks, as earlier turns of a conversation."""
+"""Worked examples for few-shot prompts: training tasks, and the expert's play of them."""
 
 import itertools
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, cast
+from collections.abc import Iterator
+from typing import cast
 
 import cachetools
 import gymnasium as gym
-import numpy as np
 
-from sketchenv.chat.messages import Message, message
 from sketchenv.core import SketchEnv
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.core.tasks import digest_of
 from sketchenv.tools import ToolCall
 
-if TYPE_CHECKING:
-    from sketchenv.wrappers.chat import ChatWrapper
-
-SHOWN_TURNS = 4  # of an example, spread evenly from its first to its last
 SEARCHED = 6  # training tasks for each example, to find different answers
-REAL_TASK = "That was the last example. Now your own task:"
 
 
-def example_messages(
-    env: SketchEnv, count: int, as_chat: Callable[[SketchEnv], "ChatWrapper"], as_plan: bool = False
-) -> list[Message]:
-    """The messages of `count` examples for the present task of `env`.
-
-    `as_chat` puts an env to a model as the real one is. With `as_plan`, one reply holds all of the moves.
-    """
-    messages: list[Message] = []
-    for number, example in enumerate(itertools.islice(_training_tasks(env, count), count), 1):
-        moves, chat = _expert_moves(example), as_chat(example)
-        chat.begin()
-        opening = preceded_by(f"Example {number}, as an expert plays it:", chat.conversation()[-1])
-        if as_plan:
-            messages += [opening, message("assistant", [example.dialogue.write_plan(moves)])]
-        else:
-            messages += [opening, *_turns(chat, moves)]
-    return messages
-
-
-def preceded_by(text: str, item: Message) -> Message:
-    """A copy of the message `item` that begins with `text`."""
-    return {"role": item["role"], "content": [{"type": "text", "text": f"{text}\n"}, *item["content"]]}
-
-
-def _turns(chat: "ChatWrapper", moves: list[ToolCall]) -> Iterator[Message]:
-    """From the first reply on."""
-    shown = np.linspace(0, len(moves) - 1, SHOWN_TURNS).round()
-    for turn, move in enumerate(moves):
-        if turn in shown:
-            if turn - 1 in shown:
-                yield chat.latest()
-            elif turn > 0:
-                yield preceded_by("(Some turns are left out.)", chat.latest())
-            yield message("assistant", [chat.task_env.dialogue.write(move)])
-        chat.play(move)
+def worked_examples(env: SketchEnv, count: int) -> Iterator[tuple[SketchEnv, list[ToolCall]]]:
+    """Yield `count` examples for the present task of `env`: an env that is reset to each, and the expert's moves."""
+    for example in itertools.islice(_training_tasks(env, count), count):
+        yield example, _expert_moves(example)
 
 
 def _training_tasks(env: SketchEnv, count: int) -> Iterator[SketchEnv]:

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from live_server import running
 from starlette.testclient import TestClient
 
+from sketchenv.chat.options import ChatOptions
 from sketchenv.envs.grid.navigation import NavigationOptions
 from sketchenv.serve import wire
 from sketchenv.serve.app import build_app
 from sketchenv.serve.catalogue import catalogue_of
 from sketchenv.serve.limits import Limits
 from sketchenv.serve.store import SessionStore
-from sketchenv.wrappers import ChatWrapper
 
 WALK, TOKEN = id_of("Navigation"), "a-secret-of-some-length"
 AS_JSON = {"Content-Type": "application/json"}
@@ -155,7 +155,7 @@ def one_of_the_fields(model):
 @settings(max_examples=150)
 @given(
     one_of_the_fields(wire.served_model("Options", [NavigationOptions])),
-    one_of_the_fields(wire.ChatOptions),
+    one_of_the_fields(wire.served_model("Chat", [ChatOptions])),
     one_of_the_fields(wire.Step),
 )
 def test_no_request_makes_the_server_fail(http, options, chat, step):
@@ -174,7 +174,5 @@ def test_the_description_has_every_route_and_chat_option(http):
     description = http.get("/openapi.json").json()
     operations = {route["operationId"] for path in description["paths"].values() for route in path.values()}
     assert operations >= {"create", "step", "reset", "snapshot", "restore", "fork", "close"}
-    assert set(description["components"]["schemas"]["ChatOptions"]["properties"]) == set(
-        ChatWrapper.__init__.__kwdefaults__
-    )
+    assert set(description["components"]["schemas"]["ChatOptions"]["properties"]) == set(ChatOptions.model_fields)
     wire.State.model_validate(http.post("/sessions", json={"env_id": WALK}).json())

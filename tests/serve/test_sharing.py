@@ -18,6 +18,7 @@ from helpers import ENV_IDS, id_of
 from live_server import running, started
 
 from sketchenv import ToolCall
+from sketchenv.chat.options import MAX_SERVED_EXAMPLES
 from sketchenv.envs.grid.base import CACHE_BYTES
 from sketchenv.envs.grid.navigation_rules import cell_tiles
 from sketchenv.envs.grid.tiling_picture import artwork
@@ -175,7 +176,7 @@ def test_artwork_of_every_size_is_not_kept():
 def test_every_env_is_ordinary_at_its_defaults_and_may_have_all_examples(env_id):
     with gym.make(env_id) as env:
         env.reset(seed=0)
-        check_affordable(ChatWrapper(env, few_shot=wire.MAX_EXAMPLES))
+        check_affordable(ChatWrapper(env, few_shot=MAX_SERVED_EXAMPLES))
     hosted = hosted_session(env_id)
     hosted.session.env.close()
     assert hosted.most_bytes < ORDINARY_SESSION_BYTES
