@@ -68,6 +68,7 @@ SECTIONS = {
     "Evaluation": {
         "sketchenv.evaluation.evaluate": "",
         "sketchenv.evaluation.plans.plan_run": "",
+        "sketchenv.models.connection.Connection": "",
         "sketchenv.evaluation.forecast": "",
         "sketchenv.evaluation.report.write_report": "",
         "sketchenv.evaluation.regret": "",

@@ -23,7 +23,7 @@ _SERVED_PROMPT = Served(Annotated[str, Field(max_length=MAX_SERVED_PROMPT), Afte
 class ChatOptions(Options):
     """What `ChatWrapper` takes, and so also `--chat KEY=VALUE` and every argument named `chat`."""
 
-    noun = "chat option"
+    option_noun = "chat option"
 
     history: Annotated[Whole | None, Served(int)] = Field(default=None, ge=0)
     """How many earlier turns to show. The default is the env's own, which is its paper's."""

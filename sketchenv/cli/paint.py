@@ -13,8 +13,8 @@ from sketchenv.canvas.enlarge import MAX_ENLARGED_SIDE
 from sketchenv.canvas.padded import MAX_SIDE, MIN_SIDE
 from sketchenv.cli.display import progress
 from sketchenv.cli.options import AgentSet, ApiKeyEnv, BaseUrl, given, merged, parse_assignments
-from sketchenv.evaluation.agent_names import USAGE, is_model, make_agent
-from sketchenv.models import connect
+from sketchenv.evaluation.agent_names import USAGE, make_agent
+from sketchenv.models import connect, is_model
 from sketchenv.records.episode import INTERRUPTIONS
 from sketchenv.records.export import KINDS, writer_for_all
 from sketchenv.session import Session

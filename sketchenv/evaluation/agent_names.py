@@ -8,7 +8,7 @@ from sketchenv.agents.base import Agent, UserAgent
 from sketchenv.agents.llm import Ask, LLMAgent, PlanningAgent
 from sketchenv.agents.scripted import Control, Expert
 from sketchenv.agents.search import SearchAgent
-from sketchenv.models import PROVIDERS
+from sketchenv.models import is_model
 from sketchenv.util.extras import require, require_training
 
 Method = Literal["cot", "vot", "executor", "interleaved", "search"]
@@ -23,11 +23,6 @@ USAGE = (
     "blank, mean-fill, dominant-fill, random, shortcut, expert, painter, policy:PATH, openai:MODEL, anthropic:MODEL, "
     "transformers:MODEL or your_module:YourAgent"
 )
-
-
-def is_model(name: str) -> bool:
-    """Whether an agent's `name`, such as "openai:gpt-5", is that of a language model."""
-    return name.partition(":")[0] in PROVIDERS
 
 
 def make_agent(name: str, options: dict[str, Any], ask: Ask, method: str = "interleaved") -> Agent:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sketchenv.evaluation.agent_names import is_model
 from sketchenv.evaluation.plans import Plan
+from sketchenv.models import is_model
 from sketchenv.models.tokens import is_counted
 from sketchenv.runs.allowance import Allowance, Seen
 from sketchenv.runs.bills import bills_in

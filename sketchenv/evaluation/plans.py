@@ -7,8 +7,8 @@ from typing import Any
 
 from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
-from sketchenv.evaluation.agent_names import METHODS, is_model, make_agent
-from sketchenv.models import decisive_options
+from sketchenv.evaluation.agent_names import METHODS, make_agent
+from sketchenv.models import decisive_options, is_model
 from sketchenv.models.prices import read_rates
 from sketchenv.models.tuning import chat_for_testing
 from sketchenv.runs.calls import CallCache
@@ -79,8 +79,7 @@ def plan_run(
         options: For `gym.make`.
         agent_options: For the agent's constructor.
         chat: For `ChatWrapper`, over those that a fine-tuned model keeps.
-        model: For the model's client: "base_url", "api_key_env", "max_tokens", "temperature", "extra", "timeout",
-            "retries" and "prompt_cache".
+        model: For the model's client: those of `Connection`.
         method: How a model reasons: "interleaved", "cot", "vot", "executor" or "search".
         seed: For agents that draw random numbers.
         price: Dollars for a million tokens, in and out, in place of the listed price. The folder keeps it.

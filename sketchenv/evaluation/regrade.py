@@ -16,10 +16,9 @@ from sketchenv.chat.messages import Reply
 from sketchenv.chat.replies import with_typed_arguments
 from sketchenv.core.code_runner import NO_CODE_RUNNER, CodeCannotRun
 from sketchenv.core.judge import NO_JUDGE
-from sketchenv.evaluation.agent_names import is_model
 from sketchenv.evaluation.plans import agent_for
 from sketchenv.evaluation.results import write_results
-from sketchenv.models import ProviderError, Unanswerable
+from sketchenv.models import ProviderError, Unanswerable, is_model
 from sketchenv.models.errors import kind_of_failure
 from sketchenv.records.episode import INTERRUPTIONS, Episode, Step, to_line
 from sketchenv.runs.bills import Call, copy_calls

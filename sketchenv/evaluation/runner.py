@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from sketchenv.core import SketchEnv
-from sketchenv.evaluation.agent_names import is_model
 from sketchenv.evaluation.caps import Caps
 from sketchenv.evaluation.plans import Plan, agent_for, plan_run
 from sketchenv.evaluation.results import write_results
-from sketchenv.models import ProviderError, ProviderRefusal, connect
+from sketchenv.models import ProviderError, ProviderRefusal, connect, is_model
 from sketchenv.records.episode import Episode
 from sketchenv.records.replaying import EpisodeError
 from sketchenv.runs.allowance import Stopped

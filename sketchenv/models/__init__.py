@@ -3,12 +3,12 @@
 from typing import Any
 
 from sketchenv.models.base import Meter, Model, Room
+from sketchenv.models.connection import Connection, Sampling
 from sketchenv.models.errors import ContextOverflow, Declined, ProviderError, ProviderRefusal, Unanswerable
 from sketchenv.models.server import ANTHROPIC, OPENAI, server_name
 from sketchenv.util.extras import require
 
 __all__ = [
-    "PROVIDERS",
     "ContextOverflow",
     "Declined",
     "Meter",
@@ -19,44 +19,52 @@ __all__ = [
     "Unanswerable",
     "connect",
     "decisive_options",
+    "is_model",
 ]
 PROVIDERS = ("openai", "openai-responses", "anthropic", "transformers")
 
 
 def connect(name: str, **options: Any) -> Any:
-    """A client for the model of this `name`, whose `complete` method gives replies. `Model` lists the `options`.
+    """A client for the model of this `name`, whose `complete` gives replies. `Connection` lists the `options`.
 
     `name` is "openai:MODEL" for any compatible server, "openai-responses:MODEL" for the Responses API,
     "anthropic:MODEL", or "transformers:NAME_OR_FOLDER".
     """
-    provider, model = _split(name)
+    (provider, model), connection = _split(name), _checked(options)
     if provider == "transformers":
+        if remote := connection.model_fields_set - Sampling.model_fields.keys():
+            raise ValueError(f"a local model has no {min(remote)}")
         require("trl", "torch", "transformers")
         from sketchenv.models.local import LocalModel
 
-        return LocalModel(model, **options)
+        return LocalModel(model, connection)
     if provider != "anthropic":
         require("llm", "openai")
         from sketchenv.models.openai_chat import OpenAIModel, OpenAIResponsesModel
 
         model_class = OpenAIModel if provider == "openai" else OpenAIResponsesModel
-        return model_class(model, **options)
+        return model_class(model, connection)
     require("llm", "anthropic")
     from sketchenv.models.anthropic_messages import AnthropicModel
 
-    return AnthropicModel(model, **options)
+    return AnthropicModel(model, connection)
 
 
 def decisive_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
     """Those of `connect`'s options that can change an answer, as a run stores them. This needs no key and no SDK."""
-    provider, _ = _split(name)
-    server = server_name(ANTHROPIC if provider == "anthropic" else OPENAI, options.get("base_url"))
-    return {
-        "server": "this process" if provider == "transformers" else server,
-        "max_tokens": options.get("max_tokens"),
-        "temperature": options.get("temperature"),
-        "extra": dict(options.get("extra") or {}),
-    }
+    (provider, _), connection = _split(name), _checked(options)
+    server = server_name(ANTHROPIC if provider == "anthropic" else OPENAI, connection.base_url)
+    sampling = {option: options.get(option) for option in Sampling.model_fields}  # as given: a 1 is not stored as 1.0
+    return {"server": "this process" if provider == "transformers" else server, **sampling, "extra": connection.extra}
+
+
+def is_model(name: str) -> bool:
+    """Whether an agent's `name`, such as "openai:gpt-5", is that of a language model."""
+    return name.partition(":")[0] in PROVIDERS
+
+
+def _checked(options: dict[str, Any]) -> Connection:
+    return Connection.read({name: value for name, value in options.items() if value is not None})
 
 
 def _split(name: str) -> tuple[str, str]:

@@ -32,7 +32,7 @@ class AnthropicModel(Model):
     @override
     def _room(self, request: Request) -> Room:
         request.max_tokens = request.max_tokens or self._default_max_tokens
-        room, thinking = super()._room(request), self.extra.get("thinking") or {}
+        room, thinking = super()._room(request), self.options.extra.get("thinking") or {}
         return room._replace(shortest=max(room.shortest, thinking.get("budget_tokens", 0) + 1))  # the API's rule
 
     @override
@@ -52,7 +52,7 @@ class AnthropicModel(Model):
                 for tool in request.tools
             ]
         # The only way in for a temperature, which the SDK no longer takes.
-        extra = self.extra if request.temperature is None else {"temperature": request.temperature, **self.extra}
+        extra = ({} if request.temperature is None else {"temperature": request.temperature}) | self.options.extra
         if (request.limit or 0) > STREAM_ABOVE:
             return _read(self._stream({**fields, "extra_body": extra}))
         return _read(self.client.post("/v1/messages", cast_to=object, body=fields | extra))
@@ -71,7 +71,7 @@ class AnthropicModel(Model):
         if request.breakpoints and failure.is_bad_request and "cache" in failure.text:  # a gateway without one
             self._breakpoints, request.breakpoints = None, set()
             return True
-        is_ours = not self.max_tokens and "max_tokens" not in self.extra
+        is_ours = not self.options.max_tokens and "max_tokens" not in self.options.extra
         is_too_high = failure.is_bad_request and ("max_tokens" in failure.text or "completion" in failure.text)
         halved = (request.max_tokens or 0) // 2
         if is_ours and is_too_high and halved >= LOWEST_MAX_TOKENS:

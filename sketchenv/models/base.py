@@ -1,7 +1,6 @@
 """What the providers share: the options, the retries, and the account of what is billed."""
 
 import dataclasses
-import functools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -12,6 +11,7 @@ from typing_extensions import override
 
 from sketchenv.chat.markup import MAX_REPLY_CHARACTERS
 from sketchenv.chat.messages import Message, Reply, without_system_role
+from sketchenv.models.connection import Connection
 from sketchenv.models.errors import (
     ContextOverflow,
     Declined,
@@ -126,63 +126,27 @@ class Failure(Exception):
 
 
 class Model(ABC):
-    """A client for one model. It can be shared between threads.
-
-    Args:
-        name: The model, as its server knows it.
-        base_url: The server, if not the provider's own.
-        api_key_env: The environment variable that holds the key. Another server gets no key without it.
-        max_tokens: The longest reply.
-        temperature: Sent only if given, because reasoning models refuse it.
-        extra: More fields for the request's body, such as {"reasoning_effort": "low"}.
-        timeout: Seconds for each whole attempt. By default it is 3,600, or 600 if the server is silent.
-        retries: Further attempts after a failure.
-        prompt_cache: Lets the provider cache what a conversation sends again.
-    """
+    """A client for the model that its server knows by this `name`. It can be shared between threads."""
 
     sdk: Any
     provider: ClassVar[Provider]
     picture_limits: ClassVar[PictureLimits] = PictureLimits()
     is_local: ClassVar[bool] = False  # whether it runs in this process, with no server between
 
-    def __init__(
-        self,
-        name: str,
-        *,
-        base_url: str | None = None,
-        api_key_env: str | None = None,
-        max_tokens: int | None = None,
-        temperature: float | None = None,
-        extra: Mapping[str, Any] | None = None,
-        timeout: float | None = None,
-        retries: int = 8,
-        prompt_cache: bool = True,
-    ) -> None:
+    def __init__(self, name: str, options: Connection) -> None:
         from sketchenv.models.deadlines import hang_up_when_late  # it needs what comes with the SDKs
 
-        self.name, self.max_tokens, self.temperature = name, max_tokens, temperature
-        self.extra, self.retries = dict(extra or {}), retries
-        self._server = Server(self.provider, base_url, api_key_env)
-        self.server = self._server.name
+        self.name, self.options = name, options
+        self._server = Server(self.provider, options.base_url, options.api_key_env)
         self._has_answered = self._refuses_temperature = self._refuses_system_message = False
-        self._timeout, self._turns_cache_off = timeout or LONGEST_CALL, not prompt_cache
-        self._options: dict[str, Any] = {
-            "base_url": base_url,
-            "api_key_env": api_key_env,
-            "max_tokens": max_tokens,
-            "temperature": temperature,
-            "extra": extra,
-            "timeout": timeout,
-            "retries": retries,
-            "prompt_cache": prompt_cache,
-        }
-        self._breakpoints = Breakpoints() if prompt_cache and "cache_control" not in self.extra else None
+        self._turns_cache_off = not options.prompt_cache
+        self._breakpoints = Breakpoints() if options.prompt_cache and "cache_control" not in options.extra else None
         self.client = self.sdk.Client(
             api_key=self._server.key or "none",
             base_url=self._server.url,
             default_query=self._server.query,
             default_headers=self._server.key_headers(),
-            timeout=timeout or LONGEST_SILENCE,
+            timeout=options.timeout or LONGEST_SILENCE,
             max_retries=0,  # the SDK's own retries would be billed unseen
             http_client=self.sdk.DefaultHttpxClient(
                 event_hooks={"request": [self._server.guard], "response": [hang_up_when_late]}
@@ -192,7 +156,7 @@ class Model(ABC):
     @override
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy on another machine takes the key from that machine's environment."""
-        return functools.partial(type(self), self.name, **self._options), ()
+        return type(self), (self.name, self.options)
 
     @abstractmethod
     def _send(self, request: Request) -> Reply:
@@ -200,16 +164,17 @@ class Model(ABC):
 
     def _room(self, request: Request) -> Room:
         """A limit that the user gave is part of the run's settings, so a cap must pay for all of it."""
-        replies = int(self.extra.get("n") or 1)
-        if given := max(self.max_tokens or 0, *(int(self.extra.get(name) or 0) for name in LIMIT_FIELDS)):
+        extra = self.options.extra
+        replies = int(extra.get("n") or 1)
+        if given := max(self.options.max_tokens or 0, *(int(extra.get(name) or 0) for name in LIMIT_FIELDS)):
             return Room.of_limit(given, replies)
         return Room(request.shortest, request.max_tokens or request.refused_limit, replies)
 
     def _adapt(self, request: Request, failure: Failure) -> bool:
         """Change the request if the server has said that it wants it otherwise. Returns whether to send it again."""
-        is_ours = request.temperature not in (None, self.temperature)  # the user's own is never dropped
+        is_ours = request.temperature not in (None, self.options.temperature)  # the user's own is never dropped
         if failure.is_bad_request and "temperature" in failure.text.lower() and is_ours:
-            self._refuses_temperature, request.temperature = True, self.temperature
+            self._refuses_temperature, request.temperature = True, self.options.temperature
             request.notes.append(NO_TEMPERATURE)
             return True
         if refuses_system_message(failure.text) and _fold_system_message(request):
@@ -232,7 +197,8 @@ class Model(ABC):
         encoded, is_resized = encode_pictures(
             [item for item in messages if item["role"] != "system" or item["content"]], self.picture_limits
         )
-        request = Request(encoded, tools, self.temperature, self.max_tokens, [RESIZED] if is_resized else [])
+        notes = [RESIZED] if is_resized else []
+        request = Request(encoded, tools, self.options.temperature, self.options.max_tokens, notes)
         if self._refuses_system_message:
             _fold_system_message(request)
         if temperature is not None and self._refuses_temperature:
@@ -241,7 +207,7 @@ class Model(ABC):
             request.temperature = temperature
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: isinstance(error, Failure) and error.may_pass),
-            stop=tenacity.stop_after_attempt(self.retries + 1),
+            stop=tenacity.stop_after_attempt(self.options.retries + 1),
             wait=_wait,
             reraise=True,
         )
@@ -261,7 +227,7 @@ class Model(ABC):
             limit = meter.charge(room)
             request.cap_tokens = None if limit == room.longest else limit
             try:
-                reply = within(self._timeout, lambda: self._send(request))
+                reply = within(self.options.timeout or LONGEST_CALL, lambda: self._send(request))
             except Exception as error:
                 failure = self._as_failure(error)
             else:
@@ -297,9 +263,10 @@ class Model(ABC):
     def _error(self, failure: Failure, is_first_turn: bool) -> ProviderError:
         is_wrong_address = not failure.was_sent and not self._has_answered
         cause = failure.text if failure.status in (None, 200) else f"status {failure.status}, {failure.text}"
-        text = self._server.without_secrets(f"{self.name} at {self.server or self._server.host}: {cause}")[:1000]
+        text = self._server.without_secrets(f"{self.name} at {self._server.name or self._server.host}: {cause}")[:1000]
         # A limit that leaves no room for the very first prompt is a wrong setting, and no fault of the episode.
-        blames_the_limit = self.max_tokens and str(self.max_tokens) in cause and failure.kind is ContextOverflow
+        limit = self.options.max_tokens
+        blames_the_limit = limit and str(limit) in cause and failure.kind is ContextOverflow
         kind = ProviderRefusal if is_wrong_address or (blames_the_limit and is_first_turn) else failure.kind
         is_about_the_key = kind is ProviderRefusal and (failure.status in (401, 403) or "key" in cause.lower())
         remedy = self._server.about_the_key() if is_about_the_key else advice(cause)

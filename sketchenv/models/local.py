@@ -4,7 +4,7 @@ import functools
 import json
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import transformers
 
 from sketchenv.chat.messages import Message, Reply
 from sketchenv.models.base import Meter, Room
+from sketchenv.models.connection import Sampling
 from sketchenv.models.errors import ContextOverflow, ProviderRefusal
 from sketchenv.models.templates import can_think, check_template_options, for_template, stop_tokens
 from sketchenv.models.tuning import tuning_of
@@ -31,20 +32,11 @@ class LocalModel:
 
     is_local = True
 
-    def __init__(
-        self,
-        name: str,
-        *,
-        max_tokens: int | None = None,
-        temperature: float | None = None,
-        extra: Mapping[str, Any] | None = None,
-        **remote: Any,
-    ) -> None:
-        if given := [option for option, value in remote.items() if value is not None]:
-            raise ValueError(f"a local model has no {given[0]}")
-        self.name, self.max_tokens, self.temperature, self.extra = name, max_tokens, temperature, dict(extra or {})
-        given_options = self.extra.pop("chat_template_kwargs", {})
-        processor, _ = _load(name, json.dumps(self.extra))
+    def __init__(self, name: str, options: Sampling) -> None:
+        self.name, self.options, for_processor = name, options, dict(options.extra)
+        given_options = for_processor.pop("chat_template_kwargs", {})
+        self._processor_options = json.dumps(for_processor)
+        processor, _ = _load(name, self._processor_options)
         check_template_options(processor, given_options)
         self._template_options = tuning_of(name).chat_template_kwargs | given_options
 
@@ -58,10 +50,10 @@ class LocalModel:
         """The model's reply to `messages`, as `Model.complete` gives it. It takes no native `tools`."""
         if tools:
             raise ProviderRefusal("a local model answers in text: leave native_tools off")
-        temperature = self.temperature if temperature is None else temperature
+        temperature = self.options.temperature if temperature is None else temperature
         sampling = {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
         with _lock:
-            processor, model = _load(self.name, json.dumps(self.extra))
+            processor, model = _load(self.name, self._processor_options)
             inputs = processor.apply_chat_template(
                 [for_template(item, processor.tokenizer) for item in messages],
                 add_generation_prompt=True,
@@ -74,7 +66,7 @@ class LocalModel:
             context = getattr(model.config.get_text_config(), "max_position_embeddings", sys.maxsize)
             if length >= context:
                 raise ContextOverflow(f"{self.name}: the prompt has {length:,} tokens, and the context {context:,}")
-            wanted = self.max_tokens or (THINKING_REPLY if can_think(processor) else PLAIN_REPLY)
+            wanted = self.options.max_tokens or (THINKING_REPLY if can_think(processor) else PLAIN_REPLY)
             limit = min(wanted, context - length)
             (meter or Meter()).charge(Room.of_limit(limit))
             tokens = model.generate(**inputs, max_new_tokens=limit, **sampling)[0, length:].tolist()

@@ -41,7 +41,7 @@ class OpenAIModel(Model):
     @override
     def _send(self, request: Request) -> Reply:
         # With no breakpoint of ours, that mode writes nothing to the cache.
-        extra = {"prompt_cache_options": {"mode": "explicit"}, **self.extra} if self._turns_cache_off else self.extra
+        extra = ({"prompt_cache_options": {"mode": "explicit"}} if self._turns_cache_off else {}) | self.options.extra
         request.turns_cache_off, request.limit_name = self._turns_cache_off, ""
         if self.uses_responses:
             body = openai_responses.write(request, extra)

@@ -4,12 +4,11 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from sketchenv.evaluation.agent_names import is_model
 from sketchenv.evaluation.caps import Caps, spending_of
 from sketchenv.evaluation.plans import Plan
 from sketchenv.evaluation.results import read_results, write_results
 from sketchenv.evaluation.runner import AT_THE_CAP, play_plan
-from sketchenv.models import ProviderRefusal, connect
+from sketchenv.models import ProviderRefusal, connect, is_model
 from sketchenv.runs.folder import RunFolder, runs_in
 from sketchenv.runs.workers import check_ray_address
 from sketchenv.util.progress import Progress

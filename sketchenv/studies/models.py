@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from sketchenv.core.task_files import read_if_named
 from sketchenv.envs import SUITES
-from sketchenv.evaluation.agent_names import Method, is_model
+from sketchenv.evaluation.agent_names import Method
 from sketchenv.evaluation.plans import LISTED, Plan, plan_run
-from sketchenv.models import decisive_options
+from sketchenv.models import decisive_options, is_model
+from sketchenv.models.connection import Connection
 from sketchenv.models.prices import listed_price
 from sketchenv.runs.folder import RunFolder, folder_name, runs_in
 from sketchenv.runs.settings import RunSettings, without_level
@@ -23,34 +24,21 @@ from sketchenv.studies.files import MAX_RUNS, Name, OneOrMore, problems_of, read
 TABLES = ("set", "chat", "search", "extra")  # in which a model's own add to the file's
 
 
-class Connection(BaseModel):
-    """The options of `sketchenv.models.connect`."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    base_url: str | None = None
-    api_key_env: str | None = None
-    max_tokens: Annotated[int, Field(ge=1)] | None = None
-    temperature: Annotated[float, Field(ge=0)] | None = None
-    extra: dict[str, Any] = {}
-    timeout: Annotated[float, Field(gt=0)] | None = None
-    retries: Annotated[int, Field(ge=0)] | None = None
-    prompt_cache: bool | None = None
-
-
 class Shared(Connection):
     """What the file can say for every model, and a model for itself."""
 
-    suites: Annotated[list[str], OneOrMore] = []
-    envs: Annotated[list[str], OneOrMore] = []
-    levels: Annotated[list[int], OneOrMore] = []
-    methods: Annotated[list[Method], OneOrMore, Field(min_length=1)] = ["interleaved"]
+    model_config = ConfigDict(strict=True)
+
+    suites: Annotated[list[str], OneOrMore] = Field(default=[])
+    envs: Annotated[list[str], OneOrMore] = Field(default=[])
+    levels: Annotated[list[int], OneOrMore] = Field(default=[])
+    methods: Annotated[list[Method], OneOrMore] = Field(default=["interleaved"], min_length=1)
     limit: Annotated[int, Field(ge=1)] | None = None
     repeats: Annotated[int, Field(ge=1)] = 1
     seed: int = 0
-    set: dict[str, Any] = {}
-    chat: dict[str, Any] = {}
-    search: dict[str, Any] = {}
+    set: dict[str, Any] = Field(default={})
+    chat: dict[str, Any] = Field(default={})
+    search: dict[str, Any] = Field(default={})
     price: list[float] | str | None = None
 
 
@@ -58,7 +46,7 @@ class Model(Shared):
     """One model's table in the file."""
 
     agent: str
-    agent_set: dict[str, Any] = {}
+    agent_set: dict[str, Any] = Field(default={})
 
 
 def _as_tables(models: Any) -> Any:
@@ -95,7 +83,7 @@ def plan_study(file: Path, out: Path, price: str | None = None, **overrides: int
         if not (model.suites or model.envs):
             raise ValueError(f"{file} needs suites or envs, for the model {name}")
         if model.price is None:
-            model.price = LISTED if _is_listed(model) else price
+            model = model.model_copy(update={"price": LISTED if _is_listed(model) else price})
         for folder, settings in _runs_of(name, model):
             if folder.casefold() in runs:
                 raise ValueError(f"{file}: two different runs would share the folder {folder}: rename one")
@@ -162,8 +150,8 @@ def _runs_of(name: str, model: Model) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each run's folder within the study's, and its settings for `plan_run`."""
     if model.levels and "level" in model.set:
         raise ValueError(f"{name} has both levels and set.level: leave one out")
-    connection = {key: getattr(model, key) for key in Connection.model_fields}
-    connection = {key: value for key, value in connection.items() if value not in (None, {})}
+    given = model.model_dump(include=set(Connection.model_fields), exclude_unset=True)
+    connection = {key: value for key, value in given.items() if value != {}}
     chat = {key: read_if_named(value) for key, value in model.chat.items()}
     targets = _targets(model)
     options = _options_by_target(targets, model.set)

@@ -49,14 +49,14 @@ class Options(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", use_attribute_docstrings=True, arbitrary_types_allowed=True, defer_build=True
     )
-    noun: ClassVar[str] = "option"  # what an error calls one of them
+    option_noun: ClassVar[str] = "option"  # what an error calls one of them
 
     @classmethod
     def check_names(cls, given: Iterable[str], others: Iterable[str] = ()) -> None:
         """Raise `UnknownOption` unless each name is an option's. It lists all that are, with these `others`."""
         if unknown := {*given} - cls.model_fields.keys():
-            known = ", ".join(sorted({*cls.model_fields, *others}))
-            raise UnknownOption(f"there is no {cls.noun} {min(unknown)}; the {cls.noun}s are {known}")
+            noun, known = cls.option_noun, ", ".join(sorted({*cls.model_fields, *others}))
+            raise UnknownOption(f"there is no {noun} {min(unknown)}; the {noun}s are {known}")
 
     @classmethod
     def read(cls, given: Mapping[str, Any], others: Iterable[str] = ()) -> Self:
