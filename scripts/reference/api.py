@@ -24,6 +24,7 @@ SECTIONS = {
         "sketchenv.envs.easel.painting.PaintingEnv": "preview",
         "sketchenv.envs.grid.base.GridEnv": "action_masks",
         "sketchenv.batched": "",
+        "sketchenv.sandbox.SandboxLimits": "",
     },
     "Batches": {
         "sketchenv.vector.native.NativeVectorEnv": "single call get_attr set_attr",
@@ -69,6 +70,7 @@ SECTIONS = {
         "sketchenv.evaluation.evaluate": "",
         "sketchenv.evaluation.plans.plan_run": "",
         "sketchenv.models.connection.Connection": "",
+        "sketchenv.agents.search.SearchOptions": "",
         "sketchenv.evaluation.forecast": "",
         "sketchenv.evaluation.report.write_report": "",
         "sketchenv.evaluation.regret": "",

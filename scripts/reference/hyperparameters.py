@@ -3,7 +3,7 @@
 import json
 
 import gymnasium as gym
-from layout import described, parsed, table
+from layout import table
 
 from sketchenv.finetuning.recipes import GRPO_PRESETS, SUPERVISED_PRESETS
 from sketchenv.training.settings import LEARNERS, OTHER_NETWORKS
@@ -104,13 +104,9 @@ def _default(name, defaults_by_kind):
 
 
 def _presets_table(presets):
-    recipe_class = type(presets["cpu"])
-    meanings = {}
-    for owner in (recipe_class.__base__, recipe_class):
-        meanings |= described(parsed(owner.__doc__), "attribute")
     rows = [
-        [f"`{name}`", *(_typed(getattr(recipe, name)) for recipe in presets.values()), meanings[name]]
-        for name in recipe_class.model_fields
+        [f"`{name}`", *(_typed(getattr(recipe, name)) for recipe in presets.values()), field.description]
+        for name, field in type(presets["cpu"]).model_fields.items()
     ]
     return table(["Key", *(f"`{preset}`" for preset in presets), "Meaning"], rows)
 

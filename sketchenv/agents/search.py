@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import Field
 from typing_extensions import override
 
 from sketchenv.agents.llm import Ask, LLMAgent, instructed
@@ -20,7 +21,7 @@ from sketchenv.chat.replies import visible_text
 from sketchenv.models import Unanswerable
 from sketchenv.session import Move, Session
 from sketchenv.tools import InvalidCall
-from sketchenv.util.checks import check_count
+from sketchenv.util.options import Options, Whole
 
 VOTE_PROMPT = """You judge candidate next moves for a task. Each was tried, and played on for some turns.
 Choose the one whose outcome solves the task best, and then in the fewest turns. End with: VOTE: its number"""
@@ -38,67 +39,68 @@ class Branch(NamedTuple):
     shown: list[Part]  # for the vote
 
 
-class SearchAgent(LLMAgent):
-    """A model that tries several moves before it makes one.
+class SearchSize(Options):
+    """How far a search looks."""
 
-    Args:
-        ask: Reaches the model.
-        width: How many moves are proposed at each turn.
-        depth: How many turns use search. Later ones are played directly.
-        rollout: The most turns that are played on after a proposed move.
-        temperature: For proposals. None sends none.
-        rollout_temperature: For all other calls.
-    """
+    width: Whole = Field(default=3, ge=2, le=32)
+    """How many moves a search proposes at each turn."""
+    depth: Whole = Field(default=10, ge=1)
+    """How many turns use search. Later ones are played directly."""
+    rollout: Whole = Field(default=10, ge=0)
+    """The most turns that a search plays on after a proposed move."""
+
+
+class SearchOptions(SearchSize):
+    """What the method "search" takes, as `agent_options`, `--agent-set`, or a study's table `search`."""
+
+    temperature: float | None = 0.8
+    """For proposals. None sends none."""
+    rollout_temperature: float | None = 0.0
+    """For all other calls."""
+
+
+class SearchAgent(LLMAgent):
+    """A model that tries several moves before it makes one. Its `options` are those of `SearchOptions`."""
 
     privileged = True  # it looks ahead
 
-    def __init__(
-        self,
-        ask: Ask,
-        width: int = 3,
-        depth: int = 10,
-        rollout: int = 10,
-        temperature: float | None = 0.8,
-        rollout_temperature: float | None = 0.0,
-    ) -> None:
+    def __init__(self, ask: Ask, **options: Any) -> None:
         super().__init__(ask)
-        self.width, self.depth = check_count("width", width, 2, 32), check_count("depth", depth)
-        self.rollout, self.temperature = check_count("rollout", rollout, 0), temperature
-        self.rollout_temperature = rollout_temperature
+        self.options = SearchOptions.read(options)
 
     @override
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         while session.env.running:
-            if session.env.steps < self.depth and not session.chat.is_asking_again:
+            if session.env.steps < self.options.depth and not session.chat.is_asking_again:
                 yield self._search(session)
             else:
-                yield self.take_turn(session, session.turn_key, self.rollout_temperature)
+                yield self.take_turn(session, session.turn_key, self.options.rollout_temperature)
 
     @override
     def requests(self, turns: int) -> list[int]:
         """As for any agent. A vote counts as one more of its rollouts' last turns."""
         requests: list[int] = []
         for turn in range(turns):
-            rollout = list(range(turn, min(turn + self.rollout + 1, turns)))
-            if turn < self.depth:
-                requests += rollout * self.width
+            rollout = list(range(turn, min(turn + self.options.rollout + 1, turns)))
+            if turn < self.options.depth:
+                requests += rollout * self.options.width
                 requests.append(rollout[-1])
             else:
                 requests.append(turn)
         return requests
 
     def _search(self, session: Session) -> Move:
-        forks = [session.fork() for _ in range(self.width)]
-        with ThreadPoolExecutor(self.width) as threads:
-            branches = list(threads.map(self._explore, forks, range(self.width)))
+        forks = [session.fork() for _ in range(self.options.width)]
+        with ThreadPoolExecutor(self.options.width) as threads:
+            branches = list(threads.map(self._explore, forks, range(self.options.width)))
 
         parts = session.chat.overview()
         for number, branch in enumerate(branches, 1):
             parts += [f"\nCandidate {number}:", *branch.shown]
         ballot = instructed([VOTE_PROMPT], [session.chat.as_message(parts)], session)
         try:
-            vote = self.ask(f"{session.env.steps}/vote", ballot, (), self.rollout_temperature)
-            choice = read_vote(vote, self.width)
+            vote = self.ask(f"{session.env.steps}/vote", ballot, (), self.options.rollout_temperature)
+            choice = read_vote(vote, self.options.width)
         except Unanswerable as cause:  # the episode's own conversation can still go on
             vote, choice = Reply(text=str(cause)), None
         tree = {
@@ -115,8 +117,8 @@ class SearchAgent(LLMAgent):
         shown: list[Part] = []
         latest: list[np.ndarray] = []
         with env:
-            while env.running and env.steps - root <= self.rollout:
-                temperature = self.rollout_temperature if steps else self.temperature
+            while env.running and env.steps - root <= self.options.rollout:
+                temperature = self.options.rollout_temperature if steps else self.options.temperature
                 try:
                     replies.append(self.take_turn(fork, f"{root}/{child}/{len(steps)}", temperature))
                 except Unanswerable:

@@ -11,7 +11,7 @@ import weakref
 from typing import Any
 
 from sketchenv.sandbox.clock import Clock, core_queue, descendants
-from sketchenv.sandbox.isolation import Limits, start_worker
+from sketchenv.sandbox.isolation import SandboxLimits, start_worker
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 POLL_SECONDS = 0.05
@@ -25,7 +25,7 @@ class WorkerLost(Exception):
 class Channel:
     """Starts a worker with these `limits`, and talks to it. `close()` kills it."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: SandboxLimits) -> None:
         self.limits, self.process, self.owner = limits, start_worker(limits), os.getpid()
         assert self.process.stdin and self.process.stdout
         self._to, self._from = self.process.stdin.fileno(), self.process.stdout.fileno()

@@ -10,11 +10,13 @@ import sys
 import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from pydantic import Field
+
 from sketchenv.util.extras import install_line
+from sketchenv.util.options import Options
 
 PACKAGES = ("matplotlib", "networkx", "numpy", "PIL", "resvg_py", "sympy")
 SAVING_FOLDERS = ("/mnt/data", "/content", "/workspace")  # where models expect to save; each leads to /tmp
@@ -40,20 +42,26 @@ class SandboxUnavailable(ImportError):
         )
 
 
-@dataclass(frozen=True)
-class Limits:
-    """What a cell, which is one turn's code, and its worker may use."""
+class SandboxLimits(Options):
+    """The keys of a question env's option `limits`: what one turn's code, and the process that runs it, may use."""
 
-    seconds: float = 10  # of CPU time, for one cell
-    memory_megabytes: int = 1024
-    disk_megabytes: int = 64
-    files: int = 2000
-    characters: int = 8000  # of a cell's output
-    pictures: int = 6  # from one cell
-    tool_calls: int = 64  # from one cell
+    seconds: int | float = Field(default=10, gt=0)  # a whole number stays one, as records store it
+    """Of CPU time, in a turn. The code may also sleep ten times as long, and at least 15 s. Then it is stopped."""
+    memory_megabytes: int = Field(default=1024, ge=1)
+    """Past it, the code gets a `MemoryError`."""
+    disk_megabytes: int = Field(default=64, ge=1)
+    """Past it, the code gets "No space left"."""
+    files: int = Field(default=2000, ge=0)
+    """Past it, the turn is stopped."""
+    characters: int = Field(default=8000, ge=0)
+    """Of a turn's output. Past it, the middle of the text is cut."""
+    pictures: int = Field(default=6, ge=0)
+    """Of a turn. Further ones are dropped."""
+    tool_calls: int = Field(default=64, ge=0)
+    """To the vision models, in a turn. Past it, the turn is stopped."""
 
 
-def start_worker(limits: Limits) -> subprocess.Popen[bytes]:
+def start_worker(limits: SandboxLimits) -> subprocess.Popen[bytes]:
     """Start `guest/worker.py` in a box with these `limits`. Returns the process, with pipes for stdin and stdout."""
     with tempfile.TemporaryFile() as rules:
         _write_filter(rules)
@@ -71,7 +79,9 @@ def font_list() -> str:
     """
     with tempfile.TemporaryFile() as rules:
         _write_filter(rules)
-    done = subprocess.run(_command(Limits(), [], "-c", _FONT_LIST), env={}, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(
+        _command(SandboxLimits(), [], "-c", _FONT_LIST), env={}, capture_output=True, text=True, timeout=120
+    )
     if done.returncode:
         raise SandboxUnavailable.because(f"the sandbox did not start: {done.stderr.strip()[-300:]}")
     # A worker cannot write bytecode. Where the installer wrote none, importing sympy would use up a turn's time.
@@ -87,7 +97,7 @@ def _parent_thread(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, thread_name_prefix="sandbox")
 
 
-def _command(limits: Limits, options: list[str], *arguments: str) -> list[str]:
+def _command(limits: SandboxLimits, options: list[str], *arguments: str) -> list[str]:
     """The command line that runs Python with `arguments` in a box, for which bubblewrap takes further `options`."""
     specs = {name: importlib.util.find_spec(name) for name in PACKAGES}
     bubblewrap = shutil.which("bwrap")
@@ -102,7 +112,7 @@ def _command(limits: Limits, options: list[str], *arguments: str) -> list[str]:
     return [str(bubblewrap), *box, python, "-S", "-B", *arguments]
 
 
-def _mount_options(limits: Limits, sites: list[str], python: str) -> list[str]:
+def _mount_options(limits: SandboxLimits, sites: list[str], python: str) -> list[str]:
     """A scratch folder, and Python with its libraries and the package folders `sites`, read-only."""
     options = ["--size", str(limits.disk_megabytes * 2**20), "--tmpfs", "/tmp", "--chdir", "/tmp"]
     libraries = ["/lib", "/lib64", "/usr/lib", "/usr/lib64", f"{sys.base_prefix}/lib", sysconfig.get_path("stdlib")]

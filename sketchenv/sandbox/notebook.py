@@ -5,7 +5,6 @@ them again, with the same random numbers, to get the variables back.
 """
 
 import base64
-import dataclasses
 import io
 import os
 from collections.abc import Callable, Sequence
@@ -20,7 +19,7 @@ from typing_extensions import override
 from sketchenv.canvas.images import png_base64
 from sketchenv.sandbox.channel import CRASHED, Channel, WorkerLost
 from sketchenv.sandbox.clock import Clock
-from sketchenv.sandbox.isolation import Limits, SandboxUnavailable, font_list
+from sketchenv.sandbox.isolation import SandboxLimits, SandboxUnavailable, font_list
 
 START_SECONDS = 60
 MAX_PICTURE_SIDE = 2048
@@ -54,9 +53,9 @@ class Notebook:
     """
 
     def __init__(
-        self, limits: Limits | None = None, on_tool: ToolHandler | None = None, helpers: Path | None = None
+        self, limits: SandboxLimits | None = None, on_tool: ToolHandler | None = None, helpers: Path | None = None
     ) -> None:
-        self.limits, self.on_tool, self.helpers = limits or Limits(), on_tool, helpers
+        self.limits, self.on_tool, self.helpers = limits or SandboxLimits(), on_tool, helpers
         self._channel: Channel | None = None
         self._ran: list[str] = []
         self._variables: Any = None
@@ -98,7 +97,7 @@ class Notebook:
         given = variables or {}
         pictures = {name: png_base64(value) for name, value in given.items() if isinstance(value, np.ndarray)}
         setup = {
-            "limits": dataclasses.asdict(self.limits),
+            "limits": self.limits.model_dump(),
             "files": font_list(),
             "helpers": self.helpers.read_text("utf-8") if self.helpers else "",
             "pictures": pictures,

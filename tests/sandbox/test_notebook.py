@@ -16,7 +16,7 @@ import pytest
 from helpers import run_python
 
 from sketchenv.envs.sketchpad.vision import VisionEnv
-from sketchenv.sandbox import Limits, Notebook
+from sketchenv.sandbox import Notebook, SandboxLimits
 from sketchenv.sandbox.clock import descendants
 from sketchenv.sandbox.isolation import font_list
 
@@ -25,7 +25,7 @@ SETUP = "import os, random\nkept = (random.random(), np.random.rand(), np.random
 
 @pytest.fixture(scope="module")
 def notebook():
-    notebook = Notebook(Limits(seconds=3, disk_megabytes=8))
+    notebook = Notebook(SandboxLimits(seconds=3, disk_megabytes=8))
     yield notebook
     notebook.close()
 
@@ -95,7 +95,7 @@ def test_trouble_becomes_feedback_and_earlier_variables_last(notebook, code, fee
 
 
 def test_pictures_come_back_however_they_are_shown():
-    notebook = Notebook(Limits(seconds=60))
+    notebook = Notebook(SandboxLimits(seconds=60))
     code = """
 from PIL import Image
 import networkx, sympy
@@ -166,11 +166,11 @@ def test_the_limit_counts_cpu_time_so_a_crowd_or_a_nap_stops_nothing(monkeypatch
     work = "import time\nstart = time.process_time()\nwhile time.process_time() < start + 0.6: pass"
     with ThreadPoolExecutor(6) as pool:
         outputs = pool.map(
-            lambda code: Notebook(Limits(seconds=1)).run(code), [work] * 5 + ["import time; time.sleep(2)"]
+            lambda code: Notebook(SandboxLimits(seconds=1)).run(code), [work] * 5 + ["import time; time.sleep(2)"]
         )
         assert [output.completed for output in outputs] == [True] * 6
     monkeypatch.setattr("sketchenv.sandbox.clock.SHORTEST_SLEEP", 0)
-    assert "slept" in Notebook(Limits(seconds=0.1)).run("import time; time.sleep(999)").text
+    assert "slept" in Notebook(SandboxLimits(seconds=0.1)).run("import time; time.sleep(999)").text
 
 
 def test_a_tools_error_is_feedback():

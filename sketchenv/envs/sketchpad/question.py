@@ -33,7 +33,7 @@ from sketchenv.envs.sketchpad.pad import MARK, ZOOM, Pad
 from sketchenv.envs.sketchpad.question_files import QuestionFile, QuestionFiles
 from sketchenv.envs.sketchpad.review import RECORDED, QuestionReview, in_words
 from sketchenv.envs.sketchpad.shortcuts import Rule, take_shortcut
-from sketchenv.sandbox import Limits, Notebook
+from sketchenv.sandbox import Notebook, SandboxLimits
 from sketchenv.sandbox.notebook import ToolHandler, unpack_picture
 from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.util.checks import check_choice, check_count
@@ -67,8 +67,7 @@ class QuestionOptions(HoldoutOptions):
     tasks: Path | str | None = None
     """A folder of the papers' task files. They replace the split."""
     limits: dict[str, Any] | None = None
-    """Changes to the sandbox's limits, such as {"seconds": 30}. The others are "memory_megabytes", "disk_megabytes",
-    "files", "characters", "pictures" and "tool_calls"."""
+    """Changes to the sandbox's limits, such as {"seconds": 30}. `SandboxLimits` lists them."""
 
 
 class QuestionEnv(LevelledEnv):
@@ -113,9 +112,9 @@ class QuestionEnv(LevelledEnv):
             size = 512 if max(mixture) > DEFAULT_LEVEL else 256
         shape = canvas_shape(check_count("size", size))
         for name in limits or {}:
-            check_choice("a key of limits", name, tuple(dataclasses.asdict(Limits())))
-        bounds = Limits(**(limits or {}))
-        settings = {"size": size, "limits": dataclasses.asdict(bounds), **settings}
+            check_choice("a key of limits", name, tuple(SandboxLimits.model_fields))
+        bounds = SandboxLimits.read(limits or {})
+        settings = {"size": size, "limits": bounds.model_dump(), **settings}
         super().__init__(
             options,
             shape=shape,
