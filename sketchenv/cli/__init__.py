@@ -25,8 +25,10 @@ from sketchenv.cli import (
     study,
     train,
 )
+from sketchenv.cli.flags import with_flags
 from sketchenv.cli.options import StrictCommand
 from sketchenv.models import ProviderError
+from sketchenv.util.options import problems_of
 from sketchenv.version import __version__
 
 app = typer.Typer(
@@ -52,7 +54,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "mcp": mcp.mcp,
 }
 for _name, _command in COMMANDS.items():
-    app.command(_name, cls=StrictCommand)(_command)
+    app.command(_name, cls=StrictCommand)(with_flags(_command))
 
 
 def _print_version(is_asked: bool) -> None:
@@ -81,6 +83,6 @@ def main() -> None:
     try:
         app(prog_name="sketchenv")
     except pydantic.ValidationError as error:
-        sys.exit("error: " + "; ".join("{loc[0]}: {msg}".format_map(problem) for problem in error.errors()))
+        sys.exit(f"error: {problems_of(error)}")
     except (ValueError, OSError, ImportError, gym.error.Error, ProviderError) as error:
         sys.exit(f"error: {error}")

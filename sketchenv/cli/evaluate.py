@@ -3,17 +3,17 @@
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from sketchenv import evaluation
+from sketchenv.agents.search import SearchSize
+from sketchenv.chat.options import Sketches
 from sketchenv.cli.display import progress
+from sketchenv.cli.flags import Flags
 from sketchenv.cli.options import (
     AgentSet,
-    ApiKeyEnv,
-    Assignments,
-    BaseUrl,
     Chat,
     DryRun,
     MaxCalls,
@@ -27,15 +27,17 @@ from sketchenv.cli.options import (
 )
 from sketchenv.cli.summaries import print_forecasts, print_summary
 from sketchenv.evaluation.agent_names import USAGE, Method
+from sketchenv.models.connection import Connection
 
 INCOMPLETE = 3
 
 
-def _for_models(text: str, **settings: Any) -> Any:
-    return Option(help=text, rich_help_panel="Models", **settings)
+def _for_models(text: str) -> Any:
+    return Option(help=text, rich_help_panel="Models")
 
 
 def evaluate(
+    *,
     target: Annotated[str, Argument(metavar="SUITE_OR_ID", help="See `sketchenv list`. Commas join several.")],
     agent: Annotated[str, Option(help=USAGE)],
     out: Annotated[
@@ -51,42 +53,27 @@ def evaluate(
     chat: Chat = None,
     method: Annotated[Method, _for_models("How it reasons.")] = "interleaved",
     sketches: Annotated[
-        Literal["shown", "given", "blank", "none"] | None,
+        Sketches | None,
         _for_models("given adds a standard sketch; blank and none hide those that it draws."),
     ] = None,
-    width: Annotated[int | None, _for_models("Search: moves proposed at each turn. Default: 3.")] = None,
-    depth: Annotated[int | None, _for_models("Search: turns that use it. Default: 10.")] = None,
-    rollout: Annotated[int | None, _for_models("Search: turns played on after a proposal. Default: 10.")] = None,
-    base_url: BaseUrl = None,
-    api_key_env: ApiKeyEnv = None,
+    search: Annotated[dict[str, Any], Flags(SearchSize, "Models")],
+    connection: Annotated[dict[str, Any], Flags(Connection, "Models")],
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
     price: Price = None,
     dry_run: DryRun = False,
-    max_tokens: Annotated[int | None, _for_models("The longest reply.", min=1)] = None,
-    temperature: Annotated[float | None, _for_models("Sent only if given.", min=0)] = None,
-    extra: Annotated[Assignments, _for_models("Another field for each request.", metavar="KEY=VALUE")] = None,
-    timeout: Annotated[
-        float | None, _for_models("Seconds for a call. Default: 3,600, or 600 of silence.", min=0.01)
-    ] = None,
-    retries: Annotated[int | None, _for_models("Further attempts after a failure. Default: 8.", min=0)] = None,
-    no_prompt_cache: Annotated[
-        bool, Option("--no-prompt-cache", help="Turn the provider's prompt cache off.", rich_help_panel="Models")
-    ] = False,
 ) -> None:
     """Evaluate an agent. Exits with 3 if any episode failed or is unfinished."""
-    if method != "search" and given(width=width, depth=depth, rollout=rollout):
-        raise ValueError("--width, --depth and --rollout go with --method search")
-    connection = given(base_url=base_url, api_key_env=api_key_env, timeout=timeout, retries=retries)
-    sampling = given(max_tokens=max_tokens, temperature=temperature, extra=parse_assignments(extra) or None)
+    if method != "search" and search:
+        raise ValueError(f"--{min(search)} goes with --method search")
     settings: dict[str, Any] = {
         "limit": limit,
         "repeats": repeats,
         "options": parse_assignments(options),
-        "agent_options": merged(parse_assignments(agent_set), given(width=width, depth=depth, rollout=rollout)),
+        "agent_options": merged(parse_assignments(agent_set), search),
         "chat": merged(parse_assignments(chat, read_files=True), given(sketches=sketches)),
         "method": method,
-        "model": connection | sampling | ({"prompt_cache": False} if no_prompt_cache else {}),
+        "model": connection,
         "seed": seed,
         "price": price,
     }

@@ -2,7 +2,7 @@
 
 import importlib
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 from typer.core import TyperCommand
@@ -10,6 +10,7 @@ from typing_extensions import override
 
 from sketchenv.core.rewards import REWARD_OPTIONS
 from sketchenv.core.task_files import read_if_named
+from sketchenv.evaluation.report.gathering import RegretSteps
 
 Assignments = list[str] | None
 Set = Annotated[Assignments, Option("--set", metavar="KEY=VALUE", help="An option for gym.make. Repeatable.")]
@@ -23,8 +24,6 @@ Ray = Annotated[str | None, Option(metavar="ADDRESS", help="A running Ray cluste
 Workers = Annotated[int | None, Option(min=1, help="Runs that train at once. Default: one for each core.")]
 Threads = Annotated[int, Option(min=1, help="For each run. Another number rounds otherwise, and gives another curve.")]
 Device = Annotated[str, Option(help="cpu or cuda.")]
-BaseUrl = Annotated[str | None, Option(help="The server, if not the provider's own.", rich_help_panel="Models")]
-ApiKeyEnv = Annotated[str | None, Option(help="The variable that holds this server's key.", rich_help_panel="Models")]
 MaxCalls = Annotated[
     int | None, Option(min=0, help="Stop after this many billed requests in all.", rich_help_panel="Models")
 ]
@@ -36,7 +35,7 @@ Price = Annotated[
     Option(metavar="IN,OUT", help="Dollars for a million tokens. Default: the listed price.", rich_help_panel="Models"),
 ]
 Regret = Annotated[
-    Literal["sample", "all", "none"],
+    RegretSteps,
     Option(help="The steps whose regret the report gives. sample: 12 of a painting's, and all of any other episode's."),
 ]
 DryRun = Annotated[

@@ -12,9 +12,11 @@ from sketchenv.agents.painting import SAMPLE_PHOTO, begin_painting
 from sketchenv.canvas.enlarge import MAX_ENLARGED_SIDE
 from sketchenv.canvas.padded import MAX_SIDE, MIN_SIDE
 from sketchenv.cli.display import progress
-from sketchenv.cli.options import AgentSet, ApiKeyEnv, BaseUrl, given, merged, parse_assignments
+from sketchenv.cli.flags import Flags
+from sketchenv.cli.options import AgentSet, given, merged, parse_assignments
 from sketchenv.evaluation.agent_names import USAGE, make_agent
 from sketchenv.models import connect, is_model
+from sketchenv.models.connection import Address
 from sketchenv.records.episode import INTERRUPTIONS
 from sketchenv.records.export import KINDS, writer_for_all
 from sketchenv.session import Session
@@ -26,6 +28,7 @@ Out = Annotated[list[Path], Option(help=f"A {KINDS}. Repeatable.")]
 
 
 def paint(
+    *,
     out: Out,
     image: Annotated[Path | None, Argument(help="The picture to paint. Default: a bundled photo.")] = None,
     agent: Annotated[str, Option(help=USAGE)] = "expert",
@@ -44,8 +47,7 @@ def paint(
     ] = None,
     seed: Annotated[int, Option(help="The same seed paints the same strokes.")] = 0,
     agent_set: AgentSet = None,
-    base_url: BaseUrl = None,
-    api_key_env: ApiKeyEnv = None,
+    address: Annotated[dict[str, Any], Flags(Address, "Models")],
 ) -> None:
     """Let an agent paint a picture. Ctrl-C, or a model's failure, saves the strokes so far."""
     if image and image.exists() and any(path.exists() and path.samefile(image) for path in out):
@@ -54,7 +56,7 @@ def paint(
         raise ValueError("--effort goes with --agent expert")
     write = writer_for_all(out, size)
     options = merged(parse_assignments(agent_set), given(effort=effort))
-    player = _make_player(agent, options, given(base_url=base_url, api_key_env=api_key_env))
+    player = _make_player(agent, options, address)
     canvas_size = search_size or min(size, LARGEST_USUAL_CANVAS)
     session = begin_painting(player, agent, image or SAMPLE_PHOTO, strokes, canvas_size)
     with deferred_interrupt() as interrupted:

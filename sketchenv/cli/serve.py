@@ -1,12 +1,13 @@
 """`sketchenv serve`."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from sketchenv.cli.flags import Flags
 from sketchenv.cli.options import Set, parse_assignments
-from sketchenv.serve.limits import Limits
+from sketchenv.serve.limits import ServerLimits
 from sketchenv.util.extras import require
 
 Host = Annotated[str, Option(help="The address to listen on. Any but loopback needs a token.")]
@@ -18,11 +19,8 @@ def serve(
     host: Host = "127.0.0.1",
     port: Port = 8000,
     options: Set = None,
-    max_sessions: Annotated[int, Option(min=1, help="Open at once.")] = Limits.sessions,
-    max_sandboxes: Annotated[int, Option(min=0, help="Open sessions that can run Python.")] = Limits.sandboxes,
-    max_megabytes: Annotated[int, Option(min=1, help="For all sessions together.")] = Limits.megabytes,
-    max_body: Annotated[int, Option(min=1, help="Bytes in a request.")] = Limits.body_bytes,
-    idle_seconds: Annotated[float, Option(min=0.1, help="After which a session is closed.")] = Limits.idle_seconds,
+    *,
+    limits: Annotated[dict[str, Any], Flags(ServerLimits)],
 ) -> None:
     """Serve envs over HTTP. The variable SKETCHENV_TOKEN sets a token that clients must send."""
     require("serve", "fastapi", "isal", "uvicorn")
@@ -31,6 +29,6 @@ def serve(
     from sketchenv.serve.store import SessionStore
     from sketchenv.serve.wire import TOKEN_VARIABLE
 
-    store = SessionStore(Limits(max_sessions, max_sandboxes, max_megabytes, max_body, idle_seconds))
+    store = SessionStore(ServerLimits(**limits))
     app = build_app(catalogue_of(target, parse_assignments(options)), store, host, os.environ.get(TOKEN_VARIABLE, ""))
     run_app(app, host, port, lambda url: print(f"Serving on {url}, as {url}/openapi.json describes.", flush=True))

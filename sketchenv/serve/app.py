@@ -48,7 +48,7 @@ def build_app(
     app = FastAPI(title="sketchenv", version=__version__, docs_url=None, redoc_url=None, lifespan=closing_idle_sessions)
     app.include_router(_session_routes(catalogue, store))
     app.exception_handler(RequestValidationError)(_explain)
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=store.limits.body_bytes)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=store.limits.max_body)
     app.add_middleware(Guard, host=host, token=token, public=frozenset(public))
     return app
 

@@ -1,17 +1,23 @@
 """What a server takes on, at most."""
 
-from dataclasses import dataclass
+from pydantic import Field
+
+from sketchenv.util.options import Options, Whole
 
 ORDINARY_SESSION_BYTES = 64_000_000  # more than any env needs at its defaults
 SECONDS_TO_END = 3  # that requests in flight are given, once the server is told to end
 
 
-@dataclass(frozen=True)
-class Limits:
-    """The limits that the options of `sketchenv serve` set."""
+class ServerLimits(Options):
+    """The limits that the flags of `sketchenv serve` set."""
 
-    sessions: int = 1024
-    sandboxes: int = 16  # sessions that can run Python, each of which may start a process
-    megabytes: int = 8192  # that the pictures and words of all sessions and snapshots may come to
-    body_bytes: int = 1_000_000
-    idle_seconds: float = 900  # after which a session is closed
+    max_sessions: Whole = Field(default=1024, ge=1)
+    """Sessions that are open at once."""
+    max_sandboxes: Whole = Field(default=16, ge=0)
+    """Open sessions that can run Python, each of which may start a process."""
+    max_megabytes: Whole = Field(default=8192, ge=1)
+    """For the pictures and words of all sessions and snapshots."""
+    max_body: Whole = Field(default=1_000_000, ge=1)
+    """Bytes in a request."""
+    idle_seconds: float = Field(default=900, ge=0.1)
+    """After which a session is closed."""

@@ -29,7 +29,7 @@ from sketchenv.serve import wire
 from sketchenv.serve.app import LOOPBACK, build_app, listening
 from sketchenv.serve.controls import control_of, controls_of
 from sketchenv.serve.hosted import HostedSession
-from sketchenv.serve.limits import Limits
+from sketchenv.serve.limits import ServerLimits
 from sketchenv.serve.store import SessionStore
 from sketchenv.tools import InvalidCall, ToolCall, check_call
 from sketchenv.util.text import encodable
@@ -186,7 +186,7 @@ def play_app(
 ) -> Iterator[FastAPI]:
     """The server, with the page and one session. It holds the folder until the block ends."""
     files = {"/": WEB / "index.html"} | {f"/{file.name}": file for file in WEB.iterdir() if file.suffix in MEDIA_TYPES}
-    store = SessionStore(Limits(idle_seconds=math.inf))
+    store = SessionStore(ServerLimits(idle_seconds=math.inf))
     app = build_app({}, store, host, token, public=tuple(files))
     for path, file in files.items():
         app.add_api_route(path, _serving(file), include_in_schema=False)

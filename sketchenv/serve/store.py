@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fastapi import HTTPException
 
 from sketchenv.serve.hosted import HostedSession
-from sketchenv.serve.limits import ORDINARY_SESSION_BYTES, Limits
+from sketchenv.serve.limits import ORDINARY_SESSION_BYTES, ServerLimits
 
 
 @dataclass
@@ -27,7 +27,7 @@ class SessionStore:
     a session takes beyond an ordinary episode's, it must leave as much free, so that it cannot lock others out.
     """
 
-    def __init__(self, limits: Limits, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, limits: ServerLimits, clock: Callable[[], float] = time.monotonic) -> None:
         self.limits, self._clock = limits, clock
         self._entries: dict[str, _Entry] = {}
         self._reserved = self._sandboxes = 0
@@ -42,10 +42,10 @@ class SessionStore:
 
     def check_room(self, needed: int = 0, has_sandbox: bool = False) -> None:
         """Refuse unless a new session of so many bytes may be opened. Call it before the work of making one."""
-        if len(self._entries) >= self.limits.sessions:
-            raise _full(f"{self.limits.sessions} sessions")
-        if self._sandboxes + has_sandbox > self.limits.sandboxes:
-            raise _full(f'{self.limits.sandboxes} sessions that run Python (the option pad="tools" runs none)')
+        if len(self._entries) >= self.limits.max_sessions:
+            raise _full(f"{self.limits.max_sessions} sessions")
+        if self._sandboxes + has_sandbox > self.limits.max_sandboxes:
+            raise _full(f'{self.limits.max_sandboxes} sessions that run Python (the option pad="tools" runs none)')
         if not self._fits(needed, ORDINARY_SESSION_BYTES, others=0):
             advice = "lower size, budget, history or upscale"
             raise HTTPException(422, f"the server holds at most {self._memory_limit(needed)}: {advice}")
@@ -120,10 +120,10 @@ class SessionStore:
                 entry.reserved = entry.hosted.most_bytes
 
     def _fits(self, needed: int, ordinary: int, others: int) -> bool:
-        return others + needed + max(needed - ordinary, 0) <= self.limits.megabytes * 1e6
+        return others + needed + max(needed - ordinary, 0) <= self.limits.max_megabytes * 1e6
 
     def _memory_limit(self, needed: int) -> str:
-        megabytes = self.limits.megabytes
+        megabytes = self.limits.max_megabytes
         return f"{megabytes:,} MB, and this session's {needed / 1e6:,.0f} would leave too little for others"
 
 

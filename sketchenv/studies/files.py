@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
 from sketchenv.core.task_files import read_text
+from sketchenv.util.options import problems_of
 
 MAX_RUNS = 10_000
 
@@ -40,12 +41,3 @@ def read_as(kind: type[Study], file: Path, inner: type[BaseModel]) -> Study:
         keys = (inner if unknown and len(unknown[0]) > 1 else kind).model_fields
         hint = f". The keys are {', '.join(keys)}; an env's options go in set" if unknown else ""
         raise ValueError(f"{file}: {problems_of(error)}{hint}") from error
-
-
-def problems_of(error: ValidationError) -> str:
-    """What pydantic found wrong, in one line: each key with its problem."""
-    problems = []
-    for problem in error.errors():
-        place = ".".join(map(str, problem["loc"])).removesuffix(".[key]")
-        problems.append(f"{place}: {problem['msg'].removeprefix('Value error, ')}")
-    return "; ".join(problems)

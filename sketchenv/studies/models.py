@@ -19,7 +19,8 @@ from sketchenv.models.prices import listed_price
 from sketchenv.runs.folder import RunFolder, folder_name, runs_in
 from sketchenv.runs.settings import RunSettings, without_level
 from sketchenv.runs.suites import envs_of, unused_options
-from sketchenv.studies.files import MAX_RUNS, Name, OneOrMore, problems_of, read_as
+from sketchenv.studies.files import MAX_RUNS, Name, OneOrMore, read_as
+from sketchenv.util.options import problems_of
 
 TABLES = ("set", "chat", "search", "extra")  # in which a model's own add to the file's
 

@@ -81,6 +81,15 @@ class Options(BaseModel):
         }
 
 
+def problems_of(error: ValidationError) -> str:
+    """What pydantic found wrong, in one line: each key with its problem."""
+    problems = []
+    for problem in error.errors():
+        place = ".".join(map(str, problem["loc"])).removesuffix(".[key]")
+        problems.append(f"{place}: {problem['msg'].removeprefix('Value error, ')}")
+    return "; ".join(problems)
+
+
 def _refusal(name: str, field: FieldInfo, value: Any, reason: str) -> str:
     """Says what the option takes, where that is a choice or a range. Otherwise it gives pydantic's `reason`."""
     kinds = (field.annotation, *typing.get_args(field.annotation))

@@ -11,7 +11,7 @@ from sketchenv.envs.grid.navigation import NavigationEnv
 from sketchenv.runs.suites import unused_options
 from sketchenv.serve.app import build_app
 from sketchenv.serve.catalogue import catalogue_of
-from sketchenv.serve.limits import Limits
+from sketchenv.serve.limits import ServerLimits
 from sketchenv.serve.store import SessionStore
 from sketchenv.util.options import Served, Whole
 
@@ -54,7 +54,7 @@ def test_an_option_of_either_kind_is_listed_and_goes_to_the_env_that_has_it(env_
 
 
 def test_a_server_takes_just_the_options_that_their_env_marks():
-    app = build_app(catalogue_of(f"{DECLARED},{WALK}", {}), SessionStore(Limits()))
+    app = build_app(catalogue_of(f"{DECLARED},{WALK}", {}), SessionStore(ServerLimits()))
     with TestClient(app, base_url="http://127.0.0.1") as http:
 
         def status(env_id, **options):

@@ -17,7 +17,7 @@ from sketchenv.envs.grid.navigation import NavigationOptions
 from sketchenv.serve import wire
 from sketchenv.serve.app import build_app
 from sketchenv.serve.catalogue import catalogue_of
-from sketchenv.serve.limits import Limits
+from sketchenv.serve.limits import ServerLimits
 from sketchenv.serve.store import SessionStore
 
 WALK, TOKEN = id_of("Navigation"), "a-secret-of-some-length"
@@ -26,7 +26,7 @@ AS_JSON = {"Content-Type": "application/json"}
 
 @pytest.fixture(scope="module")
 def http():
-    app = build_app(catalogue_of("all", {}), SessionStore(Limits(body_bytes=100_000)))
+    app = build_app(catalogue_of("all", {}), SessionStore(ServerLimits(max_body=100_000)))
     with running(app) as url, httpx2.Client(base_url=url, timeout=None) as client:
         yield client
 
@@ -52,10 +52,10 @@ def test_foreign_hosts_and_origins_are_refused(http, headers, status):
 def test_any_other_address_needs_a_token():
     for host in ("0.0.0.0", "", "::", "example.org"):
         with pytest.raises(ValueError, match="SKETCHENV_TOKEN"):
-            build_app({}, SessionStore(Limits()), host)
+            build_app({}, SessionStore(ServerLimits()), host)
     with pytest.raises(ValueError, match="16 or more"):
-        build_app({}, SessionStore(Limits()), "0.0.0.0", "short")
-    client = TestClient(build_app({}, SessionStore(Limits()), "0.0.0.0", TOKEN))  # which listens nowhere
+        build_app({}, SessionStore(ServerLimits()), "0.0.0.0", "short")
+    client = TestClient(build_app({}, SessionStore(ServerLimits()), "0.0.0.0", TOKEN))  # which listens nowhere
     offers = ["", TOKEN, f"Bearer {TOKEN}x", f"Bearer {TOKEN}"]
     assert [client.get("/openapi.json", headers={"Authorization": o}).status_code for o in offers] == [401] * 3 + [200]
 
@@ -116,7 +116,7 @@ def test_nothing_before_the_end_depends_on_the_label(monkeypatch):
     generate = env_class.generate_at
     for label in env_class.answers:
         monkeypatch.setattr(env_class, "generate_at", lambda *task, label=label: {**generate(*task), "label": label})
-        client = TestClient(build_app(catalogue_of(env_id, {}), SessionStore(Limits())), "http://localhost")
+        client = TestClient(build_app(catalogue_of(env_id, {}), SessionStore(ServerLimits())), "http://localhost")
         options = {"pad": "tools", "reward": {"score": 1, "disputed_label": 1}}
         body = {"env_id": env_id, "task": 0, "options": options, "chat": {"show_score": True}}
         path = f"/sessions/{(created := client.post('/sessions', json=body).json())['session']}"

@@ -22,7 +22,7 @@ from sketchenv.chat.messages import Reply
 from sketchenv.serve.app import build_app
 from sketchenv.serve.catalogue import catalogue_of
 from sketchenv.serve.client import RemoteChat, ServerRefusal
-from sketchenv.serve.limits import Limits
+from sketchenv.serve.limits import ServerLimits
 from sketchenv.serve.png import quick_png
 from sketchenv.serve.store import SessionStore
 from sketchenv.wrappers import ChatWrapper
@@ -32,7 +32,7 @@ WALK = id_of("Navigation")
 
 @pytest.fixture(scope="module")
 def url():
-    with running(build_app(catalogue_of("all", {}), SessionStore(Limits()))) as address:
+    with running(build_app(catalogue_of("all", {}), SessionStore(ServerLimits()))) as address:
         yield address
 
 
@@ -149,7 +149,7 @@ def test_a_bad_array_is_refused_and_costs_no_turn(url, array):
 
 
 def test_sessions_sandboxes_and_memory_are_capped_and_freed():
-    store = SessionStore(Limits(sessions=3, sandboxes=1, megabytes=50))
+    store = SessionStore(ServerLimits(max_sessions=3, max_sandboxes=1, max_megabytes=50))
     with running(build_app(catalogue_of("all", {}), store)) as url:
 
         def opened(env_id, **options):
@@ -176,7 +176,7 @@ def test_sessions_sandboxes_and_memory_are_capped_and_freed():
 
 def test_an_idle_session_is_closed_with_its_sandbox():
     now, is_closed = [0.0], threading.Event()
-    store = SessionStore(Limits(idle_seconds=0.2), clock=lambda: now[0])
+    store = SessionStore(ServerLimits(idle_seconds=0.2), clock=lambda: now[0])
     with running(build_app(catalogue_of("all", {}), store)) as url:
         idle, busy = RemoteChat(url, id_of("Parity")), RemoteChat(url, WALK)
         idle.reset(), busy.reset()

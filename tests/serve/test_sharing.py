@@ -26,7 +26,7 @@ from sketchenv.serve import app, wire
 from sketchenv.serve.catalogue import catalogue_of, new_session_model, open_session
 from sketchenv.serve.client import RemoteChat, ServerRefusal
 from sketchenv.serve.footprints import Ledger, check_affordable
-from sketchenv.serve.limits import ORDINARY_SESSION_BYTES, Limits
+from sketchenv.serve.limits import ORDINARY_SESSION_BYTES, ServerLimits
 from sketchenv.serve.store import SessionStore
 from sketchenv.wrappers import ChatWrapper
 
@@ -36,7 +36,7 @@ MORE_THAN_A_THREAD_POOL = 48
 
 @contextlib.contextmanager
 def serving(**limits):
-    store = SessionStore(Limits(**limits))
+    store = SessionStore(ServerLimits(**limits))
     with running(app.build_app(CATALOGUE, store)) as url:
         yield url, store
 
@@ -72,7 +72,7 @@ def sent(url, path, body, missing_bytes=0):
 
 
 def test_a_search_that_steps_and_restores_reserves_no_more_as_it_goes():
-    with serving(megabytes=100) as (url, store):
+    with serving(max_megabytes=100) as (url, store):
         searcher = opened(url, size=64)
         snapshots = [searcher.snapshot() for _ in range(200)]
         reserved = []
@@ -133,7 +133,7 @@ def test_the_estimate_covers_a_large_session(name):
 
 @pytest.mark.parametrize("grow", [RemoteChat.snapshot, lambda remote: remote.step("x" * 900_000)])
 def test_a_session_that_grows_without_end_leaves_room_for_others(grow):
-    with serving(megabytes=30) as (url, _):
+    with serving(max_megabytes=30) as (url, _):
         greedy = opened(url, budget=100, chat={"history": 0})
         with pytest.raises(ServerRefusal, match=r"too little for others.*429"):
             for _ in range(200):
@@ -147,7 +147,7 @@ def test_one_episode_cannot_reserve_the_whole_server():
 
 
 def test_a_reset_to_larger_pictures_is_refused_if_they_do_not_fit():
-    with serving(megabytes=60) as (url, _):
+    with serving(max_megabytes=60) as (url, _):
         remote = opened(url, id_of("Vision"), level=1, size=512, pad="tools")
         messages = remote.step("I wonder.")[0]
         with pytest.raises(ServerRefusal, match="too little for others"):
@@ -156,9 +156,9 @@ def test_a_reset_to_larger_pictures_is_refused_if_they_do_not_fit():
 
 
 def test_a_full_server_lets_its_episodes_finish():
-    with serving(megabytes=20) as (url, store):
+    with serving(max_megabytes=20) as (url, store):
         remote = opened(url)
-        store.limits = Limits(megabytes=1)
+        store.limits = ServerLimits(max_megabytes=1)
         assert [remote.step("I wonder. " * 200)[2] for _ in range(10)][-1]
 
 
