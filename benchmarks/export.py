@@ -17,8 +17,8 @@ import skimage.data
 from PIL import Image, ImageOps
 from playwright.sync_api import sync_playwright
 
+from sketchenv.agents.factory import make_agent
 from sketchenv.envs import SUITES
-from sketchenv.evaluation.agent_names import make_agent
 from sketchenv.records.export import writer_for
 from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session

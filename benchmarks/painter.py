@@ -11,7 +11,7 @@ import skimage.data
 import torch
 from PIL import Image
 
-from sketchenv.evaluation.agent_names import make_agent
+from sketchenv.agents.factory import make_agent
 from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session
 from sketchenv.training import checkpoint

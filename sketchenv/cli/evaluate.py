@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from sketchenv import evaluation
+from sketchenv.agents.factory import USAGE, Method
 from sketchenv.agents.search import SearchSize
 from sketchenv.chat.options import Sketches
 from sketchenv.cli.display import progress
@@ -26,7 +27,6 @@ from sketchenv.cli.options import (
     parse_assignments,
 )
 from sketchenv.cli.summaries import print_forecasts, print_summary
-from sketchenv.evaluation.agent_names import USAGE, Method
 from sketchenv.models.connection import Connection
 
 INCOMPLETE = 3

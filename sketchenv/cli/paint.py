@@ -7,15 +7,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from sketchenv.agents.base import Agent
+from sketchenv.agents.factory import USAGE, connected_agent
 from sketchenv.agents.painting import SAMPLE_PHOTO, begin_painting
 from sketchenv.canvas.enlarge import MAX_ENLARGED_SIDE
 from sketchenv.canvas.padded import MAX_SIDE, MIN_SIDE
 from sketchenv.cli.display import progress
 from sketchenv.cli.flags import Flags
 from sketchenv.cli.options import AgentSet, given, merged, parse_assignments
-from sketchenv.evaluation.agent_names import USAGE, make_agent
-from sketchenv.models import connect, is_model
 from sketchenv.models.connection import Address
 from sketchenv.records.episode import INTERRUPTIONS
 from sketchenv.records.export import KINDS, writer_for_all
@@ -56,7 +54,7 @@ def paint(
         raise ValueError("--effort goes with --agent expert")
     write = writer_for_all(out, size)
     options = merged(parse_assignments(agent_set), given(effort=effort))
-    player = _make_player(agent, options, address)
+    player = connected_agent(agent, options, address)
     canvas_size = search_size or min(size, LARGEST_USUAL_CANVAS)
     session = begin_painting(player, agent, image or SAMPLE_PHOTO, strokes, canvas_size)
     with deferred_interrupt() as interrupted:
@@ -69,13 +67,6 @@ def paint(
                 print(f"{_summary(session, size)}; wrote {', '.join(map(str, out))}")
     if session.episode.ending in INTERRUPTIONS:
         raise ValueError(f"the painting is unfinished: {session.episode.steps[-1].feedback}")
-
-
-def _make_player(name: str, options: dict[str, Any], connection: dict[str, Any]) -> Agent:
-    if connection and not is_model(name):
-        raise ValueError(f"{', '.join(connection)}: only a language model takes this")
-    model: Any = connect(name, **connection) if is_model(name) else None
-    return make_agent(name, options, lambda key, *request: model.complete(*request))
 
 
 def _watched(moves: Iterable[Any], on_move: Callable[[], None], interrupted: threading.Event) -> Iterator[Any]:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from sketchenv.agents.base import Agent
+from sketchenv.agents.factory import METHODS, check_takes_connection, make_agent
 from sketchenv.core import SketchEnv
-from sketchenv.evaluation.agent_names import METHODS, make_agent
 from sketchenv.models import decisive_options, is_model
 from sketchenv.models.prices import read_rates
 from sketchenv.models.tuning import chat_for_testing
@@ -88,8 +88,7 @@ def plan_run(
     Returns:
         The checked run.
     """
-    if not is_model(agent) and model:
-        raise ValueError(f"{', '.join(model)}: only a language model takes this")
+    check_takes_connection(agent, model or {})
     check_choice("method", method, tuple(METHODS))
     if not is_model(agent) and method != "interleaved":
         raise ValueError(f"the method {method} needs a model that sketchenv calls itself, such as openai:MODEL")

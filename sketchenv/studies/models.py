@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
+from sketchenv.agents.factory import Method
 from sketchenv.core.task_files import read_if_named
 from sketchenv.envs import SUITES
-from sketchenv.evaluation.agent_names import Method
 from sketchenv.evaluation.plans import LISTED, Plan, plan_run
 from sketchenv.models import decisive_options, is_model
 from sketchenv.models.connection import Connection

@@ -8,7 +8,7 @@ from sketchenv.agents.base import Agent, UserAgent
 from sketchenv.agents.llm import Ask, LLMAgent, PlanningAgent
 from sketchenv.agents.scripted import Control, Expert
 from sketchenv.agents.search import SearchAgent
-from sketchenv.models import is_model
+from sketchenv.models import connect, is_model
 from sketchenv.util.extras import require, require_training
 
 Method = Literal["cot", "vot", "executor", "interleaved", "search"]
@@ -19,6 +19,9 @@ METHODS: dict[str, Any] = {
     "interleaved": LLMAgent,
     "search": SearchAgent,
 }
+# Training is built on this layer, so its agents are named as a user's are. That also keeps torch out of other runs.
+POLICY = "sketchenv.training.policy:PolicyAgent"
+PAINTER = "sketchenv.training.painter:Painter"
 USAGE = (
     "blank, mean-fill, dominant-fill, random, shortcut, expert, painter, policy:PATH, openai:MODEL, anthropic:MODEL, "
     "transformers:MODEL or your_module:YourAgent"
@@ -32,19 +35,28 @@ def make_agent(name: str, options: dict[str, Any], ask: Ask, method: str = "inte
             return METHODS[method](ask, **options)
         if name.startswith("policy:"):
             require_training()
-            from sketchenv.training.policy import PolicyAgent  # here, to keep torch out of other runs
-
-            return PolicyAgent(name.removeprefix("policy:"), **options)
+            return pkgutil.resolve_name(POLICY)(name.removeprefix("policy:"), **options)
         if name == "painter":
             require("train", "torch")
-            from sketchenv.training.painter import Painter
-
-            return Painter(**options)
+            return pkgutil.resolve_name(PAINTER)(**options)
         if ":" in name:
             return UserAgent(_import(name)(**options))
         return Expert(**options) if name == "expert" else Control(name, **options)
     except TypeError as error:
         raise ValueError(f"cannot make the agent {name}: {error}") from error
+
+
+def connected_agent(name: str, options: dict[str, Any], connection: dict[str, Any]) -> Agent:
+    """As `make_agent`, outside a run: a model is called directly, and no answer is saved."""
+    check_takes_connection(name, connection)
+    model: Any = connect(name, **connection) if is_model(name) else None
+    return make_agent(name, options, lambda key, *request: model.complete(*request))
+
+
+def check_takes_connection(name: str, connection: dict[str, Any]) -> None:
+    """Raise if there are options of a `connection`, and the agent of this `name` is no language model."""
+    if connection and not is_model(name):
+        raise ValueError(f"{', '.join(connection)}: only a language model takes this")
 
 
 def _import(name: str) -> Any:
