@@ -1,7 +1,8 @@
-"""An evaluation's figures in the terminal, before it and after it."""
+"""Figures in the terminal: a dry run's, an evaluation's and a report's."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from sketchenv.cli.display import print_table
@@ -111,3 +112,30 @@ def _cell(group: dict[str, Any], name: str) -> str:
         return "-"
     figure = group["figures"][name]
     return ("{mean:.3f}" if figure["low"] is None else "{mean:.3f} [{low:.3f}, {high:.3f}]").format_map(figure)
+
+
+def print_training_report(page: Path, rows: list[dict[str, Any]]) -> None:
+    """Print the `rows` of a report on training runs, and where its `page` is."""
+    print_table(
+        ("Task", "Run", "Seeds", "Test score", "95% over seeds", "Untrained", "Shortcut", "Help"),
+        map(_training_row, rows),
+    )
+    if tests := [_test_row(row, test) for row in rows for test in row["comparisons"]]:
+        print_table(("Task", "Run", "Against", "Difference", "p over tasks", "p over seeds"), tests)
+    for row in rows:
+        for remark in row["remarks"]:
+            print(f"{row['name']}: {remark}")
+    print(f"Wrote {page}")
+
+
+def _test_row(row: dict[str, Any], test: dict[str, Any]) -> list[str]:
+    p_values = ("" if test[key] is None else f"{test[key]:.2g}" for key in ("p_over_tasks", "p_over_seeds"))
+    return [row["task"], row["name"], test["against"], f"{test['difference']:+z.3f}", *p_values]
+
+
+def _training_row(row: dict[str, Any]) -> list[Any]:
+    trained, untrained, shortcut = (
+        f"{row[key]['mean']:.3f}" if row[key] else "" for key in ("trained", "untrained", "shortcut")
+    )
+    interval = "{low:.3f} to {high:.3f}".format_map(row["trained"]) if trained and len(row["seeds"]) > 1 else ""
+    return [row["task"], row["name"], len(row["seeds"]), trained, interval, untrained, shortcut, "; ".join(row["help"])]

@@ -2,13 +2,13 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from sketchenv.cli.display import progress
 from sketchenv.cli.options import Device, Hyper, Set, Threads, Workers, parse_assignments, same_task_flags
-from sketchenv.cli.study import run_and_report
+from sketchenv.cli.report import report_training
 from sketchenv.core.rewards import inert_options
 from sketchenv.runs.tasks import make_env
 from sketchenv.util.extras import require_training
@@ -66,3 +66,12 @@ def train(
                 "For a test, keep some out of this run and of any before it: "
                 "in another folder, or with --set holdout=0.2."
             )
+
+
+def run_and_report(cells: list[Any], out: Path, worker: Any, workers: int | None, ray: str | None = None) -> None:
+    """Train the `cells` under `out`, and then write and print their report."""
+    from sketchenv.studies.running import run_cells
+
+    with progress(f"% trained, over {len(cells)} runs") as advance:
+        folders = run_cells(cells, out, worker, workers, ray, advance)
+    report_training(folders, out)

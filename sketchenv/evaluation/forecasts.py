@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -69,10 +70,7 @@ class RunForecast(NamedTuple):
     @property
     def total(self) -> Forecast:
         """The forecast for all envs together."""
-        total = Forecast()
-        for each in self.envs.values():
-            total = total.plus(each)
-        return total
+        return functools.reduce(Forecast.plus, self.envs.values(), Forecast())
 
 
 class _Replies(NamedTuple):
@@ -114,6 +112,14 @@ def forecast_plans(plans: Sequence[Plan]) -> RunForecast:
             replies = _replies_like(plan, {key: calls for key, calls in own.items() if key.env_id == env_id}) or usual
             envs[env_id] = envs[env_id].plus(_forecast_level(plan, {key: len(own[key]) for key in keys}, replies))
     return RunForecast(envs, _assumptions(plans[0], 0 if usual is assumed else sum(counts)))
+
+
+def forecast_by_name(plans: Sequence[Plan]) -> tuple[dict[str, Forecast], list[str]]:
+    """The total of each model's runs in a study, by its name, and what these take for granted."""
+    names = dict.fromkeys(plan.settings.name for plan in plans)
+    found = {name: forecast_plans([plan for plan in plans if plan.settings.name == name]) for name in names}
+    assumptions = [assumption for each in found.values() for assumption in each.assumptions]
+    return {name: each.total for name, each in found.items()}, assumptions
 
 
 def _waiting(plan: Plan) -> dict[tuple[str, int | None], list[EpisodeKey]]:

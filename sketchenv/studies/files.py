@@ -32,6 +32,14 @@ def read_toml(file: Path) -> dict[str, Any]:
         raise ValueError(f"{file} is not TOML: {error}") from error
 
 
+def evaluates_models(file: Path) -> bool:
+    """Whether a study's `file` is one of models, and not one of training runs. Raises ValueError if it is neither."""
+    keys = read_toml(file).keys()
+    if not keys & {"models", "algos", "variants"}:
+        raise ValueError(f"{file} needs models to evaluate, or else envs, algos, and steps or minutes to train")
+    return "models" in keys
+
+
 def read_as(kind: type[Study], file: Path, inner: type[BaseModel]) -> Study:
     """A study's `file`, checked against the class `kind`. `inner` is the class of its named tables."""
     try:

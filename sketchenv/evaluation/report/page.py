@@ -27,6 +27,28 @@ class Report(NamedTuple):
     tables: list[Table]  # of its first tab
 
 
+class Layout(NamedTuple):
+    """The folders that hold policies and those that hold evaluations, each with the name of its page, or ""."""
+
+    trained: list[Path]
+    training_page: str
+    evaluated: list[Path]
+    evaluations_page: str
+
+
+def lay_out(folders: list[Path]) -> Layout:
+    """Which of these `folders` go on which page. One that holds both kinds of run goes on both."""
+    if missing := [folder for folder in folders if not folder.is_dir()]:
+        raise ValueError(f"{missing[0]} is not a run: there is no such folder")
+    policies = {folder: {file.parent for file in folder.rglob("checkpoint.pt")} for folder in folders}
+    trained = [folder for folder in folders if policies[folder]]
+    evaluated = [folder for folder in folders if runs_in(folder) or not policies[folder]]
+    # Evaluations that lie in their policies' own folders, as `train` suggests, leave the main page to those.
+    if trained == folders and all(run.parent in policies[folder] for folder in folders for run in runs_in(folder)):
+        return Layout(trained, PAGE, evaluated, "evaluations.html" if evaluated else "")
+    return Layout(trained, "training.html" if trained else "", evaluated, PAGE)
+
+
 def write_report(runs: Path | str | Sequence[Path | str], on_progress: Progress = no_progress) -> Path:
     """Compare runs on one HTML page, as `sketchenv report` does.
 
