@@ -15,7 +15,7 @@ from typing_extensions import override
 
 from sketchenv.agents.llm import Ask, LLMAgent, instructed
 from sketchenv.canvas.images import thumbnail_url
-from sketchenv.chat.answers.quantities import Number
+from sketchenv.chat.answers.readers import Number
 from sketchenv.chat.messages import Part, Reply
 from sketchenv.chat.replies import visible_text
 from sketchenv.models import Unanswerable

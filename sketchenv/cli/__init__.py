@@ -9,22 +9,7 @@ import gymnasium as gym
 import pydantic
 import typer
 
-from sketchenv.cli import (
-    audit,
-    dataset,
-    evaluate,
-    finetune,
-    list_envs,
-    mcp,
-    paint,
-    play,
-    regrade,
-    replay,
-    report,
-    serve,
-    study,
-    train,
-)
+from sketchenv.cli import audit, dataset, evaluate, finetune, list_envs, paint, report, serve, study, train
 from sketchenv.cli.flags import with_flags
 from sketchenv.cli.options import StrictCommand
 from sketchenv.models import ProviderError
@@ -40,18 +25,18 @@ app = typer.Typer(
 COMMANDS: dict[str, Callable[..., None]] = {
     "list": list_envs.list_envs,
     "paint": paint.paint,
-    "replay": replay.replay,
+    "replay": paint.replay,
     "eval": evaluate.evaluate,
     "report": report.report,
-    "regrade": regrade.regrade,
+    "regrade": evaluate.regrade,
     "audit": audit.audit,
     "train": train.train,
     "study": study.study,
     "dataset": dataset.dataset,
     "finetune": finetune.finetune,
-    "play": play.play,
+    "play": serve.play,
     "serve": serve.serve,
-    "mcp": mcp.mcp,
+    "mcp": serve.mcp,
 }
 for _name, _command in COMMANDS.items():
     app.command(_name, cls=StrictCommand)(with_flags(_command))

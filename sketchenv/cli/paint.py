@@ -1,4 +1,4 @@
-"""`sketchenv paint`."""
+"""`sketchenv paint` and `replay`, which write an episode as a picture or an animation."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -13,9 +13,9 @@ from sketchenv.canvas.enlarge import MAX_ENLARGED_SIDE
 from sketchenv.canvas.padded import MAX_SIDE, MIN_SIDE
 from sketchenv.cli.display import progress
 from sketchenv.cli.flags import Flags
-from sketchenv.cli.options import AgentSet, given, merged, parse_assignments
+from sketchenv.cli.options import AgentSet, Import, given, merged, parse_assignments
 from sketchenv.models.connection import Address
-from sketchenv.records.episode import INTERRUPTIONS
+from sketchenv.records.episode import INTERRUPTIONS, Episode
 from sketchenv.records.export import KINDS, writer_for_all
 from sketchenv.session import Session
 from sketchenv.util.interrupts import deferred_interrupt
@@ -82,3 +82,16 @@ def _summary(session: Session, size: int) -> str:
     canvas = "" if max(env.shape) == size else f", at {max(env.shape)} px"
     refused = f", of which {env.refusals} were invalid" if env.refusals else ""
     return f"score {env.metrics['score']:.4f} after {counted(len(session.episode.turns), 'stroke')}{refused}{canvas}"
+
+
+def replay(
+    record: Annotated[Path, Argument(help="An episode's .jsonl file.")],
+    out: Out,
+    size: Annotated[int | None, Option(help="The longer side, in pixels. Default: the canvas's own.")] = None,
+    modules: Import = None,
+) -> None:
+    """Play a recorded episode again, as a picture or an animation."""
+    episode = Episode.load(record)
+    writer_for_all(out, size)(episode)
+    steps = counted(len(episode.steps), "step")
+    print(f"score {episode.metrics['score']:.4f} after {steps}; wrote {', '.join(map(str, out))}")

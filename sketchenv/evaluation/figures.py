@@ -1,17 +1,24 @@
-"""The figures of one episode, and their means over tasks."""
+"""The figures of one episode, and their means over tasks. All come from the record, so they hold for any stored run."""
 
+import functools
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
+import gymnasium as gym
 import numpy as np
 
-from sketchenv.evaluation.refusals import CAUSES, cause_of
+from sketchenv.core import SketchEnv
+from sketchenv.core.ids import current_id
+from sketchenv.core.review import Review
+from sketchenv.core.rewards import inert_options
 from sketchenv.evaluation.statistics import best_of, estimate
-from sketchenv.records.episode import Episode
+from sketchenv.records.episode import Episode, Header, Step, check_registered
+from sketchenv.tools import InvalidCall, Tool, ToolCall, check_call
 
 SCALES = {"submit_step": (0, 100)}  # of the figures that do not run from 0 to 1
 PASS_AT = (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 64, 100)  # the k that are given, beside the number of repeats
+CAUSES = {"unreadable": "Unreadable", "cut_off": "Cut off", "arguments": "Bad arguments", "rules": "Against the rules"}
 
 
 def score_curve(episode: Episode) -> np.ndarray:
@@ -68,3 +75,37 @@ def _canonical(action: Any) -> str:
 def _shortest(number: str) -> float:
     value = float(number)
     return int(value) if value.is_integer() else value
+
+
+def cause_of(step: Step, header: Header) -> str:
+    """Why a `step` was refused, as one of `CAUSES`, or "" if it was valid."""
+    if not step.invalid:
+        return ""
+    call = step.playable()
+    if not isinstance(call, ToolCall):
+        return "rules"
+    if call.error:
+        return "cut_off" if step.truncated else "unreadable"
+    tools, review = _rules(header.env_id, json.dumps(header.options))
+    if not tools:
+        return "rules"
+    try:
+        tool, _ = check_call(call, tools)
+    except InvalidCall:
+        return "arguments"
+    return review.cause_of_refusal(tool)
+
+
+def review_of(header: Header) -> Review:
+    """The `review` of the env that a record's `header` names."""
+    return _rules(header.env_id, json.dumps(header.options))[1]
+
+
+@functools.lru_cache(256)
+def _rules(env_id: str, options: str) -> tuple[tuple[Tool, ...], Review]:
+    check_registered(current_id(env_id))
+    try:
+        env = cast(SketchEnv, gym.make(current_id(env_id), **inert_options(json.loads(options))).unwrapped)
+    except TypeError:  # a user's env whose settings cannot make it again. Its run still gets its results
+        return (), Review()
+    return env.tools, env.review

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
 from sketchenv.core.review import Review
-from sketchenv.evaluation.refusals import CAUSES
+from sketchenv.evaluation.figures import CAUSES
 
 
 class Term(NamedTuple):

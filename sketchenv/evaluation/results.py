@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sketchenv.chat.messages import Reply
-from sketchenv.evaluation.figures import estimates, figures, task_figures
+from sketchenv.evaluation.figures import estimates, figures, review_of, task_figures
 from sketchenv.evaluation.glossary import in_dollars, meaningless_under, worth_showing
-from sketchenv.evaluation.refusals import review_of
 from sketchenv.records.episode import ENDINGS, INTERRUPTIONS, Episode, Step
 from sketchenv.runs.bills import Bill, read_bill
 from sketchenv.runs.folder import RunFolder, log_name

@@ -1,14 +1,16 @@
-"""The bodies of OpenAI's Responses API."""
+"""The bodies of OpenAI's Responses API. It labels words as commentary or as the answer, and wants the labels back."""
 
+import json
+from collections.abc import Sequence
 from typing import Any
 
 from sketchenv.canvas.images import png_url
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models.base import Failure, Request
-from sketchenv.models.phases import COMMENTARY
 from sketchenv.tools import Tool
 
 NOTE = "The model is served only by the Responses API, which was used."
+COMMENTARY = "commentary"
 
 
 def write(request: Request, extra: dict[str, Any]) -> dict[str, Any]:
@@ -98,3 +100,29 @@ def read_usage(usage: dict[str, Any], inputs: str, outputs: str) -> dict[str, An
         "reasoning_tokens": (usage.get(f"{outputs}_details") or {}).get("reasoning_tokens") or unlisted,
         "usage": usage,
     }
+
+
+def with_phases(messages: Sequence[Message], replies: Sequence[Reply]) -> list[Message]:
+    """A conversation in which each of the model's earlier `replies` has its commentary, and a "phase" in each block.
+
+    The replies are oldest first, and the conversation may show only the last of them.
+    """
+    restored, unmatched = list(messages), list(replies)
+    if not any(reply.phase or reply.commentary for reply in replies):
+        return restored
+    for index, item in reversed(list(enumerate(messages))):
+        if item["role"] != "assistant":
+            continue
+        said = text_of(item)
+        place = next((place for place in reversed(range(len(unmatched))) if _is_in(unmatched[place], said)), None)
+        if place is not None:
+            reply, unmatched = unmatched[place], unmatched[:place]
+            phases = ((COMMENTARY, reply.commentary), (reply.phase, said))
+            blocks = [{"type": "text", "text": text, "phase": phase} for phase, text in phases if text]
+            restored[index] = {"role": "assistant", "content": blocks}
+    return restored
+
+
+def _is_in(reply: Reply, said: str) -> bool:
+    words = "\n".join(filter(None, [reply.text, *map(json.dumps, reply.calls)]))
+    return bool(words) and words in said

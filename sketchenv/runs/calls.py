@@ -12,7 +12,7 @@ from typing_extensions import override
 from sketchenv.chat.messages import Message, Reply
 from sketchenv.models import Meter, Model, ProviderError, ProviderRefusal, Room, Unanswerable
 from sketchenv.models.dropped_prompts import PromptSize, check_nothing_dropped, size_of
-from sketchenv.models.phases import with_phases
+from sketchenv.models.openai_responses import with_phases
 from sketchenv.models.tokens import Tokens, is_counted, most_tokens
 from sketchenv.records.episode import to_line
 from sketchenv.runs.allowance import LONGEST_REPLY, Quote, Seen

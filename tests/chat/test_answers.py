@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sketchenv.chat.answers.formulas import evaluate
-from sketchenv.chat.answers.quantities import Number
-from sketchenv.chat.answers.readers import Letter
+from sketchenv.chat.answers.readers import Letter, Number
 from sketchenv.chat.messages import Reply
 from sketchenv.core import InvalidCall, ToolCall
 from sketchenv.envs.sketchpad.chess_winner import RESULT, STATE

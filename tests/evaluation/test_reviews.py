@@ -10,8 +10,7 @@ from sketchenv.core.baselines import play_at_random, play_expert
 from sketchenv.envs.easel.ink import pen_call, straight
 from sketchenv.envs.easel.maze_layout import centre
 from sketchenv.evaluation import regret
-from sketchenv.evaluation.figures import figures
-from sketchenv.evaluation.refusals import cause_of
+from sketchenv.evaluation.figures import cause_of, figures
 from sketchenv.session import Session
 
 WALK, TILE = "VisuoThink-Navigation-v0", "VisuoThink-Tiling-v0"

@@ -13,8 +13,7 @@ from gymnasium import spaces
 from typing_extensions import override
 
 from sketchenv.canvas.images import SUFFIXES
-from sketchenv.chat.answers.quantities import Number
-from sketchenv.chat.answers.readers import AnswerReader
+from sketchenv.chat.answers.readers import AnswerReader, Number
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
 from sketchenv.core.code_runner import Evidence

@@ -11,8 +11,7 @@ import networkx as nx
 import numpy as np
 from typing_extensions import override
 
-from sketchenv.chat.answers.quantities import Number
-from sketchenv.chat.answers.readers import AnswerReader, Choice
+from sketchenv.chat.answers.readers import AnswerReader, Choice, Number
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.generators.flows import FLOW_LEVELS, FLOWS, flow_network
 from sketchenv.envs.sketchpad.generators.graph_pairs import cubic_graph_pair, small_graph_pair

@@ -12,8 +12,7 @@ import numpy as np
 from sketchenv.core import SketchEnv
 from sketchenv.core.ids import SUCCESSORS
 from sketchenv.core.rewards import REWARD_OPTIONS, inert_options
-from sketchenv.evaluation.report.entries import Part
-from sketchenv.evaluation.report.references import strongest_control
+from sketchenv.evaluation.report.entries import Part, strongest_control
 from sketchenv.evaluation.statistics import Scale
 from sketchenv.records.episode import Episode
 from sketchenv.runs.tasks import levels_of, make_env

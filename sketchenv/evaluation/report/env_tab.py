@@ -11,9 +11,8 @@ from sketchenv.evaluation.glossary import INVALID_BY_CAUSE, Term, term
 from sketchenv.evaluation.report import boards
 from sketchenv.evaluation.report.boards import AGENT, COST, FINISHED, Tab
 from sketchenv.evaluation.report.charts import Axis, Chart, Point, Series
-from sketchenv.evaluation.report.entries import Entry, Part, in_words
+from sketchenv.evaluation.report.entries import Entry, Part, References, in_words
 from sketchenv.evaluation.report.levels import by_level
-from sketchenv.evaluation.report.references import References
 from sketchenv.evaluation.report.scaling import difference, scaled_difference, scaled_score
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.statistics import estimate

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sketchenv.evaluation.report.blobs import Blobs
-from sketchenv.evaluation.report.entries import Entry, Played
-from sketchenv.evaluation.report.references import References
+from sketchenv.evaluation.report.entries import Entry, Played, References
 
 FIRST_TILES = 24  # of each agent, as in gallery.js
 NEAR_ENOUGH = 0.05  # to an expert that is not perfect itself

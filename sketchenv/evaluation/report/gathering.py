@@ -1,7 +1,11 @@
 """Reads the runs of a report, and works out what their records do not hold: replays, regret, references and scales."""
 
 import functools
+import gzip
+import hashlib
+import json
 import logging
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
@@ -12,28 +16,28 @@ from sketchenv.core import SketchEnv
 from sketchenv.core.baselines import play_expert
 from sketchenv.core.ids import SUCCESSORS
 from sketchenv.core.judge import NO_JUDGE
-from sketchenv.evaluation.figures import figures, score_curve
-from sketchenv.evaluation.refusals import review_of
+from sketchenv.evaluation.figures import figures, review_of, score_curve
 from sketchenv.evaluation.regrets import Regret, regret
 from sketchenv.evaluation.report.anchors import Scores, set_anchors
 from sketchenv.evaluation.report.blobs import Blobs
-from sketchenv.evaluation.report.entries import Part, Played, Run, empty_parts, identity
-from sketchenv.evaluation.report.memo import Memo
-from sketchenv.evaluation.report.references import References
+from sketchenv.evaluation.report.entries import Part, Played, References, Run, empty_parts, identity
 from sketchenv.evaluation.report.replays import pack
 from sketchenv.evaluation.results import Result, read_results
 from sketchenv.records.episode import Episode, Header, Step
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.suites import suite_of
 from sketchenv.runs.tasks import episode_seed
 from sketchenv.runs.workers import Job, run_jobs
 from sketchenv.session import Session
 from sketchenv.util.progress import Progress
+from sketchenv.version import __version__
 
 RegretSteps = Literal["sample", "all", "none"]  # "sample" is all of them too, unless the expert is slow
 CURVE_POINTS = 51
 REPLAYED = ("expert", "shortcut")  # the references that an episode can be watched beside
 log = logging.getLogger("sketchenv")
+MEMO_FILE = ".report-cache"
 
 
 class Gathering:
@@ -155,3 +159,35 @@ def _expert(env: SketchEnv, seed: int, header: Header) -> list[dict[str, Any]]:
 def _curve(episode: Episode) -> np.ndarray:
     scores = score_curve(episode)
     return np.interp(np.linspace(0, 1, CURVE_POINTS), np.linspace(0, 1, len(scores)), scores)
+
+
+class Memo:
+    """Keeps the expert's work from one report to the next: it needs a second for each painting of each run.
+
+    It is a hidden file beside the report, which can be deleted at any time. Any thread may use it.
+    """
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        try:
+            self._values = dict(json.loads(gzip.decompress(folder.read_whole(MEMO_FILE))))
+        except (ValueError, TypeError, OSError, EOFError, zlib.error):
+            self._values = {}
+        self._stored = len(self._values)
+
+    def get(self, env_id: str, inputs: Any, compute: Callable[[], Any]) -> Any:
+        """What `compute` returns for these `inputs`, from the file if it has been computed before.
+
+        Both are JSON values.
+        """
+        if not suite_of(env_id):
+            return compute()  # the expert of a user's env may change at any time
+        key = hashlib.sha256(json.dumps([__version__, inputs]).encode()).hexdigest()[:32]
+        if key not in self._values:
+            self._values[key] = json.dumps(compute())
+        return json.loads(self._values[key])
+
+    def save(self) -> None:
+        """Write the file, if anything has been added."""
+        if len(self._values) > self._stored:
+            self._folder.replace(MEMO_FILE, gzip.compress(json.dumps(self._values).encode(), 1))

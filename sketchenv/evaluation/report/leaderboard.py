@@ -13,9 +13,8 @@ from sketchenv.envs import SUITES
 from sketchenv.evaluation.glossary import Term, term
 from sketchenv.evaluation.report import boards
 from sketchenv.evaluation.report.boards import AGENT, COST, FINISHED, Tab
-from sketchenv.evaluation.report.entries import Entry, Part, envs_of
+from sketchenv.evaluation.report.entries import Entry, Part, References, envs_of
 from sketchenv.evaluation.report.levels import by_level
-from sketchenv.evaluation.report.references import References
 from sketchenv.evaluation.report.scaling import difference, scaled_difference, scaled_score
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.results import total_dollars

@@ -7,8 +7,7 @@ from typing import NamedTuple
 from sketchenv.evaluation.glossary import Term
 from sketchenv.evaluation.report.boards import AGENT, point_of, with_leads
 from sketchenv.evaluation.report.charts import Axis, Chart, Series
-from sketchenv.evaluation.report.entries import Entry, Played, in_words, task_means
-from sketchenv.evaluation.report.references import References
+from sketchenv.evaluation.report.entries import Entry, Played, References, in_words, task_means
 from sketchenv.evaluation.report.scaling import difference
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.statistics import estimate

@@ -11,7 +11,7 @@ import numpy as np
 from sketchenv.core import SketchEnv
 from sketchenv.core.drawn import Drawn
 from sketchenv.core.review import Explanation, Mark
-from sketchenv.evaluation.refusals import CAUSES, cause_of
+from sketchenv.evaluation.figures import CAUSES, cause_of
 from sketchenv.evaluation.regrets import Regret
 from sketchenv.evaluation.report.blobs import Blobs
 from sketchenv.records.episode import Episode, Step
