@@ -44,8 +44,7 @@ class LLMAgent(Agent):
 
     def take_turn(self, session: Session, key: str, temperature: float | None = None) -> Reply:
         """The model's reply to the session's conversation."""
-        tools = session.env.tools if session.chat.options.native_tools else ()
-        return self.ask(key, self.prompt(session), tools, temperature)
+        return self.ask(key, self.prompt(session), session.chat.offered_tools, temperature)
 
     def prompt(self, session: Session) -> list[Message]:
         """The messages that the model gets at the session's present step."""

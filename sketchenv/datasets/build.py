@@ -160,4 +160,4 @@ def _describe_for_llama_factory(context: RunContext, parts: list[str]) -> None:
     for part in parts:
         context.replace(f"{part}.jsonl", (shard.read_bytes() for shard in sorted(context.path.glob(f"{part}-*.jsonl"))))
     described = {part: {"file_name": f"{part}.jsonl", **layout} for part in parts}
-    context.replace("dataset_info.json", json.dumps(described, indent=1).encode())
+    context.write_json("dataset_info.json", described)

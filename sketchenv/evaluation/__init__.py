@@ -3,6 +3,5 @@
 from sketchenv.evaluation.forecasts import forecast
 from sketchenv.evaluation.regrets import regret
 from sketchenv.evaluation.runner import evaluate
-from sketchenv.runs.settings import RunSettings
 
-__all__ = ["RunSettings", "evaluate", "forecast", "regret"]
+__all__ = ["evaluate", "forecast", "regret"]

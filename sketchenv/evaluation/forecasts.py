@@ -198,10 +198,9 @@ def _prompt_sizes(plan: Plan, env: SketchEnv, reply_tokens: float) -> list[float
     """The tokens in each turn's prompt. Three are built, and the later ones grow alike until the history is full."""
     assert isinstance(plan.agent, LLMAgent)
     session, name = Session(copy.deepcopy(env), chat=plan.settings.chat), plan.settings.agent
-    tools = env.tools if session.chat.options.native_tools else ()
     built: list[int] = []
     while session.env.running and len(built) < 3:
-        built.append(guess_tokens(name, plan.agent.prompt(session), tools))
+        built.append(guess_tokens(name, plan.agent.prompt(session), session.chat.offered_tools))
         session.chat.play(ToolCall(error="No move was made."), "word " * round(reply_tokens))
     growth = built[-1] - built[-2] if len(built) > 1 else 0
     turns_shown = [min(turn, session.chat.history) for turn in range(3, env.budget)]

@@ -5,7 +5,6 @@ replies answer a conversation that no longer happens: the episode is cut there, 
 """
 
 import contextlib
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -63,8 +62,8 @@ def regrade(
             on_progress(1, len(planned))
         unsettled = [change._asdict() for change in changes if change.new_score is None]
         settled = [change._asdict() for change in changes if change.new_score is not None]
-        target.replace("regrade.json", json.dumps({"changed": settled, "unsettled": unsettled}, indent=1).encode())
-        target.replace("run.json", json.dumps(settings.storable(), indent=1).encode())  # last: it makes this a run
+        target.write_json("regrade.json", {"changed": settled, "unsettled": unsettled})
+        target.write_json("run.json", settings.storable())  # last: it makes this a run
         return write_results(target), changes
 
 

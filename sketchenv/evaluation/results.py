@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -161,7 +160,7 @@ def write_results(folder: RunFolder) -> dict[str, Any]:
     summary["models"] = sorted({model for result in results for model in result.models})
     summary["notes"] = sorted({note for result in results for note in result.notes})
     summary["price"] = RunPrices(settings).source()
-    folder.replace("summary.json", json.dumps(summary, indent=1).encode())
+    folder.write_json("summary.json", summary)
 
     groups = {**envs, "all": summary["all"]}
     folder.replace("summary.csv", as_csv([{**who, "env": name, **_flat(group)} for name, group in groups.items()]))

@@ -90,7 +90,7 @@ def claimed(out: Path, settings: dict[str, Any], conflicts: Sequence[str] = ()) 
             stored.setdefault("chat_template_kwargs", {})  # a run that stores none was trained with none
             require_same_settings(out, stored, settings, conflicts)
         elif is_main_process:
-            folder.replace(SETTINGS_FILE, json.dumps(without_credentials(settings), indent=1).encode())
+            folder.write_json(SETTINGS_FILE, without_credentials(settings))
         yield
 
 

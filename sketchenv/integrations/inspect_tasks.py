@@ -79,10 +79,9 @@ def play(options: dict[str, Any], chat: dict[str, Any]) -> Solver:
 
 async def _take_turn(session: Session, state: TaskState) -> None:
     messages = [_convert(item) for item in session.chat.messages()]
-    offered = session.env.tools if session.chat.options.native_tools else ()
     tools = [
         ToolInfo(name=tool.name, description=tool.description, parameters=ToolParams(**tool.schema()))
-        for tool in offered
+        for tool in session.chat.offered_tools
     ]
     for _ in range(ATTEMPTS):
         state.output = output = await get_model().generate(messages, tools)

@@ -3,11 +3,12 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from typing import TypeVar
 
 import httpx2
 from typing_extensions import override
+
+from sketchenv.util.cores import in_own_thread
 
 GRACE = 0.1  # seconds, in which the SDK's own limit can say whether the request was ever sent
 _request = threading.local()
@@ -16,17 +17,12 @@ Result = TypeVar("Result")
 
 def within(seconds: float, send: Callable[[], Result]) -> Result:
     """What `send` returns or raises, or `TimeoutError` after so many `seconds`."""
-    result: Future[Result] = Future()
 
-    def run() -> None:
+    def run() -> Result:
         _request.deadline = time.monotonic() + seconds
-        try:
-            result.set_result(send())
-        except BaseException as error:
-            result.set_exception(error)
+        return send()
 
-    threading.Thread(target=run, daemon=True).start()
-    return result.result(seconds + GRACE)
+    return in_own_thread(run).result(seconds + GRACE)
 
 
 def hang_up_when_late(response: httpx2.Response) -> None:

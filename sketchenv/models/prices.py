@@ -6,9 +6,7 @@ import importlib.metadata
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
-
-from typing_extensions import override
+from typing import Any
 
 from sketchenv.chat.messages import Reply
 from sketchenv.models.tokens import Tokens
@@ -17,19 +15,8 @@ ANTHROPIC_READ, ANTHROPIC_WRITE = 0.1, 1.25  # its usual prices for the cache, a
 TIER_FIELDS = ("service_tier", "speed")  # of a request, which change its price
 
 
-class Price(Protocol):
-    """What a model's tokens cost."""
-
-    @property
-    def source(self) -> str:
-        """Where the price comes from, in words."""
-
-    def dollars(self, reply: Reply) -> float:
-        """What a `reply` and its request cost."""
-
-
 @dataclasses.dataclass(frozen=True)
-class ListedPrice(Price):
+class ListedPrice:
     """The table's price at the time of asking. It knows long contexts, caches, reasoning and tiers of service."""
 
     provider: Any
@@ -37,13 +24,13 @@ class ListedPrice(Price):
     tier: Mapping[str, str]
 
     @property
-    @override
     def source(self) -> str:
+        """Where the price comes from, in words."""
         version = importlib.metadata.version("genai-prices")
         return f"{self.provider.name}'s price for {self.model.id}, in genai-prices {version}"
 
-    @override
     def dollars(self, reply: Reply) -> float:
+        """What a `reply` and its request cost."""
         from genai_prices import Usage
 
         read, written = _cached(reply)
@@ -62,7 +49,7 @@ class ListedPrice(Price):
 
 
 @dataclasses.dataclass(frozen=True)
-class GivenPrice(Price):
+class GivenPrice:
     """Dollars for a million tokens. Reasoning counts as output."""
 
     input: float
@@ -71,19 +58,22 @@ class GivenPrice(Price):
     cache_write: float
 
     @property
-    @override
     def source(self) -> str:
+        """Where the price comes from, in words."""
         return (
             f"the given price: ${self.input:g} in, ${self.output:g} out, and ${self.cache_read:g} read from the cache "
             f"or ${self.cache_write:g} written to it, for a million tokens"
         )
 
-    @override
     def dollars(self, reply: Reply) -> float:
+        """What a `reply` and its request cost."""
         read, written = _cached(reply)
         fresh = reply.input_tokens - read - written
         prompt = fresh * self.input + read * self.cache_read + written * self.cache_write
         return (prompt + reply.output_tokens * self.output) / 1e6
+
+
+Price = ListedPrice | GivenPrice
 
 
 def dearest(price: Price, tokens: Tokens, caches_for_an_hour: bool = False) -> float:

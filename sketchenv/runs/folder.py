@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from natsort import natsorted
@@ -66,7 +67,7 @@ class RunFolder:
         """Hold the folder for a new or continued run."""
         with self.lock():
             self.check(settings)
-            self.replace("run.json", json.dumps(settings.storable(), indent=1).encode())
+            self.write_json("run.json", settings.storable())
             yield
 
     def check_is_free(self) -> None:
@@ -114,6 +115,10 @@ class RunFolder:
         file = self.path / name
         file.parent.mkdir(parents=True, exist_ok=True)
         replace_file(file, data)
+
+    def write_json(self, name: str, value: Any) -> None:
+        """`replace` a file with a JSON `value`."""
+        self.replace(name, json.dumps(value, indent=1).encode())
 
     def episode(self, env_id: str, task: int, repeat: int = 0) -> Episode | None:
         """The stored record of an episode, finished or not, or None if it has not begun."""

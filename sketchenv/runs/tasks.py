@@ -53,7 +53,7 @@ def make_env(env_id: str, options: dict[str, Any]) -> SketchEnv:
 
 def _changes_nothing(wrapper: gym.Wrapper[Any, Any, Any, Any], env: SketchEnv) -> bool:
     if type(wrapper) is wrappers.TimeLimit:
-        return wrapper._max_episode_steps >= (env.longest_budget if isinstance(env, LevelledEnv) else env.budget)
+        return wrapper._max_episode_steps >= longest_budget(env)
     return type(wrapper) in ONLOOKERS
 
 
@@ -91,6 +91,11 @@ def choose_tasks(
 def levels_of(env: SketchEnv, tasks: list[int]) -> list[int]:
     """The level of each of the `tasks`, or an empty list for an env without levels."""
     return [env.level_of(task) for task in tasks] if isinstance(env, LevelledEnv) else []
+
+
+def longest_budget(env: SketchEnv) -> int:
+    """The most steps that any of an env's episodes may have."""
+    return env.longest_budget if isinstance(env, LevelledEnv) else env.budget
 
 
 def check_ready(env: SketchEnv, may_run_code: bool = True) -> None:

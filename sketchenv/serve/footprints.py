@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from sketchenv.chat.messages import Part
 from sketchenv.core import SketchEnv
-from sketchenv.core.levels import LevelledEnv
+from sketchenv.runs.tasks import longest_budget
 from sketchenv.wrappers.chat import MAX_UPSCALED_SIDE, ChatWrapper
 
 PICTURES_IN_AN_ENV = 14  # its spaces, state, problem and record hold as much as this many, at most
@@ -38,7 +38,7 @@ def picture_bytes(chat: ChatWrapper) -> int:
     """An estimate for the pictures of a whole episode, in an env that has been reset."""
     env = chat.task_env
     briefing = sum(map(math.prod, _briefing_shapes(env)))
-    turns = (min(chat.history, _longest_budget(env)) + 1) * math.prod(_largest_shape(env))
+    turns = (min(chat.history, longest_budget(env)) + 1) * math.prod(_largest_shape(env))
     examples = chat.options.few_shot * (PICTURES_IN_AN_EXAMPLE * math.prod(env.shape) + briefing)
     held = PICTURES_IN_AN_ENV * math.prod(env.shape) + briefing
     return 3 * held + (3 * turns + 4 * examples) * chat.options.upscale**2  # Pillow keeps four bytes a pixel
@@ -46,7 +46,7 @@ def picture_bytes(chat: ChatWrapper) -> int:
 
 def usual_record_bytes(env: SketchEnv) -> int:
     """An estimate for the record of a whole episode."""
-    return USUAL_TEXT_BYTES + STEP_BYTES * _longest_budget(env)
+    return USUAL_TEXT_BYTES + STEP_BYTES * longest_budget(env)
 
 
 def unforeseen_bytes(drawn: list[Part]) -> int:
@@ -60,11 +60,7 @@ def _example_seconds(chat: ChatWrapper) -> float:
     if env.family != "painting" or not chat.options.few_shot:
         return 0
     stroke = 0.0015 + 0.005 * (math.prod(env.shape) / 128**2) ** 1.5
-    return (chat.options.few_shot + 1) * _longest_budget(env) * stroke  # one example is played to spare
-
-
-def _longest_budget(env: SketchEnv) -> int:
-    return env.longest_budget if isinstance(env, LevelledEnv) else env.budget
+    return (chat.options.few_shot + 1) * longest_budget(env) * stroke  # one example is played to spare
 
 
 def _briefing_shapes(env: SketchEnv) -> list[tuple[int, ...]]:

@@ -2,10 +2,8 @@
 
 import asyncio
 import contextlib
-import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
 
 from fastapi import HTTPException, Request
@@ -13,6 +11,7 @@ from fastapi import HTTPException, Request
 from sketchenv.serve import wire
 from sketchenv.serve.hosted import HostedSession
 from sketchenv.serve.limits import ORDINARY_SESSION_BYTES
+from sketchenv.util.cores import in_own_thread
 
 LARGEST_ORDINARY_SIZE = 512
 CLIENT_HAS_LEFT = 499  # nginx's status, for an answer that nobody reads
@@ -71,19 +70,4 @@ class Lanes:
                 await taken.enter_async_context(self._in_use.setdefault(lane, asyncio.Semaphore(lane.width)))
             if await client.is_disconnected():
                 raise HTTPException(CLIENT_HAS_LEFT, "the client has left")
-            return await asyncio.wrap_future(_in_own_thread(work))
-
-
-def _in_own_thread(work: Callable[[], Result]) -> Future[Result]:
-    """Slow requests could take all of a pool's threads, and the process could not end before they did."""
-    future: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    future.set_running_or_notify_cancel()
-    threading.Thread(target=run, daemon=True).start()
-    return future
+            return await asyncio.wrap_future(in_own_thread(work))

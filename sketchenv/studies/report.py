@@ -3,7 +3,6 @@
 import base64
 import io
 import itertools
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -51,7 +50,7 @@ def write_training_report(
         tasks=tasks, evaluations_page=evaluations_page, version=__version__
     )
     summary = {"format": "sketchenv-training-report", "version": FORMAT_VERSION, "series": rows}
-    folder.replace(SUMMARY, json.dumps(summary, indent=1).encode())
+    folder.write_json(SUMMARY, summary)
     folder.replace(name, page.encode(errors="replace"))
     return folder.path / name, rows
 

@@ -1,6 +1,6 @@
 """Any env as a conversation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from string import Template
 from typing import Any, NamedTuple, cast
 
@@ -13,7 +13,7 @@ from sketchenv.canvas.images import enlarge, side_by_side
 from sketchenv.chat.messages import Message, Part, message, preceded_by
 from sketchenv.chat.options import ChatOptions
 from sketchenv.core import SketchEnv, Snapshot
-from sketchenv.tools import ToolCall, describe_tools
+from sketchenv.tools import Tool, ToolCall, describe_tools
 from sketchenv.util.checks import check_count
 from sketchenv.wrappers.examples import worked_examples
 
@@ -162,6 +162,11 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
                 messages.append(message("assistant", [turn.said]))
         examples = self._deal_examples(as_plan=True) if as_plan else self._examples
         return [*examples, preceded_by(REAL_TASK, messages[0]), *messages[1:]] if examples else messages
+
+    @property
+    def offered_tools(self) -> Sequence[Tool]:
+        """The tools that go with a request to a model's API: none, unless `native_tools` is set."""
+        return self.task_env.tools if self.options.native_tools else ()
 
     def latest(self) -> Message:
         """The newest turn alone, for a client that keeps its own history."""
