@@ -39,7 +39,7 @@ def tasks_of_split(env: SketchEnv, count: int, seed: int) -> list[int]:
     return list(range(min(count, env.num_tasks or count)))
 
 
-class Result(NamedTuple):
+class RolloutResult(NamedTuple):
     """What a whole rollout earned."""
 
     reward: float  # the sum over the episode
@@ -60,14 +60,14 @@ class Rollout:
         self.session.play_out([Reply(text=text, truncated=truncated)])
         return self.session.chat.latest() if self.session.env.running else None
 
-    def finish(self) -> Result:
+    def finish(self) -> RolloutResult:
         """End the episode if it still runs, and return its result.
 
         One that ran out of tokens is paid like any other.
         """
         self.session.play_out([ToolCall(stop=True)])
         steps = self.session.episode.steps
-        return Result(
+        return RolloutResult(
             reward=sum(step.reward for step in steps),
             score=self.session.env.metrics["score"],
             invalid=sum(step.invalid for step in steps) / len(steps),

@@ -5,7 +5,7 @@ import pkgutil
 from typing import Any, Literal
 
 from sketchenv.agents.base import Agent, UserAgent
-from sketchenv.agents.llm import Ask, LLMAgent, PlanningAgent
+from sketchenv.agents.llm import LLMAgent, PlanningAgent, ReplySource
 from sketchenv.agents.scripted import Control, Expert
 from sketchenv.agents.search import SearchAgent
 from sketchenv.models import connect, is_model
@@ -28,7 +28,7 @@ USAGE = (
 )
 
 
-def make_agent(name: str, options: dict[str, Any], ask: Ask, method: str = "interleaved") -> Agent:
+def make_agent(name: str, options: dict[str, Any], ask: ReplySource, method: str = "interleaved") -> Agent:
     """The agent of this `name`. `options` go to its constructor. Only a model uses `ask` and `method`."""
     try:
         if is_model(name):

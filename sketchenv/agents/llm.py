@@ -14,7 +14,7 @@ from sketchenv.tools import Tool, ToolCall, describe_tools
 VISUALISE = "After each step of your reasoning, draw the state that it leaves, as a small picture in text."
 
 
-class Ask(Protocol):
+class ReplySource(Protocol):
     """Calls a model. `key` names the call within its episode, so that a resumed run can reuse the answer."""
 
     def __call__(
@@ -34,7 +34,7 @@ class LLMAgent(Agent):
 
     chats = may_run_code = True
 
-    def __init__(self, ask: Ask) -> None:
+    def __init__(self, ask: ReplySource) -> None:
         self.ask = ask
 
     @override
@@ -63,7 +63,7 @@ class PlanningAgent(LLMAgent):
 
     may_run_code = False
 
-    def __init__(self, ask: Ask, visualise: bool = False) -> None:
+    def __init__(self, ask: ReplySource, visualise: bool = False) -> None:
         super().__init__(ask)
         self.visualise = visualise
 

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 from typing_extensions import override
 
-from sketchenv.agents.llm import Ask, LLMAgent, instructed
+from sketchenv.agents.llm import LLMAgent, ReplySource, instructed
 from sketchenv.canvas.images import thumbnail_url
 from sketchenv.chat.answers.readers import Number
 from sketchenv.chat.messages import Part, Reply
@@ -64,7 +64,7 @@ class SearchAgent(LLMAgent):
 
     privileged = True  # it looks ahead
 
-    def __init__(self, ask: Ask, **options: Any) -> None:
+    def __init__(self, ask: ReplySource, **options: Any) -> None:
         super().__init__(ask)
         self.options = SearchOptions.read(options)
 

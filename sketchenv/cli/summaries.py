@@ -7,7 +7,7 @@ from typing import Any
 
 from sketchenv.cli.display import print_table
 from sketchenv.evaluation.forecasts import Forecast
-from sketchenv.evaluation.glossary import in_dollars, term
+from sketchenv.evaluation.glossary import heading_of, in_dollars
 from sketchenv.evaluation.report import Report
 from sketchenv.evaluation.results import remarks
 from sketchenv.records.episode import ENDINGS
@@ -89,7 +89,7 @@ def _print_every_figure(groups: dict[str, Any], total: dict[str, Any]) -> None:
         ["Finished", *(f"{group['finished']} of {group['episodes']}" for group in groups.values())],
         ["Failed", *(group["failed"] for group in groups.values())],
         *([f"Ending: {name}", *(group["endings"][name] for group in groups.values())] for name in endings),
-        *([term(name).label, *(_cell(group, name) for group in groups.values())] for name in names),
+        *([heading_of(name).label, *(_cell(group, name) for group in groups.values())] for name in names),
     ]
     print_table(["", *groups], rows)
 
@@ -104,7 +104,7 @@ def _print_by_level(groups: dict[str, Any]) -> None:
         for level, part in (group.get("levels") or {"-": group}).items():
             figures = (_cell(part, figure) for figure in names)
             rows.append([name, level, f"{part['finished']} of {part['episodes']}", part["failed"], *figures])
-    print_table(["", "Level", "Finished", "Failed", *(term(name).label for name in names)], rows)
+    print_table(["", "Level", "Finished", "Failed", *(heading_of(name).label for name in names)], rows)
 
 
 def _cell(group: dict[str, Any], name: str) -> str:

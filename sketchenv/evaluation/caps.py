@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sketchenv.evaluation.plans import Plan
+from sketchenv.evaluation.plans import RunPlan
 from sketchenv.models import is_model
 from sketchenv.models.tokens import is_counted
-from sketchenv.runs.allowance import Allowance, Seen
+from sketchenv.runs.allowance import Allowance, RepliesSeen
 from sketchenv.runs.bills import bills_in
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.prices import JUDGE, RunPrices
@@ -18,20 +18,20 @@ class Spending(NamedTuple):
 
     calls: int = 0
     dollars: float = 0  # a request of unknown cost counts as the most that it can have cost
-    seen: Seen = Seen()
+    seen: RepliesSeen = RepliesSeen()
 
 
 def spending_of(folder: RunFolder) -> Spending:
     """What the run in a `folder` has used, from its logs of calls. An empty folder has used nothing."""
     if not folder.is_run:
         return Spending()
-    calls, dollars, seen, prices = 0, 0.0, Seen(), RunPrices(folder.settings())
+    calls, dollars, seen, prices = 0, 0.0, RepliesSeen(), RunPrices(folder.settings())
     for bill in bills_in(folder):
         calls += len(bill.attempts)
         dollars += sum(bill.costs(prices)) + bill.at_risk(prices)
         for attempt in bill.attempts:
             if attempt.call and is_counted(attempt.call.reply):
-                seen = seen.plus(Seen.of(attempt.call.reply, attempt.worst))
+                seen = seen.plus(RepliesSeen.of(attempt.call.reply, attempt.worst))
     return Spending(calls, dollars, seen)
 
 
@@ -47,7 +47,7 @@ class Caps(NamedTuple):
         """Whether there is any cap."""
         return self.calls is not None or self.dollars is not None
 
-    def check(self, plan: Plan) -> None:
+    def check(self, plan: RunPlan) -> None:
         """Raise if a cap could not hold."""
         if self.is_set and not plan.calls_models:
             raise ValueError(f"{'max_cost' if self.calls is None else 'max_calls'}: this run calls no language model")

@@ -16,9 +16,9 @@ from sketchenv.agents.llm import LLMAgent
 from sketchenv.chat.messages import Reply
 from sketchenv.core import SketchEnv
 from sketchenv.core.judge import NO_JUDGE
-from sketchenv.evaluation.plans import Plan, plan_run
+from sketchenv.evaluation.plans import RunPlan, plan_run
 from sketchenv.models.tokens import guess_tokens, picture_tokens, text_tokens
-from sketchenv.runs.bills import Call, read_calls
+from sketchenv.runs.bills import PaidCall, read_calls
 from sketchenv.runs.folder import RunFolder, log_name
 from sketchenv.runs.prices import JUDGE, RunPrices
 from sketchenv.runs.settings import EpisodeKey
@@ -98,7 +98,7 @@ def forecast(target: str, agent: str, out: Path | str | None = None, **settings:
         return forecast_plans([plan_run(target, agent, out or empty, **settings)])
 
 
-def forecast_plans(plans: Sequence[Plan]) -> RunForecast:
+def forecast_plans(plans: Sequence[RunPlan]) -> RunForecast:
     """The forecast for one model's runs. For an env that it has not played, its answers elsewhere stand in."""
     answers = [{key: _own_answers(RunFolder(plan.out), key) for key in plan.settings.episodes()} for plan in plans]
     counts = [sum(map(len, own.values())) for own in answers]
@@ -114,7 +114,7 @@ def forecast_plans(plans: Sequence[Plan]) -> RunForecast:
     return RunForecast(envs, _assumptions(plans[0], 0 if usual is assumed else sum(counts)))
 
 
-def forecast_by_name(plans: Sequence[Plan]) -> tuple[dict[str, Forecast], list[str]]:
+def forecast_by_name(plans: Sequence[RunPlan]) -> tuple[dict[str, Forecast], list[str]]:
     """The total of each model's runs in a study, by its name, and what these take for granted."""
     names = dict.fromkeys(plan.settings.name for plan in plans)
     found = {name: forecast_plans([plan for plan in plans if plan.settings.name == name]) for name in names}
@@ -122,7 +122,7 @@ def forecast_by_name(plans: Sequence[Plan]) -> tuple[dict[str, Forecast], list[s
     return {name: each.total for name, each in found.items()}, assumptions
 
 
-def _waiting(plan: Plan) -> dict[tuple[str, int | None], list[EpisodeKey]]:
+def _waiting(plan: RunPlan) -> dict[tuple[str, int | None], list[EpisodeKey]]:
     """The episodes that are left, by env and level."""
     folder, waiting = RunFolder(plan.out), defaultdict(list)
     levels = {env_id: plan.settings.levels_of(env_id) for env_id in plan.envs}
@@ -132,16 +132,16 @@ def _waiting(plan: Plan) -> dict[tuple[str, int | None], list[EpisodeKey]]:
     return waiting
 
 
-def _own_answers(folder: RunFolder, key: EpisodeKey) -> list[Call]:
+def _own_answers(folder: RunFolder, key: EpisodeKey) -> list[PaidCall]:
     calls = read_calls(folder, log_name("calls", key))
     return [call for call in calls if not call.key.startswith(JUDGE)]
 
 
-def _assumed_reply(plan: Plan) -> int:
+def _assumed_reply(plan: RunPlan) -> int:
     return min(ASSUMED_REPLY, plan.settings.model.get("max_tokens") or ASSUMED_REPLY)
 
 
-def _replies_like(plan: Plan, answers: dict[EpisodeKey, list[Call]]) -> _Replies | None:
+def _replies_like(plan: RunPlan, answers: dict[EpisodeKey, list[PaidCall]]) -> _Replies | None:
     counted = {key: calls for key, calls in answers.items() if calls and calls[0].reply.input_tokens}
     if not counted:
         return None
@@ -155,7 +155,7 @@ def _replies_like(plan: Plan, answers: dict[EpisodeKey, list[Call]]) -> _Replies
     )
 
 
-def _forecast_level(plan: Plan, answered: dict[EpisodeKey, int], replies: _Replies) -> Forecast:
+def _forecast_level(plan: RunPlan, answered: dict[EpisodeKey, int], replies: _Replies) -> Forecast:
     """`answered` has the episodes of one env and level, each with the number of calls that it has behind it."""
     low, high, prices = Usage(), Usage(), RunPrices(plan.settings)
     sample = list(answered)[:SAMPLED_TASKS] if plan.calls_models else []
@@ -175,7 +175,7 @@ def _forecast_level(plan: Plan, answered: dict[EpisodeKey, int], replies: _Repli
     return Forecast(len(answered), low, high)
 
 
-def _most_requests(plan: Plan, env: SketchEnv) -> list[int]:
+def _most_requests(plan: RunPlan, env: SketchEnv) -> list[int]:
     """An answer that is not understood is asked for once more, in a prompt of about the same size."""
     requests = plan.agent.requests(env.budget)
     may_ask_again = type(env).ask_again is not SketchEnv.ask_again
@@ -187,14 +187,14 @@ def _usage(prices: RunPrices, key: str, input_tokens: float, output_tokens: floa
     return Usage(1, reply.input_tokens, reply.output_tokens, prices.cost(key, reply))
 
 
-def _begin(plan: Plan, key: EpisodeKey) -> SketchEnv:
+def _begin(plan: RunPlan, key: EpisodeKey) -> SketchEnv:
     env = copy.deepcopy(plan.envs[key.env_id])
     env.judge = NO_JUDGE
     env.reset(options={"task": key.task})
     return env
 
 
-def _prompt_sizes(plan: Plan, env: SketchEnv, reply_tokens: float) -> list[float]:
+def _prompt_sizes(plan: RunPlan, env: SketchEnv, reply_tokens: float) -> list[float]:
     """The tokens in each turn's prompt. Three are built, and the later ones grow alike until the history is full."""
     assert isinstance(plan.agent, LLMAgent)
     session, name = Session(copy.deepcopy(env), chat=plan.settings.chat), plan.settings.agent
@@ -218,7 +218,7 @@ def _expert_turns(env: SketchEnv) -> int:
     return env.steps
 
 
-def _assumptions(plan: Plan, answers: int) -> list[str]:
+def _assumptions(plan: RunPlan, answers: int) -> list[str]:
     prices, name = RunPrices(plan.settings), plan.settings.agent
     unseen = [f"Any calls that {name} makes by itself are not counted."] if isinstance(plan.agent, UserAgent) else []
     if not plan.calls_models:

@@ -8,7 +8,7 @@ from sketchenv.core.review import Review
 from sketchenv.evaluation.figures import CAUSES
 
 
-class Term(NamedTuple):
+class Heading(NamedTuple):
     """A figure's heading in a table, its meaning, and which way is better."""
 
     label: str
@@ -19,49 +19,53 @@ class Term(NamedTuple):
 INVALID_BY_CAUSE = [f"invalid_{cause}" for cause in CAUSES]
 SOLVER_FIGURES = ("unaided", "by_solver", "solver_calls")
 FIGURES = {
-    "score": Term("Final", "The score at the episode's end, from 0 to 1.", "higher"),
-    "half": Term("@50%", "The score when half of the budget of steps was spent.", "higher"),
-    "auc": Term("AUC", "The mean score over the budget's steps, which rewards gaining early.", "higher"),
-    "best": Term("Best", "The highest score after any step.", "higher"),
-    "gap": Term("Gap", "Best minus Final: what was gained and then lost again.", "lower"),
-    "invalid": Term("Invalid", "The share of steps that were refused. Each still costs a step.", "lower"),
-    "invalid_unreadable": Term(CAUSES["unreadable"], "The reply held no one clear call or answer.", "lower"),
-    "invalid_cut_off": Term(CAUSES["cut_off"], "The reply reached its token limit.", "lower"),
-    "invalid_arguments": Term(CAUSES["arguments"], "No such tool, or a missing or impossible value.", "lower"),
-    "invalid_rules": Term(CAUSES["rules"], "A well-formed move that the task forbids, as into a wall.", "lower"),
-    "truncated": Term("Truncated", "The share of replies that reached the token limit.", "lower"),
-    "repeated": Term("Repeat", "The share of steps that exactly repeat an earlier action.", "lower"),
-    "regret": Term(
+    "score": Heading("Final", "The score at the episode's end, from 0 to 1.", "higher"),
+    "half": Heading("@50%", "The score when half of the budget of steps was spent.", "higher"),
+    "auc": Heading("AUC", "The mean score over the budget's steps, which rewards gaining early.", "higher"),
+    "best": Heading("Best", "The highest score after any step.", "higher"),
+    "gap": Heading("Gap", "Best minus Final: what was gained and then lost again.", "lower"),
+    "invalid": Heading("Invalid", "The share of steps that were refused. Each still costs a step.", "lower"),
+    "invalid_unreadable": Heading(CAUSES["unreadable"], "The reply held no one clear call or answer.", "lower"),
+    "invalid_cut_off": Heading(CAUSES["cut_off"], "The reply reached its token limit.", "lower"),
+    "invalid_arguments": Heading(CAUSES["arguments"], "No such tool, or a missing or impossible value.", "lower"),
+    "invalid_rules": Heading(CAUSES["rules"], "A well-formed move that the task forbids, as into a wall.", "lower"),
+    "truncated": Heading("Truncated", "The share of replies that reached the token limit.", "lower"),
+    "repeated": Heading("Repeat", "The share of steps that exactly repeat an earlier action.", "lower"),
+    "regret": Heading(
         "Regret",
         "What the expert's move would have gained from the same state, minus what the step gained: the mean over an "
         "episode's steps, or by default over 12 of a painting's.",
         "lower",
     ),
-    "unaided": Term("Unaided", "Final, where an episode that called a forbidden solver counts as wrong.", "higher"),
-    "by_solver": Term("By solver", "The rest of Final: right answers whose code called a forbidden solver.", "lower"),
-    "spread": Term("Spread", "The standard deviation of one task's scores over its repeats.", "lower"),
-    "ssim": Term("SSIM", "How alike the local patterns of canvas and reference are.", "higher"),
-    "l1": Term("L1", "The mean difference in colour between canvas and reference.", "lower"),
-    "edge_iou": Term("Edge IoU", "The overlap of the canvas's edges with the reference's.", "higher"),
-    "undos": Term("Undos", "Strokes that were taken back in an episode."),
-    "submit_step": Term("Submit step %", "The share of the budget that was spent at submit. Without one it is 100."),
-    "route_progress": Term("Route progress", "The share of the route covered, with no cost for faults.", "higher"),
-    "stray_cells": Term("Stray cells", "Cells off the route that hold ink at the end.", "lower"),
-    "wall_hits": Term("Wall hits", "Strokes that were refused for touching a wall.", "lower"),
-    "solver_calls": Term("Solver calls", "Turns whose code seems to call a solver that the task forbids.", "lower"),
-    "disputed_label": Term("Disputed label", "The share of tasks whose label the env's own solver contradicts."),
-    "undecided": Term("Undecided", "The share of tasks for which the env's own solver finds no single answer."),
+    "unaided": Heading("Unaided", "Final, where an episode that called a forbidden solver counts as wrong.", "higher"),
+    "by_solver": Heading(
+        "By solver", "The rest of Final: right answers whose code called a forbidden solver.", "lower"
+    ),
+    "spread": Heading("Spread", "The standard deviation of one task's scores over its repeats.", "lower"),
+    "ssim": Heading("SSIM", "How alike the local patterns of canvas and reference are.", "higher"),
+    "l1": Heading("L1", "The mean difference in colour between canvas and reference.", "lower"),
+    "edge_iou": Heading("Edge IoU", "The overlap of the canvas's edges with the reference's.", "higher"),
+    "undos": Heading("Undos", "Strokes that were taken back in an episode."),
+    "submit_step": Heading("Submit step %", "The share of the budget that was spent at submit. Without one it is 100."),
+    "route_progress": Heading("Route progress", "The share of the route covered, with no cost for faults.", "higher"),
+    "stray_cells": Heading("Stray cells", "Cells off the route that hold ink at the end.", "lower"),
+    "wall_hits": Heading("Wall hits", "Strokes that were refused for touching a wall.", "lower"),
+    "solver_calls": Heading("Solver calls", "Turns whose code seems to call a solver that the task forbids.", "lower"),
+    "disputed_label": Heading("Disputed label", "The share of tasks whose label the env's own solver contradicts."),
+    "undecided": Heading("Undecided", "The share of tasks for which the env's own solver finds no single answer."),
 }
 _ONLY_IF_ANY = (*INVALID_BY_CAUSE, "truncated", "disputed_label", "undecided")
 
 
-def term(name: str) -> Term:
-    """The `Term` of the figure of this `name`, or a plain one for a term of a user's env."""
+def heading_of(name: str) -> Heading:
+    """The `Heading` of the figure of this `name`, or a plain one for a term of a user's env."""
     if name.startswith("pass@"):
         k = name.removeprefix("pass@")
         meaning = f"The best of {k} of a task's repeats, on average: for right or wrong, the chance of any right."
-        return Term(name, meaning, "higher")
-    return FIGURES.get(name) or Term(name.replace("_", " ").capitalize(), "A term of this env, at the episode's end.")
+        return Heading(name, meaning, "higher")
+    return FIGURES.get(name) or Heading(
+        name.replace("_", " ").capitalize(), "A term of this env, at the episode's end."
+    )
 
 
 def meaningless_under(review: Review) -> frozenset[str]:

@@ -23,7 +23,7 @@ LISTED = "listed"  # as a price, goes back to the table's
 
 
 @dataclasses.dataclass
-class Plan:
+class RunPlan:
     """A run that has been checked and not begun."""
 
     out: Path
@@ -67,7 +67,7 @@ def plan_run(
     seed: int = 0,
     price: str | Sequence[float] | None = None,
     name: str = "",
-) -> Plan:
+) -> RunPlan:
     """Check a run's settings, without a key, a call or a write. `evaluate` and `forecast` pass theirs on to this.
 
     Args:
@@ -122,7 +122,7 @@ def plan_run(
         if caveats := player.caveats(env):
             settings.caveats[env_id] = caveats
     folder.check(settings)
-    return Plan(folder.path, settings, envs, player, model or {})
+    return RunPlan(folder.path, settings, envs, player, model or {})
 
 
 def _chat_for(method: str, chat: dict[str, Any]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from sketchenv.evaluation.results import write_results
 from sketchenv.models import ProviderError, Unanswerable, is_model
 from sketchenv.models.errors import kind_of_failure
 from sketchenv.records.episode import INTERRUPTIONS, Episode, Step, to_line
-from sketchenv.runs.bills import Call, copy_calls
+from sketchenv.runs.bills import PaidCall, copy_calls
 from sketchenv.runs.calls import CallCache
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.folder import RunFolder, log_name
@@ -31,7 +31,7 @@ from sketchenv.tools import Tool, ToolCall
 from sketchenv.util.progress import Progress, no_progress
 
 
-class Change(NamedTuple):
+class ChangedEpisode(NamedTuple):
     """An episode that goes differently under today's reader."""
 
     env_id: str
@@ -48,7 +48,7 @@ class Unsettled(Exception):
 
 def regrade(
     run: Path | str, out: Path | str, on_progress: Progress = no_progress
-) -> tuple[dict[str, Any], list[Change]]:
+) -> tuple[dict[str, Any], list[ChangedEpisode]]:
     """Write the run as today's reader sees it into the new folder `out`. Returns its summary, and what changed."""
     source, target = RunContext(run), RunFolder(out)
     settings = source.settings()
@@ -67,7 +67,9 @@ def regrade(
         return write_results(target), changes
 
 
-def _regrade_episode(source: RunContext, target: RunFolder, settings: RunSettings, key: EpisodeKey) -> list[Change]:
+def _regrade_episode(
+    source: RunContext, target: RunFolder, settings: RunSettings, key: EpisodeKey
+) -> list[ChangedEpisode]:
     old, calls_log = source.episode(*key), log_name("calls", key)
     failure, change = source.failure(*key), None
     if old:
@@ -77,7 +79,7 @@ def _regrade_episode(source: RunContext, target: RunFolder, settings: RunSetting
             target.replace(log_name("episodes", key), map(to_line, [new.header, *new.steps]))
         if turn:
             old_score, new_score = (episode.metrics["score"] if episode.finished else None for episode in (old, new))
-            change = Change(key.env_id, key.task, turn, old_score, new_score, key.repeat)
+            change = ChangedEpisode(key.env_id, key.task, turn, old_score, new_score, key.repeat)
     copy_calls(source, target, calls_log, lambda call: change is None or _still_holds(call, change))
     if change:
         return [change]
@@ -85,7 +87,7 @@ def _regrade_episode(source: RunContext, target: RunFolder, settings: RunSetting
     return []
 
 
-def _still_holds(call: Call, change: Change) -> bool:
+def _still_holds(call: PaidCall, change: ChangedEpisode) -> bool:
     """Whether a saved answer belongs to the conversation as it now goes. A search's key is step/branch/depth."""
     step, *within = call.key.split("/")
     if not step.isdecimal():

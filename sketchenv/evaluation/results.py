@@ -27,7 +27,7 @@ STATUSES = ("finished", "failed", "unfinished")
 COSTS = ("steps", "stopped_turns", "calls", *TOKENS, "seconds", "unpriced_calls", "unpriced_cost")
 
 
-class Result(NamedTuple):
+class EpisodeResult(NamedTuple):
     """How one planned episode went, and what it cost."""
 
     key: EpisodeKey
@@ -48,7 +48,7 @@ class Result(NamedTuple):
         return "finished" if self.ending in ENDINGS else self.ending
 
 
-def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
+def read_results(folder: RunFolder) -> Iterator[tuple[EpisodeResult, Episode | None]]:
     """Yield the result of every planned episode in a run's `folder`, with its record if it has one."""
     settings = folder.settings()
     levels = {env_id: settings.levels_of(env_id) for env_id in settings.tasks}
@@ -59,11 +59,11 @@ def read_results(folder: RunFolder) -> Iterator[tuple[Result, Episode | None]]:
         costs, dollars = _costs(episode.turns if episode else [], bill, prices)
         if episode and episode.finished:
             cause = episode.steps[-1].feedback if episode.ending in INTERRUPTIONS else ""
-            result = Result(key, episode.ending, cause, costs, figures(episode))
+            result = EpisodeResult(key, episode.ending, cause, costs, figures(episode))
             result = result._replace(meaningless=meaningless_under(review_of(episode.header)))
         else:
             cause = folder.failure(*key)
-            result = Result(key, "failed" if cause else "unfinished", cause, costs, {})
+            result = EpisodeResult(key, "failed" if cause else "unfinished", cause, costs, {})
         models = frozenset(call.reply.model for call in bill.calls if call.reply.model)
         notes = frozenset(note for call in bill.calls for note in call.reply.notes)
         notes = notes.union(settings.caveats.get(key.env_id, ()))
@@ -95,7 +95,7 @@ def _costs(steps: list[Step], bill: Bill, prices: RunPrices) -> tuple[dict[str, 
     return counts, None if is_cost_unknown else round(sum(known), 9)
 
 
-def figures_by_task(results: Sequence[Result]) -> dict[tuple[str, int], dict[str, float]]:
+def figures_by_task(results: Sequence[EpisodeResult]) -> dict[tuple[str, int], dict[str, float]]:
     """The figures of each (env, task number) that has a finished episode among the `results`."""
     repeats = defaultdict(list)
     for result in results:
@@ -104,7 +104,7 @@ def figures_by_task(results: Sequence[Result]) -> dict[tuple[str, int], dict[str
     return {task: task_figures(rows) for task, rows in repeats.items()}
 
 
-def summarise(results: Sequence[Result]) -> dict[str, Any]:
+def summarise(results: Sequence[EpisodeResult]) -> dict[str, Any]:
     """The counts, means and costs of some `results`, as a row of `summary.json` holds them.
 
     Means are over tasks, each of which is the mean of its finished episodes, whatever their ending. The other episodes
@@ -133,7 +133,7 @@ def total_dollars(dollars: list[float | None]) -> float | None:
     return None if None in dollars and not known else round(known, 9)
 
 
-def summarise_by_level(results: Sequence[Result]) -> dict[str, dict[str, Any]]:
+def summarise_by_level(results: Sequence[EpisodeResult]) -> dict[str, dict[str, Any]]:
     """`summarise` for each level of one env's results, easiest first. The keys are text, as JSON has them."""
     levels = sorted({result.level for result in results if result.level is not None})
     return {str(level): summarise([result for result in results if result.level == level]) for level in levels}
@@ -175,7 +175,7 @@ def write_results(folder: RunFolder) -> dict[str, Any]:
     return summary
 
 
-def _episode_row(result: Result) -> dict[str, Any]:
+def _episode_row(result: EpisodeResult) -> dict[str, Any]:
     place = {"env": result.key.env_id, "task": result.key.task, "status": result.status, "ending": result.ending}
     rest = {"error": result.error, "level": result.level, "repeat": result.key.repeat, "cost": result.dollars}
     return place | result.figures | result.costs | rest | {"trained_on": int(result.is_trained_on)}

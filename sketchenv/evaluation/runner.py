@@ -11,7 +11,7 @@ from typing import Any
 
 from sketchenv.core import SketchEnv
 from sketchenv.evaluation.caps import Caps
-from sketchenv.evaluation.plans import Plan, agent_for, plan_run
+from sketchenv.evaluation.plans import RunPlan, agent_for, plan_run
 from sketchenv.evaluation.results import write_results
 from sketchenv.models import ProviderError, ProviderRefusal, connect, is_model
 from sketchenv.records.episode import Episode
@@ -74,7 +74,7 @@ def evaluate(
 
 
 def play_plan(
-    plan: Plan, concurrency: int | None, caps: Caps, ray: str | None, on_progress: Progress
+    plan: RunPlan, concurrency: int | None, caps: Caps, ray: str | None, on_progress: Progress
 ) -> tuple[dict[str, Any], str]:
     """Play what is left of a run. Returns its summary, and the key in `AT_THE_CAP` of any cap that stopped it."""
     context, settings, envs = RunContext(plan.out), plan.settings, plan.envs

@@ -30,11 +30,11 @@ from sketchenv.session import Session
 from sketchenv.tools import ToolCall
 from sketchenv.util.secrets import without_credentials
 
-Options = dict[str, Any] | None
+Keywords = dict[str, Any] | None
 ATTEMPTS = 3  # at a reply that a filter declines
 
 
-def build_task(target: str, limit: int | None = None, options: Options = None, chat: Options = None) -> Task:
+def build_task(target: str, limit: int | None = None, options: Keywords = None, chat: Keywords = None) -> Task:
     """The Inspect task of a suite or an env.
 
     `limit` counts tasks per env, `options` go to `gym.make` and `chat` to `ChatWrapper`.
@@ -125,7 +125,7 @@ def _convert(item: Message) -> ChatMessage:
 def _register(name: str, default: str | None) -> Callable[..., Task]:
     @task(name=name)
     def suite(
-        id: str | None = default, limit: int | None = None, options: Options = None, chat: Options = None
+        id: str | None = default, limit: int | None = None, options: Keywords = None, chat: Keywords = None
     ) -> Task:
         return build_task(id or "", limit, options, chat)
 

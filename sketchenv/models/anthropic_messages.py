@@ -7,7 +7,7 @@ import anthropic
 from typing_extensions import override
 
 from sketchenv.chat.messages import Message, Reply, text_of
-from sketchenv.models.base import Failure, Model, Request, Room, raise_embedded_error
+from sketchenv.models.base import Failure, Model, ModelRequest, Room, raise_embedded_error
 from sketchenv.models.pictures import PictureLimits
 from sketchenv.models.prompt_cache import Place
 from sketchenv.models.server import ANTHROPIC
@@ -30,13 +30,13 @@ class AnthropicModel(Model):
     _default_max_tokens = HIGHEST_MAX_TOKENS
 
     @override
-    def _room(self, request: Request) -> Room:
+    def _room(self, request: ModelRequest) -> Room:
         request.max_tokens = request.max_tokens or self._default_max_tokens
         room, thinking = super()._room(request), self.options.extra.get("thinking") or {}
         return room._replace(shortest=max(room.shortest, thinking.get("budget_tokens", 0) + 1))  # the API's rule
 
     @override
-    def _send(self, request: Request) -> Reply:
+    def _send(self, request: ModelRequest) -> Reply:
         if request.breakpoints is None:  # once, or a retry would pass for a prefix that comes again
             request.breakpoints = self._breakpoints.choose(request.messages) if self._breakpoints else set()
         fields: dict[str, Any] = {
@@ -67,7 +67,7 @@ class AnthropicModel(Model):
         return answer.to_dict(mode="json", warnings=False)
 
     @override
-    def _adapt(self, request: Request, failure: Failure) -> bool:
+    def _adapt(self, request: ModelRequest, failure: Failure) -> bool:
         if request.breakpoints and failure.is_bad_request and "cache" in failure.text:  # a gateway without one
             self._breakpoints, request.breakpoints = None, set()
             return True

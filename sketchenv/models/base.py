@@ -64,7 +64,7 @@ class Meter:
 
 
 @dataclasses.dataclass
-class Request:
+class ModelRequest:
     """One call to a model, which may be adapted between attempts. `notes` say how it was."""
 
     messages: list[Message]  # with pictures encoded
@@ -159,10 +159,10 @@ class Model(ABC):
         return type(self), (self.name, self.options)
 
     @abstractmethod
-    def _send(self, request: Request) -> Reply:
+    def _send(self, request: ModelRequest) -> Reply:
         """One attempt. It may raise `Failure`, or any of the SDK's errors."""
 
-    def _room(self, request: Request) -> Room:
+    def _room(self, request: ModelRequest) -> Room:
         """A limit that the user gave is part of the run's settings, so a cap must pay for all of it."""
         extra = self.options.extra
         replies = int(extra.get("n") or 1)
@@ -170,7 +170,7 @@ class Model(ABC):
             return Room.of_limit(given, replies)
         return Room(request.shortest, request.max_tokens or request.refused_limit, replies)
 
-    def _adapt(self, request: Request, failure: Failure) -> bool:
+    def _adapt(self, request: ModelRequest, failure: Failure) -> bool:
         """Change the request if the server has said that it wants it otherwise. Returns whether to send it again."""
         is_ours = request.temperature not in (None, self.options.temperature)  # the user's own is never dropped
         if failure.is_bad_request and "temperature" in failure.text.lower() and is_ours:
@@ -198,7 +198,7 @@ class Model(ABC):
             [item for item in messages if item["role"] != "system" or item["content"]], self.picture_limits
         )
         notes = [RESIZED] if is_resized else []
-        request = Request(encoded, tools, self.options.temperature, self.options.max_tokens, notes)
+        request = ModelRequest(encoded, tools, self.options.temperature, self.options.max_tokens, notes)
         if self._refuses_system_message:
             _fold_system_message(request)
         if temperature is not None and self._refuses_temperature:
@@ -219,7 +219,7 @@ class Model(ABC):
         self._has_answered = True
         return self._storable(reply.model_copy(update={"notes": request.notes}))
 
-    def _attempt(self, request: Request, meter: Meter) -> Reply:
+    def _attempt(self, request: ModelRequest, meter: Meter) -> Reply:
         from sketchenv.models.deadlines import within
 
         while True:
@@ -281,7 +281,7 @@ class Model(ABC):
         return Reply(**self._server.without_secrets(fields))
 
 
-def _fold_system_message(request: Request) -> bool:
+def _fold_system_message(request: ModelRequest) -> bool:
     """Move the system message to the start of the next one. Returns whether there was any."""
     if len(request.messages) < 2 or request.messages[0]["role"] != "system":
         return False

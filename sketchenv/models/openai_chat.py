@@ -9,7 +9,7 @@ from typing_extensions import override
 from sketchenv.canvas.images import png_url
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models import openai_responses
-from sketchenv.models.base import Failure, Model, Request, Room, raise_embedded_error
+from sketchenv.models.base import Failure, Model, ModelRequest, Room, raise_embedded_error
 from sketchenv.models.errors import ContextOverflow
 from sketchenv.models.server import OPENAI
 
@@ -34,12 +34,12 @@ class OpenAIModel(Model):
     _refused_limit: int | None = None
 
     @override
-    def _room(self, request: Request) -> Room:
+    def _room(self, request: ModelRequest) -> Room:
         request.refused_limit = request.refused_limit or self._refused_limit
         return super()._room(request)
 
     @override
-    def _send(self, request: Request) -> Reply:
+    def _send(self, request: ModelRequest) -> Reply:
         # With no breakpoint of ours, that mode writes nothing to the cache.
         extra = ({"prompt_cache_options": {"mode": "explicit"}} if self._turns_cache_off else {}) | self.options.extra
         request.turns_cache_off, request.limit_name = self._turns_cache_off, ""
@@ -57,7 +57,7 @@ class OpenAIModel(Model):
         return answer
 
     @override
-    def _adapt(self, request: Request, failure: Failure) -> bool:
+    def _adapt(self, request: ModelRequest, failure: Failure) -> bool:
         if _RESPONSES_ONLY.search(failure.text) and openai_responses.NOTE not in request.notes:
             self.uses_responses = True
             request.notes.append(openai_responses.NOTE)
@@ -76,7 +76,7 @@ class OpenAIModel(Model):
             return True
         return super()._adapt(request, failure)
 
-    def _write(self, request: Request) -> dict[str, Any]:
+    def _write(self, request: ModelRequest) -> dict[str, Any]:
         body: dict[str, Any] = {"messages": [_convert(item) for item in request.messages]}
         if request.limit:  # OpenAI's reasoning models refuse the old name, and other servers know no other
             is_openai = self._server.host.endswith(("openai.com", "azure.com"))

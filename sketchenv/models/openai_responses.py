@@ -6,14 +6,14 @@ from typing import Any
 
 from sketchenv.canvas.images import png_url
 from sketchenv.chat.messages import Message, Reply, text_of
-from sketchenv.models.base import Failure, Request
+from sketchenv.models.base import Failure, ModelRequest
 from sketchenv.tools import Tool
 
 NOTE = "The model is served only by the Responses API, which was used."
 COMMENTARY = "commentary"
 
 
-def write(request: Request, extra: dict[str, Any]) -> dict[str, Any]:
+def write(request: ModelRequest, extra: dict[str, Any]) -> dict[str, Any]:
     """The body that makes a `request`, with any `extra` fields."""
     body: dict[str, Any] = {"input": [each for item in request.messages for each in _convert(item)], "store": False}
     if request.limit:

@@ -34,7 +34,7 @@ class Grant(NamedTuple):
     held: float
 
 
-class Seen(NamedTuple):
+class RepliesSeen(NamedTuple):
     """What replies have shown. Each field only ever rises."""
 
     is_counted: bool = False  # whether the server has counted any reply's tokens
@@ -43,14 +43,14 @@ class Seen(NamedTuple):
     reply_excess: float = 1
 
     @classmethod
-    def of(cls, reply: Reply, worst: Tokens | None) -> "Seen":
+    def of(cls, reply: Reply, worst: Tokens | None) -> "RepliesSeen":
         """What a counted `reply` shows, whose request was taken to use `worst` at most."""
         excess = (reply.input_tokens / worst.prompt, reply.output_tokens / worst.reply) if worst else ()
         return cls(True, reply.output_tokens, *excess)
 
-    def plus(self, other: "Seen") -> "Seen":
+    def plus(self, other: "RepliesSeen") -> "RepliesSeen":
         """What these replies and those of `other` have shown."""
-        return Seen(
+        return RepliesSeen(
             self.is_counted or other.is_counted,
             max(self.longest, other.longest),
             max(self.prompt_excess, other.prompt_excess),
@@ -67,7 +67,7 @@ class Allowance:
 
     calls: float = math.inf
     dollars: float = math.inf
-    seen: Seen = dataclasses.field(default_factory=Seen)
+    seen: RepliesSeen = dataclasses.field(default_factory=RepliesSeen)
     ran_out_of: str = ""  # "calls" or "dollars"
     held: dict[str, float] = dataclasses.field(default_factory=dict)  # by request
 
@@ -114,12 +114,12 @@ class Allowance:
                 f"and --max-cost has been passed by ${-self.dollars:,.2f}. A higher one will allow for that"
             )
 
-    def settle(self, request: str, cost: float | None = None, seen: Seen | None = None) -> None:
+    def settle(self, request: str, cost: float | None = None, seen: RepliesSeen | None = None) -> None:
         """Pay the `cost` of a `request` that has ended. If that is unknown, it has spent all that it held."""
         if request in self.held:
             hold = self.held.pop(request)
             self.dollars -= hold if cost is None else cost
-            self.seen = self.seen.plus(seen or Seen())
+            self.seen = self.seen.plus(seen or RepliesSeen())
 
     def refund(self, request: str) -> None:
         """Give back the call and the dollars that a `request` held, because it was not billed."""

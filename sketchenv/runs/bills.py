@@ -17,7 +17,7 @@ from sketchenv.runs.prices import RunPrices
 from sketchenv.runs.resuming import RunError
 
 
-class Call(BaseModel):
+class PaidCall(BaseModel):
     """A model's answer, as a run stores it."""
 
     key: str  # names the call within its episode
@@ -44,7 +44,7 @@ class Attempt(NamedTuple):
     key: str
     worst: Tokens | None = None
     held: float = 0
-    call: Call | None = None
+    call: PaidCall | None = None
 
 
 class Bill(NamedTuple):
@@ -53,7 +53,7 @@ class Bill(NamedTuple):
     attempts: list[Attempt]
 
     @property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[PaidCall]:
         """The answers, with the discarded ones."""
         return [attempt.call for attempt in self.attempts if attempt.call]
 
@@ -76,16 +76,16 @@ class Bill(NamedTuple):
 Line = TypeVar("Line", bound=BaseModel)
 
 
-def read_calls(folder: RunFolder, name: str) -> list[Call]:
+def read_calls(folder: RunFolder, name: str) -> list[PaidCall]:
     """The answers in the log of this `name`, in a run's `folder`."""
-    return _read_log(folder, name, Call)
+    return _read_log(folder, name, PaidCall)
 
 
 def read_bill(folder: RunFolder, name: str) -> Bill:
     """What an episode has cost, from its calls and the log of requests beside them."""
     attempts: dict[str, list[Attempt]] = defaultdict(list)
 
-    def answer(call: Call) -> None:
+    def answer(call: PaidCall) -> None:
         own = attempts[call.key]
         sent = own.pop() if own and not own[-1].call else Attempt(call.key)  # a run may lack the log of requests
         own.append(sent._replace(call=call))
@@ -94,7 +94,7 @@ def read_bill(folder: RunFolder, name: str) -> Bill:
         if event.event == "sent":
             attempts[event.key].append(Attempt(event.key, event.worst, event.held))
         elif event.reply:
-            answer(Call(key=event.key, seconds=0, reply=event.reply, listed_cost=event.listed_cost))
+            answer(PaidCall(key=event.key, seconds=0, reply=event.reply, listed_cost=event.listed_cost))
         else:
             del attempts[event.key][-1:]
     for call in read_calls(folder, name):
@@ -108,7 +108,7 @@ def bills_in(folder: RunFolder) -> Iterator[Bill]:
         yield read_bill(folder, f"{stem}.jsonl")
 
 
-def copy_calls(source: RunFolder, target: RunFolder, name: str, keeps: Callable[[Call], bool]) -> None:
+def copy_calls(source: RunFolder, target: RunFolder, name: str, keeps: Callable[[PaidCall], bool]) -> None:
     """Copy some of an episode's answers to another run. The others were paid for too, and stay on its bill."""
     calls, events = read_calls(source, name), _read_log(source, requests_log(name), BillingEvent)
     kept, dropped = [call for call in calls if keeps(call)], [call for call in calls if not keeps(call)]

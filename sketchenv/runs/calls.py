@@ -15,8 +15,8 @@ from sketchenv.models.dropped_prompts import PromptSize, check_nothing_dropped, 
 from sketchenv.models.openai_responses import with_phases
 from sketchenv.models.tokens import Tokens, is_counted, most_tokens
 from sketchenv.records.episode import to_line
-from sketchenv.runs.allowance import LONGEST_REPLY, Quote, Seen
-from sketchenv.runs.bills import BillingEvent, Call, read_calls, requests_log
+from sketchenv.runs.allowance import LONGEST_REPLY, Quote, RepliesSeen
+from sketchenv.runs.bills import BillingEvent, PaidCall, read_calls, requests_log
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.prices import JUDGE, RunPrices
 from sketchenv.tools import Tool
@@ -66,7 +66,7 @@ class CallCache:
 
     def _call(
         self, model: Model, key: str, messages: Sequence[Message], tools: Sequence[Tool], temperature: float | None
-    ) -> Call:
+    ) -> PaidCall:
         """A reply that shows a fault of the setup is paid for but not kept, so that a mended setup is asked afresh."""
         earlier = [call for call in list(self._answers.values()) if _is_judges(call.key) == _is_judges(key)]
         messages = with_phases(messages, [call.reply for call in earlier])
@@ -100,7 +100,7 @@ class CallCache:
             self._speakers.add(speaker)
         return speaker in self._speakers
 
-    def _calls_of_run(self) -> Iterator[Call]:
+    def _calls_of_run(self) -> Iterator[PaidCall]:
         """This episode's come first, which spares the disk."""
         yield from list(self._answers.values())
         context = self._account.context
@@ -136,9 +136,9 @@ class _Account:
     prices: RunPrices | None
     lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
-    def write(self, line: Call | BillingEvent) -> None:
+    def write(self, line: PaidCall | BillingEvent) -> None:
         with self.lock:
-            self.context.append(self.name if isinstance(line, Call) else requests_log(self.name), to_line(line))
+            self.context.append(self.name if isinstance(line, PaidCall) else requests_log(self.name), to_line(line))
 
 
 class _CallMeter(Meter):
@@ -171,9 +171,9 @@ class _CallMeter(Meter):
         self._account.write(BillingEvent(key=self._key, event="discarded", reply=reply, listed_cost=self._pay(reply)))
         self._context.allowance_left().check_limits_hold()
 
-    def keep(self, reply: Reply, prompt: PromptSize) -> Call:
+    def keep(self, reply: Reply, prompt: PromptSize) -> PaidCall:
         seconds = time.monotonic() - self._start
-        call = Call(key=self._key, seconds=seconds, reply=reply, listed_cost=self._pay(reply), prompt=prompt)
+        call = PaidCall(key=self._key, seconds=seconds, reply=reply, listed_cost=self._pay(reply), prompt=prompt)
         self._account.write(call)
         if self._is_capped and not self._context.allowance_left().seen.is_counted:
             raise ProviderRefusal("the server does not count tokens, so --max-cost cannot hold. Use --max-calls")
@@ -195,6 +195,6 @@ class _CallMeter(Meter):
         if self._prices is None:
             return None
         listed_cost = self._prices.listed_cost(self._key, reply)
-        seen = Seen.of(reply, self._worst) if is_counted(reply) else None
+        seen = RepliesSeen.of(reply, self._worst) if is_counted(reply) else None
         self._context.settle_call(self._request, self._prices.cost(self._key, reply, listed_cost), seen)
         return listed_cost

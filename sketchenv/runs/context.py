@@ -3,7 +3,7 @@
 import threading
 from pathlib import Path
 
-from sketchenv.runs.allowance import Allowance, Grant, Quote, Seen, Stopped
+from sketchenv.runs.allowance import Allowance, Grant, Quote, RepliesSeen, Stopped
 from sketchenv.runs.folder import RunFolder
 
 
@@ -35,7 +35,7 @@ class RunContext(RunFolder):
                 raise Stopped
             return self.allowance.take(request, quote)
 
-    def settle_call(self, request: str, cost: float | None = None, seen: Seen | None = None) -> None:
+    def settle_call(self, request: str, cost: float | None = None, seen: RepliesSeen | None = None) -> None:
         """`Allowance.settle`, for any thread."""
         with self._lock:
             self.allowance.settle(request, cost, seen)

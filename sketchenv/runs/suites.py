@@ -13,15 +13,15 @@ from sketchenv.core.levels import HoldoutOptions, LevelledEnv
 from sketchenv.envs import SUITES
 
 SUITE_NAMES = (*SUITES, "all", "hard")
-EnvOptions = dict[str, dict[str, Any]]  # by id, the options that a suite sets
+SuiteOptions = dict[str, dict[str, Any]]  # by id, the options that a suite sets
 
 
-def envs_of(target: str) -> EnvOptions:
+def envs_of(target: str) -> SuiteOptions:
     """The ids that a `target` names, each with any options that its suite sets.
 
     It may list several, with commas between them.
     """
-    envs: EnvOptions = {}
+    envs: SuiteOptions = {}
     for name in target.split(","):
         for env_id, options in _named(name.strip()).items():
             if envs.setdefault(env_id, options) != options:
@@ -66,7 +66,7 @@ def _options_taken(env_id: str, names: Collection[str]) -> set[str]:
     return taken - {"holdout"} if has_nothing_to_split else taken
 
 
-def _named(name: str) -> EnvOptions:
+def _named(name: str) -> SuiteOptions:
     every_id = [env_id for suite in SUITES.values() for env_id in suite]
     if name == "hard":
         return {env_id: _hardest(env_id) for env_id in every_id}

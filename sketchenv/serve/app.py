@@ -25,7 +25,7 @@ from sketchenv.version import __version__
 
 LOOPBACK = "127.0.0.1"
 _AS_STATE: dict[str, Any] = {"response_model": wire.State}
-_REFUSALS: dict[int | str, Any] = {"4XX": {"model": wire.Problem, "description": "A refusal, which changes nothing."}}
+_REFUSALS: dict[int | str, Any] = {"4XX": {"model": wire.Refusal, "description": "A refusal, which changes nothing."}}
 
 
 def build_app(
@@ -124,7 +124,7 @@ def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
         ]
 
     @routes.post("/sessions/{session}/step", **_AS_STATE)
-    async def step(session: str, request: wire.Step, client: Request) -> Response:
+    async def step(session: str, request: wire.StepBody, client: Request) -> Response:
         """Play a model's reply, a tool call or an array. A bad reply or call costs a step, and a bad array none."""
 
         def play(hosted: HostedSession) -> bytes:
@@ -137,7 +137,7 @@ def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
         return _json(await in_turn(session, client, "step", play))
 
     @routes.post("/sessions/{session}/reset", **_AS_STATE)
-    async def reset(session: str, request: wire.Reset, client: Request) -> Response:
+    async def reset(session: str, request: wire.ResetBody, client: Request) -> Response:
         """Start another episode."""
 
         def begin(hosted: HostedSession) -> bytes:
@@ -166,7 +166,7 @@ def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
         await in_turn(session, client, "forget", lambda hosted: hosted.forget(snapshot))
 
     @routes.post("/sessions/{session}/restore", **_AS_STATE)
-    async def restore(session: str, request: wire.Restore, client: Request) -> Response:
+    async def restore(session: str, request: wire.RestoreBody, client: Request) -> Response:
         """Go back to one of this session's snapshots."""
         return _json(await in_turn(session, client, "restore", lambda hosted: hosted.restore(request)))
 

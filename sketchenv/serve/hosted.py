@@ -38,7 +38,7 @@ class HostedSession:
         self.revision, self.is_broken = 0, False
         self._snapshots: dict[str, tuple[SessionSnapshot, int]] = {}  # each with the bytes of its record
         self._picture_bytes, self._record_bytes, self._saved = picture_bytes(session.chat), 0, Ledger()
-        self._last_change: tuple[wire.Change, bytes] | None = None
+        self._last_change: tuple[wire.ChangeBody, bytes] | None = None
         self._last_change_bytes, self._usual_record_bytes = 0, usual_record_bytes(session.env)
 
     @property
@@ -56,16 +56,16 @@ class HostedSession:
         """That, and what the snapshots and the answer to the latest change keep alive."""
         return self.episode_bytes + self._saved.bytes + self._last_change_bytes
 
-    def bytes_after(self, step: wire.Step) -> int:
+    def bytes_after(self, step: wire.StepBody) -> int:
         """What `most_bytes` will be once the record has a `step`. One that is sent again adds nothing."""
         room = max(self._usual_record_bytes - self._record_bytes, 0)
         return self.most_bytes + (0 if self.repeats(step) else max(bytes_of(step) - room, 0))
 
-    def repeats(self, request: wire.Change) -> bool:
+    def repeats(self, request: wire.ChangeBody) -> bool:
         """Whether the latest change was made by the same `request`."""
         return self._last_change is not None and self._last_change[0] == request
 
-    def is_quick(self, step: wire.Step) -> bool:
+    def is_quick(self, step: wire.StepBody) -> bool:
         """True of a short move in an env whose rules are kernels, with small pictures and a short record."""
         env, is_small = self.session.env, self.episode_bytes <= QUICK_EPISODE_BYTES
         return is_small and isinstance(env, ArrayEnv) and env.judge is NO_JUDGE and len(repr(step)) <= QUICK_MOVE
@@ -82,15 +82,15 @@ class HostedSession:
         }
         return json.dumps(fields).encode()
 
-    def step(self, request: wire.Step) -> bytes:
+    def step(self, request: wire.StepBody) -> bytes:
         """Play a client's move, and return the new `state`."""
         return self._once(request, self._step)
 
-    def reset(self, request: wire.Reset, reserve: Callable[[int], None]) -> bytes:
+    def reset(self, request: wire.ResetBody, reserve: Callable[[int], None]) -> bytes:
         """Start another episode, and return its `state`. If that needs more bytes, `reserve` may refuse them."""
         return self._once(request, functools.partial(self._reset, reserve=reserve))
 
-    def restore(self, request: wire.Restore) -> bytes:
+    def restore(self, request: wire.RestoreBody) -> bytes:
         """Go back to a snapshot, and return that `state`."""
         return self._once(request, self._restore)
 
@@ -127,7 +127,7 @@ class HostedSession:
         self._last_change_bytes = bytes_of(self._last_change)
         return self._last_change[1]
 
-    def _step(self, request: wire.Step) -> bytes:
+    def _step(self, request: wire.StepBody) -> bytes:
         if not self.session.env.running:
             raise HTTPException(409, "the episode has ended: reset the session, or restore a snapshot")
         action, kept = self._action(request), self.session.chat.length
@@ -140,7 +140,7 @@ class HostedSession:
     def _play(self, action: Any) -> Step:
         return self.session.play(action)
 
-    def _action(self, request: wire.Step) -> Any:
+    def _action(self, request: wire.StepBody) -> Any:
         if request.call:
             return ToolCall(**request.call.model_dump())
         if isinstance(request.reply, wire.WholeReply):
@@ -152,7 +152,7 @@ class HostedSession:
         except (TypeError, ValueError) as error:
             raise HTTPException(422, str(error)) from None
 
-    def _reset(self, request: wire.Reset, reserve: Callable[[int], None]) -> bytes:
+    def _reset(self, request: wire.ResetBody, reserve: Callable[[int], None]) -> bytes:
         options, before = request.model_dump(include={"task", "level"}, exclude_none=True), self.session.snapshot()
         try:
             self.session.reset(seed=request.seed, options=options)
@@ -169,7 +169,7 @@ class HostedSession:
         self.revision, self._picture_bytes, self._record_bytes = self.revision + 1, pictures, 0
         return self.state()
 
-    def _restore(self, request: wire.Restore) -> bytes:
+    def _restore(self, request: wire.RestoreBody) -> bytes:
         if request.snapshot not in self._snapshots:
             raise HTTPException(404, "this session has no such snapshot")
         snapshot, self._record_bytes = self._snapshots[request.snapshot]

@@ -62,7 +62,7 @@ class PlayedSession(HostedSession):
         return False  # it writes to the disk
 
     @override
-    def _action(self, request: wire.Step) -> Any:
+    def _action(self, request: wire.StepBody) -> Any:
         action = super()._action(request)
         if isinstance(action, ToolCall) and not action.stop:
             try:
@@ -104,13 +104,13 @@ class PlayedSession(HostedSession):
         }
 
 
-class Finished(wire.Request):
+class Finished(wire.Body):
     """The page's request to go on from an episode that has ended."""
 
     session: str  # so that a request which is sent twice skips no task
 
 
-class Player:
+class PlayPage:
     """Keeps the queue's present episode in the store. Without `is_test`, each score is shown as its episode ends."""
 
     def __init__(self, queue: TaskQueue, store: SessionStore, is_test: bool) -> None:
@@ -191,9 +191,9 @@ def play_app(
     for path, file in files.items():
         app.add_api_route(path, _serving(file), include_in_schema=False)
     with folder.claim(settings), contextlib.closing(TaskQueue(folder, settings)) as queue:
-        player = Player(queue, store, is_test)
-        app.add_api_route("/play", player.status)
-        app.add_api_route("/play/next", player.next_task, methods=["POST"])
+        page = PlayPage(queue, store, is_test)
+        app.add_api_route("/play", page.status)
+        app.add_api_route("/play/next", page.next_task, methods=["POST"])
         write_results(folder)
         yield app
 

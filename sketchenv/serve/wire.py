@@ -17,7 +17,7 @@ from sketchenv.util.options import Options
 TOKEN_VARIABLE = "SKETCHENV_TOKEN"
 
 
-class Request(BaseModel):
+class Body(BaseModel):
     """The base of what clients send. It refuses unknown fields."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -27,17 +27,17 @@ class Request(BaseModel):
         return self.model_dump(exclude_none=True)
 
 
-def served_model(name: str, models: Iterable[type[Options]]) -> type[Request]:
+def served_model(name: str, models: Iterable[type[Options]]) -> type[Body]:
     """A request with every option that one of the `models` marks as `Served`."""
     kinds: dict[str, Any] = {}
     for model in models:
         for option, kind in model.served().items():
             kinds[option] = Union[kind, kinds.get(option)]  # noqa: UP007
     fields: Any = {option: (kind, None) for option, kind in kinds.items()}
-    return create_model(name, __base__=Request, **fields)
+    return create_model(name, __base__=Body, **fields)
 
 
-class Start(Request):
+class Start(Body):
     """Which task to play. With neither a seed nor a task, it is a random one."""
 
     seed: int | None = Field(default=None, ge=0)
@@ -48,8 +48,8 @@ class NewSession(Start):
     """An env to make, and the task to start it on."""
 
     env_id: str
-    options: Request = Request()  # `with_options_of` gives this and `chat` their fields
-    chat: Request = Request()
+    options: Body = Body()  # `with_options_of` gives this and `chat` their fields
+    chat: Body = Body()
 
     @classmethod
     def with_options_of(cls, models: Iterable[type[Options]]) -> type["NewSession"]:
@@ -59,25 +59,25 @@ class NewSession(Start):
         return create_model(cls.__name__, __base__=cls, __doc__=cls.__doc__, **fields)
 
 
-class Change(Request):
+class ChangeBody(Body):
     """A request that changes a session."""
 
     revision: int = Field(description="That of the latest answer. The same request again gets the same answer again.")
 
 
-class Reset(Start, Change):
+class ResetBody(Start, ChangeBody):
     """The start of another episode."""
 
     level: ServedLevel | None = None
 
 
-class Restore(Change):
+class RestoreBody(ChangeBody):
     """A return to one of the session's snapshots."""
 
     snapshot: str
 
 
-class Call(Request, allow_inf_nan=True):  # the env refuses a NaN, as it does any bad value
+class CallBody(Body, allow_inf_nan=True):  # the env refuses a NaN, as it does any bad value
     """A tool call."""
 
     tool: str = ""
@@ -86,7 +86,7 @@ class Call(Request, allow_inf_nan=True):  # the env refuses a NaN, as it does an
     stop: bool = Field(default=False, description="Ends the episode as it stands.")
 
 
-class WholeReply(Request, allow_inf_nan=True):
+class WholeReply(Body, allow_inf_nan=True):
     """A model's reply with its native tool calls, each a `name` and `arguments`."""
 
     text: str = ""
@@ -100,11 +100,11 @@ class WholeReply(Request, allow_inf_nan=True):
         return cls(**reply.model_dump(include=set(cls.model_fields)))
 
 
-class Step(Change):
+class StepBody(ChangeBody):
     """One move. It holds one of `reply`, `call` and `array`."""
 
     reply: str | WholeReply | None = None
-    call: Call | None = None
+    call: CallBody | None = None
     array: int | list[int | float] | list[list[int | float]] | None = None
 
     @model_validator(mode="after")
@@ -155,7 +155,7 @@ class SavedSnapshot(BaseModel):
     snapshot: str
 
 
-class Problem(BaseModel):
+class Refusal(BaseModel):
     """Why a request was refused."""
 
     detail: str

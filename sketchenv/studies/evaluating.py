@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sketchenv.evaluation.caps import Caps, spending_of
-from sketchenv.evaluation.plans import Plan
+from sketchenv.evaluation.plans import RunPlan
 from sketchenv.evaluation.results import read_results, write_results
 from sketchenv.evaluation.runner import AT_THE_CAP, play_plan
 from sketchenv.models import ProviderRefusal, connect, is_model
@@ -17,7 +17,7 @@ log = logging.getLogger("sketchenv")
 
 
 def play_study(
-    plans: Sequence[Plan], out: Path, caps: Caps, concurrency: int | None, ray: str | None, on_progress: Progress
+    plans: Sequence[RunPlan], out: Path, caps: Caps, concurrency: int | None, ray: str | None, on_progress: Progress
 ) -> bool:
     """Play what is left of each plan, and return whether every episode is finished.
 
@@ -50,7 +50,7 @@ def play_study(
     return is_complete and not refused
 
 
-def _pass_over(plan: Plan, error: ProviderRefusal) -> None:
+def _pass_over(plan: RunPlan, error: ProviderRefusal) -> None:
     """The next episode counts as failed, so that the report gives the cause."""
     log.warning("%s is passed over. %s", plan.settings.name, error)
     folder = RunFolder(plan.out)
@@ -59,7 +59,7 @@ def _pass_over(plan: Plan, error: ProviderRefusal) -> None:
         write_results(folder)
 
 
-def _check(plans: Sequence[Plan], out: Path, caps: Caps) -> None:
+def _check(plans: Sequence[RunPlan], out: Path, caps: Caps) -> None:
     """So that a missing key or price does not show only after the first model has been paid for."""
     if RunFolder(out).is_run:
         raise ValueError(f"{out} holds a single run. Use another --out")

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 from sketchenv.agents.factory import Method
 from sketchenv.core.task_files import read_if_named
 from sketchenv.envs import SUITES
-from sketchenv.evaluation.plans import LISTED, Plan, plan_run
+from sketchenv.evaluation.plans import LISTED, RunPlan, plan_run
 from sketchenv.models import decisive_options, is_model
 from sketchenv.models.connection import Connection
 from sketchenv.models.prices import listed_price
@@ -43,7 +43,7 @@ class Shared(Connection):
     price: list[float] | str | None = None
 
 
-class Model(Shared):
+class ModelTable(Shared):
     """One model's table in the file."""
 
     agent: str
@@ -69,15 +69,15 @@ def _as_tables(models: Any) -> Any:
 class ModelStudy(Shared):
     """A file that describes evaluations."""
 
-    models: Annotated[dict[Name, Model], BeforeValidator(_as_tables), Field(min_length=1)]
+    models: Annotated[dict[Name, ModelTable], BeforeValidator(_as_tables), Field(min_length=1)]
 
 
-def plan_study(file: Path, out: Path, price: str | None = None, **overrides: int) -> list[Plan]:
+def plan_study(file: Path, out: Path, price: str | None = None, **overrides: int) -> list[RunPlan]:
     """The checked runs that a study's `file` asks for, under `out`.
 
     `price` is for the models that have none, in the file or the table. `overrides` are a `limit` and `repeats`.
     """
-    study = read_as(ModelStudy, file, Model)
+    study = read_as(ModelStudy, file, ModelTable)
     runs: dict[str, tuple[str, dict[str, Any]]] = {}
     for name, own in study.models.items():
         model = _laid_over(study, own).model_copy(update=overrides)
@@ -96,13 +96,13 @@ def plan_study(file: Path, out: Path, price: str | None = None, **overrides: int
     return plans
 
 
-def _is_listed(model: Model) -> bool:
+def _is_listed(model: ModelTable) -> bool:
     if not is_model(model.agent):
         return False
     return bool(listed_price(model.agent, decisive_options(model.agent, {"base_url": model.base_url})["server"]))
 
 
-def _plan(out: Path, folder: str, settings: dict[str, Any]) -> Plan:
+def _plan(out: Path, folder: str, settings: dict[str, Any]) -> RunPlan:
     try:
         return plan_run(out=out / folder, **settings)
     except ValidationError as error:
@@ -111,7 +111,7 @@ def _plan(out: Path, folder: str, settings: dict[str, Any]) -> Plan:
         raise ValueError(f"{folder}: {error}") from error
 
 
-def _refuse_to_pay_twice(plans: list[Plan], out: Path) -> None:
+def _refuse_to_pay_twice(plans: list[RunPlan], out: Path) -> None:
     """As when a file has put an env's suite in its place, or names the level that it used to leave to the default."""
     dropped = set(runs_in(out)) - {plan.out for plan in plans}
     begun = [RunFolder(path) for path in dropped if any(path.glob("episodes/*/*.jsonl"))]
@@ -133,7 +133,7 @@ def _subjects(settings: RunSettings) -> set[tuple[str, str, int, str]]:
     return subjects
 
 
-def _laid_over(study: ModelStudy, own: Model) -> Model:
+def _laid_over(study: ModelStudy, own: ModelTable) -> ModelTable:
     """What the file says of prompts, methods and servers is not meant for an agent that is no language model."""
     shared = study.model_dump(exclude={"models"}, exclude_unset=True)
     if not is_model(own.agent):
@@ -144,10 +144,10 @@ def _laid_over(study: ModelStudy, own: Model) -> Model:
     if changes.keys() & {"suites", "envs"}:
         changes = {"suites": [], "envs": []} | changes
     tables = {key: shared.get(key, {}) | changes.get(key, {}) for key in TABLES}
-    return Model(**(shared | changes | tables))
+    return ModelTable(**(shared | changes | tables))
 
 
-def _runs_of(name: str, model: Model) -> Iterator[tuple[str, dict[str, Any]]]:
+def _runs_of(name: str, model: ModelTable) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each run's folder within the study's, and its settings for `plan_run`."""
     if model.levels and "level" in model.set:
         raise ValueError(f"{name} has both levels and set.level: leave one out")
@@ -188,7 +188,7 @@ def _options_by_target(targets: list[str], options: dict[str, Any]) -> dict[str,
     }
 
 
-def _targets(model: Model) -> list[str]:
+def _targets(model: ModelTable) -> list[str]:
     """Each suite is a run of its own, so that a file can gain one, or all of them, and be continued."""
     named = [name.strip() for listed in (*model.suites, *model.envs) for name in listed.split(",")]
     targets = dict.fromkeys(each for name in named for each in (SUITES if name == "all" else [name]))

@@ -23,7 +23,7 @@ SHOWN_TURNS = 4  # of an example, spread evenly from its first to its last
 MAX_UPSCALED_SIDE = 4096
 
 
-class Turn(NamedTuple):
+class Exchange(NamedTuple):
     """What a model was shown for one reply, and what it said."""
 
     shown: list[Part]
@@ -36,7 +36,7 @@ class ChatSnapshot(NamedTuple):
     """An env's snapshot, with the conversation at that point."""
 
     env: Snapshot
-    turns: tuple[Turn, ...]
+    turns: tuple[Exchange, ...]
     start: list[Part]
     examples: list[Message]
 
@@ -77,7 +77,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         self.observation_space = Conversations()
         self._examples: list[Message] = []
         self._start: list[Part] = []
-        self._turns: tuple[Turn, ...] = ()
+        self._turns: tuple[Exchange, ...] = ()
 
     @override
     def reset(
@@ -127,7 +127,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         The reply stays in view, whatever the `history`.
         """
         turns = self._answered(said if said.strip() else self._written(action))
-        self._turns = *turns, Turn([request, self._turn_prompt()], number=turns[-1].number + 1, asks_again=True)
+        self._turns = *turns, Exchange([request, self._turn_prompt()], number=turns[-1].number + 1, asks_again=True)
         return self.task_env.refusal_info(request)
 
     def play(self, action: Any, said: str = "") -> tuple[Any, bool, bool, dict[str, Any]]:
@@ -254,12 +254,12 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         call = action if isinstance(action, ToolCall) else self.task_env.to_call(action)
         return "(no reply)" if call.error else self.task_env.dialogue.write(call)
 
-    def _answered(self, said: str) -> tuple[Turn, ...]:
+    def _answered(self, said: str) -> tuple[Exchange, ...]:
         return *self._turns[:-1], self._turns[-1]._replace(said=said)
 
-    def _new_turn(self, feedback: str, number: int) -> Turn:
+    def _new_turn(self, feedback: str, number: int) -> Exchange:
         score = f"Score so far: {self.task_env.metrics['score']:.4f}" if self.options.show_score else ""
-        return Turn([feedback, *self.present(), score, self._turn_prompt()], number=number)
+        return Exchange([feedback, *self.present(), score, self._turn_prompt()], number=number)
 
     def _turn_prompt(self) -> str:
         env = self.task_env

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sketchenv.chat.answers.formulas import evaluate
+from sketchenv.chat.answers.formulas import calculate
 from sketchenv.chat.answers.readers import Letter, Number
 from sketchenv.chat.messages import Reply
 from sketchenv.core import InvalidCall, ToolCall
@@ -240,7 +240,7 @@ def test_any_soup_of_words_is_read_or_refused(words, space):
 )
 def test_only_arithmetic_is_evaluated(formula):
     with pytest.raises(ValueError, match=r"formula|arithmetic"):
-        evaluate(formula, x=1)
+        calculate(formula, x=1)
 
 
 @given(st.integers(1, 99), st.integers(1, 99), st.integers(1, 99))

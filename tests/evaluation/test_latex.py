@@ -69,7 +69,7 @@ def test_any_text_compiles_and_fits(tmp_path, rng):
     letters = [*map(chr, range(0x250)), *map(chr, rng.integers(0x250, 0x20000, 1500))]
     names = ["".join(rng.choice(letters, rng.integers(1, 20))) for _ in range(150)]
     names += ["".join(letters[start : start + 8]) for start in range(0, 0x250, 8)]
-    rows = [latex.Row(name, [latex.Figure(f"row{number}")] * 3) for number, name in enumerate(names)]
-    header = latex.Row("Agent", [latex.Figure(name) for name in NAMES[3:]])
+    rows = [latex.TexRow(name, [latex.TexCell(f"row{number}")] * 3) for number, name in enumerate(names)]
+    header = latex.TexRow("Agent", [latex.TexCell(name) for name in NAMES[3:]])
     text = compiled(tmp_path, [latex.table(header, rows, names)])
     assert set(re.findall(r"row(\d+)", text)) == set(map(str, range(len(names))))

@@ -156,7 +156,7 @@ def one_of_the_fields(model):
 @given(
     one_of_the_fields(wire.served_model("Options", [NavigationOptions])),
     one_of_the_fields(wire.served_model("Chat", [ChatOptions])),
-    one_of_the_fields(wire.Step),
+    one_of_the_fields(wire.StepBody),
 )
 def test_no_request_makes_the_server_fail(http, options, chat, step):
     def post(path, body):

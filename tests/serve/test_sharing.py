@@ -94,15 +94,15 @@ def test_snapshots_count_as_much_as_they_keep_alive(name, options):
     def branch_out():
         names = []
         for number in range(12):
-            hosted.step(wire.Step(revision=hosted.revision, reply=f"{number}" + "x" * 20_000))
+            hosted.step(wire.StepBody(revision=hosted.revision, reply=f"{number}" + "x" * 20_000))
             names.append(hosted.snapshot())
             if number % 3 == 2:
-                hosted.restore(wire.Restore(revision=hosted.revision, snapshot=first))
+                hosted.restore(wire.RestoreBody(revision=hosted.revision, snapshot=first))
         hosted._last_change = None
         return names
 
     first = hosted.snapshot()
-    hosted.step(wire.Step(revision=0, reply="to fill the caches"))
+    hosted.step(wire.StepBody(revision=0, reply="to fill the caches"))
     before = hosted._saved.bytes
     names, real = allocated_by(branch_out)
     assert hosted._saved.bytes - before == pytest.approx(real, rel=0.25)

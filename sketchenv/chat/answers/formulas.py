@@ -21,7 +21,7 @@ _OPERATORS: dict[type, Any] = {
 }
 
 
-def evaluate(formula: str, **variables: np.ndarray) -> np.ndarray:
+def calculate(formula: str, **variables: np.ndarray) -> np.ndarray:
     """The value of a `formula` for these `variables`, in floats, with NaN where it is undefined.
 
     Anything but arithmetic raises ValueError.

@@ -11,7 +11,7 @@ from typing import Any
 
 from typing_extensions import override
 
-from sketchenv.chat.answers.formulas import evaluate
+from sketchenv.chat.answers.formulas import calculate
 from sketchenv.chat.answers.plain import plain_answer
 from sketchenv.tools import InvalidCall
 
@@ -82,7 +82,7 @@ class Number(AnswerReader):
         if _TWO_MEANINGS.search(formula):
             return None
         try:
-            number = float(evaluate(_as_python(formula)))
+            number = float(calculate(_as_python(formula)))
         except ValueError:
             return None
         if self._whole:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 from typing_extensions import override
 
-from sketchenv.chat.answers.formulas import evaluate
+from sketchenv.chat.answers.formulas import calculate
 from sketchenv.chat.answers.readers import AnswerReader, Choice
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.generators.functions import (
@@ -62,7 +62,7 @@ class FunctionEnv(QuestionEnv):
         formula = re.sub(r"^\s*f\(x\)\s*=", "", field(fields, "code", str)).strip()
         domain = field(fields, "domain", str | None) or ""
         try:
-            evaluate(formula, x=np.zeros(1))
+            calculate(formula, x=np.zeros(1))
         except ValueError as error:
             raise ValueError(f"code: {error}") from error
         _interval(domain)
@@ -86,7 +86,7 @@ class FunctionEnv(QuestionEnv):
 
 def _values(formula: str, x: np.ndarray, **others: np.ndarray) -> np.ndarray:
     """One for each x, even if the formula is a constant."""
-    return evaluate(formula, x=x, **others) + np.zeros_like(x)
+    return calculate(formula, x=x, **others) + np.zeros_like(x)
 
 
 def _terms(formula: str) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from sketchenv.core import SketchEnv
 from sketchenv.core.ids import SUCCESSORS
 from sketchenv.core.rewards import REWARD_OPTIONS, inert_options
-from sketchenv.evaluation.report.entries import Part, strongest_control
+from sketchenv.evaluation.report.entries import EnvPart, strongest_control
 from sketchenv.evaluation.statistics import Scale
 from sketchenv.records.episode import Episode
 from sketchenv.runs.tasks import levels_of, make_env
@@ -38,12 +38,12 @@ def anchors_of(means: Scores) -> Scale | None:
     return Scale(means[control], means.get("expert", 1.0)) if control else None
 
 
-def has_stored_anchors(part: Part) -> bool:
+def has_stored_anchors(part: EnvPart) -> bool:
     """Whether a `part` played the tasks of a built-in level, and not others that an option chose."""
     return part.env_id.rpartition(":")[2] in _stored() and part.options.keys() <= SAME_TASKS
 
 
-def set_anchors(part: Part, sample: Episode, play: PlayReferences) -> None:
+def set_anchors(part: EnvPart, sample: Episode, play: PlayReferences) -> None:
     """Give a `part` its anchors, or the reason why it has no scale. `sample` is one of its episodes.
 
     In a mixture, each task brings the anchors of its own level.
@@ -58,7 +58,7 @@ def set_anchors(part: Part, sample: Episode, play: PlayReferences) -> None:
         part.why_unscaled = f"at this level the expert is less than {LEAST_GAP} ahead of a shortcut"
 
 
-def _anchors_of_tasks(part: Part, sample: Episode, play: PlayReferences) -> list[Scale]:
+def _anchors_of_tasks(part: EnvPart, sample: Episode, play: PlayReferences) -> list[Scale]:
     env_id, options = sample.header.env_id, inert_options(part.options) | {"render_mode": None}
     if env_id in SUCCESSORS:
         raise _NoAnchorsError("a newer version has replaced its id, and with it the test split")

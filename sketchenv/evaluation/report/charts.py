@@ -25,7 +25,7 @@ class Point(NamedTuple):
     high: float | None = None
 
 
-class Series(NamedTuple):
+class ChartSeries(NamedTuple):
     """One entry's points in a chart, and how they are drawn."""
 
     name: str
@@ -35,7 +35,7 @@ class Series(NamedTuple):
     marker: str
 
     @classmethod
-    def of(cls, entry: Entry, entries: Sequence[Entry], points: Sequence[Point], remark: str = "") -> "Series":
+    def of(cls, entry: Entry, entries: Sequence[Entry], points: Sequence[Point], remark: str = "") -> "ChartSeries":
         """The series of an `entry`.
 
         Its place among the `entries` decides its look, which is the same in every chart.
@@ -92,7 +92,7 @@ class Chart:
     note: str
     x_axis: Axis
     y_title: str
-    series: Sequence[Series]
+    series: Sequence[ChartSeries]
     has_markers: bool = True
 
     def __post_init__(self) -> None:
@@ -110,18 +110,18 @@ class Chart:
         """Where a `value` lies down the picture."""
         return round(BOTTOM - (BOTTOM - TOP) * self.y_axis.share(value), 1)
 
-    def line(self, series: Series) -> str:
+    def line(self, series: ChartSeries) -> str:
         """The points of a series' polyline, as SVG writes them."""
         first = series.points[0]
         if math.isnan(first.x):
             return f"{LEFT},{self.y(first.y)} {RIGHT},{self.y(first.y)}"
         return " ".join(f"{self.x(point.x)},{self.y(point.y)}" for point in series.points)
 
-    def marked(self, series: Series) -> Sequence[Point]:
+    def marked(self, series: ChartSeries) -> Sequence[Point]:
         """Those points of a `series` that get a marker and an error bar."""
         return series.points if self.has_markers and series.marker else ()
 
-    def nudge(self, series: Series) -> float:
+    def nudge(self, series: ChartSeries) -> float:
         """Pixels to the side, so that error bars at the same level do not hide each other."""
         marked = [each for each in self.series if self.marked(each)]
         if self.kind != "level" or series not in marked:

@@ -17,7 +17,7 @@ import numpy as np
 from sketchenv.core.ids import current_id
 from sketchenv.core.tasks import digest_of
 from sketchenv.envs import SUITES
-from sketchenv.evaluation.results import Result, figures_by_task, summarise
+from sketchenv.evaluation.results import EpisodeResult, figures_by_task, summarise
 from sketchenv.evaluation.statistics import Scale
 from sketchenv.records.episode import Episode
 from sketchenv.runs.settings import HUMAN, RunSettings
@@ -32,14 +32,14 @@ OF_THE_PLAYER = {"agent", "agent_options", "method", "fingerprint", "chat", "mod
 class Played:
     """One planned episode, with what the report has worked out about it."""
 
-    result: Result
+    result: EpisodeResult
     task: str = ""  # its identity, once it has a record
     curve: np.ndarray | None = None  # its score at equal shares of the budget, once it is finished
     tile: dict[str, Any] = field(default_factory=dict)  # what the page needs to list and open it
 
 
 @dataclass
-class Part:
+class EnvPart:
     """One entry's episodes of one env, under one set of options."""
 
     env_id: str
@@ -108,12 +108,12 @@ def task_means(episodes: Iterable[Played], figure: str) -> dict[str, float]:
 
 
 @dataclass
-class Run:
+class ReportedRun:
     """One run's folder, with a part for each of its envs."""
 
     path: Path
     settings: RunSettings
-    parts: list[Part]
+    parts: list[EnvPart]
 
 
 @dataclass(eq=False)
@@ -121,7 +121,7 @@ class Entry:
     """One row of a report: a way of playing, over all of its runs."""
 
     name: str
-    runs: list[Run] = field(default_factory=list)  # none for a reference: the expert or a control
+    runs: list[ReportedRun] = field(default_factory=list)  # none for a reference: the expert or a control
 
     @property
     def is_reference(self) -> bool:
@@ -134,7 +134,7 @@ class Entry:
         return self.runs[0].settings.agent if self.runs else self.name
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[EnvPart]:
         """The parts of all its runs."""
         return [part for run in self.runs for part in run.parts]
 
@@ -169,17 +169,17 @@ def identity(episode: Episode) -> str:
     return digest_of(episode.problem(), [header.env_id, header.task, header.options])[:16]
 
 
-def empty_parts(settings: RunSettings) -> dict[str, Part]:
+def empty_parts(settings: RunSettings) -> dict[str, EnvPart]:
     """A part with no episodes yet for each env of a run, by its id."""
     parts = {}
     for env_id in settings.tasks:
         given = env_options(settings.options, {}, settings.unused_options.get(env_id, ()))
         words = ["hard" if env_id in settings.suite_options else "", in_words(given)]
-        parts[env_id] = Part(env_id, settings.options_of(env_id), ", ".join(filter(None, words)))
+        parts[env_id] = EnvPart(env_id, settings.options_of(env_id), ", ".join(filter(None, words)))
     return parts
 
 
-def envs_of(entries: Sequence[Entry]) -> list[str]:
+def envs_played(entries: Sequence[Entry]) -> list[str]:
     """The ids that the `entries` played, in the registry's order, with a user's own last."""
     order = {env_id: place for place, env_id in enumerate(itertools.chain(*SUITES.values()))}
     played = dict.fromkeys(part.env_id for entry in entries for part in entry.parts)
@@ -191,7 +191,7 @@ def in_words(options: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in sorted(options.items()))
 
 
-def merge_runs(runs: Sequence[Run]) -> list[Entry]:
+def merge_runs(runs: Sequence[ReportedRun]) -> list[Entry]:
     """The entries of these `runs`. Runs of one player make one entry, unless they have tasks in common."""
     entries: list[Entry] = []
     for run in runs:
@@ -203,7 +203,7 @@ def merge_runs(runs: Sequence[Run]) -> list[Entry]:
     return entries
 
 
-def _can_join(run: Run, entry: Entry) -> bool:
+def _can_join(run: ReportedRun, entry: Entry) -> bool:
     ours, theirs = (each.settings.model_dump(include=OF_THE_PLAYER) for each in (run, entry.runs[0]))
     return ours == theirs and not any(
         (new.env_id, new.options) == (old.env_id, old.options) or new.tasks & old.tasks
@@ -245,13 +245,13 @@ class References:
     def __init__(self) -> None:
         self.played: dict[str, dict[str, Played]] = defaultdict(dict)  # by task, then by name
         self._entries: dict[str, Entry] = {}
-        self._parts: dict[frozenset[str], dict[str, Part]] = {}
+        self._parts: dict[frozenset[str], dict[str, EnvPart]] = {}
 
     def entry(self, name: str) -> Entry:
         """The one entry that stands for the reference of this `name`."""
         return self._entries.setdefault(name, Entry(name))
 
-    def beside(self, part: Part) -> dict[str, Part]:
+    def beside(self, part: EnvPart) -> dict[str, EnvPart]:
         """The references that played all of a `part`'s finished tasks, by name, each as a part of just those tasks."""
         if part.tasks not in self._parts:
             on_each = [self.played[task] for task in sorted(part.tasks)]
@@ -261,7 +261,7 @@ class References:
             }
         return self._parts[part.tasks]
 
-    def shortcut(self, part: Part) -> str | None:
+    def shortcut(self, part: EnvPart) -> str | None:
         """The name of the control that a `part` is tested against, or None if none played its tasks."""
         beside = self.beside(part)
         return strongest_control({name: float(np.mean(list(own.scores.values()))) for name, own in beside.items()})

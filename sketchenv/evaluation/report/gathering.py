@@ -20,9 +20,9 @@ from sketchenv.evaluation.figures import figures, review_of, score_curve
 from sketchenv.evaluation.regrets import Regret, regret
 from sketchenv.evaluation.report.anchors import Scores, set_anchors
 from sketchenv.evaluation.report.blobs import Blobs
-from sketchenv.evaluation.report.entries import Part, Played, References, Run, empty_parts, identity
+from sketchenv.evaluation.report.entries import EnvPart, Played, References, ReportedRun, empty_parts, identity
 from sketchenv.evaluation.report.replays import pack
-from sketchenv.evaluation.results import Result, read_results
+from sketchenv.evaluation.results import EpisodeResult, read_results
 from sketchenv.records.episode import Episode, Header, Step
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.folder import RunFolder
@@ -44,11 +44,11 @@ class Gathering:
     """Collects the `runs`, `references` and `blobs` of the report that will be written into `out`."""
 
     def __init__(self, out: RunFolder, regret_steps: RegretSteps) -> None:
-        self.runs: list[Run] = []
+        self.runs: list[ReportedRun] = []
         self.references, self.blobs = References(), Blobs()
         self._out, self._memo, self._regret_steps = out, Memo(out), regret_steps
         self._failed_experts: set[str] = set()
-        self._samples: dict[tuple[int, str], tuple[Part, Episode]] = {}  # a finished episode, by run and env
+        self._samples: dict[tuple[int, str], tuple[EnvPart, Episode]] = {}  # a finished episode, by run and env
         self._split_scores: dict[str, Scores] = {}  # of the references, on test tasks that no run played
 
     def read(self, folders: Sequence[RunFolder], on_progress: Progress) -> None:
@@ -67,7 +67,7 @@ class Gathering:
         for folder in folders:
             settings = folder.settings()
             parts = empty_parts(settings)
-            self.runs.append(Run(folder.path, settings, list(parts.values())))
+            self.runs.append(ReportedRun(folder.path, settings, list(parts.values())))
             for result, episode in read_results(folder):
                 played = Played(result, identity(episode) if episode else "")
                 part = parts[result.key.env_id]
@@ -108,7 +108,7 @@ class Gathering:
         key = played.result.key._replace(repeat=0)
         for name, own in self._references_on(played.task, episode, episode_seed(0, *key)).items():
             counts = {"steps": float(len(own.steps))}
-            result = Result(key, own.ending, "", counts, figures(own), level=played.result.level)
+            result = EpisodeResult(key, own.ending, "", counts, figures(own), level=played.result.level)
             tile = pack(own, {}, self.blobs) if name in REPLAYED else {}
             found[name] = Played(result, played.task, _curve(own), tile)
 

@@ -28,7 +28,7 @@ OR_LATIN = (
 )
 
 
-class Figure(NamedTuple):
+class TexCell(NamedTuple):
     """A cell beside a row's name."""
 
     text: str
@@ -37,14 +37,14 @@ class Figure(NamedTuple):
     has_star: bool = False
 
 
-class Row(NamedTuple):
+class TexRow(NamedTuple):
     """A name and its figures."""
 
     name: str
-    figures: Sequence[Figure]
+    figures: Sequence[TexCell]
 
 
-def table(header: Row, rows: Sequence[Row], comments: Sequence[str]) -> str:
+def table(header: TexRow, rows: Sequence[TexRow], comments: Sequence[str]) -> str:
     """The source of the table, after its `comments`. One that is taller than a page is several tabulars."""
     count = min(len(header.figures), FIGURES_A_PANEL)
     name_width = NAME_WIDTH + (FIGURES_A_PANEL - count) * (FIGURE_WIDTH + GAP)
@@ -72,10 +72,10 @@ def table(header: Row, rows: Sequence[Row], comments: Sequence[str]) -> str:
     return "\n".join([*head, source, ""])
 
 
-def _panels(header: Row, rows: Sequence[Row]) -> Iterator[list[Row]]:
+def _panels(header: TexRow, rows: Sequence[TexRow]) -> Iterator[list[TexRow]]:
     """Each is the header and some rows, with some of their figures."""
     for start in range(0, len(header.figures), FIGURES_A_PANEL):
-        top, *body = (Row(name, figures[start : start + FIGURES_A_PANEL]) for name, figures in (header, *rows))
+        top, *body = (TexRow(name, figures[start : start + FIGURES_A_PANEL]) for name, figures in (header, *rows))
         panel = [top]
         for row in body:
             if panel[1:] and sum(map(_height, [*panel, row])) > MOST_LINES:
@@ -98,14 +98,14 @@ def _width(text: str) -> float:
     return sum(map(of_letter, anyascii(text)))
 
 
-def _height(row: Row) -> int:
+def _height(row: TexRow) -> int:
     """In lines, of which about a fifth is left empty."""
     heights = [math.ceil(_width(row.name) / NAME_WIDTH / 0.8)]
     heights += [math.ceil(_width(each.text) / FIGURE_WIDTH / 0.8) + bool(each.interval) for each in row.figures]
     return max(heights)
 
 
-def _row(row: Row) -> str:
+def _row(row: TexRow) -> str:
     cells = [rf"\raggedright {escaped(row.name, NAME_WIDTH)}"]
     for text, interval, is_bold, has_star in row.figures:
         figure = rf"\textbf{{{escaped(text)}}}" if is_bold else escaped(text, FIGURE_WIDTH)

@@ -10,48 +10,48 @@ from typing import NamedTuple
 import numpy as np
 
 from sketchenv.envs import SUITES
-from sketchenv.evaluation.glossary import Term, term
-from sketchenv.evaluation.report import boards
-from sketchenv.evaluation.report.boards import AGENT, COST, FINISHED, Tab
-from sketchenv.evaluation.report.entries import Entry, Part, References, envs_of
+from sketchenv.evaluation.glossary import Heading, heading_of
+from sketchenv.evaluation.report import tabs
+from sketchenv.evaluation.report.entries import Entry, EnvPart, References, envs_played
 from sketchenv.evaluation.report.levels import by_level
 from sketchenv.evaluation.report.scaling import difference, scaled_difference, scaled_score
 from sketchenv.evaluation.report.tables import Cell, Table
+from sketchenv.evaluation.report.tabs import AGENT, COST, FINISHED, Tab
 from sketchenv.evaluation.results import total_dollars
 from sketchenv.evaluation.statistics import estimate
 from sketchenv.util.text import counted
 
 NAME = "Leaderboard"
-HEADLINE = Term(
+HEADLINE = Heading(
     "Headline",
     "The mean over the suites, where 0 is as good as a shortcut that lacks the skill, and 1 as good as the expert. "
     "An answer whose code called a forbidden solver counts as wrong.",
     "higher",
 )
-WITH_SOLVERS = Term("With solvers", "The headline if answers whose code called a forbidden solver were allowed.")
+WITH_SOLVERS = Heading("With solvers", "The headline if answers whose code called a forbidden solver were allowed.")
 SCALED = "Each env's mean is scaled, so that a shortcut or less is 0, and the expert or more is 1."
 OF_A_SUITE = "The mean over the suite's envs, each scaled so that its strongest shortcut is 0 and its expert 1."
-WHERE = Term("In", "The headline, or one of its suites.")
+WHERE = Heading("In", "The headline, or one of its suites.")
 
 
 class Column(NamedTuple):
     """An entry's parts of one suite, under one setting."""
 
     label: str
-    parts: list[Part]
+    parts: list[EnvPart]
 
 
-class Board(NamedTuple):
+class Ranking(NamedTuple):
     """Entries that have finished the same tasks under the same rules, best first."""
 
     columns: dict[Entry, list[Column]]  # with the same labels, and their parts in the same order
 
-    def parts(self, entry: Entry) -> list[Part]:
+    def parts(self, entry: Entry) -> list[EnvPart]:
         """An `entry`'s parts, column after column."""
         return [part for column in self.columns[entry] for part in column.parts]
 
     @property
-    def first_parts(self) -> list[Part]:
+    def first_parts(self) -> list[EnvPart]:
         """The parts of the best entry. Every other entry's are of the same tasks."""
         return self.parts(next(iter(self.columns)))
 
@@ -73,13 +73,13 @@ def columns_of(entry: Entry) -> list[Column]:
     return columns
 
 
-def find_boards(entries: Sequence[Entry]) -> list[Board]:
-    """A board for each set of tasks that is all that some entry has played and finished.
+def find_rankings(entries: Sequence[Entry]) -> list[Ranking]:
+    """A ranking for each set of tasks that is all that some entry has played and finished.
 
     It holds every entry that has finished that set.
     """
     finished = {entry: {part.tasks: part for part in entry.parts if part.is_complete} for entry in entries}
-    found: dict[frozenset[frozenset[str]], Board] = {}
+    found: dict[frozenset[frozenset[str]], Ranking] = {}
     for entry, own in finished.items():
         if len(own) < len(entry.parts) or frozenset(own) in found:
             continue
@@ -91,11 +91,11 @@ def find_boards(entries: Sequence[Entry]) -> list[Board]:
             ]
             for member in sorted(members, key=scores.__getitem__, reverse=True)
         }
-        found[frozenset(own)] = Board(columns)
-    return sorted(found.values(), key=lambda board: (-len(board.columns), -len(board.first_parts)))
+        found[frozenset(own)] = Ranking(columns)
+    return sorted(found.values(), key=lambda ranking: (-len(ranking.columns), -len(ranking.first_parts)))
 
 
-def _rank_by(parts: Sequence[Part]) -> tuple[float, float]:
+def _rank_by(parts: Sequence[EnvPart]) -> tuple[float, float]:
     """The headline, and among equal ones the plain score."""
     headline = scaled_score(parts) or {"mean": 0}
     return headline["mean"] or 0, float(np.mean([score for part in parts for score in part.scores.values()]))
@@ -103,38 +103,38 @@ def _rank_by(parts: Sequence[Part]) -> tuple[float, float]:
 
 def leaderboard_tab(entries: Sequence[Entry], references: References) -> Tab:
     """The report's first tab, which ranks the `entries` over all their envs."""
-    failures = boards.failures_of((entry, part) for entry in entries for part in entry.parts)
-    tab, found = Tab(NAME, [], [], [], failures, []), find_boards(entries)
-    for number, board in enumerate(found, 1):
+    failures = tabs.failures_of((entry, part) for entry in entries for part in entry.parts)
+    tab, found = Tab(NAME, [], [], [], failures, []), find_rankings(entries)
+    for number, ranking in enumerate(found, 1):
         suffix = f", table {number}" if len(found) > 1 else ""
-        tab.tables.append(_ranked_table(board, f"Leaderboard{suffix}"))
-        headlines = [(entry, board.parts(entry), scaled_score(board.parts(entry))) for entry in board.columns]
+        tab.tables.append(_ranked_table(ranking, f"Leaderboard{suffix}"))
+        headlines = [(entry, ranking.parts(entry), scaled_score(ranking.parts(entry))) for entry in ranking.columns]
         scored = [(entry, parts, headline) for entry, parts, headline in headlines if headline]
         ends = [(references.entry("expert"), 1.0), (references.entry("shortcut"), 0.0)]
-        if chart := boards.cost_chart(f"Headline against cost{suffix}", "Headline", scored, ends, entries):
+        if chart := tabs.cost_chart(f"Headline against cost{suffix}", "Headline", scored, ends, entries):
             tab.charts.append(chart)
-        differences = _differences_table(board, references, f"Paired differences{suffix}")
-        tab.details.append(_envs_table(board, f"Score by env{suffix}"))
+        differences = _differences_table(ranking, references, f"Paired differences{suffix}")
+        tab.details.append(_envs_table(ranking, f"Score by env{suffix}"))
         if differences.rows:
             tab.details.append(differences)
     if incomplete := [entry for entry in entries if not all(part.is_complete for part in entry.parts)]:
         tab.tables.append(_incomplete_table(incomplete))
     if not tab.charts:
         tab.hints.append("A plot of the headline against cost needs a complete run of a model that has a price.")
-    for env_id in envs_of(entries):
+    for env_id in envs_played(entries):
         if levels := by_level(env_id, entries, references):
             tab.charts.append(dataclasses.replace(levels.chart, title=f"{env_id}: score against level"))
     return tab
 
 
-def _differences_table(board: Board, references: References, title: str) -> Table:
+def _differences_table(ranking: Ranking, references: References, title: str) -> Table:
     """Every pair of entries, and each entry against the shortcut: in the headline, and then in each suite."""
-    columns = next(iter(board.columns.values()))
+    columns = next(iter(ranking.columns.values()))
     shortcuts = [
         [references.beside(part)[name] for part in column.parts if (name := references.shortcut(part))]
         for column in columns
     ]
-    players = {entry: [column.parts for column in own] for entry, own in board.columns.items()}
+    players = {entry: [column.parts for column in own] for entry, own in ranking.columns.items()}
     players[references.entry("shortcut")] = shortcuts
     places = [("the headline", slice(None))]
     if len(columns) > 1:
@@ -143,15 +143,15 @@ def _differences_table(board: Board, references: References, title: str) -> Tabl
     for (label, chosen), pair in itertools.product(places, itertools.combinations(players, 2)):
         ours, theirs = ([part for parts in players[entry][chosen] for part in parts] for entry in pair)
         pairs.append(([*map(Cell.naming, pair), Cell(label, style="words")], scaled_difference(ours, theirs)))
-    return boards.differences_table(title, "scaled score", pairs, [WHERE])
+    return tabs.differences_table(title, "scaled score", pairs, [WHERE])
 
 
-def _scaled_cells(parts: dict[Entry, list[Part]], figure: str = "unaided") -> list[Cell]:
+def _scaled_cells(parts: dict[Entry, list[EnvPart]], figure: str = "unaided") -> list[Cell]:
     rivals = [(entry, Cell.of(scaled_score(own, figure)), own) for entry, own in parts.items()]
-    return boards.with_leads(rivals, functools.partial(scaled_difference, figure=figure))
+    return tabs.with_leads(rivals, functools.partial(scaled_difference, figure=figure))
 
 
-def _invalid_cells(parts: dict[Entry, list[Part]]) -> list[Cell]:
+def _invalid_cells(parts: dict[Entry, list[EnvPart]]) -> list[Cell]:
     """The mean over the envs, to which each task adds its share."""
     rivals = []
     for entry, own in parts.items():
@@ -162,44 +162,44 @@ def _invalid_cells(parts: dict[Entry, list[Part]]) -> list[Cell]:
         }
         mean = sum(shares.values())
         rivals.append((entry, Cell(f"{mean:.3f}", mean), shares))
-    return boards.with_leads(rivals, difference, "lower")
+    return tabs.with_leads(rivals, difference, "lower")
 
 
-def _ranked_table(board: Board, title: str) -> Table:
-    parts_of = {entry: board.parts(entry) for entry in board.columns}
+def _ranked_table(ranking: Ranking, title: str) -> Table:
+    parts_of = {entry: ranking.parts(entry) for entry in ranking.columns}
     every_part = [part for parts in parts_of.values() for part in parts]
-    has_costs = boards.uses_a_model(every_part)
+    has_costs = tabs.uses_a_model(every_part)
     has_solvers = any("by_solver" in part.summary["shown"] for part in every_part)
     scores = [_scaled_cells(parts_of)]
-    for alike in zip(*board.columns.values(), strict=True):
+    for alike in zip(*ranking.columns.values(), strict=True):
         scores.append(_scaled_cells({entry: column.parts for entry, column in zip(parts_of, alike, strict=True)}))
     if has_solvers:
         scores.append(_scaled_cells(parts_of, "score"))
     scores.append(_invalid_cells(parts_of))
-    rows, remarks = [], boards.on_other_rules(every_part)
+    rows, remarks = [], tabs.on_other_rules(every_part)
     for (entry, parts), *cells in zip(parts_of.items(), *scores, strict=True):
         rows.append(
             [
                 Cell.naming(entry),
                 *cells,
-                boards.finished_cell(parts),
-                *([boards.cost_cell(parts)] if has_costs else []),
+                tabs.finished_cell(parts),
+                *([tabs.cost_cell(parts)] if has_costs else []),
             ]
         )
-        remarks += boards.remarks_on(entry, parts)
-    suites = [Term(column.label, OF_A_SUITE, "higher") for column in next(iter(board.columns.values()))]
+        remarks += tabs.remarks_on(entry, parts)
+    suites = [Heading(column.label, OF_A_SUITE, "higher") for column in next(iter(ranking.columns.values()))]
     header = [AGENT, HEADLINE, *suites]
     if has_solvers:
         header.append(WITH_SOLVERS)
-    header += [term("invalid"), FINISHED]
+    header += [heading_of("invalid"), FINISHED]
     if has_costs:
         header.append(COST)
-    tasks = counted(sum(len(part.tasks) for part in board.first_parts), "task")
+    tasks = counted(sum(len(part.tasks) for part in ranking.first_parts), "task")
     note = f"Every row played the same {tasks} under the same rules. {SCALED}"
-    return Table("ranked", title, header, rows, note, [*_left_out(board.first_parts), *remarks])
+    return Table("ranked", title, header, rows, note, [*_left_out(ranking.first_parts), *remarks])
 
 
-def _left_out(parts: Sequence[Part]) -> list[str]:
+def _left_out(parts: Sequence[EnvPart]) -> list[str]:
     reasons = defaultdict(list)
     for part in parts:
         if reason := part.why_unscaled:
@@ -207,25 +207,25 @@ def _left_out(parts: Sequence[Part]) -> list[str]:
     return [f"Left out of the scaled means, because {why}: {'; '.join(names)}." for why, names in reasons.items()]
 
 
-def _part_name(part: Part) -> str:
+def _part_name(part: EnvPart) -> str:
     return f"{part.env_id}, {part.setting}" if part.setting else part.env_id
 
 
-def _envs_table(board: Board, title: str) -> Table:
+def _envs_table(ranking: Ranking, title: str) -> Table:
     rows = []
-    for alike in zip(*map(board.parts, board.columns), strict=True):
+    for alike in zip(*map(ranking.parts, ranking.columns), strict=True):
         rivals = [
             (entry, Cell.of(estimate(list(own.scores.values()))), own.scores)
-            for entry, own in zip(board.columns, alike, strict=True)
+            for entry, own in zip(ranking.columns, alike, strict=True)
         ]
         part = alike[0]
         ends = [Cell(f"{end:.3f}", end) for end in part.anchors] if part.anchors else [Cell(), Cell()]
-        rows.append([Cell(_part_name(part)), *boards.with_leads(rivals, difference), *ends])
+        rows.append([Cell(_part_name(part)), *tabs.with_leads(rivals, difference), *ends])
     columns = [
-        Term("Env", "Its own tab has more."),
-        *(Term(entry.label, "Its score from 0 to 1, before scaling.", "higher") for entry in board.columns),
-        Term("Scaled to 0", "The score of the strongest shortcut on the level's whole test split."),
-        Term("Scaled to 1", "The score of the expert on the level's whole test split."),
+        Heading("Env", "Its own tab has more."),
+        *(Heading(entry.label, "Its score from 0 to 1, before scaling.", "higher") for entry in ranking.columns),
+        Heading("Scaled to 0", "The score of the strongest shortcut on the level's whole test split."),
+        Heading("Scaled to 1", "The score of the expert on the level's whole test split."),
     ]
     return Table("envs", title, columns, rows)
 
@@ -237,16 +237,16 @@ def _incomplete_table(entries: Sequence[Entry]) -> Table:
         [
             Cell.naming(entry),
             *(Cell.of(scaled_score(own[label].parts)) if label in own else Cell() for label in labels),
-            boards.finished_cell(entry.parts),
+            tabs.finished_cell(entry.parts),
             Cell.dollars(total_dollars([part.summary["cost"] for part in entry.parts])),
         ]
         for entry, own in columns.items()
     ]
     header = [
         AGENT,
-        *(Term(label, OF_A_SUITE, "higher") for label in labels),
+        *(Heading(label, OF_A_SUITE, "higher") for label in labels),
         FINISHED,
-        Term("Spent", "Dollars so far."),
+        Heading("Spent", "Dollars so far."),
     ]
-    remarks = [remark for entry in entries for remark in boards.remarks_on(entry, entry.parts)]
-    return Table("incomplete", boards.INCOMPLETE, header, rows, f"{boards.INCOMPLETE_NOTE} {SCALED}", remarks)
+    remarks = [remark for entry in entries for remark in tabs.remarks_on(entry, entry.parts)]
+    return Table("incomplete", tabs.INCOMPLETE, header, rows, f"{tabs.INCOMPLETE_NOTE} {SCALED}", remarks)

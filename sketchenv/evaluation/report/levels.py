@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sketchenv.evaluation.glossary import Term
-from sketchenv.evaluation.report.boards import AGENT, point_of, with_leads
-from sketchenv.evaluation.report.charts import Axis, Chart, Series
+from sketchenv.evaluation.glossary import Heading
+from sketchenv.evaluation.report.charts import Axis, Chart, ChartSeries
 from sketchenv.evaluation.report.entries import Entry, Played, References, in_words, task_means
 from sketchenv.evaluation.report.scaling import difference
 from sketchenv.evaluation.report.tables import Cell, Table
+from sketchenv.evaluation.report.tabs import AGENT, point_of, with_leads
 from sketchenv.evaluation.statistics import estimate
 from sketchenv.runs.settings import without_level
 from sketchenv.util.text import counted
@@ -41,10 +41,10 @@ def by_level(env_id: str, entries: Sequence[Entry], references: References) -> B
             rivals[level].append((entry, cell, own))
         remark = options if has_other_options else ""
         names.append(Cell.naming(entry, remark))
-        series.append(Series.of(entry, entries, [point_of(*each) for each in figures.items()], remark))
+        series.append(ChartSeries.of(entry, entries, [point_of(*each) for each in figures.items()], remark))
 
     rows = list(zip(names, *(with_leads(rivals[level], difference) for level in levels), strict=True))
-    columns = [AGENT, *(Term(f"Level {level}", "The score on that level's tasks.", "higher") for level in levels)]
+    columns = [AGENT, *(Heading(f"Level {level}", "The score on that level's tasks.", "higher") for level in levels)]
     axis = Axis.linear("Level (further right is harder)", levels, least_step=1)
     chart = Chart("level", "Score against level", "Higher is better. Bars are 95% intervals.", axis, "Score", series)
     return ByLevel(Table("levels", "Score by level", columns, rows), chart)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import jinja2
 
-from sketchenv.evaluation.report.entries import envs_of, merge_runs
+from sketchenv.evaluation.report.entries import envs_played, merge_runs
 from sketchenv.evaluation.report.env_tab import env_tab
 from sketchenv.evaluation.report.gallery import first_view, gallery_index
 from sketchenv.evaluation.report.gathering import Gathering, RegretSteps
@@ -81,7 +81,7 @@ def make_report(
     found.read([RunFolder(path) for path in dict.fromkeys(paths)], on_progress)
 
     entries = merge_runs(found.runs)
-    tabs = [env_tab(env_id, entries, found.references) for env_id in envs_of(entries)]
+    tabs = [env_tab(env_id, entries, found.references) for env_id in envs_played(entries)]
     if len(tabs) > 1 or any(len(entry.parts) > 1 for entry in entries):
         tabs.insert(0, leaderboard_tab(entries, found.references))
 

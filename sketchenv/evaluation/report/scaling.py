@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from sketchenv.evaluation.report.entries import Part, task_means
+from sketchenv.evaluation.report.entries import EnvPart, task_means
 from sketchenv.evaluation.statistics import Estimate, Scale, paired_p_value, weighted_estimate, weighted_p_value
 
 # A pair is tested beside its cell, and again in the table of all pairs.
@@ -22,7 +22,7 @@ class Weighted(NamedTuple):
     scales: tuple[Scale, ...]
 
     @classmethod
-    def of(cls, parts: Sequence[Part], scores: Mapping[str, float]) -> "Weighted":
+    def of(cls, parts: Sequence[EnvPart], scores: Mapping[str, float]) -> "Weighted":
         """With these `scores` on the tasks of the `parts`. Suites count alike, and so do the envs within one."""
         scaled = [(part, part.scale) for part in parts if part.scale]
         envs = Counter(part.suite for part, _ in scaled)
@@ -33,11 +33,11 @@ class Weighted(NamedTuple):
         )
 
 
-def _scores(parts: Iterable[Part], figure: str) -> dict[str, float]:
+def _scores(parts: Iterable[EnvPart], figure: str) -> dict[str, float]:
     return task_means((played for part in parts for played in part.finished), figure)
 
 
-def scaled_score(parts: Sequence[Part], figure: str = "unaided") -> Estimate | None:
+def scaled_score(parts: Sequence[EnvPart], figure: str = "unaided") -> Estimate | None:
     """The weighted mean of the `parts`' scaled `figure`, with its interval, or None if none has a scale."""
     weighted = Weighted.of(parts, _scores(parts, figure))
     return weighted_estimate(*weighted) if weighted.samples else None
@@ -65,7 +65,9 @@ def difference(first: Mapping[str, float], second: Mapping[str, float]) -> Diffe
     return Difference.of(fmean(on_tasks), _paired_p_value(on_tasks), on_tasks) if on_tasks else None
 
 
-def scaled_difference(first: Sequence[Part], second: Sequence[Part], figure: str = "unaided") -> Difference | None:
+def scaled_difference(
+    first: Sequence[EnvPart], second: Sequence[EnvPart], figure: str = "unaided"
+) -> Difference | None:
     """The difference in `scaled_score`, or None unless some part has a scale, and `second` played all that do."""
     ours, theirs = _scores(first, figure), _scores(second, figure)
     own = Weighted.of(first, ours)

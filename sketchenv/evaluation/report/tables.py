@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sketchenv.evaluation.glossary import Term, in_dollars
+from sketchenv.evaluation.glossary import Heading, in_dollars
 from sketchenv.evaluation.report import latex
 from sketchenv.evaluation.report.entries import Entry
 from sketchenv.evaluation.results import as_csv
@@ -85,7 +85,7 @@ class Table(NamedTuple):
 
     kind: str  # names its class on the page, and its files
     title: str
-    columns: Sequence[Term]
+    columns: Sequence[Heading]
     rows: Sequence[Sequence[Cell]]
     note: str = ""
     remarks: Sequence[str] = ()  # what a reader of these figures must know
@@ -115,18 +115,18 @@ class Table(NamedTuple):
     def latex(self) -> str:
         """The table for LaTeX's booktabs, with its footnotes as comments. The columns of words are joined into one."""
         is_words = self.word_columns()
-        header = [latex.Figure(text) for text, words in zip(self.texts()[0], is_words, strict=True) if not words]
+        header = [latex.TexCell(text) for text, words in zip(self.texts()[0], is_words, strict=True) if not words]
         rows = []
         for first, *others in self.rows:
             cells = list(zip(self.columns[1:], is_words[1:], others, strict=True))
             name = [first.text, *(f"{column.label.lower()} {cell.text}" for column, words, cell in cells if words)]
             figures = [
-                latex.Figure(cell.text, cell.interval_text, cell.style == "main", cell.leads_significantly)
+                latex.TexCell(cell.text, cell.interval_text, cell.style == "main", cell.leads_significantly)
                 for _, words, cell in cells
                 if not words
             ]
-            rows.append(latex.Row(" ".join(name), figures))
-        return latex.table(latex.Row(self.columns[0].label, header), rows, self.footnotes(STARS))
+            rows.append(latex.TexRow(" ".join(name), figures))
+        return latex.table(latex.TexRow(self.columns[0].label, header), rows, self.footnotes(STARS))
 
     def markdown(self) -> str:
         """The table in Markdown, with its footnotes below."""

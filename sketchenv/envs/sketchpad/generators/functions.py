@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sketchenv.chat.answers.formulas import MAX_LENGTH, evaluate
+from sketchenv.chat.answers.formulas import MAX_LENGTH, calculate
 from sketchenv.envs.sketchpad.generators.formulas import (
     DAMPING,
     FUNCTIONS,
@@ -49,7 +49,7 @@ def parity_window(rng: Random, formula: str) -> list[float]:
     """
     shift = number(rng, -1.2, 1.2)
     left, right = (round(bound + shift, 1) for bound in PARITY_WINDOW)
-    height = abs(evaluate(formula, x=np.linspace(left, right, 901))).max()
+    height = abs(calculate(formula, x=np.linspace(left, right, 901))).max()
     return [left, right, *(float(f"{side * height * rng.uniform(1.1, 1.7):.2g}") for side in (-1, 1))]
 
 
@@ -91,7 +91,7 @@ def _nested(rng: Random, depth: int) -> Call:
 
 
 def _asymmetry(formula: str) -> float:
-    y = evaluate(formula, x=np.linspace(*PARITY_WINDOW, 901))
+    y = calculate(formula, x=np.linspace(*PARITY_WINDOW, 901))
     return min(abs(y - y[::-1]).max(), abs(y + y[::-1]).max()) / abs(y).max()
 
 
@@ -145,8 +145,8 @@ def convexity_formula(rng: Random, level_number: int, label: str) -> tuple[str, 
         if level.is_disguised:  # these set the plot's rough shape, and hardly bend
             swell = written(_wave(rng, (0.3, 0.45), (8, 16), is_nested=False), rng)[1]
             slow = [(rng.choice((1, -1)), term) for term in (rng.choice(TRENDS), swell)]
-        bends = np.array([np.diff(evaluate(term, x=x), 2) for term in waves])
-        slow_bend = np.diff(evaluate(joined(slow), x=x), 2) if slow else np.zeros_like(bends[0])
+        bends = np.array([np.diff(calculate(term, x=x), 2) for term in waves])
+        slow_bend = np.diff(calculate(joined(slow), x=x), 2) if slow else np.zeros_like(bends[0])
         for _ in range(40):
             low = number(rng, 0.3, 9.7 - level.width[1])
             high = round(low + number(rng, *level.width), 1)

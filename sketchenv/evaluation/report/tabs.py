@@ -4,23 +4,25 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from sketchenv.evaluation.glossary import Term
+from sketchenv.evaluation.glossary import Heading
 from sketchenv.evaluation.report.anchors import OTHER_RULES, has_stored_anchors
-from sketchenv.evaluation.report.charts import Axis, Chart, Point, Series, level_line
-from sketchenv.evaluation.report.entries import Entry, Part
+from sketchenv.evaluation.report.charts import Axis, Chart, ChartSeries, Point, level_line
+from sketchenv.evaluation.report.entries import Entry, EnvPart
 from sketchenv.evaluation.report.scaling import Difference
 from sketchenv.evaluation.report.tables import Cell, Lead, Table
 from sketchenv.evaluation.results import remarks, total_dollars
 from sketchenv.evaluation.statistics import ALPHA, Estimate
 from sketchenv.runs.prices import RunPrices
 
-AGENT = Term("Agent", "A model or another player. Its tags are explained at the foot of the page.")
-FINISHED = Term(
+AGENT = Heading("Agent", "A model or another player. Its tags are explained at the foot of the page.")
+FINISHED = Heading(
     "Finished",
     "Episodes that count, and how they ended: done by the task's rules, budget spent, stopped by the agent, context "
     "overflowed, or declined by the model. Failed and unfinished ones do not count.",
 )
-COST = Term("Cost", "Dollars for one episode of every task. Under it are the tokens of all of its episodes.", "lower")
+COST = Heading(
+    "Cost", "Dollars for one episode of every task. Under it are the tokens of all of its episodes.", "lower"
+)
 INCOMPLETE = "Incomplete, and not ranked"
 INCOMPLETE_NOTE = "These means leave out failed and unfinished episodes, and the rest need not be a fair sample."
 LISTED_FAILURES = 20
@@ -38,7 +40,7 @@ class Tab(NamedTuple):
     hints: list[str]  # why a chart is missing
 
 
-def finished_cell(parts: Sequence[Part]) -> Cell:
+def finished_cell(parts: Sequence[EnvPart]) -> Cell:
     """The cell that counts the finished episodes of some `parts`, by their endings."""
     endings: dict[str, int] = defaultdict(int)
     for part in parts:
@@ -49,23 +51,23 @@ def finished_cell(parts: Sequence[Part]) -> Cell:
     return Cell(f"{finished:,} of {episodes:,}", notes=notes, style="bad" if finished < episodes else "")
 
 
-def cost_of_a_pass(parts: Sequence[Part]) -> float | None:
+def cost_of_a_pass(parts: Sequence[EnvPart]) -> float | None:
     """The dollars for one episode of every task of the `parts`, so that runs with more repeats do not look dearer."""
     return total_dollars([part.summary["cost"] and part.summary["cost"] / part.repeats for part in parts])
 
 
-def cost_cell(parts: Sequence[Part]) -> Cell:
+def cost_cell(parts: Sequence[EnvPart]) -> Cell:
     """The cell with the cost of a pass, over the tokens of all episodes."""
     sent, written = (sum(part.summary[name] for part in parts) for name in ("input_tokens", "output_tokens"))
     return Cell.dollars(cost_of_a_pass(parts))._replace(notes=[f"{sent:,} in", f"{written:,} out"] if sent else [])
 
 
-def uses_a_model(parts: Iterable[Part]) -> bool:
+def uses_a_model(parts: Iterable[EnvPart]) -> bool:
     """Whether any of the `parts` has tokens or a cost."""
     return any(part.summary["cost"] != 0 or part.summary["input_tokens"] for part in parts)
 
 
-def remarks_on(entry: Entry, parts: Sequence[Part]) -> list[str]:
+def remarks_on(entry: Entry, parts: Sequence[EnvPart]) -> list[str]:
     """What a reader must know about an `entry`'s figures on these `parts`, as sentences."""
     notes = sorted({note for part in parts for played in part.episodes for note in played.result.notes})
     if uses_a_model(parts):
@@ -74,7 +76,7 @@ def remarks_on(entry: Entry, parts: Sequence[Part]) -> list[str]:
     return [f"{entry.name}: {remark}" for remark in [*remarks(*(part.summary for part in parts)), *notes]]
 
 
-def failures_of(rows: Iterable[tuple[Entry, Part]]) -> list[str]:
+def failures_of(rows: Iterable[tuple[Entry, EnvPart]]) -> list[str]:
     """One line for each cause that an entry met."""
     places = defaultdict(list)
     for entry, part in rows:
@@ -88,7 +90,7 @@ def failures_of(rows: Iterable[tuple[Entry, Part]]) -> list[str]:
     return lines if rest <= 0 else [*lines[:LISTED_FAILURES], f"{rest} more are in the runs' episodes.csv."]
 
 
-def on_other_rules(parts: Iterable[Part]) -> list[str]:
+def on_other_rules(parts: Iterable[EnvPart]) -> list[str]:
     """A remark, if some of the `parts` were played under other rules than their scale was measured under."""
     scaled = (part for part in parts if part.scale and has_stored_anchors(part))
     if not (changed := sorted({name for part in scaled for name in part.options.keys() & OTHER_RULES})):
@@ -129,21 +131,23 @@ def _is_the_expert(entry: Entry) -> bool:
 
 
 def differences_table(
-    title: str, what: str, pairs: Iterable[tuple[Sequence[Cell], Difference | None]], place: Sequence[Term] = ()
+    title: str, what: str, pairs: Iterable[tuple[Sequence[Cell], Difference | None]], place: Sequence[Heading] = ()
 ) -> Table:
     """A table with a row for each of the `pairs` that has a difference in `what`, such as "score".
 
     A pair's cells name its two agents, and then fill the columns of `place`.
     """
     columns = [
-        Term("Agent", "The first of a pair, which played the same tasks under the same rules."),
-        Term("Against", "The second of the pair."),
+        Heading("Agent", "The first of a pair, which played the same tasks under the same rules."),
+        Heading("Against", "The second of the pair."),
         *place,
-        Term("Difference", f"The first's {what} minus the second's. It is bold where p is at most {ALPHA}.", "higher"),
-        Term("p", "The chance of so large a difference between two agents that are alike, by a paired test."),
-        Term("Tasks", "All that both played, whether or not their env has a scale."),
-        Term("Won", "Tasks on which the first scored more."),
-        Term("Lost", "Tasks on which it scored less."),
+        Heading(
+            "Difference", f"The first's {what} minus the second's. It is bold where p is at most {ALPHA}.", "higher"
+        ),
+        Heading("p", "The chance of so large a difference between two agents that are alike, by a paired test."),
+        Heading("Tasks", "All that both played, whether or not their env has a scale."),
+        Heading("Won", "Tasks on which the first scored more."),
+        Heading("Lost", "Tasks on which it scored less."),
     ]
     rows = [
         [
@@ -167,7 +171,7 @@ def point_of(x: float, figure: Estimate) -> Point:
 def cost_chart(
     title: str,
     y_title: str,
-    scored: Sequence[tuple[Entry, Sequence[Part], Estimate]],
+    scored: Sequence[tuple[Entry, Sequence[EnvPart], Estimate]],
     levels: Sequence[tuple[Entry, float]],
     entries: Sequence[Entry],
 ) -> Chart | None:
@@ -181,8 +185,8 @@ def cost_chart(
             points[entry] = point_of(cost, figure)
     if not points:
         return None
-    series = [Series.of(entry, entries, [point]) for entry, point in points.items()]
-    series += [Series.of(entry, entries, level_line(height)) for entry, height in levels]
+    series = [ChartSeries.of(entry, entries, [point]) for entry, point in points.items()]
+    series += [ChartSeries.of(entry, entries, level_line(height)) for entry, height in levels]
     axis = Axis.of_dollars("Dollars for one episode of every task", [point.x for point in points.values()])
     note = "Higher and further left is better. Bars are 95% intervals. An agent without a cost is left out."
     return Chart("cost", title, note, axis, y_title, series)
