@@ -45,7 +45,7 @@ class SandboxUnavailable(ImportError):
 class SandboxLimits(Options):
     """The keys of a question env's option `limits`: what one turn's code, and the process that runs it, may use."""
 
-    seconds: int | float = Field(default=10, gt=0)  # a whole number stays one, as records store it
+    seconds: int | float = Field(default=10, ge=0)  # a whole number stays one, as records store it
     """Of CPU time, in a turn. The code may also sleep ten times as long, and at least 15 s. Then it is stopped."""
     memory_megabytes: int = Field(default=1024, ge=1)
     """Past it, the code gets a `MemoryError`."""
