@@ -24,7 +24,7 @@ from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint
 from sketchenv.training.loop import train
 from sketchenv.training.policy import Policy
-from sketchenv.util.cores import available_cores
+from sketchenv.util.threads import available_cores
 
 os.environ["SKETCHENV_FUSED"] = "1"
 NATURAL = "Easel-Natural-v0"

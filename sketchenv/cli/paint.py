@@ -18,7 +18,7 @@ from sketchenv.models.connection import Address
 from sketchenv.records.episode import INTERRUPTIONS, Episode
 from sketchenv.records.export import KINDS, writer_for_all
 from sketchenv.session import Session
-from sketchenv.util.interrupts import deferred_interrupt
+from sketchenv.util.progress import deferred_interrupt
 from sketchenv.util.text import counted
 
 LARGEST_USUAL_CANVAS = 512

@@ -25,7 +25,7 @@ from sketchenv.core.surface import Surface
 from sketchenv.core.tasks import NO_TASK, Problem, TaskSource
 from sketchenv.core.window import WINDOW
 from sketchenv.tools import InvalidCall, Tool, ToolCall, check_call
-from sketchenv.util.checks import check_count
+from sketchenv.util.options import check_count
 
 Observation = dict[str, np.ndarray]
 

@@ -11,8 +11,7 @@ from sketchenv.core.env import Observation, SketchEnv
 from sketchenv.core.options import EnvOptions
 from sketchenv.core.standing import Snapshot
 from sketchenv.core.tasks import NO_TASK, Problem, ProblemSource, TaskSource
-from sketchenv.util.checks import check_count
-from sketchenv.util.options import Served, Whole
+from sketchenv.util.options import Served, Whole, check_count
 
 LevelOption = int | Sequence[int] | str | None  # one level, a mixture, "all", or the default
 Mixture = tuple[int, ...]

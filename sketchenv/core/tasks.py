@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sketchenv.util.checks import check_count
+from sketchenv.util.options import check_count
 
 Problem = dict[str, Any]
 Shape = tuple[int, int]  # a canvas's height and width

@@ -16,7 +16,7 @@ from sketchenv.runs.context import RunContext
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.settings import RunSettings
 from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
-from sketchenv.util.checks import check_choice
+from sketchenv.util.options import check_choice
 from sketchenv.wrappers import ChatWrapper
 
 LISTED = "listed"  # as a price, goes back to the table's

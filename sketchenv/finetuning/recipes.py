@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BeforeValidator, Field
 
 from sketchenv.models.tuning import tuning_of
-from sketchenv.util.checks import check_choice
-from sketchenv.util.options import Options
+from sketchenv.util.options import Options, check_choice
 
 FROM_SCRATCH = "scratch"  # in place of a model's name
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 import httpx2
 from typing_extensions import override
 
-from sketchenv.util.cores import in_own_thread
+from sketchenv.util.threads import in_own_thread
 
 GRACE = 0.1  # seconds, in which the SDK's own limit can say whether the request was ever sent
 _request = threading.local()

@@ -13,9 +13,9 @@ from sketchenv.canvas.svg import svg_parts
 from sketchenv.core.drawn import Drawn
 from sketchenv.records.episode import Episode
 from sketchenv.records.redrawing import last_moment, last_picture, pictures_at, shape_at
-from sketchenv.util.checks import check_count
 from sketchenv.util.extras import require
 from sketchenv.util.files import replace_file
+from sketchenv.util.options import check_count
 
 KINDS = ".png or .svg (the picture), .gif or .mp4 (an animation), or .jsonl (the episode)"
 MAX_ANIMATED_SIDE = 4096  # past which few players take a video

@@ -14,8 +14,8 @@ from typing import Any
 
 from sketchenv.runs.allowance import Stopped
 from sketchenv.runs.context import RunContext
-from sketchenv.util.cores import available_cores
 from sketchenv.util.extras import require
+from sketchenv.util.threads import available_cores
 
 log = logging.getLogger("sketchenv")
 Job = Callable[[RunContext], None]

@@ -5,7 +5,7 @@ import os
 import threading
 from pathlib import Path
 
-from sketchenv.util.cores import available_cores
+from sketchenv.util.threads import available_cores
 
 SLEEP_FACTOR, SHORTEST_SLEEP = 10, 15  # a cell may sleep this many times its CPU limit, and at least these seconds
 

@@ -11,7 +11,7 @@ from fastapi import HTTPException, Request
 from sketchenv.serve import wire
 from sketchenv.serve.hosted import HostedSession
 from sketchenv.serve.limits import ORDINARY_SESSION_BYTES
-from sketchenv.util.cores import in_own_thread
+from sketchenv.util.threads import in_own_thread
 
 LARGEST_ORDINARY_SIZE = 512
 CLIENT_HAS_LEFT = 499  # nginx's status, for an answer that nobody reads

@@ -21,8 +21,8 @@ from sketchenv.studies.grid import Cell
 from sketchenv.training import checkpoint, scores
 from sketchenv.training.loop import checked_settings, train
 from sketchenv.training.provenance import checked_provenance
-from sketchenv.util.cores import available_cores
 from sketchenv.util.progress import Progress, no_progress
+from sketchenv.util.threads import available_cores
 
 
 @dataclasses.dataclass(frozen=True)

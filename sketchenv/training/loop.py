@@ -20,9 +20,8 @@ from sketchenv.training.learner import require_finite
 from sketchenv.training.process import keep_freed_memory, torch_threads
 from sketchenv.training.provenance import checked_provenance, with_holdout_renewed
 from sketchenv.training.settings import Request, ladder_for, learner_class, misfit_explained, resolve
-from sketchenv.util.checks import check_count
-from sketchenv.util.interrupts import deferred_interrupt
-from sketchenv.util.progress import Progress, no_progress
+from sketchenv.util.options import check_count
+from sketchenv.util.progress import Progress, deferred_interrupt, no_progress
 from sketchenv.vector.devices import usable_device
 
 DEFAULT_MINUTES = 5

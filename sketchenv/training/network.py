@@ -20,7 +20,7 @@ from sketchenv.training.heads import HIDDEN, BoxHead, DiscreteHead, Head, MaxOve
 from sketchenv.training.learner import TorchLearner
 from sketchenv.training.stroke_head import StrokeHead
 from sketchenv.training.unet import UNet
-from sketchenv.util.checks import check_count
+from sketchenv.util.options import check_count
 from sketchenv.wrappers.stacked import Stacker
 
 UNET_SIZES = ("patch", "width", "depth")

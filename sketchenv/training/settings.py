@@ -23,7 +23,7 @@ from sketchenv.training.ppo import PPOLearner
 from sketchenv.training.proposal_grid import GridAnalytic
 from sketchenv.training.sac import SACLearner
 from sketchenv.training.vine import Vine
-from sketchenv.util.checks import check_choice, check_count
+from sketchenv.util.options import check_choice, check_count
 from sketchenv.util.secrets import without_credentials
 from sketchenv.wrappers.curriculum import THRESHOLD, WINDOW, Ladder
 

@@ -14,7 +14,7 @@ from typing_extensions import override
 
 from sketchenv.core.levels import LevelledTasks
 from sketchenv.core.standing import Standing
-from sketchenv.util.checks import check_count
+from sketchenv.util.options import check_count
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.devices import upload
 from sketchenv.vector.states import rows_of, set_rows

@@ -16,7 +16,7 @@ from typing_extensions import override
 from sketchenv.core.levels import LevelledTasks
 from sketchenv.core.standing import Standing
 from sketchenv.core.window import WINDOW
-from sketchenv.util.checks import check_count
+from sketchenv.util.options import check_count
 from sketchenv.vector.array_env import ArrayEnv
 
 SHOWN_ENVS = 9

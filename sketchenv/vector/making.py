@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
-from sketchenv.util.checks import check_count
+from sketchenv.util.options import check_count
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.batch import ARRAY_OPTIONS, TENSOR_OPTIONS, SharesItsSpec
 from sketchenv.vector.native import NativeVectorEnv

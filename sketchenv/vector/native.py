@@ -13,8 +13,8 @@ from sketchenv.core.actions import read_actions
 from sketchenv.core.env import Observation
 from sketchenv.core.levels import LevelledTasks
 from sketchenv.core.rewards import Valuation
-from sketchenv.util.checks import check_count
-from sketchenv.util.cores import available_cores
+from sketchenv.util.options import check_count
+from sketchenv.util.threads import available_cores
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.batch import Batch
 from sketchenv.vector.episodes import Episodes

@@ -14,7 +14,7 @@ from sketchenv.chat.messages import Message, Part, message, preceded_by
 from sketchenv.chat.options import ChatOptions
 from sketchenv.core import SketchEnv, Snapshot
 from sketchenv.tools import Tool, ToolCall, describe_tools
-from sketchenv.util.checks import check_count
+from sketchenv.util.options import check_count
 from sketchenv.wrappers.examples import worked_examples
 
 NATIVE_SYSTEM_PROMPT = "You solve a visual task. Make exactly one tool call in each turn."

@@ -10,7 +10,7 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv, VectorWrapper
 from typing_extensions import override
 
-from sketchenv.util.checks import check_count
+from sketchenv.util.options import check_count
 
 THRESHOLD, WINDOW = 0.7, 100
 

@@ -14,7 +14,7 @@ from typing_extensions import override
 from sketchenv.core import SketchEnv
 from sketchenv.records.episode import Episode, Step
 from sketchenv.records.replaying import EpisodeError
-from sketchenv.util.checks import check_count
+from sketchenv.util.options import check_count
 from sketchenv.vector.infos import split_infos
 from sketchenv.vector.native import NativeVectorEnv, single_env
 

@@ -12,7 +12,7 @@ from typing_extensions import override
 
 from sketchenv.canvas.jit import kernel
 from sketchenv.core.env import Observation
-from sketchenv.util.checks import check_count
+from sketchenv.util.options import check_count
 
 
 class Stacker:

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 from typing_extensions import override
 
 from sketchenv.core.actions import read_actions
-from sketchenv.util.checks import check_count
+from sketchenv.util.options import check_count
 from sketchenv.vector.native import NativeVectorEnv
 
 

@@ -36,8 +36,7 @@ from sketchenv.envs.easel.page import (
 from sketchenv.envs.easel.pen_tip import LIFTED_BELOW, REACH, move_by, move_space, path_of_move, show_tip
 from sketchenv.envs.easel.plans import Plan, is_inked, move_along
 from sketchenv.tools import InvalidCall, Tool, ToolCall
-from sketchenv.util.checks import check_count
-from sketchenv.util.options import Served
+from sketchenv.util.options import Served, check_count
 from sketchenv.vector.array_env import ArrayEnv
 
 PEN_RADIUS, FINE_PEN_RADIUS = 1 / 80, 1 / 200  # of the canvas's side

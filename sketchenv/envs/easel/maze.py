@@ -48,8 +48,7 @@ from sketchenv.envs.easel.pen_tip import play_action
 from sketchenv.envs.easel.plans import Plan, is_inked
 from sketchenv.envs.easel.regions import find_runs
 from sketchenv.envs.easel.reviews import MazeReview
-from sketchenv.util.checks import check_count
-from sketchenv.util.options import Served, Whole
+from sketchenv.util.options import Served, Whole, check_count
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.making import batch_of
 

@@ -27,7 +27,7 @@ from sketchenv.envs.easel.scenes import apples, circles, crowds
 from sketchenv.envs.easel.scenes.crowds import Crowd
 from sketchenv.envs.easel.scenes.objects import Scatter, largest_object
 from sketchenv.envs.easel.tracing import ARCS, FEWEST_ARCS, INK_REACH, trace, trace_one
-from sketchenv.util.checks import check_choice
+from sketchenv.util.options import check_choice
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.making import batch_of
 

@@ -38,8 +38,7 @@ from sketchenv.envs.grid.navigation_rules import (
 )
 from sketchenv.envs.grid.reviews import NavigationReview
 from sketchenv.tools import Argument, Tool, ToolCall
-from sketchenv.util.checks import check_count
-from sketchenv.util.options import Served, Whole
+from sketchenv.util.options import Served, Whole, check_count
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.making import batch_of
 

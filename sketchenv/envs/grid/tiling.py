@@ -46,8 +46,7 @@ from sketchenv.envs.grid.tiling_rules import (
 )
 from sketchenv.envs.grid.tiling_strokes import stroke_covering
 from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall, list_of, whole_number
-from sketchenv.util.checks import check_count
-from sketchenv.util.options import Served
+from sketchenv.util.options import Served, check_count
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.making import batch_of
 

@@ -36,8 +36,7 @@ from sketchenv.envs.sketchpad.shortcuts import Rule, take_shortcut
 from sketchenv.sandbox import Notebook, SandboxLimits
 from sketchenv.sandbox.notebook import ToolHandler, unpack_picture
 from sketchenv.tools import InvalidCall, Tool, ToolCall
-from sketchenv.util.checks import check_choice, check_count
-from sketchenv.util.options import Served
+from sketchenv.util.options import Served, check_choice, check_count
 
 TEST_TASKS = 120
 BUDGET = 10

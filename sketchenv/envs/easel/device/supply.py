@@ -15,7 +15,7 @@ from typing_extensions import override
 
 from sketchenv.canvas.resample import place_crop
 from sketchenv.envs.easel.device import generating
-from sketchenv.util.cores import available_cores
+from sketchenv.util.threads import available_cores
 from sketchenv.vector.bank import Delivery
 from sketchenv.vector.devices import upload
 
