@@ -21,7 +21,7 @@ METHODS: dict[str, Any] = {
 }
 # Training is built on this layer, so its agents are named as a user's are. That also keeps torch out of other runs.
 POLICY = "sketchenv.training.policy:PolicyAgent"
-PAINTER = "sketchenv.training.painter:Painter"
+PAINTER = "sketchenv.training.painter.agent:Painter"
 USAGE = (
     "blank, mean-fill, dominant-fill, random, shortcut, expert, painter, policy:PATH, openai:MODEL, anthropic:MODEL, "
     "transformers:MODEL or your_module:YourAgent"

@@ -12,9 +12,9 @@ from torch.utils.tensorboard import SummaryWriter
 
 from sketchenv.core.rewards import inert_options
 from sketchenv.runs.tasks import make_env
+from sketchenv.training.algorithms.learner import Learner
 from sketchenv.training.batches import has_tensor_batch
 from sketchenv.training.graphs import graphed
-from sketchenv.training.learner import Learner
 
 Curve = list[dict[str, float]]
 TASKS = 32

@@ -18,10 +18,10 @@ from stable_baselines3.common.logger import Logger
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
+from sketchenv.training.algorithms.learner import Learner, Round
+from sketchenv.training.algorithms.reinforcement import as_learners_see, buffer_capacity
+from sketchenv.training.algorithms.sac import require_continuous_actions
 from sketchenv.training.features import CentredMap, SmallCNN
-from sketchenv.training.learner import Learner, Round
-from sketchenv.training.reinforcement import as_learners_see, buffer_capacity
-from sketchenv.training.sac import require_continuous_actions
 from sketchenv.training.sb3 import SB3VecEnv
 from sketchenv.wrappers.stacked import Stacker
 

@@ -14,9 +14,9 @@ import torch
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.training import checkpoint
+from sketchenv.training.algorithms.learner import require_finite
 from sketchenv.training.batches import make_batch, sample_env
 from sketchenv.training.curves import Curve, curve_tasks, log_point, next_point, plot_curves, write_tensorboard
-from sketchenv.training.learner import require_finite
 from sketchenv.training.process import keep_freed_memory, torch_threads
 from sketchenv.training.provenance import checked_provenance, with_holdout_renewed
 from sketchenv.training.settings import Request, ladder_for, learner_class, misfit_explained, resolve

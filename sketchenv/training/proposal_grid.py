@@ -16,11 +16,11 @@ from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.env import Observation
-from sketchenv.training.analytic import require_painting
+from sketchenv.training.algorithms.analytic import require_painting
+from sketchenv.training.algorithms.learner import Round, TorchLearner
+from sketchenv.training.algorithms.muon import descend
 from sketchenv.training.batches import stagger
 from sketchenv.training.differentiable import ssim, stroke_weights
-from sketchenv.training.learner import Round, TorchLearner
-from sketchenv.training.muon import descend
 from sketchenv.wrappers.curriculum import ended_episodes
 from sketchenv.wrappers.stacked import Stacker
 

@@ -12,17 +12,18 @@ from typing import Any
 from sketchenv.core import SketchEnv
 from sketchenv.core.levels import LevelledEnv
 from sketchenv.runs.tasks import make_env
-from sketchenv.training import checkpoint, own_features
-from sketchenv.training.analytic import Analytic, CascadeLearner
+from sketchenv.training import checkpoint
+from sketchenv.training.algorithms.analytic import Analytic, CascadeLearner
+from sketchenv.training.algorithms.imitation import Imitation
+from sketchenv.training.algorithms.learner import Learner
+from sketchenv.training.algorithms.ppo import PPOLearner
+from sketchenv.training.algorithms.sac import SACLearner
+from sketchenv.training.algorithms.vine import Vine
 from sketchenv.training.fingerprint import weights_fingerprint
 from sketchenv.training.flat import FLAT_FEATURES, FlatPPO, FlatSAC
-from sketchenv.training.imitation import Imitation
-from sketchenv.training.learner import Learner
-from sketchenv.training.network import ARCHITECTURE, UNET_SIZES, Network, NetworkLearner
-from sketchenv.training.ppo import PPOLearner
+from sketchenv.training.networks import own_features
+from sketchenv.training.networks.network import ARCHITECTURE, UNET_SIZES, Network, NetworkLearner
 from sketchenv.training.proposal_grid import GridAnalytic
-from sketchenv.training.sac import SACLearner
-from sketchenv.training.vine import Vine
 from sketchenv.util.options import check_choice, check_count
 from sketchenv.util.secrets import without_credentials
 from sketchenv.wrappers.curriculum import THRESHOLD, WINDOW, Ladder

@@ -10,12 +10,12 @@ from sketchenv import batched
 from sketchenv.envs.easel.painting import PaintingEnv
 from sketchenv.training import checkpoint, loop
 from sketchenv.training.batches import Rollouts, make_batch
-from sketchenv.training.cascade import Cascade
-from sketchenv.training.colours import coloured
 from sketchenv.training.curves import CurveTasks, DeviceCurveTasks
+from sketchenv.training.painter.cascade import Cascade
+from sketchenv.training.painter.colours import coloured
+from sketchenv.training.painter.windows import Scene, seed_shapes
 from sketchenv.training.policy import Policy
 from sketchenv.training.settings import LEARNERS
-from sketchenv.training.windows import Scene, seed_shapes
 from sketchenv.vector.tensor import TensorVectorEnv
 
 PAINT = id_of("Programmatic")

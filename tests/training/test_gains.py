@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import sketchenv
-from sketchenv.training import gains
-from sketchenv.training.colours import coloured
-from sketchenv.training.windows import Scene
+from sketchenv.training.painter import gains
+from sketchenv.training.painter.colours import coloured
+from sketchenv.training.painter.windows import Scene
 
 
 def half_painted(shape, device="cpu"):

@@ -17,11 +17,12 @@ from sketchenv import batched
 from sketchenv.envs.easel.references import DATA
 from sketchenv.evaluation import evaluate
 from sketchenv.runs.resuming import RunError
-from sketchenv.training import checkpoint, loop, own_features
+from sketchenv.training import checkpoint, loop
+from sketchenv.training.algorithms.learner import Learner
 from sketchenv.training.batches import make_batch
 from sketchenv.training.curves import CurveTasks, next_point
-from sketchenv.training.learner import Learner
 from sketchenv.training.loop import train
+from sketchenv.training.networks import own_features
 from sketchenv.training.policy import Policy
 
 PAINT, WALK, CIRCLE, MAZE = map(id_of, ("Programmatic", "Navigation", "CircleOutline", "SimpleMaze"))

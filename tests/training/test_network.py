@@ -4,10 +4,10 @@ import pytest
 import torch
 from helpers import NATIVE_IDS
 
-from sketchenv.training.heads import BoxHead, DiscreteHead, Noise
-from sketchenv.training.muon import Muon, descend
-from sketchenv.training.network import Network
-from sketchenv.training.stroke_head import StrokeHead
+from sketchenv.training.algorithms.muon import Muon, descend
+from sketchenv.training.networks.heads import BoxHead, DiscreteHead, Noise
+from sketchenv.training.networks.network import Network
+from sketchenv.training.networks.stroke_head import StrokeHead
 
 SMALL = {"features": "unet", "resolution": 30, "patch": 4, "width": 8, "depth": 1}  # an odd grid
 HEADS = {

@@ -9,8 +9,9 @@ from helpers import cli, id_of
 
 from sketchenv.evaluation import evaluate
 from sketchenv.session import Session
-from sketchenv.training import cascade, checkpoint
-from sketchenv.training.painter import WEIGHTS, Painter
+from sketchenv.training import checkpoint
+from sketchenv.training.painter import cascade
+from sketchenv.training.painter.agent import WEIGHTS, Painter
 
 NATURAL = id_of("Natural")
 

@@ -11,11 +11,11 @@ from helpers import id_of
 from stable_baselines3 import PPO
 from stable_baselines3.common.policies import BasePolicy
 
+from sketchenv.training.algorithms.muon import Muon
+from sketchenv.training.algorithms.ppo import PPOLearner
+from sketchenv.training.algorithms.reinforcement import as_learners_see
 from sketchenv.training.batches import sample_env, stagger
-from sketchenv.training.heads import Noise
-from sketchenv.training.muon import Muon
-from sketchenv.training.ppo import PPOLearner
-from sketchenv.training.reinforcement import as_learners_see
+from sketchenv.training.networks.heads import Noise
 from sketchenv.training.sb3 import SB3VecEnv
 
 SHARED = ("n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "clip_range", "ent_coef", "vf_coef")

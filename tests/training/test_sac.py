@@ -6,8 +6,8 @@ from sketchenv.core import Outcome, SketchEnv, ToolCall
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
 from sketchenv.training import checkpoint
 from sketchenv.training.loop import train
+from sketchenv.training.networks.stroke_head import StrokeHead
 from sketchenv.training.policy import Policy
-from sketchenv.training.stroke_head import StrokeHead
 
 START_X, LAST = 0, 12  # the first is decided by picking a cell, and the other by a Gaussian
 ACTIONS = StrokeHead.actions

@@ -4,11 +4,11 @@ import torch
 from helpers import id_of
 
 from sketchenv.training import checkpoint, loop
+from sketchenv.training.algorithms.vine import Vine
 from sketchenv.training.batches import make_batch
-from sketchenv.training.colours import coloured, coloured_by_samples
-from sketchenv.training.painter import WEIGHTS
-from sketchenv.training.vine import Vine
-from sketchenv.training.windows import Scene, seed_shapes
+from sketchenv.training.painter.agent import WEIGHTS
+from sketchenv.training.painter.colours import coloured, coloured_by_samples
+from sketchenv.training.painter.windows import Scene, seed_shapes
 
 NATURAL = id_of("Natural")
 OPTIONS, SMALL = {"size": 32, "budget": 12}, {"width": 32, "stages": 2, "proposals": 8, "num_envs": 8, "directions": 4}

@@ -20,8 +20,8 @@ from sketchenv.core.drawn import Drawn
 from sketchenv.core.levels import DEFAULT_LEVEL, SERVED_SIZE, HoldoutOptions, read_levels
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import BRUSH, stroke_space
+from sketchenv.envs.easel.expert import best_stroke
 from sketchenv.envs.easel.fills import PAINTING_BASELINES
-from sketchenv.envs.easel.painter import best_stroke
 from sketchenv.envs.easel.painting_levels import LEVELS
 from sketchenv.envs.easel.pictures import Photographs, Pictures, Scenes
 from sketchenv.envs.easel.previews import Present, Preview, preview, read_strokes

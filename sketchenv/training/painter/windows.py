@@ -3,7 +3,7 @@
 A window bends with its stroke and grows with it. So the network meets the same picture whatever the stroke's place,
 direction and size, and needs no training for a canvas of another size. The channels are written by hand.
 
-A *shape* is a stroke without its colour, as in `sketchenv.canvas.gains`. Tensors here begin with (canvas, shape).
+A *shape* is a stroke without its colour, as in `gain_kernels`. Tensors here begin with (canvas, shape).
 """
 
 import math
@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from typing_extensions import override
 
-from sketchenv.canvas.gains import TINT
 from sketchenv.canvas.raster import radius_span
 from sketchenv.canvas.score import EDGE_THRESHOLD
 from sketchenv.canvas.tensors import edge_strength, luma
+from sketchenv.training.painter.gain_kernels import TINT
 
 INNER, BEYOND = 12, (0.22, 0.55, 1.0)  # the sections along the curve, and how far past each end others lie
 SECTIONS, POINTS = INNER + 2 * len(BEYOND), 11  # a section is a line of points across the stroke

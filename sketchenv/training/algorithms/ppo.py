@@ -14,13 +14,13 @@ from torch.nn import functional
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
+from sketchenv.training.algorithms.learner import Round
+from sketchenv.training.algorithms.muon import Muon, take_step
+from sketchenv.training.algorithms.reinforcement import as_learners_see, network_defaults
 from sketchenv.training.batches import Rollouts
 from sketchenv.training.graphs import graphed
-from sketchenv.training.heads import Noise
-from sketchenv.training.learner import Round
-from sketchenv.training.muon import Muon, take_step
-from sketchenv.training.network import NetworkLearner
-from sketchenv.training.reinforcement import as_learners_see, network_defaults
+from sketchenv.training.networks.heads import Noise
+from sketchenv.training.networks.network import NetworkLearner
 from sketchenv.vector.devices import upload
 
 LONGEST_GRADIENT = 0.5

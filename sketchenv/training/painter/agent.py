@@ -11,8 +11,8 @@ from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
-from sketchenv.training.cascade import Cascade
 from sketchenv.training.fingerprint import weights_fingerprint
+from sketchenv.training.painter.cascade import Cascade
 
 WEIGHTS = Path(__file__).with_name("painter.pt")
 

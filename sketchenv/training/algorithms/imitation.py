@@ -16,9 +16,9 @@ from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.tools import ToolCall
-from sketchenv.training.learner import AveragingLearner, Round
-from sketchenv.training.muon import Muon, descend
-from sketchenv.training.network import NetworkLearner
+from sketchenv.training.algorithms.learner import AveragingLearner, Round
+from sketchenv.training.algorithms.muon import Muon, descend
+from sketchenv.training.networks.network import NetworkLearner
 from sketchenv.vector.native import single_env
 
 LABELS = 8  # of a state's expert actions that the loss looks at

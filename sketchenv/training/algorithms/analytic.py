@@ -16,14 +16,14 @@ from torch.nn import functional
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
+from sketchenv.training.algorithms.learner import Round, TorchLearner, require_finite
+from sketchenv.training.algorithms.muon import Muon, descend
 from sketchenv.training.batches import Rollouts
-from sketchenv.training.cascade import PLAYING_SEEDS, Cascade, Proposals, best_of
-from sketchenv.training.colours import coloured
-from sketchenv.training.gains import gains_by_autograd, gains_by_kernel
 from sketchenv.training.graphs import graphed
-from sketchenv.training.learner import Round, TorchLearner, require_finite
-from sketchenv.training.muon import Muon, descend
-from sketchenv.training.windows import Scene, seed_shapes
+from sketchenv.training.painter.cascade import PLAYING_SEEDS, Cascade, Proposals, best_of
+from sketchenv.training.painter.colours import coloured
+from sketchenv.training.painter.gains import gains_by_autograd, gains_by_kernel
+from sketchenv.training.painter.windows import Scene, seed_shapes
 
 KEPT_SHARE, NOISE = 0.7, 0.2  # of the proposals that go on from a stage: later stages need examples too
 LONGEST_MOVE = 2

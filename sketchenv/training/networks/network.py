@@ -14,12 +14,12 @@ from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.core import SketchEnv
 from sketchenv.envs.easel.brush import stroke_space
 from sketchenv.tools import ToolCall
-from sketchenv.training import own_features
+from sketchenv.training.algorithms.learner import TorchLearner
 from sketchenv.training.batches import sample_env
-from sketchenv.training.heads import HIDDEN, BoxHead, DiscreteHead, Head, MaxOverCells, small_output
-from sketchenv.training.learner import TorchLearner
-from sketchenv.training.stroke_head import StrokeHead
-from sketchenv.training.unet import UNet
+from sketchenv.training.networks import own_features
+from sketchenv.training.networks.heads import HIDDEN, BoxHead, DiscreteHead, Head, MaxOverCells, small_output
+from sketchenv.training.networks.stroke_head import StrokeHead
+from sketchenv.training.networks.unet import UNet
 from sketchenv.util.options import check_count
 from sketchenv.wrappers.stacked import Stacker
 

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from sketchenv.canvas import raster, tensors
-from sketchenv.canvas.gains import LEAST_MASS, TINT
-from sketchenv.training.windows import Scene
+from sketchenv.training.painter.gain_kernels import LEAST_MASS, TINT
+from sketchenv.training.painter.windows import Scene
 
 SAMPLES_ALONG, SAMPLES_ACROSS = 8, 3
 Colouring = Callable[[Scene, Tensor], Tensor]

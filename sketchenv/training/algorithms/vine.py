@@ -13,13 +13,13 @@ from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.envs.easel.device.plain import PaintingTensorEnv
-from sketchenv.training.analytic import SMALL_GAIN, CascadeLearner, emphasis, excess_loss, require_painting
+from sketchenv.training.algorithms.analytic import SMALL_GAIN, CascadeLearner, emphasis, excess_loss, require_painting
+from sketchenv.training.algorithms.learner import AveragingLearner, Round
+from sketchenv.training.algorithms.muon import descend
 from sketchenv.training.batches import sample_env
-from sketchenv.training.cascade import Proposals, best_of, moved
-from sketchenv.training.colours import coloured_by_samples
-from sketchenv.training.learner import AveragingLearner, Round
-from sketchenv.training.muon import descend
-from sketchenv.training.windows import Scene
+from sketchenv.training.painter.cascade import Proposals, best_of, moved
+from sketchenv.training.painter.colours import coloured_by_samples
+from sketchenv.training.painter.windows import Scene
 
 USUAL_BEST_GAIN = 40  # a reward is scaled to this, which puts it in the units of `analytic`
 

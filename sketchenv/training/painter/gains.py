@@ -1,4 +1,4 @@
-"""What the painter learns from: each proposal's gain, and its gradient. `sketchenv.canvas.gains` defines the terms.
+"""What the painter learns from: each proposal's gain, and its gradient. `gain_kernels` defines the terms.
 
 The value is the score times the number of pixels, with two changes. Edges are soft, and edge IoU is linear about the
 present canvas. And, as for the expert, colour counts more and edges less while many strokes remain.
@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sketchenv.canvas.gains import TINT, stroke_gains
 from sketchenv.canvas.score import EDGE_THRESHOLD
 from sketchenv.canvas.tensors import edge_strength, luma
-from sketchenv.training.colours import solve_colours
 from sketchenv.training.differentiable import ssim, stroke_weights
-from sketchenv.training.windows import Scene
+from sketchenv.training.painter.colours import solve_colours
+from sketchenv.training.painter.gain_kernels import TINT, stroke_gains
+from sketchenv.training.painter.windows import Scene
 
 EARLY_ERROR_WEIGHT, EARLY_EDGE_DISCOUNT = 2.5, 0.08
 PIXELS_AT_ONCE = 2**22  # for autograd, which keeps dozens of tensors of that size

@@ -17,15 +17,15 @@ from torch.nn import functional
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
+from sketchenv.training.algorithms.learner import Round
+from sketchenv.training.algorithms.muon import Muon, descend
+from sketchenv.training.algorithms.reinforcement import as_learners_see, buffer_capacity, network_defaults
+from sketchenv.training.algorithms.replay import ReplayBuffer, Transitions
 from sketchenv.training.batches import Rollouts
 from sketchenv.training.graphs import graphed
-from sketchenv.training.heads import HIDDEN, MaxOverCells, Noise, small_output
-from sketchenv.training.learner import Round
-from sketchenv.training.muon import Muon, descend
-from sketchenv.training.network import CellFeatures, Network, NetworkLearner
-from sketchenv.training.reinforcement import as_learners_see, buffer_capacity, network_defaults
-from sketchenv.training.replay import ReplayBuffer, Transitions
-from sketchenv.training.stroke_head import StrokeHead
+from sketchenv.training.networks.heads import HIDDEN, MaxOverCells, Noise, small_output
+from sketchenv.training.networks.network import CellFeatures, Network, NetworkLearner
+from sketchenv.training.networks.stroke_head import StrokeHead
 
 SOFT_BOUND = 0.9
 

@@ -14,12 +14,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from typing_extensions import override
 
-from sketchenv.canvas.gains import SHAPE_SIZE, TINT
 from sketchenv.core import SketchEnv
-from sketchenv.training.colours import Colouring, coloured
-from sketchenv.training.heads import small_output
-from sketchenv.training.learner import require_finite
-from sketchenv.training.windows import (
+from sketchenv.training.algorithms.learner import require_finite
+from sketchenv.training.networks.heads import small_output
+from sketchenv.training.painter.colours import Colouring, coloured
+from sketchenv.training.painter.gain_kernels import SHAPE_SIZE, TINT
+from sketchenv.training.painter.windows import (
     CHANNELS,
     FACTS,
     POINTS,

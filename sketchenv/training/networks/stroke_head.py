@@ -6,7 +6,7 @@ from torch.nn import functional
 from typing_extensions import override
 
 from sketchenv.canvas.raster import STROKE_SIZE
-from sketchenv.training.heads import HIDDEN, Decision, Head, Noise, perturb, pick, small_output
+from sketchenv.training.networks.heads import HIDDEN, Decision, Head, Noise, perturb, pick, small_output
 
 KEY_SIZE = 32
 USUAL_LENGTH = 0.1  # of a fresh policy's strokes, as a share of the picture's side
