@@ -43,11 +43,13 @@ def train(
     from sketchenv.training.loop import train as run
     from sketchenv.training.painter.agent import WEIGHTS
     from sketchenv.training.provenance import seen_by
-    from sketchenv.training.settings import Request
+    from sketchenv.training.settings import TrainingRequest
 
     if init == Path("painter") and not init.exists():
         init = WEIGHTS
-    request = Request(env_id, algo, parse_assignments(options), parse_assignments(hyper), seed, curriculum, init)
+    request = TrainingRequest(
+        env_id, algo, parse_assignments(options), parse_assignments(hyper), seed, curriculum, init
+    )
     if seeds:
         cells = for_each_seed(Cell("", request, steps, minutes), list(range(seed, seed + seeds)))
         run_and_report(cells, out, Worker(device, threads), workers)

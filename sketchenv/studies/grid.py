@@ -12,7 +12,7 @@ from sketchenv.core.rewards import inert_options
 from sketchenv.runs.folder import folder_name
 from sketchenv.studies.files import MAX_RUNS, Name, OneOrMore, read_as
 from sketchenv.training import checkpoint
-from sketchenv.training.settings import IGNORES_REWARDS, Request
+from sketchenv.training.settings import IGNORES_REWARDS, TrainingRequest
 
 SeedCount = Annotated[int, Field(ge=1, le=MAX_RUNS)]
 SeedList = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
@@ -23,7 +23,7 @@ class Cell:
     """One run of a grid. `folder` is within the study's."""
 
     folder: str
-    request: Request
+    request: TrainingRequest
     steps: int | None = None
     minutes: float | None = None
 
@@ -110,6 +110,6 @@ def _cells_of(variant: Variant, name: str, file: Path) -> Iterator[Cell]:
             options = variant.set | ({"reward": reward} if reward_name else {})
             if algo in IGNORES_REWARDS and not set(variant.algos) <= IGNORES_REWARDS.keys():
                 options = inert_options(options)  # they are meant for the other algorithms
-            request = Request(env_id, algo, options, variant.hyper, 0, variant.curriculum, variant.init)
+            request = TrainingRequest(env_id, algo, options, variant.hyper, 0, variant.curriculum, variant.init)
             run_name = "-".join(filter(None, (algo, reward_name, name)))
             yield Cell(f"{folder_name(env_id)}/{run_name}", request, variant.steps, variant.minutes)

@@ -64,7 +64,7 @@ def stagger(envs: VectorEnv, rng: np.random.Generator) -> None:
             env.unwrapped.standing = standing._replace(steps=int(rng.integers(standing.budget)))
 
 
-class Rollouts:
+class Collector:
     """Steps a batch of either kind with tensors. It resets the batch when it is first looked at."""
 
     def __init__(self, envs: VectorEnv, seed: int, device: str) -> None:

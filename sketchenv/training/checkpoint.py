@@ -1,7 +1,9 @@
 """A training run's one checkpoint file: tensors and plain values, which load without running code."""
 
+import hashlib
 import io
 import pickle
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -53,3 +55,8 @@ def load(path: Path) -> dict[str, Any]:
     if contents["settings"]["algo"] == "analytic":  # which had one network, and no name for it
         contents["settings"]["hyper"].setdefault("features", "grid")
     return contents
+
+
+def weights_fingerprint(weights: Mapping[str, torch.Tensor]) -> str:
+    """A short digest of a network's `weights`."""
+    return hashlib.sha256(b"".join(tensor.cpu().numpy().tobytes() for tensor in weights.values())).hexdigest()[:16]

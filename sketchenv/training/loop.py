@@ -19,9 +19,10 @@ from sketchenv.training.batches import make_batch, sample_env
 from sketchenv.training.curves import Curve, curve_tasks, log_point, next_point, plot_curves, write_tensorboard
 from sketchenv.training.process import keep_freed_memory, torch_threads
 from sketchenv.training.provenance import checked_provenance, with_holdout_renewed
-from sketchenv.training.settings import Request, ladder_for, learner_class, misfit_explained, resolve
+from sketchenv.training.settings import TrainingRequest, ladder_for, learner_class, misfit_explained, resolve
+from sketchenv.util.interrupts import deferred_interrupt
 from sketchenv.util.options import check_count
-from sketchenv.util.progress import Progress, deferred_interrupt, no_progress
+from sketchenv.util.progress import Progress, no_progress
 from sketchenv.vector.devices import usable_device
 
 DEFAULT_MINUTES = 5
@@ -70,7 +71,7 @@ def train(
     folder, hyper = RunFolder(out), hyper or {}
     if place.type == "cuda" and not (folder.path / checkpoint.NAME).exists():
         hyper = learner_class(algo, hyper.get("features")).gpu_defaults | hyper
-    request = Request(env_id, algo, options or {}, hyper, check_count("seed", seed, 0), curriculum, init)
+    request = TrainingRequest(env_id, algo, options or {}, hyper, check_count("seed", seed, 0), curriculum, init)
     seconds = _seconds_allowed(minutes, steps)
     # Both checks come before a folder is made for it.
     provenance = checked_provenance(request, checked_settings(request, folder.path), folder.path)
@@ -125,7 +126,7 @@ def first_seed(seed: int, steps: int = 0) -> int:
     return int(np.random.SeedSequence([seed, steps]).generate_state(1)[0])
 
 
-def checked_settings(request: Request, folder: Path) -> dict[str, Any]:
+def checked_settings(request: TrainingRequest, folder: Path) -> dict[str, Any]:
     """A request's settings. Raises if the folder holds a run with others."""
     stored = checkpoint.load(folder) if (folder / checkpoint.NAME).exists() else None
     if not stored and any(folder.glob(f"seed-*/{checkpoint.NAME}")):
@@ -147,7 +148,7 @@ class Run:
     """A learner in its envs, as the folder's checkpoint left it."""
 
     def __init__(
-        self, request: Request, provenance: dict[str, Any], folder: RunFolder, device: str, threads: int
+        self, request: TrainingRequest, provenance: dict[str, Any], folder: RunFolder, device: str, threads: int
     ) -> None:
         self._folder, self._settings = folder, checked_settings(request, folder.path)
         stored = checkpoint.load(folder.path) if (folder.path / checkpoint.NAME).exists() else {}

@@ -18,7 +18,6 @@ from sketchenv.session import Session
 from sketchenv.tools import ToolCall
 from sketchenv.training import checkpoint
 from sketchenv.training.batches import make_batch
-from sketchenv.training.fingerprint import weights_fingerprint
 from sketchenv.training.flat import FlatLearner
 from sketchenv.training.loop import first_seed
 from sketchenv.training.own_features import require_trusted
@@ -98,7 +97,7 @@ class _Checkpoint:
 
     def __init__(self, path: str) -> None:
         self.stored = checkpoint.load(Path(path))
-        self.fingerprint = weights_fingerprint(self.stored["state"]["policy"])
+        self.fingerprint = checkpoint.weights_fingerprint(self.stored["state"]["policy"])
         self._policies: dict[str, Policy] = {}
         self._lock = threading.Lock()
 

@@ -17,8 +17,7 @@ from typing_extensions import override
 from sketchenv.core import SketchEnv
 from sketchenv.core.env import Observation
 from sketchenv.training.algorithms.analytic import require_painting
-from sketchenv.training.algorithms.learner import Round, TorchLearner
-from sketchenv.training.algorithms.muon import descend
+from sketchenv.training.algorithms.learner import Round, TorchLearner, descend
 from sketchenv.training.batches import stagger
 from sketchenv.training.differentiable import ssim, stroke_weights
 from sketchenv.wrappers.curriculum import ended_episodes

@@ -18,7 +18,6 @@ from sketchenv.runs.tasks import WrappedIdError, episode_seed
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
 from sketchenv.training.contents import OWN_DATA
-from sketchenv.training.fingerprint import weights_fingerprint
 from sketchenv.training.policy import Policy
 from sketchenv.training.process import torch_threads
 from sketchenv.training.provenance import data_of, env_of_run, require_same_data, seen_by, stored_env
@@ -43,7 +42,7 @@ def scores_of(folder: Path) -> Scores:
     playing. Raises `RunError` if its paths now hold other data than it had.
     """
     stored = checkpoint.load(folder)
-    tested = [weights_fingerprint(stored["state"]["policy"]), stored["settings"]]
+    tested = [checkpoint.weights_fingerprint(stored["state"]["policy"]), stored["settings"]]
     key = hashlib.sha256(json.dumps(tested, sort_keys=True).encode()).hexdigest()[:16]
     kept = None
     with contextlib.suppress(FileNotFoundError, ValidationError):

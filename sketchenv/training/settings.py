@@ -19,7 +19,6 @@ from sketchenv.training.algorithms.learner import Learner
 from sketchenv.training.algorithms.ppo import PPOLearner
 from sketchenv.training.algorithms.sac import SACLearner
 from sketchenv.training.algorithms.vine import Vine
-from sketchenv.training.fingerprint import weights_fingerprint
 from sketchenv.training.flat import FLAT_FEATURES, FlatPPO, FlatSAC
 from sketchenv.training.networks import own_features
 from sketchenv.training.networks.network import ARCHITECTURE, UNET_SIZES, Network, NetworkLearner
@@ -51,7 +50,7 @@ INIT_SLOWDOWN = 10  # on the default learning rate: a fresh policy's would undo 
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class TrainingRequest:
     """A run as a user asks for it. `train` describes the fields."""
 
     env_id: str
@@ -61,6 +60,9 @@ class Request:
     seed: int = 0
     curriculum: bool = False
     init: Path | str | None = None
+
+
+Request = TrainingRequest  # as provenance.py imports it
 
 
 def learner_class(algo: str, features: Any) -> type[Learner]:
@@ -73,7 +75,7 @@ def learner_class(algo: str, features: Any) -> type[Learner]:
     return OTHER_NETWORKS[features][algo]
 
 
-def resolve(request: Request, stored: dict[str, Any] | None = None) -> dict[str, Any]:
+def resolve(request: TrainingRequest, stored: dict[str, Any] | None = None) -> dict[str, Any]:
     """Check a request, and fill in its defaults. `stored` is the settings of a run that it may continue."""
     options, algo = request.options, request.algo
     # A run that has begun needs its source no more, which may have trained on since.
@@ -81,7 +83,7 @@ def resolve(request: Request, stored: dict[str, Any] | None = None) -> dict[str,
     source = checkpoint.load(Path(request.init)) if request.init and not has_begun else None
     source_settings, source_weights = None, None
     if source:
-        source_settings, source_weights = source["settings"], weights_fingerprint(source["state"]["policy"])
+        source_settings, source_weights = source["settings"], checkpoint.weights_fingerprint(source["state"]["policy"])
     elif stored and has_begun:
         source_settings, source_weights = stored, stored["init"]
     with make_env(request.env_id, {"split": "train", **options}) as env:
@@ -119,7 +121,7 @@ def ladder_for(env: SketchEnv, hyper: dict[str, Any]) -> Ladder:
 
 
 def _hyper(
-    request: Request, env: SketchEnv, stored: dict[str, Any] | None, source: dict[str, Any] | None
+    request: TrainingRequest, env: SketchEnv, stored: dict[str, Any] | None, source: dict[str, Any] | None
 ) -> dict[str, Any]:
     earlier_hyper = (stored or source or {}).get("hyper", {})
     features = request.hyper.get("features", earlier_hyper.get("features"))
@@ -146,7 +148,9 @@ def _hyper(
     return hyper
 
 
-def _check_network(request: Request, env: SketchEnv, hyper: dict[str, Any], source: dict[str, Any] | None) -> None:
+def _check_network(
+    request: TrainingRequest, env: SketchEnv, hyper: dict[str, Any], source: dict[str, Any] | None
+) -> None:
     """Raise now what building the network would raise later."""
     check_count("resolution", hyper.get("resolution", 1), 1, min(env.shape))
     if hyper.get("features") == "centred" and "reference" in env.image_keys:
@@ -178,12 +182,12 @@ def misfit_explained(run: Any, settings: dict[str, Any]) -> Iterator[None]:
         ) from error
 
 
-def _can_take(request: Request, features: Any) -> bool:
+def _can_take(request: TrainingRequest, features: Any) -> bool:
     """Features that another run has, and this algorithm cannot, are refused later, with that run's name."""
     return "features" in request.hyper or request.algo in OTHER_NETWORKS.get(features, ())
 
 
-def _inherited(request: Request, learner: type[Learner], source: dict[str, Any]) -> dict[str, Any]:
+def _inherited(request: TrainingRequest, learner: type[Learner], source: dict[str, Any]) -> dict[str, Any]:
     """The hyperparameters that another run's weights depend on."""
     other = learner_class(source["algo"], source["hyper"].get("features"))
     shares_network = any(issubclass(other, kind) and issubclass(learner, kind) for kind in SHARED_NETWORKS)

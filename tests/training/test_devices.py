@@ -9,7 +9,7 @@ from helpers import id_of
 from sketchenv import batched
 from sketchenv.envs.easel.painting import PaintingEnv
 from sketchenv.training import checkpoint, loop
-from sketchenv.training.batches import Rollouts, make_batch
+from sketchenv.training.batches import Collector, make_batch
 from sketchenv.training.curves import CurveTasks, DeviceCurveTasks
 from sketchenv.training.painter.cascade import Cascade
 from sketchenv.training.painter.colours import coloured
@@ -66,7 +66,7 @@ def test_a_reward_that_needs_the_host_keeps_the_array_batch():
 def test_every_ended_episode_is_reported_and_by_a_gpu_a_round_later(device):
     envs = gym.make_vec(PAINT, 4, device=device, size=16, budget=1, level=[1, 2], autoreset_mode="SameStep")
     twin = gym.make_vec(PAINT, 4, size=16, budget=1, level=[1, 2], autoreset_mode="SameStep")
-    ours, expected, due = Rollouts(envs, 0, device), Rollouts(twin, 0, device), [[]] if device == "cuda" else []
+    ours, expected, due = Collector(envs, 0, device), Collector(twin, 0, device), [[]] if device == "cuda" else []
     for _ in range(4):
         assert torch.equal(ours.observations["reference"], expected.observations["reference"])
         actions = torch.rand(4, 13, device=device)

@@ -4,7 +4,8 @@ import pytest
 import torch
 from helpers import NATIVE_IDS
 
-from sketchenv.training.algorithms.muon import Muon, descend
+from sketchenv.training.algorithms.learner import descend
+from sketchenv.training.algorithms.muon import Muon
 from sketchenv.training.networks.heads import BoxHead, DiscreteHead, Noise
 from sketchenv.training.networks.network import Network
 from sketchenv.training.networks.stroke_head import StrokeHead

@@ -38,7 +38,7 @@ from sketchenv.training.loop import train
 from sketchenv.training.provenance import UNRECORDED, Seen
 from sketchenv.training.reward_probe import is_same_reward, probe_reward
 from sketchenv.training.scores import scores_of
-from sketchenv.training.settings import Request
+from sketchenv.training.settings import TrainingRequest
 from sketchenv.util.progress import no_progress
 
 PAINT, WALK, CIRCLE = map(id_of, ("Natural", "Navigation", "CircleOutline"))
@@ -194,7 +194,7 @@ def test_a_changed_reward_is_refused_on_resume_and_in_a_study_and_never_averaged
 
     save_photos("photos", [1])
     options = {"reward": "paying:reward", "references": "photos"}
-    cell = Cell("", Request(PAINT, "ppo", TINY | options, HYPER), minutes=0)
+    cell = Cell("", TrainingRequest(PAINT, "ppo", TINY | options, HYPER), minutes=0)
     pay(1), begin("study/seed-0", **options), begin("study/seed-0", **options), begin("study/seed-1", seed=1, **options)
     before = folder_bytes(Path("study"))
     pay(-1)

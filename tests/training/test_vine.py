@@ -33,7 +33,7 @@ def test_it_follows_a_reward_that_has_no_gradient():
         learner = learner_paid({dark_pixels: sign})
         for _ in range(30):
             learner.learn(6e-3)
-        return dark_pixels({"canvas": np.vstack(learner._rollouts.observations["canvas"].numpy())}, {})
+        return dark_pixels({"canvas": np.vstack(learner._collector.observations["canvas"].numpy())}, {})
 
     assert darkness_after(1) > 2 * darkness_after(-1) + 0.1
 

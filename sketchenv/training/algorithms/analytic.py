@@ -16,9 +16,9 @@ from torch.nn import functional
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
-from sketchenv.training.algorithms.learner import Round, TorchLearner, require_finite
-from sketchenv.training.algorithms.muon import Muon, descend
-from sketchenv.training.batches import Rollouts
+from sketchenv.training.algorithms.learner import Round, TorchLearner, descend, require_finite
+from sketchenv.training.algorithms.muon import Muon
+from sketchenv.training.batches import Collector
 from sketchenv.training.graphs import graphed
 from sketchenv.training.painter.cascade import PLAYING_SEEDS, Cascade, Proposals, best_of
 from sketchenv.training.painter.colours import coloured
@@ -62,13 +62,13 @@ class CascadeLearner(TorchLearner):
     ) -> None:
         super().__init__(envs, hyper, seed, device)
         self.network = Cascade(hyper["width"], hyper["stages"]).to(device)
-        self.optimiser, self._rollouts = Muon(self.network), Rollouts(envs, seed, device)
-        self._update = graphed(self._propose_and_learn, device, is_recordable and self._rollouts.is_on_device)
+        self.optimiser, self._collector = Muon(self.network), Collector(envs, seed, device)
+        self._update = graphed(self._propose_and_learn, device, is_recordable and self._collector.is_on_device)
 
     @override
     def learn(self, learning_rate: float) -> Round:
-        self._rollouts.step(self._update(self._rollouts.observations, learning_rate))
-        return Round(self.envs.num_envs, self._rollouts.take_episodes())
+        self._collector.step(self._update(self._collector.observations, learning_rate))
+        return Round(self.envs.num_envs, self._collector.take_episodes())
 
     def _propose_and_learn(self, observations: Any, learning_rate: Any) -> Tensor:
         scene = Scene(observations, self.device)
@@ -101,7 +101,7 @@ class Analytic(CascadeLearner):
         shapes = torch.cat([stage.shapes for stage in by_stage], 1)
         ratings = torch.cat([stage.ratings for stage in by_stage], 1)
         moves = torch.cat([stage.moves for stage in by_stage], 1)
-        find_gains = gains_by_autograd if self._rollouts.is_on_device else gains_by_kernel
+        find_gains = gains_by_autograd if self._collector.is_on_device else gains_by_kernel
         gains, gradients = find_gains(scene, shapes)
 
         rating_loss = functional.mse_loss(ratings, (gains.relu() / SMALL_GAIN).log1p())

@@ -16,8 +16,8 @@ from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.tools import ToolCall
-from sketchenv.training.algorithms.learner import AveragingLearner, Round
-from sketchenv.training.algorithms.muon import Muon, descend
+from sketchenv.training.algorithms.learner import AveragingLearner, Round, descend
+from sketchenv.training.algorithms.muon import Muon
 from sketchenv.training.networks.network import NetworkLearner
 from sketchenv.vector.native import single_env
 

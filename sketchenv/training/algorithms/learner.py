@@ -12,6 +12,7 @@ from torch import nn
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
+from sketchenv.vector.devices import is_being_recorded
 
 AVERAGED_UPDATES = 100
 
@@ -29,6 +30,22 @@ def require_finite(*tensors: torch.Tensor) -> None:
     """
     if not all(tensor.isfinite().all() for tensor in tensors):
         raise ValueError("training has diverged: the policy holds NaN or infinity. Try a lower --hyper learning_rate")
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor, learning_rate: Any) -> None:
+    """Take one step down the gradient of `loss`, which is first cut to a length of 1."""
+    optimiser.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_([each for group in optimiser.param_groups for each in group["params"]], 1)
+    take_step(optimiser, learning_rate)
+
+
+def take_step(optimiser: torch.optim.Optimizer, learning_rate: Any) -> None:
+    """Step at this `learning_rate`: a float, or in a CUDA graph a tensor."""
+    is_recorded = torch.is_tensor(learning_rate) and is_being_recorded(learning_rate.device)
+    for group in optimiser.param_groups:
+        group["lr"], group["capturable"] = learning_rate, is_recorded
+    optimiser.step()
 
 
 class Learner(ABC):

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from sketchenv.training.graphs import side_by_side
-from sketchenv.vector.devices import is_being_recorded
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the paper's polynomial, which drives singular values towards 1
@@ -50,22 +49,6 @@ class Muon(torch.optim.AdamW):
             matrix.addcmul_(update.view(matrix.shape), length, value=-1)
         else:
             matrix.sub_(update.view(matrix.shape), alpha=length)
-
-
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor, learning_rate: Any) -> None:
-    """Take one step down the gradient of `loss`, which is first cut to a length of 1."""
-    optimiser.zero_grad()
-    loss.backward()
-    nn.utils.clip_grad_norm_([each for group in optimiser.param_groups for each in group["params"]], 1)
-    take_step(optimiser, learning_rate)
-
-
-def take_step(optimiser: torch.optim.Optimizer, learning_rate: Any) -> None:
-    """Step at this `learning_rate`: a float, or in a CUDA graph a tensor."""
-    is_recorded = torch.is_tensor(learning_rate) and is_being_recorded(learning_rate.device)
-    for group in optimiser.param_groups:
-        group["lr"], group["capturable"] = learning_rate, is_recorded
-    optimiser.step()
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:

@@ -14,10 +14,10 @@ from torch.nn import functional
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
-from sketchenv.training.algorithms.learner import Round
-from sketchenv.training.algorithms.muon import Muon, take_step
+from sketchenv.training.algorithms.learner import Round, take_step
+from sketchenv.training.algorithms.muon import Muon
 from sketchenv.training.algorithms.reinforcement import as_learners_see, network_defaults
-from sketchenv.training.batches import Rollouts
+from sketchenv.training.batches import Collector
 from sketchenv.training.graphs import graphed
 from sketchenv.training.networks.heads import Noise
 from sketchenv.training.networks.network import NetworkLearner
@@ -51,7 +51,7 @@ class PPOLearner(NetworkLearner):
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
         self.optimiser = Muon(self.network)
-        self._rollouts = Rollouts(as_learners_see(envs, hyper), seed % 2**31, device)
+        self._collector = Collector(as_learners_see(envs, hyper), seed % 2**31, device)
         self._rng = np.random.RandomState(seed % 2**31)
         torch.manual_seed(seed % 2**31)
         self._decide = graphed(self._decision, device, self.is_recordable)
@@ -66,7 +66,7 @@ class PPOLearner(NetworkLearner):
             order = upload(self._rng.permutation(len(experience.returns)), self.device)
             for rows in order.split(size):
                 self._update(Experience(*(field[rows] for field in experience)), learning_rate)
-        return Round(len(experience.returns), self._rollouts.take_episodes())
+        return Round(len(experience.returns), self._collector.take_episodes())
 
     def _descend(self, batch: Experience, learning_rate: Any) -> None:
         self.optimiser.zero_grad()
@@ -78,18 +78,18 @@ class PPOLearner(NetworkLearner):
     def _collect(self) -> Experience:
         """Play `n_steps` in every env. The result lists one env's steps after another's."""
         self.network.eval()
-        rollouts, steps = self._rollouts, []
+        collector, steps = self._collector, []
         for _ in range(self.hyper["n_steps"]):
-            observations = rollouts.observations
+            observations = collector.observations
             actions, choices, log_probs, values = self._decide(observations)
-            rewards, ended, cut_off = rollouts.step(actions)
+            rewards, ended, cut_off = collector.step(actions)
             for index, last in cut_off.items():  # a time limit ends the episode, but not what it was worth
                 rewards[index] += self.hyper["gamma"] * self._values(last[None])[0]
             steps.append((observations, choices, log_probs, values, rewards, ended))
         observations, choices, log_probs, values, rewards, ended = (
             torch.stack(each, 1) for each in zip(*steps, strict=True)
         )
-        advantages = self._finish(values, rewards, ended, rollouts.observations)
+        advantages = self._finish(values, rewards, ended, collector.observations)
         fields = observations, choices, log_probs, advantages, advantages + values
         return Experience(*(field.flatten(0, 1) for field in fields))
 

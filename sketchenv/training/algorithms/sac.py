@@ -5,7 +5,7 @@ picks learn as in REINFORCE: of two actions drawn in one state, the one that the
 """
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,15 +17,15 @@ from torch.nn import functional
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
-from sketchenv.training.algorithms.learner import Round
-from sketchenv.training.algorithms.muon import Muon, descend
+from sketchenv.training.algorithms.learner import Round, descend
+from sketchenv.training.algorithms.muon import Muon
 from sketchenv.training.algorithms.reinforcement import as_learners_see, buffer_capacity, network_defaults
-from sketchenv.training.algorithms.replay import ReplayBuffer, Transitions
-from sketchenv.training.batches import Rollouts
+from sketchenv.training.batches import Collector
 from sketchenv.training.graphs import graphed
 from sketchenv.training.networks.heads import HIDDEN, MaxOverCells, Noise, small_output
 from sketchenv.training.networks.network import CellFeatures, Network, NetworkLearner
 from sketchenv.training.networks.stroke_head import StrokeHead
+from sketchenv.vector.devices import upload
 
 SOFT_BOUND = 0.9
 
@@ -34,6 +34,38 @@ def require_continuous_actions(env: SketchEnv) -> None:
     """Raise ValueError unless the actions of `env` are a Box."""
     if not isinstance(env.action_space, spaces.Box):
         raise ValueError("sac needs continuous actions: use ppo, or --set actions=stroke")
+
+
+class Transitions(NamedTuple):
+    """Steps of a batch, one row each."""
+
+    observations: Tensor
+    actions: Tensor
+    rewards: Tensor
+    ended: Tensor
+    next_observations: Tensor
+
+
+class ReplayBuffer:
+    """Keeps the latest `rounds` steps of a batch."""
+
+    def __init__(self, rounds: int, seed: int) -> None:
+        self._rounds, self._added, self._rng = rounds, 0, np.random.RandomState(seed % 2**32)
+        self._kept: list[Tensor] = []
+
+    def add(self, transitions: Transitions) -> None:
+        """Keep one step of every env, in place of the oldest once the buffer is full."""
+        self._kept = self._kept or [field.new_empty(self._rounds, *field.shape) for field in transitions]
+        for kept, field in zip(self._kept, transitions, strict=True):
+            kept[self._added % self._rounds] = field
+        self._added += 1
+
+    def sample(self, count: int) -> Transitions:
+        """`count` random transitions, drawn with replacement."""
+        rounds = self._rng.randint(min(self._added, self._rounds), size=count)
+        envs = self._rng.randint(self._kept[0].shape[1], size=count)
+        places = upload(np.stack([rounds, envs]), self._kept[0].device).unbind()
+        return Transitions(*(kept[places] for kept in self._kept))
 
 
 class Critic(nn.Module):
@@ -78,7 +110,7 @@ class SACLearner(NetworkLearner):
 
     def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
-        self._rollouts = Rollouts(as_learners_see(envs, hyper), seed, device)
+        self._collector = Collector(as_learners_see(envs, hyper), seed, device)
         observation_space, action_space = self.network.stack.space, envs.single_action_space
         self.critic = Critic(self.network, int(np.prod(action_space.shape or ())), hyper).to(device)
         self.target = copy.deepcopy(self.critic)
@@ -90,12 +122,12 @@ class SACLearner(NetworkLearner):
 
     @override
     def learn(self, learning_rate: float) -> Round:
-        observations = self._rollouts.observations
+        observations = self._collector.observations
         actions = self._explore(observations)
-        rewards, ended, _ = self._rollouts.step(actions)
-        episodes = self._rollouts.take_episodes()
+        rewards, ended, _ = self._collector.step(actions)
+        episodes = self._collector.take_episodes()
         # Nothing is bootstrapped after an end, so the next observation may be a new task's.
-        self._buffer.add(Transitions(observations, actions, rewards, ended, self._rollouts.observations))
+        self._buffer.add(Transitions(observations, actions, rewards, ended, self._collector.observations))
         self._steps += len(actions)
         if self._steps >= self.hyper["learning_starts"]:
             self._update(self._buffer.sample(self.hyper["batch_size"]), learning_rate)

@@ -14,8 +14,7 @@ from typing_extensions import override
 from sketchenv.core import SketchEnv
 from sketchenv.envs.easel.device.plain import PaintingTensorEnv
 from sketchenv.training.algorithms.analytic import SMALL_GAIN, CascadeLearner, emphasis, excess_loss, require_painting
-from sketchenv.training.algorithms.learner import AveragingLearner, Round
-from sketchenv.training.algorithms.muon import descend
+from sketchenv.training.algorithms.learner import AveragingLearner, Round, descend
 from sketchenv.training.batches import sample_env
 from sketchenv.training.painter.cascade import Proposals, best_of, moved
 from sketchenv.training.painter.colours import coloured_by_samples
@@ -74,7 +73,7 @@ class Vine(AveragingLearner, CascadeLearner):
         ]
         strokes = coloured_by_samples(scene, torch.cat(tried, 2).transpose(0, 1).flatten(1, 2))
         transparent = torch.zeros_like(strokes[:, :1])  # it earns what any step does, such as the cost of a turn
-        rewards = self._rollouts.preview(torch.cat([transparent, strokes], 1))
+        rewards = self._collector.preview(torch.cat([transparent, strokes], 1))
         gains = (rewards[:, 1:] - rewards[:, :1]).unflatten(1, (2 * count + 1, -1)).transpose(0, 1)
 
         slopes = (gains[:count] - gains[count:-1]) / (2 * spread)

@@ -11,7 +11,6 @@ from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
-from sketchenv.training.fingerprint import weights_fingerprint
 from sketchenv.training.painter.cascade import Cascade
 
 WEIGHTS = Path(__file__).with_name("painter.pt")
@@ -29,7 +28,7 @@ class Painter(Agent):
     """Paints with the shipped network."""
 
     def __init__(self) -> None:
-        self.fingerprint = weights_fingerprint(_network().state_dict())
+        self.fingerprint = checkpoint.weights_fingerprint(_network().state_dict())
 
     @override
     def check(self, env: SketchEnv) -> None:
