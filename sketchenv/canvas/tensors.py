@@ -1,7 +1,8 @@
 """The stroke and the score in torch, for a batch on any device. Importing this module needs torch.
 
-The arithmetic is that of `raster` and `score`, operation for operation. No shape or loop here depends on a tensor's
-values, so nothing waits for the host, and `torch.compile` traces each function whole.
+For uint8 pictures and exact weights, the arithmetic is that of `raster` and `score`, operation for operation. No shape
+or loop then depends on a tensor's values, so nothing waits for the host, and `torch.compile` traces each function
+whole. For float pictures and strokes, the same functions have gradients.
 """
 
 import math
@@ -23,7 +24,7 @@ from sketchenv.canvas.raster import (
 from sketchenv.canvas.score import AREA, CONTRAST_FLOOR, EDGE_THRESHOLD, LUMINANCE_FLOOR, WINDOW, weighted_score
 from sketchenv.canvas.simd import LANES
 
-DISTANCES_AT_ONCE = 2**22
+DISTANCES_AT_ONCE, DISTANCES_IN_A_CPUS_CACHE = 2**22, 2**17
 
 
 def paint(canvases: Tensor, strokes: Tensor) -> tuple[Tensor, Tensor]:
@@ -32,41 +33,44 @@ def paint(canvases: Tensor, strokes: Tensor) -> tuple[Tensor, Tensor]:
     Returns the new canvases, and the ink that each stroke used, (B,), where 1 would cover a canvas.
     """
     strokes = strokes.float().clamp(0, 1)
-    weights, old = exact_weights(strokes, canvases.shape[1], canvases.shape[2]), canvases.float()
+    weights, old = stroke_weights(strokes, canvases.shape[1], canvases.shape[2], is_exact=True), canvases.float()
     colours = (255 * strokes[:, None, None, RED:].double()).float()
     return (old + (colours - old) * weights[..., None]).round().to(torch.uint8), weights.mean((1, 2))
 
 
-def exact_weights(strokes: Tensor, height: int, width: int) -> Tensor:
-    """The share of each pixel that a stroke's colour takes, (B, H, W), for float32 `strokes`, (B, 13), within [0, 1].
+def stroke_weights(strokes: Tensor, height: int, width: int, softness: float = 1, is_exact: bool = False) -> Tensor:
+    """The share of each pixel that a stroke's colour takes, (B, H, W), for `strokes`, (B, 10 or more), within [0, 1].
 
-    Every stroke costs as much as the most bent one could.
+    `softness` is the width of a stroke's edge, in pixels. If `is_exact`, strokes are cut in float64, as the kernels cut
+    them. Then, and anywhere but on a CPU, every stroke costs as much as the most bent one could.
     """
-    room = most_cones(height, width)
-    cones, counts = flatten(strokes.double(), height, width, room)
-    is_spare = torch.arange(room, device=strokes.device) >= counts[:, None]
-    cones = torch.where(is_spare, cones[..., :1], cones).float()  # to repeat the first changes nothing
-    # The compiler fuses a reduction with its input. Without it, every pixel's distance from every cone is in memory.
-    at_once = len(strokes) if torch.compiler.is_compiling() else max(1, DISTANCES_AT_ONCE // (room * height * width))
-    parts = [_nearest(some, height, width) for some in cones.split(at_once, 1)]
-    nearest, nearest_t = (torch.cat(each) for each in zip(*parts, strict=True))
+    room = most_cones(height, width) if is_exact or not strokes.is_cpu else None
+    cones, counts = flatten(strokes.double() if is_exact else strokes, height, width, room)
+    is_spare = torch.arange(cones.shape[2], device=strokes.device) >= counts[:, None]
+    cones = torch.where(is_spare, cones[..., :1], cones).to(strokes.dtype)  # to repeat the first changes nothing
+    nearest, nearest_t = _nearest(cones, height, width)
     opacity = strokes[:, START_OPACITY, None, None]
     opacity_change = strokes[:, END_OPACITY, None, None] - opacity
-    return (0.5 - nearest).clamp(0, 1) * (nearest_t * opacity_change + opacity)
+    return (0.5 - nearest / softness).clamp(0, 1) * (nearest_t * opacity_change + opacity)
 
 
 def _nearest(cones: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
     """Each pixel's least distance, and its t there. The later cone takes a tie."""
-    xs, ys = pixel_centres(cones, height, width)
-    distances, ts = to_cone(cones[:, :, None, None], xs[..., None], ys[..., None])
-    least = distances.amin(3, keepdim=True)
-    return least[..., 0], torch.where(distances <= least + TIE * max(height, width), ts, 0).amax(3)
-
-
-def pixel_centres(like: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
-    """The pixels' x, (W,), and their y, (H, 1), with the dtype and device of `like`."""
-    xs, ys = (torch.arange(side, dtype=like.dtype, device=like.device) + 0.5 for side in (width, height))
-    return xs, ys[:, None]
+    xs, ys = (torch.arange(side, dtype=cones.dtype, device=cones.device) + 0.5 for side in (width, height))
+    # The compiler fuses a reduction with its input. Without it, every pixel's distance from every cone is in memory.
+    room = DISTANCES_IN_A_CPUS_CACHE if cones.is_cpu else DISTANCES_AT_ONCE
+    at_once = cones.shape[1] if torch.compiler.is_compiling() else max(1, room // (cones.shape[2] * height * width))
+    leasts, latest = [], []
+    for some in cones.detach().split(at_once, 1):
+        distances, ts = to_cone(some[..., None, None], xs, ys[:, None])
+        leasts.append(distances.amin(1))
+        ts = torch.where(distances <= leasts[-1][:, None] + TIE * max(height, width), ts, 0)
+        latest.append(ts.max(1).indices if cones.requires_grad else ts.amax(1))
+    if not cones.requires_grad:
+        return torch.cat(leasts), torch.cat(latest)
+    # Only each pixel's nearest cone joins the graph, so its memory does not grow with the number of cones.
+    nearest = cones.gather(2, torch.cat(latest).flatten(1).expand(len(cones), -1, -1))
+    return to_cone(nearest.unflatten(2, (height, width)), xs, ys[:, None])
 
 
 def most_cones(height: int, width: int) -> int:
@@ -123,21 +127,51 @@ def to_cone(cone: Tensor, xs: Tensor, ys: Tensor) -> tuple[Tensor, Tensor]:
 def score_terms(canvases: Tensor, references: Tensor) -> Tensor:
     """Score uint8 (B, H, W, 3) pictures. Returns (B, 5): the score, SSIM, L1, edge IoU and the mean squared error."""
     x, y = canvases.int(), references.int()
+    errors = (x - y).abs().float() / 255
+    terms = ssim(x, y), errors.mean((1, 2, 3)), edge_iou(x.float(), y.float())
+    return torch.stack([weighted_score(*terms), *terms, errors.square().mean((1, 2, 3))], 1)
+
+
+def ssim(x: Tensor, y: Tensor) -> Tensor:
+    """The mean SSIM of each pair of (B, H, W, 3) pictures, which are floats or int32."""
+    # In float32, the differences below would cancel on bright, flat images. Integers do not, and floats first lose
+    # their mean, which no variance depends on.
+    means = [each.detach().mean((1, 2), keepdim=True) for each in (x, y)] if x.is_floating_point() else None
+    if means:
+        x, y = x - means[0], y - means[1]
     sum_x, sum_y = window_sums(x), window_sums(y)
-    agreement, energy = 2 * sum_x * sum_y, sum_x * sum_x + sum_y * sum_y
-    # These differences must be taken in integers: in float32 they cancel on bright, flat images.
+    agreement, energy = _agreement_and_energy(sum_x, sum_y)
     covariance = 2 * AREA * window_sums(x * y) - agreement
     variances = AREA * window_sums(x * x + y * y) - energy
-    numerator = (agreement.float() + LUMINANCE_FLOOR) * (covariance.float() + CONTRAST_FLOOR)
-    denominator = (energy.float() + LUMINANCE_FLOOR) * (variances.float() + CONTRAST_FLOOR)
-    ssim = (numerator / denominator).mean((1, 2, 3))
+    if means:
+        agreement, energy = _agreement_and_energy(sum_x + AREA * means[0], sum_y + AREA * means[1])
+    else:
+        agreement, energy, covariance, variances = (each.float() for each in (agreement, energy, covariance, variances))
+    numerator = (agreement + LUMINANCE_FLOOR) * (covariance + CONTRAST_FLOOR)
+    denominator = (energy + LUMINANCE_FLOOR) * (variances + CONTRAST_FLOOR)
+    return (numerator / denominator).mean((1, 2, 3))
 
-    errors = (x - y).abs().float() / 255
-    l1, mse = errors.mean((1, 2, 3)), errors.square().mean((1, 2, 3))
-    drawn, wanted = (edge_strength(whole_luma(picture.float())) > EDGE_THRESHOLD for picture in (x, y))
-    both, either = (drawn & wanted).sum((1, 2)), (drawn | wanted).sum((1, 2))
-    edge_iou = torch.where(either > 0, both.float() / either, 1)
-    return torch.stack([weighted_score(ssim, l1, edge_iou), ssim, l1, edge_iou, mse], 1)
+
+def _agreement_and_energy(sum_x: Tensor, sum_y: Tensor) -> tuple[Tensor, Tensor]:
+    return 2 * sum_x * sum_y, sum_x * sum_x + sum_y * sum_y
+
+
+def edge_iou(x: Tensor, y: Tensor, softness: float = 0) -> Tensor:
+    """The overlap of the edges in each pair of float (B, H, W, 3) pictures.
+
+    It has a gradient if the threshold of an edge is softened, over the share `softness` of itself.
+    """
+    drawn, wanted = _edges(x, softness), _edges(y, softness)
+    both = (drawn * wanted).sum((1, 2)).to(x.dtype)
+    either = drawn.sum((1, 2)) + wanted.sum((1, 2)) - both
+    return torch.where(either > 0, both / either.clamp(min=1e-12), 1)
+
+
+def _edges(pictures: Tensor, softness: float) -> Tensor:
+    if softness:
+        share_of_threshold = (edge_strength(luma(pictures)) / EDGE_THRESHOLD + 1e-12).sqrt()
+        return torch.sigmoid((share_of_threshold - 1) / softness)
+    return edge_strength((luma(pictures) + 0.5).floor()) > EDGE_THRESHOLD  # the grey is rounded as Pillow rounds it
 
 
 def window_sums(values: Tensor) -> Tensor:
@@ -158,11 +192,6 @@ def luma(pictures: Tensor) -> Tensor:
     """
     red, green, blue = pictures.unbind(-1)
     return (19595 * red + 38470 * green + 7471 * blue) / 65536
-
-
-def whole_luma(pictures: Tensor) -> Tensor:
-    """The `luma` of pictures, rounded as Pillow rounds it."""
-    return (luma(pictures) + 0.5).floor()
 
 
 def edge_strength(grey: Tensor) -> Tensor:

@@ -14,12 +14,12 @@ from gymnasium.vector import VectorEnv
 from torch import Tensor, nn
 from typing_extensions import override
 
+from sketchenv.canvas.tensors import ssim, stroke_weights
 from sketchenv.core import SketchEnv
 from sketchenv.core.env import Observation
 from sketchenv.training.algorithms.analytic import require_painting
 from sketchenv.training.algorithms.learner import Round, TorchLearner, descend
 from sketchenv.training.batches import stagger
-from sketchenv.training.differentiable import ssim, stroke_weights
 from sketchenv.wrappers.curriculum import ended_episodes
 from sketchenv.wrappers.stacked import Stacker
 
@@ -67,7 +67,7 @@ def sample_proposals(merits: Tensor, count: int, generator: torch.Generator | No
 
 def coloured(shapes: Tensor, canvas: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
     """Complete strokes with their least-squares colour. Returns them and the canvases that they leave."""
-    weights = stroke_weights(nn.functional.pad(shapes, (0, 3)), *canvas.shape[1:3])[..., None]
+    weights = stroke_weights(shapes.clamp(0, 1), *canvas.shape[1:3])[..., None]
     wanted = (weights * (reference - (1 - weights) * canvas)).sum((1, 2))
     colour = (wanted / ((weights * weights).sum((1, 2)) + 1e-4)).clamp(0, 255)
     return torch.cat([shapes, colour / 255], 1), canvas + (colour[:, None, None] - canvas) * weights

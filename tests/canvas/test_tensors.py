@@ -37,4 +37,5 @@ def test_no_stroke_has_more_cones_than_there_is_room_for(rng, shape):
 def test_both_forms_give_the_same_weights(rng):
     strokes = awkward_strokes(rng, 24)
     expected = np.stack([raster.stroke_weights(stroke, 37, 45) for stroke in strokes])
-    assert tensors.exact_weights(torch.tensor(strokes), 37, 45).numpy() == pytest.approx(expected, abs=1e-5)
+    found = tensors.stroke_weights(torch.tensor(strokes), 37, 45, is_exact=True)
+    assert found.numpy() == pytest.approx(expected, abs=1e-5)

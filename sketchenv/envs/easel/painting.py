@@ -12,7 +12,7 @@ from typing_extensions import override
 from sketchenv.canvas.images import ImageSource, load_image
 from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.padded import canvas_shape
-from sketchenv.canvas.score import Painting, apply_stroke, blank_painting, score_afresh
+from sketchenv.canvas.score import WEIGHTS, Painting, apply_stroke, blank_painting, score_afresh
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
@@ -53,9 +53,9 @@ CATEGORIES = {
     "natural": Category(128, 128, "photos/test", None),
 }
 SCORING = (
-    "The canvas is scored against the reference as 0.5 SSIM + 0.3 (1 - the mean absolute error) + 0.2 edge IoU. SSIM "
+    "The canvas is scored against the reference as {} SSIM + {} (1 - the mean absolute error) + {} edge IoU. SSIM "
     "compares local patterns of colour. Edge IoU is the overlap of the pixels where brightness changes sharply."
-)
+).format(*WEIGHTS)
 
 
 class PaintingOptions(HoldoutOptions):

@@ -6,6 +6,7 @@ import numpy as np
 from typing_extensions import override
 
 from sketchenv.canvas.padded import visible
+from sketchenv.canvas.score import EDGE_WEIGHT, L1_WEIGHT, SSIM_WEIGHT
 from sketchenv.canvas.shapes import curve
 from sketchenv.core.review import Explanation, Mark, Review
 from sketchenv.envs.easel.brush import SCALE
@@ -33,9 +34,9 @@ class PaintingReview(Review):
         return Explanation(
             "The score is the sum of three terms, each of which compares the canvas with the reference.",
             [
-                ("Local patterns (SSIM)", f"{0.5 * terms['ssim']:.3f} of 0.5"),
-                ("Colour (1 - L1)", f"{0.3 * (1 - terms['l1']):.3f} of 0.3"),
-                ("Edges (IoU)", f"{0.2 * terms['edge_iou']:.3f} of 0.2"),
+                ("Local patterns (SSIM)", f"{SSIM_WEIGHT * terms['ssim']:.3f} of {SSIM_WEIGHT}"),
+                ("Colour (1 - L1)", f"{L1_WEIGHT * (1 - terms['l1']):.3f} of {L1_WEIGHT}"),
+                ("Edges (IoU)", f"{EDGE_WEIGHT * terms['edge_iou']:.3f} of {EDGE_WEIGHT}"),
             ],
             picture=("Error at the end: darker is further off", shades),
         )

@@ -22,7 +22,7 @@ def coloured(scene: Scene, shapes: Tensor) -> Tensor:
         each = [raster.stroke_weights(shape, scene.height, scene.width) for shape in shapes.numpy()]
         weights = torch.from_numpy(np.stack(each))
     else:
-        weights = tensors.exact_weights(shapes, scene.height, scene.width)
+        weights = tensors.stroke_weights(shapes, scene.height, scene.width, is_exact=True)
     colours = solve_colours(scene.canvas, scene.reference, weights, shapes[:, TINT])
     return torch.cat([shapes[:, :TINT], colours], 1)[:, None]
 

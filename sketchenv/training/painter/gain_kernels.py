@@ -26,7 +26,16 @@ from sketchenv.canvas.raster import (
     row_scratch,
     take_weights,
 )
-from sketchenv.canvas.score import AREA, EDGE_THRESHOLD, SSIM_C1, SSIM_C2, WINDOW, merged_span, touched_rows
+from sketchenv.canvas.score import (
+    AREA,
+    EDGE_THRESHOLD,
+    SSIM_C1,
+    SSIM_C2,
+    SSIM_WEIGHT,
+    WINDOW,
+    merged_span,
+    touched_rows,
+)
 from sketchenv.canvas.simd import (
     LANES,
     absolute,
@@ -51,7 +60,7 @@ MARGIN = 2 * LANES  # of zeros about the picture, so that no loop meets a border
 
 # The planes of a workspace. Those of colours come in threes, and of SSIM's slopes in three threes.
 CANVAS, REFERENCE, PAINTED, PIXEL_SLOPE, SSIM_SLOPES = 0, 3, 6, 9, 12
-PAINTED_LUMA, EDGE_WORTH, SSIM_WEIGHT, VALUE, OLD_VALUE, ACROSS_SLOPE, DOWN_SLOPE, WEIGHT, ALONG, SUMS = range(21, 31)
+PAINTED_LUMA, EDGE_WORTH, SSIM_WORTH, VALUE, OLD_VALUE, ACROSS_SLOPE, DOWN_SLOPE, WEIGHT, ALONG, SUMS = range(21, 31)
 PLANES = SUMS + 4
 
 
@@ -94,7 +103,7 @@ def stroke_gains(
 def _workspace(canvas: np.ndarray, reference: np.ndarray, edge_worth: np.ndarray, error_weight: float) -> Workspace:
     height, width = canvas.shape[:2]
     planes = np.zeros((height + 2 * MARGIN, PLANES, (width + 3 * MARGIN) // LANES * LANES), np.float32)
-    per_window = 0.5 * height * width / (3 * (height - WINDOW + 1) * (width - WINDOW + 1))
+    per_window = SSIM_WEIGHT * height * width / (3 * (height - WINDOW + 1) * (width - WINDOW + 1))
     for y in range(height):
         row = planes[y + MARGIN]
         for x in range(width):
@@ -103,7 +112,7 @@ def _workspace(canvas: np.ndarray, reference: np.ndarray, edge_worth: np.ndarray
                 row[REFERENCE + channel, x + MARGIN] = reference[y, x, channel]
             row[EDGE_WORTH, x + MARGIN] = edge_worth[y, x]
         if REACH <= y < height - REACH:
-            row[SSIM_WEIGHT, MARGIN + REACH : MARGIN + width - REACH] = per_window
+            row[SSIM_WORTH, MARGIN + REACH : MARGIN + width - REACH] = per_window
     space, everywhere = Workspace(planes, error_weight, height, width), np.zeros((height, 2), np.int64)
     everywhere[:, 1] = width
     _blend(space, everywhere, np.zeros(3, np.float32), 0.0)
@@ -257,7 +266,7 @@ def _value_channel(space: Workspace, channel: int, y: int, left: int, right: int
         per_variance = 1.0 / (sample * (_row_sum(space, SUMS + 2, x) - energy) + SSIM_C2)
         luminance = (agreement + SSIM_C1) * per_energy
         contrast = (sample * (2.0 * _row_sum(space, SUMS + 3, x) - agreement) + SSIM_C2) * per_variance
-        weight = _get(space, SSIM_WEIGHT, y, x)
+        weight = _get(space, SSIM_WORTH, y, x)
         error = absolute(_get(space, PAINTED + channel, y, x) - _get(space, REFERENCE + channel, y, x))
         value = weight * luminance * contrast - error * (space.error_weight / (3 * 255))
         _put(space, VALUE, y, x, _get(space, VALUE, y, x) + value)

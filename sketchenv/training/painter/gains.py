@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sketchenv.canvas.score import EDGE_THRESHOLD
-from sketchenv.canvas.tensors import edge_strength, luma
-from sketchenv.training.differentiable import ssim, stroke_weights
+from sketchenv.canvas.score import EDGE_THRESHOLD, EDGE_WEIGHT, L1_WEIGHT, SSIM_WEIGHT
+from sketchenv.canvas.tensors import edge_strength, luma, ssim, stroke_weights
 from sketchenv.training.painter.colours import solve_colours
 from sketchenv.training.painter.gain_kernels import TINT, stroke_gains
 from sketchenv.training.painter.windows import Scene
@@ -43,18 +42,18 @@ def gains_by_autograd(scene: Scene, shapes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _error_weight(scene: Scene) -> Tensor:
-    return 0.3 + EARLY_ERROR_WEIGHT * scene.share_left
+    return L1_WEIGHT + EARLY_ERROR_WEIGHT * scene.share_left
 
 
 def _edge_worth(scene: Scene) -> Tensor:
     """(B, H, W). An edge where one is wanted widens the intersection, and one elsewhere the union."""
-    weight = (0.2 - EARLY_EDGE_DISCOUNT * scene.share_left) * scene.edge_rarity
+    weight = (EDGE_WEIGHT - EARLY_EDGE_DISCOUNT * scene.share_left) * scene.edge_rarity
     worth = weight[:, None, None] * torch.where(scene.wanted_edges, 1, -scene.edge_iou[:, None, None])
     return functional.pad(worth[:, 1:-1, 1:-1], (1, 1, 1, 1))  # the kernel does not repeat borders
 
 
 def _painted(canvas: Tensor, reference: Tensor, shapes: Tensor) -> Tensor:
-    weights = stroke_weights(functional.pad(shapes[:, :TINT], (0, 3)), canvas.shape[1], canvas.shape[2])
+    weights = stroke_weights(shapes[:, :TINT].clamp(0, 1), canvas.shape[1], canvas.shape[2])
     colours = 255 * solve_colours(canvas, reference, weights, shapes[:, TINT])
     return canvas + (colours[:, None, None] - canvas) * weights[..., None]
 
@@ -62,5 +61,5 @@ def _painted(canvas: Tensor, reference: Tensor, shapes: Tensor) -> Tensor:
 def _value(canvas: Tensor, reference: Tensor, edge_worth: Tensor, error_weight: Tensor) -> Tensor:
     edges = 1 - 1 / (1 + (edge_strength(luma(canvas)) / EDGE_THRESHOLD) ** 3)
     error = (canvas - reference).abs().mean((1, 2, 3)) / 255
-    per_pixel = 0.5 * ssim(canvas, reference) - error_weight * error + (edge_worth * edges).mean((1, 2))
+    per_pixel = SSIM_WEIGHT * ssim(canvas, reference) - error_weight * error + (edge_worth * edges).mean((1, 2))
     return per_pixel * edge_worth[0].numel()
