@@ -140,13 +140,12 @@ def ppo():
 
 def test_score(stored, is_trained):
     """As `sketchenv report` plays the test tasks, but all at once and with the network on the device."""
-    learner = Policy(stored, is_trained).learner
-    learner.player.to(DEVICE)
+    player = Policy(stored, is_trained).player.to(DEVICE)
     envs = [make_env(NATURAL, OPTIONS) for _ in range(make_env(NATURAL, OPTIONS).num_tasks)]
     for task, env in enumerate(envs):
         env.reset(options={"task": task})
     while envs[0].running:
-        for env, stroke in zip(envs, learner.act(envs), strict=True):
+        for env, stroke in zip(envs, player.play(envs), strict=True):
             env.step(stroke)
     return np.mean([env.metrics["score"] for env in envs])
 

@@ -11,12 +11,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from sketchenv import load_policy
 from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session
 from sketchenv.studies.report import draw_curves
 from sketchenv.studies.results import gather
 from sketchenv.training import checkpoint
-from sketchenv.training.policy import Policy
 
 HERE = Path(__file__).parent
 IMAGES = HERE.parent / "docs" / "images"
@@ -37,7 +37,7 @@ def draw_imitators(tasks=3):
     """How each policy leaves the first test tasks."""
     columns = []
     for folder in sorted(checkpoint.folders_under(OUT / "imitation")):
-        policy, canvases = Policy(checkpoint.load(folder)), []
+        policy, canvases = load_policy(folder), []
         env = make_env(policy.env_id, {})
         for task in range(tasks):
             env.reset(options={"task": task})

@@ -15,7 +15,7 @@ from sketchenv.agents.factory import make_agent
 from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
-from sketchenv.training.painter.agent import WEIGHTS
+from sketchenv.training.painter import WEIGHTS
 from sketchenv.training.painter.colours import coloured
 from sketchenv.training.painter.windows import Scene, seed_shapes
 from sketchenv.training.policy import Policy

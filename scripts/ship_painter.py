@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from sketchenv.training import checkpoint
-from sketchenv.training.painter.agent import WEIGHTS
+from sketchenv.training.painter import WEIGHTS
 
 stored = checkpoint.load(Path(sys.argv[1]))
 stored["state"] = {"policy": {name: tensor.half() for name, tensor in stored["state"]["policy"].items()}}

@@ -41,7 +41,7 @@ def train(
     from sketchenv.studies.running import Worker
     from sketchenv.training import checkpoint
     from sketchenv.training.loop import train as run
-    from sketchenv.training.painter.agent import WEIGHTS
+    from sketchenv.training.painter import WEIGHTS
     from sketchenv.training.provenance import seen_by
     from sketchenv.training.settings import TrainingRequest
 

@@ -18,7 +18,7 @@ from sketchenv.runs.tasks import episode_seed
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
 from sketchenv.training.curves import TASKS, Curve
-from sketchenv.training.flat import FLAT_FEATURES
+from sketchenv.training.migrations import is_stock
 from sketchenv.training.provenance import env_of_run, shared_by_seeds, stored_env
 from sketchenv.training.reward_probe import Probe, is_same_reward
 from sketchenv.training.scores import Scores, scores_of
@@ -111,7 +111,7 @@ class Series:
         algo, options = self.settings["algo"], self.settings["options"]
         features = self.settings["hyper"].get("features")
         is_discrete = self.settings["env_settings"].get("actions") == "discrete"
-        has_masks = algo == "ppo" and features in FLAT_FEATURES and is_discrete
+        has_masks = algo == "ppo" and is_stock(self.settings) and is_discrete
         given = {
             "the expert's moves": algo == "imitate",
             "the renderer's gradients, hand-written inputs, and colours by least squares": algo == "analytic",

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sketchenv.core import SketchEnv
 from sketchenv.runs.tasks import make_env
-from sketchenv.training.algorithms.learner import require_finite
+from sketchenv.training.networks.player import require_finite
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.batch import Batch
 from sketchenv.vector.devices import Download, runs_on, usable_device

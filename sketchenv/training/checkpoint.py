@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from sketchenv.runs.folder import RunFolder
+from sketchenv.training import migrations
 
 FORMAT_VERSION = 3  # which adds the canvas's shape, and the fields of `checked_provenance`
 NAME = "checkpoint.pt"
@@ -50,10 +51,7 @@ def load(path: Path) -> dict[str, Any]:
         raise ValueError(f"{file} is not from `sketchenv train`")
     if contents["version"] > FORMAT_VERSION:
         raise ValueError(f"{file} has format version {contents['version']}, which needs a newer sketchenv")
-    if contents["version"] == 1:
-        contents["settings"] |= {"curriculum": False, "init": None}
-    if contents["settings"]["algo"] == "analytic":  # which had one network, and no name for it
-        contents["settings"]["hyper"].setdefault("features", "grid")
+    migrations.upgrade(contents)
     return contents
 
 

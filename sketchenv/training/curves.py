@@ -45,7 +45,7 @@ class CurveTasks:
         for task, env in enumerate(self._envs):
             env.reset(options={"task": task})
         while running := [env for env in self._envs if env.running]:
-            for env, move in zip(running, learner.act(running), strict=True):
+            for env, move in zip(running, learner.player.play(running), strict=True):
                 env.step(move)
         return float(np.mean([env.metrics["score"] for env in self._envs]))
 
@@ -64,7 +64,7 @@ class DeviceCurveTasks:
             count = min(TASKS, env.num_tasks or TASKS)
         options |= {"device": learner.device, "autoreset_mode": "Disabled", "bank_size": count}
         self._envs: Any = gym.make_vec(env_id, count, **options)
-        self._paint = graphed(learner.paint, learner.device, learner.is_recordable)
+        self._paint = graphed(learner.player.paint, learner.device, learner.player.is_recordable)
 
     @torch.no_grad()
     def score(self, learner: Learner) -> float:
@@ -84,7 +84,7 @@ class DeviceCurveTasks:
 
 def curve_tasks(env_id: str, options: dict[str, Any], learner: Learner) -> CurveTasks | DeviceCurveTasks:
     """The tasks of the `learner`'s curve, on its device if they can be."""
-    if learner.paints and has_tensor_batch(env_id, learner.device):
+    if has_tensor_batch(env_id, learner.device):
         return DeviceCurveTasks(env_id, options, learner)
     return CurveTasks(env_id, options)
 

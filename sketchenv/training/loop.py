@@ -8,18 +8,26 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.resuming import RunError, require_same_settings
-from sketchenv.training import checkpoint
-from sketchenv.training.algorithms.learner import require_finite
+from sketchenv.training import checkpoint, migrations
+from sketchenv.training.algorithms import LEARNERS
 from sketchenv.training.batches import make_batch, sample_env
 from sketchenv.training.curves import Curve, curve_tasks, log_point, next_point, plot_curves, write_tensorboard
+from sketchenv.training.networks.player import require_finite
 from sketchenv.training.process import keep_freed_memory, torch_threads
 from sketchenv.training.provenance import checked_provenance, with_holdout_renewed
-from sketchenv.training.settings import TrainingRequest, ladder_for, learner_class, misfit_explained, resolve
+from sketchenv.training.settings import (
+    TrainingRequest,
+    first_seed,
+    hyper_model,
+    ladder_for,
+    misfit_explained,
+    options_in_training,
+    resolve,
+)
 from sketchenv.util.interrupts import deferred_interrupt
 from sketchenv.util.options import check_count
 from sketchenv.util.progress import Progress, no_progress
@@ -70,7 +78,7 @@ def train(
     place = usable_device(device)
     folder, hyper = RunFolder(out), hyper or {}
     if place.type == "cuda" and not (folder.path / checkpoint.NAME).exists():
-        hyper = learner_class(algo, hyper.get("features")).gpu_defaults | hyper
+        hyper = hyper_model(algo).on_gpu | hyper
     request = TrainingRequest(env_id, algo, options or {}, hyper, check_count("seed", seed, 0), curriculum, init)
     seconds = _seconds_allowed(minutes, steps)
     # Both checks come before a folder is made for it.
@@ -121,16 +129,13 @@ def decay(progress: float) -> float:
     return min(1, max(0.05, 2 * (1 - progress)))
 
 
-def first_seed(seed: int, steps: int = 0) -> int:
-    """The seed of a run that starts, or continues after some steps. So no task is dealt twice."""
-    return int(np.random.SeedSequence([seed, steps]).generate_state(1)[0])
-
-
 def checked_settings(request: TrainingRequest, folder: Path) -> dict[str, Any]:
     """A request's settings. Raises if the folder holds a run with others."""
     stored = checkpoint.load(folder) if (folder / checkpoint.NAME).exists() else None
     if not stored and any(folder.glob(f"seed-*/{checkpoint.NAME}")):
         raise RunError(f"{folder} holds several seeds: add --seeds to continue them, or use another --out")
+    if stored:
+        migrations.require_trainable(folder, stored["settings"])
     settings = resolve(request, stored["settings"] if stored else None)
     if stored:
         require_same_settings(folder, _decisive(with_holdout_renewed(stored, request)), _decisive(settings))
@@ -138,9 +143,8 @@ def checked_settings(request: TrainingRequest, folder: Path) -> dict[str, Any]:
 
 
 def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
-    """A learner's discount is also the env's, whether or not the command repeats it. A source may have moved."""
-    implied = settings["hyper"].keys() & {"gamma"}
-    options = {name: value for name, value in settings["options"].items() if name not in implied}
+    """The settings that a run must keep. The run that it started from may have moved."""
+    options = options_in_training(settings["options"], settings["hyper"])
     return {**settings, "options": options, "init_path": None, "reward_code": None}  # a field of format 2
 
 
@@ -157,10 +161,11 @@ class Run:
         self._ending: dict[str, Any] = {}
         hyper, options, seed = self._settings["hyper"], request.options, first_seed(request.seed, self.steps)
 
-        discount = {"gamma": hyper["gamma"]} if options.get("shaping") is not None and "gamma" in hyper else {}
-        learner = learner_class(request.algo, hyper.get("features"))
+        learner = LEARNERS[request.algo]
         batch_device = device if learner.takes_tensors else "cpu"
-        self._envs = make_batch(request.env_id, hyper["num_envs"], options | discount, threads, batch_device)
+        self._envs = make_batch(
+            request.env_id, hyper["num_envs"], options_in_training(options, hyper), threads, batch_device
+        )
         self._facts = provenance | {"shape": list(sample_env(self._envs).shape)}
         self._ladder = ladder_for(sample_env(self._envs), hyper) if request.curriculum else None
         if self._ladder:
@@ -168,7 +173,7 @@ class Run:
             self._follow_ladder(self._ladder.level)
 
         torch.manual_seed(seed)
-        self._learner = learner(self._envs, hyper, seed, device)
+        self._learner = learner(self._envs, learner.Hyper.read(hyper), seed, device)
         if stored:
             with misfit_explained(folder.path, self._settings):
                 self._learner.load(stored["state"])

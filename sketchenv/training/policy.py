@@ -1,150 +1,170 @@
-"""A trained policy as an agent: `--agent policy:PATH`."""
+"""A trained policy, ready to play: what `sketchenv.load_policy` returns."""
 
-import functools
 import threading
-from collections.abc import Iterator, Sequence
+import warnings
+import zlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import torch
-from typing_extensions import override
 
-from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
 from sketchenv.core.rewards import inert_options
 from sketchenv.runs.tasks import make_env
-from sketchenv.session import Session
 from sketchenv.tools import ToolCall
-from sketchenv.training import checkpoint
-from sketchenv.training.batches import make_batch
-from sketchenv.training.flat import FlatLearner
-from sketchenv.training.loop import first_seed
-from sketchenv.training.own_features import require_trusted
-from sketchenv.training.provenance import Seen, seen_by, stored_env
-from sketchenv.training.settings import learner_class, misfit_explained
+from sketchenv.training import checkpoint, migrations
+from sketchenv.training.algorithms import LEARNERS
+from sketchenv.training.networks.own_features import require_trusted
+from sketchenv.training.networks.player import Player, Positions, as_batch
+from sketchenv.training.painter import WEIGHTS
+from sketchenv.training.provenance import stored_env
+from sketchenv.training.settings import first_seed, misfit_explained
 
 
 class Policy:
-    """A checkpoint's policy or, if not `is_trained`, its network with the weights that its seed begins with.
+    """A checkpoint's network, on the CPU. `sketchenv.load_policy` makes one, and says how to call it."""
 
-    A checkpoint must not choose what is imported. So if the id that it trained on is not registered, the network is
-    built for the env `stand_in`.
-    """
+    def __init__(self, stored: dict[str, Any], is_trained: bool = True) -> None:
+        """If not `is_trained`, the network has the weights that the run's seed begins with."""
+        self.stored, self._settings, self._is_trained = stored, stored["settings"], is_trained
+        require_trusted(self._settings["hyper"]["features"])
+        self.env_id, self.options = stored_env(self._settings)[0], inert_options(self._settings["env_settings"])
+        self._built: dict[str, tuple[SketchEnv, Player]] = {}
+        self._lock = threading.RLock()  # a user's features may keep state
+        if self.env_id in gym.registry:
+            self._home_and_player()  # so that weights which do not fit are refused now
 
-    def __init__(self, stored: dict[str, Any], is_trained: bool = True, stand_in: SketchEnv | None = None) -> None:
-        settings = stored["settings"]
-        require_trusted(settings["hyper"].get("features", ""))
-        self.env_id, self.options = stored_env(settings)[0], inert_options(settings["env_settings"])
-        learner = learner_class(settings["algo"], settings["hyper"].get("features"))
-        env_id, options = self.env_id, self.options
-        if env_id not in gym.registry and stand_in and stand_in.spec:
-            env_id = stand_in.spec.id
-            options = {name: self.options.get(name, value) for name, value in stand_in.settings.items()}
-        try:
-            self.env = make_env(env_id, options)
-            learner.defaults(self.env)  # raises if the algorithm has no network for it
-        except ValueError as error:
-            if env_id == self.env_id:
-                raise
-            raise ValueError(f"the policy was trained on {self.env_id}, and cannot play {env_id}: {error}") from error
-        hyper = {**settings["hyper"], "buffer_megabytes": 1, "batch_size": 2, "n_steps": 2}  # nothing is learned here
-        envs, seed = make_batch(env_id, 1, options), first_seed(settings["seed"])
-        torch.manual_seed(seed)
-        self.learner = learner(envs, hyper, seed, "cpu")
-        if is_trained:
-            with misfit_explained("the policy", settings):
-                self.learner.load(stored["state"])
-        self._shape = tuple(stored.get("shape", self.env.shape))
-        self._lock = threading.Lock()  # a Stable-Baselines3 policy keeps its latest distribution
+    @classmethod
+    def load(cls, run: Path | str) -> "Policy":
+        """As `sketchenv.load_policy`."""
+        return cls(checkpoint.load(WEIGHTS if run == "painter" else Path(run)))
+
+    @property
+    def player(self) -> Player:
+        """The network."""
+        return self._home_and_player()[1]
+
+    def __call__(self, observation: Any, action_masks: Any = None) -> Any:
+        """The array action for one observation, or a batch of them for a batch."""
+        if self.player.uses_masks and action_masks is None:
+            advice = "pass action_masks=env.unwrapped.action_masks(), or it may repeat a move that the env refuses"
+            warnings.warn(f"this policy was trained with action masks: {advice}", stacklevel=2)
+        return self._move(observation, action_masks)[0]
+
+    def would_stop(self, observation: Any) -> Any:
+        """Whether it would end the episode here, as one bool or a batch of them. Only `imitate` teaches that."""
+        return self._move(observation, None)[1]
+
+    def moves(self, env: SketchEnv) -> Iterator[Any]:
+        """Yield its moves in an unwrapped `env` until the episode ends, exactly as `sketchenv eval` plays them.
+
+        Step the env with each before you take the next. One may be a `ToolCall`, such as that to stop.
+        """
+        home, player = self._home_and_player(env)
+        has_same_actions = env.action_space == home.action_space
+        while env.running:
+            with self._lock:
+                (move,) = player.play([env])
+            yield move if has_same_actions or isinstance(move, ToolCall) else home.to_call(move)
 
     def check(self, env: SketchEnv) -> None:
         """Raise if the policy cannot play this env."""
-        has_same_actions = env.action_space == self.env.action_space
-        if env.image_keys != self.env.image_keys or not (has_same_actions or self._can_play_by_calls(env)):
-            advice = ". Pass the --set options of its training" if type(env) is type(self.env) else ""
+        home, _ = self._home_and_player(env)
+        is_same_kind = type(env) is type(home)
+        # Another level may number its moves otherwise, but a call means the same on every level.
+        can_call = env.action_space.shape == home.action_space.shape and not migrations.is_stock(self._settings)
+        has_its_actions = env.action_space == home.action_space or (is_same_kind and can_call)
+        if env.image_keys != home.image_keys or not has_its_actions:
+            advice = ". Pass the --set options of its training" if is_same_kind else ""
             raise ValueError(
                 f"the policy was trained on {self.env_id} with {self.options}, and this env has other actions{advice}"
             )
-        side = self.learner.hyper.get("resolution", 0)
-        if min(env.shape) < side:
-            raise ValueError(f"the policy sees {side} px a side, and this canvas has only {min(env.shape)}")
+        self._check_size(env.shape)
 
     def caveats(self, env: SketchEnv) -> list[str]:
         """A sentence, if this env's size or budget is not that of its training."""
-        sides = [(self._shape, self.options["budget"]), (env.shape, env.budget)]
+        shape = self.stored.get("shape", self._home_and_player(env)[0].shape)
+        sides = [(shape, self.options["budget"]), (env.shape, env.budget)]
         then, now = (f"{height} x {width} px with a budget of {budget}" for (height, width), budget in sides)
         name = env.spec.id if env.spec else "this env"
         return [f"The policy was trained at {then}, and plays {name} at {now}."] if then != now else []
 
-    def _can_play_by_calls(self, env: SketchEnv) -> bool:
-        """Another level may number its moves otherwise, but a call means the same on every level."""
-        has_same_kind_of_actions = env.action_space.shape == self.env.action_space.shape
-        uses_masks = isinstance(self.learner, FlatLearner)
-        return type(env) is type(self.env) and has_same_kind_of_actions and not uses_masks
+    def _check_size(self, shape: tuple[int, ...]) -> None:
+        side = self._settings["hyper"].get("resolution", 0)
+        if min(shape) < side:
+            raise ValueError(f"the policy sees {side} px a side, and this canvas has only {min(shape)}")
 
-    def moves(self, env: SketchEnv) -> Iterator[Any]:
-        """Yield the policy's moves until the episode of `env` ends."""
-        while env.running:
-            with self._lock:
-                (move,) = self.learner.act([env])
-            is_playable = isinstance(move, ToolCall) or env.action_space == self.env.action_space
-            yield move if is_playable else self.env.to_call(move)
-
-
-class _Checkpoint:
-    """What the agents of all a run's episodes share."""
-
-    def __init__(self, path: str) -> None:
-        self.stored = checkpoint.load(Path(path))
-        self.fingerprint = checkpoint.weights_fingerprint(self.stored["state"]["policy"])
-        self._policies: dict[str, Policy] = {}
-        self._lock = threading.Lock()
-
-    def policy_for(self, env: SketchEnv) -> Policy:
-        is_registered = stored_env(self.stored["settings"])[0] in gym.registry
-        key = "" if is_registered else repr([env.spec and env.spec.id, env.shape, env.action_space])
+    @torch.no_grad()
+    def _move(self, observation: Any, action_masks: Any) -> tuple[Any, Any]:
+        home, player = self._home_and_player()
+        batch, is_single = _read_observations(observation, home.image_keys)
+        self._check_size(batch["canvas"].shape[1:3])
+        tasks = [zlib.crc32(canvas.tobytes()) for canvas in batch["canvas"]]  # an observation has no task's number
+        steps = [_step_at(progress, home.budget) for progress in batch["progress"][:, 0]]
         with self._lock:
-            if key not in self._policies:
-                self._policies[key] = Policy(self.stored, stand_in=env)
-            return self._policies[key]
+            actions, stops = player.move(Positions(batch, tasks, steps, action_masks=action_masks))
+        return (actions[0], bool(stops[0])) if is_single else (actions, stops)
+
+    def _home_and_player(self, stand_in: SketchEnv | None = None) -> tuple[SketchEnv, Player]:
+        """An env like the one that it trained on, and the network for that.
+
+        A checkpoint must not choose what is imported. So if its id is not registered, that of `stand_in` serves.
+        """
+        env_id, options = self.env_id, self.options
+        if env_id not in gym.registry:
+            if not (stand_in and stand_in.spec):
+                raise ValueError(f"the policy was trained on {env_id}: import the module that registers that env")
+            env_id = stand_in.spec.id
+            options = {name: self.options.get(name, value) for name, value in stand_in.settings.items()}
+        key = repr([env_id, options])
+        with self._lock:
+            if key not in self._built:
+                try:
+                    home = make_env(env_id, options)
+                    LEARNERS[self._settings["algo"]].Hyper.suited_to(home)  # raises if it has no network for it
+                except ValueError as error:
+                    if env_id == self.env_id:
+                        raise
+                    problem = f"the policy was trained on {self.env_id}, and cannot play {env_id}"
+                    raise ValueError(f"{problem}: {error}") from error
+                self._built[key] = home, self._build_player(home)
+            return self._built[key]
+
+    def _build_player(self, home: SketchEnv) -> Player:
+        settings, seed = self._settings, first_seed(self._settings["seed"])
+        with torch.random.fork_rng([]):  # the caller's random numbers stay as they were
+            if migrations.is_retired(settings):
+                player = migrations.retired_player(home, settings, seed)
+            else:
+                torch.default_generator.manual_seed(seed)
+                player = LEARNERS[settings["algo"]].Hyper.read(settings["hyper"]).network_for(home)
+        if self._is_trained:
+            with misfit_explained("the policy", settings):
+                player.load_state_dict(self.stored["state"]["policy"])
+        return player.eval()
 
 
-@functools.lru_cache(maxsize=4)
-def _load(path: str, *also_in_the_key: Any) -> _Checkpoint:
-    return _Checkpoint(path)
+def _read_observations(given: Any, image_keys: tuple[str, ...]) -> tuple[dict[str, np.ndarray], bool]:
+    """A batch of arrays, and whether a single observation was `given`."""
+    if isinstance(given, list | tuple) and given and all(isinstance(each, Mapping) for each in given):
+        given = as_batch(given)
+    keys = [*image_keys, "progress"]
+    if not (isinstance(given, Mapping) and given.keys() == set(keys)):
+        raise ValueError(f"the policy takes observations as its env gives them: dicts of {', '.join(keys)}")
+    batch = {key: np.asarray(each.cpu() if torch.is_tensor(each) else each) for key, each in given.items()}
+    if is_single := batch["canvas"].ndim == 3:
+        batch = {key: each[None] for key, each in batch.items()}
+    shape = batch["canvas"].shape
+    are_pictures = all(batch[key].dtype == np.uint8 and batch[key].shape == shape for key in image_keys)
+    if not (are_pictures and shape[3:] == (3,) and all(shape) and batch["progress"].shape == (shape[0], 1)):
+        raise ValueError("an observation's pictures are uint8 (H, W, 3) and its progress is (1,); a batch adds an axis")
+    return batch, is_single
 
 
-class PolicyAgent(Agent):
-    """Plays the policy of the checkpoint at `path`."""
-
-    def __init__(self, path: str) -> None:
-        file = checkpoint.file_of(Path(path))
-        self._checkpoint = _load(path, file.absolute(), file.exists() and file.stat().st_mtime_ns)
-        self.fingerprint = self._checkpoint.fingerprint
-
-    @functools.cached_property
-    def _seen(self) -> Seen:
-        return seen_by(self._checkpoint.stored)
-
-    @override
-    def check(self, env: SketchEnv) -> None:
-        self._checkpoint.policy_for(env).check(env)
-        holdout = self._checkpoint.stored["settings"]["options"].get("holdout")
-        is_wider = holdout and (getattr(env, "holdout", None) or 0) > holdout
-        if is_wider and self.trained_on(env, range(env.num_tasks or 0)):
-            raise ValueError(
-                f"the policy was trained with holdout={holdout}: a larger one takes in pictures that it saw"
-            )
-
-    @override
-    def trained_on(self, env: SketchEnv, tasks: Sequence[int]) -> list[int]:
-        return self._seen.among(env, tasks)
-
-    @override
-    def caveats(self, env: SketchEnv) -> list[str]:
-        return [*self._checkpoint.policy_for(env).caveats(env), *self._seen.caveats(env)]
-
-    @override
-    def moves(self, session: Session, seed: int) -> Iterator[Any]:
-        return self._checkpoint.policy_for(session.env).moves(session.env)
+def _step_at(progress: np.floating, budget: int) -> int:
+    """The step that has this `progress` under the `budget` of training. Between two, it is a number of its own."""
+    step = float(progress) * budget
+    return round(step) if abs(step - round(step)) < 1e-3 else zlib.crc32(progress.tobytes())

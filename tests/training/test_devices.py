@@ -9,13 +9,13 @@ from helpers import id_of
 from sketchenv import batched
 from sketchenv.envs.easel.painting import PaintingEnv
 from sketchenv.training import checkpoint, loop
+from sketchenv.training.algorithms import LEARNERS
 from sketchenv.training.batches import Collector, make_batch
 from sketchenv.training.curves import CurveTasks, DeviceCurveTasks
 from sketchenv.training.painter.cascade import Cascade
 from sketchenv.training.painter.colours import coloured
 from sketchenv.training.painter.windows import Scene, seed_shapes
 from sketchenv.training.policy import Policy
-from sketchenv.training.settings import LEARNERS
 from sketchenv.vector.tensor import TensorVectorEnv
 
 PAINT = id_of("Programmatic")
@@ -78,7 +78,8 @@ def test_every_ended_episode_is_reported_and_by_a_gpu_a_round_later(device):
 def learner_on(device, algo, **hyper):
     envs = make_batch(PAINT, 4, {"size": 16, "budget": 3}, device=device)
     torch.manual_seed(0)
-    return LEARNERS[algo](envs, LEARNERS[algo].defaults(envs.env) | HYPER.get(algo, {}) | hyper, 0, device)
+    model = LEARNERS[algo].Hyper
+    return LEARNERS[algo](envs, model.read(model.defaults(envs.env) | HYPER.get(algo, {}) | hyper), 0, device)
 
 
 @pytest.mark.parametrize("algo", ["ppo", "vine", "imitate"])
@@ -121,14 +122,12 @@ def test_a_round_never_waits_for_the_gpu_and_its_graphs_learn_as_plain_calls_do(
     ("name", "algo", "hyper"),
     [
         ("Programmatic", "imitate", {"batch_size": 4}),
-        ("Programmatic", "analytic", {"features": "grid"}),
         ("Programmatic", "sac", {"features": "cnn", "learning_starts": 16, "buffer_megabytes": 1}),
         ("Programmatic", "ppo", {"features": "own_features:Cells", "n_steps": 4, "batch_size": 8}),
         ("CircleOutline", "imitate", {"batch_size": 4}),
         ("SimpleMaze", "sac", HYPER["sac"]),
         ("Tiling", "ppo", HYPER["ppo"]),
         ("Navigation", "ppo", {"features": "cnn", "n_steps": 4, "batch_size": 8}),
-        ("Navigation", "ppo", {"features": "centred", "n_steps": 4, "batch_size": 8}),
     ],
 )
 def test_every_other_learner_moves_between_a_gpu_and_a_cpu(tmp_path, name, algo, hyper):

@@ -1,16 +1,12 @@
 import itertools
-import json
-import shutil
 import subprocess
 import sys
 import time
 import types
 
-import gymnasium as gym
-import numpy as np
 import pytest
 import torch
-from helpers import TESTS, id_of
+from helpers import id_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sketchenv import batched
@@ -33,12 +29,6 @@ def held_out_score(env_id, agent, out, **options):
     summary = evaluate(env_id, agent, out, concurrency=1, **options)["all"]
     assert summary["finished"] == summary["episodes"]
     return summary["score"]
-
-
-def test_stock_ppo_learns_to_navigate_with_masks_and_the_walker_detector(tmp_path):
-    options = {"level": 1, "size": 36}
-    train(WALK, "ppo", tmp_path, steps=16_000, options=options, hyper={"features": "centred"})
-    assert held_out_score(WALK, f"policy:{tmp_path}", tmp_path / "test", options=options) > 0.8
 
 
 def test_ppo_begins_to_learn_from_pixels(tmp_path):
@@ -118,16 +108,6 @@ def test_a_curriculum_climbs_and_resumes_where_it_stood(tmp_path, algo, hyper):
         held_out_score(WALK, f"policy:{tmp_path}", tmp_path / str(level), limit=2, options={"level": level})
 
 
-@pytest.mark.parametrize(
-    ("env_id", "algo", "hyper"),
-    [(WALK, "ppo", {**SMALL, "features": "centred"}), (MAZE, "sac", {"num_envs": 4, "features": "cnn"})],
-)
-def test_the_smaller_networks_climb_a_curriculum(tmp_path, env_id, algo, hyper):
-    hyper = {**hyper, "curriculum_threshold": 0, "curriculum_window": 2}
-    curve = train(env_id, algo, tmp_path, steps=128, options={"level": 2, "budget": 3}, hyper=hyper, curriculum=True)
-    assert [point["level"] for point in curve] == [1, 2]
-
-
 @pytest.mark.parametrize("algo", ["ppo", "imitate"])
 @pytest.mark.parametrize("features", ["own_features:Cells", "sketchenv.training.features:SmallCNN"])
 def test_a_users_features_train_and_play_only_where_the_user_has_named_them(tmp_path, monkeypatch, algo, features):
@@ -135,7 +115,7 @@ def test_a_users_features_train_and_play_only_where_the_user_has_named_them(tmp_
     hyper = {"features": features, "resolution": 16, "num_envs": 4, "batch_size": 4}
     train(PAINT, algo, tmp_path / "run", steps=8, options={"budget": 2}, hyper=hyper)
     stored = checkpoint.load(tmp_path / "run")
-    assert type(Policy(stored).learner.network.features.layers).__name__ == features.partition(":")[2]
+    assert type(Policy(stored).player.features.layers).__name__ == features.partition(":")[2]
 
     monkeypatch.setattr(own_features.platformdirs, "user_cache_path", lambda name: tmp_path / "another machine")
     with pytest.raises(ValueError, match="SKETCHENV_FEATURES"):
@@ -150,10 +130,17 @@ def test_a_users_features_train_and_play_only_where_the_user_has_named_them(tmp_
     ("algo", "settings", "message"),
     [
         ("imitate", {"options": {"reward": "closeness"}}, "would ignore a reward"),
-        ("imitate", {"hyper": {"features": "cnn"}}, "goes with ppo or sac"),
+        ("ppo", {"hyper": {"features": "centred"}}, "no longer trained: leave it out"),
+        ("analytic", {"hyper": {"features": "grid"}}, "no longer trained: leave it out"),
+        ("ppo", {"hyper": {"features": "cnn", "width": 8}}, "sizes the U-Net"),
+        ("ppo", {"hyper": {"features": "cnn", "layers": [8]}}, "no hyperparameter layers"),
+        ("ppo", {"hyper": {"curriculum_window": 8}}, "no hyperparameter curriculum_window"),
+        ("ppo", {"hyper": {"features": 3}}, "features cannot be 3"),
+        ("ppo", {"hyper": {"batch_size": 1}}, "at least 2"),
+        ("ppo", {"hyper": {"gamma": "0.5"}}, "must be a number"),
         ("ppo", {"hyper": {"features": "resnet"}}, "module:Class"),
         ("ppo", {"hyper": {"features": "os:getcwd"}}, "torch.nn.Module"),
-        ("ppo", {"hyper": {"width": 0}}, "positive whole number"),
+        ("ppo", {"hyper": {"width": 0}}, "whole number from 1 to 1024"),
         ("ppo", {"hyper": {"gamma": "high"}}, "must be a number"),
         ("ppo", {"hyper": {"learning_rate": float("nan")}}, "must be a number"),
         ("imitate", {"hyper": {"solo_share": 75}}, "from 0 to 1"),
@@ -169,11 +156,6 @@ def test_a_bad_request_is_refused_before_a_folder_is_made(tmp_path, monkeypatch,
     assert not (tmp_path / "run").exists()
 
 
-def test_the_centred_network_is_refused_where_there_is_a_reference(tmp_path):
-    with pytest.raises(ValueError, match="use cnn or unet"):
-        train(MAZE, "ppo", tmp_path, steps=1, hyper={"features": "centred"})
-
-
 def test_the_analytic_painter_learns(tmp_path):
     hyper = {"width": 48, "stages": 2}
     first, last = train(PAINT, "analytic", tmp_path, steps=1600, options={"size": 32, "budget": 12}, hyper=hyper)
@@ -186,11 +168,12 @@ def test_the_analytic_painter_learns(tmp_path):
         (PAINT, "ppo", SMALL),
         (PAINT, "sac", {"num_envs": 4, "learning_starts": 16, "buffer_megabytes": 1}),
         (PAINT, "analytic", {"num_envs": 4, "width": 16, "stages": 2}),
-        (PAINT, "analytic", {"num_envs": 2, "features": "grid"}),
+        (PAINT, "sac", {"num_envs": 4, "learning_starts": 16, "buffer_megabytes": 1, "features": "cnn"}),
         (PAINT, "imitate", {"num_envs": 4, "resolution": 16}),
         (CIRCLE, "ppo", SMALL),
         ("VisuoThink-Tiling-v0", "imitate", {"num_envs": 8}),
         ("VisuoThink-Tiling-v0", "ppo", SMALL),
+        (WALK, "ppo", {**SMALL, "features": "cnn"}),
     ],
 )
 def test_a_run_logs_continues_and_evaluates(tmp_path, env_id, algo, hyper):
@@ -236,30 +219,6 @@ def test_a_checkpoint_that_holds_code_is_refused(tmp_path):
     with pytest.raises(ValueError, match="not from"):
         checkpoint.load(tmp_path)
     assert not (tmp_path / "canary").exists()
-
-
-def test_a_stored_version_1_checkpoint_plays_and_resumes(tmp_path):
-    shutil.copy(TESTS / "stored" / "checkpoint-v1.pt", tmp_path / "checkpoint.pt")
-    assert held_out_score(PAINT, f"policy:{tmp_path}", tmp_path / "test", limit=1) == pytest.approx(0.659, abs=0.02)
-    train(PAINT, "analytic", tmp_path, steps=2000, hyper={"width": 8, "resolution": 16})
-    assert checkpoint.load(tmp_path)["steps"] == 2000
-
-
-@pytest.mark.parametrize("name", ["navigation", "tiling", "sac"])
-def test_stable_baselines_policies_of_version_1_play_the_same_and_resume(tmp_path, name):
-    """The checkpoints and their moves are from commit 139921d."""
-    stored = TESTS / "stored" / "checkpoints-v1"
-    run = json.loads((stored / "plays.json").read_text())[name]
-    shutil.copy(stored / f"{name}.pt", tmp_path / "checkpoint.pt")
-    env, before = gym.make(run["env_id"], split="test"), checkpoint.load(tmp_path)
-    env.reset(options={"task": 0})
-    for expected, move in zip(run["moves"], Policy(before).moves(env), strict=False):
-        np.testing.assert_allclose(move, expected, atol=2e-5)
-        env.step(move)
-    assert env.steps == len(run["moves"])
-    for steps in (320, 384):  # the second continues a checkpoint of the present version
-        curve = train(run["env_id"], run["algo"], tmp_path, steps=steps, hyper=run["hyper"])
-    assert (curve[: len(before["curve"])], curve[-1]["steps"]) == (before["curve"], 384)
 
 
 def test_shaping_takes_the_learners_discount(tmp_path, monkeypatch):

@@ -10,7 +10,6 @@ from sketchenv.training.networks.heads import BoxHead, DiscreteHead, Noise
 from sketchenv.training.networks.network import Network
 from sketchenv.training.networks.stroke_head import StrokeHead
 
-SMALL = {"features": "unet", "resolution": 30, "patch": 4, "width": 8, "depth": 1}  # an odd grid
 HEADS = {
     "stroke": lambda: StrokeHead(13, 4, 16, -1),
     "path": lambda: StrokeHead(6, 4, 16, -1),
@@ -30,7 +29,7 @@ def test_it_plays_every_picture_env_and_a_batch_moves_as_its_envs_would_alone(en
     envs = [gym.make(env_id) for _ in range(2)]
     for seed, env in enumerate(envs):
         env.reset(seed=seed)
-    network = Network(envs[0], SMALL)
+    network = Network(envs[0], 30, "unet", {"patch": 4, "width": 8, "depth": 1}, -3)  # an odd grid
     for env, move in zip(envs, network.play(envs), strict=True):
         assert env.action_space.contains(move)
         np.testing.assert_allclose(network.play([env])[0], move, atol=1e-5)

@@ -10,8 +10,8 @@ from helpers import cli, id_of
 from sketchenv.evaluation import evaluate
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
-from sketchenv.training.painter import cascade
-from sketchenv.training.painter.agent import WEIGHTS, Painter
+from sketchenv.training.agents import Painter
+from sketchenv.training.painter import WEIGHTS, cascade
 
 NATURAL = id_of("Natural")
 
@@ -44,7 +44,7 @@ def test_it_keeps_near_the_expert_on_another_photograph_size_and_budget(size, bu
 def test_a_stroke_takes_one_pass_and_only_the_observation(monkeypatch):
     env, passes, forward = gym.make(NATURAL, size=32), [], cascade.Cascade.forward
     observation, _ = env.reset(seed=0)
-    seen = types.SimpleNamespace(observe=lambda: observation, steps=0, running=True)
+    seen = types.SimpleNamespace(observe=lambda: observation, task=0, steps=0, running=True)
     monkeypatch.setattr(cascade.Cascade, "forward", lambda *given: passes.append(1) or forward(*given))
     first, again, other = (next(Painter().moves(types.SimpleNamespace(env=seen), seed)) for seed in (0, 0, 1))
     assert (len(passes), np.array_equal(first, again), np.array_equal(first, other)) == (3, True, False)

@@ -6,17 +6,17 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gymnasium.wrappers.vector import TransformAction
+from gymnasium.wrappers.vector import TransformAction, TransformReward
 from helpers import id_of
 from stable_baselines3 import PPO
 from stable_baselines3.common.policies import BasePolicy
 
+from sketchenv.training.algorithms import ppo
 from sketchenv.training.algorithms.muon import Muon
-from sketchenv.training.algorithms.ppo import PPOLearner
-from sketchenv.training.algorithms.reinforcement import as_learners_see
 from sketchenv.training.batches import sample_env, stagger
 from sketchenv.training.networks.heads import Noise
 from sketchenv.training.sb3 import SB3VecEnv
+from sketchenv.wrappers import VectorStackedObservation
 
 SHARED = ("n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "clip_range", "ent_coef", "vf_coef")
 
@@ -63,13 +63,13 @@ def paintings_with_a_time_limit():
 
 @pytest.mark.parametrize("make", [walks, paintings_with_a_time_limit])
 def test_it_reaches_the_same_weights(make):
-    hyper = PPOLearner.defaults(sample_env(make())) | {"resolution": 16, "batch_size": 20, "n_epochs": 2}
-    ours = PPOLearner(make(), hyper, 7, "cpu")
+    hyper = ppo.PPOHyper.defaults(sample_env(make())) | {"resolution": 16, "batch_size": 20, "n_epochs": 2}
+    ours = ppo.PPO(make(), ppo.PPOHyper(**hyper), 7, "cpu")
     network, first = copy.deepcopy(ours.network), copy.deepcopy(ours.network.state_dict())
     steps = sum(ours.learn(1e-3).steps for _ in range(2))
 
     envs = TransformAction(
-        as_learners_see(Staggered(make()), hyper),
+        TransformReward(VectorStackedObservation(Staggered(make()), 16), lambda paid: paid * hyper["reward_scale"]),
         lambda choices: network.head.actions(torch.from_numpy(choices)).numpy(),
         single_action_space=gym.spaces.Box(-1e9, 1e9, (network.head.choice_size,)),
     )

@@ -4,9 +4,9 @@ import torch
 from helpers import id_of
 
 from sketchenv.training import checkpoint, loop
-from sketchenv.training.algorithms.vine import Vine
+from sketchenv.training.algorithms.vine import Vine, VineHyper
 from sketchenv.training.batches import make_batch
-from sketchenv.training.painter.agent import WEIGHTS
+from sketchenv.training.painter import WEIGHTS
 from sketchenv.training.painter.colours import coloured, coloured_by_samples
 from sketchenv.training.painter.windows import Scene, seed_shapes
 
@@ -17,7 +17,7 @@ OPTIONS, SMALL = {"size": 32, "budget": 12}, {"width": 32, "stages": 2, "proposa
 def learner_paid(reward):
     envs = make_batch(NATURAL, SMALL["num_envs"], {**OPTIONS, "reward": reward})
     torch.manual_seed(0)
-    return Vine(envs, Vine.defaults(envs.env) | SMALL, 0, "cpu")
+    return Vine(envs, VineHyper(**SMALL), 0, "cpu")
 
 
 def test_it_learns_to_paint_from_the_score(tmp_path):
@@ -61,7 +61,7 @@ def test_sampled_colours_are_near_the_solved_ones():
 
 def test_a_run_that_began_with_a_gpus_sizes_keeps_them_anywhere(tmp_path, device):
     hyper = {"width": 16, "stages": 1, "proposals": 2}
-    first = hyper if device == "cuda" else hyper | Vine.gpu_defaults
+    first = hyper if device == "cuda" else hyper | VineHyper.on_gpu
     loop.train(NATURAL, "vine", tmp_path, steps=1, options={"size": 16, "budget": 1}, hyper=first, device=device)
     assert (
         loop.train(NATURAL, "vine", tmp_path, steps=65, options={"size": 16, "budget": 1}, hyper=hyper)[-1]["steps"]

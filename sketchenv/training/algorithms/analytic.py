@@ -5,23 +5,20 @@ lets a few proposals lead to canvases as good as those that many lead to in play
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
 from torch import Tensor
 from torch.nn import functional
 from typing_extensions import override
 
-from sketchenv.core import SketchEnv
-from sketchenv.training.algorithms.learner import Round, TorchLearner, descend, require_finite
-from sketchenv.training.algorithms.muon import Muon
+from sketchenv.training.algorithms.hyper import Amount, Count, PainterHyper
+from sketchenv.training.algorithms.learner import Learner, Round, descend
 from sketchenv.training.batches import Collector
 from sketchenv.training.graphs import graphed
-from sketchenv.training.painter.cascade import PLAYING_SEEDS, Cascade, Proposals, best_of
-from sketchenv.training.painter.colours import coloured
+from sketchenv.training.networks.player import require_finite
+from sketchenv.training.painter.cascade import Cascade, Proposals, best_of
 from sketchenv.training.painter.gains import gains_by_autograd, gains_by_kernel
 from sketchenv.training.painter.windows import Scene, seed_shapes
 
@@ -30,39 +27,25 @@ LONGEST_MOVE = 2
 SMALL_GAIN = 8  # in pixels of score. Ratings tell smaller gains apart less and less
 
 
-def require_painting(env: SketchEnv, algo: str = "analytic") -> None:
-    """Raise ValueError unless `env` is a painting env."""
-    if env.family != "painting":
-        raise ValueError(f"{algo} trains on the painting envs only: use ppo, sac or imitate")
+class AnalyticHyper(PainterHyper):
+    """The hyperparameters of `analytic`."""
+
+    learning_rate: Amount = 6e-3
+    proposals: Count = 32
 
 
-class CascadeLearner(TorchLearner):
+class CascadeLearner(Learner):
     """An algorithm that trains a `Cascade`, on one step of every env in each round."""
 
     curve_spacing = 16384  # a point costs as much as 4,000 steps
-    takes_tensors = paints = True
+    hyper: PainterHyper
     network: Cascade
-    colour = staticmethod(coloured)
-
-    @staticmethod
-    @override
-    def defaults(env: SketchEnv) -> dict[str, Any]:
-        require_painting(env)
-        return {
-            "features": "windows",
-            "width": 176,
-            "stages": 4,
-            "num_envs": 16,
-            "proposals": 32,
-            "learning_rate": 6e-3,
-        }
 
     def __init__(
-        self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str, is_recordable: bool = True
+        self, envs: VectorEnv, hyper: PainterHyper, seed: int, device: str, is_recordable: bool = True
     ) -> None:
         super().__init__(envs, hyper, seed, device)
-        self.network = Cascade(hyper["width"], hyper["stages"]).to(device)
-        self.optimiser, self._collector = Muon(self.network), Collector(envs, seed, device)
+        self._collector = Collector(envs, seed, device)
         self._update = graphed(self._propose_and_learn, device, is_recordable and self._collector.is_on_device)
 
     @override
@@ -72,29 +55,21 @@ class CascadeLearner(TorchLearner):
 
     def _propose_and_learn(self, observations: Any, learning_rate: Any) -> Tensor:
         scene = Scene(observations, self.device)
-        draws = torch.rand(self.envs.num_envs, self.hyper["proposals"], 4, device=self.device)
+        draws = torch.rand(self.envs.num_envs, self.hyper.proposals, 4, device=self.device)
         by_stage = self.network(scene, seed_shapes(scene, draws), KEPT_SHARE, NOISE)
         if scene.canvas.is_cpu:  # a GPU's strokes are checked a round later
             require_finite(*(stage.shapes for stage in by_stage))
-        return self.colour(scene, self._learn_from(scene, by_stage, learning_rate))[:, 0]
+        return self.network.colour(scene, self._learn_from(scene, by_stage, learning_rate))[:, 0]
 
     @abstractmethod
     def _learn_from(self, scene: Scene, by_stage: list[Proposals], learning_rate: Any) -> Tensor:
         """Update the network on its proposals. Returns the shapes to play, (B, 1, 11)."""
 
-    @override
-    def act(self, envs: Sequence[SketchEnv]) -> list[np.ndarray]:
-        return self.player.play(envs, colour=self.colour)
-
-    @override
-    def paint(self, observations: Any) -> Tensor:
-        scene = Scene(observations, self.device)
-        draws = torch.rand(len(scene.canvas), PLAYING_SEEDS, 4, device=self.device)
-        return self.colour(scene, self.player.choose(scene, draws))[:, 0]
-
 
 class Analytic(CascadeLearner):
     """The algorithm `analytic`."""
+
+    Hyper = AnalyticHyper
 
     @override
     def _learn_from(self, scene: Scene, by_stage: list[Proposals], learning_rate: Any) -> Tensor:

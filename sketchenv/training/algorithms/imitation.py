@@ -16,12 +16,38 @@ from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.tools import ToolCall
+from sketchenv.training.algorithms.hyper import Amount, Count, NetworkHyper, Share
 from sketchenv.training.algorithms.learner import AveragingLearner, Round, descend
-from sketchenv.training.algorithms.muon import Muon
-from sketchenv.training.networks.network import NetworkLearner
+from sketchenv.training.networks.network import Network
 from sketchenv.vector.native import single_env
 
 LABELS = 8  # of a state's expert actions that the loss looks at
+
+
+class ImitationHyper(NetworkHyper):
+    """The hyperparameters of `imitate`."""
+
+    learning_rate: Amount = 5e-3
+    patch: Count = 4
+    batch_size: Count
+    """The states in an update."""
+    solo_share: Share = 0.75
+    """The share of episodes that the policy begins alone. See [imitation](training.md#imitation)."""
+    patience: Count
+    """The moves in a row that may change nothing before the expert joins in. By default, a tenth of the budget."""
+    expert_run: Share = 0.1
+    """The share of the budget that the expert may play after each of the policy's moves."""
+    effort: Amount = 0.1
+    """Scales the painting expert's search."""
+
+    @classmethod
+    @override
+    def suited_to(cls, env: SketchEnv) -> dict[str, Any]:
+        if isinstance(env.action_space, spaces.Box):  # a stroke needs a fine grid
+            sizes = {"resolution": min(128, *env.shape), "width": 24, "num_envs": 256, "batch_size": 32}
+        else:
+            sizes = {"resolution": min(32, *env.shape), "width": 48, "num_envs": 512, "batch_size": 128}
+        return sizes | {"patience": max(2, env.budget // 10)}
 
 
 @dataclasses.dataclass
@@ -33,30 +59,23 @@ class Lesson:
     stalls: int = 0  # the moves in a row that have left the labels as they were
 
 
-class Imitation(AveragingLearner, NetworkLearner):
+class Imitation(AveragingLearner):
     """The algorithm `imitate`."""
 
+    Hyper = ImitationHyper
+    hyper: ImitationHyper
+    network: Network
     curve_spacing = 8192  # its larger network makes a point dearer
+    takes_tensors = False  # the expert runs on the host
 
-    @staticmethod
-    @override
-    def defaults(env: SketchEnv) -> dict[str, Any]:
-        if isinstance(env.action_space, spaces.Box):  # a stroke needs a fine grid
-            sizes = {"resolution": min(128, *env.shape), "width": 24, "num_envs": 256, "batch_size": 32}
-        else:
-            sizes = {"resolution": min(32, *env.shape), "width": 48, "num_envs": 512, "batch_size": 128}
-        teaching = {"solo_share": 0.75, "patience": max(2, env.budget // 10), "expert_run": 0.1, "effort": 0.1}
-        return {"features": "unet", "patch": 4, "depth": 1, **sizes, **teaching, "learning_rate": 5e-3}
-
-    def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
+    def __init__(self, envs: VectorEnv, hyper: ImitationHyper, seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
-        self.optimiser = Muon(self.network)
         self._rng = np.random.default_rng(seed)
         self._lessons: dict[int, Lesson] = {}
 
     @override
     def learn(self, learning_rate: float) -> Round:
-        count = min(self.hyper["batch_size"], self.envs.num_envs)
+        count = min(self.hyper.batch_size, self.envs.num_envs)
         indices = ((self.updates * count + np.arange(count)) % self.envs.num_envs).tolist()
         cells = self.network.look_at(np.stack([self._observe(index) for index in indices]))
         with torch.no_grad():
@@ -81,11 +100,11 @@ class Imitation(AveragingLearner, NetworkLearner):
             env = wrapped.unwrapped
             if index not in self._lessons:
                 env.reset(seed=int(self._rng.integers(2**62)))
-                self._lessons[index] = Lesson(self._ask_expert(env), self._rng.random() < self.hyper["solo_share"])
+                self._lessons[index] = Lesson(self._ask_expert(env), self._rng.random() < self.hyper.solo_share)
             return self.network.stack(env.observe())
 
     def _ask_expert(self, env: SketchEnv) -> list[Any]:
-        return env.expert_actions(effort=self.hyper["effort"]) if env.running else []
+        return env.expert_actions(effort=self.hyper.effort) if env.running else []
 
     def _update(self, cells: torch.Tensor, labels: list[list[Any]], learning_rate: float) -> None:
         is_done = torch.tensor([not each for each in labels], device=self.device)
@@ -108,9 +127,9 @@ class Imitation(AveragingLearner, NetworkLearner):
         env.step(action)
         labels = self._ask_expert(env)
         lesson.stalls = lesson.stalls + 1 if np.array_equal(labels, lesson.labels) else 0
-        lesson.is_alone &= lesson.stalls < self.hyper["patience"]
+        lesson.is_alone &= lesson.stalls < self.hyper.patience
         if not lesson.is_alone:
-            most_moves = max(1, int(self.hyper["expert_run"] * env.budget))
+            most_moves = max(1, int(self.hyper.expert_run * env.budget))
             for _ in range(1 + self._rng.integers(most_moves)):
                 if labels:
                     env.step(labels[self._rng.integers(len(labels))])

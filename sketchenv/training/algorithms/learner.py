@@ -3,16 +3,21 @@
 import copy
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 from gymnasium.vector import VectorEnv
+from gymnasium.wrappers.vector import TransformReward
 from torch import nn
 from typing_extensions import override
 
-from sketchenv.core import SketchEnv
+from sketchenv.training.algorithms.hyper import Hyper, RewardHyper
+from sketchenv.training.algorithms.muon import Muon
+from sketchenv.training.batches import Collector, sample_env
+from sketchenv.training.networks.network import Network
+from sketchenv.training.painter.cascade import Cascade
 from sketchenv.vector.devices import is_being_recorded
+from sketchenv.wrappers import VectorStackedObservation
 
 AVERAGED_UPDATES = 100
 
@@ -22,14 +27,6 @@ class Round(NamedTuple):
 
     steps: int  # that the policy took
     episodes: list[tuple[int, float]]  # the level and the true score of each that it ended
-
-
-def require_finite(*tensors: torch.Tensor) -> None:
-    """Raise ValueError if any of the `tensors` holds NaN or infinity, which must reach neither a checkpoint nor a
-    kernel.
-    """
-    if not all(tensor.isfinite().all() for tensor in tensors):
-        raise ValueError("training has diverged: the policy holds NaN or infinity. Try a lower --hyper learning_rate")
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor, learning_rate: Any) -> None:
@@ -49,80 +46,66 @@ def take_step(optimiser: torch.optim.Optimizer, learning_rate: Any) -> None:
 
 
 class Learner(ABC):
-    """An algorithm that trains in `envs`, with the hyperparameters `hyper`, one round at a time."""
+    """An algorithm that trains a network in `envs`, with the hyperparameters `hyper`, one round at a time."""
 
+    Hyper: ClassVar[type[Hyper]]
     curve_spacing = 4096  # the steps between the curve's first points
-    takes_tensors = False  # whether it can play in a batch that lives on its device
-    gpu_defaults: ClassVar[dict[str, Any]] = {}  # for a run that begins on a GPU, in place of `defaults`
-    paints = False  # whether it has `paint`
-    is_recordable = True  # whether its network can go into a CUDA graph
+    takes_tensors = True  # whether it can play in a batch that lives on its device
 
-    def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
+    def __init__(self, envs: VectorEnv, hyper: Any, seed: int, device: str) -> None:
         self.envs, self.hyper, self.device = envs, hyper, device
-
-    @staticmethod
-    @abstractmethod
-    def defaults(env: SketchEnv) -> dict[str, Any]:
-        """Every hyperparameter, for this env. Raises if the algorithm cannot train on it."""
+        self.network = hyper.network_for(sample_env(envs)).to(device)
+        self.optimiser = Muon(self.network)
 
     @abstractmethod
     def learn(self, learning_rate: float) -> Round:
         """Train for a moment. Every round takes as many steps."""
 
-    @abstractmethod
-    def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
-        """The policy's move in each env. They have all taken as many steps, and the same states give the same moves."""
-
-    def paint(self, observations: Any) -> torch.Tensor:
-        """If it `paints`: the policy's strokes for a tensor batch's observations, by torch's own random numbers."""
-        raise NotImplementedError
-
-    @abstractmethod
-    def state(self) -> dict[str, Any]:
-        """Tensors and plain values. The weights that play are under "policy"."""
-
-    @abstractmethod
-    def load(self, state: dict[str, Any]) -> None:
-        """Go on from what `state` returned."""
-
-    @abstractmethod
-    def start_from(self, policy: dict[str, Any]) -> None:
-        """Take another run's `state()["policy"]`, and nothing else of it."""
-
-
-class TorchLearner(Learner):
-    """An algorithm with one network and its optimiser."""
-
-    network: nn.Module
-    optimiser: torch.optim.Optimizer
-
     @property
-    def player(self) -> Any:
+    def player(self) -> Network | Cascade:
         """The network that plays outside training."""
         return self.network
 
-    @override
     def state(self) -> dict[str, Any]:
+        """Tensors and plain values. The weights that play are under "policy"."""
         return {"policy": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
 
-    @override
     def load(self, state: dict[str, Any]) -> None:
+        """Go on from what `state` returned."""
         self.network.load_state_dict(state["policy"])
         self.optimiser.load_state_dict(state["optimiser"])
 
-    @override
     def start_from(self, policy: dict[str, Any]) -> None:
+        """Take another run's `state()["policy"]`, and nothing else of it."""
         self.network.load_state_dict(policy)
 
 
-class AveragingLearner(TorchLearner):
+class RewardLearner(Learner):
+    """One that trains `Network` from rewards. It gets stacked observations, and its rewards are scaled."""
+
+    network: Network
+
+    def __init__(self, envs: VectorEnv, hyper: RewardHyper, seed: int, device: str) -> None:
+        super().__init__(envs, hyper, seed, device)
+        stacked = VectorStackedObservation(envs, hyper.resolution)
+        self._collector = Collector(
+            TransformReward(stacked, lambda rewards: rewards * hyper.reward_scale), seed, device
+        )
+
+    @override
+    def start_from(self, policy: dict[str, Any]) -> None:
+        own_noise = {name: value for name, value in self.network.state_dict().items() if name == "head.log_std"}
+        super().start_from(policy | own_noise)  # `log_std_init` says how widely to explore
+
+
+class AveragingLearner(Learner):
     """One whose policy is a running mean of its network's weights, which is steadier than the latest."""
 
     updates = 0
 
     @functools.cached_property
     @override
-    def player(self) -> Any:
+    def player(self) -> Network | Cascade:
         return copy.deepcopy(self.network)
 
     @torch.no_grad()

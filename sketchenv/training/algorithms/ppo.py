@@ -9,21 +9,38 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
+from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 from typing_extensions import override
 
-from sketchenv.core import SketchEnv
-from sketchenv.training.algorithms.learner import Round, take_step
-from sketchenv.training.algorithms.muon import Muon
-from sketchenv.training.algorithms.reinforcement import as_learners_see, network_defaults
-from sketchenv.training.batches import Collector
+from sketchenv.training.algorithms.hyper import Amount, Count, RewardHyper, Share
+from sketchenv.training.algorithms.learner import RewardLearner, Round, take_step
 from sketchenv.training.graphs import graphed
 from sketchenv.training.networks.heads import Noise
-from sketchenv.training.networks.network import NetworkLearner
+from sketchenv.util.options import Whole
 from sketchenv.vector.devices import upload
 
 LONGEST_GRADIENT = 0.5
+
+
+class PPOHyper(RewardHyper):
+    """The hyperparameters of `ppo`."""
+
+    num_envs: Count = 128
+    learning_rate: Amount = 2e-3
+    batch_size: Whole = Field(default=128, ge=2)
+    """The states in an update."""
+    n_steps: Count = 8
+    """The steps of each env between two rounds of updates."""
+    n_epochs: Count = 1
+    """The passes over those steps."""
+    gae_lambda: Share = 0.8
+    """That of generalised advantage estimation."""
+    clip_range: Amount = 0.2
+    """How far the probability ratio may move from 1."""
+    vf_coef: Amount = 0.5
+    """The weight of the value loss."""
 
 
 class Experience(NamedTuple):
@@ -36,33 +53,26 @@ class Experience(NamedTuple):
     returns: Tensor
 
 
-class PPOLearner(NetworkLearner):
+class PPO(RewardLearner):
     """The algorithm `ppo`."""
 
-    takes_tensors = True
+    Hyper = PPOHyper
+    hyper: PPOHyper
 
-    @staticmethod
-    @override
-    def defaults(env: SketchEnv) -> dict[str, Any]:
-        rollouts = {"num_envs": 128, "n_steps": 8, "batch_size": 128, "n_epochs": 1, "learning_rate": 2e-3}
-        losses = {"gae_lambda": 0.8, "clip_range": 0.2, "ent_coef": 0.01, "vf_coef": 0.5}
-        return {**rollouts, **losses, **network_defaults(env)}
-
-    def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
+    def __init__(self, envs: VectorEnv, hyper: PPOHyper, seed: int, device: str) -> None:
+        seed %= 2**31  # as Stable-Baselines3 takes it
         super().__init__(envs, hyper, seed, device)
-        self.optimiser = Muon(self.network)
-        self._collector = Collector(as_learners_see(envs, hyper), seed % 2**31, device)
-        self._rng = np.random.RandomState(seed % 2**31)
-        torch.manual_seed(seed % 2**31)
-        self._decide = graphed(self._decision, device, self.is_recordable)
-        self._finish = graphed(self._advantages, device, self.is_recordable)
-        self._update = graphed(self._descend, device, self.is_recordable)
+        self._rng = np.random.RandomState(seed)
+        torch.manual_seed(seed)
+        self._decide = graphed(self._decision, device, self.network.is_recordable)
+        self._finish = graphed(self._advantages, device, self.network.is_recordable)
+        self._update = graphed(self._descend, device, self.network.is_recordable)
 
     @override
     def learn(self, learning_rate: float) -> Round:
-        experience, size = self._collect(), self.hyper["batch_size"]
+        experience, size = self._collect(), self.hyper.batch_size
         self.network.train()
-        for _ in range(self.hyper["n_epochs"]):
+        for _ in range(self.hyper.n_epochs):
             order = upload(self._rng.permutation(len(experience.returns)), self.device)
             for rows in order.split(size):
                 self._update(Experience(*(field[rows] for field in experience)), learning_rate)
@@ -79,12 +89,12 @@ class PPOLearner(NetworkLearner):
         """Play `n_steps` in every env. The result lists one env's steps after another's."""
         self.network.eval()
         collector, steps = self._collector, []
-        for _ in range(self.hyper["n_steps"]):
+        for _ in range(self.hyper.n_steps):
             observations = collector.observations
             actions, choices, log_probs, values = self._decide(observations)
             rewards, ended, cut_off = collector.step(actions)
             for index, last in cut_off.items():  # a time limit ends the episode, but not what it was worth
-                rewards[index] += self.hyper["gamma"] * self._values(last[None])[0]
+                rewards[index] += self.hyper.gamma * self._values(last[None])[0]
             steps.append((observations, choices, log_probs, values, rewards, ended))
         observations, choices, log_probs, values, rewards, ended = (
             torch.stack(each, 1) for each in zip(*steps, strict=True)
@@ -104,7 +114,7 @@ class PPOLearner(NetworkLearner):
 
     def _advantages(self, values: Tensor, rewards: Tensor, ended: Tensor, next_observations: Tensor) -> Tensor:
         """Generalised advantage estimation. The first three are (env, step)."""
-        gamma, decay = self.hyper["gamma"], self.hyper["gamma"] * self.hyper["gae_lambda"]
+        gamma, decay = self.hyper.gamma, self.hyper.gamma * self.hyper.gae_lambda
         next_values = self._values(next_observations)
         advantages, later = torch.empty_like(values), torch.zeros_like(next_values)
         for step in reversed(range(values.shape[1])):
@@ -120,8 +130,8 @@ class PPOLearner(NetworkLearner):
         values, advantages = self.network.value(cells).flatten(), batch.advantages
         if len(advantages) > 1:
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-        ratios, reach = (decision.log_prob - batch.log_probs).exp(), self.hyper["clip_range"]
+        ratios, reach = (decision.log_prob - batch.log_probs).exp(), self.hyper.clip_range
         policy_loss = -torch.min(advantages * ratios, advantages * ratios.clamp(1 - reach, 1 + reach)).mean()
         value_loss = functional.mse_loss(batch.returns, values)
         entropy_loss = -decision.entropy.mean()
-        return policy_loss + self.hyper["ent_coef"] * entropy_loss + self.hyper["vf_coef"] * value_loss
+        return policy_loss + self.hyper.ent_coef * entropy_loss + self.hyper.vf_coef * value_loss

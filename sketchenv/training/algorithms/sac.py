@@ -5,35 +5,52 @@ picks learn as in REINFORCE: of two actions drawn in one state, the one that the
 """
 
 import copy
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
-from stable_baselines3.common.utils import polyak_update
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
-from sketchenv.training.algorithms.learner import Round, descend
+from sketchenv.training.algorithms.hyper import Amount, Count, RewardHyper, Share
+from sketchenv.training.algorithms.learner import RewardLearner, Round, descend
 from sketchenv.training.algorithms.muon import Muon
-from sketchenv.training.algorithms.reinforcement import as_learners_see, buffer_capacity, network_defaults
-from sketchenv.training.batches import Collector
 from sketchenv.training.graphs import graphed
 from sketchenv.training.networks.heads import HIDDEN, MaxOverCells, Noise, small_output
-from sketchenv.training.networks.network import CellFeatures, Network, NetworkLearner
+from sketchenv.training.networks.network import Network
 from sketchenv.training.networks.stroke_head import StrokeHead
+from sketchenv.util.options import Whole
 from sketchenv.vector.devices import upload
 
 SOFT_BOUND = 0.9
 
 
-def require_continuous_actions(env: SketchEnv) -> None:
-    """Raise ValueError unless the actions of `env` are a Box."""
-    if not isinstance(env.action_space, spaces.Box):
-        raise ValueError("sac needs continuous actions: use ppo, or --set actions=stroke")
+class SACHyper(RewardHyper):
+    """The hyperparameters of `sac`."""
+
+    num_envs: Count = 64
+    learning_rate: Amount = 1e-3
+    batch_size: Count = 64
+    """The states in an update."""
+    tau: Share = 0.02
+    """The share by which the target critic follows the critic in an update."""
+    learning_starts: Whole = Field(default=2000, ge=0)
+    """The steps before the first update."""
+    buffer_megabytes: Amount = 500
+    """The most memory that the replay buffer takes."""
+
+    @classmethod
+    @override
+    def suited_to(cls, env: SketchEnv) -> dict[str, Any]:
+        if not isinstance(env.action_space, spaces.Box):
+            raise ValueError("sac needs continuous actions: use ppo, or --set actions=stroke")
+        return super().suited_to(env)
 
 
 class Transitions(NamedTuple):
@@ -71,9 +88,9 @@ class ReplayBuffer:
 class Critic(nn.Module):
     """Two estimates of an action's value, from the whole picture and from the features under a stroke's points."""
 
-    def __init__(self, policy: Network, action_size: int, hyper: dict[str, Any]) -> None:
+    def __init__(self, policy: Network, action_size: int) -> None:
         super().__init__()
-        self.features = CellFeatures(policy.stack.space.shape, hyper)
+        self.features = policy.new_features()
         self._points = 3 if isinstance(policy.head, StrokeHead) else 0
         self.pool = MaxOverCells(self.features.width)
         inputs = HIDDEN + self._points * self.features.width + action_size
@@ -96,29 +113,21 @@ class Critic(nn.Module):
         return torch.cat([twin(torch.cat(inputs, 1)) for twin in self.twins], 1)
 
 
-class SACLearner(NetworkLearner):
+class SAC(RewardLearner):
     """The algorithm `sac`."""
 
-    takes_tensors = True
+    Hyper = SACHyper
+    hyper: SACHyper
 
-    @staticmethod
-    @override
-    def defaults(env: SketchEnv) -> dict[str, Any]:
-        require_continuous_actions(env)
-        updates = {"num_envs": 64, "batch_size": 64, "learning_rate": 1e-3, "ent_coef": 0.01, "tau": 0.02}
-        return {**updates, "learning_starts": 2000, "buffer_megabytes": 500, **network_defaults(env)}
-
-    def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
+    def __init__(self, envs: VectorEnv, hyper: SACHyper, seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
-        self._collector = Collector(as_learners_see(envs, hyper), seed, device)
-        observation_space, action_space = self.network.stack.space, envs.single_action_space
-        self.critic = Critic(self.network, int(np.prod(action_space.shape or ())), hyper).to(device)
-        self.target = copy.deepcopy(self.critic)
-        self.optimiser, self.critic_optimiser = Muon(self.network), Muon(self.critic)
-        capacity = buffer_capacity(observation_space.shape, hyper["buffer_megabytes"])
+        self.critic = Critic(self.network, math.prod(envs.single_action_space.shape or ())).to(device)
+        self.target, self.critic_optimiser = copy.deepcopy(self.critic), Muon(self.critic)
+        transition_bytes = 2 * math.prod(self.network.stack.space.shape) + 100
+        capacity = int(hyper.buffer_megabytes * 1e6 / transition_bytes)
         self._buffer, self._steps = ReplayBuffer(max(1, capacity // envs.num_envs), seed), 0
-        self._explore = graphed(self._random_actions, device, self.is_recordable)
-        self._update = graphed(self._descend, device, self.is_recordable)
+        self._explore = graphed(self._random_actions, device, self.network.is_recordable)
+        self._update = graphed(self._descend, device, self.network.is_recordable)
 
     @override
     def learn(self, learning_rate: float) -> Round:
@@ -129,8 +138,8 @@ class SACLearner(NetworkLearner):
         # Nothing is bootstrapped after an end, so the next observation may be a new task's.
         self._buffer.add(Transitions(observations, actions, rewards, ended, self._collector.observations))
         self._steps += len(actions)
-        if self._steps >= self.hyper["learning_starts"]:
-            self._update(self._buffer.sample(self.hyper["batch_size"]), learning_rate)
+        if self._steps >= self.hyper.learning_starts:
+            self._update(self._buffer.sample(self.hyper.batch_size), learning_rate)
         return Round(len(actions), episodes)
 
     @torch.no_grad()
@@ -139,15 +148,16 @@ class SACLearner(NetworkLearner):
         return head.actions(head.decide(self.network.features(observations), Noise()).choices)
 
     def _descend(self, batch: Transitions, learning_rate: Any) -> None:
-        head, temperature = self.network.head, self.hyper["ent_coef"]
+        head, temperature = self.network.head, self.hyper.ent_coef
         with torch.no_grad():
             then = head.decide(self.network.features(batch.next_observations), Noise())
             later = self.target(self.target.features(batch.next_observations), head.actions(then.choices)).amin(1)
             soft_value = later + temperature * then.entropy
-            targets = (batch.rewards + self.hyper["gamma"] * ~batch.ended * soft_value)[:, None]
+            targets = (batch.rewards + self.hyper.gamma * ~batch.ended * soft_value)[:, None]
         seen = self.critic.features(batch.observations)
         descend(self.critic_optimiser, (self.critic(seen, batch.actions) - targets).square().mean(), learning_rate)
-        polyak_update(self.critic.parameters(), self.target.parameters(), self.hyper["tau"])
+        for latest, target in zip(self.critic.parameters(), self.target.parameters(), strict=True):
+            target.data.mul_(1 - self.hyper.tau).add_(latest.data, alpha=self.hyper.tau)
 
         pairs = head.decide(self.network.features(batch.observations).repeat(2, 1, 1), Noise())
         values = self.critic(seen.detach().repeat(2, 1, 1), head.actions(pairs.choices)).amin(1)

@@ -8,36 +8,55 @@ from typing import Any, ClassVar
 
 import torch
 from gymnasium.vector import VectorEnv
+from pydantic import Field
 from torch import Tensor
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.envs.easel.device.plain import PaintingTensorEnv
-from sketchenv.training.algorithms.analytic import SMALL_GAIN, CascadeLearner, emphasis, excess_loss, require_painting
+from sketchenv.training.algorithms.analytic import SMALL_GAIN, CascadeLearner, emphasis, excess_loss
+from sketchenv.training.algorithms.hyper import Amount, Count, PainterHyper
 from sketchenv.training.algorithms.learner import AveragingLearner, Round, descend
 from sketchenv.training.batches import sample_env
-from sketchenv.training.painter.cascade import Proposals, best_of, moved
+from sketchenv.training.painter.cascade import Cascade, Proposals, best_of, moved
 from sketchenv.training.painter.colours import coloured_by_samples
 from sketchenv.training.painter.windows import Scene
 
 USUAL_BEST_GAIN = 40  # a reward is scaled to this, which puts it in the units of `analytic`
 
 
+class VineHyper(PainterHyper):
+    """The hyperparameters of `vine`."""
+
+    on_gpu: ClassVar = {"num_envs": 64, "directions": 8}
+
+    learning_rate: Amount = 3e-3
+    proposals: Count = 48
+    directions: Count = 2
+    """The pairs of opposite changes that are previewed for each proposal."""
+    spread: float = Field(default=0.15, ge=0.001, le=10)
+    """The size of those changes, in the network's own outputs."""
+
+    @classmethod
+    @override
+    def suited_to(cls, env: SketchEnv) -> dict[str, Any]:
+        defaults = super().suited_to(env)
+        if env.reward_rule.is_at_end:
+            raise ValueError("vine learns from what each stroke earns at once: leave out reward_at, or use ppo")
+        return defaults
+
+    @override
+    def network_for(self, env: SketchEnv) -> Cascade:
+        return Cascade(self.width, self.stages, coloured_by_samples)
+
+
 class Vine(AveragingLearner, CascadeLearner):
     """The algorithm `vine`."""
 
-    gpu_defaults: ClassVar = {"num_envs": 64, "directions": 8}
-    colour = staticmethod(coloured_by_samples)
+    Hyper = VineHyper
+    hyper: VineHyper
 
-    @staticmethod
-    @override
-    def defaults(env: SketchEnv) -> dict[str, Any]:
-        require_painting(env, "vine")
-        if env.reward_rule.is_at_end:
-            raise ValueError("vine learns from what each stroke earns at once: leave out reward_at, or use ppo")
-        return CascadeLearner.defaults(env) | {"proposals": 48, "directions": 2, "spread": 0.15, "learning_rate": 3e-3}
-
-    def __init__(self, envs: VectorEnv, hyper: dict[str, Any], seed: int, device: str) -> None:
+    def __init__(self, envs: VectorEnv, hyper: VineHyper, seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device, is_recordable=not sample_env(envs).reward_rule.functions)
         if type(envs) is PaintingTensorEnv and envs.device.type == "cuda":
             raise ValueError("in plain torch, vine's previews are far too slow: set SKETCHENV_FUSED=1")
@@ -65,7 +84,7 @@ class Vine(AveragingLearner, CascadeLearner):
     @torch.no_grad()
     def _estimate(self, scene: Scene, by_stage: list[Proposals]) -> tuple[Tensor, Tensor]:
         """Each proposal's gain, (B, n), and its gradient by the moves, (B, n, 11), in units that suit any reward."""
-        count, spread = self.hyper["directions"], self.hyper["spread"]
+        count, spread = self.hyper.directions, self.hyper.spread
         directions = [torch.randn(count, *stage.moves.shape, device=self.device) for stage in by_stage]
         tried = [
             moved(scene, stage.window, stage.moves + spread * torch.cat([own, -own, torch.zeros_like(own[:1])]))

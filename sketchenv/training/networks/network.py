@@ -1,7 +1,7 @@
 """The one policy network: features for each cell of a grid, and a head that suits the action space."""
 
+import functools
 import zlib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,33 +13,30 @@ from typing_extensions import override
 from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.core import SketchEnv
 from sketchenv.envs.easel.brush import stroke_space
-from sketchenv.tools import ToolCall
-from sketchenv.training.algorithms.learner import TorchLearner
-from sketchenv.training.batches import sample_env
 from sketchenv.training.networks import own_features
 from sketchenv.training.networks.heads import HIDDEN, BoxHead, DiscreteHead, Head, MaxOverCells, small_output
+from sketchenv.training.networks.player import Player, Positions
 from sketchenv.training.networks.stroke_head import StrokeHead
 from sketchenv.training.networks.unet import UNet
 from sketchenv.util.options import check_count
 from sketchenv.wrappers.stacked import Stacker
 
-UNET_SIZES = ("patch", "width", "depth")
-ARCHITECTURE = ("features", "resolution", *UNET_SIZES)  # the hyperparameters that weights depend on
+CNN = "sketchenv.training.features:SmallCNN"
 STOP_ABOVE = 0.9  # stopping too early costs far more than a needless stroke
 
 
 class CellFeatures(nn.Module):
     """Maps uint8 (batch, side, side, channels) stacked observations to (batch, grid * grid, width) features."""
 
-    def __init__(self, shape: tuple[int, ...], hyper: dict[str, Any]) -> None:
+    def __init__(self, shape: tuple[int, ...], features: str, unet_sizes: dict[str, int]) -> None:
         super().__init__()
         side, _, channels = shape
         space = spaces.Box(0, 255, (channels, side, side), np.uint8)
-        if hyper["features"] == "unet":
-            sizes = [check_count(name, hyper[name], 1, side if name == "patch" else 1024) for name in UNET_SIZES]
-            self.layers: nn.Module = UNet(space, *sizes).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if features == "unet":
+            check_count("patch", unet_sizes["patch"], 1, side)
+            self.layers: nn.Module = UNet(space, **unet_sizes).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         else:
-            self.layers = own_features.build(hyper["features"], space)
+            self.layers = own_features.build(CNN if features == "cnn" else features, space)
         with torch.no_grad():
             found = self.layers(torch.zeros(2, *space.shape)).shape
         if not (len(found) == 2 or (len(found) == 4 and found[2] == found[3])):
@@ -52,14 +49,18 @@ class CellFeatures(nn.Module):
         return features.reshape(len(stacked), self.width, self.grid**2).transpose(1, 2)
 
 
-class Network(nn.Module):
+class Network(Player):
     """The policy for `env`, with a head for its actions, one for the value of a state, and one for when to stop."""
 
-    def __init__(self, env: SketchEnv, hyper: dict[str, Any]) -> None:
+    def __init__(
+        self, env: SketchEnv, resolution: int, features: str, unet_sizes: dict[str, int], log_std: float
+    ) -> None:
         super().__init__()
-        self.stack = Stacker(env.observation_space, hyper["resolution"])
-        self.features = CellFeatures(self.stack.space.shape, hyper)
-        self.head = _head_for(env, self.features.grid, self.features.width, hyper.get("log_std_init", -3))
+        self.is_recordable = features == "unet"  # in a CUDA graph. Other features may hold any code
+        self.stack = Stacker(env.observation_space, resolution)
+        self.new_features = functools.partial(CellFeatures, self.stack.space.shape, features, unet_sizes)
+        self.features = self.new_features()
+        self.head = _head_for(env, self.features.grid, self.features.width, log_std)
         self.value = nn.Sequential(MaxOverCells(self.features.width, 32), small_output(HIDDEN, 1))
         # Whether to submit. No array action does that, so only imitation teaches it; untaught, it stays near a half.
         self.stop = nn.Sequential(MaxOverCells(self.features.width, 32), small_output(HIDDEN, 1))
@@ -74,45 +75,20 @@ class Network(nn.Module):
         self.train(was_training)
         return cells
 
-    @torch.no_grad()
-    def play(self, envs: Sequence[SketchEnv]) -> list[Any]:
-        """A move for each env. Its task and its step seed the draws, so the same state gives the same move."""
-        cells = self._look_in_play(np.stack([self.stack(env.observe()) for env in envs]))
-        seeds = [zlib.crc32(f"{env.task} {env.steps}".encode()) for env in envs]
+    @override
+    def move(self, positions: Positions) -> tuple[np.ndarray, np.ndarray]:
+        cells = self._look_in_play(self.stack(positions.observations))
+        seeds = [
+            zlib.crc32(f"{task} {step}".encode()) for task, step in zip(positions.tasks, positions.steps, strict=True)
+        ]
         noise = self.head.playing_noise._replace(generators=[torch.Generator().manual_seed(seed) for seed in seeds])
         actions = self.head.actions(self.head.decide(cells, noise).choices).cpu().numpy()
-        stops = self.stop(cells)[:, 0].sigmoid() > STOP_ABOVE
-        return [ToolCall(stop=True) if stop else action for action, stop in zip(actions, stops, strict=True)]
+        return actions, (self.stop(cells)[:, 0].sigmoid() > STOP_ABOVE).cpu().numpy()
 
     def paint(self, observations: Any) -> Tensor:
-        """As `play`, for a tensor batch's observations. A painter never stops early."""
+        """The strokes for a tensor batch's observations, by torch's own random numbers. A painter never stops early."""
         cells = self._look_in_play(self.stack(observations))
         return self.head.actions(self.head.decide(cells, self.head.playing_noise).choices)
-
-
-class NetworkLearner(TorchLearner):
-    """An algorithm that trains `Network`. Any of them can start from another's weights."""
-
-    paints = True
-    network: Network
-
-    def __init__(self, envs: Any, hyper: dict[str, Any], seed: int, device: str) -> None:
-        super().__init__(envs, hyper, seed, device)
-        self.network = Network(sample_env(envs), hyper).to(device)
-        self.is_recordable = hyper["features"] == "unet"
-
-    @override
-    def act(self, envs: Sequence[SketchEnv]) -> list[Any]:
-        return self.player.play(envs)
-
-    @override
-    def paint(self, observations: Any) -> Tensor:
-        return self.player.paint(observations)
-
-    @override
-    def start_from(self, policy: dict[str, Any]) -> None:
-        own_noise = {name: value for name, value in self.network.state_dict().items() if name == "head.log_std"}
-        self.network.load_state_dict(policy | own_noise)  # `log_std_init` says how widely to explore
 
 
 def _head_for(env: SketchEnv, grid: int, width: int, log_std: float) -> Head:

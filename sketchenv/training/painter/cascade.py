@@ -5,8 +5,7 @@ and rates it, and the better half go on to the next stage. The best at the end i
 the way, so a stroke takes one forward pass.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,9 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from typing_extensions import override
 
-from sketchenv.core import SketchEnv
-from sketchenv.training.algorithms.learner import require_finite
 from sketchenv.training.networks.heads import small_output
+from sketchenv.training.networks.player import Player, Positions, require_finite
 from sketchenv.training.painter.colours import Colouring, coloured
 from sketchenv.training.painter.gain_kernels import SHAPE_SIZE, TINT
 from sketchenv.training.painter.windows import (
@@ -97,11 +95,14 @@ def moved(scene: Scene, window: Window, moves: Tensor) -> Tensor:
     return torch.cat([start, control, end, brush, tint[..., None]], -1)
 
 
-class Cascade(nn.Module):
-    """Several `stages` in a row, each of this `width`."""
+class Cascade(Player):
+    """Several `stages` in a row, each of this `width`. `colour` completes their shapes to strokes."""
 
-    def __init__(self, width: int, stages: int) -> None:
+    is_recordable = True  # in a CUDA graph
+
+    def __init__(self, width: int, stages: int, colour: Colouring = coloured) -> None:
         super().__init__()
+        self.colour = colour
         self.cut_windows, self.stages = WindowCutter(), nn.ModuleList(Stage(width) for _ in range(stages))
 
     @override
@@ -122,13 +123,17 @@ class Cascade(nn.Module):
         *_, last = self(scene, seed_shapes(scene, draws))
         return best_of(last.shapes, last.ratings)
 
-    @torch.no_grad()
-    def play(self, envs: Sequence[SketchEnv], seed: int = 0, colour: Colouring = coloured) -> list[np.ndarray]:
-        """A stroke for each env. The seed and the step decide the random strokes, so the same state gives the same."""
-        observations = [env.observe() for env in envs]
-        stacked = {key: np.stack([each[key] for each in observations]) for key in observations[0]}
-        scene = Scene(stacked, next(self.parameters()).device)
-        draws = [np.random.default_rng([seed % 2**64, env.steps]).random((PLAYING_SEEDS, 4)) for env in envs]
-        shapes = self.choose(scene, scene.canvas.new_tensor(np.stack(draws)))
+    @override
+    def move(self, positions: Positions) -> tuple[np.ndarray, np.ndarray]:
+        scene = Scene(positions.observations, next(self.parameters()).device)
+        generators = (np.random.default_rng([positions.seed % 2**64, step]) for step in positions.steps)
+        draws = np.stack([each.random((PLAYING_SEEDS, 4)) for each in generators])
+        shapes = self.choose(scene, scene.canvas.new_tensor(draws))
         require_finite(shapes)
-        return list(colour(scene, shapes)[:, 0].cpu().numpy())
+        return self.colour(scene, shapes)[:, 0].cpu().numpy(), np.zeros(len(shapes), bool)
+
+    def paint(self, observations: Any) -> Tensor:
+        """The strokes for a tensor batch's observations, by torch's own random numbers."""
+        scene = Scene(observations, observations["canvas"].device)
+        draws = torch.rand(len(scene.canvas), PLAYING_SEEDS, 4, device=scene.canvas.device)
+        return self.colour(scene, self.choose(scene, draws))[:, 0]

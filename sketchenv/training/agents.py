@@ -1,0 +1,76 @@
+"""Trained policies as agents: `--agent policy:PATH` and `--agent painter`."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from typing_extensions import override
+
+from sketchenv.agents.base import Agent
+from sketchenv.core import SketchEnv
+from sketchenv.session import Session
+from sketchenv.training import checkpoint
+from sketchenv.training.policy import Policy
+from sketchenv.training.provenance import Seen, seen_by
+
+
+@functools.lru_cache(maxsize=4)
+def _shared(run: Path | str, *also_in_the_key: Any) -> tuple[Policy, str]:
+    """The policy and its fingerprint, for the agents of all an evaluation's episodes."""
+    policy = Policy.load(run)
+    weights = policy.player.state_dict() if run == "painter" else policy.stored["state"]["policy"]
+    return policy, checkpoint.weights_fingerprint(weights)
+
+
+class Painter(Agent):
+    """Paints with the network that ships with the package. Its strokes depend on the episode's seed."""
+
+    def __init__(self) -> None:
+        policy, self.fingerprint = _shared("painter")
+        self._player = policy.player
+
+    @override
+    def check(self, env: SketchEnv) -> None:
+        if env.family != "painting":
+            raise ValueError(f"painter plays the four painting envs, and {env.spec and env.spec.id} is none of them")
+
+    @override
+    def moves(self, session: Session, seed: int) -> Iterator[np.ndarray]:
+        while session.env.running:
+            yield self._player.play([session.env], seed)[0]
+
+
+class PolicyAgent(Agent):
+    """Plays the policy of the checkpoint at `path`."""
+
+    def __init__(self, path: str) -> None:
+        file = checkpoint.file_of(Path(path))
+        self._policy, self.fingerprint = _shared(Path(path), file.absolute(), file.exists() and file.stat().st_mtime_ns)
+
+    @functools.cached_property
+    def _seen(self) -> Seen:
+        return seen_by(self._policy.stored)
+
+    @override
+    def check(self, env: SketchEnv) -> None:
+        self._policy.check(env)
+        holdout = self._policy.stored["settings"]["options"].get("holdout")
+        is_wider = holdout and (getattr(env, "holdout", None) or 0) > holdout
+        if is_wider and self.trained_on(env, range(env.num_tasks or 0)):
+            raise ValueError(
+                f"the policy was trained with holdout={holdout}: a larger one takes in pictures that it saw"
+            )
+
+    @override
+    def trained_on(self, env: SketchEnv, tasks: Sequence[int]) -> list[int]:
+        return self._seen.among(env, tasks)
+
+    @override
+    def caveats(self, env: SketchEnv) -> list[str]:
+        return [*self._policy.caveats(env), *self._seen.caveats(env)]
+
+    @override
+    def moves(self, session: Session, seed: int) -> Iterator[Any]:
+        return self._policy.moves(session.env)
