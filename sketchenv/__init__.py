@@ -46,7 +46,7 @@ def load_policy(run: Path | str) -> "Policy":
         run: The folder or the checkpoint of a `sketchenv train` run, or "painter" for the learned painter.
 
     Returns:
-        The policy, a `Policy`.
+        A `sketchenv.training.policy.Policy`.
     """
     require("train", "torch")
     from sketchenv.training.policy import Policy  # here, because it imports torch

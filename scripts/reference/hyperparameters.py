@@ -41,17 +41,22 @@ def _hyper_table(models):
     columns = [_defaults_by_kind(model) for model in models.values()]
     rows = []
     for name in dict.fromkeys(name for model in models.values() for name in model.model_fields):
-        fields = [
-            base.model_fields.get(name) for model in models.values() for base in model.mro() if issubclass(base, Hyper)
-        ]
-        field = next(field for field in fields if field and field.description)  # so a key cannot lack its meaning
-        rows.append([f"`{name}`", *(_default(name, column) for column in columns), _range(field), field.description])
+        owners = {algo: model for algo, model in models.items() if name in model.model_fields}
+        ranges = _summary({algo: _range(model.model_fields[name]) for algo, model in owners.items()})
+        defaults = [{kind: _typed(each[name]) for kind, each in column.items() if name in each} for column in columns]
+        rows.append([f"`{name}`", *map(_summary, defaults), ranges, _meaning(name, next(iter(owners.values())))])
     return table(["Key", *models, "Range", "Meaning"], rows)
+
+
+def _meaning(name, model):
+    """The nearest docstring, as a model that only changes a default has none. A key cannot lack one."""
+    fields = (base.model_fields.get(name) for base in model.mro() if issubclass(base, Hyper))
+    return next(field.description for field in fields if field and field.description)
 
 
 def _range(field):
     limits = {end: getattr(mark, end) for mark in field.metadata for end in ("ge", "le") if hasattr(mark, end)}
-    return ("{ge} to {le}" if "le" in limits else "From {ge}").format(**limits) if limits else ""
+    return ("{ge} to {le}" if "le" in limits else "{ge} or more").format(**limits) if limits else ""
 
 
 def _defaults_by_kind(model):
@@ -64,11 +69,10 @@ def _defaults_by_kind(model):
     return defaults
 
 
-def _default(name, defaults_by_kind):
+def _summary(values_by_kind):
     kinds_by_value = {}
-    for kind, defaults in defaults_by_kind.items():
-        if name in defaults:
-            kinds_by_value.setdefault(_typed(defaults[name]), []).append(kind)
+    for kind, value in values_by_kind.items():
+        kinds_by_value.setdefault(value, []).append(kind)
     if len(kinds_by_value) <= 1:
         return "".join(kinds_by_value)
     *special, (last_value, _) = kinds_by_value.items()

@@ -74,7 +74,7 @@ def resolve(request: TrainingRequest, stored: dict[str, Any] | None = None) -> d
             network.load_state_dict(source["state"]["policy"])
     if algo in IGNORES_REWARDS and {"reward", "reward_at", "shaping"} & set(options):
         raise ValueError(f"{algo} {IGNORES_REWARDS[algo]} and would ignore a reward: use ppo, sac or vine")
-    options_in_training(options, hyper)
+    options_in_training(options, hyper)  # for what it raises
     settings = {
         "env_id": request.env_id,
         "algo": algo,
