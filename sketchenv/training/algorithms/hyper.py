@@ -15,8 +15,9 @@ from sketchenv.wrappers.curriculum import THRESHOLD, WINDOW
 
 Count = Annotated[Whole, Field(ge=1)]
 Size = Annotated[Whole, Field(ge=1, le=1024)]
-Amount = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(ge=0, le=1)]
+Number = int | float  # so that it is stored as it was given
+Amount = Annotated[Number, Field(ge=0)]
+Share = Annotated[Number, Field(ge=0, le=1)]
 OF_CURRICULUM = frozenset({"curriculum_threshold", "curriculum_window"})
 OF_UNET = frozenset({"patch", "width", "depth"})
 
@@ -89,7 +90,7 @@ class RewardHyper(NetworkHyper):
     """The discount. It is low because a move's worth shows soon."""
     ent_coef: Amount = 0.01
     """The weight of the entropy."""
-    log_std_init: float = Field(default=-1.0, ge=-20, le=2)
+    log_std_init: Number = Field(default=-1.0, ge=-20, le=2)
     """The logarithm of the first standard deviation of a continuous action."""
     reward_scale: Amount
     """A factor on every reward."""

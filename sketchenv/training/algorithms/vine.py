@@ -15,7 +15,7 @@ from typing_extensions import override
 from sketchenv.core import SketchEnv
 from sketchenv.envs.easel.device.plain import PaintingTensorEnv
 from sketchenv.training.algorithms.analytic import SMALL_GAIN, CascadeLearner, emphasis, excess_loss
-from sketchenv.training.algorithms.hyper import Amount, Count, PainterHyper
+from sketchenv.training.algorithms.hyper import Amount, Count, Number, PainterHyper
 from sketchenv.training.algorithms.learner import AveragingLearner, Round, descend
 from sketchenv.training.batches import sample_env
 from sketchenv.training.painter.cascade import Cascade, Proposals, best_of, moved
@@ -34,7 +34,7 @@ class VineHyper(PainterHyper):
     proposals: Count = 48
     directions: Count = 2
     """The pairs of opposite changes that are previewed for each proposal."""
-    spread: float = Field(default=0.15, ge=0.001, le=10)
+    spread: Number = Field(default=0.15, ge=0.001, le=10)
     """The size of those changes, in the network's own outputs."""
 
     @classmethod
