@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any, TypedDict
 
 import numpy as np
+import scipy  # which loads `stats` at its first use: playing a policy has none
 import torch
-from scipy import stats
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
@@ -89,7 +89,7 @@ def is_same_reward(first: Probe | None, second: Probe | None) -> bool:
 
 def _is_reversed(before: np.ndarray, now: np.ndarray) -> bool:
     have_spread = all(np.ptp(values) > ROUNDING * abs(values).max() for values in (before, now))
-    return have_spread and stats.pearsonr(before, now, alternative="less").pvalue < CHANCE
+    return have_spread and scipy.stats.pearsonr(before, now, alternative="less").pvalue < CHANCE
 
 
 def _begin(env: SketchEnv, episode: int) -> None:
