@@ -46,30 +46,31 @@ def stroke_weights(strokes: Tensor, height: int, width: int, softness: float = 1
     """
     room = most_cones(height, width) if is_exact or not strokes.is_cpu else None
     cones, counts = flatten(strokes.double() if is_exact else strokes, height, width, room)
-    is_spare = torch.arange(cones.shape[2], device=strokes.device) >= counts[:, None]
+    numbers = torch.arange(cones.shape[2], device=strokes.device)
+    is_spare = numbers >= counts[:, None]
     cones = torch.where(is_spare, cones[..., :1], cones).to(strokes.dtype)  # to repeat the first changes nothing
-    nearest, nearest_t = _nearest(cones, height, width)
+    nearest, nearest_t = _nearest(cones, torch.where(is_spare, 0.0, numbers), height, width)
     opacity = strokes[:, START_OPACITY, None, None]
     opacity_change = strokes[:, END_OPACITY, None, None] - opacity
     return (0.5 - nearest / softness).clamp(0, 1) * (nearest_t * opacity_change + opacity)
 
 
-def _nearest(cones: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
-    """Each pixel's least distance, and its t there. The later cone takes a tie."""
+def _nearest(cones: Tensor, numbers: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
+    """Each pixel's least distance, and its t there. The later cone, by its `numbers`, (B, room), takes a tie."""
     xs, ys = (torch.arange(side, dtype=cones.dtype, device=cones.device) + 0.5 for side in (width, height))
     # The compiler fuses a reduction with its input. Without it, every pixel's distance from every cone is in memory.
     room = DISTANCES_IN_A_CPUS_CACHE if cones.is_cpu else DISTANCES_AT_ONCE
     at_once = cones.shape[1] if torch.compiler.is_compiling() else max(1, room // (cones.shape[2] * height * width))
     leasts, latest = [], []
-    for some in cones.detach().split(at_once, 1):
+    for some, their_numbers in zip(cones.detach().split(at_once, 1), numbers.split(at_once), strict=True):
         distances, ts = to_cone(some[..., None, None], xs, ys[:, None])
         leasts.append(distances.amin(1))
-        ts = torch.where(distances <= leasts[-1][:, None] + TIE * max(height, width), ts, 0)
-        latest.append(ts.max(1).indices if cones.requires_grad else ts.amax(1))
+        is_nearest = distances <= leasts[-1][:, None] + TIE * max(height, width)
+        latest.append(torch.where(is_nearest, their_numbers[..., None, None] if cones.requires_grad else ts, 0).amax(1))
     if not cones.requires_grad:
         return torch.cat(leasts), torch.cat(latest)
     # Only each pixel's nearest cone joins the graph, so its memory does not grow with the number of cones.
-    nearest = cones.gather(2, torch.cat(latest).flatten(1).expand(len(cones), -1, -1))
+    nearest = cones.gather(2, torch.cat(latest).long().flatten(1).expand(len(cones), -1, -1))
     return to_cone(nearest.unflatten(2, (height, width)), xs, ys[:, None])
 
 
