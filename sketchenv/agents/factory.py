@@ -20,8 +20,8 @@ METHODS: dict[str, Any] = {
     "search": SearchAgent,
 }
 # Training is built on this layer, so its agents are named as a user's are. That also keeps torch out of other runs.
-POLICY = "sketchenv.training.policy:PolicyAgent"
-PAINTER = "sketchenv.training.painter.agent:Painter"
+POLICY = "sketchenv.training.agents:PolicyAgent"
+PAINTER = "sketchenv.training.agents:Painter"
 USAGE = (
     "blank, mean-fill, dominant-fill, random, shortcut, expert, painter, policy:PATH, openai:MODEL, anthropic:MODEL, "
     "transformers:MODEL or your_module:YourAgent"

@@ -59,9 +59,7 @@ class PolicyAgent(Agent):
         holdout = self._policy.stored["settings"]["options"].get("holdout")
         is_wider = holdout and (getattr(env, "holdout", None) or 0) > holdout
         if is_wider and self.trained_on(env, range(env.num_tasks or 0)):
-            raise ValueError(
-                f"the policy was trained with holdout={holdout}: a larger one takes in pictures that it saw"
-            )
+            raise ValueError(f"the policy was trained with holdout={holdout}: a larger one takes in tasks that it saw")
 
     @override
     def trained_on(self, env: SketchEnv, tasks: Sequence[int]) -> list[int]:

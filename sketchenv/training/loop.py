@@ -28,9 +28,8 @@ from sketchenv.training.settings import (
     options_in_training,
     resolve,
 )
-from sketchenv.util.interrupts import deferred_interrupt
 from sketchenv.util.options import check_count
-from sketchenv.util.progress import Progress, no_progress
+from sketchenv.util.progress import Progress, deferred_interrupt, no_progress
 from sketchenv.vector.devices import usable_device
 
 DEFAULT_MINUTES = 5

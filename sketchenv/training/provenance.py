@@ -19,7 +19,7 @@ from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint
 from sketchenv.training.contents import OWN_DATA, all_contents, contents_of
 from sketchenv.training.reward_probe import is_same_reward, probe_reward
-from sketchenv.training.settings import Request, ladder_for
+from sketchenv.training.settings import TrainingRequest, ladder_for
 
 UNRECORDED = "Part of its training did not record its data, so it may have trained on more of these tasks."
 log = logging.getLogger("sketchenv")
@@ -91,7 +91,7 @@ def require_same_data(folder: Path, stored: dict[str, Any], data: str, advice: s
         )
 
 
-def checked_provenance(request: Request, settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+def checked_provenance(request: TrainingRequest, settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The checkpoint's fields on the reward and the data of a request, whose resolved `settings` are given.
 
     Raises if they are not those of the run in `folder`, or else of the other seeds beside it.
@@ -128,7 +128,7 @@ def checked_provenance(request: Request, settings: dict[str, Any], folder: Path)
     }
 
 
-def with_holdout_renewed(stored: dict[str, Any], request: Request) -> dict[str, Any]:
+def with_holdout_renewed(stored: dict[str, Any], request: TrainingRequest) -> dict[str, Any]:
     """A checkpoint's settings, with the request's `holdout` if that gives the split which the run has had.
 
     Format 2 lent one picture to a side that its own `holdout` left empty, and that value is now refused.

@@ -37,9 +37,6 @@ class TrainingRequest:
     init: Path | str | None = None
 
 
-Request = TrainingRequest  # as provenance.py imports it
-
-
 def hyper_model(algo: str) -> type[Hyper]:
     """The model of an `algo`'s hyperparameters."""
     check_choice("algo", algo, tuple(LEARNERS))

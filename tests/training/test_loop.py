@@ -86,7 +86,7 @@ def test_a_policy_is_not_tested_on_a_wider_holdout_than_it_trained_with(tmp_path
     options = {"references": str(DATA / "programmatic"), "holdout": 0.2, "budget": 2}
     train(PAINT, "analytic", tmp_path, minutes=0, options=options)
     held_out_score(PAINT, f"policy:{tmp_path}", tmp_path / "test", options=options, limit=1)
-    with pytest.raises(ValueError, match="pictures that it saw"):
+    with pytest.raises(ValueError, match="tasks that it saw"):
         evaluate(PAINT, f"policy:{tmp_path}", tmp_path / "wider", options={**options, "holdout": 0.5})
 
 
