@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +12,8 @@ from sketchenv.envs.grid.maps import DIRECTIONS
 from sketchenv.envs.grid.polyominoes import EMPTY, Placements
 from sketchenv.tools import ToolCall
 
-if TYPE_CHECKING:
-    from sketchenv.envs.grid.navigation import NavigationEnv
-    from sketchenv.envs.grid.tiling import TilingEnv
 
-
-def _walk_blind(env: "NavigationEnv", seed: int) -> Moves:
+def _walk_blind(env: Any, seed: int) -> Moves:
     """Sees no wall: plays what wins soonest on training maps that agree with the two dots and with its refusals."""
     guesses = guess_maps(env.felt(), env.episode_level) if env.has_branching_maps else None
     while env.running:
@@ -27,7 +23,7 @@ def _walk_blind(env: "NavigationEnv", seed: int) -> Moves:
         yield ToolCall("move", {"direction": DIRECTIONS[heading], "steps": steps})
 
 
-def _there_and_back(env: "NavigationEnv", seed: int) -> Moves:
+def _there_and_back(env: Any, seed: int) -> Moves:
     """Makes the expert's first move, goes back, and repeats that."""
     there = env.expert()
     heading = DIRECTIONS.index(there.arguments["direction"])
@@ -35,7 +31,7 @@ def _there_and_back(env: "NavigationEnv", seed: int) -> Moves:
     return itertools.cycle([there, ToolCall("move", {**there.arguments, "direction": opposite})])
 
 
-def _fit_snugly(env: "TilingEnv", seed: int) -> Moves:
+def _fit_snugly(env: Any, seed: int) -> Moves:
     """Plans nothing: puts in the piece that fits most snugly, and takes the latest back when it is stuck."""
     count, hand = len(env.table.masks), [env.names.index(name) for name in env.problem["hand"]]
     every_board = _trial_and_error(env.table, env.problem["board"] == EMPTY, hand)
@@ -91,7 +87,7 @@ def _has_odd_pocket(empty: np.ndarray, piece_cells: int) -> bool:
     return bool((np.bincount(scipy.ndimage.label(empty)[0].ravel())[1:] % piece_cells).any())
 
 
-def _fit_and_remove(env: "TilingEnv", seed: int) -> Moves:
+def _fit_and_remove(env: Any, seed: int) -> Moves:
     """Fits the expert's first piece, takes it back, and repeats that."""
     arguments = env.expert().arguments
     return itertools.cycle([ToolCall("fit", arguments), ToolCall("remove", arguments)])

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 from typing_extensions import override
 
@@ -10,10 +10,6 @@ from sketchenv.core.review import Explanation, Mark, Review
 from sketchenv.envs.grid.maps import DIRECTIONS, DX, DY, WALL
 from sketchenv.envs.grid.polyominoes import cells_of
 from sketchenv.tools import ToolCall
-
-if TYPE_CHECKING:
-    from sketchenv.envs.grid.navigation import NavigationEnv
-    from sketchenv.envs.grid.tiling import TilingEnv
 
 Cell = tuple[int, int]
 
@@ -25,11 +21,11 @@ class NavigationReview(Review):
     progress_name = "the term closeness, the share of the moves that are behind"
 
     @override
-    def progress(self, env: "NavigationEnv") -> float:
+    def progress(self, env: Any) -> float:
         return env.terms()["closeness"]
 
     @override
-    def refusal_marks(self, env: "NavigationEnv", call: ToolCall) -> list[Mark]:
+    def refusal_marks(self, env: Any, call: ToolCall) -> list[Mark]:
         (x, y), heading = env.position, DIRECTIONS.index(call.arguments["direction"])
         room = len(list(_ahead(env, (x, y), heading)))
         start, hit, aim = (
@@ -39,7 +35,7 @@ class NavigationReview(Review):
         return [Mark("line", [start, aim]), Mark("cross", [hit])]
 
     @override
-    def explain(self, env: "NavigationEnv", feedback: str) -> Explanation:
+    def explain(self, env: Any, feedback: str) -> Explanation:
         if env.metrics["score"]:
             return Explanation("The walker stopped on the goal.")
         stops, distances = [env.position], env.state.distances
@@ -51,7 +47,7 @@ class NavigationReview(Review):
         return Explanation(f"The walker ended {moves} from the goal. The last step shows the way.", marks=[way_left])
 
 
-def _ahead(env: "NavigationEnv", start: Cell, heading: int) -> Iterator[Cell]:
+def _ahead(env: Any, start: Cell, heading: int) -> Iterator[Cell]:
     """The cells that one move can reach this way."""
     grid = env.problem["map"]
     for cells in itertools.count(1):
@@ -68,12 +64,12 @@ class TilingReview(Review):
     progress_name = "the share of the pieces that are placed, where one that must come off again counts against"
 
     @override
-    def progress(self, env: "TilingEnv") -> float:
+    def progress(self, env: Any) -> float:
         placed = int((env.state.placed != 0).sum())
         return (placed - 2 * len(env.misplaced())) / len(env.problem["hand"])
 
     @override
-    def refusal_marks(self, env: "TilingEnv", call: ToolCall) -> list[Mark]:
+    def refusal_marks(self, env: Any, call: ToolCall) -> list[Mark]:
         marks, empty = [], cells_of(env.empty_cells, env.columns)
         for row, column in call.arguments["cells"]:
             (left, top), (right, bottom) = corners = env.corners_of(row, column)
@@ -83,7 +79,7 @@ class TilingReview(Review):
         return marks
 
     @override
-    def explain(self, env: "TilingEnv", feedback: str) -> Explanation:
+    def explain(self, env: Any, feedback: str) -> Explanation:
         if env.metrics["score"]:
             return Explanation("Every piece is placed.")
         if misplaced := [env.call_of_move(placement).arguments for placement in env.misplaced()]:

@@ -1,15 +1,12 @@
 """An answer beside the right one."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from typing_extensions import override
 
 from sketchenv.core.review import Explanation, Review
 from sketchenv.envs.sketchpad.dialogue import ANSWER, PYTHON
 from sketchenv.tools import Tool
-
-if TYPE_CHECKING:
-    from sketchenv.envs.sketchpad.question import QuestionEnv
 
 RECORDED = "Your answer is recorded as "
 REMARKS = {
@@ -35,7 +32,7 @@ class QuestionReview(Review):
         return {ANSWER.name: "unreadable", PYTHON.name: "rules"}.get(tool.name, "arguments")
 
     @override
-    def explain(self, env: "QuestionEnv", feedback: str) -> Explanation:
+    def explain(self, env: Any, feedback: str) -> Explanation:
         """The answer is taken from the feedback, which says how it was read at the time."""
         choices = dict(zip(env.answers, env.problem["options"], strict=False)) if "options" in env.problem else {}
 

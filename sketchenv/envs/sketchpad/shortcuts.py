@@ -8,7 +8,7 @@ import itertools
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -17,21 +17,18 @@ from sketchenv.core.baselines import Moves
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.sketchpad.dialogue import answer_call
 
-if TYPE_CHECKING:
-    from sketchenv.envs.sketchpad.question import QuestionEnv
-
 Rule = Callable[[Problem], Any]  # from what an agent is given to an answer
 Stored = Mapping[str, np.ndarray]
 DATA = Path(__file__).with_name("data")
 NGRAM_BINS, THUMBNAIL_SIDE, LISTED = 2048, 16, 12
 
 
-def take_shortcut(env: "QuestionEnv", seed: int) -> Moves:
+def take_shortcut(env: Any, seed: int) -> Moves:
     """Guesses by the strongest rule of thumb or small learned model that was found for the level."""
     return itertools.repeat(answer_call(_guess(env)))
 
 
-def _guess(env: "QuestionEnv") -> Any:
+def _guess(env: Any) -> Any:
     if not env.is_generated:
         first_rule, *_ = env.rules.values()
         return first_rule(env.given())
@@ -42,7 +39,7 @@ def _guess(env: "QuestionEnv") -> Any:
     return predict(stored, features)
 
 
-def file_of(env: "QuestionEnv", level: int) -> Path:
+def file_of(env: Any, level: int) -> Path:
     """The file that stores the shortcut of an env's `level`."""
     return DATA / f"{type(env).__name__.removesuffix('Env').lower()}-{level}.npz"
 
@@ -72,7 +69,7 @@ def predict(model: Stored, features: np.ndarray) -> Any:
     return round(float(scores[0]), int(model["decimals"]) or None)
 
 
-def ngrams(env: "QuestionEnv") -> np.ndarray:
+def ngrams(env: Any) -> np.ndarray:
     """The square roots of the counts of the question's runs of one to four characters, hashed into bins."""
     characters = np.frombuffer(env.question(has_code=False).encode(), np.uint8).astype(np.int64)
     counts, hashes = np.zeros(NGRAM_BINS), np.zeros(len(characters) + 1, np.int64)
@@ -82,7 +79,7 @@ def ngrams(env: "QuestionEnv") -> np.ndarray:
     return np.sqrt(counts)
 
 
-def counts(env: "QuestionEnv") -> np.ndarray:
+def counts(env: Any) -> np.ndarray:
     """How often each character occurs, the question's first, last, least and greatest numbers, and a graph's sums."""
     text, variables = env.question(has_code=False), env.given().get("variables", {})
     characters = np.bincount(np.frombuffer(text.encode(), np.uint8), minlength=256)[32:127]
@@ -108,7 +105,7 @@ def _first_few(values: Any) -> np.ndarray:
     return np.pad(np.array(values[:LISTED], float), (0, max(LISTED - len(values), 0)))
 
 
-def thumbnail(env: "QuestionEnv") -> np.ndarray:
+def thumbnail(env: Any) -> np.ndarray:
     """The first observation, at 16 px."""
     small = Image.fromarray(env.observe()["canvas"]).resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BOX)
     return np.asarray(small).ravel() / 255
