@@ -200,3 +200,11 @@ def test_an_episode_of_the_old_id_replays_to_its_own_score(name):
     assert "undo" not in env.instruction()
     with pytest.raises(gym.error.DeprecatedEnv, match="Maze-v1"):
         gym.make(episode.header.env_id)
+
+
+@pytest.mark.parametrize("cells", [2, 3, 4, 5])
+def test_the_smallest_mazes_leave_room_for_the_pen(cells):
+    env = gym.make(MAZES[1], cells=cells)
+    for task in range(40):
+        env.reset(options={"task": task})
+        assert play_expert(env) == 1

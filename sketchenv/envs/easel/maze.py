@@ -153,7 +153,7 @@ class MazeEnv(InkEnv):
                 raise ValueError("the levels of a mixture differ in their cells: leave out cells, or name one level")
             steps, side = cells**2 // 2, _side_for(cells)  # a route turns in fewer than half of the cells
             self._levels = {
-                number: each._replace(cells=cells, budget=max(each.budget, steps), size=max(each.size, side))
+                number: Level(cells, max(each.budget, steps), max(each.size, side), each.has_thin_walls or cells < 5)
                 for number, each in self._levels.items()
             }
         super().__init__(options, self._levels, {"cells": self._levels[max(mixture)].cells}, test_tasks=TEST_TASKS)
