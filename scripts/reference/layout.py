@@ -55,7 +55,7 @@ def options_table(model, defaults=(), beyond=None):
     for name, field in model.model_fields.items():
         assert field.description, f"the option {name} of {model.__name__} has no docstring"
         inherited = beyond.model_fields.get(name) if beyond else None
-        if not inherited or inherited.description != field.description:
+        if not field.exclude and (not inherited or inherited.description != field.description):
             default = dict(defaults).get(name, field.default)
             rows.append(
                 [f"`{name}`", "" if default is None else code(default), field.description, "yes" * (name in served)]

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -17,7 +18,7 @@ from sketchenv.core.actions import ActionReader, action_of_call
 from sketchenv.core.baselines import Baselines
 from sketchenv.core.code_runner import NO_CODE_RUNNER, CodeRunner, Evidence
 from sketchenv.core.judge import NO_JUDGE, Judge
-from sketchenv.core.options import EnvOptions, Fixed, FixedOption
+from sketchenv.core.options import EnvOptions, Fixed, FixedOption, require_unmade
 from sketchenv.core.review import Review
 from sketchenv.core.rewards import RewardRule, Valuation
 from sketchenv.core.standing import Snapshot, Standing
@@ -44,6 +45,17 @@ class Outcome(NamedTuple):
     invalid: bool = False
     finished: bool = False
     evidence: Evidence | None = None
+
+
+def _of_standing(field: str, doc: str, is_fixed: bool = False) -> Any:
+    """A property for one `field` of an env's standing."""
+
+    def assign(env: "SketchEnv", value: Any) -> None:
+        if is_fixed:
+            require_unmade(env, field)
+        env.standing = env.standing._replace(**{field: value})
+
+    return property(operator.attrgetter(f"standing.{field}"), assign, doc=doc)
 
 
 class SketchEnv(gym.Env[Observation, Any], ABC):
@@ -76,6 +88,8 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     used_values: ClassVar[int | None] = None  # how many of an array action's first values count, if not all
     Options: ClassVar[type[EnvOptions]] = EnvOptions
     fixed: ClassVar[tuple[str, ...]] = ("shape", "action_space", "split")  # attributes that, like options, are `Fixed`
+
+    standing = Standing.before_reset(None, 0)
 
     # Parts that an env may replace.
     dialogue = Dialogue()
@@ -125,7 +139,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         budget = check_count("budget", options.budget or budget)
         self.split, self.render_mode, self.shape = options.split, options.render_mode, shape
         self.standing = Standing.before_reset(None, budget)
-        self._settings = dict(settings or {})
+        self._settings = {"budget": budget, **(settings or {}), **options.settings}
         self.task_source = TaskSource(own_tasks or (test_tasks if self.split == "test" else None))
         self.reward_rule = RewardRule(self.term_names, options)
         self.action_space, self._read_action = action_space, ActionReader(action_space)
@@ -138,45 +152,34 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         self.valuation: Valuation | None = None  # of the present state, once a step has needed it
         self.recording: list[Any] = []  # kept here by RecordEpisodes, so that it follows snapshots
 
+    task = _of_standing("task", "The present task's number, or -1 for a problem that was passed to `reset`.")
+    episode_level = _of_standing("level", "The present episode's level, or None in an env without levels.")
+    budget = _of_standing("budget", "The most steps that this episode may take.", is_fixed=True)
+    steps = _of_standing("steps", "The steps taken in this episode.")
+    refusals = _of_standing("refusals", "How many of those steps were refused.")
+    running = _of_standing("running", "Whether an episode has begun and not ended.")
+
     @property
     def num_tasks(self) -> int | None:
         """How many tasks there are, or None if they are endless."""
         return self.task_source.count
 
-    @property
-    def task(self) -> int:
-        """The present task's number, or -1 for a problem that was passed to `reset`."""
-        return self.standing.task
-
-    @property
-    def episode_level(self) -> Any:
-        """The present episode's level, or None in an env without levels."""
-        return self.standing.level
-
-    @property
-    def budget(self) -> int:
-        """The most steps that this episode may take."""
-        return self.standing.budget
-
-    @property
-    def steps(self) -> int:
-        """The steps taken in this episode."""
-        return self.standing.steps
-
-    @property
-    def refusals(self) -> int:
-        """How many of those steps were refused."""
-        return self.standing.refusals
-
-    @property
-    def running(self) -> bool:
-        """Whether an episode has begun and not ended."""
-        return self.standing.running
+    @num_tasks.setter
+    def num_tasks(self, count: int | None) -> None:
+        require_unmade(self, "num_tasks")
+        self.task_source = TaskSource(count)
 
     @property
     def settings(self) -> dict[str, Any]:
         """The options that change this episode's rules."""
-        return {"budget": self.budget, **self._settings}
+        if self._settings.get("budget") != self.budget:  # in a new dict, since snapshots share the old
+            self._settings = {**self._settings, "budget": self.budget}
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings: dict[str, Any]) -> None:
+        require_unmade(self, "settings")
+        self._settings = settings
 
     # Hooks that every env fills in.
 
@@ -307,7 +310,8 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         """
         if not self.standing.running:
             self.require_running()
-        before = self.valuation or self.reward_rule.valuation_of(self)
+        rule, score = self.reward_rule, self.metrics["score"]
+        before = None if rule.is_default else self.valuation or rule.valuation_of(self)
         if isinstance(action, ToolCall):
             try:
                 outcome = Outcome(finished=True) if action.stop else self._call(*check_call(action, self.tools))
@@ -321,10 +325,14 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
             standing = self.standing.after_step(bool(outcome.invalid), bool(outcome.finished))._replace(running=False)
         self.standing = standing
         self.metrics, self.valuation = self._measure(), None  # first, in case a reward function raises
-        self.valuation = self.reward_rule.valuation_of(self)
+        if before is None:  # the same result, half a microsecond sooner
+            reward = float(self.metrics["score"] - score)
+        else:
+            self.valuation = rule.valuation_of(self)
+            reward = rule.pay(before, self.valuation)
         if self.render_mode == "human":
             self.render()
-        return self.observe(), self.reward_rule.pay(before, self.valuation), ended, False, self._info(outcome)
+        return self.observe(), reward, ended, False, self._info(outcome)
 
     def observe(self) -> Observation:
         """The present observation, in fresh arrays: each picture as uint8 (H, W, 3), and "progress", float32 (1,),

@@ -195,14 +195,14 @@ class LevelledEnv(SketchEnv):
     def budget_of(self, task: int) -> int:
         return self.budgets[self.level_of(task)]
 
-    def locate(self, task: int) -> tuple[int, int]:
+    def locate_task(self, task: int) -> tuple[int, int]:
         """The level of a `task`, and its number within that level."""
         level, number = self.task_source.locate(task)
         return int(level), int(number)
 
     @override
     def _generate(self, task: int) -> Problem:
-        return self.generate_at(*self.locate(task))
+        return self.generate_at(*self.locate_task(task))
 
     @override
     def reset(

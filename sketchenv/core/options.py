@@ -41,6 +41,14 @@ class EnvOptions(Options):
     """A potential for reward shaping, in the same forms as `reward`."""
     gamma: Annotated[float | None, Served()] = Field(default=None, ge=0, le=1)
     """The discount of the shaping, from 0 to 1. By default it is 0.99."""
+    settings: dict[str, Any] = Field(default={}, exclude=True)
+    """For a subclass, and so not listed: those of its own options that change the rules."""
+
+
+def require_unmade(env: Any, name: str) -> None:
+    """Raise for an assignment to `name`, if the `env` has been made or reset."""
+    if env.spec or vars(env).get("metrics"):
+        raise AttributeError(f"{name} is fixed when an env is made: make another env to change it")
 
 
 class Fixed:
@@ -54,8 +62,7 @@ class Fixed:
         self._name = name
 
     def __set__(self, env: Any, value: Any) -> None:
-        if env.spec or vars(env).get("metrics"):  # it has been made, or reset
-            raise AttributeError(f"{self._name} is fixed when an env is made: make another env to change it")
+        require_unmade(env, self._name)
         vars(env)[self._name] = value
 
 

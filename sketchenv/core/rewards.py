@@ -70,7 +70,7 @@ class RewardRule:
         self._value = WeightedSum("reward", "score" if reward is None else reward, term_names)
         self._potential, self._is_shaped = WeightedSum("shaping", shaping, term_names), shaping is not None
         self.is_at_end, self._gamma = reward_at == "end", gamma
-        self._is_default = reward is None and shaping is None and not self.is_at_end
+        self.is_default = reward is None and shaping is None and not self.is_at_end
         self.functions = [function for function, _ in self._value.functions + self._potential.functions]
         used = term_names if self.functions else dict(self._value.terms + self._potential.terms)
         self.extra_terms = [name for name in used if name != "score"]  # which `info` then shows as well
@@ -86,8 +86,6 @@ class RewardRule:
 
     def valuation_of(self, env: Any) -> Valuation:
         """The valuation of a single env's present state."""
-        if self._is_default:  # the same result, a microsecond or two sooner
-            return Valuation(env.metrics["score"], 0.0)
 
         def evaluate(function: RewardFunction, wanted: bool) -> float:
             return value_of_one(function, env.observe(), env.terms()) if wanted else 0.0

@@ -310,7 +310,7 @@ def _is_task(recorded: dict[str, Any], env: SketchEnv, task: int) -> bool:
         return True
     if not isinstance(env, LevelledEnv):
         return False
-    _, number = env.locate(task)
+    _, number = env.locate_task(task)
     return _same_problem(recorded, present | env.problem_source.unconverted_pictures(number, env.shape))
 
 

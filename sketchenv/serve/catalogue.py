@@ -56,8 +56,9 @@ def open_session(
     if clashes := [name for name in fixed.keys() & chosen.keys() if fixed[name] != chosen[name]]:
         raise HTTPException(422, f"this server fixes the option {min(clashes)}")
     model = _options_of(request.env_id)
-    if unmarked := chosen.keys() & model.model_fields.keys() - model.served().keys():  # which another env marks
-        raise HTTPException(422, f"a client cannot set the option {min(unmarked)} of this env")
+    allowed = model.served().keys() | LevelOptions.served().keys() - model.model_fields.keys()
+    if unmarked := chosen.keys() - allowed:  # which another env marks
+        raise HTTPException(422, f"this env has no option {min(unmarked)} that a client can set")
     try:
         env = make_env(request.env_id, {"split": "train", **chosen, **fixed})
         if env.judge.is_paid:

@@ -19,5 +19,5 @@ def all_contents(env: SketchEnv) -> list[str]:
 def contents_of(env: SketchEnv, tasks: Iterable[int]) -> list[list[str]]:
     """The names of what each of the `tasks` is made from. A collage has four."""
     if isinstance(env, LevelledEnv) and env.plays_its_source:
-        return [env.problem_source.names(*env.locate(task), env.shape) for task in tasks]
+        return [env.problem_source.names(*env.locate_task(task), env.shape) for task in tasks]
     return [[name_of(env._generate(task))] for task in tasks]

@@ -5,11 +5,12 @@ import warnings
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
 import torch
+from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.rewards import inert_options
@@ -42,6 +43,10 @@ class Policy:
         """As `sketchenv.load_policy`."""
         return cls(checkpoint.load(WEIGHTS if run == "painter" else Path(run)))
 
+    @override
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.stored, self._is_trained)
+
     @property
     def player(self) -> Player:
         """The network."""
@@ -59,10 +64,11 @@ class Policy:
         return self._move(observation, None)[1]
 
     def moves(self, env: SketchEnv) -> Iterator[Any]:
-        """Yield its moves in an unwrapped `env` until the episode ends, exactly as `sketchenv eval` plays them.
+        """Yield its moves in an `env` until the episode ends, exactly as `sketchenv eval` plays them.
 
         Step the env with each before you take the next. One may be a `ToolCall`, such as that to stop.
         """
+        env = cast(SketchEnv, env.unwrapped)
         home, player = self._home_and_player(env)
         has_same_actions = env.action_space == home.action_space
         while env.running:

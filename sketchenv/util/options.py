@@ -55,13 +55,15 @@ class Options(BaseModel):
     def check_names(cls, given: Iterable[str], others: Iterable[str] = ()) -> None:
         """Raise `UnknownOption` unless each name is an option's. It lists all that are, with these `others`."""
         if unknown := {*given} - cls.model_fields.keys():
-            noun, known = cls.option_noun, ", ".join(sorted({*cls.model_fields, *others}))
+            noun, known = cls.option_noun, ", ".join(sorted({*cls.model_fields, *others} - cls.unlisted()))
             raise UnknownOption(f"there is no {noun} {min(unknown)}; the {noun}s are {known}")
 
     @classmethod
     def read(cls, given: Mapping[str, Any], others: Iterable[str] = ()) -> Self:
         """The checked options. Raises a ValueError that names a bad one, or as `check_names` does."""
         cls.check_names(given, others)
+        is_unset = {name for name in given if given[name] is None and cls.model_fields[name].default is False}
+        given = {name: value for name, value in given.items() if name not in is_unset}
         try:
             return cls(**given)
         except ValidationError as errors:
@@ -69,6 +71,11 @@ class Options(BaseModel):
             own_words = str(error.get("ctx", {}).get("error", ""))  # from a validator of the model's
             name = str(error["loc"][0]) if error["loc"] else ""
             raise ValueError(own_words or _refusal(name, cls.model_fields[name], given[name], error["msg"])) from None
+
+    @classmethod
+    def unlisted(cls) -> set[str]:
+        """The fields that are not for users, which `exclude=True` marks."""
+        return {name for name, field in cls.model_fields.items() if field.exclude}
 
     @classmethod
     def served(cls) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The tensor batch: envs that live on a torch device. docs/gpu.md describes it for users."""
 
 import math
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,21 +32,13 @@ PAUSES = {AutoresetMode.SAME_STEP: 0, AutoresetMode.NEXT_STEP: 1, AutoresetMode.
 PIXELS_AT_ONCE = 2**22  # of the previews that are drawn together, unless one for each env is more
 
 
-class TensorVectorEnv(Batch):
+class TensorVectorEnv(Batch, ABC):
     """What `gym.make_vec` returns for a painting env with `device=`. It takes and returns torch tensors on that device.
 
     Actions are float (N, 13). Observations are as in `NativeVectorEnv`, and rewards are float32 (N,). A step reads no
     tensor's values, so the host never waits for the device.
 
-    With `compile=True`, a CUDA device runs the fused Triton kernels in place of plain torch. That is the default if
-    the environment variable SKETCHENV_FUSED is 1.
-
-    Args:
-        env: Gives the rules and the tasks.
-        num_envs: N, the number of envs.
-        device: A torch device, such as "cuda" or "cpu".
-        autoreset_mode: "NextStep", "SameStep" or "Disabled", or that member of `gymnasium.vector.AutoresetMode`.
-        bank_size: How many future tasks wait on the device: at least two for each env.
+    [Painting on a GPU](gpu.md) has the options that `make_vec` takes for it.
     """
 
     # A subclass has one env's rules. Its state is a named tuple of tensors, with `terms` and `pictures` as in

@@ -27,8 +27,9 @@ class Declared(NavigationEnv):
 
 class Plain(NavigationEnv):
     def __init__(self, hints=0, **common):
-        self.hints, self.size = hints, 7
-        super().__init__(**common)
+        self.hints, self.size, self.budget, self.steps = hints, 7, 3, 0
+        super().__init__(settings={"hints": hints}, **common)
+        self.settings["size"] = self.shape[0]
 
 
 @pytest.fixture(autouse=True)
@@ -65,3 +66,13 @@ def test_a_server_takes_just_the_options_that_their_env_marks():
         assert set(refused) == {422}
         listed = http.get("/openapi.json").json()["components"]["schemas"]["EnvOptions"]["properties"]
     assert ("hints" in listed, "log" in listed, "tasks" in listed) == (True, False, False)
+
+
+def test_a_plain_subclass_can_assign_attributes_and_add_settings():
+    env = gym.make(PLAIN, hints=2, level=[1, 9]).unwrapped
+    env.settings["extra"] = 1
+    for task in (0, 1):
+        env.reset(options={"task": task})
+        assert (env.settings["hints"], env.settings["extra"], env.settings["budget"]) == (2, 1, env.budget)
+    with pytest.raises(AttributeError, match="budget is fixed"):
+        env.budget = 5

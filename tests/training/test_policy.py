@@ -1,3 +1,5 @@
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -67,3 +69,11 @@ def test_what_is_not_its_observation_is_refused(walker):
     ]:
         with pytest.raises(ValueError, match=message):
             policy(bad)
+
+
+def test_a_policy_can_be_sent_to_another_process_and_plays_a_wrapped_env():
+    policy = sketchenv.load_policy("painter")
+    env = gym.wrappers.RecordEpisodeStatistics(gym.make("Easel-Natural-v0", size=16))
+    observation, _ = env.reset(seed=0)
+    assert (pickle.loads(pickle.dumps(policy))(observation) == policy(observation)).all()
+    assert env.action_space.contains(next(policy.moves(env)))
