@@ -11,7 +11,7 @@ class Standing(NamedTuple):
     """Where an episode stands.
 
     In a single env each field is a number or a flag. In a batch it is an array or a tensor, with one for each env. The
-    same arithmetic serves all three, so `^ True` stands for "not".
+    same arithmetic serves all three.
     """
 
     task: Any
@@ -36,7 +36,7 @@ class Standing(NamedTuple):
         """The standing after a move. An episode that is not running stays as it is."""
         task, level, budget, steps, refusals, finished, plays = self
         steps, refusals, finished = steps + plays, refusals + (plays & is_refused), finished | (plays & finishes)
-        running = plays & (finished ^ True) & (steps < budget)
+        running = (plays & (steps < budget)) > finished  # "and not", in one operation
         return tuple.__new__(Standing, (task, level, budget, steps, refusals, finished, running))  # 3 times as quick
 
 

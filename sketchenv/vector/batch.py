@@ -94,14 +94,16 @@ class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
 
     def _restarting(self, played: Any, running: Any) -> Any:
         """The mask of the envs that a step resets, from those that `played` it and those still `running`."""
-        if self.autoreset_mode == AutoresetMode.SAME_STEP:
-            return ~running  # which takes in an env whose last reset raised
-        return ~played & (self.autoreset_mode == AutoresetMode.NEXT_STEP)
+        if self.autoreset_mode is AutoresetMode.NEXT_STEP:
+            return ~played
+        # Under same-step resets, an env whose last reset raised tries again.
+        return ~running if self.autoreset_mode is AutoresetMode.SAME_STEP else played & False
 
     def _columns(self, terms: dict[str, Any], standing: Standing, invalid: Any) -> dict[str, Any]:
-        """The numbers that `info` holds."""
-        shown = {name: terms[name] for name in self._info_terms}
-        return shown | {"invalid": invalid, "task": standing.task + 0, "level": standing.level + 0}  # copies
+        """The numbers that `info` holds. The last two are the `standing`'s own arrays."""
+        columns = {name: terms[name] for name in self._info_terms}
+        columns["invalid"], columns["task"], columns["level"] = invalid, standing.task, standing.level
+        return columns
 
     def set_attr(self, name: str, values: Any) -> None:
         """Set the "level" of the episodes to come. As in Gymnasium, a list holds one value for each env."""

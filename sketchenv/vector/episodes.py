@@ -121,7 +121,8 @@ class Episodes:
             self._skip_the_failing_task(unready)
         self._queues.pop(indices)
         levels = self._spare_levels[indices]
-        self._stand(indices, Standing.at_start(self._spare_tasks[indices], levels, self._budget_of_level[levels]))
+        tasks, budgets = self._spare_tasks[indices], self._budget_of_level[levels]
+        self._stand(indices, Standing(tasks, levels, budgets, steps=0, refusals=0, finished=False, running=True))
         self.rows[indices] ^= 1
         self._spare_tasks[indices] = NO_TASK  # the rows that become spares hold no fresh task
         self._is_ready[indices] = False

@@ -13,7 +13,8 @@ Infos = dict[str, Any]
 def for_all(columns: dict[str, np.ndarray], count: int) -> Infos:
     """The infos in which each of `count` envs has every one of the `columns`."""
     everyone = np.full(count, True)
-    return columns | {f"_{key}": everyone.copy() for key in columns}
+    dealt = {"task": columns["task"].copy(), "level": columns["level"].copy()}  # which a reset changes in place
+    return columns | dealt | {f"_{key}": everyone.copy() for key in columns}
 
 
 def only_for(columns: dict[str, Any], chosen: Any) -> Infos:

@@ -75,7 +75,7 @@ class NativeVectorEnv(Batch):
         """Play several batches of actions as one step. Rewards add up, and an env stops where its episode ends."""
         self._require_none_lent()
         episodes = self.episodes
-        playing = episodes.standing.running.copy()
+        playing = episodes.standing.running  # which stays as it is, since a step makes a new standing
         if np.count_nonzero(~playing):
             self._require_autoreset(~playing)
         checked = [read_actions(self.single_action_space, actions, (self.num_envs,), playing) for actions in sequence]

@@ -94,13 +94,14 @@ class Stepper:
                 self._apply_and_judge(work, playing, feedback)
             else:
                 self._apply(work, playing, feedback)
-            episodes.standing = episodes.standing.after_step(self._is_invalid[outcomes], self._finishes[outcomes])
+            invalid = self._is_invalid[outcomes]
+            episodes.standing = episodes.standing.after_step(invalid, self._finishes[outcomes])
             terms, still_playing = episodes.terms(), episodes.standing.running
             # Otherwise a later action, or a reset, will draw over the images.
             is_final = actions is sequence[-1] and np.count_nonzero(still_playing) == count
             rewards += self.rewards.pay(playing, terms, images if is_final else None)
             playing = still_playing
-        return StepResult(images, rewards, terms, self._is_invalid[outcomes], feedback)
+        return StepResult(images, rewards, terms, invalid, feedback)
 
     def _needs_judge(self, playing: np.ndarray) -> bool:
         return self._env.judge is not NO_JUDGE and bool((playing & self._is_last_step()).any())
