@@ -173,6 +173,7 @@ class Session:
             _, reward, terminated, _, self.info = self.env.step(action)
         step = self.episode.add(action, reward, terminated, self.info)
         self.episode.note_ending(self.env)
+        step.previewed, self.env.has_previewed = self.env.has_previewed, False
         return step
 
     def _complete(self, step: Step) -> None:

@@ -21,16 +21,15 @@ SECTIONS = {
     "Envs": {
         "sketchenv.SketchEnv": f"{ENV_METHODS} {ENV_HOOKS}",
         "sketchenv.ToolCall": "",
-        "sketchenv.envs.easel.painting.PaintingEnv": "preview",
+        "sketchenv.envs.easel.painting.PaintingEnv": "",
         "sketchenv.envs.grid.base.GridEnv": "action_masks",
         "sketchenv.batched": "",
         "sketchenv.sandbox.SandboxLimits": "",
     },
     "Batches": {
-        "sketchenv.vector.native.NativeVectorEnv": "single call get_attr set_attr",
-        "sketchenv.envs.easel.painting.PaintingVectorEnv": "preview",
+        "sketchenv.vector.native.NativeVectorEnv": "preview snapshot restore single call get_attr set_attr",
         "sketchenv.envs.grid.base.GridVectorEnv": "action_masks",
-        "sketchenv.vector.tensor.TensorVectorEnv": "preview refresh_bank",
+        "sketchenv.vector.tensor.TensorVectorEnv": "preview snapshot restore refresh_bank",
     },
     "Wrappers": {
         "sketchenv.wrappers.StackedObservation": "",
@@ -99,7 +98,7 @@ SECTIONS = {
         "sketchenv.core.levels.LevelledEnv": "level generate_at describe_level",
         "sketchenv.core.levels.read_levels": "",
         "sketchenv.util.options.Served": "",
-        "sketchenv.vector.array_env.ArrayEnv": "play_batch",
+        "sketchenv.vector.array_env.ArrayEnv": "preview play_batch",
         "sketchenv.vector.kernels.next_env": "",
         "sketchenv.vector.kernels.row_of": "",
         "sketchenv.vector.kernels.show": "",

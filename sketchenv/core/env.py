@@ -90,6 +90,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     fixed: ClassVar[tuple[str, ...]] = ("shape", "action_space", "split")  # attributes that, like options, are `Fixed`
 
     standing = Standing.before_reset(None, 0)
+    has_previewed = False  # since a session last looked, which then marks the step
 
     # Parts that an env may replace.
     dialogue = Dialogue()
@@ -389,13 +390,17 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a `snapshot` of this env, or of another with the same settings."""
+        self.check_snapshot(snapshot)
+        self.standing, self.problem, self.metrics = snapshot.standing, snapshot.problem, snapshot.metrics
+        self.state, self.recording, self.valuation = copy.deepcopy(snapshot.state), [*snapshot.recording], None
+        self.np_random.bit_generator.state = snapshot.random_state
+
+    def check_snapshot(self, snapshot: Snapshot) -> None:
+        """Raise ValueError if a `snapshot` is of another class, or of an env with other settings."""
         then = snapshot.env_class, snapshot.settings
         now = type(self).__name__, self.settings_at(snapshot.standing.level)
         if then != now:
             raise ValueError(f"the snapshot is of {then}, but this env is {now}")
-        self.standing, self.problem, self.metrics = snapshot.standing, snapshot.problem, snapshot.metrics
-        self.state, self.recording, self.valuation = copy.deepcopy(snapshot.state), [*snapshot.recording], None
-        self.np_random.bit_generator.state = snapshot.random_state
 
     def refusal_info(self, feedback: str) -> dict[str, Any]:
         """The `info` of a move that is turned back with this `feedback`, without a step."""

@@ -41,6 +41,7 @@ class EpisodeResult(NamedTuple):
     dollars: float | None = 0  # None if it used a model, and none of that has a price
     meaningless: frozenset[str] = frozenset()  # the figures that say nothing in its env
     is_trained_on: bool = False  # whether the agent trained on its task
+    looked_ahead: bool = False  # whether it previewed moves
 
     @property
     def status(self) -> str:
@@ -67,7 +68,8 @@ def read_results(folder: RunFolder) -> Iterator[tuple[EpisodeResult, Episode | N
         models = frozenset(call.reply.model for call in bill.calls if call.reply.model)
         notes = frozenset(note for call in bill.calls for note in call.reply.notes)
         notes = notes.union(settings.caveats.get(key.env_id, ()))
-        result = result._replace(is_trained_on=key[:2] in trained_on)
+        looked_ahead = any(step.previewed for step in episode.steps) if episode else False
+        result = result._replace(is_trained_on=key[:2] in trained_on, looked_ahead=looked_ahead)
         level = levels[key.env_id].get(key.task)
         yield result._replace(models=models, notes=notes, level=level, dollars=dollars), episode
 
@@ -155,7 +157,8 @@ def write_results(folder: RunFolder) -> dict[str, Any]:
     settings, results = folder.settings(), [result for result, _ in read_results(folder)]
     by_env = {env_id: [result for result in results if result.key.env_id == env_id] for env_id in settings.tasks}
     envs = {env_id: {**summarise(own), "levels": summarise_by_level(own)} for env_id, own in by_env.items()}
-    who = {"agent": settings.agent, "method": settings.method, "privileged": settings.privileged}
+    privileged = settings.privileged or any(result.looked_ahead for result in results)
+    who = {"agent": settings.agent, "method": settings.method, "privileged": privileged}
     summary: dict[str, Any] = {"version": FORMAT_VERSION, **who, "envs": envs, "all": summarise(results)}
     summary["models"] = sorted({model for result in results for model in result.models})
     summary["notes"] = sorted({note for result in results for note in result.notes})

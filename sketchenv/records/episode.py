@@ -91,6 +91,7 @@ class Step(BaseModel):
         seconds: How long the agent took.
         evidence: What its code printed and drew.
         search: The tree of rollouts behind the move.
+        previewed: Whether the agent called `preview` before it moved.
         first_try: An answer that was not understood, and so was asked for again at no cost. Its tokens, seconds and
             search are counted as this step's.
     """
@@ -110,6 +111,7 @@ class Step(BaseModel):
     seconds: float = 0
     evidence: dict[str, Any] = {}
     search: dict[str, Any] = {}
+    previewed: bool = False
     first_try: "Step | None" = None
 
     @classmethod

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium.vector import VectorEnv
+from numpy.typing import ArrayLike
 from typing_extensions import override
 
 from sketchenv.core import Outcome, SketchEnv
@@ -14,7 +15,8 @@ from sketchenv.core.levels import LevelledEnv
 from sketchenv.core.standing import Standing
 from sketchenv.core.tasks import Problem
 from sketchenv.vector.kernels import Work
-from sketchenv.vector.states import rows_of
+from sketchenv.vector.previews import Present, Preview, Trier, preview, read_trials
+from sketchenv.vector.states import as_one_row, each_array, rows_of
 
 
 class ArrayEnv(LevelledEnv):
@@ -32,6 +34,7 @@ class ArrayEnv(LevelledEnv):
     leading_terms: ClassVar[tuple[str, ...]] = ()
     outcomes: ClassVar[tuple[Outcome, ...]] = (Outcome(),)  # the rules return an index into these
     pixels_per_thread: ClassVar[int] = 4 * 128 * 128  # a batch with fewer steps faster than another thread wakes
+    trier = Trier()
 
     @override
     def __init_subclass__(cls) -> None:
@@ -55,6 +58,22 @@ class ArrayEnv(LevelledEnv):
             dealer._begin(problem)
             problems.append(problem)
         return problems
+
+    def preview(self, actions: ArrayLike) -> Preview:
+        """What each of several array actions would bring if it were played now. Nothing changes, and no judge is asked.
+
+        Args:
+            actions: K members of `action_space`, along a first axis.
+
+        Returns:
+            The reward that `step` would pay for each, (K,), and the terms after each, as `{name: (K,)}`.
+        """
+        self.require_running()
+        checked, self.has_previewed = read_trials(self, actions, ()), True
+        present = Present(as_one_row(self.state), np.zeros(1, np.int64), each_array(np.atleast_1d, self.standing))
+        self.valuation = self.valuation or self.reward_rule.valuation_of(self)
+        rewards, terms = preview(self, present, self.valuation, checked[None])
+        return rewards[0], {name: values[0] for name, values in terms.items()}
 
     def tensor_batch(self, **options: Any) -> VectorEnv:
         """Gets the arguments of `TensorVectorEnv` after the first, and returns this env's subclass of it."""

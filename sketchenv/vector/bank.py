@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -123,6 +124,21 @@ class Bank:
             if index in seeded or new.mixture != old.mixture:
                 self._ordered[index] = self._installed[index] = self._dealt[index]
         self._generators |= seeded
+        self.use(sources)
+        self.stock_all()
+
+    def snapshot(self) -> tuple[list[LevelledTasks], dict[int, np.random.Generator]]:
+        """Each env's source, and a generator that will pick its next task. Call `catch_up` first."""
+        generators = copy.deepcopy(self._generators)
+        for index, generator in generators.items():
+            generator.bit_generator.advance(self._dealt.item(index) - self._ordered.item(index))  # type: ignore[attr-defined]
+        return list(self.sources), generators
+
+    def restore(self, sources: list[LevelledTasks], generators: dict[int, np.random.Generator]) -> None:
+        """Deal from what `snapshot` gave, in place of all that has not been dealt. Call `catch_up` first."""
+        self._install_all()
+        self._ordered, self._installed = self._dealt.copy(), self._dealt.copy()
+        self._generators = copy.deepcopy(generators)
         self.use(sources)
         self.stock_all()
 

@@ -13,6 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from typing_extensions import override
 
+from sketchenv.core import SketchEnv
 from sketchenv.core.levels import LevelledTasks
 from sketchenv.core.standing import Standing
 from sketchenv.core.window import WINDOW
@@ -139,6 +140,14 @@ class Batch(SharesItsSpec, VectorEnv[Any, Any, Any]):
     @abstractmethod
     def _set_levels(self, sources: list[LevelledTasks]) -> None:
         """Gets the tasks that each env is to deal from."""
+
+
+def check_snapshots(env: SketchEnv, snapshots: Any, count: int) -> None:
+    """Raise unless there are `count` snapshots that fit the `env`, so that no batch is left half restored."""
+    if not (isinstance(snapshots, Sequence) and len(snapshots) == count):
+        raise ValueError(f"restore takes a snapshot of a batch of {count} envs of this kind")
+    for snapshot in snapshots:
+        env.check_snapshot(snapshot)
 
 
 def _repeated(box: spaces.Box, count: int) -> spaces.Box:

@@ -1,7 +1,7 @@
 """What `gym.make_vec` calls: it chooses the kind of batch, and deals out the options."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -9,10 +9,10 @@ from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from typing_extensions import override
 
-from sketchenv.core import SketchEnv
+from sketchenv.core import SketchEnv, Snapshot
 from sketchenv.util.options import check_count
 from sketchenv.vector.array_env import ArrayEnv
-from sketchenv.vector.batch import ARRAY_OPTIONS, TENSOR_OPTIONS, SharesItsSpec
+from sketchenv.vector.batch import ARRAY_OPTIONS, TENSOR_OPTIONS, SharesItsSpec, check_snapshots
 from sketchenv.vector.native import NativeVectorEnv
 
 
@@ -22,6 +22,19 @@ class SyncBatch(SharesItsSpec, SyncVectorEnv):
     @override
     def _spec_holders(self) -> list[Any]:
         return self.envs
+
+    def snapshot(self) -> tuple[Snapshot, ...]:
+        """As in `NativeVectorEnv`."""
+        return self.call("snapshot")
+
+    def restore(self, snapshot: Sequence[Snapshot]) -> None:
+        """As in `NativeVectorEnv`."""
+        envs = self._spec_holders()
+        check_snapshots(envs[0], snapshot, self.num_envs)
+        for index, (env, own) in enumerate(zip(envs, snapshot, strict=True)):
+            env.restore(own)
+            self._autoreset_envs[index] = not env.running
+            self._env_obs[index] = env.observe()  # which a reset of other envs returns for this one
 
 
 def batch_of(env_class: type[SketchEnv], native: type[NativeVectorEnv] = NativeVectorEnv) -> Callable[..., VectorEnv]:

@@ -7,18 +7,20 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
+from numpy.typing import ArrayLike
 from typing_extensions import override
 
 from sketchenv.core.actions import read_actions
 from sketchenv.core.env import Observation
 from sketchenv.core.levels import LevelledTasks
-from sketchenv.core.rewards import Valuation
+from sketchenv.core.standing import Snapshot
 from sketchenv.util.options import check_count
 from sketchenv.util.threads import available_cores
 from sketchenv.vector.array_env import ArrayEnv
-from sketchenv.vector.batch import Batch
+from sketchenv.vector.batch import Batch, check_snapshots
 from sketchenv.vector.episodes import Episodes
 from sketchenv.vector.infos import Infos, feedback_for, final_infos, for_all, only_for
+from sketchenv.vector.previews import Present, Preview, preview, read_trials
 from sketchenv.vector.stepper import Stepper, StepResult
 
 Transition = tuple[Observation, np.ndarray, np.ndarray, np.ndarray, Infos]
@@ -94,12 +96,30 @@ class NativeVectorEnv(Batch):
             self.render()
         return episodes.with_progress(images), result.rewards, terminated, np.zeros(self.num_envs, bool), infos
 
-    def valuation(self) -> Valuation:
-        """What the reward rule makes of each running env's present state."""
+    def preview(self, actions: ArrayLike) -> Preview:
+        """As `ArrayEnv.preview`, with K actions for each env. The results are (N, K).
+
+        An env whose episode has ended earns 0, and keeps its terms.
+        """
         self._require_none_lent()
-        if not self.episodes.begun.all():
+        episodes, standing = self.episodes, self.episodes.standing
+        if not episodes.begun.all():
             raise gym.error.ResetNeeded("no episode has begun: call reset() first")
-        return self._stepper.rewards.prepare(self.episodes.standing.running)
+        checked = read_trials(self.env, actions, (self.num_envs,), standing.running)
+        before = self._stepper.rewards.prepare(standing.running)
+        return preview(self.env, Present(episodes.states, episodes.rows, standing), before, checked, self.num_threads)
+
+    def snapshot(self) -> tuple[Snapshot, ...]:
+        """Save every env's episode as it stands, and the tasks that will follow it, for `restore`."""
+        return self.call("snapshot")
+
+    def restore(self, snapshot: Sequence[Snapshot]) -> None:
+        """Go back to a `snapshot` of this batch or of one like it. A single env's snapshot for each env will do."""
+        self._require_none_lent()
+        check_snapshots(self.env, snapshot, self.num_envs)
+        for index, own in enumerate(snapshot):
+            with self.single(index) as env:
+                env.restore(own)
 
     def _require_none_lent(self) -> None:
         if self.episodes.lent:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -30,6 +30,14 @@ Transition = tuple[Observations, Any, Tensor, Tensor, Infos]
 # The steps from an episode's end to the next one's start.
 PAUSES = {AutoresetMode.SAME_STEP: 0, AutoresetMode.NEXT_STEP: 1, AutoresetMode.DISABLED: math.inf}
 PIXELS_AT_ONCE = 2**22  # of the previews that are drawn together, unless one for each env is more
+
+
+class TensorSnapshot(NamedTuple):
+    """All that a tensor batch's future depends on."""
+
+    kind: tuple[Any, ...]  # the batch's class, size and settings
+    tensors: list[Tensor]
+    tasks: tuple[Any, ...]  # see `Bank.snapshot`
 
 
 class TensorVectorEnv(Batch, ABC):
@@ -176,8 +184,7 @@ class TensorVectorEnv(Batch, ABC):
         self._catch_up()
 
     def _read_strokes(self, actions: Any) -> Tensor:
-        if not self._all_have_begun:
-            raise gym.error.ResetNeeded("no episode has begun: call reset() first")
+        self._require_begun()
         strokes = actions if isinstance(actions, Tensor) else torch.from_numpy(np.array(actions, np.float32))
         return strokes.detach().to(self.device, torch.float32).contiguous()
 
@@ -295,6 +302,33 @@ class TensorVectorEnv(Batch, ABC):
         found = self.env.reward_rule.valuation(terms, evaluate, running, ~running)
         potential = found.potential + torch.zeros_like(found.value)  # without shaping, it is a plain 0.0
         return Valuation(found.value, potential)
+
+    def snapshot(self) -> TensorSnapshot:
+        """Save every env's episode as it stands, and the tasks that will follow it, for `restore`. It waits."""
+        self._require_begun()
+        self._catch_up()
+        return TensorSnapshot(self._kind(), [each.clone() for each in self._changing()], self.bank.snapshot())
+
+    def restore(self, snapshot: TensorSnapshot) -> None:
+        """Go back to a `snapshot` of this batch or of one like it."""
+        if not (isinstance(snapshot, TensorSnapshot) and snapshot.kind == self._kind()):
+            raise ValueError(f"restore takes a snapshot of {self._kind()}")
+        for kept, saved in zip(self._changing(), snapshot.tensors, strict=True):
+            kept.copy_(saved)
+        self._is_valued, self._has_begun[:], self._all_have_begun = False, True, True
+        self._catch_up()
+        self.bank.restore(*snapshot.tasks)
+
+    def _changing(self) -> list[Tensor]:
+        """Every tensor that a step changes, but for the bank's."""
+        return [*self.state, *self.standing]
+
+    def _kind(self) -> tuple[Any, ...]:
+        return type(self).__name__, self.num_envs, self.env.shape, self.env.budgets
+
+    def _require_begun(self) -> None:
+        if not self._all_have_begun:
+            raise gym.error.ResetNeeded("no episode has begun: call reset() first")
 
     def refresh_bank(self) -> None:
         """Replace the tasks that have been dealt, and wait for that. Only the replays of a graph need it."""

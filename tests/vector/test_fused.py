@@ -80,6 +80,16 @@ def test_photographs_are_cropped_to_the_native_pixels(monkeypatch, kernel_device
         assert terms == pytest.approx(start_painting(wanted, np.full_like(wanted, 255)).terms, abs=1e-12)
 
 
+def test_a_snapshot_keeps_the_tallies(rng, kernel_device):
+    ours, expected = pair(NATURAL, kernel_device, count=1, bank_size=2, compile=True, size=16, reward="ink")
+    ours.reset(seed=0), expected.reset(seed=0)
+    play_both(ours, expected, rng, 1)
+    snapshots = ours.snapshot(), expected.snapshot()
+    play_both(ours, expected, rng, 1)
+    ours.restore(snapshots[0]), expected.restore(snapshots[1])
+    play_both(ours, expected, rng, 1)
+
+
 COMPILE_FOR_AN_H100 = """
 import os, types, gymnasium as gym, torch, triton, sketchenv
 from triton.backends.compiler import GPUTarget

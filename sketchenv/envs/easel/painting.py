@@ -1,18 +1,21 @@
 """The four reconstruction envs."""
 
+import functools
 from collections.abc import Callable
 from random import Random
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium.vector import VectorEnv
-from numpy.typing import ArrayLike
 from typing_extensions import override
 
 from sketchenv.canvas.images import ImageSource, load_image
 from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.padded import canvas_shape
+from sketchenv.canvas.raster import paint
 from sketchenv.canvas.score import WEIGHTS, Painting, apply_stroke, blank_painting, score_afresh
+from sketchenv.canvas.simd import take_ticket
+from sketchenv.canvas.trials import try_strokes
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
@@ -24,7 +27,6 @@ from sketchenv.envs.easel.expert import best_stroke
 from sketchenv.envs.easel.fills import PAINTING_BASELINES
 from sketchenv.envs.easel.painting_levels import LEVELS
 from sketchenv.envs.easel.pictures import Photographs, Pictures, Scenes
-from sketchenv.envs.easel.previews import Present, Preview, preview, read_strokes
 from sketchenv.envs.easel.references import ImageList, bundled
 from sketchenv.envs.easel.reviews import PaintingReview
 from sketchenv.envs.easel.scenes import abstract, programmatic, spatial
@@ -33,8 +35,8 @@ from sketchenv.util.extras import require
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.kernels import Work, next_env, row_of, show
 from sketchenv.vector.making import batch_of
-from sketchenv.vector.native import NativeVectorEnv
-from sketchenv.vector.states import as_one_row, each_array
+from sketchenv.vector.previews import Present, Trials, Trier
+from sketchenv.vector.threads import run_together
 
 
 class Category(NamedTuple):
@@ -52,6 +54,7 @@ CATEGORIES = {
     "abstract": Category(128, 96, "abstract", abstract.generate),
     "natural": Category(128, 128, "photos/test", None),
 }
+STROKES_PER_THREAD = 16  # fewer are tried sooner than another thread wakes
 SCORING = (
     "The canvas is scored against the reference as {} SSIM + {} (1 - the mean absolute error) + {} edge IoU. SSIM "
     "compares local patterns of colour. Edge IoU is the overlap of the pixels where brightness changes sharply."
@@ -80,6 +83,25 @@ def _pictures_of(options: PaintingOptions, category: Category) -> Pictures:
     return Scenes(shape, category.generate) if category.generate else Photographs(shape, bundled("photos/train"))
 
 
+class StrokeTrier(Trier):
+    """Draws and rescores only about each stroke, and then rolls that back."""
+
+    @override
+    def try_actions(self, env: Any, present: Present, trials: Trials, threads: int) -> None:
+        queue, ticket = present.standing.running.nonzero()[0], np.zeros(1, np.int64)
+        work = functools.partial(_try_batch, present.states, present.rows, queue, ticket, trials.actions, trials.terms)
+        run_together(work, min(threads, len(queue), len(queue) * trials.actions.shape[1] // STROKES_PER_THREAD))
+
+    @override
+    def pictures_after(self, env: Any, state: Painting, actions: np.ndarray) -> Any:
+        height, width = env.shape
+        canvases = np.repeat(state.canvas[None], len(actions), 0)
+        for canvas, stroke in zip(canvases, actions, strict=True):
+            paint(canvas, width, stroke)
+        references = np.repeat(state.reference[None, :height, :width], len(actions), 0)
+        return references, np.ascontiguousarray(canvases[:, :height, :width])
+
+
 class PaintingEnv(ArrayEnv, Drawn):
     """Paint a copy of a reference picture on a white canvas.
 
@@ -95,6 +117,7 @@ class PaintingEnv(ArrayEnv, Drawn):
     tools = (BRUSH,)
     baselines = PAINTING_BASELINES
     review = PaintingReview()
+    trier = StrokeTrier()
     dialogue = Dialogue(scoring=SCORING)
     image_keys = ("reference", "canvas")
     metric_names = ("score", "ssim", "l1", "edge_iou")
@@ -152,21 +175,6 @@ class PaintingEnv(ArrayEnv, Drawn):
             raise ValueError("a batch on a device cannot call a subclass's generate_at: pass references=")
         return painting_tensors(self, **options)
 
-    def preview(self, actions: ArrayLike) -> Preview:
-        """What each of several strokes would bring if it were played now. Nothing changes.
-
-        Args:
-            actions: K array actions, (K, 13).
-
-        Returns:
-            The reward that `step` would pay for each, (K,), and the terms after each, as `{name: (K,)}`.
-        """
-        self.require_running()
-        strokes = read_strokes(actions, ())
-        present = Present(as_one_row(self.state), np.zeros(1, np.int64), each_array(np.atleast_1d, self.standing))
-        rewards, terms = preview(self, present, self.valuation or self.reward_rule.valuation_of(self), strokes[None])
-        return rewards[0], {name: values[0] for name, values in terms.items()}
-
     @override
     def background(self) -> np.ndarray:
         return self.problem.get("canvas", np.full((*self.shape, 3), 255, np.uint8))
@@ -193,22 +201,7 @@ class PaintingEnv(ArrayEnv, Drawn):
         return BRUSH.from_array(stroke)
 
 
-class PaintingVectorEnv(NativeVectorEnv):
-    """The native batch of `PaintingEnv`."""
-
-    def preview(self, actions: ArrayLike) -> Preview:
-        """As `PaintingEnv.preview`, for (N, K, 13) actions. The results are (N, K).
-
-        An env whose episode has ended earns 0, and keeps its terms.
-        """
-        valuation, episodes = self.valuation(), self.episodes
-        strokes = read_strokes(actions, (self.num_envs,), episodes.standing.running)
-        return preview(
-            self.env, Present(episodes.states, episodes.rows, episodes.standing), valuation, strokes, self.num_threads
-        )
-
-
-painting_batch = batch_of(PaintingEnv, PaintingVectorEnv)
+painting_batch = batch_of(PaintingEnv)
 _paint_one = for_fixed_types(apply_stroke)
 
 
@@ -221,3 +214,14 @@ def _paint_batch(states: Painting, work: Work) -> None:
         show(painting.reference, work, 0, index)
         show(painting.canvas, work, 1, index)
         index = next_env(work)
+
+
+@kernel
+def _try_batch(
+    paintings: Painting, rows: np.ndarray, queue: np.ndarray, ticket: np.ndarray, strokes: np.ndarray, terms: np.ndarray
+) -> None:
+    place = take_ticket(ticket)
+    while place < len(queue):
+        index = queue[place]
+        try_strokes(row_of(paintings, rows[index]), row_of(strokes, index), row_of(terms, index))
+        place = take_ticket(ticket)

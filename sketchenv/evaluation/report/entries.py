@@ -144,6 +144,7 @@ class Entry:
         if self.is_reference:
             return ["reference", "privileged"] if self.name == "expert" else ["control"]
         settings = self.runs[0].settings
+        has_previewed = any(played.result.looked_ahead for part in self.parts for played in part.episodes)
         tags = [
             "human baseline" if settings.agent.partition(":")[0] == HUMAN else "",
             {"search": "search: looks ahead", "interleaved": ""}.get(settings.method, settings.method),
@@ -152,7 +153,8 @@ class Entry:
             f"{settings.chat['few_shot']}-shot" if settings.chat.get("few_shot") else "",
             "own prompt" if any(map(settings.chat.get, PROMPT_OPTIONS)) else "",
             "told its score" if settings.chat.get("show_score") else "",
-            "privileged" if settings.privileged else "",
+            "privileged" if settings.privileged or has_previewed else "",
+            "previews: looks ahead" if has_previewed else "",
             "trained on test tasks" if any(run.settings.trained_on for run in self.runs) else "",
         ]
         return [tag for tag in tags if tag]

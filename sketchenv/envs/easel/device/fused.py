@@ -81,6 +81,10 @@ class FusedPaintingEnv(PaintingTensorEnv):
         arguments = strokes, *state, painted, totals, *sizes, keeps, self._room
         self._launch(draw_and_recount, (count * strips, bands, 1), arguments, STRIP_OPTIONS, (painted is None, keeps))
 
+    @override
+    def _changing(self) -> list[Tensor]:
+        return [*super()._changing(), self._painted, self._tallies, self._totals, self._is_tallied]
+
     def _drawn_on(self) -> State:
         state, standing = self.state, self.standing
         return state.canvas, state.reference, self._tallies, self._is_tallied, standing.steps, standing.budget
