@@ -97,11 +97,13 @@ if __name__ == "__main__":
     env.reset(seed=0)
     pictures = [env.step(stroke)[0] for stroke in LARGE[:64]][-1]
     edges = oracles.edges(pictures["reference"])  # found once, as the env has them
+    small = small_strokes(128)
     jobs = {
         "scikit-image and SciPy, one score": repeated(
             lambda: oracles.similarity(pictures["canvas"], pictures["reference"], edges), 60
         ),
         "one env": stepping(ENV_ID),
+        "a small stroke's preview, 1,024 at a time": lambda: len(env.preview(small)[0]),
         "64 envs on two threads": batch_stepping(ENV_ID, 64, steps=128, num_threads=2),
         "64 envs, the same with no resets": batch_stepping(ENV_ID, 64, steps=128, num_threads=2, budget=10**6),
         "ALE Pong, one env": stepping("ALE/Pong-v5", 300),
