@@ -8,8 +8,8 @@ from helpers import TESTS
 @pytest.mark.parametrize(
     ("example", "length", "prints"),
     [
-        ("train_loop", 8, "update 8: score"),
-        ("sb3_ppo", 1, "ep_rew_mean"),
+        ("train_loop", 8, "wrote train_loop.png"),
+        ("sb3_ppo", 1, "wrote sb3_ppo.png"),
         ("batched_env", 0, "NativeVectorEnv equals SyncVectorEnv"),
         ("custom_reward", 0, "earns as much as"),
     ],

@@ -34,6 +34,8 @@ SECTIONS = {
     "Wrappers": {
         "sketchenv.wrappers.StackedObservation": "",
         "sketchenv.wrappers.VectorStackedObservation": "",
+        "sketchenv.wrappers.StrokeWindow": "",
+        "sketchenv.wrappers.VectorStrokeWindow": "",
         "sketchenv.wrappers.MultiStroke": "",
         "sketchenv.wrappers.VectorMultiStroke": "",
         "sketchenv.wrappers.Curriculum": "",

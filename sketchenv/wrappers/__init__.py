@@ -5,6 +5,7 @@ from sketchenv.wrappers.curriculum import Curriculum, VectorCurriculum
 from sketchenv.wrappers.recording import RecordEpisodes, VectorRecordEpisodes
 from sketchenv.wrappers.stacked import StackedObservation, VectorStackedObservation
 from sketchenv.wrappers.strokes import MultiStroke, VectorMultiStroke
+from sketchenv.wrappers.windows import StrokeWindow, VectorStrokeWindow
 
 __all__ = [
     "ChatWrapper",
@@ -12,8 +13,10 @@ __all__ = [
     "MultiStroke",
     "RecordEpisodes",
     "StackedObservation",
+    "StrokeWindow",
     "VectorCurriculum",
     "VectorMultiStroke",
     "VectorRecordEpisodes",
     "VectorStackedObservation",
+    "VectorStrokeWindow",
 ]
