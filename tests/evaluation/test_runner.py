@@ -44,7 +44,7 @@ class ExpertScript:
         return *self.calls[images[0].tobytes(), images[-1].tobytes(), step], step
 
     def __call__(self, request):
-        task, call, step = self.locate_task(request)
+        task, call, step = self.locate(request)
         self.asked[task, step] += 1
         return str(call)
 
