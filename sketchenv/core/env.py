@@ -89,7 +89,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     Options: ClassVar[type[EnvOptions]] = EnvOptions
     fixed: ClassVar[tuple[str, ...]] = ("shape", "action_space", "split")  # attributes that, like options, are `Fixed`
 
-    standing = Standing.before_reset(None, 0)
+    standing = Standing.before_reset(0)
     has_previewed = False  # since a session last looked, which then marks the step
 
     # Parts that an env may replace.
@@ -139,7 +139,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         options = options or self.read_options(given)
         budget = check_count("budget", options.budget or budget)
         self.split, self.render_mode, self.shape = options.split, options.render_mode, shape
-        self.standing = Standing.before_reset(None, budget)
+        self.standing = Standing.before_reset(budget)
         self._settings = {"budget": budget, **(settings or {}), **options.settings}
         self.task_source = TaskSource(own_tasks or (test_tasks if self.split == "test" else None))
         self.reward_rule = RewardRule(self.term_names, options)

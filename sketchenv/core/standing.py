@@ -28,9 +28,9 @@ class Standing(NamedTuple):
         return cls(task, level, budget, 0 * budget, 0 * budget, finished=budget < 0, running=budget > 0)
 
     @classmethod
-    def before_reset(cls, level: int | None, budget: int) -> "Standing":
+    def before_reset(cls, budget: int) -> "Standing":
         """That of an env in which no episode has begun."""
-        return cls(NO_TASK, level, budget, 0, 0, finished=False, running=False)
+        return cls(NO_TASK, None, budget, 0, 0, finished=False, running=False)
 
     def after_step(self, is_refused: Any, finishes: Any) -> "Standing":
         """The standing after a move. An episode that is not running stays as it is."""

@@ -18,8 +18,12 @@ SPANS = {
 }
 
 
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
 def _whole(value: Any) -> int:
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+    if not _is_whole(value):
         raise PydanticKnownError("int_type")
     return int(value)
 
@@ -112,8 +116,7 @@ def _refusal(name: str, field: FieldInfo, value: Any, reason: str) -> str:
 
 def check_count(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
     """Return `value` as an int, or raise a ValueError unless it is a whole number from `low` to `high`."""
-    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not whole or value < low or (high is not None and value > high):
+    if not _is_whole(value) or value < low or (high is not None and value > high):
         limits = f"of at least {low}" if high is None else f"from {low} to {high}"
         raise ValueError(f"{name} must be a whole number {limits}, not {value!r}")
     return int(value)

@@ -36,7 +36,7 @@ from sketchenv.envs.sketchpad.shortcuts import Rule, take_shortcut
 from sketchenv.sandbox import Notebook, SandboxLimits
 from sketchenv.sandbox.notebook import ToolHandler, unpack_picture
 from sketchenv.tools import InvalidCall, Tool, ToolCall
-from sketchenv.util.options import Served, check_choice, check_count
+from sketchenv.util.options import Served, check_choice
 
 TEST_TASKS = 120
 BUDGET = 10
@@ -109,7 +109,7 @@ class QuestionEnv(LevelledEnv):
         mixture = read_levels(options.level, budgets, DEFAULT_LEVEL)
         if size is None:
             size = 512 if max(mixture) > DEFAULT_LEVEL else 256
-        shape = canvas_shape(check_count("size", size))
+        shape = canvas_shape(size)
         for name in limits or {}:
             check_choice("a key of limits", name, tuple(SandboxLimits.model_fields))
         bounds = SandboxLimits.read(limits or {})
