@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sketchenv.core import SketchEnv
 from sketchenv.runs.tasks import make_env
+from sketchenv.training.means import Means
 from sketchenv.training.networks.player import require_finite
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.batch import Batch
@@ -23,27 +24,31 @@ from sketchenv.wrappers.curriculum import ended_episodes
 def make_batch(env_id: str, count: int, options: dict[str, Any], threads: int = 1, device: str = "cpu") -> VectorEnv:
     """The id's own batch, or Gymnasium's for a user's env that has none. It lives on `device` if it can.
 
-    On a CPU the array batch is by far the faster. To try the tensor batch there, name the device "cpu:0".
+    Its infos hold every term. On a CPU the array batch is by far the faster. To try the tensor batch there, name the
+    device "cpu:0".
     """
-    if not gym.spec(env_id.rpartition(":")[2]).vector_entry_point:
-        return gym.make_vec(env_id, count, "sync", vector_kwargs={"autoreset_mode": "SameStep"}, **options)
-    if has_tensor_batch(env_id, device) and _pays_on(device, env_id, options):
-        options = {"device": device, **options}
-    elif issubclass(batched_class(env_id), ArrayEnv):
-        options = {"num_threads": threads, **options}
-    return gym.make_vec(env_id, count, autoreset_mode="SameStep", **options)
+    if has_tensor_batch(env_id, device):
+        env: Any = showing_every_term(make_env(env_id, {"split": "train", **options}))
+        if all(runs_on(function, usable_device(device)) for function in env.reward_rule.functions):
+            return env.tensor_batch(num_envs=count, device=device, autoreset_mode="SameStep")
+        env.close()
+    if issubclass(batched_class(env_id), ArrayEnv):
+        envs: Any = gym.make_vec(env_id, count, autoreset_mode="SameStep", num_threads=threads, **options)
+        envs._info_terms = list(envs.env.term_names)
+        return envs
+    return gym.make_vec(env_id, count, "sync", {"autoreset_mode": "SameStep"}, [showing_every_term], **options)
+
+
+def showing_every_term(env: Any) -> Any:
+    """The `env`, whose `info` from now on holds all that a reward can weigh."""
+    env.unwrapped.reward_rule.extra_terms = [name for name in env.unwrapped.term_names if name != "score"]
+    return env
 
 
 def has_tensor_batch(env_id: str, device: str) -> bool:
     """Whether training on this `device` plays the env there."""
     env_class = batched_class(env_id)
     return device != "cpu" and issubclass(env_class, ArrayEnv) and env_class.tensor_batch is not ArrayEnv.tensor_batch
-
-
-def _pays_on(device: str, env_id: str, options: dict[str, Any]) -> bool:
-    with make_env(env_id, options) as env:
-        functions = env.reward_rule.functions
-    return all(runs_on(function, usable_device(device)) for function in functions)
 
 
 def sample_env(envs: VectorEnv) -> SketchEnv:
@@ -65,11 +70,17 @@ def stagger(envs: VectorEnv, rng: np.random.Generator) -> None:
 
 
 class Collector:
-    """Steps a batch of either kind with tensors. It resets the batch when it is first looked at."""
+    """Steps a batch of either kind with tensors. It resets the batch when it is first looked at.
 
-    def __init__(self, envs: VectorEnv, seed: int, device: str) -> None:
-        self._envs, self._seed, self._device = envs, seed, device
+    It multiplies rewards by `reward_scale`. `means` gets each episode's last terms, and its return before that scale.
+    """
+
+    def __init__(self, envs: VectorEnv, seed: int, means: Means, reward_scale: float = 1) -> None:
+        self._envs, self._seed, self._device = envs, seed, means.device
+        self._means, self._reward_scale, self._term_names = means, reward_scale, sample_env(envs).term_names
         self.is_on_device = isinstance(envs.unwrapped, TensorVectorEnv)
+        self._returns = torch.zeros(envs.num_envs, device=self._device)
+        self._is_whole = torch.zeros_like(self._returns, dtype=torch.bool)  # `stagger` cuts the first episodes short
         self._observations: Any = None
         self._unread: list[tuple[Tensor, Any, dict[str, Any]]] = []  # each step's actions, ends and scores
         self._on_its_way: Download | None = None
@@ -95,12 +106,25 @@ class Collector:
         self._unread.append((actions, terminated | truncated, scores))
         indices = [] if self.is_on_device else np.flatnonzero(truncated & ~terminated).tolist()
         cut_off = {index: self._tensors(infos["final_obs"][index]) for index in indices}
-        return self._tensors(rewards).float(), self._tensors(terminated | truncated), cut_off
+        ended = self._tensors(terminated | truncated)
+        self._returns += self._tensors(rewards)
+        if self.is_on_device or "final_info" in infos:
+            self._count_episodes(ended, last)
+        return self._scaled(rewards), ended, cut_off
+
+    def _count_episodes(self, ended: Tensor, infos: dict[str, Any]) -> None:
+        terms = {name: self._tensors(infos[name]) for name in self._term_names if name in infos}
+        self._means.add_episodes(self._returns, terms, ended & self._is_whole)
+        self._returns.masked_fill_(ended, 0)
+        self._is_whole |= ended
 
     def preview(self, actions: Tensor) -> Tensor:
         """The rewards of (N, K, ...) `actions`, (N, K)."""
         rewards, _ = self._envs.preview(actions if self.is_on_device else actions.cpu().numpy())  # type: ignore[attr-defined]
-        return self._tensors(rewards).float()
+        return self._scaled(rewards)
+
+    def _scaled(self, rewards: Any) -> Tensor:
+        return self._tensors(rewards * self._reward_scale).float()
 
     def _tensors(self, values: Any) -> Any:
         if isinstance(values, dict):

@@ -1,14 +1,12 @@
 """Learning curves. A point is the policy's true score on the same few training tasks, after a fixed number of steps."""
 
 import io
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from torch.utils.tensorboard import SummaryWriter
 
 from sketchenv.core.rewards import inert_options
 from sketchenv.runs.tasks import make_env
@@ -20,13 +18,13 @@ Curve = list[dict[str, float]]
 TASKS = 32
 
 
-def next_point(steps: int, spacing: int) -> int:
+def next_point(steps: int, spacing: int, points: int = 4) -> int:
     """The first multiple of the `spacing` after `steps`.
 
-    The spacing doubles as the steps do, so that a long run spends little on its curve, and no point depends on the
-    budget.
+    The spacing doubles as the steps do, with so many `points` in between. So a long run spends little on its curve, and
+    no point depends on the budget.
     """
-    while steps >= 8 * spacing:
+    while steps >= 2 * points * spacing:
         spacing *= 2
     return (steps // spacing + 1) * spacing
 
@@ -87,23 +85,6 @@ def curve_tasks(env_id: str, options: dict[str, Any], learner: Learner) -> Curve
     if has_tensor_batch(env_id, learner.device):
         return DeviceCurveTasks(env_id, options, learner)
     return CurveTasks(env_id, options)
-
-
-def write_tensorboard(folder: Path, curve: Curve) -> SummaryWriter:
-    """An open log of the curve so far. It replaces the last, so that it holds nothing that a kill took back."""
-    for stale in folder.glob("events.out.tfevents.*.sketchenv"):
-        stale.unlink()
-    log = SummaryWriter(folder, filename_suffix=".sketchenv")
-    for point in curve:
-        log_point(log, point)
-    return log
-
-
-def log_point(log: SummaryWriter, point: dict[str, float]) -> None:
-    """Add one `point` of a curve to a TensorBoard `log`."""
-    for name in point.keys() & {"score", "level"}:
-        log.add_scalar(f"train/{name}", point[name], point["steps"])
-    log.flush()
 
 
 def plot_curves(curves: dict[str, Curve], title: str) -> bytes:

@@ -15,7 +15,8 @@ from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.training import checkpoint, migrations
 from sketchenv.training.algorithms import LEARNERS
 from sketchenv.training.batches import make_batch, sample_env
-from sketchenv.training.curves import Curve, curve_tasks, log_point, next_point, plot_curves, write_tensorboard
+from sketchenv.training.curves import Curve, curve_tasks, next_point, plot_curves
+from sketchenv.training.logs import Log
 from sketchenv.training.networks.player import require_finite
 from sketchenv.training.process import keep_freed_memory, torch_threads
 from sketchenv.training.provenance import checked_provenance, with_holdout_renewed
@@ -181,7 +182,7 @@ class Run:
             with misfit_explained(request.init, source["settings"]):
                 self._learner.start_from(source["state"]["policy"])
         self._curve_tasks = curve_tasks(request.env_id, options, self._learner)
-        self._log = write_tensorboard(folder.path / "tensorboard", self.curve)
+        self._log = Log(folder.path / "tensorboard", self.curve, stored.get("log", {}), self._learner.means)
 
     def _follow_ladder(self, level: int) -> None:
         self._envs.set_attr("level", level)  # type: ignore[attr-defined]
@@ -194,6 +195,7 @@ class Run:
             if self._ladder and self._ladder.record(level, score):
                 self._follow_ladder(self._ladder.level)
         self.steps, self.seconds = self.steps + steps, self.seconds + time.monotonic() - start
+        self._log.count_round(self.steps)
 
     def measure_if_due(self, last_step: int | None) -> None:
         """Add a point to the curve: at the start, at each fixed count, and where a budget of steps ends."""
@@ -205,7 +207,7 @@ class Run:
         start = time.monotonic()
         point = {"steps": self.steps, "score": self._curve_tasks.score(self._learner)}
         self.curve.append(point | self._level())
-        log_point(self._log, self.curve[-1])
+        self._log.add_point(self.curve[-1])
         if self.steps:  # a short budget is not spent before training begins
             self.seconds += time.monotonic() - start
 
@@ -214,6 +216,7 @@ class Run:
         is_on_curve = self.curve[-1]["steps"] == self.steps
         score = self.curve[-1]["score"] if is_on_curve else self._curve_tasks.score(self._learner)
         self._ending = {"score": score, "budget": budget}
+        self._log.end_stretch(self.steps)
 
     def _level(self) -> dict[str, int]:
         return {"level": self._ladder.level} if self._ladder else {}
@@ -223,9 +226,8 @@ class Run:
         spent = {"steps": self.steps, "seconds": self.seconds, **self._level(), **self._ending}
         state = self._learner.state()
         require_finite(*state["policy"].values())
-        checkpoint.save(
-            self._folder.path, settings=self._settings, curve=self.curve, state=state, **spent, **self._facts
-        )
+        history = {"curve": self.curve, "log": self._log.state()}
+        checkpoint.save(self._folder.path, settings=self._settings, state=state, **history, **spent, **self._facts)
         self._folder.replace("curve.json", json.dumps(self.curve).encode())
 
     def close(self) -> None:

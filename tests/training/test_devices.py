@@ -12,6 +12,7 @@ from sketchenv.training import checkpoint, loop
 from sketchenv.training.algorithms import LEARNERS
 from sketchenv.training.batches import Collector, make_batch
 from sketchenv.training.curves import CurveTasks, DeviceCurveTasks
+from sketchenv.training.means import Means
 from sketchenv.training.painter.cascade import Cascade
 from sketchenv.training.painter.colours import coloured
 from sketchenv.training.painter.windows import Scene, seed_shapes
@@ -38,6 +39,7 @@ def test_a_run_trains_in_the_tensor_batch_and_its_policy_plays_anywhere(tmp_path
     curve = loop.train(PAINT, algo, tmp_path, steps=64, device=f"{device}:0", **settings)
     assert [actions.device.type for actions in steps if len(actions) == 4] == [device] * 16
     monkeypatch.undo()
+    assert checkpoint.load(tmp_path)["log"]["points"]["terms/steps"].tolist() == [[64, 2]]
     assert [point["level"] for point in curve] == [1, 3]
 
     env = gym.make(PAINT, size=16, budget=2)
@@ -66,13 +68,17 @@ def test_a_reward_that_needs_the_host_keeps_the_array_batch():
 def test_every_ended_episode_is_reported_and_by_a_gpu_a_round_later(device):
     envs = gym.make_vec(PAINT, 4, device=device, size=16, budget=1, level=[1, 2], autoreset_mode="SameStep")
     twin = gym.make_vec(PAINT, 4, size=16, budget=1, level=[1, 2], autoreset_mode="SameStep")
-    ours, expected, due = Collector(envs, 0, device), Collector(twin, 0, device), [[]] if device == "cuda" else []
+    means, due = (Means(device), Means(device)), [[]] if device == "cuda" else []
+    ours, expected = Collector(envs, 0, means[0]), Collector(twin, 0, means[1])
     for _ in range(4):
         assert torch.equal(ours.observations["reference"], expected.observations["reference"])
         actions = torch.rand(4, 13, device=device)
         ours.step(actions), expected.step(actions)
         due.append(expected.take_episodes())
         assert np.ravel(ours.take_episodes()) == pytest.approx(np.ravel(due.pop(0)), abs=1e-5)
+    logged = means[0].take()
+    assert logged == pytest.approx(means[1].take(), abs=1e-5)
+    assert logged.keys() > {"episodes/return", "terms/score"}
 
 
 def learner_on(device, algo, **hyper):

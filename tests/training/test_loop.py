@@ -4,6 +4,7 @@ import sys
 import time
 import types
 
+import gymnasium as gym
 import pytest
 import torch
 from helpers import id_of
@@ -23,6 +24,12 @@ from sketchenv.training.policy import Policy
 
 PAINT, WALK, CIRCLE, MAZE = map(id_of, ("Programmatic", "Navigation", "CircleOutline", "SimpleMaze"))
 SMALL = {"num_envs": 4, "n_steps": 16, "batch_size": 32}
+LOSSES = {
+    "ppo": ("policy", "value", "entropy", "approx_kl", "clip_fraction"),
+    "sac": ("policy", "critic", "entropy"),
+    "imitate": ("move", "stop", "entropy"),
+    "analytic": ("shape", "rating", "excess"),
+}
 
 
 def held_out_score(env_id, agent, out, **options):
@@ -184,8 +191,11 @@ def test_a_run_logs_continues_and_evaluates(tmp_path, env_id, algo, hyper):
 
     both = train(env_id, algo, tmp_path, steps=128, **settings)
     assert (both[: len(first)], checkpoint.load(tmp_path)["steps"]) == (first, 128)
-    logged = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("train/score")
-    assert [event.value for event in logged] == pytest.approx([point["score"] for point in both])
+    log = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    assert [event.value for event in log.Scalars("train/score")] == pytest.approx([point["score"] for point in both])
+    terms = [f"terms/{name}" for name in gym.make(env_id).term_names]
+    for name in ["episodes/return", *terms, *(f"losses/{name}" for name in LOSSES[algo])]:
+        assert [event.step for event in log.Scalars(name)] == [64, 128]
     assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(RunError, match="fingerprint"):
         evaluate(env_id, agent, tmp_path / "test", limit=1)

@@ -45,7 +45,7 @@ class CascadeLearner(Learner):
         self, envs: VectorEnv, hyper: PainterHyper, seed: int, device: str, is_recordable: bool = True
     ) -> None:
         super().__init__(envs, hyper, seed, device)
-        self._collector = Collector(envs, seed, device)
+        self._collector = Collector(envs, seed, self.means)
         self._update = graphed(self._propose_and_learn, device, is_recordable and self._collector.is_on_device)
 
     @override
@@ -81,7 +81,9 @@ class Analytic(CascadeLearner):
 
         rating_loss = functional.mse_loss(ratings, (gains.relu() / SMALL_GAIN).log1p())
         shape_loss = -((shapes * gradients).sum(2) * emphasis(gains)).mean()
-        descend(self.optimiser, shape_loss + rating_loss + excess_loss(moves), learning_rate)
+        excess = excess_loss(moves)
+        descend(self.optimiser, shape_loss + rating_loss + excess, learning_rate)
+        self.report(shape=shape_loss, rating=rating_loss, excess=excess)
         return best_of(shapes, gains)
 
 

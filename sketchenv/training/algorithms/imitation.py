@@ -57,6 +57,7 @@ class Lesson:
     labels: list[Any]  # the expert's actions now
     is_alone: bool  # whether the policy plays without the expert
     stalls: int = 0  # the moves in a row that have left the labels as they were
+    earned: float = 0.0  # the sum of its rewards
 
 
 class Imitation(AveragingLearner):
@@ -79,7 +80,8 @@ class Imitation(AveragingLearner):
         indices = ((self.updates * count + np.arange(count)) % self.envs.num_envs).tolist()
         cells = self.network.look_at(np.stack([self._observe(index) for index in indices]))
         with torch.no_grad():
-            choices = self.network.head.decide(cells, self.network.head.playing_noise).choices
+            choices, _, entropy = self.network.head.decide(cells, self.network.head.playing_noise)
+        self.report(entropy=entropy.mean())
         self._update(cells, [self._lessons[index].labels for index in indices], learning_rate)
 
         episodes = []
@@ -92,6 +94,8 @@ class Imitation(AveragingLearner):
                 if was_alone and not is_still_alone:  # the score is the policy's own only up to here
                     episodes.append((env.episode_level or 0, env.metrics["score"]))
                 if not env.running:
+                    terms = {name: torch.tensor(value) for name, value in env.terms().items()}
+                    self.means.add_episodes(torch.tensor(lesson.earned), terms)
                     del self._lessons[index]
         return Round(count, episodes)
 
@@ -109,9 +113,12 @@ class Imitation(AveragingLearner):
     def _update(self, cells: torch.Tensor, labels: list[list[Any]], learning_rate: float) -> None:
         is_done = torch.tensor([not each for each in labels], device=self.device)
         loss = functional.binary_cross_entropy_with_logits(self.network.stop(cells)[:, 0], is_done.float())
+        self.report(stop=loss)
         if samples := [self._sample(each) for each in labels if each]:
             wanted = torch.from_numpy(np.array(samples)).to(self.device)
-            loss = loss + self.network.head.imitation_loss(cells[~is_done], wanted).sum() / len(labels)
+            move_loss = self.network.head.imitation_loss(cells[~is_done], wanted).sum() / len(labels)
+            self.report(move=move_loss)
+            loss = loss + move_loss
         descend(self.optimiser, loss, learning_rate)
         self.average()
 
@@ -122,9 +129,9 @@ class Imitation(AveragingLearner):
     def _play(self, env: SketchEnv, lesson: Lesson, action: Any) -> None:
         """The policy's move. Unless it plays alone, the expert follows with a few, which lead on to later states."""
         if not lesson.labels:
-            env.step(ToolCall(stop=True))
+            lesson.earned += env.step(ToolCall(stop=True))[1]
             return
-        env.step(action)
+        lesson.earned += env.step(action)[1]
         labels = self._ask_expert(env)
         lesson.stalls = lesson.stalls + 1 if np.array_equal(labels, lesson.labels) else 0
         lesson.is_alone &= lesson.stalls < self.hyper.patience
@@ -132,6 +139,6 @@ class Imitation(AveragingLearner):
             most_moves = max(1, int(self.hyper.expert_run * env.budget))
             for _ in range(1 + self._rng.integers(most_moves)):
                 if labels:
-                    env.step(labels[self._rng.integers(len(labels))])
+                    lesson.earned += env.step(labels[self._rng.integers(len(labels))])[1]
                     labels = self._ask_expert(env)
         lesson.labels = labels

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import torch
 from gymnasium.vector import VectorEnv
-from gymnasium.wrappers.vector import TransformReward
 from torch import nn
 from typing_extensions import override
 
 from sketchenv.training.algorithms.hyper import Hyper, RewardHyper
 from sketchenv.training.algorithms.muon import Muon
 from sketchenv.training.batches import Collector, sample_env
+from sketchenv.training.means import Means
 from sketchenv.training.networks.network import Network
 from sketchenv.training.painter.cascade import Cascade
 from sketchenv.vector.devices import is_being_recorded
@@ -55,11 +55,15 @@ class Learner(ABC):
     def __init__(self, envs: VectorEnv, hyper: Any, seed: int, device: str) -> None:
         self.envs, self.hyper, self.device = envs, hyper, device
         self.network = hyper.network_for(sample_env(envs)).to(device)
-        self.optimiser = Muon(self.network)
+        self.optimiser, self.means = Muon(self.network), Means(device)
 
     @abstractmethod
     def learn(self, learning_rate: float) -> Round:
         """Train for a moment. Every round takes as many steps."""
+
+    def report(self, **losses: torch.Tensor) -> None:
+        """Count one update's `losses`, each a single number, for TensorBoard. It can be called in a CUDA graph."""
+        self.means.add({f"losses/{name}": loss for name, loss in losses.items()})
 
     @property
     def player(self) -> Network | Cascade:
@@ -88,9 +92,7 @@ class RewardLearner(Learner):
     def __init__(self, envs: VectorEnv, hyper: RewardHyper, seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
         stacked = VectorStackedObservation(envs, hyper.resolution)
-        self._collector = Collector(
-            TransformReward(stacked, lambda rewards: rewards * hyper.reward_scale), seed, device
-        )
+        self._collector = Collector(stacked, seed, self.means, hyper.reward_scale)
 
     @override
     def start_from(self, policy: dict[str, Any]) -> None:

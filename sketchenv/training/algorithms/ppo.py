@@ -133,5 +133,7 @@ class PPO(RewardLearner):
         ratios, reach = (decision.log_prob - batch.log_probs).exp(), self.hyper.clip_range
         policy_loss = -torch.min(advantages * ratios, advantages * ratios.clamp(1 - reach, 1 + reach)).mean()
         value_loss = functional.mse_loss(batch.returns, values)
-        entropy_loss = -decision.entropy.mean()
-        return policy_loss + self.hyper.ent_coef * entropy_loss + self.hyper.vf_coef * value_loss
+        entropy, approx_kl = decision.entropy.mean(), (ratios - 1 - decision.log_prob + batch.log_probs).mean()
+        clipped = ((ratios - 1).abs() > reach).float().mean()
+        self.report(policy=policy_loss, value=value_loss, entropy=entropy, approx_kl=approx_kl, clip_fraction=clipped)
+        return policy_loss - self.hyper.ent_coef * entropy + self.hyper.vf_coef * value_loss

@@ -155,7 +155,8 @@ class SAC(RewardLearner):
             soft_value = later + temperature * then.entropy
             targets = (batch.rewards + self.hyper.gamma * ~batch.ended * soft_value)[:, None]
         seen = self.critic.features(batch.observations)
-        descend(self.critic_optimiser, (self.critic(seen, batch.actions) - targets).square().mean(), learning_rate)
+        critic_loss = (self.critic(seen, batch.actions) - targets).square().mean()
+        descend(self.critic_optimiser, critic_loss, learning_rate)
         for latest, target in zip(self.critic.parameters(), self.target.parameters(), strict=True):
             target.data.mul_(1 - self.hyper.tau).add_(latest.data, alpha=self.hyper.tau)
 
@@ -166,7 +167,9 @@ class SAC(RewardLearner):
         gain = values + advantages * pairs.log_prob + temperature * pairs.entropy
         # The env clips a value beyond its bounds, so the critic's gradient cannot bring it back.
         overshoot = (pairs.choices[:, head.bounded].abs() - SOFT_BOUND).relu().square().sum(1)
-        descend(self.optimiser, (overshoot - gain).mean(), learning_rate)
+        policy_loss = (overshoot - gain).mean()
+        descend(self.optimiser, policy_loss, learning_rate)
+        self.report(policy=policy_loss, critic=critic_loss, entropy=pairs.entropy.mean())
 
     def _critic_parts(self) -> dict[str, Any]:
         return {"critic": self.critic, "target": self.target, "critic_optimiser": self.critic_optimiser}
