@@ -18,11 +18,11 @@ from sketchenv.runs.tasks import make_env
 from sketchenv.tools import ToolCall
 from sketchenv.training import checkpoint, migrations
 from sketchenv.training.algorithms import LEARNERS
-from sketchenv.training.networks.own_features import require_trusted
 from sketchenv.training.networks.player import Player, Positions, as_batch
 from sketchenv.training.painter import WEIGHTS
 from sketchenv.training.provenance import stored_env
 from sketchenv.training.settings import first_seed, misfit_explained
+from sketchenv.training.trust import FEATURES
 
 
 class Policy:
@@ -31,7 +31,7 @@ class Policy:
     def __init__(self, stored: dict[str, Any], is_trained: bool = True) -> None:
         """If not `is_trained`, the network has the weights that the run's seed begins with."""
         self.stored, self._settings, self._is_trained = stored, stored["settings"], is_trained
-        require_trusted(self._settings["hyper"]["features"])
+        FEATURES.require_trusted(self._settings["hyper"]["features"])
         self.env_id, self.options = stored_env(self._settings)[0], inert_options(self._settings["env_settings"])
         self._built: dict[str, tuple[SketchEnv, Player]] = {}
         self._lock = threading.RLock()  # a user's features may keep state

@@ -16,6 +16,7 @@ from sketchenv.training import checkpoint, migrations
 from sketchenv.training.algorithms import LEARNERS
 from sketchenv.training.algorithms.hyper import OF_CURRICULUM, OF_UNET, Hyper
 from sketchenv.training.networks import own_features
+from sketchenv.training.trust import FEATURES
 from sketchenv.util.options import check_choice
 from sketchenv.util.secrets import without_credentials
 from sketchenv.wrappers.curriculum import Ladder
@@ -129,8 +130,8 @@ def _hyper(
     hyper, features = model.read(values), values["features"]
     if ":" in given.get("features", ""):
         own_features.load_class(features)
-        own_features.trust(features)
-    own_features.require_trusted(features)
+        FEATURES.trust(features)
+    FEATURES.require_trusted(features)
     if features not in ("unet", "windows") and (unused := given.keys() & OF_UNET):
         raise ValueError(f"{min(unused)} sizes the U-Net, and means nothing to features={features}: leave it out")
     return hyper

@@ -5,6 +5,7 @@ import time
 import types
 
 import gymnasium as gym
+import platformdirs
 import pytest
 import torch
 from helpers import id_of
@@ -19,7 +20,6 @@ from sketchenv.training.algorithms.learner import Learner
 from sketchenv.training.batches import make_batch
 from sketchenv.training.curves import CurveTasks, next_point
 from sketchenv.training.loop import train
-from sketchenv.training.networks import own_features
 from sketchenv.training.policy import Policy
 
 PAINT, WALK, CIRCLE, MAZE = map(id_of, ("Programmatic", "Navigation", "CircleOutline", "SimpleMaze"))
@@ -118,13 +118,13 @@ def test_a_curriculum_climbs_and_resumes_where_it_stood(tmp_path, algo, hyper):
 @pytest.mark.parametrize("algo", ["ppo", "imitate"])
 @pytest.mark.parametrize("features", ["own_features:Cells", "sketchenv.training.features:SmallCNN"])
 def test_a_users_features_train_and_play_only_where_the_user_has_named_them(tmp_path, monkeypatch, algo, features):
-    monkeypatch.setattr(own_features.platformdirs, "user_cache_path", lambda name: tmp_path / "this machine")
+    monkeypatch.setattr(platformdirs, "user_cache_path", lambda name: tmp_path / "this machine")
     hyper = {"features": features, "resolution": 16, "num_envs": 4, "batch_size": 4}
     train(PAINT, algo, tmp_path / "run", steps=8, options={"budget": 2}, hyper=hyper)
     stored = checkpoint.load(tmp_path / "run")
     assert type(Policy(stored).player.features.layers).__name__ == features.partition(":")[2]
 
-    monkeypatch.setattr(own_features.platformdirs, "user_cache_path", lambda name: tmp_path / "another machine")
+    monkeypatch.setattr(platformdirs, "user_cache_path", lambda name: tmp_path / "another machine")
     with pytest.raises(ValueError, match="SKETCHENV_FEATURES"):
         Policy(stored)
     with pytest.raises(ValueError, match="SKETCHENV_FEATURES"):
@@ -157,7 +157,7 @@ def test_a_users_features_train_and_play_only_where_the_user_has_named_them(tmp_
     ],
 )
 def test_a_bad_request_is_refused_before_a_folder_is_made(tmp_path, monkeypatch, algo, settings, message):
-    monkeypatch.setattr(own_features, "_mark_of", lambda name: tmp_path / "mark")
+    monkeypatch.setattr(platformdirs, "user_cache_path", lambda name: tmp_path / "cache")
     with pytest.raises(ValueError, match=message):
         train(WALK, algo, tmp_path / "run", steps=1, **settings)
     assert not (tmp_path / "run").exists()
