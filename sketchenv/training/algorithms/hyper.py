@@ -59,21 +59,21 @@ class NetworkHyper(Hyper):
     architecture = ("features", "resolution", "patch", "width", "depth")
 
     features: str = "unet"
-    """What looks at the picture: `unet`, `cnn` or `module:Class`. See [the network](training.md#the-network)."""
+    """What looks at the picture: `unet`, `cnn`, `mlp` or `module:Class`. See [the network](training.md#the-network)."""
     resolution: Count
     """The side of the picture that the network sees, in pixels. It is at most the env's own."""
     patch: Count = 2
     """The side of one cell of the U-Net's grid, in those pixels."""
     width: Size = 16
-    """The U-Net's features in each cell."""
+    """The U-Net's features in each cell, or those of each of the MLP's layers."""
     depth: Size = 1
-    """The layers in each stage of the U-Net."""
+    """The layers in each stage of the U-Net, or in the MLP."""
 
     @field_validator("features")
     @classmethod
     def _is_known(cls, features: str) -> str:
-        if features not in ("unet", "cnn") and ":" not in features:
-            raise ValueError(f"features is unet, cnn or module:Class, not {features!r}")
+        if features not in ("unet", "cnn", "mlp") and ":" not in features:
+            raise ValueError(f"features is unet, cnn, mlp or module:Class, not {features!r}")
         return features
 
     @override

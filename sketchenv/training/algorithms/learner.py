@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 import torch
+from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from torch import nn
 from typing_extensions import override
@@ -91,7 +92,8 @@ class RewardLearner(Learner):
 
     def __init__(self, envs: VectorEnv, hyper: RewardHyper, seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
-        stacked = VectorStackedObservation(envs, hyper.resolution)
+        is_one_array = isinstance(envs.single_observation_space, spaces.Box)  # which wrappers have made
+        stacked = envs if is_one_array else VectorStackedObservation(envs, hyper.resolution)
         self._collector = Collector(stacked, seed, self.means, hyper.reward_scale)
 
     @override

@@ -123,7 +123,7 @@ class SAC(RewardLearner):
         super().__init__(envs, hyper, seed, device)
         self.critic = Critic(self.network, math.prod(envs.single_action_space.shape or ())).to(device)
         self.target, self.critic_optimiser = copy.deepcopy(self.critic), Muon(self.critic)
-        transition_bytes = 2 * math.prod(self.network.stack.space.shape) + 100
+        transition_bytes = 2 * self.network.stack.space.low.nbytes + 100
         capacity = int(hyper.buffer_megabytes * 1e6 / transition_bytes)
         self._buffer, self._steps = ReplayBuffer(max(1, capacity // envs.num_envs), seed), 0
         self._explore = graphed(self._random_actions, device, self.network.is_recordable)

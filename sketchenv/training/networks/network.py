@@ -1,8 +1,10 @@
 """The one policy network: features for each cell of a grid, and a head that suits the action space."""
 
 import functools
+import itertools
+import math
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,16 +27,36 @@ CNN = "sketchenv.training.features:SmallCNN"
 STOP_ABOVE = 0.9  # stopping too early costs far more than a needless stroke
 
 
-class CellFeatures(nn.Module):
-    """Maps uint8 (batch, side, side, channels) stacked observations to (batch, grid * grid, width) features."""
+def is_picture(space: spaces.Space[Any]) -> bool:
+    """Whether observations of this `space` are one image, uint8 (H, W, C)."""
+    return isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) == 3
 
-    def __init__(self, shape: tuple[int, ...], features: str, unet_sizes: dict[str, int]) -> None:
+
+class Unstacked(NamedTuple):
+    """Stands in for a `Stacker`, where wrappers have already made one array of the observation."""
+
+    space: spaces.Box
+
+    def __call__(self, observations: Any) -> Any:
+        """The `observations`, as they are."""
+        return observations
+
+
+class CellFeatures(nn.Module):
+    """Maps a batch of `space`, such as stacked observations, to (batch, grid * grid, width) features."""
+
+    def __init__(self, space: spaces.Box, features: str, unet_sizes: dict[str, int]) -> None:
         super().__init__()
-        side, _, channels = shape
-        space = spaces.Box(0, 255, (channels, side, side), np.uint8)
+        self._is_picture = is_picture(space)
+        if self._is_picture:
+            space = spaces.Box(0, 255, (space.shape[2], *space.shape[:2]), np.uint8)
+        elif features in ("unet", "cnn"):
+            raise ValueError(f"features={features} needs a uint8 (H, W, C) picture, and the wrappers give {space}")
         if features == "unet":
-            check_count("patch", unet_sizes["patch"], 1, side)
+            check_count("patch", unet_sizes["patch"], 1, space.shape[1])
             self.layers: nn.Module = UNet(space, **unet_sizes).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        elif features == "mlp":
+            self.layers = _mlp([math.prod(space.shape), *[unet_sizes["width"]] * unet_sizes["depth"]])
         else:
             self.layers = own_features.build(CNN if features == "cnn" else features, space)
         with torch.no_grad():
@@ -45,8 +67,14 @@ class CellFeatures(nn.Module):
 
     @override
     def forward(self, stacked: Tensor) -> Tensor:
-        features = self.layers(stacked.permute(0, 3, 1, 2).float().div_(255))
+        inputs = (stacked.permute(0, 3, 1, 2) if self._is_picture else stacked).float()
+        features = self.layers(inputs.div_(255) if stacked.dtype == torch.uint8 else inputs)
         return features.reshape(len(stacked), self.width, self.grid**2).transpose(1, 2)
+
+
+def _mlp(sizes: list[int]) -> nn.Module:
+    layers = [layer for pair in itertools.pairwise(sizes) for layer in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(nn.Flatten(), *layers)
 
 
 class Network(Player):
@@ -56,9 +84,10 @@ class Network(Player):
         self, env: SketchEnv, resolution: int, features: str, unet_sizes: dict[str, int], log_std: float
     ) -> None:
         super().__init__()
-        self.is_recordable = features == "unet"  # in a CUDA graph. Other features may hold any code
-        self.stack = Stacker(env.observation_space, resolution)
-        self.new_features = functools.partial(CellFeatures, self.stack.space.shape, features, unet_sizes)
+        self.is_recordable = features in ("unet", "mlp")  # in a CUDA graph. Other features may hold any code
+        space = env.observation_space
+        self.stack = Unstacked(space) if isinstance(space, spaces.Box) else Stacker(space, resolution)
+        self.new_features = functools.partial(CellFeatures, self.stack.space, features, unet_sizes)
         self.features = self.new_features()
         self.head = _head_for(env, self.features.grid, self.features.width, log_std)
         self.value = nn.Sequential(MaxOverCells(self.features.width, 32), small_output(HIDDEN, 1))

@@ -16,14 +16,14 @@ def load_class(name: str) -> type[nn.Module]:
 
 
 def build(name: str, space: spaces.Box) -> nn.Module:
-    """The user's features of this `name`, made for pictures of `space`, and tried once."""
+    """The user's features of this `name`, made for inputs of `space`, and tried once."""
     features_class = load_class(name)
     try:
         features = features_class(space)
         features(torch.zeros(2, *space.shape))
     except (TypeError, RuntimeError) as error:
         raise ValueError(
-            f"the features {name} must take a Box and then pictures of its shape, {space.shape}, whose side "
+            f"the features {name} must take a Box and then a batch of its shape, {space.shape}. A picture's side "
             f"is the hyperparameter resolution. They raised: {error}"
         ) from error
     return features

@@ -8,15 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sketchenv.core import SketchEnv
-from sketchenv.core.env import Observation
 from sketchenv.tools import ToolCall
 
 
 class Positions(NamedTuple):
     """A batch of states to move in. The numbers seed a player's draws, so the same state gives the same move."""
 
-    observations: Observation
+    observations: Any  # as a vector env gives them
     tasks: Sequence[int]
     steps: Sequence[int]
     seed: int = 0
@@ -33,16 +31,18 @@ class Player(nn.Module, ABC):
         """An array action for each of the `positions`, and whether it would rather stop there."""
 
     @torch.no_grad()
-    def play(self, envs: Sequence[SketchEnv], seed: int = 0) -> list[Any]:
-        """A move for each env: an array action, or the call that stops."""
+    def play(self, envs: Sequence[Any], seed: int = 0) -> list[Any]:
+        """A move for each env, or each `Rehearsal` of one: an array action, or the call that stops."""
         masks = np.stack([env.get_wrapper_attr("action_masks")() for env in envs]) if self.uses_masks else None
         observations = as_batch([env.observe() for env in envs])
         positions = Positions(observations, [env.task for env in envs], [env.steps for env in envs], seed, masks)
         return [ToolCall(stop=True) if stop else action for action, stop in zip(*self.move(positions), strict=True)]
 
 
-def as_batch(observations: Sequence[Observation]) -> Observation:
-    """Single `observations` as a vector env gives them."""
+def as_batch(observations: Sequence[Any]) -> Any:
+    """Single `observations`, dicts or arrays, as a vector env gives them."""
+    if isinstance(observations[0], np.ndarray):
+        return np.stack(observations)
     return {key: np.stack([each[key] for each in observations]) for key in observations[0]}
 
 
