@@ -44,8 +44,9 @@ def make_env(env_id: str, options: dict[str, Any]) -> SketchEnv:
             env.close()
             raise WrappedIdError(
                 f"{env_id} comes with the wrapper {type(made).__name__}, which sketchenv cannot apply to experts, tool "
-                "calls and replays. Register a subclass of the env that does the same, or use its options, such as "
-                "reward and budget"
+                "calls and replays. To train a policy through it, register the id without it, and give it to "
+                "`sketchenv train --wrapper`, or to a study's key wrappers. Or else register a subclass of the env "
+                "that does the same, or use its options, such as reward and budget"
             )
         made = made.env
     return env

@@ -1,6 +1,7 @@
 """Trained policies as agents: `--agent policy:PATH` and `--agent painter`."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from sketchenv.session import Session
 from sketchenv.training import checkpoint
 from sketchenv.training.policy import Policy
 from sketchenv.training.provenance import Seen, seen_by
+from sketchenv.training.wrapping.rehearsal import copy_to_try, is_at_same_point
 
 
 @functools.lru_cache(maxsize=4)
@@ -71,4 +73,18 @@ class PolicyAgent(Agent):
 
     @override
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
-        return self._policy.moves(session.env)
+        env = session.env
+        return self._moves_resumed(env) if self._policy.wrappers and env.steps else self._policy.moves(env)
+
+    def _moves_resumed(self, env: SketchEnv) -> Iterator[Any]:
+        """Wrappers may remember the episode, or be in the middle of an action. So it is played again, in a copy."""
+        again = copy_to_try(env)
+        again.reset(options={"task": env.task})
+        moves = self._policy.moves(again)
+        for move in itertools.islice(moves, env.steps):
+            again.step(move)
+        if is_at_same_point(again, env):  # it is not, if a wrapper has random numbers of its own
+            for move in moves:
+                yield move
+                again.step(move)
+        yield from self._policy.moves(env)

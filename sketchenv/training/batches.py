@@ -1,5 +1,7 @@
 """The batches that learners play in: arrays on the host, or tensors on a GPU."""
 
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -12,6 +14,9 @@ from sketchenv.core import SketchEnv
 from sketchenv.runs.tasks import make_env
 from sketchenv.training.means import Means
 from sketchenv.training.networks.player import require_finite
+from sketchenv.training.wrapping.batch import BatchOfSingles, have_vector_forms, in_vector_forms
+from sketchenv.training.wrapping.names import Named
+from sketchenv.training.wrapping.rehearsal import showing_every_term
 from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.batch import Batch
 from sketchenv.vector.devices import Download, runs_on, usable_device
@@ -21,28 +26,29 @@ from sketchenv.vector.tensor import TensorVectorEnv
 from sketchenv.wrappers.curriculum import ended_episodes
 
 
-def make_batch(env_id: str, count: int, options: dict[str, Any], threads: int = 1, device: str = "cpu") -> VectorEnv:
-    """The id's own batch, or Gymnasium's for a user's env that has none. It lives on `device` if it can.
+def make_batch(
+    env_id: str,
+    count: int,
+    options: dict[str, Any],
+    threads: int = 1,
+    device: str = "cpu",
+    wrappers: Sequence[Named] = (),
+) -> VectorEnv:
+    """The id's own batch in the `wrappers`, or one of single envs. It lives on `device` if it can, without wrappers.
 
     Its infos hold every term. On a CPU the array batch is by far the faster. To try the tensor batch there, name the
     device "cpu:0".
     """
-    if has_tensor_batch(env_id, device):
-        env: Any = showing_every_term(make_env(env_id, {"split": "train", **options}))
+    if has_tensor_batch(env_id, device) and not wrappers:
+        env = showing_every_term(make_env(env_id, {"split": "train", **options}))
         if all(runs_on(function, usable_device(device)) for function in env.reward_rule.functions):
             return env.tensor_batch(num_envs=count, device=device, autoreset_mode="SameStep")
         env.close()
-    if issubclass(batched_class(env_id), ArrayEnv):
+    if issubclass(batched_class(env_id), ArrayEnv) and have_vector_forms(wrappers):
         envs: Any = gym.make_vec(env_id, count, autoreset_mode="SameStep", num_threads=threads, **options)
         envs._info_terms = list(envs.env.term_names)
-        return envs
-    return gym.make_vec(env_id, count, "sync", {"autoreset_mode": "SameStep"}, [showing_every_term], **options)
-
-
-def showing_every_term(env: Any) -> Any:
-    """The `env`, whose `info` from now on holds all that a reward can weigh."""
-    env.unwrapped.reward_rule.extra_terms = [name for name in env.unwrapped.term_names if name != "score"]
-    return env
+        return in_vector_forms(envs, wrappers)
+    return BatchOfSingles(env_id, count, options, wrappers)
 
 
 def has_tensor_batch(env_id: str, device: str) -> bool:
@@ -52,9 +58,17 @@ def has_tensor_batch(env_id: str, device: str) -> bool:
 
 
 def sample_env(envs: VectorEnv) -> SketchEnv:
-    """An env with the batch's options, to read those from."""
+    """An env with the batch's options, and the spaces of its wrappers, to read those from."""
     batch: Any = envs.unwrapped
-    return batch.env if isinstance(batch, Batch) else batch.envs[0].unwrapped
+    env = batch.env if isinstance(batch, Batch) else batch.envs[0].unwrapped
+    return with_spaces(env, envs.single_observation_space, envs.single_action_space)
+
+
+def with_spaces(env: SketchEnv, observations: gym.Space[Any], actions: gym.Space[Any]) -> SketchEnv:
+    """The `env` as a network must take it to be, whose `observations` and `actions` are wrappers'. It cannot play."""
+    outside = copy.copy(env)
+    vars(outside).update(observation_space=observations, action_space=actions)
+    return outside
 
 
 def stagger(envs: VectorEnv, rng: np.random.Generator) -> None:
@@ -119,8 +133,9 @@ class Collector:
         self._is_whole |= ended
 
     def preview(self, actions: Tensor) -> Tensor:
-        """The rewards of (N, K, ...) `actions`, (N, K)."""
-        rewards, _ = self._envs.preview(actions if self.is_on_device else actions.cpu().numpy())  # type: ignore[attr-defined]
+        """The rewards of (N, K, ...) `actions`, (N, K), through any wrappers that change the reward."""
+        batch: Any = self._envs.unwrapped
+        rewards, _ = batch.preview(actions if self.is_on_device else actions.cpu().numpy())
         return self._scaled(rewards)
 
     def _scaled(self, rewards: Any) -> Tensor:

@@ -12,7 +12,7 @@ import torch
 from sketchenv.runs.folder import RunFolder
 from sketchenv.training import migrations
 
-FORMAT_VERSION = 3  # which adds the canvas's shape, the log, and the fields of `checked_provenance`
+FORMAT_VERSION = 3  # which adds the canvas's shape, the log, any wrappers, and the fields of `checked_provenance`
 NAME = "checkpoint.pt"
 
 

@@ -1,6 +1,7 @@
 """Learning curves. A point is the policy's true score on the same few training tasks, after a fixed number of steps."""
 
 import io
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,8 @@ from sketchenv.runs.tasks import make_env
 from sketchenv.training.algorithms.learner import Learner
 from sketchenv.training.batches import has_tensor_batch
 from sketchenv.training.graphs import graphed
+from sketchenv.training.wrapping.names import Named
+from sketchenv.training.wrapping.rehearsal import moves_through
 
 Curve = list[dict[str, float]]
 TASKS = 32
@@ -32,8 +35,8 @@ def next_point(steps: int, spacing: int, points: int = 4) -> int:
 class CurveTasks:
     """The tasks of the curve. They are of the level that the run aims at, wherever a curriculum stands."""
 
-    def __init__(self, env_id: str, options: dict[str, Any]) -> None:
-        options = {"split": "train", **inert_options(options)}
+    def __init__(self, env_id: str, options: dict[str, Any], wrappers: Sequence[Named] = ()) -> None:
+        options, self._wrappers = {"split": "train", **inert_options(options)}, wrappers
         first = make_env(env_id, options)
         count = min(TASKS, first.num_tasks or TASKS)
         self._envs = [first, *(make_env(env_id, options) for _ in range(count - 1))]
@@ -42,9 +45,8 @@ class CurveTasks:
         """Play every task with the `learner`'s policy, and return the mean score."""
         for task, env in enumerate(self._envs):
             env.reset(options={"task": task})
-        while running := [env for env in self._envs if env.running]:
-            for env, move in zip(running, learner.player.play(running), strict=True):
-                env.step(move)
+        for env, move in moves_through(self._wrappers, self._envs, learner.player.play):
+            env.step(move)
         return float(np.mean([env.metrics["score"] for env in self._envs]))
 
     def close(self) -> None:
@@ -80,11 +82,13 @@ class DeviceCurveTasks:
         self._envs.close()
 
 
-def curve_tasks(env_id: str, options: dict[str, Any], learner: Learner) -> CurveTasks | DeviceCurveTasks:
+def curve_tasks(
+    env_id: str, options: dict[str, Any], learner: Learner, wrappers: Sequence[Named]
+) -> CurveTasks | DeviceCurveTasks:
     """The tasks of the `learner`'s curve, on its device if they can be."""
-    if has_tensor_batch(env_id, learner.device):
+    if has_tensor_batch(env_id, learner.device) and not wrappers:
         return DeviceCurveTasks(env_id, options, learner)
-    return CurveTasks(env_id, options)
+    return CurveTasks(env_id, options, wrappers)
 
 
 def plot_curves(curves: dict[str, Curve], title: str) -> bytes:

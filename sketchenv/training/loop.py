@@ -4,7 +4,7 @@ import contextlib
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,7 @@ def train(
     seed: int = 0,
     curriculum: bool = False,
     init: Path | str | None = None,
+    wrappers: Sequence[Any] = (),
     device: str = "cpu",
     threads: int = 1,
     on_progress: Progress = no_progress,
@@ -67,6 +68,8 @@ def train(
         seed: Decides the first weights and the tasks.
         curriculum: Starts at the lowest level, and climbs to the env's.
         init: Another run's folder or checkpoint, whose policy this one starts from.
+        wrappers: [Wrappers](training.md#wrappers) to train and test through, the innermost first. Each is a class, a
+            name such as "MultiStroke(count=4)" or "module:Class", or a pair of either and a dict of arguments.
         device: A torch device.
         threads: For torch and the envs.
         on_progress: Gets the percents of the budget that were just spent, and 100.
@@ -79,7 +82,8 @@ def train(
     folder, hyper = RunFolder(out), hyper or {}
     if place.type == "cuda" and not (folder.path / checkpoint.NAME).exists():
         hyper = hyper_model(algo).on_gpu | hyper
-    request = TrainingRequest(env_id, algo, options or {}, hyper, check_count("seed", seed, 0), curriculum, init)
+    seed = check_count("seed", seed, 0)
+    request = TrainingRequest(env_id, algo, options or {}, hyper, seed, curriculum, init, wrappers or ())
     seconds = _seconds_allowed(minutes, steps)
     # Both checks come before a folder is made for it.
     provenance = checked_provenance(request, checked_settings(request, folder.path), folder.path)
@@ -145,6 +149,7 @@ def checked_settings(request: TrainingRequest, folder: Path) -> dict[str, Any]:
 def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings that a run must keep. The run that it started from may have moved."""
     options = options_in_training(settings["options"], settings["hyper"])
+    settings = {"wrappers": []} | settings  # or to add one would pass as a setting that an earlier release lacked
     return {**settings, "options": options, "init_path": None, "reward_code": None}  # a field of format 2
 
 
@@ -161,10 +166,10 @@ class Run:
         self._ending: dict[str, Any] = {}
         hyper, options, seed = self._settings["hyper"], request.options, first_seed(request.seed, self.steps)
 
-        learner = LEARNERS[request.algo]
+        learner, wrappers = LEARNERS[request.algo], self._settings.get("wrappers", [])
         batch_device = device if learner.takes_tensors else "cpu"
         self._envs = make_batch(
-            request.env_id, hyper["num_envs"], options_in_training(options, hyper), threads, batch_device
+            request.env_id, hyper["num_envs"], options_in_training(options, hyper), threads, batch_device, wrappers
         )
         self._facts = provenance | {"shape": list(sample_env(self._envs).shape)}
         self._ladder = ladder_for(sample_env(self._envs), hyper) if request.curriculum else None
@@ -181,11 +186,11 @@ class Run:
             source = checkpoint.load(Path(request.init))
             with misfit_explained(request.init, source["settings"]):
                 self._learner.start_from(source["state"]["policy"])
-        self._curve_tasks = curve_tasks(request.env_id, options, self._learner)
+        self._curve_tasks = curve_tasks(request.env_id, options, self._learner, wrappers)
         self._log = Log(folder.path / "tensorboard", self.curve, stored.get("log", {}), self._learner.means)
 
     def _follow_ladder(self, level: int) -> None:
-        self._envs.set_attr("level", level)  # type: ignore[attr-defined]
+        self._envs.unwrapped.set_attr("level", level)  # type: ignore[attr-defined]
 
     def learn(self, rate_factor: float) -> None:
         """Train for one round, at `rate_factor` times the learning rate, and climb the curriculum if it is time."""

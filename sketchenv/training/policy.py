@@ -18,11 +18,15 @@ from sketchenv.runs.tasks import make_env
 from sketchenv.tools import ToolCall
 from sketchenv.training import checkpoint, migrations
 from sketchenv.training.algorithms import LEARNERS
+from sketchenv.training.networks.network import Unstacked
 from sketchenv.training.networks.player import Player, Positions, as_batch
 from sketchenv.training.painter import WEIGHTS
 from sketchenv.training.provenance import stored_env
 from sketchenv.training.settings import first_seed, misfit_explained
 from sketchenv.training.trust import FEATURES
+from sketchenv.training.wrapping.fitting import seen_through
+from sketchenv.training.wrapping.names import Named, class_of, described, wrapped
+from sketchenv.training.wrapping.rehearsal import moves_through, showing_every_term
 
 
 class Policy:
@@ -32,6 +36,9 @@ class Policy:
         """If not `is_trained`, the network has the weights that the run's seed begins with."""
         self.stored, self._settings, self._is_trained = stored, stored["settings"], is_trained
         FEATURES.require_trusted(self._settings["hyper"]["features"])
+        self.wrappers: list[Named] = self._settings.get("wrappers", [])
+        for wrapper in self.wrappers:
+            class_of(wrapper)  # for what it raises
         self.env_id, self.options = stored_env(self._settings)[0], inert_options(self._settings["env_settings"])
         self._built: dict[str, tuple[SketchEnv, Player]] = {}
         self._lock = threading.RLock()  # a user's features may keep state
@@ -63,17 +70,30 @@ class Policy:
         """Whether it would end the episode here, as one bool or a batch of them. Only `imitate` teaches that."""
         return self._move(observation, None)[1]
 
+    def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+        """A plain `env` in the wrappers that the policy was trained through, if any.
+
+        A call of the policy takes that env's observations, and gives its actions.
+        """
+        return wrapped(showing_every_term(env), self.wrappers) if self.wrappers else env
+
     def moves(self, env: SketchEnv) -> Iterator[Any]:
         """Yield its moves in an `env` until the episode ends, exactly as `sketchenv eval` plays them.
 
-        Step the env with each before you take the next. One may be a `ToolCall`, such as that to stop.
+        Step the env with each before you take the next. One may be a `ToolCall`, such as that to stop. They are the
+        plain env's moves: the policy applies its own wrappers.
         """
         env = cast(SketchEnv, env.unwrapped)
         home, player = self._home_and_player(env)
         has_same_actions = env.action_space == home.action_space
-        while env.running:
+        if self.wrappers:
+            self.check(env)
+
+        def decide(running: list[Any]) -> list[Any]:
             with self._lock:
-                (move,) = player.play([env])
+                return player.play(running)
+
+        for _, move in moves_through(self.wrappers, [env], decide):
             yield move if has_same_actions or isinstance(move, ToolCall) else home.to_call(move)
 
     def check(self, env: SketchEnv) -> None:
@@ -82,21 +102,29 @@ class Policy:
         is_same_kind = type(env) is type(home)
         # Another level may number its moves otherwise, but a call means the same on every level.
         can_call = env.action_space.shape == home.action_space.shape and not migrations.is_stock(self._settings)
-        has_its_actions = env.action_space == home.action_space or (is_same_kind and can_call)
+        has_its_actions = env.action_space == home.action_space or (is_same_kind and can_call and not self.wrappers)
         if env.image_keys != home.image_keys or not has_its_actions:
             advice = ". Pass the --set options of its training" if is_same_kind else ""
             raise ValueError(
                 f"the policy was trained on {self.env_id} with {self.options}, and this env has other actions{advice}"
             )
         self._check_size(env.shape)
+        then, now = (seen_through(each, self.wrappers) for each in (home, env))
+        if then.action_space != now.action_space or then.observation_space.shape != now.observation_space.shape:
+            raise ValueError(
+                f"the policy was trained on {self.env_id} with {self.options}, and in this env "
+                f"{described(self.wrappers)} has other observations or actions. Pass the --set options of its training"
+            )
 
     def caveats(self, env: SketchEnv) -> list[str]:
-        """A sentence, if this env's size or budget is not that of its training."""
+        """Sentences on its wrappers, and on this env's size and budget if those are not as in its training."""
         shape = self.stored.get("shape", self._home_and_player(env)[0].shape)
         sides = [(shape, self.options["budget"]), (env.shape, env.budget)]
         then, now = (f"{height} x {width} px with a budget of {budget}" for (height, width), budget in sides)
         name = env.spec.id if env.spec else "this env"
-        return [f"The policy was trained at {then}, and plays {name} at {now}."] if then != now else []
+        changes = [f"The policy was trained at {then}, and plays {name} at {now}."] if then != now else []
+        helps = [f"The policy has the help of wrappers: {described(self.wrappers)}."] if self.wrappers else []
+        return changes + helps
 
     def _check_size(self, shape: tuple[int, ...]) -> None:
         side = self._settings["hyper"].get("resolution", 0)
@@ -106,10 +134,14 @@ class Policy:
     @torch.no_grad()
     def _move(self, observation: Any, action_masks: Any) -> tuple[Any, Any]:
         home, player = self._home_and_player()
-        batch, is_single = _read_observations(observation, home.image_keys)
-        self._check_size(batch["canvas"].shape[1:3])
-        tasks = [zlib.crc32(canvas.tobytes()) for canvas in batch["canvas"]]  # an observation has no task's number
-        steps = [_step_at(progress, home.budget) for progress in batch["progress"][:, 0]]
+        if isinstance(stack := getattr(player, "stack", None), Unstacked):
+            batch, is_single = _read_arrays(observation, stack.space)
+            seen, steps = batch, [0] * len(batch)
+        else:
+            batch, is_single = _read_observations(observation, home.image_keys)
+            self._check_size(batch["canvas"].shape[1:3])
+            seen, steps = batch["canvas"], [_step_at(progress, home.budget) for progress in batch["progress"][:, 0]]
+        tasks = [zlib.crc32(each.tobytes()) for each in seen]  # an observation has no task's number
         with self._lock:
             actions, stops = player.move(Positions(batch, tasks, steps, action_masks=action_masks))
         return (actions[0], bool(stops[0])) if is_single else (actions, stops)
@@ -130,13 +162,14 @@ class Policy:
             if key not in self._built:
                 try:
                     home = make_env(env_id, options)
-                    LEARNERS[self._settings["algo"]].Hyper.suited_to(home)  # raises if it has no network for it
+                    outside = seen_through(home, self.wrappers)
+                    LEARNERS[self._settings["algo"]].Hyper.suited_to(outside)  # raises if it has no network for it
                 except ValueError as error:
                     if env_id == self.env_id:
                         raise
                     problem = f"the policy was trained on {self.env_id}, and cannot play {env_id}"
                     raise ValueError(f"{problem}: {error}") from error
-                self._built[key] = home, self._build_player(home)
+                self._built[key] = home, self._build_player(outside)
             return self._built[key]
 
     def _build_player(self, home: SketchEnv) -> Player:
@@ -168,6 +201,20 @@ def _read_observations(given: Any, image_keys: tuple[str, ...]) -> tuple[dict[st
     if not (are_pictures and shape[3:] == (3,) and all(shape) and batch["progress"].shape == (shape[0], 1)):
         raise ValueError("an observation's pictures are uint8 (H, W, 3) and its progress is (1,); a batch adds an axis")
     return batch, is_single
+
+
+def _read_arrays(given: Any, space: gym.spaces.Box) -> tuple[Any, bool]:
+    """As `_read_observations`, where wrappers make one array of this `space`."""
+    batch = np.asarray(given.cpu() if torch.is_tensor(given) else given)
+    if is_single := batch.shape == space.shape:
+        batch = batch[None]
+    has_its_type = batch.dtype.kind in "buif" and (batch.dtype == np.uint8) == (space.dtype == np.uint8)
+    if not (has_its_type and batch.shape[1:] == space.shape and len(batch)):
+        raise ValueError(
+            f"the policy takes observations as its wrappers give them, {space.dtype} {space.shape}: play it in "
+            "policy.wrap(env), or use policy.moves(env) on the plain env"
+        )
+    return batch.astype(space.dtype), is_single
 
 
 def _step_at(progress: np.floating, budget: int) -> int:

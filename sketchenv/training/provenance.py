@@ -18,7 +18,7 @@ from sketchenv.runs.resuming import RunError
 from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint
 from sketchenv.training.contents import OWN_DATA, all_contents, contents_of
-from sketchenv.training.reward_probe import is_same_reward, probe_reward
+from sketchenv.training.reward_probe import is_same_reward, probe_reward, probe_wrappers
 from sketchenv.training.settings import TrainingRequest, ladder_for
 
 UNRECORDED = "Part of its training did not record its data, so it may have trained on more of these tasks."
@@ -103,11 +103,15 @@ def checked_provenance(request: TrainingRequest, settings: dict[str, Any], folde
     if earlier.get("registered", registered) != registered:
         raise RunError(f"{place} was trained when {request.env_id} was registered with other kwargs. Use another --out")
     reward = probe_reward(request.env_id, request.options, earlier.get("reward"))
-    if not is_same_reward(earlier.get("reward", reward), reward):
-        raise RunError(
-            f"{place} was trained with another reward: it now gives other values to the same states. "
-            "Change it back, or use another --out, perhaps with --init"
-        )
+    wrappers = settings.get("wrappers", [])
+    wrapped_reward = probe_wrappers(request.env_id, request.options, wrappers, earlier.get("wrapped_reward"))
+    for key, probe, change in (
+        ("reward", reward, "it now gives other values to the same states"),
+        ("wrapped_reward", wrapped_reward, "its wrappers now pay otherwise for the same actions"),
+    ):
+        if not is_same_reward(earlier.get(key, probe), probe):
+            advice = "Change it back, or use another --out, perhaps with --init"
+            raise RunError(f"{place} was trained with another reward: {change}. {advice}")
     if earlier and "data" not in earlier and (reward or request.options.keys() & OWN_DATA):
         log.warning("%s did not record its reward or its data, so they are taken to be unchanged.", place)
     if training and request.curriculum:  # which also plays the levels below
@@ -121,6 +125,7 @@ def checked_provenance(request: TrainingRequest, settings: dict[str, Any], folde
         seen = seen_by(checkpoint.load(Path(request.init)))
     return {
         "reward": earlier.get("reward", reward),  # the first, so that small changes cannot add up
+        "wrapped_reward": earlier.get("wrapped_reward", wrapped_reward),
         "data": data,
         "registered": registered,
         "seen": sorted(seen.contents.union(training)),

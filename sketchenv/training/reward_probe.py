@@ -1,9 +1,10 @@
 """Tells one reward from another by what it does in the states of a few fixed episodes."""
 
 import contextlib
+import functools
 import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
@@ -18,6 +19,8 @@ from sketchenv.core.options import EnvOptions
 from sketchenv.core.rewards import REWARD_OPTIONS, RewardRule
 from sketchenv.runs.tasks import make_env
 from sketchenv.tools import ToolCall
+from sketchenv.training.wrapping.names import Named, wrapped
+from sketchenv.training.wrapping.rehearsal import copy_to_try
 
 TASKS = 3  # each is played by the expert, who reaches the goal, and at random, which is refused and runs out of steps
 MOST_MOVES = 128  # of an episode. A longer one then skips to its last step
@@ -51,15 +54,43 @@ class _FixedJudge(Judge):
 
 def probe_reward(env_id: str, options: dict[str, Any], like: Probe | None = None) -> Probe | None:
     """Try an env's reward, in the states of the probe `like` if there is one. None stands for a built-in score."""
-    with make_env(env_id, {"split": "train", **options, "render_mode": None}) as env, _random_states_kept():
+    with _env_to_probe(env_id, options) as env:
         is_built_in = type(env).__module__.startswith("sketchenv.")
         if is_built_in and env.spec and not env.spec.kwargs.keys() & REWARD_OPTIONS:
             return None
         rule, env.reward_rule = env.reward_rule, RewardRule(env.term_names, EnvOptions())
         moves = like["moves"] if like else [_choose_moves(env, episode) for episode in range(2 * TASKS)]
-        values = _values(env, rule, moves, CALLS)
-        if np.nan_to_num(np.ptp(values, axis=1)).any():
-            values = _values(env, rule, moves, CALLS_IF_UNSTEADY)
+        return _probe(moves, functools.partial(_values, env, rule, moves))
+
+
+def probe_wrappers(
+    env_id: str, options: dict[str, Any], wrappers: Sequence[Named], like: Probe | None = None
+) -> Probe | None:
+    """Try what `wrappers` pay where the env pays its score, as `probe_reward` does. None stands for no user's own.
+
+    A state's row is all that they have paid to reach it.
+    """
+    if not any(":" in wrapper["name"] for wrapper in wrappers):
+        return None
+    with _env_to_probe(env_id, options) as made:
+        env = copy_to_try(made)
+        actions = wrapped(env, wrappers).action_space
+        actions.seed(0)
+        if like:
+            moves = like["moves"]
+        elif actions == env.action_space:
+            moves = [_choose_moves(env, episode) for episode in range(2 * TASKS)]
+        else:
+            count = min(env.budget, MOST_MOVES)
+            moves = [[np.asarray(actions.sample()).tolist() for _ in range(count)] for _ in range(TASKS)]
+        return _probe(moves, functools.partial(_returns, env, wrappers, moves))
+
+
+def _probe(moves: list[list[Any]], measure: Callable[[int], np.ndarray]) -> Probe:
+    """`measure` takes a number of calls, and gives (states, calls, columns)."""
+    values = measure(CALLS)
+    if np.nan_to_num(np.ptp(values, axis=1)).any():
+        values = measure(CALLS_IF_UNSTEADY)
     changes = np.nan_to_num(np.diff(values, axis=1))
     goes_both_ways = (changes > 0).any(axis=1) & (changes < 0).any(axis=1)
     has_memory = bool(changes.any() and not goes_both_ways.any())  # as opposed to noise
@@ -92,16 +123,21 @@ def _is_reversed(before: np.ndarray, now: np.ndarray) -> bool:
     return have_spread and scipy.stats.pearsonr(before, now, alternative="less").pvalue < CHANCE
 
 
-def _begin(env: SketchEnv, episode: int) -> None:
+def _begin(outside: Any, episode: int) -> None:
+    env = outside.unwrapped
     _seed_all(episode)
-    env.reset(seed=episode, options={"task": episode // 2 % (env.num_tasks or TASKS)})
+    outside.reset(seed=episode, options={"task": episode // 2 % (env.num_tasks or TASKS)})
     if env.judge is not NO_JUDGE:
         env.judge = _FixedJudge(episode / (2 * TASKS - 1))
 
 
-def _play(env: SketchEnv, move: Any) -> float:
+def _skip_if_long(env: SketchEnv) -> None:
     if env.steps == MOST_MOVES - 1:
         env.standing = env.standing._replace(steps=env.budget - 1)
+
+
+def _play(env: SketchEnv, move: Any) -> float:
+    _skip_if_long(env)
     return env.step(ToolCall(stop=True) if move is None else np.asarray(move))[1]
 
 
@@ -133,6 +169,23 @@ def _values(env: SketchEnv, rule: RewardRule, episodes: list[list[Any]], calls: 
     return np.array(rows)
 
 
+def _returns(env: SketchEnv, wrappers: Sequence[Named], episodes: list[list[Any]], calls: int) -> np.ndarray:
+    """(states, calls, 1). Each call plays the episode again, in fresh wrappers."""
+    returns = np.zeros((len(episodes), STATES, calls))
+    for (episode, moves), call in itertools.product(enumerate(episodes), range(calls)):
+        outside, paid = wrapped(env, wrappers), np.zeros(len(moves))
+        _begin(outside, episode)
+        for step, move in enumerate(moves):
+            if move is None or not env.running:  # a wrapper is never given the call that stops
+                break
+            _skip_if_long(env)
+            _, paid[step], terminated, truncated, _ = outside.step(np.asarray(move, outside.action_space.dtype)[()])
+            if terminated or truncated:
+                break
+        returns[episode, :, call] = paid.cumsum()[np.linspace(0, len(moves) - 1, STATES).round().astype(int)]
+    return returns.reshape(-1, calls, 1)
+
+
 def _value(env: SketchEnv, rule: RewardRule, seed: int) -> tuple[float, float]:
     _seed_all(seed)
     try:
@@ -150,11 +203,12 @@ def _seed_all(seed: int) -> None:
 
 
 @contextlib.contextmanager
-def _random_states_kept() -> Iterator[None]:
-    of_python, of_numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng([]):
-            yield
-    finally:
-        random.setstate(of_python)
-        np.random.set_state(of_numpy)
+def _env_to_probe(env_id: str, options: dict[str, Any]) -> Iterator[SketchEnv]:
+    """The global generators are put back afterwards."""
+    with make_env(env_id, {"split": "train", **options, "render_mode": None}) as env, torch.random.fork_rng([]):
+        of_python, of_numpy = random.getstate(), np.random.get_state()
+        try:
+            yield env
+        finally:
+            random.setstate(of_python)
+            np.random.set_state(of_numpy)

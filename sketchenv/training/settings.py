@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,9 @@ from sketchenv.training.algorithms import LEARNERS
 from sketchenv.training.algorithms.hyper import OF_CURRICULUM, OF_UNET, Hyper
 from sketchenv.training.networks import own_features
 from sketchenv.training.trust import FEATURES
+from sketchenv.training.wrapping.fitting import defaults_through, seen_through, try_out
+from sketchenv.training.wrapping.names import Named, described, read_wrappers
+from sketchenv.training.wrapping.previews import require_previews
 from sketchenv.util.options import check_choice
 from sketchenv.util.secrets import without_credentials
 from sketchenv.wrappers.curriculum import Ladder
@@ -36,6 +39,7 @@ class TrainingRequest:
     seed: int = 0
     curriculum: bool = False
     init: Path | str | None = None
+    wrappers: Sequence[Any] = ()
 
 
 def hyper_model(algo: str) -> type[Hyper]:
@@ -51,7 +55,10 @@ def first_seed(seed: int, steps: int = 0) -> int:
 
 def resolve(request: TrainingRequest, stored: dict[str, Any] | None = None) -> dict[str, Any]:
     """Check a request, and fill in its defaults. `stored` is the settings of a run that it may continue."""
-    options, algo = request.options, request.algo
+    options, algo, wrappers = request.options, request.algo, read_wrappers(request.wrappers)
+    if wrappers and algo in IGNORES_REWARDS:
+        problem = f"{algo} {IGNORES_REWARDS[algo]} in the env itself, and would go around wrappers"
+        raise ValueError(f"{problem}: use ppo, sac or vine")
     # A run that has begun needs its source no more, which may have trained on since.
     has_begun = stored is not None and request.init and stored.get("init_path") == str(request.init)
     source = checkpoint.load(Path(request.init)) if request.init and not has_begun else None
@@ -62,11 +69,17 @@ def resolve(request: TrainingRequest, stored: dict[str, Any] | None = None) -> d
     elif stored and has_begun:
         source_settings, source_weights = stored, stored["init"]
     with make_env(request.env_id, {"split": "train", **options}) as env:
-        model = _hyper(request, env, stored, source_settings)
+        if algo == "vine" and wrappers:
+            hyper_model(algo).suited_to(env)  # an env that it cannot train on may have no previews
+            require_previews(env, wrappers)
+        outside = seen_through(env, wrappers)
+        model = _hyper(request, outside, wrappers, stored, source_settings)
         hyper = model.model_dump(exclude=None if request.curriculum else set(OF_CURRICULUM))
         if request.curriculum:
             ladder_for(env, hyper)
-        network = model.network_for(env)  # so that what it raises comes before a folder is made
+        network = model.network_for(outside)  # so that what it raises comes before a folder is made
+        if wrappers:
+            try_out(env, wrappers)
     if source:
         with misfit_explained(request.init, source["settings"]):
             network.load_state_dict(source["state"]["policy"])
@@ -83,6 +96,7 @@ def resolve(request: TrainingRequest, stored: dict[str, Any] | None = None) -> d
         "curriculum": request.curriculum,
         "init": source_weights,
         "init_path": request.init and str(request.init),
+        **({"wrappers": wrappers} if wrappers else {}),
     }
     return json.loads(json.dumps(settings, default=_name_of))
 
@@ -112,13 +126,18 @@ def ladder_for(env: SketchEnv, hyper: dict[str, Any]) -> Ladder:
 
 
 def _hyper(
-    request: TrainingRequest, env: SketchEnv, stored: dict[str, Any] | None, source: dict[str, Any] | None
+    request: TrainingRequest,
+    env: SketchEnv,
+    wrappers: list[Named],
+    stored: dict[str, Any] | None,
+    source: dict[str, Any] | None,
 ) -> Hyper:
     model, given = hyper_model(request.algo), request.hyper
     migrations.refuse_retired_features(given.get("features"))
     defaults = {
         name: value for name, value in model.defaults(env).items() if request.curriculum or name not in OF_CURRICULUM
     }
+    defaults |= defaults_through(env, wrappers, given)
     if stored:  # wherever it began
         defaults |= {name: stored["hyper"][name] for name in model.on_gpu.keys() & stored["hyper"].keys()}
     if source:
@@ -132,7 +151,8 @@ def _hyper(
         own_features.load_class(features)
         FEATURES.trust(features)
     FEATURES.require_trusted(features)
-    if features not in ("unet", "windows") and (unused := given.keys() & OF_UNET):
+    sizes = {"unet": OF_UNET, "windows": OF_UNET, "mlp": {"width", "depth"}}.get(features, set())
+    if unused := given.keys() & (OF_UNET - sizes):
         raise ValueError(f"{min(unused)} sizes the U-Net, and means nothing to features={features}: leave it out")
     return hyper
 
@@ -148,9 +168,10 @@ def misfit_explained(run: Any, settings: dict[str, Any]) -> Iterator[None]:
     except RuntimeError as error:
         features = settings["hyper"]["features"]
         own_class = f", or {features} has changed" if ":" in features else ""
+        through = f" through {described(settings['wrappers'])}" if settings.get("wrappers") else ""
         raise ValueError(
-            f"the weights of {run} do not fit: it was trained on {settings['env_id']} with {settings['env_settings']}, "
-            f"which has other pictures or actions{own_class}"
+            f"the weights of {run} do not fit: it was trained on {settings['env_id']} with {settings['env_settings']}"
+            f"{through}, which has other pictures or actions{own_class}"
         ) from error
 
 
