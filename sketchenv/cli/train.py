@@ -26,6 +26,15 @@ def train(
     options: Set = None,
     hyper: Hyper = None,
     init: Annotated[Path | None, Option(metavar="RUN", help="Start from this run's policy, or from painter.")] = None,
+    wrappers: Annotated[
+        list[str] | None,
+        Option(
+            "--wrapper",
+            "--wrappers",
+            metavar="NAME",
+            help='Train and test through it: StrokeWindow, "MultiStroke(count=4)" or module:Class. Repeatable.',
+        ),
+    ] = None,
     curriculum: Annotated[bool, Option("--curriculum", help="Climb from the lowest level to the env's.")] = False,
     seed: Annotated[int, Option(help="For the network's first weights, the tasks and the moves.")] = 0,
     seeds: Annotated[
@@ -44,11 +53,12 @@ def train(
     from sketchenv.training.painter import WEIGHTS
     from sketchenv.training.provenance import seen_by
     from sketchenv.training.settings import TrainingRequest
+    from sketchenv.training.wrapping.names import described
 
     if init == Path("painter") and not init.exists():
         init = WEIGHTS
     request = TrainingRequest(
-        env_id, algo, parse_assignments(options), parse_assignments(hyper), seed, curriculum, init
+        env_id, algo, parse_assignments(options), parse_assignments(hyper), seed, curriculum, init, wrappers or ()
     )
     if seeds:
         cells = for_each_seed(Cell("", request, steps, minutes), list(range(seed, seed + seeds)))
@@ -58,6 +68,8 @@ def train(
         run(**vars(request), out=out, minutes=minutes, steps=steps, device=device, threads=threads, on_progress=advance)
     stored = checkpoint.load(out)
     print("Score {score:.3f} on fixed training tasks, after {steps:,} steps.".format_map(stored))
+    if helps := described(stored["settings"].get("wrappers", [])):
+        print(f"It has the help of wrappers, which every test applies too: {helps}.")
     same_task = same_task_flags(options)
     command = ["sketchenv", "eval", env_id, "--agent", f"policy:{out}", *same_task, "--out", str(out / "test")]
     print(f"See {out / 'curve.png'}, and run: {shlex.join(command)}")

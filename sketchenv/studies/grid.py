@@ -42,6 +42,7 @@ class Variant(BaseModel):
     hyper: dict[str, Any] = {}
     curriculum: bool = False
     init: str | None = None
+    wrappers: Annotated[list[str | dict[str, Any]], OneOrMore] = []
 
 
 class Study(Variant):
@@ -110,6 +111,8 @@ def _cells_of(variant: Variant, name: str, file: Path) -> Iterator[Cell]:
             options = variant.set | ({"reward": reward} if reward_name else {})
             if algo in IGNORES_REWARDS and not set(variant.algos) <= IGNORES_REWARDS.keys():
                 options = inert_options(options)  # they are meant for the other algorithms
-            request = TrainingRequest(env_id, algo, options, variant.hyper, 0, variant.curriculum, variant.init)
+            request = TrainingRequest(
+                env_id, algo, options, variant.hyper, 0, variant.curriculum, variant.init, tuple(variant.wrappers)
+            )
             run_name = "-".join(filter(None, (algo, reward_name, name)))
             yield Cell(f"{folder_name(env_id)}/{run_name}", request, variant.steps, variant.minutes)
