@@ -59,15 +59,20 @@ def enclosed(ink: np.ndarray, size: int, grow: float) -> np.ndarray:
     """The pixels that ink cuts off from the border, grown by `grow` pixels."""
     runs = find_runs(ink, size, 0)
     is_outside = np.zeros(len(runs), np.bool_)
-    for run in runs:
-        if run[ROW] == 0 or run[ROW] == size - 1 or run[LEFT] == 0 or run[RIGHT] == size:
-            is_outside[run[REGION]] = True
+    for index in range(len(runs)):  # a view of each run would count references, which costs more than the rest
+        y, left, right = runs[index, ROW], runs[index, LEFT], runs[index, RIGHT]
+        if y == 0 or y == size - 1 or left == 0 or right == size:
+            is_outside[runs[index, REGION]] = True
     region, reach = np.zeros((size, size), np.uint8), int(grow)
-    for dy in range(-reach, reach + 1):
-        dx = int(math.sqrt(grow * grow - dy * dy))
-        for run in runs:
-            if not is_outside[run[REGION]] and 0 <= run[ROW] + dy < size:
-                region[run[ROW] + dy, max(run[LEFT] - dx, 0) : run[RIGHT] + dx] = 1
+    half_widths = np.sqrt(grow * grow - np.arange(reach + 1) ** 2).astype(np.int64)
+    for index in range(len(runs)):
+        if is_outside[runs[index, REGION]]:
+            continue
+        y, left, right = runs[index, ROW], runs[index, LEFT], runs[index, RIGHT]
+        for row in range(max(y - reach, 0), min(y + reach + 1, size)):
+            half = half_widths[abs(row - y)]
+            for x in range(np.uint64(max(left - half, 0)), np.uint64(min(right + half, size))):
+                region[np.uint64(row), x] = 1
     return region
 
 
