@@ -47,7 +47,7 @@ class VineHyper(PainterHyper):
 
     @override
     def network_for(self, env: SketchEnv) -> Cascade:
-        return Cascade(self.width, self.stages, coloured_by_samples)
+        return Cascade(self.width, self.stages, for_any_reward=True)
 
 
 class Vine(AveragingLearner, CascadeLearner):
@@ -83,7 +83,7 @@ class Vine(AveragingLearner, CascadeLearner):
 
     @torch.no_grad()
     def _estimate(self, scene: Scene, by_stage: list[Proposals]) -> tuple[Tensor, Tensor]:
-        """Each proposal's gain, (B, n), and its gradient by the moves, (B, n, 11), in units that suit any reward."""
+        """Each proposal's gain, (B, n), and its gradient by the moves, (B, n, 14), in units that suit any reward."""
         count, spread = self.hyper.directions, self.hyper.spread
         directions = [torch.randn(count, *stage.moves.shape, device=self.device) for stage in by_stage]
         tried = [

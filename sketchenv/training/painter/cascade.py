@@ -5,6 +5,7 @@ and rates it, and the better half go on to the next stage. The best at the end i
 the way, so a stroke takes one forward pass.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,27 +16,30 @@ from typing_extensions import override
 
 from sketchenv.training.networks.heads import small_output
 from sketchenv.training.networks.player import Player, Positions, require_finite
-from sketchenv.training.painter.colours import Colouring, coloured
+from sketchenv.training.painter.colours import coloured, coloured_by_samples
 from sketchenv.training.painter.gain_kernels import SHAPE_SIZE, TINT
 from sketchenv.training.painter.windows import (
     CHANNELS,
     FACTS,
     POINTS,
     SECTIONS,
+    SURROUNDINGS,
     Scene,
     Window,
     WindowCutter,
     seed_shapes,
     sideways,
+    surroundings,
 )
 
 SECTION_FEATURES = 32
 PLAYING_SEEDS = 128  # the random strokes that play begins each step from
+SHIFT = 0.2  # of a colour's range, for each unit of output
 LEAST_OPACITY = 0.3  # or a poor stroke would fade away, and learn no more
 
 
 class Proposals(NamedTuple):
-    """What one stage makes of n strokes on each of B canvases."""
+    """What one stage makes of n strokes on each of B canvases. With `Taste`, its three shifts follow the 11 values."""
 
     shapes: Tensor  # (B, n, 11)
     ratings: Tensor  # (B, n)
@@ -46,31 +50,49 @@ class Proposals(NamedTuple):
 def best_of(shapes: Tensor, ratings: Tensor, count: int = 1) -> Tensor:
     """The `count` best-rated of each canvas's `shapes`, (B, count, 11), without gradients."""
     places = ratings.topk(count).indices
-    return shapes.detach().gather(1, places[..., None].expand(-1, -1, SHAPE_SIZE))
+    return shapes.detach().gather(1, places[..., None].expand(-1, -1, shapes.shape[2]))
+
+
+class Taste(nn.Module):
+    """What a stage needs to serve any reward: it sees a stroke's surroundings, and shifts its red, green and blue.
+
+    Both layers begin at zero, so a stage that was trained without them paints as before.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.of_surroundings, self.shift = nn.Linear(SURROUNDINGS, width, bias=False), nn.Linear(width, 3)
+        for weights in self.parameters():
+            nn.init.zeros_(weights)
 
 
 class Stage(nn.Module):
     """Moves and rates each stroke, from its window. `width` is the size of its hidden layers."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, for_any_reward: bool) -> None:
         super().__init__()
         self.of_section = nn.Linear(CHANNELS * POINTS, SECTION_FEATURES)
         self.of_window, self.of_facts = nn.Linear(SECTIONS * SECTION_FEATURES, width), nn.Linear(FACTS, width)
         self.norm, self.gated, self.merge = nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.Linear(width, width)
         self.head = small_output(width, SHAPE_SIZE + 1)  # a fresh stage leaves its strokes about as they were
+        self.taste = Taste(width) if for_any_reward else None
 
     @override
     def forward(self, scene: Scene, window: Window) -> Proposals:
         sections = functional.silu(self.of_section(window.sections)).reshape(*window.polarity.shape, -1)
         hidden = self.of_window(sections) + self.of_facts(window.facts)
+        if self.taste:
+            hidden = hidden + self.taste.of_surroundings(surroundings(scene, window))
         gate, value = self.gated(self.norm(hidden)).chunk(2, 2)
-        hidden = hidden + self.merge(functional.silu(gate) * value)
-        outputs = self.head(functional.silu(hidden))
+        hidden = functional.silu(hidden + self.merge(functional.silu(gate) * value))
+        outputs = self.head(hidden)
 
         # A rating is the logarithm of a gain, so one that counts from the stroke's size holds for sizes never seen.
         radius = window.frame.radii.mean(2)
         size = ((window.frame.length + 2 * radius) * (radius + 2)).sqrt()
         moves, ratings = outputs[..., :SHAPE_SIZE], outputs[..., SHAPE_SIZE] + size.log() - 2
+        if self.taste:
+            moves = torch.cat([moves, self.taste.shift(hidden)], 2)
         return Proposals(moved(scene, window, moves), ratings, moves, window)
 
 
@@ -92,18 +114,26 @@ def moved(scene: Scene, window: Window, moves: Tensor) -> Tensor:
     opacities = LEAST_OPACITY + 0.72 * torch.sigmoid(2 * moves[..., 8:10] + 2)  # a little past 1, to reach it
     brush = torch.stack([above_hairline / scene.radius_range, opacities], -1).flatten(-2).clamp(max=1)
     tint = 0.08 * moves[..., TINT] * window.polarity
-    return torch.cat([start, control, end, brush, tint[..., None]], -1)
+    return torch.cat([start, control, end, brush, tint[..., None], SHIFT * moves[..., SHAPE_SIZE:]], -1)
 
 
 class Cascade(Player):
-    """Several `stages` in a row, each of this `width`. `colour` completes their shapes to strokes."""
+    """Several `stages` in a row, each of this `width`. `for_any_reward` gives each a `Taste`."""
 
     is_recordable = True  # in a CUDA graph
 
-    def __init__(self, width: int, stages: int, colour: Colouring = coloured) -> None:
+    def __init__(self, width: int, stages: int, for_any_reward: bool = False) -> None:
         super().__init__()
-        self.colour = colour
-        self.cut_windows, self.stages = WindowCutter(), nn.ModuleList(Stage(width) for _ in range(stages))
+        self.colour = coloured_by_samples if for_any_reward else coloured  # which completes shapes to strokes
+        self.cut_windows = WindowCutter()
+        self.stages = nn.ModuleList(Stage(width, for_any_reward) for _ in range(stages))
+
+    @override
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        """Weights fit with or without `Taste`, so that `vine` and `analytic` start from each other."""
+        own_taste = {name: value for name, value in self.state_dict().items() if ".taste." in name}
+        given = {name: value for name, value in state_dict.items() if own_taste or ".taste." not in name}
+        return super().load_state_dict(own_taste | given, strict, assign)
 
     @override
     def forward(self, scene: Scene, seeds: Tensor, kept_share: float = 0.5, noise: float = 0) -> list[Proposals]:

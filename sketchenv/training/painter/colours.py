@@ -1,7 +1,5 @@
 """Completes shapes to strokes. A colour is the one that leaves the least squared error, and is then tinted."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,7 +10,6 @@ from sketchenv.training.painter.gain_kernels import LEAST_MASS, TINT
 from sketchenv.training.painter.windows import Scene
 
 SAMPLES_ALONG, SAMPLES_ACROSS = 8, 3
-Colouring = Callable[[Scene, Tensor], Tensor]
 
 
 def coloured(scene: Scene, shapes: Tensor) -> Tensor:
@@ -36,7 +33,10 @@ def solve_colours(canvas: Tensor, reference: Tensor, weights: Tensor, tints: Ten
 
 
 def coloured_by_samples(scene: Scene, shapes: Tensor) -> Tensor:
-    """(B, n, 13) strokes from (B, n, 11) shapes, solved over 24 points of each, which is quick for thousands."""
+    """(B, n, 13) strokes from (B, n, 14) shapes, which end with a shift of red, green and blue.
+
+    The colours are solved over 24 points of each, which is quick for thousands.
+    """
     t = (torch.arange(SAMPLES_ALONG, device=shapes.device) + 0.5) / SAMPLES_ALONG
     sides = (2 * torch.arange(SAMPLES_ACROSS, device=shapes.device) + 1) / SAMPLES_ACROSS - 1
     controls = (shapes[..., :6].unflatten(2, (3, 2)) * scene.size).permute(3, 0, 1, 2)  # the axis comes first
@@ -54,4 +54,5 @@ def coloured_by_samples(scene: Scene, shapes: Tensor) -> Tensor:
     masses = (weights * radii[..., None]).flatten(2)[:, None]  # a point stands for more pixels where the stroke is wide
     weights = weights.flatten(2)[:, None]
     colours = (masses * (samples[:, :3] - (1 - weights) * samples[:, 3:])).sum(3) / (masses * weights).sum(3)
-    return torch.cat([shapes[..., :TINT], (colours.transpose(1, 2) / 255 + shapes[..., TINT:]).clamp(0, 1)], 2)
+    tinted = colours.transpose(1, 2) / 255 + shapes[..., TINT, None] + shapes[..., TINT + 1 :]
+    return torch.cat([shapes[..., :TINT], tinted.clamp(0, 1)], 2)

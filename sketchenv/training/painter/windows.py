@@ -22,7 +22,7 @@ from sketchenv.training.painter.gain_kernels import TINT
 
 INNER, BEYOND = 12, (0.22, 0.55, 1.0)  # the sections along the curve, and how far past each end others lie
 SECTIONS, POINTS = INNER + 2 * len(BEYOND), 11  # a section is a line of points across the stroke
-CHANNELS, FACTS = 6, 13
+CHANNELS, FACTS, SURROUNDINGS = 6, 13, 9
 
 
 class Scene:
@@ -96,6 +96,7 @@ class Window(NamedTuple):
     facts: Tensor  # (B, n, FACTS): of the stroke and of the painting as a whole
     # (B, n): 1 if the stroke would lighten the canvas, else -1. Brightness is flipped by it, so both look alike.
     polarity: Tensor
+    means: Tensor  # (B, 4, n), under the stroke: the reference's brightness and two hues, and the canvas's brightness
 
 
 def sideways(directions: Tensor) -> Tensor:
@@ -150,7 +151,7 @@ class WindowCutter(nn.Module):
         polarity = torch.where(means[:, 0] > means[:, 3], 1.0, -1.0)
         channels = _channels(samples, means, polarity, is_on_canvas=grid.abs().amax(0) < 1)
         facts = _facts(scene, shapes, frame, means[:, 0], polarity)
-        return Window(frame, channels.flatten(3).flatten(1, 2).transpose(1, 2), facts, polarity)
+        return Window(frame, channels.flatten(3).flatten(1, 2).transpose(1, 2), facts, polarity, means)
 
     def _means_under_stroke(self, samples: Tensor, frame: Frame) -> Tensor:
         """(B, plane, n)."""
@@ -210,3 +211,16 @@ def _facts(scene: Scene, shapes: Tensor, frame: Frame, brightness: Tensor, polar
         *(fact[:, None].expand_as(polarity) for fact in of_painting),
     )
     return torch.stack(facts, 2)
+
+
+def surroundings(scene: Scene, window: Window) -> Tensor:
+    """(B, n, SURROUNDINGS): each stroke's place, direction and colours, which its window hides.
+
+    The score is blind to them, but a user's reward may not be.
+    """
+    place = 4 * window.frame.points[:, :, 1] / scene.size - 2
+    right, down = window.frame.directions[:, :, 1].unbind(2)
+    slant = right * right - down * down, 2 * right * down  # the same for a stroke and its reverse
+    brightness, red_green, yellow_blue, canvas_brightness = window.means.unbind(1)
+    colours = brightness / 32 - 4, red_green / 12, yellow_blue / 12, canvas_brightness / 64 - 2
+    return torch.stack([*place.unbind(2), *slant, *colours, window.polarity], 2)
