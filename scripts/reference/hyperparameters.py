@@ -8,6 +8,7 @@ from layout import table
 from sketchenv.finetuning.recipes import GRPO_PRESETS, SUPERVISED_PRESETS
 from sketchenv.training.algorithms import LEARNERS
 from sketchenv.training.algorithms.hyper import Hyper
+from sketchenv.training.algorithms.ink_vine import InkVineHyper
 
 KINDS_OF_ENV = {
     "painting": "Easel-Natural-v0",
@@ -15,7 +16,11 @@ KINDS_OF_ENV = {
     "navigation": "VisuoThink-Navigation-v0",
     "tiling": "VisuoThink-Tiling-v0",
 }
-FAMILIES = {"For any env": ("ppo", "sac", "imitate"), "For the painter": ("vine", "analytic")}
+FAMILIES = {
+    "For any env": {algo: LEARNERS[algo].Hyper for algo in ("ppo", "sac", "imitate")},
+    "For the painter": {algo: LEARNERS[algo].Hyper for algo in ("vine", "analytic")},
+    "For `vine` on the ink envs": {"vine": InkVineHyper},
+}
 INTRODUCTION = """# Hyperparameters
 
 `sketchenv train` and `sketchenv finetune` take these as `--hyper KEY=VALUE`. An empty cell means that the algorithm has
@@ -25,9 +30,9 @@ no such key. The *ink* envs are the outlines, handwriting and the mazes."""
 def page():
     yield INTRODUCTION
     yield "## Policies"
-    for title, algos in FAMILIES.items():
+    for title, models in FAMILIES.items():
         yield f"### {title}"
-        yield _hyper_table({f"`{algo}`": LEARNERS[algo].Hyper for algo in algos})
+        yield _hyper_table({f"`{algo}`": model for algo, model in models.items()})
     yield "## Vision-language models"
     yield "Each column is a `--preset`. [Fine-tuning](finetuning.md) explains them."
     yield "### From demonstrations"

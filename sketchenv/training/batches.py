@@ -126,6 +126,13 @@ class Collector:
             self._count_episodes(ended, last)
         return self._scaled(rewards), ended, cut_off
 
+    def end_with_next_step(self, chosen: Tensor) -> None:
+        """Make the next step the last of the `chosen` envs' episodes. The batch must not live on a device."""
+        for index in chosen.nonzero()[:, 0].tolist():
+            with single_env(self._envs, index) as env:
+                standing = env.unwrapped.standing
+                env.unwrapped.standing = standing._replace(budget=standing.steps + 1)
+
     def _count_episodes(self, ended: Tensor, infos: dict[str, Any]) -> None:
         terms = {name: self._tensors(infos[name]) for name in self._term_names if name in infos}
         self._means.add_episodes(self._returns, terms, ended & self._is_whole)

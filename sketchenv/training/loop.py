@@ -12,8 +12,10 @@ import torch
 
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.resuming import RunError, require_same_settings
+from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint, migrations
-from sketchenv.training.algorithms import LEARNERS
+from sketchenv.training.algorithms import learner_for
+from sketchenv.training.algorithms.learner import Learner
 from sketchenv.training.batches import make_batch, sample_env
 from sketchenv.training.curves import Curve, curve_tasks, next_point, plot_curves
 from sketchenv.training.logs import Log
@@ -23,7 +25,6 @@ from sketchenv.training.provenance import checked_provenance, with_holdout_renew
 from sketchenv.training.settings import (
     TrainingRequest,
     first_seed,
-    hyper_model,
     ladder_for,
     misfit_explained,
     options_in_training,
@@ -81,7 +82,7 @@ def train(
     place = usable_device(device)
     folder, hyper = RunFolder(out), hyper or {}
     if place.type == "cuda" and not (folder.path / checkpoint.NAME).exists():
-        hyper = hyper_model(algo).on_gpu | hyper
+        hyper = _learner_of(algo, env_id, options or {}).Hyper.on_gpu | hyper
     seed = check_count("seed", seed, 0)
     request = TrainingRequest(env_id, algo, options or {}, hyper, seed, curriculum, init, wrappers or ())
     seconds = _seconds_allowed(minutes, steps)
@@ -120,6 +121,11 @@ def train(
             run.learn(decay(share_of_steps))
         folder.replace("curve.png", plot_curves({algo: run.curve}, env_id))
     return run.curve
+
+
+def _learner_of(algo: str, env_id: str, options: dict[str, Any]) -> type[Learner]:
+    with make_env(env_id, {"split": "train", **options}) as env:
+        return learner_for(algo, env)
 
 
 def _seconds_allowed(minutes: float | None, steps: int | None) -> float:
@@ -166,7 +172,7 @@ class Run:
         self._ending: dict[str, Any] = {}
         hyper, options, seed = self._settings["hyper"], request.options, first_seed(request.seed, self.steps)
 
-        learner, wrappers = LEARNERS[request.algo], self._settings.get("wrappers", [])
+        learner, wrappers = _learner_of(request.algo, request.env_id, options), self._settings.get("wrappers", [])
         batch_device = device if learner.takes_tensors else "cpu"
         self._envs = make_batch(
             request.env_id, hyper["num_envs"], options_in_training(options, hyper), threads, batch_device, wrappers

@@ -17,7 +17,7 @@ from sketchenv.core.rewards import inert_options
 from sketchenv.runs.tasks import make_env
 from sketchenv.tools import ToolCall
 from sketchenv.training import checkpoint, migrations
-from sketchenv.training.algorithms import LEARNERS
+from sketchenv.training.algorithms import learner_for
 from sketchenv.training.networks.network import Unstacked
 from sketchenv.training.networks.player import Player, Positions, as_batch
 from sketchenv.training.painter import WEIGHTS
@@ -67,7 +67,7 @@ class Policy:
         return self._move(observation, action_masks)[0]
 
     def would_stop(self, observation: Any) -> Any:
-        """Whether it would end the episode here, as one bool or a batch of them. Only `imitate` teaches that."""
+        """Whether it would end the episode here, as one bool or a batch of them. `imitate` and `vine` teach that."""
         return self._move(observation, None)[1]
 
     def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
@@ -163,7 +163,8 @@ class Policy:
                 try:
                     home = make_env(env_id, options)
                     outside = seen_through(home, self.wrappers)
-                    LEARNERS[self._settings["algo"]].Hyper.suited_to(outside)  # raises if it has no network for it
+                    # This raises if the algorithm has no network for it.
+                    learner_for(self._settings["algo"], outside).Hyper.suited_to(outside)
                 except ValueError as error:
                     if env_id == self.env_id:
                         raise
@@ -179,7 +180,7 @@ class Policy:
                 player = migrations.retired_player(home, settings, seed)
             else:
                 torch.default_generator.manual_seed(seed)
-                player = LEARNERS[settings["algo"]].Hyper.read(settings["hyper"]).network_for(home)
+                player = learner_for(settings["algo"], home).Hyper.read(settings["hyper"]).network_for(home)
         if self._is_trained:
             with misfit_explained("the policy", settings):
                 player.load_state_dict(self.stored["state"]["policy"])

@@ -13,14 +13,13 @@ from sketchenv.core import SketchEnv
 from sketchenv.core.levels import LevelledEnv
 from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint, migrations
-from sketchenv.training.algorithms import LEARNERS
+from sketchenv.training.algorithms import learner_for
 from sketchenv.training.algorithms.hyper import OF_CURRICULUM, OF_UNET, Hyper
 from sketchenv.training.networks import own_features
 from sketchenv.training.trust import FEATURES
 from sketchenv.training.wrapping.fitting import defaults_through, seen_through, try_out
 from sketchenv.training.wrapping.names import Named, described, read_wrappers
 from sketchenv.training.wrapping.previews import require_previews
-from sketchenv.util.options import check_choice
 from sketchenv.util.secrets import without_credentials
 from sketchenv.wrappers.curriculum import Ladder
 
@@ -40,12 +39,6 @@ class TrainingRequest:
     curriculum: bool = False
     init: Path | str | None = None
     wrappers: Sequence[Any] = ()
-
-
-def hyper_model(algo: str) -> type[Hyper]:
-    """The model of an `algo`'s hyperparameters."""
-    check_choice("algo", algo, tuple(LEARNERS))
-    return LEARNERS[algo].Hyper
 
 
 def first_seed(seed: int, steps: int = 0) -> int:
@@ -70,7 +63,7 @@ def resolve(request: TrainingRequest, stored: dict[str, Any] | None = None) -> d
         source_settings, source_weights = stored, stored["init"]
     with make_env(request.env_id, {"split": "train", **options}) as env:
         if algo == "vine" and wrappers:
-            hyper_model(algo).suited_to(env)  # an env that it cannot train on may have no previews
+            learner_for(algo, env).Hyper.suited_to(env)  # an env that it cannot train on may have no previews
             require_previews(env, wrappers)
         outside = seen_through(env, wrappers)
         model = _hyper(request, outside, wrappers, stored, source_settings)
@@ -132,7 +125,7 @@ def _hyper(
     stored: dict[str, Any] | None,
     source: dict[str, Any] | None,
 ) -> Hyper:
-    model, given = hyper_model(request.algo), request.hyper
+    model, given = learner_for(request.algo, env).Hyper, request.hyper
     migrations.refuse_retired_features(given.get("features"))
     defaults = {
         name: value for name, value in model.defaults(env).items() if request.curriculum or name not in OF_CURRICULUM
@@ -141,7 +134,7 @@ def _hyper(
     if stored:  # wherever it began
         defaults |= {name: stored["hyper"][name] for name in model.on_gpu.keys() & stored["hyper"].keys()}
     if source:
-        defaults |= _inherited(request, source)
+        defaults |= _inherited(request, model.architecture, source)
         defaults["learning_rate"] /= INIT_SLOWDOWN
     if unknown := given.keys() - defaults.keys():
         raise ValueError(f"{request.algo} has no hyperparameter {min(unknown)}; its defaults are {defaults}")
@@ -175,10 +168,9 @@ def misfit_explained(run: Any, settings: dict[str, Any]) -> Iterator[None]:
         ) from error
 
 
-def _inherited(request: TrainingRequest, source: dict[str, Any]) -> dict[str, Any]:
-    """The hyperparameters that another run's weights depend on."""
-    names = hyper_model(source["algo"]).architecture
-    if names != hyper_model(request.algo).architecture:
+def _inherited(request: TrainingRequest, names: tuple[str, ...], source: dict[str, Any]) -> dict[str, Any]:
+    """The hyperparameters of these `names`, which another run's weights depend on."""
+    if not source["hyper"].keys() >= set(names):
         raise ValueError(
             f"{request.init} was trained by {source['algo']}, whose network is not the one that this run trains"
         )

@@ -54,7 +54,8 @@ def test_sampled_colours_are_near_the_solved_ones():
     envs = make_batch(NATURAL, 64, {})
     scene = Scene(envs.reset(seed=0)[0], "cpu")
     shapes = seed_shapes(scene, torch.rand(64, 1, 4, generator=torch.Generator().manual_seed(0)))
-    sampled, solved = (colour(scene, shapes)[..., 10:] for colour in (coloured_by_samples, coloured))
+    sampled = coloured_by_samples(scene, torch.nn.functional.pad(shapes, (0, 3)))[..., 10:]
+    solved = coloured(scene, shapes)[..., 10:]
     of_whole_picture = scene.reference.mean((1, 2))[:, None] / 255
     assert (sampled - solved).abs().mean() < (of_whole_picture - solved).abs().mean() / 4
 
@@ -79,8 +80,12 @@ def test_it_takes_shaping_with_the_envs_own_discount(tmp_path):
 def test_it_starts_from_the_painter_and_refuses_what_it_cannot_learn(tmp_path):
     loop.train(NATURAL, "vine", tmp_path / "run", minutes=0, options={"size": 16, "budget": 1}, init=WEIGHTS)
     weights = [checkpoint.load(path)["state"]["policy"] for path in (tmp_path / "run", WEIGHTS)]
+    assert not any(weights[0].pop(name).any() for name in list(weights[0]) if ".taste." in name)
     torch.testing.assert_close(*weights, check_dtype=False)
+    loop.train(
+        NATURAL, "analytic", tmp_path / "back", minutes=0, options={"size": 16, "budget": 1}, init=tmp_path / "run"
+    )
     with pytest.raises(ValueError, match="leave out reward_at"):
         loop.train(NATURAL, "vine", tmp_path / "other", options={"reward_at": "end"})
-    with pytest.raises(ValueError, match="painting envs only"):
+    with pytest.raises(ValueError, match="whose action is a stroke"):
         loop.train(id_of("Tiling"), "vine", tmp_path / "other")

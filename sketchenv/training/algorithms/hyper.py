@@ -121,7 +121,7 @@ class PainterHyper(Hyper):
     @override
     def suited_to(cls, env: SketchEnv) -> dict[str, Any]:
         if env.family != "painting":
-            raise ValueError("analytic and vine train on the painting envs only: use ppo, sac or imitate")
+            raise ValueError("analytic trains on the painting envs only: use ppo, sac or imitate")
         return {}
 
     @override

@@ -25,8 +25,14 @@ from sketchenv.training.painter.windows import Scene
 USUAL_BEST_GAIN = 40  # a reward is scaled to this, which puts it in the units of `analytic`
 
 
+def require_paid_at_once(env: SketchEnv) -> None:
+    """Raise ValueError if the `env` pays only at the end."""
+    if env.reward_rule.is_at_end:
+        raise ValueError("vine learns from what each stroke earns at once: leave out reward_at, or use ppo")
+
+
 class VineHyper(PainterHyper):
-    """The hyperparameters of `vine`."""
+    """The hyperparameters of `vine`, on a painting env."""
 
     on_gpu: ClassVar = {"num_envs": 64, "directions": 8}
 
@@ -40,10 +46,8 @@ class VineHyper(PainterHyper):
     @classmethod
     @override
     def suited_to(cls, env: SketchEnv) -> dict[str, Any]:
-        defaults = super().suited_to(env)
-        if env.reward_rule.is_at_end:
-            raise ValueError("vine learns from what each stroke earns at once: leave out reward_at, or use ppo")
-        return defaults
+        require_paid_at_once(env)
+        return super().suited_to(env)
 
     @override
     def network_for(self, env: SketchEnv) -> Cascade:
@@ -77,7 +81,9 @@ class Vine(AveragingLearner, CascadeLearner):
         errors = ratings - (gains.relu() / SMALL_GAIN).log1p()
         rating_loss = (errors - errors.mean(1, keepdim=True)).square().mean()
         move_loss = -((moves * gradients).sum(2) * emphasis(gains)).mean()
-        descend(self.optimiser, move_loss + rating_loss + excess_loss(moves), learning_rate)
+        excess = excess_loss(moves)
+        descend(self.optimiser, move_loss + rating_loss + excess, learning_rate)
+        self.report(move=move_loss, rating=rating_loss, excess=excess)
         # The policy's own choice. The best that was previewed would lead to states that it never reaches in play.
         return best_of(by_stage[-1].shapes, by_stage[-1].ratings)
 

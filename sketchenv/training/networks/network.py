@@ -91,7 +91,7 @@ class Network(Player):
         self.features = self.new_features()
         self.head = _head_for(env, self.features.grid, self.features.width, log_std)
         self.value = nn.Sequential(MaxOverCells(self.features.width, 32), small_output(HIDDEN, 1))
-        # Whether to submit. No array action does that, so only imitation teaches it; untaught, it stays near a half.
+        # Whether to submit. No array action does that, so rewards cannot teach it; untaught, it stays near a half.
         self.stop = nn.Sequential(MaxOverCells(self.features.width, 32), small_output(HIDDEN, 1))
 
     def look_at(self, stacked: np.ndarray | Tensor) -> Tensor:

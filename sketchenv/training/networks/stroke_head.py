@@ -71,6 +71,22 @@ class StrokeHead(Head):
             start.entropy + end.entropy + details.entropy,
         )
 
+    @torch.no_grad()
+    def sample(self, cells: Tensor, spreads: Tensor) -> tuple[Tensor, Tensor]:
+        """Strokes for each state, (batch, count, 13), and the entropy of its two picks.
+
+        `spreads`, (count,), is the standard deviation of each stroke's details.
+        """
+        start_odds = self.start_heat(cells)[..., 0].softmax(1)
+        starts = _draw(start_odds, len(spreads))
+        end_odds = self._end_logits(cells, starts).softmax(2)
+        ends = _draw(end_odds, 1)[..., 0]
+        details = self._detail_means(cells, starts, ends)
+        details += spreads[:, None] * torch.randn_like(details)
+        choices = torch.cat([starts[..., None], ends[..., None], details], 2)
+        entropy = torch.special.entr(start_odds).sum(1) + torch.special.entr(end_odds[:, 0]).sum(1)
+        return self.actions(choices.flatten(0, 1)).unflatten(0, starts.shape), entropy
+
     @override
     def actions(self, choices: Tensor) -> Tensor:
         start = self.centres[choices[:, 0].long()] + choices[:, 2:4] / self._grid
@@ -94,6 +110,13 @@ class StrokeHead(Head):
     def _cell_of(self, points: Tensor) -> Tensor:
         columns, rows = (points * self._grid).long().clamp(0, self._grid - 1).unbind(-1)
         return rows * self._grid + columns
+
+
+def _draw(odds: Tensor, count: int) -> Tensor:
+    """`count` indices for each row. `multinomial` would take a random number for every cell."""
+    totals = odds.cumsum(-1)
+    shares = torch.rand(*odds.shape[:-1], count, device=odds.device)
+    return torch.searchsorted(totals, shares * totals[..., -1:]).clamp(max=odds.shape[-1] - 1)
 
 
 def _at(cells: Tensor, indices: Tensor) -> Tensor:
