@@ -109,6 +109,10 @@ class Policy:
                 f"the policy was trained on {self.env_id} with {self.options}, and this env has other actions{advice}"
             )
         self._check_size(env.shape)
+        if self.wrappers:
+            self._check_wrapped_spaces(home, env)
+
+    def _check_wrapped_spaces(self, home: SketchEnv, env: SketchEnv) -> None:
         then, now = (seen_through(each, self.wrappers) for each in (home, env))
         if then.action_space != now.action_space or then.observation_space.shape != now.observation_space.shape:
             raise ValueError(

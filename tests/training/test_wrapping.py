@@ -90,6 +90,16 @@ def test_a_run_trains_continues_and_is_tested_through_its_wrappers(algo, wrapper
     assert policy([observation] * 2) == pytest.approx(np.stack([policy(observation)] * 2), abs=1e-4)
 
 
+@pytest.mark.parametrize("wrapper", [Doubled, "StackedObservation(size=12)"])
+def test_a_curriculum_climbs_under_wrappers_and_other_actions_are_refused(wrapper):
+    walk, hyper = id_of("Navigation"), HYPER["ppo"] | {"curriculum_threshold": 0, "curriculum_window": 1}
+    options = {"level": 2, "size": 36, "budget": 2}
+    train(walk, "ppo", "run", steps=96, options=options, hyper=hyper, curriculum=True, wrappers=[wrapper])
+    assert checkpoint.load(Path("run"))["level"] == 2
+    with pytest.raises(ValueError, match="other actions"):
+        evaluate(walk, "policy:run", "test", limit=1, options={"level": 6})
+
+
 def test_ppo_learns_to_paint_through_the_window():
     options, hyper = {"size": 32, "budget": 16}, {"num_envs": 32, "n_steps": 16, "n_epochs": 2}
     curve = train(id_of("Natural"), "ppo", "run", steps=8192, options=options, hyper=hyper, wrappers="StrokeWindow")
