@@ -20,9 +20,11 @@ from sketchenv.training.algorithms.learner import AveragingLearner, Round, desce
 from sketchenv.training.batches import sample_env
 from sketchenv.training.painter.cascade import Cascade, Proposals, best_of, moved
 from sketchenv.training.painter.colours import coloured_by_samples
+from sketchenv.training.painter.gain_kernels import SHAPE_SIZE
 from sketchenv.training.painter.windows import Scene
 
 USUAL_BEST_GAIN = 40  # a reward is scaled to this, which puts it in the units of `analytic`
+SHIFT_COST = 0.05  # keeps colours true unless a reward clearly pays for others. The score alone would tinge them green
 
 
 def require_paid_at_once(env: SketchEnv) -> None:
@@ -81,9 +83,9 @@ class Vine(AveragingLearner, CascadeLearner):
         errors = ratings - (gains.relu() / SMALL_GAIN).log1p()
         rating_loss = (errors - errors.mean(1, keepdim=True)).square().mean()
         move_loss = -((moves * gradients).sum(2) * emphasis(gains)).mean()
-        excess = excess_loss(moves)
-        descend(self.optimiser, move_loss + rating_loss + excess, learning_rate)
-        self.report(move=move_loss, rating=rating_loss, excess=excess)
+        excess, shift = excess_loss(moves), SHIFT_COST * moves[..., SHAPE_SIZE:].abs().sum(2).mean()
+        descend(self.optimiser, move_loss + rating_loss + excess + shift, learning_rate)
+        self.report(move=move_loss, rating=rating_loss, excess=excess, shift=shift)
         # The policy's own choice. The best that was previewed would lead to states that it never reaches in play.
         return best_of(by_stage[-1].shapes, by_stage[-1].ratings)
 
@@ -99,9 +101,12 @@ class Vine(AveragingLearner, CascadeLearner):
         strokes = coloured_by_samples(scene, torch.cat(tried, 2).transpose(0, 1).flatten(1, 2))
         transparent = torch.zeros_like(strokes[:, :1])  # it earns what any step does, such as the cost of a turn
         rewards = self._collector.preview(torch.cat([transparent, strokes], 1))
-        gains = (rewards[:, 1:] - rewards[:, :1]).unflatten(1, (2 * count + 1, -1)).transpose(0, 1)
+        idle, earned = rewards[:, 0], rewards[:, 1:].unflatten(1, (2 * count + 1, -1)).transpose(0, 1)
+        # A policy cannot pass. Where every stroke loses, as under a high cost, it must learn those that lose least.
+        baseline = torch.where(earned[-1].amax(1) > idle, idle, earned[-1].median(1).values)
+        gains = earned - baseline[:, None]
 
         slopes = (gains[:count] - gains[count:-1]) / (2 * spread)
         gradients = (slopes[..., None] * torch.cat(directions, 2)).mean(0)
-        unit = gains[-1].amax(1).relu().median(0).values / USUAL_BEST_GAIN + 1e-9
+        unit = gains[-1].amax(1).median(0).values / USUAL_BEST_GAIN + 1e-9
         return gains[-1] / unit, gradients / unit
