@@ -54,6 +54,15 @@ FIGURES = {
     "disputed_label": Heading("Disputed label", "The share of tasks whose label the env's own solver contradicts."),
     "undecided": Heading("Undecided", "The share of tasks for which the env's own solver finds no single answer."),
 }
+TERMS = (  # that only a reward or a study shows
+    Heading("steps", "The steps that an episode took."),
+    Heading("refusals", "How many of its steps were refused.", "lower"),
+    Heading("mse", "The mean squared error of the pixels, from 0 to 1.", "lower"),
+    Heading("ink", "The paint that was used. One opaque coat over the whole canvas is 1."),
+    Heading("traced", "How well the ink follows its guide. At the end it is the score.", "higher"),
+    Heading("closeness", "How far the route has been followed: 0 at the start, and 1 at the goal.", "higher"),
+    Heading("covered", "The share of the pieces that are placed.", "higher"),
+)
 _ONLY_IF_ANY = (*INVALID_BY_CAUSE, "truncated", "disputed_label", "undecided")
 
 
@@ -66,6 +75,11 @@ def heading_of(name: str) -> Heading:
     return FIGURES.get(name) or Heading(
         name.replace("_", " ").capitalize(), "A term of this env, at the episode's end."
     )
+
+
+def term_heading(name: str) -> Heading:
+    """The `Heading` of a term, under the `name` that a reward knows it by."""
+    return next((term for term in TERMS if term.label == name), heading_of(name)._replace(label=name))
 
 
 def meaningless_under(review: Review) -> frozenset[str]:

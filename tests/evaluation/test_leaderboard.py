@@ -194,7 +194,7 @@ def test_every_export_has_a_name_of_its_own_and_csv_is_marked_as_utf_8(priced, p
 
 @pytest.mark.parametrize(("kind", "titles"), [("cost", ("Dollars", "Headline")), ("level", ("Level", "Score"))])
 def test_a_plot_leaves_as_svg_with_its_legend_and_axis_titles(priced, page, kind, titles):
-    button = visit(page, priced).locator(f"section:visible [data-kind={kind}] button")
+    button = visit(page, priced).locator(f"section:visible [data-kind={kind}] [data-suffix=svg]")
     texts = [text.text for text in ElementTree.fromstring(saved(page, button)).findall(".//{*}text")]
     assert all(any(text.startswith(word) for text in texts) for word in (*titles, AWKWARD, "expert", "shortcut"))
 

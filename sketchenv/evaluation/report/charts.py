@@ -42,11 +42,25 @@ class ChartSeries(NamedTuple):
         """
         label = entry.name if entry.is_reference else entry.label
         name = f"{label}, {remark}" if remark else label
-        name = name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 21]}…{name[-20:]}"
         if entry.is_reference:
-            return cls(name, points, "#888888", REFERENCE_DASHES.get(entry.name, "1 3"), "")
-        cycle, place = divmod(entries.index(entry), len(COLOURS))
-        return cls(name, points, COLOURS[place], DASHES[cycle % len(DASHES)], MARKERS[cycle % len(MARKERS)])
+            return cls.of_reference(name, entry.name, points)
+        return cls.numbered(name, entries.index(entry), points)
+
+    @classmethod
+    def numbered(cls, name: str, number: int, points: Sequence[Point]) -> "ChartSeries":
+        """A series whose `number`, from 0, decides its look."""
+        cycle, place = divmod(number, len(COLOURS))
+        return cls(shortened(name), points, COLOURS[place], DASHES[cycle % len(DASHES)], MARKERS[cycle % len(MARKERS)])
+
+    @classmethod
+    def of_reference(cls, name: str, player: str, points: Sequence[Point]) -> "ChartSeries":
+        """The grey series of a `player` such as "expert" or "shortcut"."""
+        return cls(shortened(name), points, "#888888", REFERENCE_DASHES.get(player, "1 3"), "")
+
+
+def shortened(name: str) -> str:
+    """A `name` that fits a figure's width."""
+    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 21]}…{name[-20:]}"
 
 
 class Axis(NamedTuple):
@@ -74,6 +88,13 @@ class Axis(NamedTuple):
             return cls.linear(title, [0, *values], "${:g}")
         powers = range(math.floor(math.log10(min(values))), math.ceil(math.log10(max(values))) + 1)
         return cls(f"{title} (log scale)", {10.0**power: f"${10.0**power:g}" for power in powers}, is_log=True)
+
+    @classmethod
+    def of_counts(cls, title: str, values: Sequence[float]) -> "Axis":
+        """An axis from 0 for these whole numbers, with thousands as "k" and millions as "M"."""
+        unit, suffix = next(each for each in ((1e6, "M"), (1e3, "k"), (1, "")) if max(1, *values) >= each[0])
+        ticks = cls.linear(title, [0, max(1, *values)], least_step=1).ticks
+        return cls(title, {tick: f"{tick / unit:g}{suffix}" if tick else "0" for tick in ticks})
 
     def share(self, value: float) -> float:
         """How far along the axis a `value` lies, from 0 to 1."""
@@ -116,6 +137,12 @@ class Chart:
         if math.isnan(first.x):
             return f"{LEFT},{self.y(first.y)} {RIGHT},{self.y(first.y)}"
         return " ".join(f"{self.x(point.x)},{self.y(point.y)}" for point in series.points)
+
+    def band(self, series: ChartSeries) -> str:
+        """The points of the polygon that holds a series' intervals where it has no error bars, or ""."""
+        lows = [(point.x, point.low) for point in series.points if point.low is not None]
+        highs = [(point.x, point.high) for point in series.points if point.high is not None]
+        return "" if self.has_markers else " ".join(f"{self.x(x)},{self.y(y)}" for x, y in [*lows, *reversed(highs)])
 
     def marked(self, series: ChartSeries) -> Sequence[Point]:
         """Those points of a `series` that get a marker and an error bar."""

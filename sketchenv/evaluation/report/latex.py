@@ -18,6 +18,7 @@ NAME_WIDTH, FIGURE_WIDTH, GAP = 64, 48, 3
 FIGURES_A_PANEL = 3
 FONT, SMALL_FONT = r"\fontsize{8}{9.5}\selectfont", r"\fontsize{7}{8}\selectfont"
 LONGEST_PIECE = 5  # letters of a word that is too long for a line: even the widest then fit
+INTERVAL_LETTERS = len("[0.123, 0.456]")  # that fit a line. One with a sign takes two
 MOST_LINES = 56  # of one tabular, which cannot be split over pages
 SIGNS = {"|": r"\textbar{}", "-": "-{}", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "\N{EN DASH}": "--"}
 ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]")  # as every font encoding has them
@@ -101,7 +102,8 @@ def _width(text: str) -> float:
 def _height(row: TexRow) -> int:
     """In lines, of which about a fifth is left empty."""
     heights = [math.ceil(_width(row.name) / NAME_WIDTH / 0.8)]
-    heights += [math.ceil(_width(each.text) / FIGURE_WIDTH / 0.8) + bool(each.interval) for each in row.figures]
+    for text, interval, *_ in row.figures:
+        heights.append(math.ceil(_width(text) / FIGURE_WIDTH / 0.8) + math.ceil(len(interval) / INTERVAL_LETTERS))
     return max(heights)
 
 

@@ -1,7 +1,7 @@
 """Gathers the runs and writes the page."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,19 +86,29 @@ def make_report(
         tabs.insert(0, leaderboard_tab(entries, found.references))
 
     index = found.blobs.data(gallery_index(entries, found.references))
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "web"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    page = (
+        templates()
+        .get_template("page.html")
+        .render(
+            entries=entries,
+            tabs=tabs,
+            index=index,
+            store=found.blobs.data,
+            training_page=training_page,
+        )
     )
-    page = templates.get_template("page.html").render(
-        entries=entries,
-        tabs=tabs,
-        index=index,
-        store=found.blobs.data,
-        arrows=ARROWS,
-        training_page=training_page,
-        version=__version__,
-    )
-    blobs = found.blobs.elements(first=[index, *first_view(entries, found.blobs)])
-    pieces = itertools.chain([page.encode(errors="replace")], blobs, [b"</body>\n</html>\n"])
-    folder.replace(name, pieces)
+    write_page(folder, name, page, found.blobs.elements(first=[index, *first_view(entries, found.blobs)]))
     return Report(folder.path / name, tabs[0].tables)
+
+
+def templates(*others: jinja2.BaseLoader) -> jinja2.Environment:
+    """The report's templates, and those that the `others` load."""
+    loader = jinja2.ChoiceLoader([*others, jinja2.PackageLoader(__package__, "web")])
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.globals.update(arrows=ARROWS, version=__version__)
+    return environment
+
+
+def write_page(folder: RunFolder, name: str, page: str, blobs: Iterable[bytes]) -> None:
+    """Write the file `name`: a rendered `page`, which ends with its script, and then its `blobs`."""
+    folder.replace(name, itertools.chain([page.encode(errors="replace")], blobs, [b"</body>\n</html>\n"]))

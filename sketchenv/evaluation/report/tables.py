@@ -37,6 +37,8 @@ class Cell(NamedTuple):
     entry: Entry | None = None  # whom it names
     decimals: int = 3
     lead: Lead | None = None
+    p_value: float | None = None  # of a figure that is itself a difference
+    is_aside: bool = False  # words too long for a paper's column, which LaTeX has in its caption
 
     @classmethod
     def naming(cls, entry: Entry, options: str = "") -> "Cell":
@@ -70,9 +72,10 @@ class Cell(NamedTuple):
         return f"[{low:z.{self.decimals}f}, {high:z.{self.decimals}f}]"
 
     @property
-    def lead_text(self) -> str:
-        """The p-value of its lead, or ""."""
-        return f"p = {self.lead.p_value:.2g}" if self.lead else ""
+    def p_text(self) -> str:
+        """Its own p-value, or that of its lead, or ""."""
+        p_value = self.lead.p_value if self.lead else self.p_value
+        return "" if p_value is None else f"p = {p_value:.2g}"
 
     @property
     def leads_significantly(self) -> bool:
@@ -97,7 +100,7 @@ class Table(NamedTuple):
     def texts(self) -> list[list[str]]:
         """The header, then the rows."""
         header = [f"{column.label} {ARROWS[column.better]}".strip() for column in self.columns]
-        rows = [[(cell.text, cell.interval_text, cell.lead_text) for cell in row] for row in self.rows]
+        rows = [[(cell.text, cell.interval_text, cell.p_text) for cell in row] for row in self.rows]
         return [header, *([" ".join(filter(None, texts)) for texts in row] for row in rows)]
 
     @property
@@ -116,17 +119,19 @@ class Table(NamedTuple):
         """The table for LaTeX's booktabs, with its footnotes as comments. The columns of words are joined into one."""
         is_words = self.word_columns()
         header = [latex.TexCell(text) for text, words in zip(self.texts()[0], is_words, strict=True) if not words]
-        rows = []
+        rows, asides = [], []
         for first, *others in self.rows:
             cells = list(zip(self.columns[1:], is_words[1:], others, strict=True))
-            name = [first.text, *(f"{column.label.lower()} {cell.text}" for column, words, cell in cells if words)]
+            said = [(f"{column.label.lower()} {cell.text}", cell.is_aside) for column, words, cell in cells if words]
+            name = [first.text, *(text for text, is_aside in said if not is_aside)]
+            asides += [f"{column.label} for {first.text}: {cell.text}." for column, _, cell in cells if cell.is_aside]
             figures = [
                 latex.TexCell(cell.text, cell.interval_text, cell.style == "main", cell.leads_significantly)
                 for _, words, cell in cells
                 if not words
             ]
             rows.append(latex.TexRow(" ".join(name), figures))
-        return latex.table(latex.TexRow(self.columns[0].label, header), rows, self.footnotes(STARS))
+        return latex.table(latex.TexRow(self.columns[0].label, header), rows, [*self.footnotes(STARS), *asides])
 
     def markdown(self) -> str:
         """The table in Markdown, with its footnotes below."""
@@ -151,6 +156,8 @@ class Table(NamedTuple):
                     record[f"{column.label} low"], record[f"{column.label} high"] = cell.interval or (None, None)
                 if any(each.lead for each in cells):
                     record[f"{column.label} leads"], record[f"{column.label} p"] = cell.lead or (None, None)
+                if any(each.p_value is not None for each in cells):
+                    record[f"{column.label} p"] = cell.p_value
         return "\ufeff" + as_csv(records).decode("utf-8-sig")
 
     def word_columns(self) -> list[bool]:

@@ -1,6 +1,5 @@
 // The address holds what is shown: tab, sort, show, only, agent, task, repeat, against and step.
 const ADDRESS_PAUSE = 60;  // milliseconds: a browser ignores a page that rewrites its address more often
-const LONGEST_NAME = 60;  // letters of a saved file's, each of which may take four of its 255 bytes
 let state = {}, gallery, listing, opened, addressTimer, addressWritten = 0;
 const viewer = new Viewer((step) => change({ ...nameOf(gallery.current), step }, "replace"));
 
@@ -105,30 +104,6 @@ async function goToNamedEpisode() {
   if (gallery && namesAnEpisode()) one(one("#no-episodes").hidden ? "#viewer" : "#episodes").scrollIntoView();
 }
 
-function download(name, text, type) {
-  const href = URL.createObjectURL(new Blob([text], { type }));
-  element("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 10000);
-}
-
-// A block's tab and title, and a number if an earlier block has the same.
-function fileName(block) {
-  const words = (each) => {
-    const { tab } = each.closest("section").dataset, title = one("h2", each).textContent;
-    const named = title.startsWith(tab) ? title : `${tab} ${title}`;
-    return named.toLowerCase().match(/[\p{L}\p{N}]+/gu).join("-").slice(0, LONGEST_NAME);
-  };
-  const place = all(".block").filter((each) => words(each) === words(block)).indexOf(block);
-  return place ? `${words(block)}_${place + 1}` : words(block);
-}
-
-async function save(button) {
-  const block = button.closest(".block"), { suffix } = button.dataset;
-  const name = `${fileName(block)}.${suffix}`;
-  if (suffix === "svg") return download(name, new XMLSerializer().serializeToString(one("svg", block)), "image/svg+xml");
-  download(name, (await readData(button.parentElement.dataset.exports))[suffix], "text/plain;charset=utf-8");
-}
-
 function toViewer() {
   one("#viewer").scrollIntoView();
   one("#slider").focus({ preventScroll: true });
@@ -151,7 +126,6 @@ async function start() {
   await goToNamedEpisode();
 }
 
-for (const button of all(".exports button")) button.onclick = () => save(button);
 one("#to-episodes").onclick = () => {
   one("#episodes").scrollIntoView();
   one("#episodes h2").focus({ preventScroll: true });
