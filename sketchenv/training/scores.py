@@ -1,62 +1,78 @@
-"""A training run's scores on the test split, beside those of its untrained network and of the env's shortcut."""
+"""A training run's results on the test split, beside those of its untrained network and of the env's shortcut."""
 
 import contextlib
-import functools
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 from pydantic import BaseModel, ValidationError
 
-from sketchenv.core import SketchEnv
+from sketchenv.core.rewards import inert_options
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.resuming import RunError
-from sketchenv.runs.tasks import WrappedIdError, episode_seed
-from sketchenv.session import Session
+from sketchenv.runs.tasks import WrappedIdError
 from sketchenv.training import checkpoint
 from sketchenv.training.contents import OWN_DATA
+from sketchenv.training.plays import Play, TaskPlayer
 from sketchenv.training.policy import Policy
 from sketchenv.training.process import torch_threads
 from sketchenv.training.provenance import data_of, env_of_run, require_same_data, seen_by, stored_env
 
 NAME = "scores.json"
+FORMAT_VERSION = 3  # which adds the fields from `plays` on
 
 
 class Scores(BaseModel):
     """What `scores.json` holds: a score for each test task, in each list. The file only saves playing them again."""
 
-    version: int = 2
+    version: int = FORMAT_VERSION
     key: str = ""  # of the weights and the settings that were tested
     trained: list[float] = []
     untrained: list[float] = []
     shortcut: list[float] = []
     trained_on: int | None = None  # how many of the test tasks. Version 1 did not count them
     remark: str = ""
+    plays: dict[str, Play] = {}  # by the names of the three lists
+    references: list[str] = []  # of the plays' drawings
+    functions: dict[str, str] = {}  # a fingerprint of each reward function among the plays' terms
+    baselines_key: str = ""  # of all that decides the plays of the untrained network and the shortcut
+
+    def terms(self, player: str) -> dict[str, list[float]]:
+        """Each term on each task, for "trained", "untrained" or "shortcut". Earlier versions have the score alone."""
+        if player in self.plays:
+            return self.plays[player].terms
+        return {"score": scores} if (scores := getattr(self, player)) else {}
 
 
-def scores_of(folder: Path) -> Scores:
-    """The test scores of the run in `folder`: from its file if that is of the present weights, and otherwise by
+def scores_of(folder: Path, functions: Mapping[str, str] | None = None, peers: Iterable[Path] = ()) -> Scores:
+    """The test results of the run in `folder`: from its file if that is of the present weights, and otherwise by
     playing. Raises `RunError` if its paths now hold other data than it had.
+
+    Args:
+        folder: The run's.
+        functions: The names of reward functions to import and to value its last states by, each with a fingerprint.
+        peers: Runs that may differ from it only in their reward, and so may have played its untrained network.
     """
-    stored = checkpoint.load(folder)
-    tested = [checkpoint.weights_fingerprint(stored["state"]["policy"]), stored["settings"]]
-    key = hashlib.sha256(json.dumps(tested, sort_keys=True).encode()).hexdigest()[:16]
-    kept = None
-    with contextlib.suppress(FileNotFoundError, ValidationError):
-        kept = Scores.model_validate_json((folder / NAME).read_bytes())
+    stored, functions = checkpoint.load(folder), dict(functions or {})
+    settings = without_empty_wrappers(stored["settings"])
+    key = _digest(checkpoint.weights_fingerprint(stored["state"]["policy"]), settings)
+    kept = _read(folder)
     if kept and kept.key != key:
         kept = None
     try:
-        _, data = data_of(*stored_env(stored["settings"]))
+        _, data = data_of(*stored_env(settings))
         require_same_data(folder, stored, data, "To test it on these, use `sketchenv eval`")
-        # Version 1 had weaker shortcuts, but nothing tells whether a user's data is still what it tested on.
-        if kept and (kept.version > 1 or stored["settings"]["options"].keys() & OWN_DATA):
+        # Nothing tells whether the files of a run that did not record its data are still what it was tested on.
+        is_irreplaceable = "data" not in stored and settings["options"].keys() & OWN_DATA
+        if kept and (is_irreplaceable or (kept.version >= 3 and functions.items() <= kept.functions.items())):
             return kept
+        rewardless = settings | {name: inert_options(settings[name]) for name in ("options", "env_settings")}
+        scores = Scores(key=key, functions=functions, baselines_key=_digest(rewardless, data, functions))
         with torch_threads(1):
-            scores = _play(stored).model_copy(update={"key": key})
+            scores = _play(stored, scores, peers)
     except RunError:
         raise
     except WrappedIdError as error:  # any kept scores are of the env without its wrapper
@@ -69,30 +85,39 @@ def scores_of(folder: Path) -> Scores:
     return scores
 
 
-def _play(stored: dict[str, Any]) -> Scores:
-    env_id, _ = stored_env(stored["settings"])
+def without_empty_wrappers(settings: dict[str, Any]) -> dict[str, Any]:
+    """A run's `settings` in one form, whether they have an empty list of wrappers or none."""
+    return {name: value for name, value in settings.items() if value or name != "wrappers"}
+
+
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _read(folder: Path) -> Scores | None:
+    with contextlib.suppress(FileNotFoundError, ValidationError):
+        return Scores.model_validate_json((folder / NAME).read_bytes())
+    return None
+
+
+def _play(stored: dict[str, Any], blank: Scores, peers: Iterable[Path]) -> Scores:
+    """`blank` has the keys and the functions, and is returned with the rest."""
     with env_of_run(stored["settings"], "test") as env:
         if env.judge.is_paid:
-            return Scores(remark="Not tested, because its judge is a model: use `sketchenv eval`.")
+            remark = "Not tested, because its judge is a model: use `sketchenv eval`."
+            return blank.model_copy(update={"remark": remark})
+        split = TaskPlayer(env, stored["settings"], list(blank.functions))
+        plays = {"trained": split.play_policy(Policy(stored))}
+        peer = next((each for each in map(_read, peers) if each and each.baselines_key == blank.baselines_key), None)
+        if peer:
+            plays = peer.plays | plays
+        else:
+            plays["untrained"] = split.play_policy(Policy(stored, is_trained=False))
+            if "shortcut" in env.baselines.controls:
+                plays["shortcut"] = split.play_control("shortcut")
         seen = seen_by(stored)
         count = len(seen.among(env, range(env.num_tasks or 0)))
         remarks = [f"It trained on {count} of its {env.num_tasks} test tasks."] if count else []
-        scores = Scores(trained_on=count, remark=" ".join([*remarks, *seen.caveats(env)]))
-        scores.trained = _scores(env, Policy(stored).moves)
-        scores.untrained = _scores(env, Policy(stored, is_trained=False).moves)
-        if shortcut := env.baselines.controls.get("shortcut"):
-            scores.shortcut = _scores(env, functools.partial(_seeded, shortcut, env_id))
-    return scores
-
-
-def _seeded(player: Callable[[SketchEnv, int], Iterator[Any]], env_id: str, env: SketchEnv) -> Iterator[Any]:
-    return player(env, episode_seed(0, env_id, env.task))  # as in `sketchenv eval`
-
-
-def _scores(env: SketchEnv, player: Callable[[SketchEnv], Iterator[Any]]) -> list[float]:
-    scores = []
-    for task in range(env.num_tasks or 0):
-        env.reset(options={"task": task})
-        Session(env).play_out(player(env))
-        scores.append(env.metrics["score"])
-    return scores
+        remark, references = " ".join([*remarks, *seen.caveats(env)]), split.references()
+    found = {"trained_on": count, "remark": remark, "plays": plays, "references": references}
+    return blank.model_copy(update=found | {player: play.terms.get("score", []) for player, play in plays.items()})
