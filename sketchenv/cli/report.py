@@ -34,5 +34,5 @@ def report_training(folders: list[Path], out: Path | None = None, name: str = PA
     from sketchenv.studies.report import write_training_report
 
     with progress("runs tested") as advance:
-        page, rows = write_training_report(folders, out, advance, name, evaluations_page)
-    print_training_report(page, rows)
+        made = write_training_report(folders, out, advance, name, evaluations_page)
+    print_training_report(*made)

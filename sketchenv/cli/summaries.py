@@ -9,6 +9,7 @@ from sketchenv.cli.display import print_table
 from sketchenv.evaluation.forecasts import Forecast
 from sketchenv.evaluation.glossary import heading_of, in_dollars
 from sketchenv.evaluation.report import Report
+from sketchenv.evaluation.report.tables import Table
 from sketchenv.evaluation.results import remarks
 from sketchenv.records.episode import ENDINGS
 
@@ -42,15 +43,38 @@ def _forecast_row(name: str, forecast: Forecast) -> list[str]:
     return [name, f"{forecast.episodes:,}", *counts, span("cost", in_dollars)]
 
 
+def print_dry_run(cells: list[Any], out: Path, device: str, ray: str | None = None) -> None:
+    """Check the training runs of these `cells` under `out`, and print how much of them is left."""
+    from sketchenv.studies.planning import count_runs
+
+    counts = count_runs(cells, out, device, ray)
+    if len(counts) > 1:
+        counts["all"] = functools.reduce(lambda total, count: total.plus(count), counts.values())
+    print("Dry run: the settings are sound, and nothing was trained or written.")
+    print_table(
+        ("Run", "Runs", "Finished", "Left", "Budget", "Budget left"),
+        (
+            [name, *map("{:,}".format, (each.runs, each.finished, each.left)), *each.budgets()]
+            for name, each in counts.items()
+        ),
+    )
+    if any(cell.steps and cell.minutes is not None for cell in cells):
+        print("A run that has both steps and minutes ends at whichever comes first.")
+
+
 def print_report(report: Report) -> None:
     """Print the tables of a `report`'s first tab, and where the page is."""
     for table in report.tables:
-        header, *rows = table.texts()
-        print(f"{table.title}, with 95% confidence intervals")
-        print_table(header, rows)
-        for remark in table.remarks:
-            print(f"NOTE: {remark}")
+        _print_report_table(table)
     print(f"Wrote {report.page}")
+
+
+def _print_report_table(table: Table) -> None:
+    header, *rows = table.texts()
+    print(f"{table.title}, with 95% confidence intervals")
+    print_table(header, rows)
+    for remark in table.remarks:
+        print(f"NOTE: {remark}")
 
 
 def print_summary(summary: dict[str, Any]) -> None:
@@ -114,23 +138,18 @@ def _cell(group: dict[str, Any], name: str) -> str:
     return ("{mean:.3f}" if figure["low"] is None else "{mean:.3f} [{low:.3f}, {high:.3f}]").format_map(figure)
 
 
-def print_training_report(page: Path, rows: list[dict[str, Any]]) -> None:
-    """Print the `rows` of a report on training runs, and where its `page` is."""
+def print_training_report(page: Path, rows: list[dict[str, Any]], tables: Iterable[Table]) -> None:
+    """Print the `rows` of a report on training runs, some of its `tables`, and where its `page` is."""
     print_table(
         ("Task", "Run", "Seeds", "Test score", "95% over seeds", "Untrained", "Shortcut", "Help"),
         map(_training_row, rows),
     )
-    if tests := [_test_row(row, test) for row in rows for test in row["comparisons"]]:
-        print_table(("Task", "Run", "Against", "Difference", "p over tasks", "p over seeds"), tests)
     for row in rows:
         for remark in row["remarks"]:
             print(f"{row['name']}: {remark}")
+    for table in tables:
+        _print_report_table(table)
     print(f"Wrote {page}")
-
-
-def _test_row(row: dict[str, Any], test: dict[str, Any]) -> list[str]:
-    p_values = ("" if test[key] is None else f"{test[key]:.2g}" for key in ("p_over_tasks", "p_over_seeds"))
-    return [row["task"], row["name"], test["against"], f"{test['difference']:+z.3f}", *p_values]
 
 
 def _training_row(row: dict[str, Any]) -> list[Any]:

@@ -117,30 +117,66 @@ def best_of(scores: Sequence[float], k: int) -> float:
     return sum(score * (math.comb(lower, k - 1) / choices) for lower, score in enumerate(ranked))
 
 
-def over_seeds(scores: Sequence[float]) -> dict[str, float | None]:
-    """The mean of training runs' scores, with Student's 95% interval, cut to the scale of 0 to 1.
+def over_seeds(values: Sequence[float], scale: tuple[float, float] = (0, 1)) -> Estimate:
+    """The mean of training runs' figures, with Student's 95% interval, cut to their `scale`.
 
-    It takes the seeds' scores to be roughly normal: for a handful of seeds, `estimate` would span most of the scale.
+    It takes the seeds' figures to be roughly normal: for a handful of seeds, `estimate` would span most of the scale.
     """
     import scipy.stats
 
-    mean = float(np.mean(scores))
-    if len(scores) < 2:
+    mean = float(np.mean(values))
+    if len(values) < 2:
         return {"mean": mean, "low": None, "high": None}
-    half = float(scipy.stats.t.ppf(1 - ALPHA / 2, len(scores) - 1) * np.std(scores, ddof=1) / np.sqrt(len(scores)))
-    return {"mean": mean, "low": max(mean - half, 0), "high": min(mean + half, 1)}
+    half = float(scipy.stats.t.ppf(1 - ALPHA / 2, len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values)))
+    return {"mean": mean, "low": max(mean - half, scale[0]), "high": min(mean + half, scale[1])}
 
 
-def p_value_over_seeds(first: Sequence[float], second: Sequence[float]) -> float | None:
-    """Welch's test of two sets of training runs' scores, or None if either has one seed."""
+class TrainingDifference(NamedTuple):
+    """By how much one way of training is ahead of another, with its 95% interval if it has one."""
+
+    mean: float
+    p_value: float
+    covers_seeds: bool  # or else it speaks only for the policies at hand
+    low: float | None = None
+    high: float | None = None
+
+
+def training_difference(first: np.ndarray, second: np.ndarray) -> TrainingDifference:
+    """Compare two ways of training, each with a row of figures for each seed, on the same tasks.
+
+    Seeds and tasks are crossed random effects, so their variances add up, in one t test. To test each apart and ask
+    for both would raise twice the false alarms. With one seed on either side, this is `paired_p_value`.
+    """
     import scipy.stats
 
+    by_task = (first.mean(0) - second.mean(0)).round(12)  # so that a tie stays one
+    mean, tasks = float(by_task.mean()), len(by_task)
     if min(len(first), len(second)) < 2:
-        return None
-    if not (np.ptp(first) or np.ptp(second)):
-        return float(first[0] == second[0])
-    moments = [moment for each in (first, second) for moment in (np.mean(each), np.std(each, ddof=1), len(each))]
-    return float(scipy.stats.ttest_ind_from_stats(*moments, equal_var=False).pvalue)
+        return TrainingDifference(mean, paired_p_value(by_task.tolist()), covers_seeds=False)
+    least_p = min(1.0, 2.0 ** (1 - int(np.count_nonzero(by_task))))  # of any swap test: a t test trusts few too much
+    if least_p == 1:
+        return TrainingDifference(mean, 1.0, covers_seeds=True)
+    of_seeds = [runs.mean(1).var(ddof=1) / len(runs) for runs in (first, second)]
+    # The luck of one seed on one task is in both kinds of variance, and must count once.
+    of_tasks = max(0, by_task.var(ddof=1) / tasks - _interaction_variance(first) - _interaction_variance(second))
+    variances = np.array([*of_seeds, of_tasks]).round(24)
+    if not variances.any():
+        return TrainingDifference(mean, least_p if mean else 1.0, covers_seeds=True)
+    shares = variances / variances.sum()
+    freedom = 1 / np.sum(shares**2 / [len(first) - 1, len(second) - 1, tasks - 1])  # Satterthwaite's
+    error = math.sqrt(variances.sum())
+    p_value = max(least_p, float(2 * scipy.stats.t.sf(abs(mean) / error, freedom)))
+    if least_p > ALPHA:
+        return TrainingDifference(mean, p_value, covers_seeds=True)
+    half = float(scipy.stats.t.ppf(1 - ALPHA / 2, freedom)) * error
+    return TrainingDifference(mean, p_value, True, mean - half, mean + half)
+
+
+def _interaction_variance(runs: np.ndarray) -> float:
+    """What the mean of a table of seeds by tasks varies by, beyond the effects of its rows and of its columns."""
+    residuals = runs - runs.mean(0) - runs.mean(1, keepdims=True) + runs.mean()
+    seeds, tasks = runs.shape
+    return float(np.square(residuals).sum() / ((seeds - 1) * (tasks - 1)) / runs.size)
 
 
 def paired_p_value(differences: Sequence[float]) -> float:

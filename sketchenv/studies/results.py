@@ -13,7 +13,7 @@ import numpy as np
 from natsort import natsorted
 
 from sketchenv.core.rewards import REWARD_OPTIONS
-from sketchenv.evaluation.statistics import ALPHA, over_seeds, p_value_over_seeds, paired_p_value
+from sketchenv.evaluation.statistics import over_seeds
 from sketchenv.runs.tasks import episode_seed
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
@@ -21,11 +21,46 @@ from sketchenv.training.curves import TASKS, Curve
 from sketchenv.training.migrations import is_stock
 from sketchenv.training.provenance import env_of_run, shared_by_seeds, stored_env
 from sketchenv.training.reward_probe import Probe, is_same_reward
-from sketchenv.training.scores import Scores, scores_of
+from sketchenv.training.scores import Scores, scores_of, without_empty_wrappers
 from sketchenv.util.progress import Progress
 
 PLAYERS = ("trained", "untrained", "shortcut")
 NOT_OF_THE_TASK = (*REWARD_OPTIONS, "actions", "split")
+
+
+def task_name(env_id: str, options: dict[str, Any]) -> str:
+    """An env and its `options`, in words. Runs with the same are tested on the same tasks, and share a figure."""
+    named = (f"{name}={value}" for name, value in sorted(options.items()) if name not in NOT_OF_THE_TASK)
+    return ", ".join([env_id, *named])
+
+
+def reward_weights(options: dict[str, Any]) -> dict[str, float]:
+    """The weight of each term or function in the reward of a run's `options`."""
+    reward = options.get("reward") or "score"
+    return reward if isinstance(reward, dict) else {reward: 1}
+
+
+class WeightedTerms(NamedTuple):
+    """A figure of an episode's end: one term, or the value of a reward."""
+
+    weights: dict[str, float]
+    functions: dict[str, str | None]  # the fingerprint of each term that is a function, since its code may change
+
+    @classmethod
+    def term(cls, name: str) -> "WeightedTerms":
+        """The term of this `name` alone."""
+        return cls({name: 1}, {})
+
+    def on_each_task(self, scores: Scores, player: str) -> np.ndarray | None:
+        """Its values for one of a run's `PLAYERS`, or None if the run's `scores` lack a part of it."""
+        terms = scores.terms(player)
+        has_its_functions = all(mark and scores.functions.get(name) == mark for name, mark in self.functions.items())
+        if not (has_its_functions and all(terms.get(name) for name in self.weights)):
+            return None
+        return np.dot(list(self.weights.values()), [terms[name] for name in self.weights])
+
+
+SCORE = WeightedTerms.term("score")
 
 
 class TrainedRun(NamedTuple):
@@ -52,9 +87,25 @@ class Series:
 
     @property
     def task(self) -> str:
-        """The env and its options, in words. Series with the same are tested on the same tasks, and share a figure."""
-        options = {name: value for name, value in self.settings["options"].items() if name not in NOT_OF_THE_TASK}
-        return ", ".join([self.settings["env_id"], *(f"{name}={value}" for name, value in sorted(options.items()))])
+        """Its `task_name`."""
+        return task_name(self.settings["env_id"], self.settings["options"])
+
+    @property
+    def shown_run(self) -> TrainedRun:
+        """The run whose drawings are shown: that of the lowest seed, however well it did."""
+        return min(self.runs, key=lambda run: run.seed)
+
+    @property
+    def reward(self) -> WeightedTerms:
+        """The value that its reward pays for, without any shaping."""
+        weights, known = reward_weights(self.settings["options"]), self.shown_run.scores.functions
+        return WeightedTerms(weights, {name: known.get(name) for name in weights if ":" in name})
+
+    @property
+    def term_names(self) -> list[str]:
+        """The env's terms that any of its runs has kept."""
+        names = (name for run in self.runs for name in run.scores.terms("trained") if name not in run.scores.functions)
+        return list(dict.fromkeys(names))
 
     def curve(self) -> list[dict[str, Any]]:
         """The mean and its interval, at the step counts that every seed has."""
@@ -62,13 +113,22 @@ class Series:
         shared = sorted(set.intersection(*map(set, by_steps)))
         return [{"steps": steps, **over_seeds([scores[steps] for scores in by_steps])} for steps in shared]
 
-    def test_score(self, player: str) -> dict[str, Any] | None:
-        """The mean test score of one of `PLAYERS` over the seeds, with its interval, or None if some seed lacks it."""
-        each_seed = [getattr(run.scores, player) for run in self.runs]
-        if not all(each_seed):
+    def values(self, player: str, figure: WeightedTerms = SCORE) -> np.ndarray | None:
+        """A `figure` for one of `PLAYERS`, (seeds, test tasks), or None if some seed lacks it."""
+        rows = [row for run in self.runs if (row := figure.on_each_task(run.scores, player)) is not None]
+        return np.array(rows) if len(rows) == len(self.runs) and len(set(map(len, rows))) == 1 else None
+
+    def at_test(self, player: str, figure: WeightedTerms = SCORE) -> dict[str, Any] | None:
+        """The mean of those `values`, with its interval over the seeds, and each seed's."""
+        if (values := self.values(player, figure)) is None:
             return None
-        means = [float(np.mean(scores)) for scores in each_seed]
-        return {**over_seeds(means), "seeds": means}
+        means = values.mean(1).tolist()
+        scale = 0 if values.min() >= 0 else -np.inf, 1 if figure == SCORE else np.inf
+        return {**over_seeds(means, scale), "seeds": means}
+
+    def has_the_tasks_of(self, other: "Series") -> bool:
+        """Whether the two can be paired. One path may hold different files on two machines."""
+        return other.task == self.task and len({other.runs[0].data, self.runs[0].data} - {""}) < 2
 
     @property
     def curve_split(self) -> str:
@@ -77,7 +137,7 @@ class Series:
 
     def shortcut_on_curve(self) -> float | None:
         """The shortcut's score on the tasks of the curve, or None if it cannot play them here."""
-        if not self.test_score("shortcut"):  # its env has none, or has a paid judge
+        if not self.at_test("shortcut"):  # its env has none, or has a paid judge
             return None
         env_id, _ = stored_env(self.settings)
         try:
@@ -92,20 +152,6 @@ class Series:
                 scores.append(Session(env).play_out(moves).metrics["score"])
         return float(np.mean(scores))
 
-    def comparisons(self, others: Sequence["Series"]) -> list[dict[str, Any]]:
-        """Its tests against its untrained networks, the shortcut, and those of the `others` of its task that score
-        less.
-        """
-        ours = [run.scores.trained for run in self.runs]
-        tests = [_compare(ours, [getattr(run.scores, name) for run in self.runs], name) for name in PLAYERS[1:]]
-        for other in (other for other in others if other.task == self.task and other is not self):
-            if len({other.runs[0].data, self.runs[0].data} - {""}) > 1:  # one path, on two machines
-                continue
-            test = _compare(ours, [run.scores.trained for run in other.runs], other.name)
-            if test and (test["difference"], other.name) > (0, self.name):  # the names settle a tie
-                tests.append(test)
-        return [test for test in tests if test]
-
     def help(self) -> list[str]:
         """What the learner got besides pixels and the score."""
         algo, options = self.settings["algo"], self.settings["options"]
@@ -115,7 +161,8 @@ class Series:
         given = {
             "the expert's moves": algo == "imitate",
             "the renderer's gradients, hand-written inputs, and colours by least squares": algo == "analytic",
-            "previews in training, hand-written inputs, and colours by least squares": algo == "vine",
+            "previews in training": algo == "vine",
+            "hand-written inputs, and colours by least squares": algo == "vine" and features == "windows",
             "a trained policy to start from": self.settings["init"],
             "a curriculum": self.settings["curriculum"],
             "action masks": has_masks,
@@ -125,48 +172,25 @@ class Series:
             f"the reward {_plain(options.get('reward'))}": options.get("reward", "score") != "score",
             f"shaping by {_plain(options.get('shaping'))}": options.get("shaping"),
         }
-        return [words for words, is_given in given.items() if is_given]
+        wrappers = [f"the wrapper {_as_call(**each)}" for each in self.settings.get("wrappers", ())]
+        return [words for words, is_given in given.items() if is_given] + wrappers
 
     def remarks(self) -> list[str]:
         """What a reader of its scores must know, as sentences."""
         remarks = [run.scores.remark for run in self.runs]
         if any(run.origin[0] != self.runs[0].origin[0] for run in self.runs):
             remarks.append("Its seeds have had different budgets, or some are unfinished.")
+        if any(run.scores.trained and not run.scores.plays for run in self.runs):
+            remarks.append(
+                "An earlier release kept its scores, and no terms or drawings. To test it again on what its paths "
+                "now hold, delete its scores.json."
+            )
         return list(dict.fromkeys(filter(None, remarks)))
 
-    def summary(self, others: Sequence["Series"]) -> dict[str, Any]:
-        """Its row of `training.json`, in a report that also has the `others`."""
-        return {
-            "name": self.name,
-            "task": self.task,
-            "seeds": [run.seed for run in self.runs],
-            "steps": [run.steps for run in self.runs],
-            "seconds": [round(run.seconds, 1) for run in self.runs],
-            **{player: self.test_score(player) for player in PLAYERS},
-            "trained_on": [run.scores.trained_on for run in self.runs],
-            "comparisons": self.comparisons(others),
-            "help": self.help(),
-            "remarks": self.remarks(),
-            "curve": self.curve(),
-            "settings": self.settings,
-        }
 
-
-def _compare(ours: list[list[float]], theirs: list[list[float]], name: str) -> dict[str, Any] | None:
-    """Each has a list of the test tasks' scores for each seed. Luck in the tasks and in the seeds is tested apart."""
-    counts = {len(scores) for scores in (*ours, *theirs)}
-    if len(counts) > 1 or 0 in counts:
-        return None
-    differences = (np.mean(ours, axis=0) - np.mean(theirs, axis=0)).round(12)  # so that a tie stays one
-    by_tasks = paired_p_value(differences.tolist())
-    by_seeds = p_value_over_seeds(np.mean(ours, axis=1).tolist(), np.mean(theirs, axis=1).tolist())
-    return {
-        "against": name,
-        "difference": float(differences.mean()),
-        "p_over_tasks": by_tasks,
-        "p_over_seeds": by_seeds,
-        "is_significant": max(by_tasks, by_seeds or 0) <= ALPHA,
-    }
+def _as_call(name: str, options: dict[str, Any]) -> str:
+    arguments = ", ".join(f"{option}={_plain(value)}" for option, value in options.items())
+    return f"{name}({arguments})" if options else name
 
 
 def _plain(value: Any) -> str:
@@ -180,7 +204,7 @@ def gather(paths: Sequence[Path], on_progress: Progress) -> list[Series]:
     all_series: list[Series] = []
     for folder in folders:
         stored = checkpoint.load(folder)
-        own, settings = stored["settings"], shared_by_seeds(stored["settings"])
+        own, settings = stored["settings"], shared_by_seeds(without_empty_wrappers(stored["settings"]))
         if own.get("reward_code"):  # all that tells two reward functions apart in format 2
             settings["reward_code"] = own["reward_code"]
         origin = stored.get("budget", stored["steps"]), own["init"]
@@ -190,11 +214,21 @@ def gather(paths: Sequence[Path], on_progress: Progress) -> list[Series]:
         series = next((each for each in all_series if each.settings == settings and _belongs(run, each)), None)
         if series:
             series.runs.append(run)
+            _forget_unshown_pictures(series)
         else:
             all_series.append(Series(settings, [run]))
         on_progress(1, len(folders))
     _name_each(all_series)
     return all_series
+
+
+def _forget_unshown_pictures(series: Series) -> None:
+    """They are most of a run's scores, and a study may have thousands of runs."""
+    shown = series.shown_run
+    for run in (run for run in series.runs if run is not shown):
+        run.scores.references = []
+        for play in run.scores.plays.values():
+            play.drawings = []
 
 
 def _belongs(run: TrainedRun, series: Series) -> bool:

@@ -9,8 +9,8 @@ from sketchenv.evaluation.results import as_csv
 from sketchenv.evaluation.statistics import (
     Scale,
     estimate,
-    p_value_over_seeds,
     paired_p_value,
+    training_difference,
     weighted_estimate,
     weighted_p_value,
 )
@@ -87,10 +87,34 @@ def test_the_test_of_clipped_means_by_trying_every_swap(rng):
         assert weighted_p_value(*pair, weights, scales) == pytest.approx(expected)
 
 
-def test_seeds_are_compared_by_welchs_test():
-    first, second = [0.4, 0.5, 0.7], [0.1, 0.3]
-    assert p_value_over_seeds(first, second) == pytest.approx(scipy.stats.ttest_ind(first, second, equal_var=False)[1])
-    assert [p_value_over_seeds([1, 1], other) for other in ([1, 1], [0, 0], [0])] == [1, 0, None]
+def test_training_runs_are_compared_by_welchs_test_or_the_paired_one_where_there_is_one_kind_of_luck(rng):
+    seeds, tasks = ([0.4, 0.5, 0.7], [0.1, 0.3]), rng.random((2, 30))
+    of_seeds = [np.add.outer(each, tasks[0]) for each in seeds]
+    of_tasks = [np.tile(each, (3, 1)) for each in tasks]
+    for runs, expected in (
+        (of_seeds, scipy.stats.ttest_ind(*seeds, equal_var=False)),
+        (of_tasks, scipy.stats.ttest_rel(*tasks)),
+    ):
+        found = training_difference(*runs)
+        assert (found.p_value, found.low, found.high) == pytest.approx((expected[1], *expected.confidence_interval()))
+    one_seed = training_difference(of_tasks[0], tasks[1:])
+    assert (one_seed.p_value, one_seed.covers_seeds) == (paired_p_value(tasks[0] - tasks[1]), False)
+
+
+def test_runs_that_never_vary_are_as_sure_as_a_swap_test_on_their_tasks():
+    for tasks in (1, 3, 8):
+        ones = np.ones((3, tasks))
+        assert training_difference(0.7 * ones, 0.1 * ones).p_value == pytest.approx(paired_p_value([0.6] * tasks))
+        assert training_difference(ones, ones)[:2] == (0, 1)
+
+
+@pytest.mark.parametrize(("of_seed", "of_task", "of_both"), [(1, 2, 0.1), (0, 0, 1), (1, 2, 4)])
+def test_false_alarms_are_one_in_twenty_when_seeds_and_tasks_both_vary(rng, of_seed, of_task, of_both):
+    shapes = {(5, 1): of_seed, (1, 20): of_task, (5, 20): of_both}
+    trials = sum(rng.normal(0, spread, (1000, 2, *shape)) for shape, spread in shapes.items())
+    found = [training_difference(*runs) for runs in trials]
+    assert 0.025 < np.mean([each.p_value <= 0.05 for each in found]) < 0.07
+    assert all((each.p_value <= 0.05) == (each.low > 0 or each.high < 0) for each in found)
 
 
 def test_equal_values_get_equal_intervals_under_any_name():

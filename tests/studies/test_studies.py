@@ -8,15 +8,16 @@ import numpy as np
 import pytest
 import scipy.stats
 from helpers import TESTS, TINY_STUDY, cli, folder_bytes
-from matplotlib.figure import Figure
 
 from sketchenv.cli.report import report
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.statistics import over_seeds
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.resuming import RunError
+from sketchenv.studies.comparing import Comparison
+from sketchenv.studies.figures import curve_charts
 from sketchenv.studies.grid import read_study
-from sketchenv.studies.report import draw_curves, write_training_report
+from sketchenv.studies.report import write_training_report
 from sketchenv.studies.results import Series, TrainedRun
 from sketchenv.studies.running import run_cells
 from sketchenv.training import checkpoint
@@ -134,13 +135,13 @@ def test_seeds_equal_single_runs_and_separate_folders_make_one_series(tmp_path):
     singles = [tmp_path / "<b>$\\oops$", tmp_path / "second"]
     for seed, folder in enumerate(singles):
         train(WALK, "ppo", folder, steps=128, options=OPTIONS, hyper=HYPER, seed=seed)
-    page, (series,) = write_training_report(singles)
+    page, (series,), _ = write_training_report(singles)
     (together,) = json.loads((tmp_path / "both" / "training.json").read_text())["series"]
     assert (series["curve"], series["trained"]) == (together["curve"], together["trained"])
     assert "&lt;b&gt;$" in page.read_text()
     assert "<b>" not in page.read_text()
     train(WALK, "ppo", singles[1], steps=192, options=OPTIONS, hyper=HYPER, seed=1)
-    assert len(write_training_report(singles)[1]) == 2
+    assert len(write_training_report(singles).rows) == 2
     with pytest.raises(RunError, match="several seeds"):
         train(WALK, "ppo", tmp_path / "both", steps=1)
     with pytest.raises(ValueError, match="name one seed"):
@@ -152,7 +153,7 @@ def test_seeds_equal_single_runs_and_separate_folders_make_one_series(tmp_path):
 def test_a_version_1_run_is_reported_and_left_as_it_was(tmp_path):
     shutil.copy(TESTS / "stored" / "checkpoints-v1" / "navigation.pt", tmp_path / "checkpoint.pt")
     before = folder_bytes(tmp_path)
-    _, (series,) = write_training_report([tmp_path])
+    (series,) = write_training_report([tmp_path]).rows
     assert series["help"] == ["action masks", "a hand-written walker detector"]
     assert series["shortcut"]["mean"] == pytest.approx(0.85, abs=0.03)
     assert before.items() <= folder_bytes(tmp_path).items()
@@ -181,49 +182,51 @@ def test_a_folder_of_both_kinds_gets_a_page_for_each(tmp_path, capsys):
     evaluate(WALK, "random", tmp_path / "guesser", limit=1)
     for folders in ([tmp_path], [tmp_path / "guesser", tmp_path / "policy"]):
         report(folders)
-        assert "p over tasks" in capsys.readouterr().out
+        assert "Differences in score" in capsys.readouterr().out
         evaluations, training = ((folders[0] / name).read_text() for name in ("report.html", "training.html"))
         assert all(words in evaluations for words in ("guesser", 'href="training.html"'))
-        assert all(words in training for words in ("<td>policy</td>", 'href="report.html"'))
+        assert all(words in training for words in ('<th scope="row">policy</th>', 'href="report.html"'))
 
 
 def series_of(name, *seeds, untrained=()):
     """Each of the `seeds` is a trained policy's test scores."""
-    settings = {"env_id": WALK, "options": HARDER}
+    settings = {"env_id": WALK, "algo": "ppo", "options": HARDER, "env_settings": {}, "hyper": {}}
+    settings |= {"init": False, "curriculum": False}
     scores = [Scores(trained=each, untrained=untrained, shortcut=[0] * len(each)) for each in seeds]
     curve = [{"steps": 0, "score": 0.1}, {"steps": 64, "score": 0.2}]
     return Series(
-        settings, [TrainedRun(None, seed, 64, 0, curve, each, None) for seed, each in enumerate(scores)], name
+        settings, [TrainedRun(None, seed, 64, 0, curve, each, (64, None)) for seed, each in enumerate(scores)], name
     )
 
 
 def test_a_run_is_tested_against_its_untrained_network_the_shortcut_and_other_runs():
     single = series_of("single", [1] * 7 + [0] * 5, untrained=[0] * 7 + [1] * 5)
-    untrained, shortcut = single.comparisons([single])
-    assert untrained["p_over_tasks"] == pytest.approx(scipy.stats.binomtest(7, 12).pvalue)
-    assert (untrained["is_significant"], shortcut["is_significant"], shortcut["p_over_seeds"]) == (False, True, None)
+    untrained, shortcut = Comparison([single]).rows[0]["comparisons"]
+    assert untrained["p"] == pytest.approx(scipy.stats.binomtest(7, 12).pvalue)
+    assert (untrained["is_significant"], shortcut["is_significant"], shortcut["covers_seeds"]) == (False, True, False)
 
     lucky, steady = series_of("lucky", [1] * 12, [0] * 12), series_of("steady", [0.1] * 12, [0.2] * 12)
-    _, rival = lucky.comparisons([lucky, steady])
+    (_, rival), of_steady = (row["comparisons"] for row in Comparison([lucky, steady]).rows)
     assert (rival["against"], rival["difference"]) == ("steady", pytest.approx(0.35))
-    assert rival["p_over_tasks"] < 0.001 < 0.5 < rival["p_over_seeds"]
+    assert rival["p"] == pytest.approx(scipy.stats.ttest_ind([1, 0], [0.1, 0.2], equal_var=False).pvalue)
     assert not rival["is_significant"]
-    assert [test["against"] for test in steady.comparisons([lucky, steady])] == ["shortcut"]
+    assert [test["against"] for test in of_steady] == ["shortcut"]
+
+
+def test_help_names_wrappers_and_only_what_vine_had():
+    series = series_of("run", [1])
+    wrappers = [{"name": "StrokeWindow", "options": {}}, {"name": "mine:Cost", "options": {"price": 2}}]
+    series.settings |= {"algo": "vine", "hyper": {"features": "unet"}, "wrappers": wrappers}
+    assert series.help() == ["previews in training", "the wrapper StrokeWindow", "the wrapper mine:Cost(price=2)"]
+    series.settings["hyper"]["features"] = "windows"
+    assert "hand-written inputs" in series.help()[1]
 
 
 def test_a_figure_is_all_on_the_curves_tasks_and_names_their_split(tmp_path):
-    axes = Figure().subplots()
-    draw_curves(axes, [series_of("run", [1, 1], untrained=[0.5, 0.5])])
+    (chart,) = curve_charts([series_of("run", [1, 1], untrained=[0.5, 0.5])])
     shortcut = evaluate(WALK, "shortcut", tmp_path, limit=32, options=HARDER | {"split": "train"})["all"]["score"]
-    assert {line.get_label().strip(): list(line.get_ydata()) for line in axes.lines} == {
+    assert {line.name: [point.y for point in line.points] for line in chart.series} == {
         "run": [0.1, 0.2],
-        "shortcut": pytest.approx([shortcut] * 2),
+        "shortcut": pytest.approx([shortcut]),
     }
-    assert "training tasks" in axes.get_ylabel()
-
-
-def test_every_column_of_the_report_is_in_view(tmp_path, browser):
-    train(WALK, "ppo", tmp_path, steps=1, options=OPTIONS, hyper=HYPER)
-    page = browser.new_page(viewport={"width": 1024, "height": 768})
-    page.goto(write_training_report([tmp_path])[0].as_uri())
-    assert page.locator(".scroll").evaluate_all("all => all.every(box => box.scrollWidth <= box.clientWidth)")
+    assert "training tasks" in chart.y_title
