@@ -7,8 +7,8 @@ from typer import Argument, Exit, Option
 
 from sketchenv.cli.display import progress
 from sketchenv.cli.evaluate import INCOMPLETE
-from sketchenv.cli.options import Device, DryRun, Import, MaxCalls, MaxCost, Price, Ray, Regret, Threads, Workers, given
-from sketchenv.cli.summaries import print_forecasts, print_report
+from sketchenv.cli.options import Device, Import, MaxCalls, MaxCost, Price, Ray, Regret, Threads, Workers, given
+from sketchenv.cli.summaries import print_dry_run, print_forecasts, print_report
 from sketchenv.cli.train import run_and_report
 from sketchenv.evaluation.caps import Caps
 from sketchenv.evaluation.forecasts import forecast_by_name
@@ -29,7 +29,9 @@ def study(
     device: Device = "cpu",
     ray: Ray = None,
     modules: Import = None,
-    dry_run: DryRun = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Check the file, and count what is left: runs, or calls, tokens and dollars.")
+    ] = False,
     max_cost: MaxCost = None,
     max_calls: MaxCalls = None,
     price: Price = None,
@@ -41,13 +43,16 @@ def study(
     """Evaluate a file's models, or train its grid of runs, and compare them on one page."""
     out = out or Path("runs", file.stem)
     if not evaluates_models(file):
-        caps = given(max_cost=max_cost, max_calls=max_calls, price=price, dry_run=dry_run or None)
+        caps = given(max_cost=max_cost, max_calls=max_calls, price=price)
         _refuse(caps | given(limit=limit, repeats=repeats, concurrency=concurrency), f"{file} has no models")
         require_training()
         from sketchenv.studies.grid import read_study
         from sketchenv.studies.running import Worker
 
-        run_and_report(read_study(file), out, Worker(device, threads, modules or ()), workers, ray)
+        if dry_run:
+            print_dry_run(read_study(file), out, device, ray)
+        else:
+            run_and_report(read_study(file), out, Worker(device, threads, modules or ()), workers, ray)
         return
     for_training = given(workers=workers, threads=None if threads == 1 else threads)
     _refuse(for_training | given(device=None if device == "cpu" else device), f"{file} trains nothing")

@@ -18,9 +18,9 @@ from sketchenv.runs.allowance import Stopped
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.workers import run_jobs
 from sketchenv.studies.grid import Cell
+from sketchenv.studies.planning import PlannedRun, plan_runs
 from sketchenv.training import checkpoint, scores
-from sketchenv.training.loop import checked_settings, train
-from sketchenv.training.provenance import checked_provenance
+from sketchenv.training.loop import train
 from sketchenv.util.progress import Progress, no_progress
 from sketchenv.util.threads import available_cores
 
@@ -33,13 +33,14 @@ class Worker:
     threads: int = 1
     modules: Sequence[str] = ()
 
-    def train(self, cell: Cell, folder: Path, advance: Callable[[int], None], **hooks: Any) -> None:
-        """Train and test one `cell` in its `folder`. `advance` gets the percents of its budget that were just spent."""
+    def train(self, run: PlannedRun, advance: Callable[[int], None], **hooks: Any) -> None:
+        """Train and test one `run`. `advance` gets the percents of its budget that were just spent."""
+        cell = run.cell
         for module in self.modules:
             importlib.import_module(module)
         train(
             **vars(cell.request),
-            out=folder,
+            out=run.folder,
             steps=cell.steps,
             minutes=cell.minutes,
             device=self.device,
@@ -47,12 +48,13 @@ class Worker:
             on_progress=lambda percent, _: advance(percent),
             **hooks,
         )
-        scores.scores_of(folder)
+        scores.scores_of(run.folder, run.functions, run.peers)
 
-    def train_on_cluster(self, cell: Cell, init: bytes | None, context: RunContext) -> None:
+    def train_on_cluster(self, run: PlannedRun, init: bytes | None, context: RunContext) -> None:
         """As `train`, for a worker that shares no disk with the study: it trains in a folder of its own, and sends each
         file back.
         """
+        cell = run.cell
 
         def send(*names: str) -> None:
             for name in names:
@@ -68,7 +70,8 @@ class Worker:
                 source = Path(temporary, "init.pt")
                 source.write_bytes(init)
                 cell = dataclasses.replace(cell, request=dataclasses.replace(cell.request, init=source))
-            self.train(cell, folder, context.advance, on_save=lambda: send(checkpoint.NAME, "curve.json"))
+            here = run._replace(cell=cell, folder=folder, peers=())
+            self.train(here, context.advance, on_save=lambda: send(checkpoint.NAME, "curve.json"))
             send("curve.png", scores.NAME)
 
 
@@ -81,15 +84,7 @@ def run_cells(
     on_progress: Progress = no_progress,
 ) -> list[Path]:
     """Train whatever is left of each run, `workers` at a time. Returns their folders."""
-    if (out / checkpoint.NAME).exists():
-        raise ValueError(f"{out} holds a single run. Use another --out")
-    for cell in cells:  # so that a mistake in the last does not show hours later
-        try:
-            settings = checked_settings(cell.request, out / cell.folder)
-            if (out / cell.folder).parent.exists():  # or it has no earlier run to differ from
-                checked_provenance(cell.request, settings, out / cell.folder)
-        except ValueError as error:
-            raise ValueError(f"{cell.folder}: {error}") from error
+    runs = plan_runs(cells, out)
 
     def advance(percent: int) -> None:
         on_progress(percent, 100 * len(cells))
@@ -98,28 +93,26 @@ def run_cells(
     width = min(len(cells), workers or max(1, available_cores() // worker.threads))
     with context.lock():
         if ray:
-            jobs = (functools.partial(worker.train_on_cluster, cell, _init_bytes(cell)) for cell in cells)
+            jobs = (functools.partial(worker.train_on_cluster, run, _init_bytes(run.cell)) for run in runs)
             run_jobs(jobs, context, workers, ray, advance)
         elif width == 1:
-            for cell in cells:
-                worker.train(cell, out / cell.folder, advance)
+            for run in runs:
+                worker.train(run, advance)
         else:
-            _run_in_processes(cells, out, worker, width, advance)
-    return [out / cell.folder for cell in cells]
+            _run_in_processes(runs, worker, width, advance)
+    return [run.folder for run in runs]
 
 
 def _init_bytes(cell: Cell) -> bytes | None:
     return checkpoint.file_of(Path(cell.request.init)).read_bytes() if cell.request.init else None
 
 
-def _run_in_processes(
-    cells: Sequence[Cell], out: Path, worker: Worker, width: int, advance: Callable[[int], None]
-) -> None:
+def _run_in_processes(runs: Sequence[PlannedRun], worker: Worker, width: int, advance: Callable[[int], None]) -> None:
     """Not threads, which would share torch's random numbers."""
     fresh = multiprocessing.get_context("spawn")
     percents, is_stopping, shown = fresh.Value("q", 0), fresh.Event(), 0
     with ProcessPoolExecutor(width, fresh, _set_up_process, (percents, is_stopping)) as pool:
-        running = {pool.submit(_train_in_process, worker, cell, out / cell.folder) for cell in cells}
+        running = {pool.submit(_train_in_process, worker, run) for run in runs}
         try:
             while running:
                 done, running = wait(running, 0.2, FIRST_EXCEPTION)
@@ -151,7 +144,7 @@ def _set_up_process(percents: Any, is_stopping: Any) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def _train_in_process(worker: Worker, cell: Cell, folder: Path) -> None:
+def _train_in_process(worker: Worker, run: PlannedRun) -> None:
     def advance(percent: int) -> None:
         with _shared["percents"].get_lock():
             _shared["percents"].value += percent
@@ -159,4 +152,4 @@ def _train_in_process(worker: Worker, cell: Cell, folder: Path) -> None:
             raise Stopped
 
     if not _shared["is_stopping"].is_set():
-        worker.train(cell, folder, advance)
+        worker.train(run, advance)
