@@ -14,7 +14,7 @@ from PIL import Image
 from sketchenv import load_policy
 from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session
-from sketchenv.studies.report import draw_curves
+from sketchenv.studies.figures import curve_charts
 from sketchenv.studies.results import gather
 from sketchenv.training import checkpoint
 
@@ -27,8 +27,15 @@ def draw_study(name):
     figure = Figure(figsize=(7, 3.4), layout="constrained")
     series = gather([OUT / name], lambda runs, total: None)
     axes = figure.subplots()
-    draw_curves(axes, series)
-    axes.set_title(series[0].task)
+    (chart,) = curve_charts(series)
+    for line in chart.series:
+        steps, means, lows, highs = np.array(line.points, float).T
+        if np.isnan(steps[0]):
+            axes.axhline(means[0], linestyle="--", color=line.colour, label=line.name)
+        else:
+            axes.plot(steps, means, marker=".", color=line.colour, label=line.name)
+            axes.fill_between(steps, lows, highs, color=line.colour, alpha=0.15, linewidth=0)
+    axes.set(title=series[0].task, xlabel=chart.x_axis.title, ylabel=chart.y_title)
     figure.legend(loc="outside right upper", frameon=False)
     figure.savefig(IMAGES / f"{name}.png")
 

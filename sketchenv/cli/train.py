@@ -9,6 +9,7 @@ from typer import Argument, Option
 from sketchenv.cli.display import progress
 from sketchenv.cli.options import Device, Hyper, Set, Threads, Workers, parse_assignments, same_task_flags
 from sketchenv.cli.report import report_training
+from sketchenv.cli.summaries import print_dry_run
 from sketchenv.core.rewards import inert_options
 from sketchenv.runs.tasks import make_env
 from sketchenv.util.extras import require_training
@@ -43,6 +44,7 @@ def train(
     workers: Workers = None,
     threads: Threads = 1,
     device: Device = "cpu",
+    dry_run: Annotated[bool, Option("--dry-run", help="With --seeds: check the runs, and count those left.")] = False,
 ) -> None:
     """Train a policy. Evaluate it with `sketchenv eval ID --agent policy:OUT`."""
     require_training()
@@ -62,8 +64,13 @@ def train(
     )
     if seeds:
         cells = for_each_seed(Cell("", request, steps, minutes), list(range(seed, seed + seeds)))
-        run_and_report(cells, out, Worker(device, threads), workers)
+        if dry_run:
+            print_dry_run(cells, out, device)
+        else:
+            run_and_report(cells, out, Worker(device, threads), workers)
         return
+    if dry_run:
+        raise ValueError("--dry-run counts the runs of --seeds: add that, or leave it out")
     with progress("% trained") as advance:
         run(**vars(request), out=out, minutes=minutes, steps=steps, device=device, threads=threads, on_progress=advance)
     stored = checkpoint.load(out)

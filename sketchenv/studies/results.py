@@ -22,6 +22,7 @@ from sketchenv.training.migrations import is_stock
 from sketchenv.training.provenance import env_of_run, shared_by_seeds, stored_env
 from sketchenv.training.reward_probe import Probe, is_same_reward
 from sketchenv.training.scores import Scores, scores_of, without_empty_wrappers
+from sketchenv.training.wrapping.names import described
 from sketchenv.util.progress import Progress
 
 PLAYERS = ("trained", "untrained", "shortcut")
@@ -75,6 +76,7 @@ class TrainedRun(NamedTuple):
     origin: Any  # its budget, and the policy that it started from
     data: str = ""  # names the content of its own tasks
     reward: Probe | None = None
+    wrapped_reward: Probe | None = None  # what its wrappers pay
 
 
 @dataclasses.dataclass
@@ -172,7 +174,7 @@ class Series:
             f"the reward {_plain(options.get('reward'))}": options.get("reward", "score") != "score",
             f"shaping by {_plain(options.get('shaping'))}": options.get("shaping"),
         }
-        wrappers = [f"the wrapper {_as_call(**each)}" for each in self.settings.get("wrappers", ())]
+        wrappers = [f"the wrapper {described([each])}" for each in self.settings.get("wrappers", ())]
         return [words for words, is_given in given.items() if is_given] + wrappers
 
     def remarks(self) -> list[str]:
@@ -186,11 +188,6 @@ class Series:
                 "now hold, delete its scores.json."
             )
         return list(dict.fromkeys(filter(None, remarks)))
-
-
-def _as_call(name: str, options: dict[str, Any]) -> str:
-    arguments = ", ".join(f"{option}={_plain(value)}" for option, value in options.items())
-    return f"{name}({arguments})" if options else name
 
 
 def _plain(value: Any) -> str:
@@ -211,6 +208,7 @@ def gather(paths: Sequence[Path], on_progress: Progress) -> list[Series]:
         progress = stored["steps"], stored["seconds"], stored["curve"]
         run = TrainedRun(folder, own["seed"], *progress, scores_of(folder), origin)
         run = run._replace(data=stored.get("data", ""), reward=stored.get("reward"))
+        run = run._replace(wrapped_reward=stored.get("wrapped_reward"))
         series = next((each for each in all_series if each.settings == settings and _belongs(run, each)), None)
         if series:
             series.runs.append(run)
@@ -238,8 +236,9 @@ def _belongs(run: TrainedRun, series: Series) -> bool:
     for other in series.runs:  # runs before format 3 recorded neither
         if run.data and other.data and run.data != other.data:
             return False
-        if run.reward and other.reward and not is_same_reward(other.reward, run.reward):
-            return False
+        for theirs, ours in ((other.reward, run.reward), (other.wrapped_reward, run.wrapped_reward)):
+            if ours and theirs and not is_same_reward(theirs, ours):
+                return False
     are_single_runs = _home(run) == run.folder and _home(first) == first.folder
     return run.origin == first.origin if are_single_runs else _home(run) == _home(first)
 
