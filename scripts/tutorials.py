@@ -2,7 +2,8 @@
 
 It runs a page's `python` and `bash` blocks, and saves a block that follows "Save this as `FILE`:". A `text` block holds
 lines that the block before it prints, and a picture is a file that the page makes. Both are checked, but for the
-numbers, which depend on the processor. With --update, they are replaced by this run's.
+numbers, which depend on the processor. With --update, they are replaced by this run's. Without, a study file
+is cut down, so that a check is quick.
 """
 
 import argparse
@@ -17,6 +18,12 @@ from pathlib import Path
 
 BLOCK = re.compile(r"(?:Save this as `(?P<file>[^`]+)`:\n\n)?^```(?P<language>\w+)\n(?P<code>.*?)^```", re.M | re.S)
 RUNNERS = {"python": [sys.executable, "-c"], "bash": ["bash", "-ec"]}
+QUICKER = {
+    r"steps = \d+": "steps = 768",
+    r"seeds = \d+": "seeds = 2",
+    r"budget = \d+": "budget = 8",
+    r"size = \d+": "size = 24",
+}
 
 
 def without_numbers(line):
@@ -46,12 +53,19 @@ def as_printed(shown, printed):
     return "\n".join(lines) + "\n"
 
 
+def cut_down(study):
+    for pattern, smaller in QUICKER.items():
+        study = re.sub(pattern, smaller, study)
+    return study
+
+
 def follow(page, folder, is_update):
     text = updated = page.read_text("utf-8")
     printed = ""
     for block in BLOCK.finditer(text):
         if block["file"]:
-            (folder / block["file"]).write_text(block["code"], "utf-8")
+            is_whole = is_update or block["language"] != "toml"
+            (folder / block["file"]).write_text(block["code"] if is_whole else cut_down(block["code"]), "utf-8")
         elif block["language"] in RUNNERS:
             printed = run(block["language"], block["code"], folder)
         elif block["language"] == "text":
