@@ -39,6 +39,8 @@ def load_policy(run: Path | str) -> "Policy":
     them. The same observation gives the same action. No array action ends an episode, so one is returned even where
     the policy would stop: `would_stop` tells.
 
+    A policy that trained through wrappers takes the observations of `policy.wrap(env)`.
+
     A policy that an earlier release trained with action masks takes them as `policy(observation, action_masks)`.
     Without them it warns, and gives its favourite of all actions, which the env may refuse.
 

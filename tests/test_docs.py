@@ -67,7 +67,7 @@ def figure(run, name):
 # What each tutorial's prose claims, with room for another processor's rounding.
 OUTCOMES = {
     "train-a-policy": lambda folder: trained_scores(folder / "runs/walker")[0] > 0.7,
-    "study-a-reward": lambda folder: min(trained_scores(folder / "runs/walking")) > 0.25,
+    "study-a-reward": lambda folder: is_each_best_under_its_own_reward(folder / "runs/styles"),
     "evaluate-a-model": lambda folder: figure(folder / "runs/guesser", "score") < 0.1,
     "train-a-model": lambda folder: figure(folder / "results/demonstrations", "score") > 0.2,
     "add-an-env": lambda folder: trained_scores(folder / "runs/trained")[0] > 0.8,

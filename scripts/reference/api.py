@@ -83,7 +83,7 @@ SECTIONS = {
     "Training": {
         "sketchenv.training.loop.train": "",
         "sketchenv.load_policy": "",
-        "sketchenv.training.policy.Policy": "would_stop moves",
+        "sketchenv.training.policy.Policy": "would_stop wrap moves",
         "sketchenv.training.curves.plot_curves": "",
         "sketchenv.training.sb3.SB3VecEnv": "",
         "sketchenv.training.features.SmallCNN": "",

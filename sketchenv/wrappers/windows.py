@@ -16,6 +16,7 @@ from typing_extensions import override
 
 from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.raster import LEAST_RADIUS, RED, START_RADIUS, STROKE_SIZE, radius_span
+from sketchenv.canvas.rng import uniform
 from sketchenv.core.actions import read_actions
 from sketchenv.core.env import Observation
 
@@ -151,14 +152,6 @@ def _sample(canvas: np.ndarray, reference: np.ndarray, x: float, y: float) -> tu
     return (wanted[0] + wanted[1] + wanted[2]) / 3, (drawn[0] + drawn[1] + drawn[2]) / 3, error / 3
 
 
-@inlined
-def _draw(seed: int, number: int) -> float:
-    """A hash of two numbers, from 0 to 1."""
-    mixed = np.uint64(seed * 4096 + number + 1) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    return float((mixed ^ (mixed >> np.uint64(29))) >> np.uint64(11)) / 2.0**53
-
-
 @kernel
 def _place_and_view(
     canvases: np.ndarray, references: np.ndarray, progress: np.ndarray, windows: np.ndarray, views: np.ndarray
@@ -176,10 +169,11 @@ def _place(canvas: np.ndarray, reference: np.ndarray, progress: float, window: n
     """Of some random places, the one with the most error about it."""
     height, width, _ = canvas.shape
     seed = int(progress * 2**20) * 2**20 + int(reference[height // 2].sum()) % 2**20
+    rng = np.full(1, seed, np.uint64)
     share = FIRST_REACH * (LAST_REACH / FIRST_REACH) ** math.sqrt(progress)
-    reach, worst = max(share * min(height, width) * 2 ** (_draw(seed, 0) - 0.5), CELLS / 4), -1.0
-    for candidate in range(CANDIDATES):
-        x, y, error = width * _draw(seed, 2 * candidate + 1), height * _draw(seed, 2 * candidate + 2), 0.0
+    reach, worst = max(share * min(height, width) * 2 ** (uniform(rng) - 0.5), CELLS / 4), -1.0
+    for _ in range(CANDIDATES):
+        x, y, error = width * uniform(rng), height * uniform(rng), 0.0
         for down in (-0.4, 0.0, 0.4):
             for across in (-0.4, 0.0, 0.4):
                 error += _sample(canvas, reference, x + across * reach, y + down * reach)[2]

@@ -4,6 +4,7 @@ import torch
 from helpers import id_of
 
 from sketchenv.training import checkpoint, loop
+from sketchenv.training.algorithms.ink_vine import InkVine, InkVineHyper
 from sketchenv.training.algorithms.vine import Vine, VineHyper
 from sketchenv.training.batches import make_batch
 from sketchenv.training.painter import WEIGHTS
@@ -36,6 +37,17 @@ def test_it_follows_a_reward_that_has_no_gradient():
         return dark_pixels({"canvas": np.vstack(learner._collector.observations["canvas"].numpy())}, {})
 
     assert darkness_after(1) > 2 * darkness_after(-1) + 0.1
+
+
+def test_it_learns_a_colour_that_the_reference_lacks():
+    def blueness(observation, terms):
+        red, _, blue = observation["canvas"].mean((0, 1))
+        return (blue - red) / 255
+
+    learner = learner_paid(blueness)
+    for _ in range(50):
+        learner.learn(2e-2)
+    assert blueness({"canvas": np.vstack(learner._collector.observations["canvas"].numpy())}, {}) > 0.3
 
 
 def test_neither_a_rewards_scale_nor_a_cost_for_each_step_changes_an_update():
@@ -89,3 +101,34 @@ def test_it_starts_from_the_painter_and_refuses_what_it_cannot_learn(tmp_path):
         loop.train(NATURAL, "vine", tmp_path / "other", options={"reward_at": "end"})
     with pytest.raises(ValueError, match="whose action is a stroke"):
         loop.train(id_of("Tiling"), "vine", tmp_path / "other")
+
+
+def pen_learner(name, **options):
+    envs = make_batch(id_of(name), 16, options)
+    torch.manual_seed(0)
+    return InkVine(envs, InkVineHyper(num_envs=16, resolution=32, patch=2, width=16, samples=16), 0, "cpu")
+
+
+def test_with_a_pen_it_learns_from_a_dense_reward_and_never_asks_the_expert(monkeypatch):
+    learner = pen_learner("CircleOutline", level=1, size=64, reward="traced")
+    for name in ("expert", "expert_actions", "_plan"):
+        monkeypatch.setattr(type(learner.envs.env), name, None)
+    scores = [score for _ in range(150) for _, score in learner.learn(5e-3).episodes]
+    assert np.mean(scores[-50:]) > np.mean(scores[:50]) + 0.2
+
+
+def test_it_warns_if_no_preview_shows_the_reward():
+    learner = pen_learner("Handwriting", size=128)
+    with pytest.warns(UserWarning, match="reward=traced"):
+        for _ in range(17):
+            learner.learn(5e-3)
+
+
+def test_with_a_pen_it_shares_the_imitators_network_and_takes_only_strokes(tmp_path):
+    maze, options = id_of("SimpleMaze"), {"level": 1, "size": 64, "budget": 2}
+    loop.train(maze, "imitate", tmp_path / "first", minutes=0, options=options, hyper={"resolution": 16})
+    assert loop.train(maze, "vine", tmp_path / "next", steps=1, options=options, init=tmp_path / "first")[-1]["steps"]
+    with pytest.raises(ValueError, match="whose network is not the one"):
+        loop.train(maze, "vine", tmp_path / "other", init=WEIGHTS)
+    with pytest.raises(ValueError, match="whose action is a stroke"):
+        loop.train(maze, "vine", tmp_path / "other", options={"actions": "pen"})

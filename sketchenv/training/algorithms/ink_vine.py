@@ -4,6 +4,7 @@ In each state it previews many of its samples, and learns those that earn most (
 Schaal, 2007). Nothing is discounted.
 """
 
+import warnings
 from typing import Any
 
 import torch
@@ -28,6 +29,11 @@ from sketchenv.wrappers import VectorStackedObservation
 LABELS = 8  # drawn from a state's previews, by their weights
 EXACT_SHARE = 0.25  # of the samples, which get no noise and so are the policy's strokes in play
 ENDED_SHARE = 0.6  # of the episodes whose stroke earns nothing. The rest teach what to do after a mistake
+PATIENT_ROUNDS = 16
+NOTHING_TO_LEARN = (
+    "vine learns from what strokes earn at once, and so far all have earned the same. A preview asks no judge, and one "
+    "stroke seldom closes an outline: try a dense reward, such as reward=traced"
+)
 
 
 class InkVineHyper(NetworkHyper):
@@ -65,6 +71,7 @@ class InkVine(AveragingLearner):
     def __init__(self, envs: VectorEnv, hyper: InkVineHyper, seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
         self._collector = Collector(VectorStackedObservation(envs, hyper.resolution), seed, self.means)
+        self._has_seen_a_difference = False
 
     @override
     def learn(self, learning_rate: float) -> Round:
@@ -75,6 +82,7 @@ class InkVine(AveragingLearner):
         assert isinstance(head, StrokeHead)
         strokes, entropy = head.sample(cells, spreads)
         rewards = self._collector.preview(strokes)
+        self._warn_if_all_alike(rewards)
         should_stop = rewards[:, :exact].mean(1) <= 0
 
         move_loss, stop_loss = self._move_loss(cells, strokes, rewards), self._stop_loss(cells, should_stop)
@@ -87,6 +95,11 @@ class InkVine(AveragingLearner):
         self._collector.end_with_next_step(is_fruitless & (torch.rand_like(rewards[:, 0]) < ENDED_SHARE))
         self._collector.step(strokes[:, 0])
         return Round(self.envs.num_envs, self._collector.take_episodes())
+
+    def _warn_if_all_alike(self, rewards: Tensor) -> None:
+        self._has_seen_a_difference |= bool((rewards != rewards[:, :1]).any())
+        if self.updates == PATIENT_ROUNDS and not self._has_seen_a_difference:
+            warnings.warn(NOTHING_TO_LEARN, stacklevel=1)
 
     def _move_loss(self, cells: Tensor, strokes: Tensor, rewards: Tensor) -> Tensor:
         """Weights are relative within a state, so they suit a reward of any scale."""
