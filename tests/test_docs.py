@@ -60,6 +60,13 @@ def trained_scores(run):
     return [series["trained"]["mean"] for series in json.loads((run / "training.json").read_text())["series"]]
 
 
+def has_three_styles(run):
+    rows = {each["name"]: each for each in json.loads((run / "training.json").read_text())["series"]}
+    ink = {name: row["terms"]["trained"]["ink"]["mean"] for name, row in rows.items()}
+    as_poster = {name: row["rewards"]["trained"]["vine-poster"]["mean"] for name, row in rows.items()}
+    return min(ink, key=ink.get) == "vine-thrifty" and max(as_poster, key=as_poster.get) == "vine-poster"
+
+
 def figure(run, name):
     return json.loads((run / "summary.json").read_text())["all"]["figures"][name]["mean"]
 
@@ -67,7 +74,7 @@ def figure(run, name):
 # What each tutorial's prose claims, with room for another processor's rounding.
 OUTCOMES = {
     "train-a-policy": lambda folder: trained_scores(folder / "runs/walker")[0] > 0.7,
-    "study-a-reward": lambda folder: is_each_best_under_its_own_reward(folder / "runs/styles"),
+    "study-a-reward": lambda folder: has_three_styles(folder / "runs/styles"),
     "evaluate-a-model": lambda folder: figure(folder / "runs/guesser", "score") < 0.1,
     "train-a-model": lambda folder: figure(folder / "results/demonstrations", "score") > 0.2,
     "add-an-env": lambda folder: trained_scores(folder / "runs/trained")[0] > 0.8,

@@ -125,7 +125,7 @@ def test_it_warns_if_no_preview_shows_the_reward():
 
 
 def test_with_a_pen_it_shares_the_imitators_network_and_takes_only_strokes(tmp_path):
-    maze, options = id_of("SimpleMaze"), {"level": 1, "size": 64, "budget": 2}
+    maze, options = id_of("SimpleMaze"), {"level": 1, "size": 128, "budget": 2}
     loop.train(maze, "imitate", tmp_path / "first", minutes=0, options=options, hyper={"resolution": 16})
     assert loop.train(maze, "vine", tmp_path / "next", steps=1, options=options, init=tmp_path / "first")[-1]["steps"]
     with pytest.raises(ValueError, match="whose network is not the one"):
