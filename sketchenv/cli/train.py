@@ -52,13 +52,10 @@ def train(
     from sketchenv.studies.running import Worker
     from sketchenv.training import checkpoint
     from sketchenv.training.loop import train as run
-    from sketchenv.training.painter import WEIGHTS
     from sketchenv.training.provenance import seen_by
     from sketchenv.training.settings import TrainingRequest
     from sketchenv.training.wrapping.names import described
 
-    if init == Path("painter") and not init.exists():
-        init = WEIGHTS
     request = TrainingRequest(
         env_id, algo, parse_assignments(options), parse_assignments(hyper), seed, curriculum, init, wrappers or ()
     )

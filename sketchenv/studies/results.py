@@ -163,6 +163,7 @@ class Series:
         given = {
             "the expert's moves": algo == "imitate",
             "the renderer's gradients, hand-written inputs, and colours by least squares": algo == "analytic",
+            "looking ahead at test": any(play.looks_ahead for run in self.runs for play in run.scores.plays.values()),
             "previews in training": algo == "vine",
             "hand-written inputs, and colours by least squares": algo == "vine" and features == "windows",
             "a trained policy to start from": self.settings["init"],

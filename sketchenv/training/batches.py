@@ -133,6 +133,14 @@ class Collector:
                 standing = env.unwrapped.standing
                 env.unwrapped.standing = standing._replace(budget=standing.steps + 1)
 
+    def abandon(self, chosen: Tensor) -> None:
+        """Begin new episodes in the `chosen` envs. The old ones never end, so they are neither judged nor counted."""
+        if chosen.any():
+            observations, _ = self._envs.reset(options={"reset_mask": chosen.cpu().numpy()})
+            self._observations = self._tensors(observations)
+            self._returns.masked_fill_(chosen, 0)
+            self._is_whole |= chosen
+
     def _count_episodes(self, ended: Tensor, infos: dict[str, Any]) -> None:
         terms = {name: self._tensors(infos[name]) for name in self._term_names if name in infos}
         self._means.add_episodes(self._returns, terms, ended & self._is_whole)

@@ -29,6 +29,7 @@ from sketchenv.training.settings import (
     misfit_explained,
     options_in_training,
     resolve,
+    unmarked,
 )
 from sketchenv.util.options import check_count
 from sketchenv.util.progress import Progress, deferred_interrupt, no_progress
@@ -68,7 +69,7 @@ def train(
         hyper: Hyperparameters, in place of the algorithm's defaults.
         seed: Decides the first weights and the tasks.
         curriculum: Starts at the lowest level, and climbs to the env's.
-        init: Another run's folder or checkpoint, whose policy this one starts from.
+        init: Another run's folder or checkpoint, or "painter", whose policy this one starts from.
         wrappers: [Wrappers](training.md#wrappers) to train and test through, the innermost first. Each is a class, a
             name such as "MultiStroke(count=4)" or "module:Class", or a pair of either and a dict of arguments.
         device: A torch device.
@@ -154,7 +155,7 @@ def checked_settings(request: TrainingRequest, folder: Path) -> dict[str, Any]:
 
 def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings that a run must keep. The run that it started from may have moved."""
-    options = options_in_training(settings["options"], settings["hyper"])
+    options = options_in_training(unmarked(settings["options"]), settings["hyper"])
     settings = {"wrappers": []} | settings  # or to add one would pass as a setting that an earlier release lacked
     return {**settings, "options": options, "init_path": None, "reward_code": None}  # a field of format 2
 

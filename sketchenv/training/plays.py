@@ -27,6 +27,7 @@ class Play(BaseModel):
 
     terms: dict[str, list[float]] = {}  # for each task. A reward function counts as a term, named "module:function"
     drawings: list[str] = []  # the last canvases of the first tasks, as PNG in base64
+    looks_ahead: bool = False  # whether it previewed moves, as a wrapper may
 
 
 class TaskPlayer:
@@ -59,7 +60,8 @@ class TaskPlayer:
     def _one_by_one(self, moves: Callable[[SketchEnv], Iterator[Any]]) -> Iterator[SketchEnv]:
         for task in range(self._count):
             self._env.reset(options={"task": task})
-            Session(self._env).play_out(moves(self._env))
+            episode = Session(self._env).play_out(moves(self._env))
+            self._env.has_previewed = any(step.previewed for step in episode.steps)  # the session has cleared it
             yield self._env
 
     def _in_batches(self, policy: Policy) -> Iterator[SketchEnv]:
@@ -75,14 +77,16 @@ class TaskPlayer:
                 yield from envs
 
     def _record(self, ended: Iterator[SketchEnv]) -> Play:
-        tasks, drawings = [], []
+        tasks, drawings, looks_ahead = [], [], False
         for env in ended:
+            looks_ahead, env.has_previewed = looks_ahead or env.has_previewed, False
             tasks.append(env.terms() | {name: _value(function, env) for name, function in self._functions.items()})
             if env.task in self._shown:
                 drawings.append(_encoded(env.observe()["canvas"]))
         names = dict.fromkeys(itertools.chain(self._env.term_names, *tasks))
         terms = {name: [float(task.get(name, math.nan)) for task in tasks] for name in names}
-        return Play(terms={name: each for name, each in terms.items() if np.isfinite(each).all()}, drawings=drawings)
+        finite = {name: each for name, each in terms.items() if np.isfinite(each).all()}
+        return Play(terms=finite, drawings=drawings, looks_ahead=looks_ahead)
 
 
 def _value(function: WeightedSum, env: SketchEnv) -> float:

@@ -10,6 +10,7 @@ from typing import Any, cast
 import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.vector import VectorEnv
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
@@ -24,6 +25,7 @@ from sketchenv.training.painter import WEIGHTS
 from sketchenv.training.provenance import stored_env
 from sketchenv.training.settings import first_seed, misfit_explained
 from sketchenv.training.trust import FEATURES
+from sketchenv.training.wrapping.batch import have_vector_forms, in_vector_forms
 from sketchenv.training.wrapping.fitting import seen_through
 from sketchenv.training.wrapping.names import Named, class_of, described, wrapped
 from sketchenv.training.wrapping.rehearsal import moves_through, showing_every_term
@@ -70,12 +72,19 @@ class Policy:
         """Whether it would end the episode here, as one bool or a batch of them. `imitate` and `vine` teach that."""
         return self._move(observation, None)[1]
 
-    def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-        """A plain `env` in the wrappers that the policy was trained through, if any.
+    def wrap(self, env: Any) -> Any:
+        """A plain `env`, or a vector env, in the wrappers that the policy was trained through, if any.
 
         A call of the policy takes that env's observations, and gives its actions.
         """
-        return wrapped(showing_every_term(env), self.wrappers) if self.wrappers else env
+        if not self.wrappers:
+            return env
+        if not isinstance(env, VectorEnv):
+            return wrapped(showing_every_term(env), self.wrappers)
+        if not have_vector_forms(self.wrappers):
+            advice = "pass wrappers=[policy.wrap] and vectorization_mode='sync' to gym.make_vec"
+            raise ValueError(f"{described(self.wrappers)} goes around single envs: {advice}")
+        return in_vector_forms(env, self.wrappers)
 
     def moves(self, env: SketchEnv) -> Iterator[Any]:
         """Yield its moves in an `env` until the episode ends, exactly as `sketchenv eval` plays them.

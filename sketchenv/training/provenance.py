@@ -107,7 +107,7 @@ def checked_provenance(request: TrainingRequest, settings: dict[str, Any], folde
     wrapped_reward = probe_wrappers(request.env_id, request.options, wrappers, earlier.get("wrapped_reward"))
     for key, probe, change in (
         ("reward", reward, "it now gives other values to the same states"),
-        ("wrapped_reward", wrapped_reward, "its wrappers now pay otherwise for the same actions"),
+        ("wrapped_reward", wrapped_reward, "its wrappers now pay, show or play otherwise for the same actions"),
     ):
         if not is_same_reward(earlier.get(key, probe), probe):
             advice = "Change it back, or use another --out, perhaps with --init"

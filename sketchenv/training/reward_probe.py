@@ -170,20 +170,29 @@ def _values(env: SketchEnv, rule: RewardRule, episodes: list[list[Any]], calls: 
 
 
 def _returns(env: SketchEnv, wrappers: Sequence[Named], episodes: list[list[Any]], calls: int) -> np.ndarray:
-    """(states, calls, 1). Each call plays the episode again, in fresh wrappers."""
-    returns = np.zeros((len(episodes), STATES, calls))
+    """(states, calls, 3): the return, a sum over what was shown, and the score. Each call has fresh wrappers."""
+    totals = np.zeros((len(episodes), STATES, calls, 3))
     for (episode, moves), call in itertools.product(enumerate(episodes), range(calls)):
-        outside, paid = wrapped(env, wrappers), np.zeros(len(moves))
+        outside, steps = wrapped(env, wrappers), np.zeros((len(moves), 3))
         _begin(outside, episode)
         for step, move in enumerate(moves):
             if move is None or not env.running:  # a wrapper is never given the call that stops
                 break
             _skip_if_long(env)
-            _, paid[step], terminated, truncated, _ = outside.step(np.asarray(move, outside.action_space.dtype)[()])
+            seen, paid, terminated, truncated, _ = outside.step(np.asarray(move, outside.action_space.dtype)[()])
+            steps[step] = paid, _weighed(seen), env.metrics["score"]
             if terminated or truncated:
                 break
-        returns[episode, :, call] = paid.cumsum()[np.linspace(0, len(moves) - 1, STATES).round().astype(int)]
-    return returns.reshape(-1, calls, 1)
+        totals[episode, :, call] = steps.cumsum(0)[np.linspace(0, len(moves) - 1, STATES).round().astype(int)]
+    return totals.reshape(-1, calls, 3)
+
+
+def _weighed(observation: Any) -> float:
+    """One number that moves with an observation's values and with their order."""
+    if isinstance(observation, dict):
+        return sum(place * _weighed(each) for place, each in enumerate(observation.values(), 1))
+    some = np.ravel(observation)[:: 1 + np.size(observation) // 1000]
+    return float(some @ np.linspace(1, 2, len(some)))
 
 
 def _value(env: SketchEnv, rule: RewardRule, seed: int) -> tuple[float, float]:

@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from sketchenv.training import checkpoint, migrations
 from sketchenv.training.algorithms import learner_for
 from sketchenv.training.algorithms.hyper import OF_CURRICULUM, OF_UNET, Hyper
 from sketchenv.training.networks import own_features
+from sketchenv.training.painter import WEIGHTS
 from sketchenv.training.trust import FEATURES
 from sketchenv.training.wrapping.fitting import defaults_through, seen_through, try_out
 from sketchenv.training.wrapping.names import Named, described, read_wrappers
@@ -39,6 +41,10 @@ class TrainingRequest:
     curriculum: bool = False
     init: Path | str | None = None
     wrappers: Sequence[Any] = ()
+
+    def __post_init__(self) -> None:
+        if str(self.init) == "painter" and not Path("painter").exists():
+            object.__setattr__(self, "init", WEIGHTS)
 
 
 def first_seed(seed: int, steps: int = 0) -> int:
@@ -82,7 +88,7 @@ def resolve(request: TrainingRequest, stored: dict[str, Any] | None = None) -> d
     settings = {
         "env_id": request.env_id,
         "algo": algo,
-        "options": _storable(options),
+        "options": _storable(options, env.term_names),
         "hyper": hyper,
         "seed": request.seed,
         "env_settings": env.settings,
@@ -172,7 +178,8 @@ def _inherited(request: TrainingRequest, names: tuple[str, ...], source: dict[st
     """The hyperparameters of these `names`, which another run's weights depend on."""
     if not source["hyper"].keys() >= set(names):
         raise ValueError(
-            f"{request.init} was trained by {source['algo']}, whose network is not the one that this run trains"
+            f"{request.init} was trained by {source['algo']} on {source['env_id']}, "
+            "whose network is not the one that this run trains"
         )
     inherited = {name: source["hyper"][name] for name in names}
     if changed := [name for name in inherited if request.hyper.get(name, inherited[name]) != inherited[name]]:
@@ -180,12 +187,28 @@ def _inherited(request: TrainingRequest, names: tuple[str, ...], source: dict[st
     return inherited
 
 
-def _storable(options: dict[str, Any]) -> dict[str, Any]:
-    """The options without credentials, and with a name for each function that a reward weighs."""
-    return {
-        option: {_name_of(key): item for key, item in value.items()} if isinstance(value, dict) else value
-        for option, value in without_credentials(options).items()
+def _storable(options: dict[str, Any], terms: Sequence[str]) -> dict[str, Any]:
+    """The options without credentials. Each function gets a name, which is marked if a term or another has it too."""
+
+    def named(values: Iterable[Any]) -> list[str]:
+        names: list[str] = []
+        for place, value in enumerate(values, 1):
+            is_taken = callable(value) and _name_of(value) in (*terms, *names)
+            names.append(f"{_name_of(value)} (function {place})" if is_taken else _name_of(value))
+        return names
+
+    stored = without_credentials(options)
+    weights = {
+        name: dict(zip(named(value), value.values(), strict=True))
+        for name, value in stored.items()
+        if isinstance(value, dict)
     }
+    return stored | weights | {name: named([value])[0] for name, value in stored.items() if callable(value)}
+
+
+def unmarked(options: dict[str, Any]) -> dict[str, Any]:
+    """Stored `options` without the marks on functions' names, which checkpoints before format 3 lack."""
+    return json.loads(re.sub(r' \(function \d+\)"', '"', json.dumps(options)))
 
 
 def _name_of(value: Any) -> str:

@@ -61,9 +61,14 @@ class NativeVectorEnv(Batch):
     ) -> tuple[Observation, Infos]:
         self._require_none_lent()
         seeds, mask = self._read_reset(seed, options)
-        for index in np.flatnonzero(mask).tolist():
+        options_by_env = {index: self._options_of(index, options or {}) for index in np.flatnonzero(mask).tolist()}
+        for index, own in options_by_env.items():
+            if own.get("task") is not None:  # all are checked first, so that no batch is left half reset
+                with self.single(index) as env:
+                    env.task_source.checked(own["task"])
+        for index, own in options_by_env.items():
             with self.single(index) as env:
-                env.reset(seed=seeds[index], options=self._options_of(index, options or {}))
+                env.reset(seed=seeds[index], options=own)
         columns = self._columns(self.episodes.terms(), self.episodes.standing, invalid=np.zeros(self.num_envs, bool))
         if self.render_mode == "human":
             self.render()

@@ -4,6 +4,7 @@ A window is a function of the observation alone. It is turned to lie along the r
 learn each direction anew, and it shrinks as the episode goes on.
 """
 
+import copy
 import math
 from typing import Any
 
@@ -60,7 +61,23 @@ class Windows:
         return np.arcsinh(rewards / (REWARD_UNIT * shares**1.5))
 
 
-class StrokeWindow(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+class Rewinding:
+    """Gives a wrapper snapshots that hold its windows. The env's own would leave those as they are."""
+
+    unwrapped: Any
+    _windows: Windows
+
+    def snapshot(self) -> Any:
+        """Save the episode and its window, for `restore`."""
+        return self.unwrapped.snapshot(), copy.deepcopy(self._windows)
+
+    def restore(self, snapshot: Any) -> None:
+        """Go back to a `snapshot` of this wrapper."""
+        self.unwrapped.restore(snapshot[0])
+        self._windows = copy.deepcopy(snapshot[1])
+
+
+class StrokeWindow(Rewinding, gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """A painting env as a small problem, which stock algorithms learn with a plain network.
 
     The wrapper picks a *window*: a square where the canvas is wrong, turned along the reference's edges.
@@ -70,6 +87,7 @@ class StrokeWindow(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     - The action is 7 values from -1 to 1, for a stroke in the window: its place along and across, its turn, length,
       width, bend and opacity. Its colour is solved by least squares.
     - The reward is `asinh` of the env's, scaled by the window's size. `info["score"]` is unchanged.
+    - To rewind, use the wrapper's own `snapshot` and `restore`, which hold the window too.
 
     Args:
         env: A painting env.
@@ -94,7 +112,7 @@ class StrokeWindow(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         return self._windows.look(_as_batch(observation))[0], scaled, *rest
 
 
-class VectorStrokeWindow(VectorWrapper):
+class VectorStrokeWindow(Rewinding, VectorWrapper):
     """`StrokeWindow` for a vector env on the CPU, in any autoreset mode. `final_obs` is a view too."""
 
     def __init__(self, env: VectorEnv) -> None:

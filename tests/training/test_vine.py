@@ -7,6 +7,7 @@ from sketchenv.training import checkpoint, loop
 from sketchenv.training.algorithms.ink_vine import InkVine, InkVineHyper
 from sketchenv.training.algorithms.vine import Vine, VineHyper
 from sketchenv.training.batches import make_batch
+from sketchenv.training.curves import CurveTasks
 from sketchenv.training.painter import WEIGHTS
 from sketchenv.training.painter.colours import coloured, coloured_by_samples
 from sketchenv.training.painter.windows import Scene, seed_shapes
@@ -62,6 +63,24 @@ def test_neither_a_rewards_scale_nor_a_cost_for_each_step_changes_an_update():
     assert (plain - other).norm() < 1e-3 * plain.norm()
 
 
+def test_a_reward_that_rises_in_steps_keeps_the_losses_in_scale():
+    learner = learner_paid(lambda observation, terms: round(terms["score"], 1))
+    for _ in range(12):
+        learner.learn(6e-3)
+    assert abs(learner.means.take()["losses/move"]) < 10
+
+
+def test_a_function_is_not_stored_as_a_term_or_as_another_function(tmp_path):
+    def ink(observation, terms):
+        return 0
+
+    ink.__qualname__ = "ink"
+    reward = {"score": 1, ink: 2, (lambda observation, terms: 0): 3, (lambda observation, terms: 0): 4}
+    loop.train(NATURAL, "vine", tmp_path, minutes=0, options={"size": 16, "budget": 1, "reward": reward}, hyper=SMALL)
+    stored = checkpoint.load(tmp_path)["settings"]["options"]["reward"]
+    assert list(stored.values()) == [1, 2, 3, 4] and "ink" not in stored
+
+
 def test_sampled_colours_are_near_the_solved_ones():
     envs = make_batch(NATURAL, 64, {})
     scene = Scene(envs.reset(seed=0)[0], "cpu")
@@ -90,7 +109,7 @@ def test_it_takes_shaping_with_the_envs_own_discount(tmp_path):
 
 
 def test_it_starts_from_the_painter_and_refuses_what_it_cannot_learn(tmp_path):
-    loop.train(NATURAL, "vine", tmp_path / "run", minutes=0, options={"size": 16, "budget": 1}, init=WEIGHTS)
+    loop.train(NATURAL, "vine", tmp_path / "run", minutes=0, options={"size": 16, "budget": 1}, init="painter")
     weights = [checkpoint.load(path)["state"]["policy"] for path in (tmp_path / "run", WEIGHTS)]
     assert not any(weights[0].pop(name).any() for name in list(weights[0]) if ".taste." in name)
     torch.testing.assert_close(*weights, check_dtype=False)
@@ -113,15 +132,21 @@ def test_with_a_pen_it_learns_from_a_dense_reward_and_never_asks_the_expert(monk
     learner = pen_learner("CircleOutline", level=1, size=64, reward="traced")
     for name in ("expert", "expert_actions", "_plan"):
         monkeypatch.setattr(type(learner.envs.env), name, None)
-    scores = [score for _ in range(150) for _, score in learner.learn(5e-3).episodes]
-    assert np.mean(scores[-50:]) > np.mean(scores[:50]) + 0.2
+    curve_tasks = CurveTasks(id_of("CircleOutline"), {"level": 1, "size": 64})
+    untrained = curve_tasks.score(learner)
+    for _ in range(150):
+        learner.learn(5e-3)
+    assert curve_tasks.score(learner) > untrained + 0.3
 
 
-def test_it_warns_if_no_preview_shows_the_reward():
+def test_it_warns_if_no_preview_shows_the_reward_and_has_few_episodes_judged(monkeypatch):
     learner = pen_learner("Handwriting", size=128)
+    judged = []
+    monkeypatch.setattr(type(learner.envs.env.judge), "verdict", lambda *given: judged.append(1) or given[-1])
     with pytest.warns(UserWarning, match="reward=traced"):
         for _ in range(17):
             learner.learn(5e-3)
+    assert len(judged) <= 2 * 17  # two of the 16 envs play whole episodes
 
 
 def test_with_a_pen_it_shares_the_imitators_network_and_takes_only_strokes(tmp_path):

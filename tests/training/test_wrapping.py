@@ -250,8 +250,31 @@ def test_a_run_continues_only_in_the_same_wrappers(monkeypatch):
         with pytest.raises(ValueError, match="wrappers was"):
             run(wrappers, out=out)
     monkeypatch.setattr(Ink, "cost", lambda self, strokes: self.price * strokes[..., 6])
-    with pytest.raises(ValueError, match="wrappers now pay otherwise"):
+    with pytest.raises(ValueError, match="wrappers now pay, show or play otherwise"):
         run([(Ink, {"price": 2})])
+
+
+def test_a_run_does_not_continue_if_a_wrapper_now_shows_something_else(monkeypatch):
+    class Shows(gym.ObservationWrapper):
+        def observation(self, observation):
+            return observation
+
+    run([Shows])
+    monkeypatch.setattr(Shows, "observation", lambda self, seen: seen | {"reference": 255 - seen["reference"]})
+    with pytest.raises(ValueError, match="show or play otherwise"):
+        run([Shows])
+
+
+def test_a_wrapper_that_previews_at_a_test_is_marked():
+    class Peeks(gym.ActionWrapper):
+        def action(self, action):
+            self.env.unwrapped.preview([action])
+            return action
+
+    run([Peeks]), run(["StrokeWindow"], out="window")
+    assert [scores_of(Path(name)).plays["trained"].looks_ahead for name in ("run", "window")] == [True, False]
+    envs = sketchenv.load_policy("window").wrap(gym.make_vec(PAINT, 2, **OPTIONS))
+    assert sketchenv.load_policy("window")(envs.reset(seed=0)[0]) in envs.action_space
 
 
 def test_a_checkpoint_from_elsewhere_imports_and_writes_nothing(tmp_path, monkeypatch):

@@ -263,3 +263,11 @@ def test_all_that_a_lent_env_does_is_kept():
             envs.step(np.zeros(2, int))
     assert (envs.get_attr("running"), envs.get_attr("refusals")) == ((False, True), (0, 3))
     assert envs.step(envs.action_masks().argmin(1))[1].tolist() == [0, 0]
+
+
+def test_a_bad_task_in_a_list_resets_no_env():
+    envs = gym.make_vec("Easel-Natural-v0", 3, size=16, split="test")
+    envs.reset(options={"task": [5, 6, 7]})
+    with pytest.raises(ValueError, match="40"):
+        envs.reset(options={"task": [1, 2, 40]})
+    assert envs.get_attr("task") == (5, 6, 7)

@@ -63,3 +63,13 @@ def test_other_envs_are_refused():
         VectorStrokeWindow(gym.make_vec(id_of("Maze"), 2))
     with pytest.raises(ValueError, match="device"):
         VectorStrokeWindow(gym.make_vec(NATURAL, 2, device="cpu", size=16, bank_size=2))
+
+
+def test_a_snapshot_holds_the_window():
+    envs = VectorStrokeWindow(gym.make_vec("Easel-Natural-v0", 2, size=32))
+    envs.reset(seed=0)
+    actions, snapshot = np.full(envs.action_space.shape, 0.3, np.float32), envs.snapshot()
+    first = envs.step(actions)[:2]
+    envs.step(actions)
+    envs.restore(snapshot)
+    np.testing.assert_equal(envs.step(actions)[:2], first)

@@ -4,6 +4,7 @@ In each state it previews many of its samples, and learns those that earn most (
 Schaal, 2007). Nothing is discounted.
 """
 
+import math
 import warnings
 from typing import Any
 
@@ -28,7 +29,8 @@ from sketchenv.wrappers import VectorStackedObservation
 
 LABELS = 8  # drawn from a state's previews, by their weights
 EXACT_SHARE = 0.25  # of the samples, which get no noise and so are the policy's strokes in play
-ENDED_SHARE = 0.6  # of the episodes whose stroke earns nothing. The rest teach what to do after a mistake
+ABANDONED_SHARE = 0.6  # of the episodes whose stroke earns nothing. The rest teach what to do after a mistake
+WHOLE_EVERY = 8  # one env in so many plays as at a test, for the log and the curriculum
 PATIENT_ROUNDS = 16
 NOTHING_TO_LEARN = (
     "vine learns from what strokes earn at once, and so far all have earned the same. A preview asks no judge, and one "
@@ -85,16 +87,22 @@ class InkVine(AveragingLearner):
         self._warn_if_all_alike(rewards)
         should_stop = rewards[:, :exact].mean(1) <= 0
 
-        move_loss, stop_loss = self._move_loss(cells, strokes, rewards), self._stop_loss(cells, should_stop)
+        stop_logits = self.network.stop(cells)[:, 0]
+        move_loss, stop_loss = self._move_loss(cells, strokes, rewards), _stop_loss(stop_logits, should_stop)
         descend(self.optimiser, move_loss + stop_loss, learning_rate)
         self.average()
         self.report(move=move_loss, stop=stop_loss, entropy=entropy.mean())
 
-        # Or a weak policy would spend its training on pages that it has scribbled over.
-        is_fruitless = should_stop | (rewards[:, 0] <= 0)
-        self._collector.end_with_next_step(is_fruitless & (torch.rand_like(rewards[:, 0]) < ENDED_SHARE))
-        self._collector.step(strokes[:, 0])
+        self._play(strokes[:, 0], stop_logits.detach().sigmoid() > STOP_ABOVE, should_stop | (rewards[:, 0] <= 0))
         return Round(self.envs.num_envs, self._collector.take_episodes())
+
+    def _play(self, strokes: Tensor, would_stop: Tensor, is_fruitless: Tensor) -> None:
+        """Most envs leave a fruitless episode, or a weak policy would train on pages that it has scribbled over."""
+        plays_whole = torch.arange(len(strokes), device=self.device) % WHOLE_EVERY == 0
+        is_drawn = torch.rand(len(strokes), device=self.device) < ABANDONED_SHARE
+        self._collector.end_with_next_step(plays_whole & would_stop)
+        _, ended, _ = self._collector.step(strokes)
+        self._collector.abandon(is_fruitless & is_drawn & ~plays_whole & ~ended)
 
     def _warn_if_all_alike(self, rewards: Tensor) -> None:
         self._has_seen_a_difference |= bool((rewards != rewards[:, :1]).any())
@@ -110,8 +118,8 @@ class InkVine(AveragingLearner):
         labels = strokes.take_along_dim(chosen[..., None], 1)
         return (self.network.head.imitation_loss(cells, labels) * (lead[:, 0] > 0)).mean()
 
-    def _stop_loss(self, cells: Tensor, should_stop: Tensor) -> Tensor:
-        """The head is shifted, so that it passes `STOP_ABOVE` where stopping is more likely right than not."""
-        odds = STOP_ABOVE / (1 - STOP_ABOVE)
-        logits = self.network.stop(cells)[:, 0] - cells.new_tensor(odds).log()
-        return functional.binary_cross_entropy_with_logits(logits, should_stop.float())
+
+def _stop_loss(logits: Tensor, should_stop: Tensor) -> Tensor:
+    """The head is shifted, so that it passes `STOP_ABOVE` where stopping is more likely right than not."""
+    shift = math.log(STOP_ABOVE / (1 - STOP_ABOVE))
+    return functional.binary_cross_entropy_with_logits(logits - shift, should_stop.float())

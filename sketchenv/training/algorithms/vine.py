@@ -108,5 +108,8 @@ class Vine(AveragingLearner, CascadeLearner):
 
         slopes = (gains[:count] - gains[count:-1]) / (2 * spread)
         gradients = (slopes[..., None] * torch.cat(directions, 2)).mean(0)
-        unit = gains[-1].amax(1).median(0).values / USUAL_BEST_GAIN + 1e-9
+        best = gains[-1].amax(1)
+        # Under a reward that rises in steps, most canvases have no stroke that gains, and at times none has.
+        usual = torch.where(best > 0, best, torch.nan).nanmedian(0).values
+        unit = torch.where(usual.isnan(), gains.abs().amax(), usual) / USUAL_BEST_GAIN + 1e-9
         return gains[-1] / unit, gradients / unit

@@ -4,6 +4,7 @@ import ast
 import copy
 import functools
 import json
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -62,6 +63,8 @@ def _read(given: Any) -> Named:
         if not isinstance(kind, str):
             _given_classes[name] = found
         WRAPPERS.trust(name)
+        if name.startswith("__main__:"):
+            warnings.warn(f"only this process can test a run with {name}: move that class to a module", stacklevel=1)
     try:
         stored = json.loads(json.dumps(options, allow_nan=False))
     except (TypeError, ValueError) as error:
