@@ -1,6 +1,7 @@
 """The tables of one task in a report on training runs."""
 
 import math
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -164,9 +165,9 @@ def each_different(player: str, found: Sequence[tuple[str, Any]]) -> list[tuple[
 
 
 def _decimals(figures: Iterable[dict[str, Any] | None]) -> int:
-    """Three for figures of the score's size, and otherwise what gives the largest three digits."""
-    largest = max((abs(figure["mean"]) for figure in figures if figure), default=0)
-    return 3 if largest == 0 or 0.1 <= largest < 10 else min(8, max(1, 2 - math.floor(math.log10(largest))))
+    """Three for figures of the score's size, and otherwise what gives the median one three digits."""
+    usual = statistics.median_low([abs(figure["mean"]) for figure in figures if figure and figure["mean"]] or [1])
+    return 3 if 0.1 <= usual < 10 else min(8, max(1, 2 - math.floor(math.log10(usual))))
 
 
 def _mean_cell(figure: dict[str, Any] | None, decimals: int = 3) -> Cell:
