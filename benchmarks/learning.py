@@ -1,6 +1,6 @@
 """Runs the studies behind docs/training.md and docs/rewards.md, and draws their pictures.
 
-It takes about three core-hours, and the same command continues it: python benchmarks/learning.py [FOLDER]
+It takes about four core-hours, and the same command continues it: python benchmarks/learning.py [FOLDER]
 """
 
 import subprocess
