@@ -125,9 +125,8 @@ def train(
 
 
 def _learner_of(algo: str, env_id: str, options: dict[str, Any]) -> type[Learner]:
-    with make_env(env_id, {"split": "train", **options}) as env:
-        learner = learner_for(algo, env)
-    return learner
+    with contextlib.closing(make_env(env_id, {"split": "train", **options})) as env:
+        return learner_for(algo, env)
 
 
 def _seconds_allowed(minutes: float | None, steps: int | None) -> float:
