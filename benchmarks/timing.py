@@ -5,6 +5,7 @@ import platform
 import statistics
 import sys
 import time
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +13,17 @@ import numpy as np
 import sketchenv  # noqa: F401
 
 ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": "1000000000", "MALLOC_MMAP_THRESHOLD_": "1000000000"}
+
+
+class Row(NamedTuple):
+    """What a feature costs at one size, and its ratio to what it should cost, which is named by `beside`."""
+
+    feature: str
+    size: str
+    cost: float
+    unit: str
+    ratio: float
+    beside: str
 
 
 def steady_allocator():
@@ -30,6 +42,12 @@ def microseconds(jobs, rounds=7):
             units = job()
             costs[name].append((time.perf_counter() - start) / units * 1e6)
     return {name: statistics.median(values[1:]) for name, values in costs.items()}  # the first round warms up
+
+
+def timed_row(feature, size, job, beside, its_job, rounds=5):
+    """The `Row` of a `job`, timed in turns with that of what it stands `beside`."""
+    cost, other = microseconds({"ours": job, "other": its_job}, rounds).values()
+    return Row(feature, size, cost, "us", cost / other, beside)
 
 
 def stepping(env, steps=4096, actions=None):
