@@ -1,5 +1,6 @@
 """A Stable-Baselines3 `VecEnv` over the native batch."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -42,7 +43,11 @@ class SB3VecEnv(VecEnv):
             self.reset_infos = [new or old for new, old in zip(fresh, self.reset_infos, strict=True)]
         self._reset_seeds()
         self._reset_options()
-        return observations
+        return self._lasting(observations)
+
+    def _lasting(self, observations: Any) -> Any:
+        """Stable-Baselines3 stores an observation only after the next step, by when a view would have changed."""
+        return observations if getattr(self.vector_env.unwrapped, "copy", True) else copy.deepcopy(observations)
 
     @override
     def step_async(self, actions: np.ndarray) -> None:
@@ -57,7 +62,7 @@ class SB3VecEnv(VecEnv):
                 infos[index] = {**info.pop("final_info"), "terminal_observation": info.pop("final_obs")}
                 self.reset_infos[index] = info
             infos[index]["TimeLimit.truncated"] = bool(truncated[index] and not terminated[index])
-        return observations, rewards.astype(np.float32), terminated | truncated, infos
+        return self._lasting(observations), rewards.astype(np.float32), terminated | truncated, infos
 
     @override
     def close(self) -> None:

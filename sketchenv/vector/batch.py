@@ -23,7 +23,7 @@ from sketchenv.vector.array_env import ArrayEnv
 SHOWN_ENVS = 9
 
 
-ARRAY_OPTIONS, TENSOR_OPTIONS = ("num_threads", "feedback"), ("device", "bank_size", "compile")
+ARRAY_OPTIONS, TENSOR_OPTIONS = ("num_threads", "feedback", "copy"), ("device", "bank_size", "compile")
 BATCH_OPTIONS = ("num_envs", "vectorization_mode", "autoreset_mode", *ARRAY_OPTIONS, *TENSOR_OPTIONS)
 
 

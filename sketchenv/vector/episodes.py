@@ -55,13 +55,15 @@ class Episodes:
 
     `states` has two rows for each env: the one in play, and a spare in which its next task is begun ahead of time. A
     reset then only swaps the two. `states` and `problems` are indexed by row, and the other arrays by env.
+
+    If they stay `in_place`, so that one view can show every env, a reset copies the spare over the row in play.
     """
 
-    def __init__(self, env: ArrayEnv, count: int) -> None:
-        self.env, self.count = env, count
+    def __init__(self, env: ArrayEnv, count: int, in_place: bool = False) -> None:
+        self.env, self.count, self.in_place = env, count, in_place
         self.states = stacked(env.state, 2 * count)
         self.problems = np.full(2 * count, None)
-        self.rows = 2 * np.arange(count)  # an env's other row is `row ^ 1`
+        self.rows, self._spares = np.arange(count), count + np.arange(count)
         self.standing = Standing(*(np.full(count, field) for field in env.standing))
         self._spare_tasks, self._spare_levels = np.full(count, NO_TASK), np.full(count, env.episode_level)
         self._budget_of_level = np.array([env.budgets.get(level, 0) for level in range(env.levels[-1] + 1)])
@@ -99,7 +101,15 @@ class Episodes:
         self.show(indices, images, np.arange(len(indices)))
         return self.with_progress(images, indices)
 
-    def with_progress(self, images: np.ndarray, indices: np.ndarray | slice = slice(None)) -> Observation:
+    def views(self) -> Observation:
+        """Every env's observation, whose pictures are read-only views of states that stay `in_place`."""
+        height, width = self.env.shape
+        images = [pictures[: self.count, :height, :width] for pictures in self.states.pictures]
+        for image in images:
+            image.flags.writeable = False
+        return self.with_progress(images)
+
+    def with_progress(self, images: Any, indices: np.ndarray | slice = slice(None)) -> Observation:
         """The observations of these envs, whose pictures are in `images`."""
         observations = {key: images[index] for index, key in enumerate(self.env.image_keys)}
         progress = self.standing.steps[indices] / self.standing.budget[indices]
@@ -123,8 +133,13 @@ class Episodes:
         levels = self._spare_levels[indices]
         tasks, budgets = self._spare_tasks[indices], self._budget_of_level[levels]
         self._stand(indices, Standing(tasks, levels, budgets, steps=0, refusals=0, finished=False, running=True))
-        self.rows[indices] ^= 1
-        self._spare_tasks[indices] = NO_TASK  # the rows that become spares hold no fresh task
+        rows, spares = self.rows[indices], self._spares[indices]
+        if self.in_place:
+            set_rows(self.states, rows, rows_of(self.states, spares))
+            self.problems[rows] = self.problems[spares]
+        else:
+            self.rows[indices], self._spares[indices] = spares, rows
+        self._spare_tasks[indices] = NO_TASK  # the spares now hold no fresh task
         self._is_ready[indices] = False
 
     def _stand(self, indices: np.ndarray | int, standing: Standing) -> None:
@@ -142,7 +157,7 @@ class Episodes:
         for level in sorted(set(levels[is_missing].tolist())):
             chosen = is_missing & (levels == level)
             envs = indices[chosen]
-            spares = self.rows[envs] ^ 1
+            spares = self._spares[envs]
             self._spare_tasks[envs] = NO_TASK  # in case the next line raises half way
             self.problems[spares] = self.env.begin_batch(self.states, spares, level, numbers[chosen])
             self._spare_tasks[envs], self._spare_levels[envs] = tasks[chosen], level

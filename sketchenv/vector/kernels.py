@@ -24,7 +24,7 @@ class Work(NamedTuple):
     ticket: np.ndarray  # how many of those have been taken
     rows: np.ndarray  # each env's row in the stacked states
     actions: np.ndarray
-    images: np.ndarray  # out: (image key, env, H, W, 3)
+    images: np.ndarray  # out: (image key, env, H, W, 3), or empty if no pictures are wanted
     outcomes: np.ndarray  # out: indices into the env's `outcomes`
 
 
@@ -38,7 +38,8 @@ def next_env(work: Work) -> int:
 @inlined
 def show(picture: np.ndarray, work: Work, key: int, index: int) -> None:
     """Copy an env's picture into the observation, while it is still in this core's cache."""
-    copy_visible(picture, row_of(row_of(work.images, key), index))
+    if work.images.size:
+        copy_visible(picture, row_of(row_of(work.images, key), index))
 
 
 @kernel

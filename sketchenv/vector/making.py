@@ -62,8 +62,9 @@ def _make(
 ) -> VectorEnv:
     """`num_envs` envs of `env_class`. The `options` are the batch's and the env's, together."""
     if not issubclass(env_class, ArrayEnv):
+        copies = options.pop("copy", True)
         makers = [functools.partial(env_class, **options)] * check_count("num_envs", num_envs)
-        return SyncBatch(makers, autoreset_mode=AutoresetMode(autoreset_mode))
+        return SyncBatch(makers, copy=copies, autoreset_mode=AutoresetMode(autoreset_mode))
     of_arrays = {name: options.pop(name) for name in ARRAY_OPTIONS if name in options}
     of_tensors = {name: options.pop(name) for name in TENSOR_OPTIONS if name in options}
     if of_tensors.get("device") is None:

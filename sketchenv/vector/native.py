@@ -29,8 +29,7 @@ Transition = tuple[Observation, np.ndarray, np.ndarray, np.ndarray, Infos]
 class NativeVectorEnv(Batch):
     """What `gym.make_vec` returns for a picture env. It equals `SyncVectorEnv` step for step, and is much faster.
 
-    Observations are always fresh arrays: pictures uint8 (N, H, W, 3), and "progress" float32 (N, 1). Rewards are
-    float64 (N,).
+    An observation holds pictures, uint8 (N, H, W, 3), and "progress", float32 (N, 1). Rewards are float64 (N,).
 
     Args:
         env: Gives the rules and the tasks.
@@ -38,6 +37,8 @@ class NativeVectorEnv(Batch):
         num_threads: How many threads share a step. By default there is one for each core.
         autoreset_mode: "NextStep", "SameStep" or "Disabled", or that member of `gymnasium.vector.AutoresetMode`.
         feedback: Puts each env's "feedback" text into the infos, which otherwise hold only numbers.
+        copy: Whether observations are fresh arrays. If not, their pictures are read-only views of the envs, which are
+            valid until the next step, reset or restore. A `final_obs` is always fresh.
     """
 
     def __init__(
@@ -47,13 +48,19 @@ class NativeVectorEnv(Batch):
         num_threads: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         feedback: bool = False,
+        copy: bool = True,
     ) -> None:
         self.num_threads = available_cores() if num_threads is None else check_count("num_threads", num_threads)
         super().__init__(env, num_envs, autoreset_mode)
-        self.episodes = Episodes(self.env, self.num_envs)
+        self.episodes = Episodes(self.env, self.num_envs, in_place=not copy)
         self._stepper, self._shows_feedback = Stepper(self.episodes, self.num_threads), feedback
         self.keeps_feedback = False  # a recorder sets this, and then reads `latest_feedback`
         self.latest_feedback: list[str] = []
+
+    @property
+    def copy(self) -> bool:
+        """Whether observations are fresh arrays, as in `SyncVectorEnv`."""
+        return not self.episodes.in_place
 
     @override
     def reset(
@@ -72,7 +79,8 @@ class NativeVectorEnv(Batch):
         columns = self._columns(self.episodes.terms(), self.episodes.standing, invalid=np.zeros(self.num_envs, bool))
         if self.render_mode == "human":
             self.render()
-        return self.episodes.observe(np.arange(self.num_envs)), only_for(columns, mask)
+        observations = self.episodes.observe(np.arange(self.num_envs)) if self.copy else self.episodes.views()
+        return observations, only_for(columns, mask)
 
     @override
     def step(self, actions: np.ndarray) -> Transition:
@@ -99,7 +107,8 @@ class NativeVectorEnv(Batch):
             infos |= feedback_for(result.feedback, ~restarting)
         if self.render_mode == "human":
             self.render()
-        return episodes.with_progress(images), result.rewards, terminated, np.zeros(self.num_envs, bool), infos
+        observations = episodes.with_progress(images) if self.copy else episodes.views()
+        return observations, result.rewards, terminated, np.zeros(self.num_envs, bool), infos
 
     def preview(self, actions: ArrayLike) -> Preview:
         """As `ArrayEnv.preview`, with K actions for each env. The results are (N, K).
@@ -139,14 +148,15 @@ class NativeVectorEnv(Batch):
     def _restart(self, restarting: np.ndarray, ended: np.ndarray, result: StepResult) -> tuple[np.ndarray, Infos]:
         """Reset envs. Those that have just `ended` leave a `final_obs`. Returns the images and the infos."""
         episodes, images, final = self.episodes, result.images, {}
-        if np.count_nonzero(ended) == self.num_envs:  # the step's own pictures can be those, which saves a copy
+        if self.copy and np.count_nonzero(ended) == self.num_envs:  # the step's own pictures can be those
             final = self._final_infos(ended, episodes.with_progress(images), result)
             images = episodes.new_images(self.num_envs)
         elif np.count_nonzero(ended):
             final = self._final_infos(ended, episodes.observe(ended.nonzero()[0]), result)
         indices = restarting.nonzero()[0]
         episodes.restart(indices)
-        episodes.show(indices, images, indices)
+        if self.copy:
+            episodes.show(indices, images, indices)
         columns = self._columns(episodes.terms(), episodes.standing, result.invalid & ~restarting)
         return images, for_all(columns, self.num_envs) | final
 

@@ -19,7 +19,7 @@ from sketchenv.vector.threads import rest_torch_threads, run_together
 class StepResult(NamedTuple):
     """What a step did to each env of a batch."""
 
-    images: np.ndarray  # (image key, env, H, W, 3), not filled in for envs that have not played
+    images: np.ndarray  # (image key, env, H, W, 3): unfilled for envs that have not played, and empty beside views
     rewards: np.ndarray
     terms: dict[str, np.ndarray]
     invalid: np.ndarray
@@ -85,7 +85,8 @@ class Stepper:
     def play(self, sequence: Sequence[np.ndarray], playing: np.ndarray, with_feedback: bool) -> StepResult:
         """Play checked batches of actions in turn, in the envs that are `playing` and for as long as they run."""
         episodes, count = self._episodes, self._episodes.count
-        images, outcomes, rewards = episodes.new_images(count), np.zeros(count, np.int64), np.zeros(count)
+        images = episodes.new_images(0 if episodes.in_place else count)
+        outcomes, rewards = np.zeros(count, np.int64), np.zeros(count)
         feedback = [""] * count if with_feedback else []
         for actions in sequence:
             work = Work(playing.nonzero()[0], np.zeros(1, np.int64), episodes.rows, actions, images, outcomes)
@@ -99,7 +100,7 @@ class Stepper:
             terms, still_playing = episodes.terms(), episodes.standing.running
             # Otherwise a later action, or a reset, will draw over the images.
             is_final = actions is sequence[-1] and np.count_nonzero(still_playing) == count
-            rewards += self.rewards.pay(playing, terms, images if is_final else None)
+            rewards += self.rewards.pay(playing, terms, images if is_final and images.size else None)
             playing = still_playing
         return StepResult(images, rewards, terms, invalid, feedback)
 

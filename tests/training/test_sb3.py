@@ -8,9 +8,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from sketchenv.training.sb3 import SB3VecEnv
 
 
+@pytest.mark.parametrize("copy", [True, False])
 @pytest.mark.parametrize("env_id", ["Easel-Programmatic-v0", "VisuoThink-Navigation-v0"])
-def test_equal_to_dummy_vec_env_across_episode_ends(env_id):
-    ours = SB3VecEnv(gym.make_vec(env_id, 3, budget=3, autoreset_mode="SameStep", feedback=True))
+def test_equal_to_dummy_vec_env_across_episode_ends(env_id, copy):
+    ours = SB3VecEnv(gym.make_vec(env_id, 3, budget=3, autoreset_mode="SameStep", feedback=True, copy=copy))
     dummy = DummyVecEnv([lambda: gym.make(env_id, budget=3)] * 3)
     results = {}
     for envs in (ours, dummy):

@@ -66,6 +66,41 @@ def test_equal_to_sync_vector_env(env_id, options, mode, monkeypatch):
     assert results[-1][0][0] in native.observation_space
 
 
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize(
+    ("env_id", "options"), VARIANTS[3:], ids=lambda value: value if isinstance(value, str) else " ".join(value)
+)
+def test_views_show_what_copies_do(env_id, options, mode):
+    if "Handwriting" in env_id:
+        pytest.importorskip("rapidocr")
+    views, copies = (
+        gym.make_vec(env_id, 3, autoreset_mode=mode, budget=3, copy=copies, **options) for copies in (False, True)
+    )
+    first = views.reset(seed=0)
+    assert same(first, copies.reset(seed=0))
+    infos = []
+    copies.action_space.seed(0)
+    for step, actions in enumerate(copies.action_space.sample() for _ in range(8)):
+        ours, theirs = views.step(actions), copies.step(actions)
+        assert same(ours, theirs)
+        infos.append((ours[4], theirs[4]))
+        mask = ours[2] & (mode is AutoresetMode.DISABLED)
+        mask[1] |= step == 3
+        if mask.any():
+            assert same(*(envs.reset(options={"reset_mask": mask}) for envs in (views, copies)))
+    assert all(same(*both) for both in infos)  # a `final_obs` lasts
+    assert same(views.get_attr("problem"), copies.get_attr("problem"))
+    assert np.shares_memory(first[0]["canvas"], ours[0]["canvas"])
+    with pytest.raises(ValueError, match="read-only"):
+        ours[0]["canvas"][:] = 0
+
+
+def test_a_question_batch_can_reuse_its_observations():
+    envs = gym.make_vec("Sketchpad-Parity-v1", 2, copy=False)
+    assert envs.reset(seed=0)[0]["canvas"] is envs.step(np.array([0, 1]))[0]["canvas"]
+    assert "copy" not in envs.get_attr("spec")[0].kwargs
+
+
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
 @pytest.mark.parametrize("env_id", [env_id for env_id in NATIVE_IDS if "Natural" not in env_id][3:])
 def test_equal_to_sync_when_experts_score_and_finish_early(env_id, mode):

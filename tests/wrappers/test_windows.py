@@ -14,10 +14,10 @@ def test_it_is_a_gymnasium_env():
     check_env(StrokeWindow(gym.make(NATURAL, size=(16, 40))), skip_render_check=True)
 
 
-@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
-def test_the_vector_form_equals_single_ones(rng, mode):
+@pytest.mark.parametrize(("mode", "copy"), [("NextStep", True), ("SameStep", True), ("SameStep", False)])
+def test_the_vector_form_equals_single_ones(rng, mode, copy):
     options = {"size": (24, 32), "budget": 3}
-    ours = VectorStrokeWindow(gym.make_vec(NATURAL, 3, autoreset_mode=mode, **options))
+    ours = VectorStrokeWindow(gym.make_vec(NATURAL, 3, autoreset_mode=mode, copy=copy, **options))
     expected = gym.make_vec(NATURAL, 3, "sync", {"autoreset_mode": mode}, [StrokeWindow], **options)
     assert same(ours.reset(seed=0), expected.reset(seed=0))
     for actions in rng.uniform(-1.2, 1.2, (9, 3, 7)):
