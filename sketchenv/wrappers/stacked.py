@@ -1,5 +1,7 @@
 """The observation as one image, so that a network's first layer can compare canvas and reference."""
 
+import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,9 +12,12 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from typing_extensions import override
 
-from sketchenv.canvas.jit import kernel
+from sketchenv.canvas.stacking import half_difference, stack
 from sketchenv.core.env import Observation
 from sketchenv.util.options import check_count
+from sketchenv.vector.threads import run_together
+
+BYTES_PER_THREAD = 2**19  # of canvases. Fewer are stacked sooner than another thread wakes
 
 
 class Stacker:
@@ -28,20 +33,31 @@ class Stacker:
         pictures = len(self.keys) + (1 if difference else 0)
         self.space = gym.spaces.Box(0, 255, (*self.shape, 3 * pictures + 1), np.uint8)
 
-    def __call__(self, observation: Mapping[str, Any]) -> Any:
-        """Takes one observation or a batch, or a batch of torch tensors."""
+    def __call__(self, observation: Mapping[str, Any], threads: int = 1) -> Any:
+        """Takes one observation, a batch that this many `threads` may share, or a batch of torch tensors."""
         if not isinstance(observation["canvas"], np.ndarray):
             return self._of_tensors(observation)
-        leading = observation["progress"].shape[:-1]
-        stacked = np.empty((int(np.prod(leading)), *self.space.shape), np.uint8)
-        for index, key in enumerate(self.keys):
-            images = np.ascontiguousarray(observation[key])
-            _shrink(images.reshape(len(stacked), images.shape[-3], -1), stacked, 3 * index)
-        if self.difference:
-            canvas, reference = stacked[..., :3], stacked[..., 3:6]
-            stacked[..., 6:9] = _half_difference(reference.astype(np.int16), canvas)
-        stacked[..., -1] = np.rint(255 * observation["progress"]).reshape(-1, 1, 1)
+        canvases, references = observation["canvas"], observation[self.keys[-1]]
+        self._check(canvases, references)
+        leading = canvases.shape[:-3]
+        stacked = np.empty((math.prod(leading), *self.space.shape), np.uint8)
+        work = functools.partial(
+            stack,
+            _with_contiguous_rows(canvases.reshape(-1, *canvases.shape[-3:])),
+            _with_contiguous_rows(references.reshape(-1, *canvases.shape[-3:])),
+            observation["progress"].reshape(len(stacked), 1),
+            stacked,
+            np.zeros(1, np.int64),
+        )
+        run_together(work, min(threads, len(stacked), canvases.size // BYTES_PER_THREAD))
         return stacked.reshape(*leading, *self.space.shape)
+
+    def _check(self, canvases: np.ndarray, references: np.ndarray) -> None:
+        """The kernel checks no bounds."""
+        if canvases.shape != references.shape or not canvases.dtype == references.dtype == np.uint8:
+            raise ValueError("the canvas and the reference must be uint8 pictures of one shape")
+        if canvases.shape[-1] != 3 or canvases.shape[-3] < self.shape[0] or canvases.shape[-2] < self.shape[1]:
+            raise ValueError(f"the pictures must be RGB, and at least {self.shape}, but have shape {canvases.shape}")
 
     def _of_tensors(self, observations: Mapping[str, Any]) -> Any:
         import torch
@@ -50,7 +66,7 @@ class Stacker:
 
         channels = [shrink(observations[key], *self.shape) for key in self.keys]
         if self.difference:
-            channels.append(_half_difference(channels[1].short(), channels[0]))
+            channels.append(half_difference(channels[1].short(), channels[0]))
         channels.append((255 * observations["progress"]).round()[:, None, None].expand(-1, *self.shape, 1))
         return torch.cat([each.to(torch.uint8) for each in channels], 3)
 
@@ -86,11 +102,12 @@ class VectorStackedObservation(VectorWrapper):
         self._stack = Stacker(env.single_observation_space, size, difference)
         self.single_observation_space = self._stack.space
         self.observation_space = batch_space(self._stack.space, env.num_envs)
+        self._threads = getattr(env.unwrapped, "num_threads", 1)
 
     @override
     def reset(self, **options: Any) -> Any:
         observations, infos = self.env.reset(**options)
-        return self._stack(observations), infos
+        return self._stack(observations, self._threads), infos
 
     @override
     def step(self, actions: Any) -> Any:
@@ -100,35 +117,8 @@ class VectorStackedObservation(VectorWrapper):
         else:
             for index in np.flatnonzero(infos.get("_final_obs", ())):
                 infos["final_obs"][index] = self._stack(infos["final_obs"][index])
-        return self._stack(observations), *results, infos
+        return self._stack(observations, self._threads), *results, infos
 
 
-def _half_difference(reference: Any, canvas: Any) -> Any:
-    """From 0 to 255, and 128 where the two agree. `reference` must have a type that is wider than a byte."""
-    return (256 + reference - canvas) >> 1
-
-
-@kernel
-def _shrink(images: np.ndarray, stacked: np.ndarray, channel: int) -> None:
-    """Write the mean of each block of (N, H, 3W) images into three channels of `stacked`."""
-    count, rows, columns, _ = stacked.shape
-    height, width = images.shape[1], images.shape[2] // 3
-    sums, edges = np.empty(3 * width, np.uint32), (np.arange(columns + 1) * width // columns).astype(np.uint64)
-    first, one, two, three = np.uint64(channel), np.uint64(1), np.uint64(2), np.uint64(3)  # unsigned indices are fast
-    for index, row in np.ndindex(count, rows):
-        top, bottom = row * height // rows, (row + 1) * height // rows
-        sums[:] = 0
-        for y in range(top, bottom):
-            line = images[index, y]
-            for at in range(np.uint64(3 * width)):
-                sums[at] += line[at]
-        pixels = stacked[index, row]
-        for column in range(np.uint64(columns)):
-            left, right = edges[column], edges[column + one]
-            red = green = blue = 0
-            for at in range(three * left, three * right, three):
-                red, green, blue = red + sums[at], green + sums[at + one], blue + sums[at + two]
-            area = (bottom - top) * np.int64(right - left)
-            pixels[column, first] = int(red / area + 0.5)
-            pixels[column, first + one] = int(green / area + 0.5)
-            pixels[column, first + two] = int(blue / area + 0.5)
+def _with_contiguous_rows(pictures: np.ndarray) -> np.ndarray:
+    return pictures if pictures.strides[-2:] == (3, 1) else np.ascontiguousarray(pictures)

@@ -8,6 +8,7 @@ from helpers import actions_for, folder_bytes, play, same
 from sketchenv import Episode, wrappers
 from sketchenv.core.baselines import play_expert
 from sketchenv.session import Session
+from sketchenv.wrappers.stacked import Stacker
 
 ENV = "Easel-Programmatic-v0"
 
@@ -24,6 +25,43 @@ def test_stacked_channels_are_block_means(size):
     assert abs(stacked - expected).max() <= 1
 
 
+def stacked_by_definition(observation, shape, difference):
+    def shrunk(picture):
+        edges = [np.arange(new + 1) * old // new for new, old in zip(shape, picture.shape, strict=False)]
+        sums = np.add.reduceat(np.add.reduceat(picture.astype(int), edges[0][:-1]), edges[1][:-1], 1)
+        areas = np.outer(*map(np.diff, edges))[..., None]
+        return (2 * sums + areas) // (2 * areas)
+
+    channels = [shrunk(observation[key]) for key in ("canvas", "reference") if key in observation]
+    if difference:
+        channels.append((256 + channels[1] - channels[0]) // 2)
+    return np.dstack([*channels, np.full(shape, np.rint(255 * observation["progress"]))]).astype(np.uint8)
+
+
+@pytest.mark.parametrize(("keys", "difference"), [(1, False), (2, False), (2, True)])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 15), (16, 16), (37, 70), (300, 290)])
+def test_stacking_is_exact_at_every_size(rng, shape, keys, difference):
+    pictures = {key: rng.integers(0, 256, (*shape, 3), np.uint8) for key in ("canvas", "reference")[:keys]}
+    space = {key: gym.spaces.Box(0, 255, (*shape, 3), np.uint8) for key in pictures}
+    observation = {**pictures, "progress": rng.random(1, np.float32)}
+    for size in (None, *range(1, min(*shape, 40) + 1)):
+        stacker = Stacker(space, size, difference)
+        assert same(stacker(observation), stacked_by_definition(observation, stacker.shape, difference))
+
+
+def test_stacking_takes_any_layout_and_threads_and_refuses_other_pictures(rng):
+    stacker = Stacker(gym.make(ENV).observation_space, 24, difference=True)
+    canvases, references = rng.integers(0, 256, (2, 100, 64, 64, 3), np.uint8)
+    batch = {"canvas": canvases, "reference": references, "progress": rng.random((100, 1), np.float32)}
+    for layout in (np.asarray, np.asfortranarray):
+        stacked = stacker({key: layout(array) for key, array in batch.items()}, threads=2)
+        assert same(stacked[-1], stacked_by_definition({key: batch[key][-1] for key in batch}, (24, 24), True))
+    for bad in (canvases[:, :8], canvases[..., :2], canvases / 255):
+        for changed in ({"reference": bad}, {"canvas": bad, "reference": bad}):
+            with pytest.raises(ValueError, match="pictures"):
+                stacker(batch | changed)
+
+
 def test_several_strokes_equal_single_ones_and_stop_at_the_budget():
     env, plain = wrappers.MultiStroke(gym.make(ENV, budget=5), 3), gym.make(ENV, budget=5)
     env.reset(seed=0), plain.reset(seed=0)
@@ -35,16 +73,17 @@ def test_several_strokes_equal_single_ones_and_stop_at_the_budget():
     assert grouped[1][1] == pytest.approx(single[3][1] + single[4][1])
 
 
+@pytest.mark.parametrize("copy", [True, False])
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
 @pytest.mark.parametrize(
     ("env_id", "options"),
     [(ENV, {"budget": 5}), ("VisuoThink-Navigation-v0", {"actions": "stroke", "level": 1, "budget": 20})],
 )
-def test_the_vector_forms_equal_the_single_forms(env_id, options, mode):
+def test_the_vector_forms_equal_the_single_forms(env_id, options, mode, copy):
     def wrap(env):
         return wrappers.StackedObservation(wrappers.MultiStroke(env, 3), 12)
 
-    native = gym.make_vec(env_id, 6, autoreset_mode=mode, feedback=True, **options)
+    native = gym.make_vec(env_id, 6, autoreset_mode=mode, feedback=True, copy=copy, **options)
     native = wrappers.VectorStackedObservation(wrappers.VectorMultiStroke(native, 3), 12)
     sync = gym.make_vec(env_id, 6, "sync", {"autoreset_mode": mode}, [wrap], **options)
     assert same(native.reset(seed=0), sync.reset(seed=0))
