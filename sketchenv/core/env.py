@@ -90,6 +90,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     fixed: ClassVar[tuple[str, ...]] = ("shape", "action_space", "split")  # attributes that, like options, are `Fixed`
 
     standing = Standing.before_reset(0)
+    previous_standing = standing  # how the episode before this one was left
     has_previewed = False  # since a session last looked, which then marks the step
 
     # Parts that an env may replace.
@@ -289,6 +290,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
             task = NO_TASK if fields else self.task_source.draw(self.np_random, 1).item()
         problem = self._read_problem(**fields) if fields else self._generate(task)
         self._begin(problem)
+        self.previous_standing = self.standing
         self.standing = Standing.at_start(task, self.level_of(task), self.budget_of(task))
         self.problem, self.valuation, self.recording = problem, None, []
         self.metrics = self._measure()

@@ -18,7 +18,7 @@ from sketchenv.core.judge import Verdict
 from sketchenv.core.levels import LevelledEnv
 from sketchenv.core.rewards import inert_options
 from sketchenv.core.standing import Standing
-from sketchenv.core.tasks import NO_TASK
+from sketchenv.core.tasks import NO_TASK, pictures_of
 from sketchenv.records.replaying import EpisodeError, repeating
 from sketchenv.tools import ToolCall
 from sketchenv.util.files import replace_file
@@ -117,15 +117,7 @@ class Step(BaseModel):
     @classmethod
     def of(cls, header: Header, action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> "Step":
         """The record of an action and of what `step` returned for it."""
-        return cls(
-            action=_pack_action(action),
-            reward=reward,
-            metrics={name: info[name] for name in header.metrics},
-            invalid=info["invalid"],
-            feedback=info.get("feedback", ""),
-            terminated=terminated,
-            evidence=info.get("evidence", {}),
-        )
+        return cls(**step_fields(header, action, reward, terminated, info))
 
     def follow(self, first_try: "Step") -> None:
         """Keep the `first_try` at this step, and take over what was spent on it."""
@@ -172,19 +164,7 @@ class Episode(BaseModel):
     @classmethod
     def begin(cls, env: SketchEnv, agent: str = "") -> "Episode":
         """An empty record for an env that has just been reset."""
-        if env.spec is None:
-            raise EpisodeError("only an env from gym.make can be recorded: replay needs its id")
-        header = Header(
-            written_by=f"sketchenv {__version__}",
-            env_id=env.spec.id,
-            options=env.settings,
-            task=None if env.task == NO_TASK else env.task,
-            level=env.episode_level,
-            problem={name: _pack(value) for name, value in env.problem.items()},
-            metrics=env.metrics,
-            agent=agent,
-        )
-        return cls(header=header)
+        return cls(header=packed(unpacked_header(env, agent)))
 
     def add(self, action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> Step:
         """Record a step from what it returned."""
@@ -207,14 +187,7 @@ class Episode(BaseModel):
 
         It is "" while it is unfinished.
         """
-        if not self.finished:
-            return ""
-        last = self.steps[-1]
-        if last.ending:
-            return last.ending
-        if isinstance(last.action, dict) and last.action.get("stop"):
-            return "stopped"
-        return "budget" if len(self.steps) == self.header.options["budget"] else "done"
+        return ending_of(self.header, self.steps[-1], len(self.steps)) if self.finished else ""
 
     @property
     def turns(self) -> list[Step]:
@@ -296,6 +269,52 @@ class Episode(BaseModel):
         return (env.observe()["canvas"] for env in self.replay())
 
 
+def unpacked_header(env: SketchEnv, agent: str = "") -> Header:
+    """The header for an env that has just been reset. The pictures of its problem are arrays until it is `packed`."""
+    if env.spec is None:
+        raise EpisodeError("only an env from gym.make can be recorded: replay needs its id")
+    return Header(
+        written_by=f"sketchenv {__version__}",
+        env_id=env.spec.id,
+        options=env.settings,
+        task=None if env.task == NO_TASK else env.task,
+        level=env.episode_level,
+        problem=env.problem,
+        metrics=env.metrics,
+        agent=agent,
+    )
+
+
+def packed(header: Header, fast: bool = False) -> Header:
+    """A `header` whose problem holds only JSON values. `fast` is as in `encode_png`."""
+    pictures = {name: {"png": png_base64(picture, fast)} for name, picture in pictures_of(header.problem).items()}
+    return header.model_copy(update={"problem": header.problem | pictures})
+
+
+def step_fields(header: Header, action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> dict[str, Any]:
+    """As `Step.of`, in JSON values. Fields that have their defaults are left out."""
+    metrics = {name: float(info[name]) for name in header.metrics}
+    fields = {"action": _pack_action(action), "reward": float(reward), "metrics": metrics}
+    if info["invalid"]:
+        fields["invalid"] = True
+    if info.get("feedback"):
+        fields["feedback"] = info["feedback"]
+    if terminated:
+        fields["terminated"] = True
+    if info.get("evidence"):
+        fields["evidence"] = info["evidence"]
+    return fields
+
+
+def ending_of(header: Header, last: Step, steps: int) -> str:
+    """How an episode ended, from its `last` step and the number of its `steps`."""
+    if last.ending:
+        return last.ending
+    if isinstance(last.action, dict) and last.action.get("stop"):
+        return "stopped"
+    return "budget" if steps == header.options["budget"] else "done"
+
+
 def check_registered(env_id: str) -> None:
     """Raise `EpisodeError` for an unknown `env_id`.
 
@@ -352,10 +371,6 @@ def _pack_action(action: Any) -> Any:
             fields = {"tool": action.tool, **fields}  # even if it is empty
         return json.loads(json.dumps(fields, default=lambda value: np.asarray(value).tolist()))
     return np.asarray(action).tolist()
-
-
-def _pack(value: Any) -> Any:
-    return {"png": png_base64(value)} if isinstance(value, np.ndarray) else value
 
 
 def _unpack(value: Any) -> Any:

@@ -71,6 +71,7 @@ class Episodes:
         self.is_valued = np.zeros(count, bool)  # false where the state has changed other than by a step
         # A spare is ready if its task is the next in its env's queue. This only spares a reset that comparison.
         self._is_ready = np.zeros(count, bool)
+        self.recordings: dict[int, list[Any]] = {}  # the `recording` of each env that has one
         self.lent: set[int] = set()  # the envs that `single` has handed out
         self._singles = [copy.copy(env) for _ in range(count)]
         self._queues = TaskQueues(self._singles)
@@ -141,6 +142,9 @@ class Episodes:
             self.rows[indices], self._spares[indices] = spares, rows
         self._spare_tasks[indices] = NO_TASK  # the spares now hold no fresh task
         self._is_ready[indices] = False
+        if self.recordings:
+            for index in indices.tolist():
+                self.recordings.pop(index, None)
 
     def _stand(self, indices: np.ndarray | int, standing: Standing) -> None:
         """Give these envs a `standing` that no step of the batch has led to."""
@@ -189,6 +193,8 @@ class Episodes:
             yield env
         finally:
             self.lent.discard(index)
+            if env.recording:
+                self.recordings[index] = env.recording
             if env.task_source is not task_source:  # the spare may be of another level
                 self._spare_tasks[index] = NO_TASK
             if env.state is not view:  # a snapshot has been restored
@@ -202,8 +208,7 @@ class Episodes:
         env.metrics, env.valuation = env._measure(), None
         if self.problems[row] is None:  # only in endless training, where a task's number is the same within its level
             self.problems[row] = env.generate_at(env.episode_level, env.task)
-        if env.problem is not self.problems[row]:
-            env.problem, env.recording = self.problems[row], []
+        env.problem, env.recording = self.problems[row], self.recordings.pop(index, [])
 
 
 @kernel

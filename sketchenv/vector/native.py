@@ -54,8 +54,9 @@ class NativeVectorEnv(Batch):
         super().__init__(env, num_envs, autoreset_mode)
         self.episodes = Episodes(self.env, self.num_envs, in_place=not copy)
         self._stepper, self._shows_feedback = Stepper(self.episodes, self.num_threads), feedback
-        self.keeps_feedback = False  # a recorder sets this, and then reads `latest_feedback`
+        self.is_recorded = False  # a recorder sets this, and then reads what the latest step left before any reset
         self.latest_feedback: list[str] = []
+        self.latest_finished: list[bool] = []
 
     @property
     def copy(self) -> bool:
@@ -94,8 +95,9 @@ class NativeVectorEnv(Batch):
         if np.count_nonzero(~playing):
             self._require_autoreset(~playing)
         checked = [read_actions(self.single_action_space, actions, (self.num_envs,), playing) for actions in sequence]
-        result = self._stepper.play(checked, playing, self._shows_feedback or self.keeps_feedback)
-        self.latest_feedback = result.feedback
+        result = self._stepper.play(checked, playing, self._shows_feedback or self.is_recorded)
+        if self.is_recorded:
+            self.latest_feedback, self.latest_finished = result.feedback, episodes.standing.finished.tolist()
         terminated = playing & ~episodes.standing.running
         restarting = self._restarting(playing, episodes.standing.running)
         if np.count_nonzero(restarting):

@@ -10,6 +10,7 @@ import numpy as np
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.core.reward_functions import Batched, RewardFunction, values_of_many
 from sketchenv.core.rewards import Valuation
+from sketchenv.vector.array_env import ArrayEnv
 from sketchenv.vector.episodes import Episodes
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.states import rows_of, set_rows
@@ -120,9 +121,10 @@ class Stepper:
         play = functools.partial(self._env.play_batch, episodes.states, work)
         run_together(play, threads, meanwhile=lambda: episodes.prepare_ahead(playing))
         if feedback:
-            for index in work.queue.tolist():
-                state = rows_of(episodes.states, work.rows[index])
-                feedback[index] = self._env.outcome(state, work.outcomes[index]).feedback
+            needs_state = type(self._env).outcome is not ArrayEnv.outcome  # whose views take microseconds to make
+            for index, outcome in zip(work.queue.tolist(), work.outcomes[work.queue].tolist(), strict=True):
+                state = rows_of(episodes.states, work.rows[index]) if needs_state else None
+                feedback[index] = self._env.outcome(state, outcome).feedback
 
     def _apply_and_judge(self, work: Work, playing: np.ndarray, feedback: list[str]) -> None:
         """The judge sees each env that spends its budget. If it fails, no env has taken this step."""

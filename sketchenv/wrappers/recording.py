@@ -1,6 +1,5 @@
 """Saves finished episodes as episode files."""
 
-import contextlib
 import warnings
 from pathlib import Path
 from typing import Any, cast
@@ -12,50 +11,10 @@ from gymnasium.vector import VectorWrapper
 from typing_extensions import override
 
 from sketchenv.core import SketchEnv
-from sketchenv.records.episode import Episode, Step
-from sketchenv.records.replaying import EpisodeError
+from sketchenv.records.writing import EpisodeFolder, Recording, add_step, begin_recording
 from sketchenv.util.options import check_count
 from sketchenv.vector.infos import split_infos
 from sketchenv.vector.native import NativeVectorEnv, single_env
-
-
-class EpisodeWriter:
-    """A folder of numbered episodes. It never overwrites one, even from another process."""
-
-    def __init__(self, folder: Path | str, every: int) -> None:
-        self.folder, self.every = Path(folder), check_count("every", every)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self._begun, self._number = 0, 0
-
-    def begin(self, env: SketchEnv) -> None:
-        """Start the env's `recording`, a header and then the steps, if this episode is one of those to save."""
-        env.recording = [Episode.begin(env).header] if self._begun % self.every == 0 else []
-        self._begun += 1
-
-    def add(
-        self, env: SketchEnv, recording: list[Any], action: Any, reward: float, terminated: bool, info: dict[str, Any]
-    ) -> None:
-        """Add the step that `env` took to a `recording`, unless that is empty, and save it if it has `terminated`."""
-        if not recording:
-            return
-        recording.append(Step.of(recording[0], action, reward, terminated, info))
-        if terminated:
-            episode = Episode(header=recording[0], steps=recording[1:])
-            _note_ending(episode, env)
-            path = self._new_file()
-            try:
-                episode.save(path)
-            except OSError:
-                path.unlink()
-                raise
-
-    def _new_file(self) -> Path:
-        while True:
-            path = self.folder / f"{self._number}.jsonl"
-            self._number += 1
-            with contextlib.suppress(FileExistsError):
-                path.touch(exist_ok=False)
-                return path
 
 
 class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -71,20 +30,32 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, folder=str(folder), every=every)
         gym.Wrapper.__init__(self, env)
         _require_own_actions(env)
-        self._writer, self._env = EpisodeWriter(folder, every), cast(SketchEnv, env.unwrapped)
+        self._every, self._begun = check_count("every", every), 0
+        self._folder, self._env = EpisodeFolder(folder), cast(SketchEnv, env.unwrapped)
 
     @override
     def reset(self, **options: Any) -> Any:
         result = self.env.reset(**options)
-        self._writer.begin(self._env)
+        if self._begun % self._every == 0:
+            self._env.recording = begin_recording(self._env)
+        self._begun += 1
         return result
 
     @override
     def step(self, action: Any) -> Any:
-        recording = _whole_recording(self._env)
+        recording = self._env.recording
+        is_recorded = _is_whole(recording, self._env.steps)
         _, reward, terminated, _, info = result = self.env.step(action)
-        self._writer.add(self._env, recording, action, float(reward), terminated, info)
+        if is_recorded:
+            add_step(recording, action, float(reward), terminated, info, terminated and _has_finished(self._env))
+            if terminated:
+                self._folder.save([recording])
         return result
+
+    @override
+    def close(self) -> None:
+        self._folder.wait_for_disk()
+        super().close()
 
 
 class VectorRecordEpisodes(VectorWrapper):
@@ -94,53 +65,93 @@ class VectorRecordEpisodes(VectorWrapper):
         super().__init__(env)
         _require_own_actions(env)
         single_env(env, 0)  # which refuses a batch on a device
-        self._writer = EpisodeWriter(folder, every)
-        self._native = env.unwrapped if isinstance(env.unwrapped, NativeVectorEnv) else None
-        if self._native:
-            self._native.keeps_feedback = True  # a record holds it, even if `infos` do not
+        self._every, self._begun = check_count("every", every), 0
+        self._folder, batch = EpisodeFolder(folder), env.unwrapped
+        self._envs = _NativeEnvs(batch) if isinstance(batch, NativeVectorEnv) else _SyncEnvs(batch)
 
     @override
     def reset(self, **options: Any) -> Any:
         observations, infos = self.env.reset(**options)
-        for index in np.flatnonzero(infos["_task"]).tolist():
-            with single_env(self, index) as env:
-                self._writer.begin(env.unwrapped)
+        self._begin(np.flatnonzero(infos["_task"]).tolist())
         return observations, infos
 
     @override
     def step(self, actions: Any) -> Any:
-        recordings = list(map(self._running_recording, range(self.num_envs)))
+        steps = self._envs.steps()
+        recordings = [(index, each) for index, each in self._envs.running_recordings() if _is_whole(each, steps[index])]
         _, rewards, terminated, _, merged = result = self.env.step(actions)
-        for index, info in enumerate(split_infos(merged, self.num_envs)):
-            stepped = info.get("final_info", info)
-            if self._native:
-                stepped["feedback"] = self._native.latest_feedback[index]
-            with single_env(self, index) as env:
-                step = actions[index], rewards[index], terminated[index], stepped
-                self._writer.add(env.unwrapped, recordings[index], *step)
-                if env.unwrapped.steps == 0:
-                    self._writer.begin(env.unwrapped)
+        if recordings:
+            infos = split_infos(merged, self.num_envs)
+            for index, recording in recordings:
+                info = infos[index].get("final_info", infos[index])
+                finished = self._envs.complete(index, info)
+                add_step(recording, actions[index], rewards[index], terminated[index], info, finished)
+            self._folder.save([each for index, each in recordings if terminated[index]], self._envs.threads)
+        self._begin([index for index, taken in enumerate(self._envs.steps()) if taken == 0])
         return result
 
-    def _running_recording(self, index: int) -> list[Any]:
-        with single_env(self, index) as env:
-            return _whole_recording(env.unwrapped) if env.unwrapped.running else []
+    @override
+    def close(self, **options: Any) -> None:
+        self._folder.wait_for_disk()
+        super().close(**options)
+
+    def _begin(self, indices: list[int]) -> None:
+        for index in indices:
+            if self._begun % self._every == 0:
+                with single_env(self, index) as env:
+                    env.unwrapped.recording = begin_recording(env.unwrapped)
+            self._begun += 1
 
 
-def _note_ending(episode: Episode, env: SketchEnv) -> None:
-    if not env.running:
-        episode.note_ending(env)
-    elif episode.ending == "budget":  # a same-step reset has begun the next episode, so only a replay can tell
-        with contextlib.suppress(EpisodeError):  # from a user's env that its settings cannot make again
-            *_, replayed = episode.replay()
-            episode.note_ending(replayed)
+class _SyncEnvs:
+    """What the recorder needs of a `SyncVectorEnv` at every step."""
+
+    threads = 1
+
+    def __init__(self, batch: Any) -> None:
+        self._envs: list[SketchEnv] = [env.unwrapped for env in batch.envs]
+
+    def steps(self) -> list[int]:
+        return [env.steps for env in self._envs]
+
+    def running_recordings(self) -> list[tuple[int, Recording]]:
+        return [(index, env.recording) for index, env in enumerate(self._envs) if env.running]
+
+    def complete(self, index: int, info: dict[str, Any]) -> bool:
+        """Give the `info` of an env's latest step all that a record holds. Returns the `finished` that it left."""
+        return _has_finished(self._envs[index])
 
 
-def _whole_recording(env: SketchEnv) -> list[Any]:
-    if env.recording and len(env.recording) != 1 + env.steps:
+class _NativeEnvs:
+    """The same for a native batch, from its arrays: to lend each env would take longer than the step."""
+
+    def __init__(self, batch: NativeVectorEnv) -> None:
+        self._batch, self.threads, batch.is_recorded = batch, batch.num_threads, True
+
+    def steps(self) -> list[int]:
+        return self._batch.episodes.standing.steps.tolist()
+
+    def running_recordings(self) -> list[tuple[int, Recording]]:
+        episodes = self._batch.episodes
+        running = episodes.standing.running.tolist()
+        return [(index, each) for index, each in sorted(episodes.recordings.items()) if running[index]]
+
+    def complete(self, index: int, info: dict[str, Any]) -> bool:
+        info["feedback"] = self._batch.latest_feedback[index]
+        return self._batch.latest_finished[index]
+
+
+def _has_finished(env: SketchEnv) -> bool:
+    """Whether the latest move has ended its episode, which a same-step reset may have replaced by now."""
+    return (env.standing if env.steps else env.previous_standing).finished
+
+
+def _is_whole(recording: Recording, steps: int) -> bool:
+    """Whether an episode is being recorded, with all of its `steps` so far. One that lacks some is dropped."""
+    if recording and len(recording) != 1 + steps:
         warnings.warn("an episode is not saved, because some of its steps went around the recorder", stacklevel=3)
-        env.recording = []
-    return env.recording
+        recording.clear()
+    return bool(recording)
 
 
 def _require_own_actions(env: Any) -> None:

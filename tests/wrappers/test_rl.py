@@ -1,3 +1,7 @@
+import os
+import resource
+import time
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -5,7 +9,7 @@ import skimage.measure
 from gymnasium.vector import AutoresetMode
 from helpers import actions_for, folder_bytes, play, same
 
-from sketchenv import Episode, wrappers
+from sketchenv import Episode, ToolCall, wrappers
 from sketchenv.core.baselines import play_expert
 from sketchenv.session import Session
 from sketchenv.wrappers.stacked import Stacker
@@ -134,6 +138,63 @@ def test_a_recording_follows_a_restore_into_a_sibling_branch_or_an_earlier_episo
     episode = Episode.load(tmp_path / "0.jsonl")
     assert [step.action for step in episode.steps] == np.array([left, left, last]).tolist()
     assert same(list(episode.frames())[-1], canvas)
+
+
+@pytest.mark.parametrize("env_id", [ENV, "Easel-SimpleMaze-v1"])
+def test_a_recorder_saves_what_a_session_records(tmp_path, env_id):
+    recorder, env = wrappers.RecordEpisodes(gym.make(env_id, budget=5), tmp_path), gym.make(env_id, budget=5)
+    recorder.reset(seed=0), env.reset(seed=0)
+    moves = [ToolCall("caf\u00e9\ud800"), np.full(13, 1e-7), *actions_for(env, 3)]
+    play(recorder, moves)
+    saved, played = Episode.load(tmp_path / "0.jsonl"), Session(env).play_out(moves)
+    assert saved.steps == played.steps
+    assert same(saved.problem(), played.problem())
+    assert saved.header.model_dump(exclude={"problem"}) == played.header.model_dump(exclude={"problem"})
+    assert (tmp_path / "0.jsonl").read_bytes().isascii()
+
+
+def test_a_batch_records_every_few_episodes_through_restores_and_detours(tmp_path):
+    batch = gym.make_vec(ENV, 4, budget=3, autoreset_mode="SameStep", copy=False)
+    envs, (first, second, third) = wrappers.VectorRecordEpisodes(batch, tmp_path, every=2), actions_for(batch, 3)
+    envs.reset(seed=0)
+    envs.step(first)
+    snapshot = batch.snapshot()
+    for _ in range(3):  # into the next episodes, as far as the recorder has come in these
+        batch.step(first)
+    envs.step(first), envs.step(first)
+    assert not list(tmp_path.iterdir())
+    batch.restore(snapshot)
+    envs.step(second), envs.step(third)
+    for number, index in enumerate((0, 2)):
+        saved = Episode.load(tmp_path / f"{number}.jsonl")
+        assert [step.action for step in saved.steps] == [each[index].tolist() for each in (first, second, third)]
+        assert len(list(saved.frames())) == 4
+    batch.step(first)
+    with pytest.warns(UserWarning, match="around the recorder"):
+        envs.step(first), envs.step(first)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_closing_a_recorder_waits_until_its_files_are_on_disk(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda file: time.sleep(0.02) or synced.append(os.fstat(file).st_ino))
+    with wrappers.RecordEpisodes(gym.make(ENV, budget=1), tmp_path) as env:
+        for seed in range(3):
+            env.reset(seed=seed), env.step(np.ones(13))
+    assert synced[-3:] == [(tmp_path / f"{number}.jsonl").stat().st_ino for number in range(3)]
+
+
+def test_a_failed_write_raises_and_leaves_no_file(tmp_path):
+    env = wrappers.RecordEpisodes(gym.make(ENV, budget=1), tmp_path)
+    env.reset(seed=0), env.step(np.ones(13)), env.reset(seed=1)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError, match=r"1\.jsonl"):
+        try:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+            env.step(np.ones(13))
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.name for path in tmp_path.iterdir()] == ["0.jsonl"]
 
 
 def test_a_wrapped_env_is_made_again_from_its_spec(tmp_path):
