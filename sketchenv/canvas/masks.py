@@ -1,7 +1,9 @@
 """Finds the object in a mask, however a tool saved it. Where that is ambiguous, it says why."""
 
+import functools
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.ndimage
@@ -14,6 +16,8 @@ MAX_LABELS = 8  # distinct values; a mask with more has soft edges or noise
 VOID = 255  # the label for "neither", with which datasets draw a rim around their objects
 SURROUNDS = 0.9  # the share of the border that marks a colour as the background, however bright
 CLEARLY = 2  # times the contrast along a mask's edge that any other placing of it has
+OPAQUE_BLACK = (0, 0, 0, 255)
+CORNERS = [0, 0, -1, -1], [0, -1, 0, -1]
 
 
 def load_mask(source: ImageSource) -> np.ndarray:
@@ -81,13 +85,25 @@ def _follows_edges(pixels: np.ndarray, mask: np.ndarray, rival: np.ndarray) -> b
 def _find_object(image: Image.Image) -> np.ndarray:
     if image.mode[0] in "IF":
         return _from_values(np.asarray(image, np.float32)[..., None])
-    rgba = np.asarray(image.convert("RGBA"))
-    colours, alpha = rgba[..., :3].astype(np.float32), rgba[..., 3]
+    converted = image.convert("RGBA")
+    rgba = np.asarray(converted)
+    colours, alpha = rgba[..., :3], rgba[..., 3]
     if alpha.min() == 0 and alpha.max() > 0:
-        return _from_transparency(colours, alpha > alpha.max() / 2)
+        return _from_transparency(colours.astype(np.float32), alpha > alpha.max() / 2)
     if image.mode == "P" and (labelled := _without_void(np.asarray(image))) is not None:
         return labelled
-    return _from_values(colours)
+    few: list[Any] = sorted(colour for _, colour in converted.getcolors(2) or ())
+    if len(few) == 2 and few[0] == OPAQUE_BLACK and few[1][3] == 255:
+        return _from_black_and(np.array(few[1][:3], np.float32), colours)
+    return _from_values(colours.astype(np.float32))
+
+
+def _from_black_and(colour: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """What `_from_values` finds in the usual mask, which is black and one flat `colour`, thirty times as fast."""
+    is_coloured, black = pixels[..., colour.argmax()] > 0, np.zeros_like(colour)
+    if _border_colour(pixels).any():
+        return _object_of_two(~is_coloured, black, colour)
+    return _object_of_two(is_coloured, colour, black)
 
 
 def _from_transparency(colours: np.ndarray, opaque: np.ndarray) -> np.ndarray:
@@ -107,22 +123,21 @@ def _from_transparency(colours: np.ndarray, opaque: np.ndarray) -> np.ndarray:
 
 def _from_values(values: np.ndarray) -> np.ndarray:
     """`values` is (H, W, channels): colours, or labels."""
-    if (labelled := _without_void(values.max(2))) is not None:
+    brightest = functools.reduce(np.maximum, np.moveaxis(values, 2, 0))  # `max` is slow along a short axis
+    if (labelled := _without_void(brightest)) is not None:
         return labelled
-    border = _border(values)
-    from_median = abs(border - np.median(border, axis=0)).sum(1)
-    background = border[from_median.argmin()]
+    background = _border_colour(values)
     is_white_with_noise = values.min() >= 240 and values.max() <= 255
     if (values == background).all() or is_white_with_noise:
         return np.full(values.shape[:2], values.any())
     codes = values @ 256.0 ** np.arange(values.shape[2])  # one number for each colour
-    kinds, labels = np.unique(codes, return_inverse=True)
+    kinds = np.unique(codes)
     is_labelled = 2 < len(kinds) <= MAX_LABELS
     shares = _blend_shares(values.reshape(-1, values.shape[2]), background)
     if shares is None or (is_labelled and _has_flat_middle(shares.reshape(codes.shape))):
         if not is_labelled:
             raise ImageError(f"the mask has more than two levels: {HOW_TO_FIX}")
-        return _from_labels(labels.reshape(codes.shape))
+        return _from_labels(np.searchsorted(kinds, codes))
     other = shares.reshape(codes.shape) > 0.5
     return _object_of_two(other, np.median(values[other], axis=0), background)
 
@@ -146,8 +161,10 @@ def _object_of_two(other: np.ndarray, other_colour: np.ndarray, border_colour: n
 
 
 def _is_only_corners(region: np.ndarray) -> bool:
+    if region[CORNERS].sum() < 3:
+        return False
     pieces, count = scipy.ndimage.label(region)
-    in_corners = set(pieces[[0, 0, -1, -1], [0, -1, 0, -1]].tolist()) - {0}
+    in_corners = set(pieces[CORNERS].tolist()) - {0}
     return count >= 3 and len(in_corners) == count
 
 
@@ -201,6 +218,12 @@ def _one_object(labels: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 def _is_thin(region: np.ndarray, share_of_side: float = 0) -> bool:
     return not scipy.ndimage.binary_erosion(region, iterations=2 + round(share_of_side * max(region.shape))).any()
+
+
+def _border_colour(values: np.ndarray) -> np.ndarray:
+    """That of the border's pixel which is nearest to their median."""
+    border = _border(values)
+    return border[abs(border - np.median(border, axis=0)).sum(1).argmin()]
 
 
 def _border(picture: np.ndarray) -> np.ndarray:
