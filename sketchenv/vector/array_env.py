@@ -33,6 +33,8 @@ class ArrayEnv(LevelledEnv):
     # Terms that run ahead of the score and become it at the end, so that no partial credit can be kept.
     leading_terms: ClassVar[tuple[str, ...]] = ()
     outcomes: ClassVar[tuple[Outcome, ...]] = (Outcome(),)  # the rules return an index into these
+    # Fields of the state, at any depth, that no action changes. A preview does not copy them again for each action.
+    constant_fields: ClassVar[tuple[str, ...]] = ()
     pixels_per_thread: ClassVar[int] = 4 * 128 * 128  # a batch with fewer steps faster than another thread wakes
     trier = Trier()
 

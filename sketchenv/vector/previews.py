@@ -12,7 +12,7 @@ from sketchenv.core.reward_functions import RewardFunction, values_of_many
 from sketchenv.core.rewards import Valuation
 from sketchenv.core.standing import Standing
 from sketchenv.vector.kernels import Work
-from sketchenv.vector.states import each_array, rows_of, set_rows, stacked
+from sketchenv.vector.states import arrays_in, each_array, rows_of, set_rows
 from sketchenv.vector.threads import run_together
 
 Preview = tuple[np.ndarray, dict[str, np.ndarray]]
@@ -41,20 +41,21 @@ class Trier:
 
     def try_actions(self, env: Any, present: Present, trials: Trials, threads: int) -> None:
         """Fill in the terms and the outcomes of the `trials`."""
-        count = trials.actions.shape[1]
-        at_once = min(count, threads * math.ceil(PIXELS_COPIED / math.prod(env.shape)))
-        copies, images = stacked(env.state, at_once), _room_for_pictures(env, at_once)
+        copies, no_images = _room_for_copies(env, trials.actions.shape[1], threads), _room_for_pictures(env, 0)
         for index in present.standing.running.nonzero()[0].tolist():
-            state = rows_of(present.states, present.rows[index])
-            for some in _slices(count, at_once):
-                outcomes = _play(env, state, trials.actions[index, some], copies, images, threads)
-                trials.terms[index, some], trials.outcomes[index, some] = copies.terms[: len(outcomes)], outcomes
+            state, actions = rows_of(present.states, present.rows[index]), trials.actions[index]
+            trials.terms[index], trials.outcomes[index] = _play(env, state, actions, copies, no_images, threads)
 
     def pictures_after(self, env: Any, state: Any, actions: np.ndarray) -> Any:
         """For each of the env's `image_keys`, the (K, H, W, 3) pictures that K `actions` would leave in one `state`."""
         images = _room_for_pictures(env, len(actions))
-        _play(env, state, actions, stacked(state, len(actions)), images, threads=1)
+        _play(env, state, actions, _room_for_copies(env, len(actions), threads=1), images, threads=1)
         return images
+
+
+def _room_for_copies(env: Any, actions: int, threads: int) -> Any:
+    count = min(actions, threads * math.ceil(PIXELS_COPIED / math.prod(env.shape)))
+    return each_array(lambda array: np.empty((count, *array.shape), array.dtype), env.state)
 
 
 def _room_for_pictures(env: Any, count: int) -> np.ndarray:
@@ -65,14 +66,24 @@ def _slices(count: int, at_once: int) -> list[slice]:
     return [slice(first, first + at_once) for first in range(0, count, at_once)]
 
 
-def _play(env: Any, state: Any, actions: np.ndarray, copies: Any, images: np.ndarray, threads: int) -> np.ndarray:
-    """Make the first of the `copies` equal to the `state`, and play one of the `actions` on each."""
-    rows, outcomes = np.arange(len(actions)), np.zeros(len(actions), np.int64)
-    set_rows(copies, slice(len(actions)), state)
-    work = Work(rows, np.zeros(1, np.int64), rows, actions, images, outcomes)
-    worth_waking = len(rows) * math.prod(env.shape) // env.pixels_per_thread
-    run_together(functools.partial(env.play_batch, copies, work), min(threads, len(rows), worth_waking))
-    return outcomes
+def _play(
+    env: Any, state: Any, actions: np.ndarray, copies: Any, images: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Play each of the `actions` on one of the `copies`, made equal to the `state`. Returns the terms and outcomes."""
+    indices, at_once = np.arange(len(actions)), len(copies.terms)
+    terms, outcomes = np.empty((len(actions), len(state.terms))), np.zeros(len(actions), np.int64)
+    rows = indices % at_once
+    set_rows(copies, slice(None), state)
+    changed, originals = (arrays_in(each, env.constant_fields) for each in (copies, state))
+    for some in _slices(len(actions), at_once):
+        queue = indices[some]
+        if some.start:
+            set_rows(changed, slice(len(queue)), originals)
+        work = Work(queue, np.zeros(1, np.int64), rows, actions, images, outcomes)
+        worth_waking = len(queue) * math.prod(env.shape) // env.pixels_per_thread
+        run_together(functools.partial(env.play_batch, copies, work), min(threads, len(queue), worth_waking))
+        terms[some] = copies.terms[: len(queue)]
+    return terms, outcomes
 
 
 def read_trials(env: Any, actions: ArrayLike, batch: tuple[int, ...], used: np.ndarray | None = None) -> np.ndarray:

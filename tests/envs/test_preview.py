@@ -134,3 +134,12 @@ def test_an_agent_that_previews_is_marked_without_saying_so(tmp_path, previews):
     summary = evaluate(id_of("Navigation"), f"{__name__}:Greedy", tmp_path, **options)
     assert (summary["privileged"], summary["all"]["score"] == 1) == (previews, previews)
     assert ("previews: looks ahead" in write_report([tmp_path]).read_text()) == previews
+
+
+@pytest.mark.parametrize("name", ["CircleOutline", "Handwriting", "SimpleMaze"])
+def test_copies_that_are_used_again_start_afresh(monkeypatch, name):
+    monkeypatch.setattr("sketchenv.vector.previews.PIXELS_COPIED", 2 * 128 * 128)
+    env = gym.make(id_of(name), size=128, level=1, reward=likeness)
+    env.reset(seed=0)
+    actions = [env.to_action(env.expert()), *actions_for(env, 3)] * 2 + actions_for(env, 1, seed=1)
+    assert same(env.preview(actions), played(env, actions))

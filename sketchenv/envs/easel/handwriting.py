@@ -103,6 +103,7 @@ class HandwritingEnv(InkEnv):
     """
 
     Options = HandwritingOptions
+    constant_fields = ("reference", "goal")
     baselines = ink_baselines(shortcut=_write_common_letters)
     review = HandwritingReview()
 

@@ -135,6 +135,7 @@ class MazeEnv(InkEnv):
     """
 
     Options = MazeOptions
+    constant_fields = ("reference", "walls", "start", "stages", "legs")
     baselines = BASELINES
     review = MazeReview()
     outcomes = (Outcome(), Outcome(invalid=True))

@@ -120,6 +120,7 @@ class OutlineEnv(InkEnv):
 
     Options = OutlineOptions
     review = OutlineReview()
+    constant_fields = ("reference", "goal")
     ink_reach = INK_REACH
     level_table: ClassVar[dict[int, Level]]
 
