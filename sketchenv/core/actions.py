@@ -10,7 +10,7 @@ from gymnasium import spaces
 from sketchenv.canvas.jit import kernel
 from sketchenv.tools import InvalidCall, Tool
 
-_FLOAT32 = np.dtype(np.float32)
+_FLOAT32, _INTEGERS = np.dtype(np.float32), (int, np.integer)
 
 
 class ActionReader:
@@ -27,11 +27,11 @@ class ActionReader:
 
     def __call__(self, action: Any) -> Any:
         """An int, or a C-contiguous array within the space's bounds."""
+        if self._is_discrete and isinstance(action, _INTEGERS) and self._low <= (number := int(action)) <= self._high:
+            return number
         is_usual = self._is_vector and type(action) is np.ndarray and action.dtype == _FLOAT32
         if is_usual and action.shape == self._shape and action.flags.carray and _within(action, self._low, self._high):
             return action
-        if self._is_discrete and isinstance(action, int | np.integer) and self._low <= int(action) <= self._high:
-            return int(action)
         if isinstance(action, dict):
             raise TypeError("an action holds numbers, or is a ToolCall(tool, arguments), but got a dict")
         checked = read_actions(self._space, action, ())

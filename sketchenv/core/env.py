@@ -287,7 +287,7 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         task, fields = self.task_source.requested(options, self._read_problem)
         super().reset(seed=seed)
         if task is None:
-            task = NO_TASK if fields else self.task_source.draw(self.np_random, 1).item()
+            task = NO_TASK if fields else self.task_source.draw_one(self.np_random)
         problem = self._read_problem(**fields) if fields else self._generate(task)
         self._begin(problem)
         self.previous_standing = self.standing
@@ -323,8 +323,9 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         else:
             outcome = self._apply(self._read_action(action))
         standing = self.standing.after_step(bool(outcome.invalid), bool(outcome.finished))
-        if ended := not standing.running:
-            outcome = self._finish(outcome)
+        ended = not standing.running
+        if ended and (last := self._finish(outcome)) is not outcome:
+            outcome = last
             standing = self.standing.after_step(bool(outcome.invalid), bool(outcome.finished))._replace(running=False)
         self.standing = standing
         self.metrics, self.valuation = self._measure(), None  # first, in case a reward function raises
@@ -341,11 +342,11 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         """The present observation, in fresh arrays: each picture as uint8 (H, W, 3), and "progress", float32 (1,),
         which is `steps / budget`.
         """
-        observation, images = {}, self._images()
+        observation, images, standing = {}, self._images(), self.standing
         for index, key in enumerate(self.image_keys):
             observation[key] = images[index].copy()
         observation["progress"] = progress = np.empty(1, np.float32)
-        progress[0] = self.standing.steps / self.standing.budget
+        progress[0] = standing.steps / standing.budget
         return observation
 
     @override
@@ -437,7 +438,8 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
             info["level"] = standing.level
         if self.reward_rule.extra_terms:
             terms = self.terms()
-            info |= {name: terms[name] for name in self.reward_rule.extra_terms}
+            for name in self.reward_rule.extra_terms:
+                info[name] = terms[name]
         if outcome.feedback:
             info["feedback"] = outcome.feedback
         if outcome.evidence:

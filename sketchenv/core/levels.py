@@ -184,7 +184,8 @@ class LevelledEnv(SketchEnv):
     @override
     def level_of(self, task: int) -> int:
         """The level of a `task`. A problem that was passed to `reset` counts as one of the mixture's hardest level."""
-        return max(self.task_source.mixture) if task == NO_TASK else int(self.task_source.locate(task)[0])
+        mixture = self.task_source.mixture
+        return max(mixture) if task == NO_TASK or len(mixture) == 1 else int(self.task_source.locate(task)[0])
 
     @property
     def longest_budget(self) -> int:

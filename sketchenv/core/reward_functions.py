@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 import pkgutil
 import sys
 import types
@@ -100,7 +101,7 @@ def value_of_one(function: RewardFunction, observation: dict[str, np.ndarray], t
         observations = {key: array[None] for key, array in observation.items()}
         return values_of_many(function, observations, {name: np.array([term]) for name, term in terms.items()}).item()
     value = float(function(observation, terms))
-    if not np.isfinite(value):
+    if not math.isfinite(value):
         raise ValueError(f"the reward function {function!r} returned {value}")
     return value
 

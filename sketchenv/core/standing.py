@@ -25,7 +25,7 @@ class Standing(NamedTuple):
     @classmethod
     def at_start(cls, task: Any, level: Any, budget: Any) -> "Standing":
         """That of an episode which has just begun."""
-        return cls(task, level, budget, 0 * budget, 0 * budget, finished=budget < 0, running=budget > 0)
+        return cls(task, level, budget, 0 * budget, 0 * budget, budget < 0, budget > 0)  # not finished, but running
 
     @classmethod
     def before_reset(cls, budget: int) -> "Standing":

@@ -79,6 +79,10 @@ class TaskSource:
         """`count` random tasks, as int64. Drawing several at once gives the same ones as drawing them in turn."""
         return self.pick(rng.random(count))
 
+    def draw_one(self, rng: np.random.Generator) -> int:
+        """As `draw`, without the microseconds that an array costs."""
+        return int(rng.random() * self._limit)
+
     def pick(self, draws: np.ndarray) -> np.ndarray:
         """The tasks that uniform `draws` stand for."""
         return (draws * self._limit).astype(np.int64)
@@ -91,7 +95,9 @@ class TaskSource:
         self, options: Mapping[str, Any] | None, read_problem: Callable[..., Problem]
     ) -> tuple[int | None, dict[str, Any]]:
         """The task that reset options name, or else the fields that they give for `read_problem`, or neither."""
-        fields = {key: value for key, value in (options or {}).items() if key != "reset_mask" and value is not None}
+        if not options:
+            return None, {}
+        fields = {key: value for key, value in options.items() if key != "reset_mask" and value is not None}
         task = fields.pop("task", None)
         if task is not None:
             task = self.checked(task)
