@@ -92,7 +92,12 @@ def _pixel(canvas: np.ndarray, reference: np.ndarray, at: int) -> Any:
 
 @inlined
 def _stack_line(
-    canvas: np.ndarray, reference: np.ndarray, differences: np.ndarray, level: int, pixels: np.ndarray, channels: int
+    canvas: np.ndarray,
+    reference: np.ndarray,
+    differences: np.ndarray,
+    level: np.uint8,
+    pixels: np.ndarray,
+    channels: int,
 ) -> None:
     columns = len(pixels) // channels
     if channels == 4:
@@ -106,7 +111,7 @@ def _stack_line(
 
 
 @inlined
-def _interleave(lines: Any, level: int, pixels: np.ndarray, columns: int) -> None:
+def _interleave(lines: Any, level: np.uint8, pixels: np.ndarray, columns: int) -> None:
     if columns < BLOCK:
         for x in range(columns):
             _interleave_pixel(lines, level, pixels, x)
