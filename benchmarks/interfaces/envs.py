@@ -37,7 +37,7 @@ def steps_and_resets():
 
 
 def questions():
-    """A reset makes a question and draws it, and a step reads the answer."""
+    """A reset makes a question and draws it, and a step reads the answer. The first round loads the libraries."""
     for env_id in SUITES["sketchpad"]:
         levels = gym.make(env_id).levels
         for level in (levels[0], levels[-1]):

@@ -13,6 +13,7 @@ from sketchenv import batched, wrappers
 from sketchenv.training.sb3 import SB3VecEnv
 
 BUDGET = 128  # a job plays whole episodes, so that it pays for their resets and their files
+LEVELS = [3, 3]  # a mixture, so that a curriculum stays at the default level
 
 
 def brightness(observation, terms):
@@ -46,7 +47,7 @@ def each_stroke(job, count):
 
 
 def single(size, folder):
-    make, steps = functools.partial(gym.make, NATURAL, size=size), BUDGET * (4 if size <= 128 else 1)
+    make, steps = functools.partial(gym.make, NATURAL, size=size, level=LEVELS), BUDGET * (4 if size <= 128 else 1)
     jobs = {"the plain step": stepping(make(), steps)}
     for feature, name, options in wrappings(size, folder):
         strokes = options.get("count", 1)
@@ -62,7 +63,7 @@ def wrapped_stepping(envs, steps, step=None):
 
 
 def batch(count, size, copy, folder):
-    options = {"size": size, "num_threads": 2, "autoreset_mode": "SameStep", "copy": copy}
+    options = {"size": size, "level": LEVELS, "num_threads": 2, "autoreset_mode": "SameStep", "copy": copy}
     make = functools.partial(gym.make_vec, NATURAL, count, **options)
     jobs = {"the plain step": wrapped_stepping(make(), BUDGET)}
     for feature, name, options in wrappings(size, folder):
