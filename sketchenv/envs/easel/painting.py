@@ -210,8 +210,8 @@ def _paint_batch(states: Painting, work: Work) -> None:
     index = next_env(work)
     while index >= 0:
         painting = row_of(states, work.rows[index])
+        show(painting.reference, work, 0, index)  # first, since the copy brings it into the cache for the score
         apply_stroke(painting, row_of(work.actions, index))
-        show(painting.reference, work, 0, index)
         show(painting.canvas, work, 1, index)
         index = next_env(work)
 
