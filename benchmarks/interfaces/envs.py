@@ -1,5 +1,6 @@
 """Every env's step and reset, alone and in a batch, and the resets of a user's own data."""
 
+import functools
 import itertools
 import tempfile
 import time
@@ -7,10 +8,11 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from jobs import NATURAL, beside_first, copying, repeated
+from jobs import NATURAL, beside_first, repeated
 from PIL import Image, ImageDraw
-from timing import Row, batch_stepping, started_batch, stepping, timed_row
+from timing import Row, batch_stepping, microseconds, started_batch, stepping, timed_row
 
+from sketchenv.canvas.images import encode_png
 from sketchenv.envs import SUITES
 from sketchenv.envs.easel.references import training_photo
 
@@ -31,9 +33,11 @@ def steps_and_resets():
             env = gym.make(env_id, level=level, budget=10_000 if "Handwriting" in env_id else None)  # so never judged
             size = f"level {level}, {env.shape[0]} px"
             painting = stepping(gym.make(NATURAL, size=env.shape, budget=10_000), 32)
-            jobs = {f"{short(env_id)}: step, with resets": stepping(env, 128)}
-            jobs[f"{short(env_id)}: reset"] = repeated(env.reset, 4)
-            yield from beside_first({"a painting step of that size": painting, **jobs}, size, 2)
+            jobs = {"painting": painting, "step": stepping(env, 128), "reset": repeated(env.reset, 4)}
+            base, step, reset = microseconds(jobs, 2).values()
+            episode = base * gym.make(env_id, level=level).budget
+            yield Row(f"{short(env_id)}: step, with resets", size, step, "us", step / base, "painting at that size")
+            yield Row(f"{short(env_id)}: reset", size, reset, "us", reset / episode, "painting for its whole budget")
 
 
 def questions():
@@ -42,8 +46,8 @@ def questions():
         levels = gym.make(env_id).levels
         for level in (levels[0], levels[-1]):
             env = gym.make(env_id, level=level)
-            copy = copying(gym.make(env_id, level=level), 20)
-            jobs = {"a copy of the observation": copy, f"{short(env_id)}: reset and answer": stepping(env, 2)}
+            encoding = repeated(functools.partial(encode_png, env.reset(seed=0)[0]["canvas"]), 1)
+            jobs = {"encoding its picture as PNG": encoding, f"{short(env_id)}: reset and answer": stepping(env, 2)}
             yield from beside_first(jobs, f"level {level}", 2)
 
 
