@@ -144,6 +144,10 @@ class GridEnv(ArrayEnv):
         return self.state.pictures  # which have no padding
 
     @override
+    def _measure(self) -> dict[str, float]:
+        return {"score": self.state.terms.item(0)}  # the general way is a tenth of a step
+
+    @override
     def situation(self) -> list[Part]:
         return [self.describe(), self.state.canvas.copy()]
 
