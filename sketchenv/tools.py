@@ -114,13 +114,15 @@ class Argument:
     def validate(self, value: Any) -> Any:
         """Return `value` as a plain Python value, or raise `InvalidCall`."""
         value = value.tolist() if isinstance(value, np.ndarray) else value
-        demand = f'"{self.name}" must be {self.expected}, but it was {reprlib.repr(value)}.'
         if self.slots and _looks_fractional(value):
-            raise InvalidCall(f"{demand} That looks like a scale of 0 to 1: multiply by {self.high}.")
+            raise InvalidCall(f"{self._demand(value)} That looks like a scale of 0 to 1: multiply by {self.high}.")
         try:
-            return self.adapter.validate_python(value)
+            return self.adapter.validator.validate_python(value)
         except ValidationError:
-            raise InvalidCall(demand) from None
+            raise InvalidCall(self._demand(value)) from None
+
+    def _demand(self, value: Any) -> str:
+        return f'"{self.name}" must be {self.expected}, but it was {reprlib.repr(value)}.'
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,10 @@ class Tool:
 
     def prompt(self) -> str:
         """The tool, described for a model that answers in text."""
+        return self._prompt
+
+    @functools.cached_property
+    def _prompt(self) -> str:
         template = ", ".join([f'"tool": "{self.name}"', *(f'"{a.name}": ...' for a in self.arguments)])
         lines = (f"- {a.name}: {a.description} ({a.expected})" for a in self.arguments)
         return "\n".join([f"{self.name}: {self.description}", f"{{{template}}}", *lines])
@@ -160,9 +166,9 @@ class Tool:
         if not isinstance(arguments, Mapping):
             raise InvalidCall(f"The arguments of {self.name} must be an object, not {reprlib.repr(arguments)}.")
         names = [argument.name for argument in self.arguments]
-        if problems := list(_name_problems(names, arguments)):
+        if arguments.keys() != set(names):
             takes = ", ".join(map(json.dumps, names)) or "no arguments"
-            raise InvalidCall(f"{self.name} takes {takes}, but {' and '.join(problems)}.")
+            raise InvalidCall(f"{self.name} takes {takes}, but {' and '.join(_name_problems(names, arguments))}.")
         values = {argument.name: argument.validate(arguments[argument.name]) for argument in self.arguments}
         if self.check:
             self.check(values)
@@ -173,34 +179,42 @@ class Tool:
 
         An integer stands as itself, and a choice as its index.
         """
-        array = np.zeros(size, np.float32)
+        numbers = [0.0] * size  # on so few, a list is several times quicker than an array
         for argument, slots in self._layout(size):
             value = values[argument.name]
-            array[slots] = argument.choices.index(value) if argument.choices else np.divide(value, argument.high)
-        return array
+            if argument.slots:
+                for place, slot in enumerate(slots):
+                    numbers[slot] = value[place] / argument.high
+            else:
+                numbers[slots[0]] = argument.choices.index(value) if argument.choices else value / argument.high
+        return np.array(numbers, np.float32)
 
     def from_array(self, array: np.ndarray) -> ToolCall:
         """The call nearest to an `array` action."""
-        values, arguments = np.ravel(array).astype(np.float64), {}
+        values = np.ravel(array).astype(np.float64)
+        shares, arguments = values.clip(0, 1).tolist(), {}
         for argument, slots in self._layout(len(values)):
             if argument.slots:
-                arguments[argument.name] = np.rint(values[slots].clip(0, 1) * argument.high).astype(int).tolist()
+                arguments[argument.name] = [round(shares[slot] * argument.high) for slot in slots]
             else:
                 number = round(float(np.clip(values[slots[0]], *argument.span or (0, 0))))
                 arguments[argument.name] = argument.choices[number] if argument.choices else number
         return ToolCall(self.name, arguments)
 
-    def _layout(self, size: int) -> Iterator[tuple[Argument, list[int]]]:
+    def _layout(self, size: int) -> Iterator[tuple[Argument, tuple[int, ...]]]:
         """Each argument's places in an array action. Those that name none take the free ones, in order."""
-        taken = {slot for argument in self.arguments for slot in argument.slots}
-        free = [slot for slot in range(size) if slot not in taken]
+        free = [slot for slot in range(size) if slot not in self._named_slots]
         for argument in self.arguments:
             if not argument.slots and not (argument.span and free):
                 raise TypeError(
                     f"the argument {argument.name} of {self.name} has no place in an action of {size} values: "
                     "override the env's _call to play this tool"
                 )
-            yield argument, list(argument.slots) or [free.pop(0)]
+            yield argument, argument.slots or (free.pop(0),)
+
+    @functools.cached_property
+    def _named_slots(self) -> frozenset[int]:
+        return frozenset(slot for argument in self.arguments for slot in argument.slots)
 
 
 def check_call(call: ToolCall, tools: Sequence[Tool]) -> tuple[Tool, dict[str, Any]]:
@@ -239,14 +253,14 @@ def _without_bool(value: Any) -> Any:
 
 def _looks_fractional(value: Any) -> bool:
     """True of [0.2, 0.9] and [1.0, 1.0], which read as integers would be near zero."""
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, (list, tuple)):
         return False
     try:
-        numbers = [float(item) for item in value]
+        if not (value and max(map(float, value)) <= 1):
+            return False
     except (TypeError, ValueError, OverflowError):
         return False
-    written_as_fraction = any(number > 0 and "." in str(item) for number, item in zip(numbers, value, strict=True))
-    return written_as_fraction and max(numbers) <= 1
+    return any(float(item) > 0 and "." in str(item) for item in value)
 
 
 def _name_problems(names: list[str], arguments: Mapping[str, Any]) -> Iterator[str]:
