@@ -20,7 +20,7 @@ _THINKING = "think|thinking|thought|reasoning|scratchpad"
 _OPENS = rf"[<◁](?:\w+:)?(?:{_THINKING})[>▷]|<\|channel>|<\|(?:begin_of_thought|START_THINKING)\|>|<unused94>"
 _CLOSES = rf"[<\[◁]/(?:\w+:)?(?:{_THINKING})[>\]▷]|<channel\|>|<\|(?:end_of_thought|END_THINKING)\|>|<unused95>"
 # In square brackets only Mistral's [THINK] opens a block. [Thought] is a heading, and the action follows unmarked.
-THINKING_TAG = re.compile(rf"(?i:{_OPENS})|\[THINK\]|(?P<closes>(?i:{_CLOSES}))")
+THINKING_TAG = re.compile(rf"(?=[<\[◁])(?:(?i:{_OPENS})|\[THINK\]|(?P<closes>(?i:{_CLOSES})))")
 _END_OF_TURN = re.compile(r"<\|(?:im_end|eot_id|endoftext|end_of_text|tool_response|observation|user)\|?>|<turn\|>")
 
 _BAR = "[|\uff5c]"  # DeepSeek's tokens use a full-width bar
@@ -83,6 +83,8 @@ def with_plain_calls(text: str, tool_names: Collection[str]) -> str:
 
     Raises `InvalidCall` for one that is left open.
     """
+    if not ("<" in text or "[TOOL_CALLS]" in text or "```tool_code" in text or text.lstrip().startswith("[")):
+        return text  # as most do, it holds nothing that could open such a call
     for pattern in _CALLS:
         text = pattern.sub(_rewrite_call, text)
     return _PYTHONIC.sub(lambda block: _rewrite_pythonic(block, tool_names), text)
@@ -147,6 +149,8 @@ def _without_analysis(text: str) -> str:
 
 def _with_harmony_markers(text: str) -> str:
     """Decoding without special tokens leaves the headers glued to the text: "analysisHmm.assistantfinalYes"."""
+    if "assistant" not in text and not text.startswith(("analysis", "commentary")):
+        return text
     call_header = r"(?:analysis|commentary)? to=[\w.-]+?(?:commentary)? ?(?:json|code|(?=[{\s]))"
     header = f"{call_header}|analysis|commentary|final"
     marked = re.sub(rf"assistant({header})", r"<|end|>\1<|message|>", text)

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypedDict
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sketchenv.util.text import encodable
 
@@ -50,7 +50,7 @@ class Reply(BaseModel):
     """
 
     text: str = ""
-    calls: list[dict[str, Any]] = []
+    calls: list[dict[str, Any]] = Field(default_factory=list)  # a plain default would be deep-copied for each reply
     reasoning: str = ""
     commentary: str = ""
     phase: str = ""
@@ -61,11 +61,11 @@ class Reply(BaseModel):
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
-    usage: dict[str, Any] = {}
+    usage: dict[str, Any] = Field(default_factory=dict)
     model: str = ""
     host: str = ""
     service_tier: str = ""
-    notes: list[str] = []
+    notes: list[str] = Field(default_factory=list)
 
 
 def message(role: Literal["system", "user", "assistant"], parts: Iterable[Part]) -> Message:
@@ -82,6 +82,16 @@ def message(role: Literal["system", "user", "assistant"], parts: Iterable[Part])
         elif part.strip():
             content.append({"type": "text", "text": encodable(part)})
     return {"role": role, "content": content}
+
+
+def copy_of(item: Message) -> Message:
+    """A copy that can be changed freely. It shares its pictures' pixels until then."""
+    content = list(map(dict.copy, item["content"]))
+    for block in content:
+        if "image" in block:
+            block["image"] = shared = block["image"]._new(block["image"].im)
+            shared.readonly = 1  # so Pillow copies the pixels before it writes to them
+    return {"role": item["role"], "content": content}
 
 
 def preceded_by(text: str, item: Message) -> Message:

@@ -4,6 +4,7 @@ The syntax is forgiving (JSON5), but nothing is repaired or guessed: what is cut
 with a reason.
 """
 
+import functools
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +24,9 @@ _OBJECT_START = re.compile(
     r"""\{\s*+(?:["'][^"'\n{]{1,60}+["']\s*+:|[\u201c\u2018][^\n{:]{1,60}+:|\w{1,60}+\s*+:|//|/\*)"""
 )
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|//[^\n]*+|/\*.*?(?:\*/|\Z)|[{}\[\]()]""", re.DOTALL)
+# An object as models usually write it, with nothing to rewrite: plain strings, numbers and flat lists.
+_PLAIN_OBJECT = re.compile(r"""\{(?:[^"'/{}\[\]()]++|"[^"\\\n]*+"|\[[^"'/{}\[\]()]*+\])*+\}""")
+_ECHOED_TEMPLATE = re.compile(r":\s*\.\.\.\s*[,}]")
 _NAME_KEYS = ("tool", "name", "tool_name", "function", "action", "type")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input")
 _REMARK_KEYS = ("thought", "thoughts", "thinking", "reason", "reasoning", "explanation", "comment", "description")
@@ -39,8 +43,7 @@ def visible_text(reply: Reply, tools: Sequence[Tool]) -> str:
 
 def find_calls(text: str, tools: Sequence[Tool]) -> list[Found]:
     """Every JSON call in a text, in order. A broken one has an `error`. Raises `InvalidCall` if there is none."""
-    words = "|".join(re.escape(word) for tool in tools for word in (tool.name, *(a.name for a in tool.arguments)))
-    concerns_a_tool = re.compile(rf"\b(?:tool|name|{words})\b").search
+    concerns_a_tool = _any_of(*[each.name for tool in tools for each in (tool, *tool.arguments)]).search
     calls: list[ToolCall] = []
     gaps: list[str] = []
     room, position = MAX_CALL_CHARACTERS, 0
@@ -50,7 +53,7 @@ def find_calls(text: str, tools: Sequence[Tool]) -> list[Found]:
         room -= len(source)
         if room < 0:
             raise InvalidCall(f"Your calls are over {MAX_CALL_CHARACTERS:,} characters long. Write one short call.")
-        if re.search(r":\s*\.\.\.\s*[,}]", source):  # the prompt's template, echoed
+        if _ECHOED_TEMPLATE.search(source):
             continue
         try:
             written = [with_typed_arguments(call, tools) for call in _calls_in(_parse(source), tools)]
@@ -82,6 +85,11 @@ def with_typed_arguments(call: ToolCall, tools: Sequence[Tool]) -> ToolCall:
     return ToolCall(call.tool, arguments)
 
 
+@functools.lru_cache(256)
+def _any_of(*words: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:tool|name|{'|'.join(map(re.escape, words))})\b")
+
+
 def _arguments_of(name: str, tools: Sequence[Tool]) -> tuple[Argument, ...]:
     return next((tool.arguments for tool in tools if tool.name == name), ())
 
@@ -90,6 +98,10 @@ def _objects(text: str, matters: Callable[[str, int], Any]) -> Iterator[tuple[st
     """The outermost objects in a text, without comments, tuples or line breaks in strings, and where each lies."""
     position = 0
     while start := _OBJECT_START.search(text, position):
+        if plain := _PLAIN_OBJECT.match(text, start.start()):
+            position = plain.end()
+            yield plain[0], start.start(), position
+            continue
         pieces, position, depth = [], start.start(), 0
         for token in _TOKEN.finditer(text, position):
             symbol = {"(": "[", ")": "]"}.get(token[0], token[0])
@@ -117,9 +129,14 @@ def _parse(source: str) -> Any:
         plain = json.dumps(value)  # also refuses integers too long to record
     except (pyjson5.Json5Exception, ValueError) as error:
         raise InvalidCall(f"Your call is not valid JSON: {str(error.args[0])[:120]}.") from None
-    if _TOKEN.sub("", source).count(":") != _TOKEN.sub("", plain).count(":"):  # the parser kept the last one
+    may_differ = source.count(":") != plain.count(":") or "\\" in source  # an escape can stand for a colon
+    if may_differ and _keys_in(source) != _keys_in(plain):  # the parser kept the last one
         raise InvalidCall("Your call is not valid JSON: it gives a key twice.")
     return value
+
+
+def _keys_in(source: str) -> int:
+    return _TOKEN.sub("", source).count(":")
 
 
 def _calls_in(value: Any, tools: Sequence[Tool]) -> Iterator[ToolCall]:
@@ -133,17 +150,20 @@ def _calls_in(value: Any, tools: Sequence[Tool]) -> Iterator[ToolCall]:
     names = [tool.name for tool in tools]
     arguments_key = next((key for key in _ARGUMENT_KEYS if key in fields), None)
     name_key = _name_key(fields, names, has_arguments_key=arguments_key is not None)
-    fitting = [tool for tool in tools if fields and set(fields) == {argument.name for argument in tool.arguments}]
     if name_key:  # {"tool": "move", "steps": 2} or {"name": "move", "arguments": {"steps": 2}}
         name = fields.pop(name_key)
         yield ToolCall(name, _arguments(fields[arguments_key], name, tools) if arguments_key else fields)
     elif len(fields) == 1 and next(iter(fields)) in names:  # {"move": {"steps": 2}}
         [(name, arguments)] = fields.items()
         yield ToolCall(name, _arguments(arguments, name, tools))
-    elif len(fitting) == 1:  # {"steps": 2}, which only one tool takes
+    elif len(fitting := _tools_that_take(fields, tools)) == 1:  # {"steps": 2}
         yield ToolCall(fitting[0].name, fields)
     else:
         yield from _calls_in(list(fields.values()), tools)
+
+
+def _tools_that_take(fields: dict[str, Any], tools: Sequence[Tool]) -> list[Tool]:
+    return [tool for tool in tools if fields and set(fields) == {argument.name for argument in tool.arguments}]
 
 
 def _name_key(fields: dict[str, Any], tool_names: list[str], has_arguments_key: bool) -> str | None:

@@ -3,7 +3,7 @@
 
 def encodable(text: str) -> str:
     """`text`, with "?" for any half of a surrogate pair. JSON can deliver one, and UTF-8 cannot write it."""
-    return text.encode(errors="replace").decode()
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def counted(count: int, noun: str) -> str:

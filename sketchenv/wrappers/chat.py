@@ -1,5 +1,6 @@
 """Any env as a conversation."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from string import Template
 from typing import Any, NamedTuple, cast
@@ -10,7 +11,7 @@ from gymnasium.utils import RecordConstructorArgs
 from typing_extensions import override
 
 from sketchenv.canvas.images import enlarge, side_by_side
-from sketchenv.chat.messages import Message, Part, message, preceded_by
+from sketchenv.chat.messages import Message, Part, copy_of, message, preceded_by
 from sketchenv.chat.options import ChatOptions
 from sketchenv.core import SketchEnv, Snapshot
 from sketchenv.tools import Tool, ToolCall, describe_tools
@@ -30,6 +31,7 @@ class Exchange(NamedTuple):
     said: str = ""
     number: int = 0  # of the replies before it
     asks_again: bool = False
+    built: tuple[Message, ...] = ()  # both as messages, once `step` has had to show them again
 
 
 class ChatSnapshot(NamedTuple):
@@ -105,6 +107,9 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             info = self.ask_again(request, action, said)
             return self.messages(), 0.0, False, False, info
         result = self.play(action, said)
+        if len(self._turns) > 2 and self.options.images == "separate":
+            first, *between, latest = self._turns
+            self._turns = first, *[turn if turn.built else self._with_messages(turn) for turn in between], latest
         return self.messages(), *result
 
     def read(self, reply: Any) -> tuple[Any, str]:
@@ -132,18 +137,18 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def play(self, action: Any, said: str = "") -> tuple[Any, bool, bool, dict[str, Any]]:
         """Step the env with a reply that is already read, without building the next messages."""
-        if not said.strip() and self.history:  # first, since what an array stands for may depend on the state
+        if self.history and not said.strip():  # first, since what an array stands for may depend on the state
             said = self._written(action)
         _, reward, terminated, truncated, info = self.env.step(action)
-        turns = *self._answered(said), self._new_turn(info.get("feedback", ""), self._turns[-1].number + 1)
-        self._turns = turns[-(self.history + 1) :]
+        earlier = self._answered(said)[-self.history :] if self.history else ()
+        self._turns = *earlier, self._new_turn(info.get("feedback", ""), self._turns[-1].number + 1)
         return reward, terminated, truncated, info
 
     def messages(self, as_plan: bool = False) -> list[Message]:
         """The system prompt, unless it is empty, and then the `conversation` so far."""
         if not self.system_prompt:
             return self.conversation(as_plan)
-        prompt = Template(self.system_prompt).safe_substitute(tools=describe_tools(self.task_env.tools))
+        prompt = _filled(self.system_prompt, tools=describe_tools(self.task_env.tools))
         return [message("system", [prompt]), *self.conversation(as_plan)]
 
     def conversation(self, as_plan: bool = False) -> list[Message]:
@@ -153,6 +158,9 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         """
         opening, messages = self._opening(), []
         for index, turn in enumerate(self._turns):
+            if turn.built and index:
+                messages += map(copy_of, turn.built)
+                continue
             is_latest = index == len(self._turns) - 1
             parts = [*opening, *turn.shown] if index == 0 else turn.shown
             if self.options.images == "joined":
@@ -233,9 +241,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
     def _opening(self) -> list[Part]:
         env = self.task_env
         return [
-            Template(self.options.instruction).safe_substitute(
-                instruction=env.instruction(), tools=describe_tools(env.tools)
-            ),
+            _filled(self.options.instruction, instruction=env.instruction(), tools=describe_tools(env.tools)),
             env.dialogue.scoring if self.options.explain_score else "",
             *env.briefing(),
             *self._start,
@@ -243,7 +249,8 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def snapshot(self) -> ChatSnapshot:
         """Save the episode and its conversation, for `restore`."""
-        return ChatSnapshot(self.task_env.snapshot(), self._turns, self._start, self._examples)
+        turns = tuple(turn._replace(built=()) if turn.built else turn for turn in self._turns)
+        return ChatSnapshot(self.task_env.snapshot(), turns, self._start, self._examples)
 
     def restore(self, snapshot: ChatSnapshot) -> None:
         """Go back to a `snapshot` of the episode and its conversation."""
@@ -257,6 +264,10 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
     def _answered(self, said: str) -> tuple[Exchange, ...]:
         return *self._turns[:-1], self._turns[-1]._replace(said=said)
 
+    def _with_messages(self, turn: Exchange) -> Exchange:
+        shown = message("user", map(self._as_shown, turn.shown))
+        return turn._replace(built=(shown, message("assistant", [turn.said])))
+
     def _new_turn(self, feedback: str, number: int) -> Exchange:
         score = f"Score so far: {self.task_env.metrics['score']:.4f}" if self.options.show_score else ""
         return Exchange([feedback, *self.present(), score, self._turn_prompt()], number=number)
@@ -265,13 +276,18 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         env = self.task_env
         if not env.running:
             return "The episode is over."
-        return Template(self.options.turn_prompt).safe_substitute(turn=env.steps + 1, budget=env.budget)
+        return _filled(self.options.turn_prompt, turn=env.steps + 1, budget=env.budget)
 
     def _as_shown(self, part: Part) -> Part:
         if isinstance(part, str):
             return part
         picture = np.full_like(part, 255) if self.options.blind else part
         return picture if self.options.upscale == 1 else enlarge(picture, self.options.upscale)
+
+
+@functools.lru_cache(256)
+def _filled(prompt: str, **values: object) -> str:
+    return Template(prompt).safe_substitute(values)
 
 
 def _joined(parts: list[Part], with_pictures: list[Part]) -> list[Part]:

@@ -4,8 +4,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import ENV_IDS, same
+from PIL import ImageDraw
 
-from sketchenv.chat.messages import text_of
+from sketchenv.chat.messages import pictures_in, text_of
 from sketchenv.wrappers import ChatWrapper
 
 
@@ -105,3 +106,27 @@ def test_an_empty_system_prompt_sends_no_system_message(options):
 def test_without_a_system_message_the_instruction_can_describe_the_tools():
     [only] = chat_with(system_prompt="", instruction="$tools\n$instruction")[1]
     assert text_of(only).startswith("brush_stroke")
+
+
+def test_what_a_user_does_to_an_observation_reaches_no_other():
+    chat = ChatWrapper(gym.make("Easel-Programmatic-v0"), history=4)
+    untouched = ChatWrapper(gym.make("Easel-Programmatic-v0"), history=4)
+    chat.reset(seed=0)
+    untouched.reset(seed=0)
+    chat.action_space.seed(0)
+    for _ in range(7):
+        action = chat.action_space.sample()
+        messages = chat.step(action)[0]
+        untouched.play(action)
+        assert messages == untouched.messages()
+        for item in messages:
+            for block in item["content"]:
+                if "image" in block:
+                    ImageDraw.Draw(block["image"]).line((0, 0, 60, 60), "red")
+                    block["image"].thumbnail((8, 8))
+                block.clear()
+            item["content"].append("more")
+
+    larger = ChatWrapper(gym.make("Easel-Programmatic-v0"), history=4, upscale=2)
+    larger.restore(chat.snapshot())
+    assert {picture.size for picture in pictures_in(larger.messages())} == {(128, 128)}
