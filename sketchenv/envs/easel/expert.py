@@ -11,18 +11,22 @@ import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
 from sketchenv.canvas.raster import (
+    BAND,
     END_OPACITY,
     END_RADIUS,
     START_OPACITY,
     START_RADIUS,
     STROKE_SIZE,
+    Scratch,
     blend_row,
     colour_pattern,
     empty_spans,
+    find_nearest,
     flatten,
     row_range,
     row_scratch,
-    weigh_row,
+    take_weights,
+    unit,
 )
 from sketchenv.canvas.rng import uniform
 from sketchenv.canvas.score import (
@@ -71,6 +75,7 @@ def best_stroke(painting: Painting, share_left: float, seed: tuple[int, ...], ef
 def _search(base: Painting, trial: Painting, trials: int, share_left: float, rng: np.ndarray) -> np.ndarray:
     weights, need = np.empty((base.size[0], base.canvas.shape[1]), np.float32), _cumulative_need(base)
     candidate, stroke = np.zeros(STROKE_SIZE), np.zeros(STROKE_SIZE, np.float32)
+    scratch = row_scratch(weights.shape[1], BAND)
     best, best_value = stroke.copy(), _value(base, share_left)
 
     fresh = int(trials * FRESH_SHARE)
@@ -88,7 +93,9 @@ def _search(base: Painting, trial: Painting, trials: int, share_left: float, rng
             slot = number % finalists
             copy_rows(candidates[slot], candidate, 0, STROKE_SIZE)
             _mutate(candidate, rng)
-        value = _try(base, trial, candidate, stroke, weights, share_left)
+            if _is_same(candidate, candidates[slot]):
+                continue
+        value = _try(base, trial, candidate, stroke, scratch, weights, share_left)
         if value >= values[slot]:
             values[slot] = value
             copy_rows(candidate, candidates[slot], 0, STROKE_SIZE)
@@ -115,6 +122,15 @@ def _keep_better_half(candidates: np.ndarray, values: np.ndarray, count: int) ->
             values[dropped] = values[last]
             copy_rows(candidates[last], candidates[dropped], 0, STROKE_SIZE)
     return kept
+
+
+@inlined
+def _is_same(changed: np.ndarray, tried: np.ndarray) -> bool:
+    """Whether a change has only pushed against a limit, as a full opacity's often does."""
+    for index in range(STROKE_SIZE):
+        if (unit(changed[index]) if index < TINT else changed[index]) != tried[index]:
+            return False
+    return True
 
 
 @inlined
@@ -194,19 +210,21 @@ def _try(
     trial: Painting,
     candidate: np.ndarray,
     stroke: np.ndarray,
+    scratch: Scratch,
     weights: np.ndarray,
     share_left: float,
 ) -> float:
     """Write the candidate's stroke into `stroke` and return its value. `trial` ends up equal to `base` again."""
     for index in range(TINT):
-        candidate[index] = min(max(candidate[index], 0.0), 1.0)
+        candidate[index] = unit(candidate[index])
         ticks = round(candidate[index] * SCALE)
         stroke[index] = (0 if ticks == 1 else ticks) / SCALE  # a path of 0s and 1s would be refused as unscaled
     cones, spans = flatten(stroke, base.size[0], base.size[1]), empty_spans(base.canvas)
-    scratch = row_scratch(weights.shape[1])
     top, bottom = row_range(cones)
-    for y in range(top, bottom):
-        spans[y, 0], spans[y, 1] = weigh_row(cones, y, scratch, weights[y])
+    for band in range(top, bottom, BAND):
+        find_nearest(cones, band, band + BAND, scratch)
+        for y in range(band, min(band + BAND, bottom)):
+            spans[y, 0], spans[y, 1] = take_weights(cones, scratch, y - band, weights[y])
 
     solved = _solve_colour(base, weights, spans, top, bottom)
     for channel in range(3):
