@@ -2,7 +2,8 @@
 
 import functools
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Hashable, Sequence
 from typing import Any, cast
 
 import gymnasium as gym
@@ -19,6 +20,7 @@ from sketchenv.tools import InvalidCall, Tool, ToolCall, check_call
 SCALES = {"submit_step": (0, 100)}  # of the figures that do not run from 0 to 1
 PASS_AT = (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 64, 100)  # the k that are given, beside the number of repeats
 CAUSES = {"unreadable": "Unreadable", "cut_off": "Cut off", "arguments": "Bad arguments", "rules": "Against the rules"}
+_FLOAT = re.compile(r"\.|e[+-]")
 
 
 def score_curve(episode: Episode) -> np.ndarray:
@@ -66,9 +68,13 @@ def estimates(rows: Sequence[dict[str, float]]) -> dict[str, dict[str, float | N
     return {name: estimate([row[name] for row in rows], SCALES.get(name, (0, 1))) for name in names}
 
 
-def _canonical(action: Any) -> str:
-    """The same text for 5, 5.0 and "5", in any order of keys."""
-    text = json.dumps(json.loads(json.dumps(action), parse_float=_shortest), sort_keys=True)
+def _canonical(action: Any) -> Hashable:
+    """The same value for 5, 5.0 and "5", in any order of keys."""
+    if isinstance(action, list):
+        return tuple(action)
+    text = json.dumps(action, sort_keys=True)
+    if _FLOAT.search(text):
+        text = json.dumps(json.loads(text, parse_float=_shortest))
     return text.replace('"', "")
 
 
