@@ -1,10 +1,12 @@
 """Regret: at each step, what the expert would have gained from the same state, minus what the step did gain."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.records.episode import Episode
+from sketchenv.tools import ToolCall
 
 
 class Regret(NamedTuple):
@@ -33,6 +35,13 @@ def regret(episode: Episode, seed: int = 0, most_steps: int | None = None) -> di
         Each step's regret, by the step's number from 1. There is none where progress cannot be told, or the expert
         cannot play.
     """
+    return regret_against(lambda env: env.review.expert_move(env, seed), episode, most_steps)
+
+
+def regret_against(
+    expert: Callable[[SketchEnv], ToolCall], episode: Episode, most_steps: int | None
+) -> dict[int, Regret]:
+    """As `regret`, with a function that gives the `expert`'s move in an env's present state."""
     turns = episode.turns
     regrets: dict[int, Regret] = {}
     count = min(len(turns), most_steps or len(turns))
@@ -44,7 +53,7 @@ def regret(episode: Episode, seed: int = 0, most_steps: int | None = None) -> di
         for number, step in enumerate(turns, 1):
             is_harmless = env.review.regrets_only_the_end and not step.terminated
             if number in wanted and not is_harmless:
-                alternative = alternative or _try_expert(env, seed)
+                alternative = alternative or _try_expert(env, expert)
                 if alternative is None:
                     break
                 move, reached = alternative
@@ -58,10 +67,10 @@ def regret(episode: Episode, seed: int = 0, most_steps: int | None = None) -> di
     return regrets
 
 
-def _try_expert(env: SketchEnv, seed: int) -> tuple[str, float] | None:
+def _try_expert(env: SketchEnv, expert: Callable[[SketchEnv], ToolCall]) -> tuple[str, float] | None:
     """The expert's move and the progress that it reaches. The env is left as it was."""
     try:
-        move = env.review.expert_move(env, seed)
+        move = expert(env)
     except ValueError:  # no solver covers this task
         return None
     start = env.snapshot()

@@ -10,11 +10,16 @@ import pytest
 from helpers import ENV_IDS, TESTS
 from PIL import Image
 
+from sketchenv import Episode
+from sketchenv.envs import SUITES
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.report import make_report
 from sketchenv.evaluation.report.anchors import STORED
+from sketchenv.evaluation.report.entries import identity
+from sketchenv.evaluation.report.expert_paintings import stored_moves
 from sketchenv.evaluation.report.gathering import Gathering
 from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.tasks import episode_seed
 from sketchenv.util.progress import no_progress
 
 WALK = "VisuoThink-Navigation-v0"
@@ -47,6 +52,28 @@ def test_the_stored_anchors_are_not_stale(env_id):
         probe = LEVELS["probe"](gym.make(env_id, level=level, split="test"))
         assert probe == MEASURED[env_id][str(level)]["probe"], advice
     assert json.loads(STORED.read_text())[env_id] == LEVELS["anchors"](MEASURED)[env_id], advice
+
+
+@pytest.mark.parametrize("env_id", SUITES["easel"])
+def test_the_stored_paintings_are_the_experts(env_id):
+    env, advice = gym.make(env_id, split="test").unwrapped, "run: python scripts/expert_paintings.py"
+    for task in range(env.num_tasks):
+        env.reset(options={"task": task})
+        record, seed = Episode.begin(env), episode_seed(0, env_id, task)
+        moves = stored_moves(identity(record), record.header, seed)
+        assert len(moves) == env.budget, advice
+    assert not stored_moves(identity(record), record.header, seed + 1)
+    for move in moves:
+        assert env.steps % 8 != 7 or move == env.expert(seed), advice
+        env.step(move)
+
+
+def test_stored_paintings_change_nothing_in_a_report(tmp_path, monkeypatch):
+    for agent in ("expert", "shortcut"):
+        evaluate("Easel-Programmatic-v0", agent, tmp_path / agent, limit=1)
+    page = make_report([tmp_path], tmp_path / "stored").page.read_bytes()
+    monkeypatch.setattr("sketchenv.evaluation.report.expert_paintings._stored", dict)
+    assert make_report([tmp_path], tmp_path / "searched").page.read_bytes() == page
 
 
 def test_a_changed_shortcut_changes_the_probe(monkeypatch):

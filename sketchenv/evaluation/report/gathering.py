@@ -17,10 +17,11 @@ from sketchenv.core.baselines import play_expert
 from sketchenv.core.ids import SUCCESSORS
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.evaluation.figures import figures, review_of, score_curve
-from sketchenv.evaluation.regrets import Regret, regret
+from sketchenv.evaluation.regrets import Regret, regret, regret_against
 from sketchenv.evaluation.report.anchors import Scores, set_anchors
 from sketchenv.evaluation.report.blobs import Blobs
 from sketchenv.evaluation.report.entries import EnvPart, Played, References, ReportedRun, empty_parts, identity
+from sketchenv.evaluation.report.expert_paintings import stored_moves
 from sketchenv.evaluation.report.replays import pack
 from sketchenv.evaluation.results import EpisodeResult, read_results
 from sketchenv.records.episode import Episode, Header, Step
@@ -90,6 +91,9 @@ class Gathering:
 
     def _regrets(self, task: str, episode: Episode, seed: int) -> dict[int, Regret]:
         most = review_of(episode.header).regret_steps if self._regret_steps == "sample" else None
+        known = stored_moves(task, episode.header, seed)
+        if known and known == [step.playable() for step in episode.steps]:  # it is the expert's own painting
+            return regret_against(lambda env: known[env.steps], episode, most)
         inputs = ["regret", task, seed, most, [[step.action, step.invalid] for step in episode.turns]]
         found = self._by_the_expert(episode.header.env_id, inputs, lambda: regret(episode, seed, most)) or {}
         return {int(number): Regret(*fields) for number, fields in found.items()}
@@ -121,6 +125,8 @@ class Gathering:
             start = env.snapshot()
             episodes = dict(play_each(env, env.baselines.controls, seed, header))
             env.restore(start)
+            if known := stored_moves(task, header, seed):
+                return episodes | {"expert": Session(env, header=header).play_out(known)}
             steps = self._by_the_expert(header.env_id, ["expert", task, seed], lambda: _expert(env, seed, header))
         if steps:
             episodes["expert"] = Episode(header=header, steps=[Step(**step) for step in steps])
@@ -162,7 +168,7 @@ def _curve(episode: Episode) -> np.ndarray:
 
 
 class Memo:
-    """Keeps the expert's work from one report to the next: it needs a second for each painting of each run.
+    """Keeps the expert's work from one report to the next: it needs up to a second for each painting.
 
     It is a hidden file beside the report, which can be deleted at any time. Any thread may use it.
     """
