@@ -1,15 +1,19 @@
 """Pictures as they are sent: always PNG, because JPEG would change the task, and at a size that servers accept."""
 
+import hashlib
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+import cachetools
 from PIL import Image, ImageOps
 
 from sketchenv.canvas.images import png_base64
 from sketchenv.chat.messages import Message, pictures_in
 
 SHORTEST_SIDE = 32  # one patch of Qwen3-VL's. Ollama crashes on less
+KEPT_CHARACTERS = 32_000_000  # of the latest pictures in base64
 RESIZED = "Some pictures were resized, because the server would have refused them."
 
 
@@ -33,15 +37,27 @@ def encode_pictures(messages: Sequence[Message], limits: PictureLimits) -> tuple
         for block in item["content"]:
             if block["type"] == "image":
                 picture = within_limits(block["image"], longest)
-                png = png_base64(picture, fast=True)
+                png = _png(picture)
                 while len(png) > limits.characters:
                     picture = within_limits(picture, round(0.85 * max(picture.size)))
-                    png = png_base64(picture, fast=True)
+                    png = _png(picture)
                 is_resized |= picture is not block["image"]
                 block = {"type": "image", "png": png}
             content.append(block)
         encoded.append({"role": item["role"], "content": content})
     return encoded, is_resized
+
+
+def _content(picture: Image.Image) -> Hashable:
+    return repr((picture.mode, picture.size, picture.getpalette(), picture.info)), hashlib.sha256(
+        picture.tobytes()
+    ).digest()
+
+
+@cachetools.cached(cachetools.LRUCache(KEPT_CHARACTERS, len), _content, threading.Lock())
+def _png(picture: Image.Image) -> str:
+    """A conversation sends most of its pictures again at every turn."""
+    return png_base64(picture, fast=True)
 
 
 def within_limits(picture: Image.Image, longest: int) -> Image.Image:

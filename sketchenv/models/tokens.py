@@ -1,5 +1,6 @@
 """Guesses and bounds a request's tokens. No provider's tokenizer works offline, and each counts differently."""
 
+import functools
 import json
 import math
 import re
@@ -60,6 +61,7 @@ def guess_tokens(name: str, messages: Sequence[Message], tools: Sequence[Tool] =
     return count
 
 
+@functools.lru_cache(1024)  # a conversation's texts are counted again at every turn
 def text_tokens(text: str) -> int:
     """About how many tokens `text` has."""
     return len(_TOKEN.findall(text))
