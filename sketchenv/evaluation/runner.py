@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from sketchenv.agents.base import Agent, UserAgent
 from sketchenv.core import SketchEnv
 from sketchenv.evaluation.caps import Caps
 from sketchenv.evaluation.plans import RunPlan, agent_for, plan_run
 from sketchenv.evaluation.results import write_results
 from sketchenv.models import ProviderError, ProviderRefusal, connect, is_model
-from sketchenv.records.episode import Episode
+from sketchenv.records.episode import Episode, Step
 from sketchenv.records.replaying import EpisodeError
 from sketchenv.runs.allowance import Stopped
 from sketchenv.runs.calls import CallCache
@@ -81,6 +82,7 @@ def play_plan(
     caps.check(plan)
     plan.check_ready()
     client = connect(settings.agent, **plan.connection) if is_model(settings.agent) else None
+    RunPrices(settings).source()  # loads the table now, and not while the first answers wait
     with context.claim(settings):
         waiting, steps = _survey(context, settings, envs)
         context.allowance = caps.allowance_of(context)
@@ -147,7 +149,7 @@ def _play(settings: RunSettings, env: SketchEnv, key: EpisodeKey, model: Any, co
         resumed_at = len(stored.steps) if stored else 0
 
         def on_step(episode: Episode) -> None:
-            context.add_step(key, episode)
+            context.add_step(key, episode, not _can_be_made_again(episode.steps[-1], agent))
             if env.steps == resumed_at + 1:
                 context.set_failure(key, "")  # not sooner: until now, that was why the episode stood here
             context.advance(1 if env.running else env.budget - env.steps + 1)
@@ -156,6 +158,15 @@ def _play(settings: RunSettings, env: SketchEnv, key: EpisodeKey, model: Any, co
         if stored:
             session.resume(stored)
         session.play_out(agent.moves(session, episode_seed(settings.seed, *key)), timed=True)
+
+
+def _can_be_made_again(step: Step, agent: Agent) -> bool:
+    """Whether a resumed episode would repeat a step at no cost, by its seed or from answers that are on disk.
+
+    Such a step need not wait for the disk. A user's agent may have paid for its move, code may not run the same way
+    twice, and the last step takes all before it to the disk.
+    """
+    return not (isinstance(agent, UserAgent) or step.evidence or step.search or step.terminated)
 
 
 @contextlib.contextmanager

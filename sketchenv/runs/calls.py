@@ -1,10 +1,11 @@
-"""Paid calls. Each request is on disk before it is sent, and each answer before it is used."""
+"""Paid calls. Each request is logged before it is sent, and each answer is on disk before it is used."""
 
 import dataclasses
 import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from typing import Any, Self
 
 from typing_extensions import override
@@ -20,6 +21,7 @@ from sketchenv.runs.bills import BillingEvent, PaidCall, read_calls, requests_lo
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.prices import JUDGE, RunPrices
 from sketchenv.tools import Tool
+from sketchenv.util.threads import in_own_thread
 
 PAUSE = 0.02  # seconds before a request asks the allowance again
 WORDLESS_ATTEMPTS, WORDLESS_CALLS = 2, 3  # of a model that has yet to say anything: to fail a call, and to stop a run
@@ -136,9 +138,13 @@ class _Account:
     prices: RunPrices | None
     lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
-    def write(self, line: PaidCall | BillingEvent) -> None:
+    def write(self, line: PaidCall | BillingEvent, syncs: bool = True) -> None:
+        name = self.name if isinstance(line, PaidCall) else requests_log(self.name)
         with self.lock:
-            self.context.append(self.name if isinstance(line, PaidCall) else requests_log(self.name), to_line(line))
+            self.context.append(name, to_line(line), syncs)
+
+    def sync_requests(self) -> None:
+        self.context.sync(requests_log(self.name))
 
 
 class _CallMeter(Meter):
@@ -147,7 +153,12 @@ class _CallMeter(Meter):
     def __init__(self, account: _Account, key: str, prompt_tokens: int) -> None:
         self._account, self._context, self._prices, self._key = account, account.context, account.prices, key
         self._request, self._start = f"{account.name} {key}", time.monotonic()
-        self._is_capped = self._context.allowance_left().dollars < math.inf
+        allowance = self._context.allowance_left()
+        self._is_capped, self._has_any_cap = (
+            allowance.dollars < math.inf,
+            min(allowance.dollars, allowance.calls) < math.inf,
+        )
+        self._syncs: list[Future[None]] = []
         self._worst = Tokens(prompt_tokens, LONGEST_REPLY)
 
     @override
@@ -158,7 +169,10 @@ class _CallMeter(Meter):
             time.sleep(PAUSE)
         self._start += time.monotonic() - asked  # the wait is not the model's time
         self._worst = self._worst._replace(reply=grant.limit * room.replies)
-        self._account.write(BillingEvent(key=self._key, event="sent", worst=self._worst, held=grant.held))
+        sent = BillingEvent(key=self._key, event="sent", worst=self._worst, held=grant.held)
+        self._account.write(sent, syncs=self._has_any_cap)
+        if not self._has_any_cap:  # nothing rests on the line, so it may reach the disk while the request travels
+            self._syncs.append(in_own_thread(self._account.sync_requests))
         return grant.limit if self._is_capped else None
 
     @override
@@ -183,6 +197,8 @@ class _CallMeter(Meter):
     def close(self) -> None:
         """An attempt that is still open was billed, at a cost that nobody has told us."""
         self._context.settle_call(self._request)
+        for sync in self._syncs:
+            sync.result()
 
     def _quote(self, room: Room) -> Quote:
         if not (self._prices and self._is_capped):

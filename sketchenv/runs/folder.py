@@ -98,16 +98,27 @@ class RunFolder:
         data = self.read_whole(name)
         return data[: data.rfind(b"\n") + 1]
 
-    def append(self, name: str, lines: bytes) -> None:
-        """Add lines to a log, over any line that was cut short. They are on disk when this returns."""
+    def append(self, name: str, lines: bytes, syncs: bool = True) -> None:
+        """Add lines to a log, over any line that was cut short. When this returns, a kill cannot lose them.
+
+        If it `syncs`, the whole log is on disk too, and so is safe from a power cut. That takes milliseconds.
+        """
         file = self.path / name
-        file.parent.mkdir(parents=True, exist_ok=True)
+        if not file.exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
         with naming_errors(file), file.open("a+b") as log:
             log.seek(max(log.tell() - 1, 0))
             if log.read(1) not in (b"", b"\n"):
                 log.truncate(len(self.read(name)))
             log.write(lines)
             log.flush()
+            if syncs:
+                os.fsync(log.fileno())
+
+    def sync(self, name: str) -> None:
+        """Wait until a log is on disk."""
+        file = self.path / name
+        with naming_errors(file), file.open("r+b", buffering=0) as log:
             os.fsync(log.fileno())
 
     def replace(self, name: str, data: bytes | Iterable[bytes]) -> None:
@@ -131,13 +142,13 @@ class RunFolder:
         episode = self.episode(*key)
         return episode is not None and episode.finished
 
-    def add_step(self, key: EpisodeKey, episode: Episode) -> None:
-        """Store an episode's newest step, and with the first one its header."""
+    def add_step(self, key: EpisodeKey, episode: Episode, syncs: bool = True) -> None:
+        """Store an episode's newest step, and with the first one its header. `syncs` is as for `append`."""
         name = log_name("episodes", key)
         if len(episode.steps) == 1:
             self.replace(name, to_line(episode.header) + to_line(episode.steps[0]))
         else:
-            self.append(name, to_line(episode.steps[-1]))
+            self.append(name, to_line(episode.steps[-1]), syncs)
 
     def failure(self, env_id: str, task: int, repeat: int = 0) -> str:
         """Why an episode last failed, or ""."""

@@ -1,6 +1,7 @@
 import collections
 import csv
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -112,6 +113,56 @@ def test_an_answer_outlives_a_step_that_was_cut_short(tmp_path, script):
             record.write_bytes(record.read_bytes()[:length])
         run(server, tmp_path)
     assert (server.count, final_scores(tmp_path)) == (TASKS * BUDGET, script.scores)
+
+
+@pytest.fixture
+def unsynced(tmp_path, monkeypatch):
+    """Lists the logs that a power cut could shorten now."""
+    sizes, fsync = {}, os.fsync
+
+    def noting(descriptor):
+        status = os.fstat(descriptor)
+        fsync(descriptor)
+        sizes[status.st_ino] = status.st_size
+
+    def names():
+        logs = {file.relative_to(tmp_path): file.stat() for file in tmp_path.glob("*/*/0.*")}
+        return {name.parts[0] + name.suffix for name, now in logs.items() if sizes.get(now.st_ino) != now.st_size}
+
+    monkeypatch.setattr(os, "fsync", noting)
+    return names
+
+
+@pytest.mark.parametrize("cap", [{}, {"max_calls": 100}, {"max_cost": 100, "price": "1,1"}])
+def test_answers_and_capped_requests_are_synced_before_the_next_call(tmp_path, script, unsynced, cap):
+    at_risk, logged = set(), []
+
+    def answer(request):
+        at_risk.update(unsynced())
+        logged.append(next(tmp_path.glob("calls/*/0.requests")).read_text().count("sent"))
+        return script(request)
+
+    with serving(answer) as server:
+        run(server, tmp_path, limit=1, **cap)
+    assert logged == list(range(1, BUDGET + 1))
+    assert at_risk <= ({"episodes.jsonl"} if cap else {"episodes.jsonl", "calls.requests"})
+    assert not unsynced()
+
+
+def test_each_move_of_a_users_agent_is_synced_before_the_next(tmp_path, monkeypatch, unsynced):
+    at_risk = []
+
+    class Paying:
+        def reset(self, env, seed):
+            pass
+
+        def act(self, observation):
+            at_risk.append(unsynced())
+            return np.zeros(13)
+
+    monkeypatch.setattr("helpers.Paying", Paying, raising=False)
+    evaluate(ENV, "helpers:Paying", tmp_path, limit=1, options={"budget": 4})
+    assert at_risk == [set()] * 4
 
 
 def test_a_resumed_episode_sends_the_same_history(tmp_path, script):
