@@ -192,7 +192,8 @@ class Tool:
     def from_array(self, array: np.ndarray) -> ToolCall:
         """The call nearest to an `array` action."""
         values = np.ravel(array).astype(np.float64)
-        shares, arguments = values.clip(0, 1).tolist(), {}
+        shares = values.clip(0, 1).tolist()
+        arguments: dict[str, Any] = {}
         for argument, slots in self._layout(len(values)):
             if argument.slots:
                 arguments[argument.name] = [round(shares[slot] * argument.high) for slot in slots]
