@@ -43,7 +43,8 @@ def visible_text(reply: Reply, tools: Sequence[Tool]) -> str:
 
 def find_calls(text: str, tools: Sequence[Tool]) -> list[Found]:
     """Every JSON call in a text, in order. A broken one has an `error`. Raises `InvalidCall` if there is none."""
-    concerns_a_tool = _any_of(*[each.name for tool in tools for each in (tool, *tool.arguments)]).search
+    words = [word for tool in tools for word in (tool.name, *[argument.name for argument in tool.arguments])]
+    concerns_a_tool = _any_of(*words).search
     calls: list[ToolCall] = []
     gaps: list[str] = []
     room, position = MAX_CALL_CHARACTERS, 0

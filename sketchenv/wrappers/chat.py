@@ -156,7 +156,8 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
         With `as_plan`, each example is solved in one reply.
         """
-        opening, messages = self._opening(), []
+        opening = self._opening()
+        messages: list[Message] = []
         for index, turn in enumerate(self._turns):
             if turn.built and index:
                 messages += map(copy_of, turn.built)
