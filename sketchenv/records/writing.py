@@ -18,7 +18,7 @@ from pydantic_core import to_json
 
 from sketchenv.core import SketchEnv
 from sketchenv.records.episode import Step, ending_of, packed, step_fields, to_line, unpacked_header
-from sketchenv.util.files import naming_errors
+from sketchenv.util.files import replace_file
 from sketchenv.vector.threads import run_together
 
 Recording = list[Any]
@@ -80,11 +80,10 @@ class EpisodeFolder:
             path = self._folder / f"{self._number}.jsonl"
             self._number += 1
             with contextlib.suppress(FileExistsError):
-                file = path.open("xb")
+                path.touch(exist_ok=False)
                 break
         try:
-            with naming_errors(path), file:
-                file.write(data)
+            replace_file(path, data, syncs=False)
         except BaseException:
             path.unlink()
             raise

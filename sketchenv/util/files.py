@@ -14,8 +14,11 @@ _DRAFTS = f".{'[0-9a-f]' * 32}.draft"
 ABANDONED = 24 * 3600  # seconds, after which nobody is still writing a draft
 
 
-def replace_file(path: Path | str, data: bytes | Iterable[bytes]) -> None:
-    """Write `data`, which is bytes or pieces of bytes, as the whole of a file. It is on disk when this returns."""
+def replace_file(path: Path | str, data: bytes | Iterable[bytes], syncs: bool = True) -> None:
+    """Write `data`, which is bytes or pieces of bytes, as the whole of a file.
+
+    If it `syncs`, the file is on the disk itself when this returns, and so outlasts a power cut.
+    """
     file = Path(path).resolve()  # a link keeps pointing at it
     draft = file.with_name(f".{uuid.uuid4().hex}.draft")
     _remove_abandoned_drafts(file.parent)
@@ -23,7 +26,8 @@ def replace_file(path: Path | str, data: bytes | Iterable[bytes]) -> None:
         with naming_errors(Path(path)), draft.open("wb") as stream:
             stream.writelines([data] if isinstance(data, bytes) else data)
             stream.flush()
-            os.fsync(stream.fileno())
+            if syncs:
+                os.fsync(stream.fileno())
         if file.exists():
             shutil.copymode(file, draft)
         draft.replace(file)
