@@ -13,6 +13,7 @@ from sketchenv.training.graphs import side_by_side
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the paper's polynomial, which drives singular values towards 1
+ITERATIONS = 5
 LEAST_SIDE = 16  # a thinner matrix is an output layer, which Adam suits better
 
 
@@ -54,10 +55,27 @@ class Muon(torch.optim.AdamW):
 def _orthogonal(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return _orthogonal(matrix.T).T
-    a, b, c = NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-7)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        polynomial = torch.addmm(gram, gram, gram, beta=b, alpha=c)  # b * gram + c * gram @ gram
-        matrix = torch.addmm(matrix, polynomial, matrix, beta=a)  # a * matrix + polynomial @ matrix
+    if matrix.is_cpu and matrix.shape[1] >= 2 * len(matrix):  # a GPU pays for the number of products, not their size
+        return _whitener(matrix @ matrix.T) @ matrix
+    for _ in range(ITERATIONS):
+        matrix = _factor(matrix @ matrix.T) @ matrix
     return matrix
+
+
+def _factor(gram: Tensor) -> Tensor:
+    """What one iteration multiplies a matrix by, given its product with its own transpose."""
+    a, b, c = NEWTON_SCHULZ
+    factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)  # b * gram + c * gram @ gram
+    factor.diagonal().add_(a)
+    return factor
+
+
+def _whitener(gram: Tensor) -> Tensor:
+    """The product of all the iterations' factors, found from squares that are far smaller than a wide matrix."""
+    product = factor = _factor(gram)
+    for _ in range(ITERATIONS - 1):
+        gram = factor @ gram @ factor
+        factor = _factor(gram)
+        product = factor @ product
+    return product
