@@ -99,9 +99,11 @@ class Network(Player):
         return self.features(torch.as_tensor(stacked).to(self.stop[1].bias.device))  # type: ignore[arg-type]
 
     def _look_in_play(self, stacked: np.ndarray | Tensor) -> Tensor:
-        was_training = self.training
+        """A user's features may have a mode for training. To switch it costs as much as to look at one picture."""
+        if self.is_recordable or not self.training:
+            return self.look_at(stacked)
         cells = self.eval().look_at(stacked)
-        self.train(was_training)
+        self.train()
         return cells
 
     @override
