@@ -92,6 +92,11 @@ def small_output(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
+def at_cells(cells: Tensor, indices: Tensor) -> Tensor:
+    """The features of (batch, count) cells."""
+    return cells.gather(1, indices[..., None].expand(-1, -1, cells.shape[2]))
+
+
 class MaxOverCells(nn.Module):
     """One vector for the whole picture. Each of its values comes from the cell where it is greatest, so that one
     small thing, such as a walker or the pen's tip, is not averaged away.
@@ -104,7 +109,14 @@ class MaxOverCells(nn.Module):
 
     @override
     def forward(self, cells: Tensor) -> Tensor:
-        return self.layers(self.in_each_cell(cells).max(1).values)
+        if not (torch.is_grad_enabled() and cells.is_cpu):
+            return self.layers(self.in_each_cell(cells).amax(1))
+        # Only the winning cells get a gradient, so only they are worked out again for autograd.
+        with torch.no_grad():
+            planes = self.in_each_cell(cells)[:, None].permute(0, 3, 1, 2)
+            _, winners = functional.max_pool2d(planes, planes.shape[2:], return_indices=True)  # `argmax` is slow
+        weight, bias = self.in_each_cell.parameters()
+        return self.layers((at_cells(cells, winners.flatten(1)) * weight).sum(2) + bias)
 
 
 class DiscreteHead(Head):

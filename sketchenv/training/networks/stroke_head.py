@@ -6,7 +6,7 @@ from torch.nn import functional
 from typing_extensions import override
 
 from sketchenv.canvas.raster import STROKE_SIZE
-from sketchenv.training.networks.heads import HIDDEN, Decision, Head, Noise, perturb, pick, small_output
+from sketchenv.training.networks.heads import HIDDEN, Decision, Head, Noise, at_cells, perturb, pick, small_output
 
 KEY_SIZE = 32
 USUAL_LENGTH = 0.1  # of a fresh policy's strokes, as a share of the picture's side
@@ -48,14 +48,15 @@ class StrokeHead(Head):
 
     def _end_logits(self, cells: Tensor, starts: Tensor) -> Tensor:
         """(batch, strokes, cells), for (batch, strokes) starts. A start says what its end looks like, and where."""
-        start = self.at_start(_at(cells, starts))
+        start = self.at_start(at_cells(cells, starts))
         shift_logits = self.wanted_shift(start) @ self.shift_keys.T + self.nearness
         shifts = self.places - self.places[starts][..., None] + len(self.nearness) // 2
-        return self.wanted_end(start) @ cells.transpose(1, 2) + shift_logits.gather(2, shifts)
+        likeness = cells @ self.wanted_end(start).transpose(1, 2)  # in this order, the cells' gradient has their layout
+        return likeness.transpose(1, 2) + shift_logits.gather(2, shifts)
 
     def _detail_means(self, cells: Tensor, starts: Tensor, ends: Tensor) -> Tensor:
         shift = (self.centres[ends] - self.centres[starts]) / USUAL_LENGTH
-        return self.details(torch.cat([_at(cells, starts), _at(cells, ends), shift.tanh()], 2))
+        return self.details(torch.cat([at_cells(cells, starts), at_cells(cells, ends), shift.tanh()], 2))
 
     @override
     def decide(self, cells: Tensor, noise: Noise, choices: Tensor | None = None) -> Decision:
@@ -117,8 +118,3 @@ def _draw(odds: Tensor, count: int) -> Tensor:
     totals = odds.cumsum(-1)
     shares = torch.rand(*odds.shape[:-1], count, device=odds.device)
     return torch.searchsorted(totals, shares * totals[..., -1:]).clamp(max=odds.shape[-1] - 1)
-
-
-def _at(cells: Tensor, indices: Tensor) -> Tensor:
-    """The features of (batch, count) cells."""
-    return cells.gather(1, indices[..., None].expand(-1, -1, cells.shape[2]))
