@@ -22,6 +22,7 @@ from sketchenv.training.networks.network import Network
 from sketchenv.vector.native import single_env
 
 LABELS = 8  # of a state's expert actions that the loss looks at
+LEADING_EFFORT = 0.25  # the share of the effort for the expert's own moves, which are played and not learned
 
 
 class ImitationHyper(NetworkHyper):
@@ -107,24 +108,26 @@ class Imitation(AveragingLearner):
                 self._lessons[index] = Lesson(self._ask_expert(env), self._rng.random() < self.hyper.solo_share)
             return self.network.stack(env.observe())
 
-    def _ask_expert(self, env: SketchEnv) -> list[Any]:
-        return env.expert_actions(effort=self.hyper.effort) if env.running else []
+    def _ask_expert(self, env: SketchEnv, share_of_effort: float = 1) -> list[Any]:
+        return env.expert_actions(effort=share_of_effort * self.hyper.effort) if env.running else []
 
     def _update(self, cells: torch.Tensor, labels: list[list[Any]], learning_rate: float) -> None:
         is_done = torch.tensor([not each for each in labels], device=self.device)
         loss = functional.binary_cross_entropy_with_logits(self.network.stop(cells)[:, 0], is_done.float())
         self.report(stop=loss)
-        if samples := [self._sample(each) for each in labels if each]:
-            wanted = torch.from_numpy(np.array(samples)).to(self.device)
-            move_loss = self.network.head.imitation_loss(cells[~is_done], wanted).sum() / len(labels)
+        if longest := max(labels, key=len):
+            count = LABELS if len(longest) > 1 else 1
+            # A state with no labels borrows some, and its loss is dropped. To leave it out would copy all the others.
+            wanted = torch.from_numpy(np.array([self._sample(each or longest, count) for each in labels]))
+            move_loss = (self.network.head.imitation_loss(cells, wanted.to(self.device)) * ~is_done).mean()
             self.report(move=move_loss)
             loss = loss + move_loss
         descend(self.optimiser, loss, learning_rate)
         self.average()
 
-    def _sample(self, labels: list[Any]) -> list[Any]:
-        """`LABELS` of them, as evenly as can be."""
-        return [labels[index] for index in np.resize(self._rng.permutation(len(labels)), LABELS)]
+    def _sample(self, labels: list[Any], count: int) -> list[Any]:
+        """`count` of them, as evenly as can be."""
+        return [labels[index] for index in np.resize(self._rng.permutation(len(labels)), count)]
 
     def _play(self, env: SketchEnv, lesson: Lesson, action: Any) -> None:
         """The policy's move. Unless it plays alone, the expert follows with a few, which lead on to later states."""
@@ -132,13 +135,14 @@ class Imitation(AveragingLearner):
             lesson.earned += env.step(ToolCall(stop=True))[1]
             return
         lesson.earned += env.step(action)[1]
-        labels = self._ask_expert(env)
-        lesson.stalls = lesson.stalls + 1 if np.array_equal(labels, lesson.labels) else 0
-        lesson.is_alone &= lesson.stalls < self.hyper.patience
+        if lesson.is_alone:
+            before, lesson.labels = lesson.labels, self._ask_expert(env)
+            lesson.stalls = lesson.stalls + 1 if np.array_equal(lesson.labels, before) else 0
+            lesson.is_alone = lesson.stalls < self.hyper.patience
         if not lesson.is_alone:
             most_moves = max(1, int(self.hyper.expert_run * env.budget))
             for _ in range(1 + self._rng.integers(most_moves)):
-                if labels:
-                    lesson.earned += env.step(labels[self._rng.integers(len(labels))])[1]
-                    labels = self._ask_expert(env)
-        lesson.labels = labels
+                if not (moves := self._ask_expert(env, LEADING_EFFORT)):
+                    break
+                lesson.earned += env.step(moves[self._rng.integers(len(moves))])[1]
+            lesson.labels = self._ask_expert(env)
