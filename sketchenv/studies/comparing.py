@@ -43,6 +43,7 @@ class Comparison:
             "help": series.help(),
             "remarks": series.remarks(),
             "curve": series.curve(),
+            "curve_tasks": series.curve_tasks,
             "settings": series.settings,
         }
 

@@ -8,23 +8,29 @@ from sketchenv.canvas.images import decode_png
 from sketchenv.evaluation.report.charts import Axis, Chart, ChartSeries, Point, level_line, shortened
 from sketchenv.studies.results import Series, TrainedRun
 from sketchenv.studies.tables import each_different
+from sketchenv.training.curves import TASKS
+from sketchenv.util.text import counted
 
 SIDE, GAP, LABEL_HEIGHT, SCORE_HEIGHT, LEAST_WIDTH = 176, 6, 28, 20, 460  # in pixels
 
 
 def curve_charts(all_series: Sequence[Series]) -> list[Chart]:
-    """Each series' mean curve, over the shortcut's score on the same tasks. Each split has a chart of its own."""
+    """Each series' mean curve, over the shortcut's score on the same tasks. Other tasks get another chart."""
     charts = []
-    for split in dict.fromkeys(series.curve_split for series in all_series):
-        shown = {number: series for number, series in enumerate(all_series) if series.curve_split == split}
+    by_tasks: dict[tuple[str, int], dict[int, Series]] = {}
+    for number, series in enumerate(all_series):
+        if series.curve():
+            by_tasks.setdefault((series.curve_split, series.curve_tasks), {})[number] = series
+    for (split, count), shown in by_tasks.items():
         lines = [ChartSeries.numbered(series.name, number, _points(series)) for number, series in shown.items()]
         axis = Axis.of_counts("Env steps", [point.x for line in lines for point in line.points])
         has_markers = any(len(line.points) == 1 for line in lines)  # which no line could show
         if (shortcut := next(iter(shown.values())).shortcut_on_curve()) is not None:
             lines.append(ChartSeries.of_reference("shortcut", "shortcut", level_line(shortcut)))
-        tasks = {"train": "training tasks", "test": "test tasks"}[split]
+        kind = {"train": "training task", "test": "test task"}[split]
+        tasks = f"{kind}s" if count == TASKS else counted(count, kind)
         note = (
-            f"The score on the same few {tasks}, whatever the reward. A curve starts where training did. "
+            f"The score on the same few {kind}s, whatever the reward. A curve starts where training did. "
             f"{'Bars' if has_markers else 'Bands'} are 95% intervals over the seeds."
         )
         charts.append(Chart("curve", "Learning curves", note, axis, f"Score on {tasks}", lines, has_markers))

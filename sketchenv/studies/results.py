@@ -17,7 +17,7 @@ from sketchenv.evaluation.statistics import over_seeds
 from sketchenv.runs.tasks import episode_seed
 from sketchenv.session import Session
 from sketchenv.training import checkpoint
-from sketchenv.training.curves import TASKS, Curve
+from sketchenv.training.curves import TASKS, Curve, tasks_of
 from sketchenv.training.migrations import is_stock
 from sketchenv.training.provenance import env_of_run, shared_by_seeds, stored_env
 from sketchenv.training.reward_probe import Probe, is_same_reward
@@ -110,8 +110,9 @@ class Series:
         return list(dict.fromkeys(names))
 
     def curve(self) -> list[dict[str, Any]]:
-        """The mean and its interval, at the step counts that every seed has."""
-        by_steps = [{point["steps"]: point["score"] for point in run.curve} for run in self.runs]
+        """The mean and its interval, at the step counts where every seed has a point on the `curve_tasks`."""
+        tasks = self.curve_tasks
+        by_steps = [{at["steps"]: at["score"] for at in run.curve if tasks_of(at) == tasks} for run in self.runs]
         shared = sorted(set.intersection(*map(set, by_steps)))
         return [{"steps": steps, **over_seeds([scores[steps] for scores in by_steps])} for steps in shared]
 
@@ -137,6 +138,11 @@ class Series:
         """The split whose first tasks its curve is measured on."""
         return self.settings["options"].get("split", "train")
 
+    @property
+    def curve_tasks(self) -> int:
+        """How many of those: the most that any point has played. A score on fewer is not to be compared with it."""
+        return max((tasks_of(point) for run in self.runs for point in run.curve), default=TASKS)
+
     def shortcut_on_curve(self) -> float | None:
         """The shortcut's score on the tasks of the curve, or None if it cannot play them here."""
         if not self.at_test("shortcut"):  # its env has none, or has a paid judge
@@ -148,7 +154,7 @@ class Series:
             return None
         scores = []
         with env:
-            for task in range(min(TASKS, env.num_tasks or TASKS)):
+            for task in range(min(self.curve_tasks, env.num_tasks or self.curve_tasks)):
                 env.reset(options={"task": task})
                 moves = env.baselines.controls["shortcut"](env, episode_seed(0, env_id, task))
                 scores.append(Session(env).play_out(moves).metrics["score"])

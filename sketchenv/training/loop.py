@@ -15,9 +15,10 @@ from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint, migrations
 from sketchenv.training.algorithms import learner_for
+from sketchenv.training.algorithms.hyper import OF_CURVE
 from sketchenv.training.algorithms.learner import Learner
 from sketchenv.training.batches import make_batch, sample_env
-from sketchenv.training.curves import Curve, curve_tasks, next_point, plot_curves
+from sketchenv.training.curves import Curve, curve_tasks, next_point, plan_curve, plot_curves
 from sketchenv.training.logs import Log
 from sketchenv.training.networks.player import require_finite
 from sketchenv.training.process import keep_freed_memory, torch_threads
@@ -78,7 +79,8 @@ def train(
         on_save: Called after each checkpoint.
 
     Returns:
-        The learning curve: a list of `{"steps": ..., "score": ...}`, with the mean score on 32 training tasks.
+        The learning curve: a list of `{"steps": ..., "score": ...}`, with the mean score on 32 training tasks. In
+        a [short run](training.md#the-curve) they are fewer, and `"tasks"` says how many.
     """
     place = usable_device(device)
     folder, hyper = RunFolder(out), hyper or {}
@@ -94,7 +96,7 @@ def train(
         folder.lock(),
         torch.cuda.device(place if place.type == "cuda" else -1),  # which graphs are recorded on
         torch_threads(check_count("threads", threads)),
-        contextlib.closing(Run(request, provenance, folder, device, threads)) as run,
+        contextlib.closing(Run(request, provenance, folder, device, threads, steps, seconds)) as run,
         deferred_interrupt() as interrupted,
     ):
         shown, saved_at = 0, -math.inf
@@ -155,16 +157,25 @@ def checked_settings(request: TrainingRequest, folder: Path) -> dict[str, Any]:
 
 def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings that a run must keep. The run that it started from may have moved."""
-    options = options_in_training(unmarked(settings["options"]), settings["hyper"])
+    hyper = {name: value for name, value in settings["hyper"].items() if name not in OF_CURVE}
+    options = options_in_training(unmarked(settings["options"]), hyper)
     settings = {"wrappers": []} | settings  # or to add one would pass as a setting that an earlier release lacked
-    return {**settings, "options": options, "init_path": None, "reward_code": None}  # a field of format 2
+    ignored = {"init_path": None, "reward_code": None}  # the second is a field of format 2
+    return settings | ignored | {"hyper": hyper, "options": options}
 
 
 class Run:
-    """A learner in its envs, as the folder's checkpoint left it."""
+    """A learner in its envs, as the folder's checkpoint left it. Its budget in `steps` and `seconds` sizes its curve."""
 
     def __init__(
-        self, request: TrainingRequest, provenance: dict[str, Any], folder: RunFolder, device: str, threads: int
+        self,
+        request: TrainingRequest,
+        provenance: dict[str, Any],
+        folder: RunFolder,
+        device: str,
+        threads: int,
+        steps: int | None,
+        seconds: float,
     ) -> None:
         self._folder, self._settings = folder, checked_settings(request, folder.path)
         stored = checkpoint.load(folder.path) if (folder.path / checkpoint.NAME).exists() else {}
@@ -193,7 +204,8 @@ class Run:
             source = checkpoint.load(Path(request.init))
             with misfit_explained(request.init, source["settings"]):
                 self._learner.start_from(source["state"]["policy"])
-        self._curve_tasks = curve_tasks(request.env_id, options, self._learner, wrappers)
+        self._plan = plan_curve(self._learner, sample_env(self._envs).budget, steps, seconds, self.curve)
+        self._curve_tasks = curve_tasks(request.env_id, options, self._plan.tasks, self._learner, wrappers)
         self._log = Log(folder.path / "tensorboard", self.curve, stored.get("log", {}), self._learner.means)
 
     def _follow_ladder(self, level: int) -> None:
@@ -212,13 +224,12 @@ class Run:
     def measure_if_due(self, last_step: int | None) -> None:
         """Add a point to the curve: at the start, at each fixed count, and where a budget of steps ends."""
         latest = int(self.curve[-1]["steps"]) if self.curve else -1
-        is_at_next_point = self.steps >= next_point(latest, self._learner.curve_spacing)
+        is_at_next_point = self.steps >= next_point(latest, self._plan.spacing)
         has_just_ended = bool(last_step and latest < last_step <= self.steps)
         if not (is_at_next_point or has_just_ended):
             return
         start = time.monotonic()
-        point = {"steps": self.steps, "score": self._curve_tasks.score(self._learner)}
-        self.curve.append(point | self._level())
+        self.curve.append(self._plan.point(self.steps, self._curve_tasks.score(self._learner)) | self._level())
         self._log.add_point(self.curve[-1])
         if self.steps:  # a short budget is not spent before training begins
             self.seconds += time.monotonic() - start

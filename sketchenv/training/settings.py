@@ -15,7 +15,7 @@ from sketchenv.core.levels import LevelledEnv
 from sketchenv.runs.tasks import make_env
 from sketchenv.training import checkpoint, migrations
 from sketchenv.training.algorithms import learner_for
-from sketchenv.training.algorithms.hyper import OF_CURRICULUM, OF_UNET, Hyper
+from sketchenv.training.algorithms.hyper import OF_CURRICULUM, OF_CURVE, OF_UNET, Hyper
 from sketchenv.training.networks import own_features
 from sketchenv.training.painter import WEIGHTS
 from sketchenv.training.trust import FEATURES
@@ -73,7 +73,8 @@ def resolve(request: TrainingRequest, stored: dict[str, Any] | None = None) -> d
             require_previews(env, wrappers)
         outside = seen_through(env, wrappers)
         model = _hyper(request, outside, wrappers, stored, source_settings)
-        hyper = model.model_dump(exclude=None if request.curriculum else set(OF_CURRICULUM))
+        unset = {name for name in OF_CURVE if getattr(model, name) is None}
+        hyper = model.model_dump(exclude=unset if request.curriculum else unset | OF_CURRICULUM)
         if request.curriculum:
             ladder_for(env, hyper)
         network = model.network_for(outside)  # so that what it raises comes before a folder is made

@@ -230,3 +230,18 @@ def test_a_figure_is_all_on_the_curves_tasks_and_names_their_split(tmp_path):
         "shortcut": pytest.approx([shortcut]),
     }
     assert "training tasks" in chart.y_title
+
+
+def test_curves_on_other_tasks_are_neither_averaged_nor_drawn_together(tmp_path):
+    usual, short, continued = (series_of(name, [1], [1]) for name in ("usual", "short", "continued"))
+    few = [{"steps": 0, "score": 0.7, "tasks": 2}, {"steps": 32, "score": 0.9, "tasks": 2}]
+    short.runs = [run._replace(curve=few) for run in short.runs]
+    continued.runs = [run._replace(curve=few + run.curve[1:]) for run in continued.runs]
+    on_all, on_two = curve_charts([usual, short, continued])
+    assert [[point.y for point in line.points] for line in on_all.series[:-1]] == [[0.1, 0.2], [0.2]]
+    assert ([line.name for line in on_two.series], on_two.y_title) == (
+        ["short", "shortcut"],
+        "Score on 2 training tasks",
+    )
+    shortcut = evaluate(WALK, "shortcut", tmp_path, limit=2, options=HARDER | {"split": "train"})["all"]["score"]
+    assert on_two.series[-1].points[0].y == pytest.approx(shortcut)

@@ -91,11 +91,11 @@ def learner_on(device, algo, **hyper):
 @pytest.mark.parametrize("algo", ["ppo", "vine", "imitate"])
 def test_the_curve_on_a_device_repeats_and_agrees_with_the_hosts(device, algo):
     learner, options = learner_on(f"{device}:0", algo), {"size": 16, "budget": 6, "level": [1, 3]}
-    tasks, random_state = DeviceCurveTasks(PAINT, options, learner), torch.get_rng_state()
+    tasks, random_state = DeviceCurveTasks(PAINT, options, 32, learner), torch.get_rng_state()
     first, second = tasks.score(learner), tasks.score(learner)
     assert torch.equal(torch.get_rng_state(), random_state)
     assert first == pytest.approx(second, abs=1e-3)
-    assert first == pytest.approx(CurveTasks(PAINT, options).score(learner), abs=0.04)  # with other random numbers
+    assert first == pytest.approx(CurveTasks(PAINT, options, 32).score(learner), abs=0.04)  # with other random numbers
 
 
 @pytest.mark.cuda

@@ -1,4 +1,5 @@
 import itertools
+import math
 import subprocess
 import sys
 import time
@@ -15,10 +16,11 @@ from sketchenv import batched
 from sketchenv.envs.easel.references import DATA
 from sketchenv.evaluation import evaluate
 from sketchenv.runs.resuming import RunError
+from sketchenv.session import Session
 from sketchenv.training import checkpoint, loop
-from sketchenv.training.algorithms.learner import Learner
+from sketchenv.training.algorithms import LEARNERS
 from sketchenv.training.batches import make_batch
-from sketchenv.training.curves import CurveTasks, next_point
+from sketchenv.training.curves import CurveTasks, next_point, plan_curve
 from sketchenv.training.loop import train
 from sketchenv.training.policy import Policy
 
@@ -46,7 +48,7 @@ def test_ppo_begins_to_learn_from_pixels(tmp_path):
 
 def test_imitation_learns_a_maze_and_every_algorithm_starts_from_it(tmp_path):
     options, source = {"level": 1, "size": 128}, tmp_path / "imitate"
-    hyper = {"resolution": 32, "patch": 2, "width": 16, "num_envs": 64}
+    hyper = {"resolution": 32, "patch": 2, "width": 16, "num_envs": 64, "curve_tasks": 32}
     curve = train(MAZE, "imitate", source, steps=3000, options=options, hyper=hyper)
     assert curve[0]["score"] < 0.3 < 0.7 < curve[-1]["score"]
     for algo in ("ppo", "sac", "imitate"):
@@ -67,10 +69,10 @@ def test_imitation_learns_a_maze_and_every_algorithm_starts_from_it(tmp_path):
 
 
 def test_a_curve_depends_on_the_seed_and_not_on_the_clock(tmp_path, monkeypatch):
-    monkeypatch.setattr(Learner, "curve_spacing", 128)
+    hyper = SMALL | {"curve_every": 128, "curve_tasks": 32}
 
     def run(name, seed=0):
-        return train(WALK, "ppo", tmp_path / name, steps=512, hyper=SMALL, seed=seed, options={"level": 1, "size": 36})
+        return train(WALK, "ppo", tmp_path / name, steps=512, hyper=hyper, seed=seed, options={"level": 1, "size": 36})
 
     fast, other_seed = run("fast"), run("other", seed=1)
     slow_clock = itertools.count(step=3)
@@ -102,6 +104,31 @@ def test_the_curves_points_thin_out():
     while points[-1] < 32:
         points.append(next_point(points[-1], 1))
     assert points == [*range(8), 8, 10, 12, 14, 16, 20, 24, 28, 32]
+
+
+@pytest.mark.parametrize("algo", LEARNERS)
+@pytest.mark.parametrize("budget", [8, 128])
+def test_a_longer_run_has_the_points_of_a_shorter_one_and_in_time_all_the_tasks(algo, budget):
+    kind, unset = LEARNERS[algo], types.SimpleNamespace(curve_tasks=None, curve_every=None)
+    learner = types.SimpleNamespace(pace=kind.pace, curve_spacing=kind.curve_spacing, hyper=unset)
+    plans = [plan_curve(learner, budget, 4**power, math.inf, []) for power in range(13)]
+    assert len({plan.spacing for plan in plans}) == 1
+    assert plans[0].spacing % kind.curve_spacing == 0
+    assert plans[-1] == plan_curve(learner, budget, None, 300, []) == (32, plans[0].spacing)
+
+
+def test_a_short_run_scores_its_first_tasks_and_says_so_and_never_scores_fewer_later(tmp_path):
+    def go(name, steps, **more):
+        return train(PAINT, "ppo", tmp_path / name, steps=steps, options={"size": 16}, hyper=SMALL | more)
+
+    first, last = go("short", 64)
+    assert first["tasks"] == last["tasks"] < 32
+    env, policy, scores = gym.make(PAINT, size=16, split="train"), Policy.load(tmp_path / "short"), []
+    for task in range(last["tasks"]):
+        env.reset(options={"task": task})
+        scores.append(Session(env).play_out(policy.moves(env)).metrics["score"])
+    assert last["score"] == pytest.approx(sum(scores) / len(scores), abs=1e-4)
+    assert go("short", 128, curve_tasks=9)[-1]["tasks"] == go("short", 192)[-1]["tasks"] == 9
 
 
 @pytest.mark.parametrize(("algo", "hyper"), [("ppo", SMALL), ("imitate", {"num_envs": 8, "width": 8})])

@@ -14,7 +14,7 @@ from torch.nn import functional
 from typing_extensions import override
 
 from sketchenv.training.algorithms.hyper import Amount, Count, PainterHyper
-from sketchenv.training.algorithms.learner import Learner, Round, descend
+from sketchenv.training.algorithms.learner import Learner, Pace, Round, descend
 from sketchenv.training.batches import Collector
 from sketchenv.training.graphs import graphed
 from sketchenv.training.networks.player import require_finite
@@ -37,7 +37,8 @@ class AnalyticHyper(PainterHyper):
 class CascadeLearner(Learner):
     """An algorithm that trains a `Cascade`, on one step of every env in each round."""
 
-    curve_spacing = 16384  # a point costs as much as 4,000 steps
+    pace = Pace(step=12e-3, move=3.5e-3)
+    curve_spacing = 16384
     hyper: PainterHyper
     network: Cascade
 

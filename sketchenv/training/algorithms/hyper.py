@@ -19,6 +19,7 @@ Number = int | float  # so that it is stored as it was given
 Amount = Annotated[Number, Field(ge=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 OF_CURRICULUM = frozenset({"curriculum_threshold", "curriculum_window"})
+OF_CURVE = frozenset({"curve_tasks", "curve_every"})
 OF_UNET = frozenset({"patch", "width", "depth"})
 
 
@@ -37,6 +38,10 @@ class Hyper(Options):
     """With `--curriculum`: the mean score at which the level rises."""
     curriculum_window: Count = WINDOW
     """With `--curriculum`: the latest episodes, which that mean is over."""
+    curve_tasks: Size | None = None
+    """The tasks that each point of [the curve](training.md#the-curve) plays. By default 32, or fewer in a short run."""
+    curve_every: Count | None = None
+    """The steps between the curve's first points. By default, enough to keep its cost under a tenth of the run's."""
 
     @classmethod
     @abstractmethod

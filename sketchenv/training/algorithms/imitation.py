@@ -67,7 +67,7 @@ class Imitation(AveragingLearner):
     Hyper = ImitationHyper
     hyper: ImitationHyper
     network: Network
-    curve_spacing = 8192  # its larger network makes a point dearer
+    curve_spacing = 8192
     takes_tensors = False  # the expert runs on the host
 
     def __init__(self, envs: VectorEnv, hyper: ImitationHyper, seed: int, device: str) -> None:

@@ -30,6 +30,13 @@ class Round(NamedTuple):
     episodes: list[tuple[int, float]]  # the level and the true score of each that it ended
 
 
+class Pace(NamedTuple):
+    """About the seconds that an algorithm takes on one core. The curve is sized by these, and never by the clock."""
+
+    step: float  # of training
+    move: float  # in each task of the curve
+
+
 def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor, learning_rate: Any) -> None:
     """Take one step down the gradient of `loss`, which is first cut to a length of 1."""
     optimiser.zero_grad()
@@ -50,7 +57,8 @@ class Learner(ABC):
     """An algorithm that trains a network in `envs`, with the hyperparameters `hyper`, one round at a time."""
 
     Hyper: ClassVar[type[Hyper]]
-    curve_spacing = 4096  # the steps between the curve's first points
+    pace = Pace(step=3e-3, move=0.7e-3)  # of those that train the U-Net at 128 px
+    curve_spacing = 4096  # the fewest steps between the curve's points
     takes_tensors = True  # whether it can play in a batch that lives on its device
 
     def __init__(self, envs: VectorEnv, hyper: Any, seed: int, device: str) -> None:

@@ -15,7 +15,7 @@ from torch.nn import functional
 from typing_extensions import override
 
 from sketchenv.training.algorithms.hyper import Amount, Count, RewardHyper, Share
-from sketchenv.training.algorithms.learner import RewardLearner, Round, take_step
+from sketchenv.training.algorithms.learner import Pace, RewardLearner, Round, take_step
 from sketchenv.training.graphs import graphed
 from sketchenv.training.networks.heads import Noise
 from sketchenv.util.options import Whole
@@ -58,6 +58,7 @@ class PPO(RewardLearner):
 
     Hyper = PPOHyper
     hyper: PPOHyper
+    pace = Pace(step=0.25e-3, move=0.17e-3)
 
     def __init__(self, envs: VectorEnv, hyper: PPOHyper, seed: int, device: str) -> None:
         seed %= 2**31  # as Stable-Baselines3 takes it

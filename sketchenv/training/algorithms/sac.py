@@ -19,7 +19,7 @@ from typing_extensions import override
 
 from sketchenv.core import SketchEnv
 from sketchenv.training.algorithms.hyper import Amount, Count, RewardHyper, Share
-from sketchenv.training.algorithms.learner import RewardLearner, Round, descend
+from sketchenv.training.algorithms.learner import Pace, RewardLearner, Round, descend
 from sketchenv.training.algorithms.muon import Muon
 from sketchenv.training.graphs import graphed
 from sketchenv.training.networks.heads import HIDDEN, MaxOverCells, Noise, small_output
@@ -118,6 +118,7 @@ class SAC(RewardLearner):
 
     Hyper = SACHyper
     hyper: SACHyper
+    pace = Pace(step=1.2e-3, move=0.27e-3)
 
     def __init__(self, envs: VectorEnv, hyper: SACHyper, seed: int, device: str) -> None:
         super().__init__(envs, hyper, seed, device)
