@@ -34,6 +34,14 @@ class Agent(ABC):
         """For each call to a model in an episode of so many turns, the turn whose conversation it holds."""
         return []
 
+    def batch_size(self, env: SketchEnv) -> int:
+        """How many of this env's episodes a run should give to `moves_together`. With 1, it uses `moves`."""
+        return 1
+
+    def moves_together(self, envs: Sequence[SketchEnv], seeds: Sequence[int]) -> list[Any]:
+        """The next move in each of several running episodes, which have these `seeds`."""
+        raise NotImplementedError
+
     @abstractmethod
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         """Yield moves for `Session.play`, from the step at which the session stands. Each is played before the next."""

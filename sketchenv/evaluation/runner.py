@@ -3,8 +3,10 @@
 import contextlib
 import copy
 import functools
+import itertools
 import logging
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -90,7 +92,7 @@ def play_plan(
         on_progress(steps, total_steps)
         workers = concurrency or (MODEL_CONCURRENCY if client and not ray else None)
         try:
-            jobs = _jobs(context, settings, envs, client, waiting)
+            jobs = _jobs(context, plan, client, waiting)
             ran_out_of = run_jobs(jobs, context, workers, ray, lambda amount: on_progress(amount, total_steps))
         finally:
             summary = write_results(context)
@@ -119,16 +121,22 @@ def reset_to_task(folder: RunFolder, env: SketchEnv, key: EpisodeKey, stored: Ep
         )
 
 
-def _jobs(
-    context: RunContext, settings: RunSettings, envs: dict[str, SketchEnv], model: Any, waiting: list[EpisodeKey]
-) -> Iterator[Job]:
-    """Tasks are read here and travel with the job, one at a time. Those that have failed before come last."""
+def _jobs(context: RunContext, plan: RunPlan, model: Any, waiting: list[EpisodeKey]) -> Iterator[Job]:
+    """Tasks are read here and travel with the job, one job at a time. Those that have failed before come last."""
     fresh = [key for key in waiting if not context.failure(*key)]
-    for key in dict.fromkeys([*fresh, *waiting]):
-        _stop_if_alike([context.failure(*first) for first in fresh[:ALIKE]])
-        with _counted_as_failed(context, key):
-            reset_to_task(context, envs[key.env_id], key, context.episode(*key))
-            yield functools.partial(_play, settings, copy.deepcopy(envs[key.env_id]), key, model)
+    for env_id, keys in itertools.groupby(dict.fromkeys([*fresh, *waiting]), lambda key: key.env_id):
+        settings, env = plan.settings, plan.envs[env_id]
+        while batch := list(itertools.islice(keys, plan.agent.batch_size(env))):
+            _stop_if_alike([context.failure(*first) for first in fresh[:ALIKE]])
+            begun = {}
+            for key in batch:
+                with _counted_as_failed(context, key):
+                    reset_to_task(context, env, key, context.episode(*key))
+                    begun[key] = copy.deepcopy(env)
+            if len(begun) > 1:
+                yield functools.partial(_play_together, settings, begun)
+            else:
+                yield from (functools.partial(_play, settings, each, key, model) for key, each in begun.items())
 
 
 def _stop_if_alike(first_failures: list[str]) -> None:
@@ -143,21 +151,49 @@ def _stop_if_alike(first_failures: list[str]) -> None:
 def _play(settings: RunSettings, env: SketchEnv, key: EpisodeKey, model: Any, context: RunContext) -> None:
     context.advance()
     with env, _counted_as_failed(context, key):
-        cache = CallCache(model, context, log_name("calls", key), RunPrices(settings))
-        env.judge = env.judge.asking_through(cache.ask)
-        agent, stored = agent_for(settings, cache), context.episode(*key)
-        resumed_at = len(stored.steps) if stored else 0
-
-        def on_step(episode: Episode) -> None:
-            context.add_step(key, episode, not _can_be_made_again(episode.steps[-1], agent))
-            if env.steps == resumed_at + 1:
-                context.set_failure(key, "")  # not sooner: until now, that was why the episode stood here
-            context.advance(1 if env.running else env.budget - env.steps + 1)
-
-        session = Session(env, settings.agent, settings.chat if agent.chats else None, on_step)
-        if stored:
-            session.resume(stored)
+        agent, session = _begin(settings, env, key, model, context)
         session.play_out(agent.moves(session, episode_seed(settings.seed, *key)), timed=True)
+
+
+def _play_together(settings: RunSettings, envs: dict[EpisodeKey, SketchEnv], context: RunContext) -> None:
+    """As `_play`, for an agent that is quicker on a batch. Each step records its share of the batch's time."""
+    context.advance()
+    with contextlib.ExitStack() as stack:
+        sessions = {}
+        for key, env in envs.items():
+            with _counted_as_failed(context, key):
+                agent, sessions[key] = _begin(settings, stack.enter_context(env), key, None, context)
+        while keys := [key for key in sessions if envs[key].running]:
+            start, seeds, moves = time.monotonic(), [episode_seed(settings.seed, *key) for key in keys], {}
+            with _counted_as_failed(context, *keys):
+                moves = dict(zip(keys, agent.moves_together([envs[key] for key in keys], seeds), strict=True))
+            seconds, played = (time.monotonic() - start) / len(keys), {}
+            for key, move in moves.items():
+                with _counted_as_failed(context, key):
+                    sessions[key].play(move, seconds)
+                    played[key] = sessions[key]
+            sessions = played
+
+
+def _begin(
+    settings: RunSettings, env: SketchEnv, key: EpisodeKey, model: Any, context: RunContext
+) -> tuple[Agent, Session]:
+    """An episode's agent, and its session as far as it has been recorded, which stores each new step."""
+    cache = CallCache(model, context, log_name("calls", key), RunPrices(settings))
+    env.judge = env.judge.asking_through(cache.ask)
+    agent, stored = agent_for(settings, cache), context.episode(*key)
+    resumed_at = len(stored.steps) if stored else 0
+
+    def on_step(episode: Episode) -> None:
+        context.add_step(key, episode, not _can_be_made_again(episode.steps[-1], agent))
+        if env.steps == resumed_at + 1:
+            context.set_failure(key, "")  # not sooner: until now, that was why the episode stood here
+        context.advance(1 if env.running else env.budget - env.steps + 1)
+
+    session = Session(env, settings.agent, settings.chat if agent.chats else None, on_step)
+    if stored:
+        session.resume(stored)
+    return agent, session
 
 
 def _can_be_made_again(step: Step, agent: Agent) -> bool:
@@ -170,8 +206,8 @@ def _can_be_made_again(step: Step, agent: Agent) -> bool:
 
 
 @contextlib.contextmanager
-def _counted_as_failed(context: RunContext, key: EpisodeKey) -> Iterator[None]:
-    """Record an error as one episode's failure, unless it would end every episode."""
+def _counted_as_failed(context: RunContext, *keys: EpisodeKey) -> Iterator[None]:
+    """Record an error as the failure of the episodes with these `keys`, unless it would end every episode."""
     try:
         yield
     except (Stopped, ProviderRefusal, RunError, EpisodeError, ImportError):
@@ -181,5 +217,6 @@ def _counted_as_failed(context: RunContext, key: EpisodeKey) -> Iterator[None]:
             raise  # with nowhere to write, further calls would be paid for and lost
         reason = f"{type(error).__name__}: {error}"
         is_expected = isinstance(error, ProviderError | ValueError)
-        log.warning("%s failed. %s", key, reason, exc_info=not is_expected)
-        context.set_failure(key, reason)
+        log.warning("%s failed. %s", ", ".join(map(str, keys)), reason, exc_info=not is_expected)
+        for key in keys:
+            context.set_failure(key, reason)
