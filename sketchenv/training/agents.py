@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,13 @@ from sketchenv.training import checkpoint
 from sketchenv.training.policy import Policy
 from sketchenv.training.provenance import Seen, seen_by
 from sketchenv.training.wrapping.rehearsal import copy_to_try, is_at_same_point
+
+LARGEST_BATCH, MOST_PIXELS = 20, 2**20  # of the episodes that an evaluation plays at once
+
+
+def _batch_size(env: SketchEnv) -> int:
+    """It does not depend on the workers, since a network may round otherwise in a batch of another size."""
+    return 1 if env.judge.is_paid else min(LARGEST_BATCH, max(1, MOST_PIXELS // math.prod(env.shape)))
 
 
 @functools.lru_cache(maxsize=4)
@@ -41,7 +49,15 @@ class Painter(Agent):
     @override
     def moves(self, session: Session, seed: int) -> Iterator[np.ndarray]:
         while session.env.running:
-            yield self._player.play([session.env], seed)[0]
+            yield self._player.play([session.env], [seed])[0]
+
+    @override
+    def batch_size(self, env: SketchEnv) -> int:
+        return _batch_size(env)
+
+    @override
+    def moves_together(self, envs: Sequence[SketchEnv], seeds: Sequence[int]) -> list[Any]:
+        return self._player.play(envs, seeds)
 
 
 class PolicyAgent(Agent):
@@ -75,6 +91,14 @@ class PolicyAgent(Agent):
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         env = session.env
         return self._moves_resumed(env) if self._policy.wrappers and env.steps else self._policy.moves(env)
+
+    @override
+    def batch_size(self, env: SketchEnv) -> int:
+        return 1 if self._policy.wrappers else _batch_size(env)
+
+    @override
+    def moves_together(self, envs: Sequence[SketchEnv], seeds: Sequence[int]) -> list[Any]:
+        return self._policy._decider(envs[0])(envs)
 
     def _moves_resumed(self, env: SketchEnv) -> Iterator[Any]:
         """Wrappers may remember the episode, or be in the middle of an action. So it is played again, in a copy."""

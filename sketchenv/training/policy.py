@@ -3,7 +3,7 @@
 import threading
 import warnings
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -87,23 +87,28 @@ class Policy:
         return in_vector_forms(env, self.wrappers)
 
     def moves(self, env: SketchEnv) -> Iterator[Any]:
-        """Yield its moves in an `env` until the episode ends, exactly as `sketchenv eval` plays them.
+        """Yield its moves in an `env` until the episode ends: those of `sketchenv eval`, but for a batch's rounding.
 
         Step the env with each before you take the next. One may be a `ToolCall`, such as that to stop. They are the
         plain env's moves: the policy applies its own wrappers.
         """
         env = cast(SketchEnv, env.unwrapped)
-        home, player = self._home_and_player(env)
-        has_same_actions = env.action_space == home.action_space
         if self.wrappers:
             self.check(env)
+        for _, move in moves_through(self.wrappers, [env], self._decider(env)):
+            yield move
 
-        def decide(running: list[Any]) -> list[Any]:
+    def _decider(self, env: SketchEnv) -> Callable[[Sequence[Any]], list[Any]]:
+        """What gives the next move in each of some envs like this one, or the next action in their rehearsals."""
+        home, player = self._home_and_player(env)
+        has_same_actions = self.wrappers or env.action_space == home.action_space  # `check` holds wrappers to the same
+
+        def decide(running: Sequence[Any]) -> list[Any]:
             with self._lock:
-                return player.play(running)
+                moves = player.play(running)
+            return [move if has_same_actions or isinstance(move, ToolCall) else home.to_call(move) for move in moves]
 
-        for _, move in moves_through(self.wrappers, [env], decide):
-            yield move if has_same_actions or isinstance(move, ToolCall) else home.to_call(move)
+        return decide
 
     def check(self, env: SketchEnv) -> None:
         """Raise if the policy cannot play this env."""

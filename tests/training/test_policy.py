@@ -7,7 +7,10 @@ import torch
 from helpers import id_of
 
 import sketchenv
-from sketchenv.training import checkpoint
+from sketchenv.envs.easel.painting import PaintingEnv
+from sketchenv.evaluation import evaluate
+from sketchenv.records.episode import Episode
+from sketchenv.training import agents, checkpoint
 from sketchenv.training.algorithms.learner import Learner
 from sketchenv.training.loop import train
 from sketchenv.training.policy import Policy
@@ -77,3 +80,36 @@ def test_a_policy_can_be_sent_to_another_process_and_plays_a_wrapped_env():
     observation, _ = env.reset(seed=0)
     assert (pickle.loads(pickle.dumps(policy))(observation) == policy(observation)).all()
     assert env.action_space.contains(next(policy.moves(env)))
+
+
+def paintings_of(run):
+    return [Episode.load(file) for file in sorted(run.glob("episodes/*/*.jsonl"))]
+
+
+@pytest.mark.parametrize("algo", ["ppo", "painter"])
+def test_an_evaluation_in_batches_scores_as_one_episode_after_another(tmp_path, monkeypatch, algo):
+    options, agent = {"size": 32, "budget": 3}, "painter" if algo == "painter" else f"policy:{tmp_path / algo}"
+    if algo != "painter":
+        train(NATURAL, algo, tmp_path / algo, steps=1, options=options, hyper={"num_envs": 2, "curve_tasks": 1})
+    scores = {}
+    for largest in (1, 4):  # of six episodes, so that one batch is short
+        monkeypatch.setattr(agents, "LARGEST_BATCH", largest)
+        evaluate(NATURAL, agent, tmp_path / str(largest), limit=3, repeats=2, options=options)
+        scores[largest] = [episode.metrics["score"] for episode in paintings_of(tmp_path / str(largest))]
+    assert scores[4] == pytest.approx(scores[1], abs=1e-5)
+    assert len(set(scores[4])) == (6 if algo == "painter" else 3)  # only its strokes depend on the episode's seed
+
+
+def test_an_episode_that_fails_in_a_batch_fails_alone_and_goes_on_later(tmp_path, monkeypatch):
+    settings, step = {"limit": 3, "options": {"size": 16, "budget": 3}}, PaintingEnv.step
+
+    def step_or_fail(env, action):
+        if (env.task, env.steps) == (1, 1):
+            raise ValueError("on purpose")
+        return step(env, action)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(PaintingEnv, "step", step_or_fail)
+        assert evaluate(NATURAL, "painter", tmp_path / "run", **settings)["all"]["finished"] == 2
+    continued, whole = (evaluate(NATURAL, "painter", tmp_path / name, **settings)["all"] for name in ("run", "whole"))
+    assert (continued["finished"], continued["score"]) == (3, pytest.approx(whole["score"], abs=1e-5))

@@ -17,7 +17,7 @@ class Positions(NamedTuple):
     observations: Any  # as a vector env gives them
     tasks: Sequence[int]
     steps: Sequence[int]
-    seed: int = 0
+    seeds: Sequence[int] = ()  # of an evaluation's episodes. Without them, each is 0
     action_masks: np.ndarray | None = None
 
 
@@ -31,11 +31,11 @@ class Player(nn.Module, ABC):
         """An array action for each of the `positions`, and whether it would rather stop there."""
 
     @torch.no_grad()
-    def play(self, envs: Sequence[Any], seed: int = 0) -> list[Any]:
+    def play(self, envs: Sequence[Any], seeds: Sequence[int] = ()) -> list[Any]:
         """A move for each env, or each `Rehearsal` of one: an array action, or the call that stops."""
         masks = np.stack([env.get_wrapper_attr("action_masks")() for env in envs]) if self.uses_masks else None
         observations = as_batch([env.observe() for env in envs])
-        positions = Positions(observations, [env.task for env in envs], [env.steps for env in envs], seed, masks)
+        positions = Positions(observations, [env.task for env in envs], [env.steps for env in envs], seeds, masks)
         return [ToolCall(stop=True) if stop else action for action, stop in zip(*self.move(positions), strict=True)]
 
 

@@ -5,6 +5,7 @@ and rates it, and the better half go on to the next stage. The best at the end i
 the way, so a stroke takes one forward pass.
 """
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -156,7 +157,8 @@ class Cascade(Player):
     @override
     def move(self, positions: Positions) -> tuple[np.ndarray, np.ndarray]:
         scene = Scene(positions.observations, next(self.parameters()).device)
-        generators = (np.random.default_rng([positions.seed % 2**64, step]) for step in positions.steps)
+        seeds = itertools.zip_longest(positions.seeds, positions.steps, fillvalue=0)
+        generators = (np.random.default_rng([seed % 2**64, step]) for seed, step in seeds)
         draws = np.stack([each.random((PLAYING_SEEDS, 4)) for each in generators])
         shapes = self.choose(scene, scene.canvas.new_tensor(draws))
         require_finite(shapes)
