@@ -5,8 +5,8 @@ import torch
 from helpers import NATIVE_IDS
 
 from sketchenv.training.algorithms.learner import descend
-from sketchenv.training.algorithms.muon import Muon
-from sketchenv.training.networks.heads import BoxHead, DiscreteHead, Noise
+from sketchenv.training.algorithms.muon import Muon, _orthogonal
+from sketchenv.training.networks.heads import BoxHead, DiscreteHead, MaxOverCells, Noise
 from sketchenv.training.networks.network import Network
 from sketchenv.training.networks.stroke_head import StrokeHead
 
@@ -58,6 +58,25 @@ def test_a_head_learns_to_make_its_labels(kind):
         descend(optimiser, head.imitation_loss(cells, labels[:, None]).mean(), 0.005 * (1 - update / 300))
     made = head.actions(head.decide(cells, Noise(0, 0)).choices)
     torch.testing.assert_close(made, labels, atol=0.02, rtol=0)
+
+
+def test_pooling_has_the_values_and_the_gradients_of_a_plain_maximum():
+    pool, cells = MaxOverCells(8), torch.randn(3, 25, 8, requires_grad=True)
+    ours, plain = pool(cells), pool.layers(pool.in_each_cell(cells).max(1).values)
+    inputs = [cells, *pool.parameters()]
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), inputs) for each in (ours, plain)))
+
+
+@pytest.mark.parametrize("shape", [(32, 40), (32, 300), (300, 32)])
+def test_muon_puts_each_singular_value_through_its_polynomial(shape):
+    matrix = torch.randn(shape[0], 4) @ torch.randn(4, shape[1]) + 1e-3 * torch.randn(
+        shape
+    )  # as lopsided as a gradient
+    left, values, right = torch.linalg.svd(matrix.double() / matrix.norm(), full_matrices=False)
+    for _ in range(5):
+        values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+    torch.testing.assert_close(_orthogonal(matrix).double(), left * values @ right, atol=1e-4, rtol=0)
 
 
 def test_muons_first_step_is_near_the_gradients_orthogonal_factor():
