@@ -138,8 +138,9 @@ def _hyper(
         name: value for name, value in model.defaults(env).items() if request.curriculum or name not in OF_CURRICULUM
     }
     defaults |= defaults_through(env, wrappers, given)
-    if stored:  # wherever it began
-        defaults |= {name: stored["hyper"][name] for name in model.on_gpu.keys() & stored["hyper"].keys()}
+    if stored:  # on whichever device it began, and under whichever release's defaults
+        kept = {*model.on_gpu, "resolution", "patch"} & defaults.keys() & stored["hyper"].keys()
+        defaults |= {name: stored["hyper"][name] for name in kept}
     if source:
         defaults |= _inherited(request, model.architecture, source)
         defaults["learning_rate"] /= INIT_SLOWDOWN

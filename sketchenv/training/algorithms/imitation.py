@@ -39,13 +39,14 @@ class ImitationHyper(NetworkHyper):
     expert_run: Share = 0.1
     """The share of the budget that the expert may play after each of the policy's moves."""
     effort: Amount = 0.1
-    """Scales the painting expert's search."""
+    """Scales the painting expert's search for a label."""
 
     @classmethod
     @override
     def suited_to(cls, env: SketchEnv) -> dict[str, Any]:
-        if isinstance(env.action_space, spaces.Box):  # a stroke needs a fine grid
-            sizes = {"resolution": min(128, *env.shape), "width": 24, "num_envs": 256, "batch_size": 32}
+        if isinstance(env.action_space, spaces.Box):
+            side = 64 if env.family == "painting" else 128  # a pen's strokes must meet, and so need a finer grid
+            sizes = {"resolution": min(side, *env.shape), "width": 24, "num_envs": 256, "batch_size": 32}
         else:
             sizes = {"resolution": min(32, *env.shape), "width": 48, "num_envs": 512, "batch_size": 128}
         return sizes | {"patience": max(2, env.budget // 10)}

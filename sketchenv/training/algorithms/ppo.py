@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 from typing_extensions import override
 
+from sketchenv.core import SketchEnv
 from sketchenv.training.algorithms.hyper import Amount, Count, RewardHyper, Share
 from sketchenv.training.algorithms.learner import Pace, RewardLearner, Round, take_step
 from sketchenv.training.graphs import graphed
@@ -41,6 +42,14 @@ class PPOHyper(RewardHyper):
     """How far the probability ratio may move from 1."""
     vf_coef: Amount = 0.5
     """The weight of the value loss."""
+
+    @classmethod
+    @override
+    def suited_to(cls, env: SketchEnv) -> dict[str, Any]:
+        defaults = super().suited_to(env)
+        if env.family == "painting":  # where rewards teach it only broad strokes, for which 8 by 8 cells are enough
+            defaults["patch"] = max(2, defaults["resolution"] // 8)
+        return defaults
 
 
 class Experience(NamedTuple):
