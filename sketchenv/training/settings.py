@@ -137,7 +137,10 @@ def _hyper(
     defaults = {
         name: value for name, value in model.defaults(env).items() if request.curriculum or name not in OF_CURRICULUM
     }
+    usual_resolution = defaults.get("resolution")
     defaults |= defaults_through(env, wrappers, given)
+    if usual_resolution and (defaults | given)["resolution"] != usual_resolution:  # which an env's patch goes with
+        defaults["patch"] = model.model_fields["patch"].default
     if stored:  # on whichever device it began, and under whichever release's defaults
         kept = {*model.on_gpu, "resolution", "patch"} & defaults.keys() & stored["hyper"].keys()
         defaults |= {name: stored["hyper"][name] for name in kept}

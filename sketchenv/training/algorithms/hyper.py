@@ -68,7 +68,7 @@ class NetworkHyper(Hyper):
     resolution: Count
     """The side of the picture that the network sees, in pixels. It is at most the env's own."""
     patch: Count = 2
-    """The side of one cell of the U-Net's grid, in those pixels."""
+    """The side of one cell of the U-Net's grid, in those pixels. With another `resolution`, `ppo` has 2."""
     width: Size = 16
     """The U-Net's features in each cell, or those of each of the MLP's layers."""
     depth: Size = 1
