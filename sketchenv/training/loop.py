@@ -165,7 +165,7 @@ def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 class Run:
-    """A learner in its envs, as the folder's checkpoint left it. Its budget in `steps` and `seconds` sizes its curve."""
+    """A learner in its envs, as the folder's checkpoint left it. Its `steps` and `seconds` size its curve."""
 
     def __init__(
         self,

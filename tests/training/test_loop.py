@@ -118,17 +118,19 @@ def test_a_longer_run_has_the_points_of_a_shorter_one_and_in_time_all_the_tasks(
 
 
 def test_a_short_run_scores_its_first_tasks_and_says_so_and_never_scores_fewer_later(tmp_path):
-    def go(name, steps, **more):
-        return train(PAINT, "ppo", tmp_path / name, steps=steps, options={"size": 16}, hyper=SMALL | more)
+    options = {"size": 16, "budget": 64}
 
-    first, last = go("short", 64)
+    def go(steps, **more):
+        return train(PAINT, "ppo", tmp_path, steps=steps, options=options, hyper=SMALL | more)
+
+    first, last = go(64)
     assert first["tasks"] == last["tasks"] < 32
-    env, policy, scores = gym.make(PAINT, size=16, split="train"), Policy.load(tmp_path / "short"), []
+    env, policy, scores = gym.make(PAINT, split="train", **options), Policy.load(tmp_path), []
     for task in range(last["tasks"]):
         env.reset(options={"task": task})
         scores.append(Session(env).play_out(policy.moves(env)).metrics["score"])
     assert last["score"] == pytest.approx(sum(scores) / len(scores), abs=1e-4)
-    assert go("short", 128, curve_tasks=9)[-1]["tasks"] == go("short", 192)[-1]["tasks"] == 9
+    assert go(128, curve_tasks=9)[-1]["tasks"] == go(192)[-1]["tasks"] == 9
 
 
 @pytest.mark.parametrize(("algo", "hyper"), [("ppo", SMALL), ("imitate", {"num_envs": 8, "width": 8})])
