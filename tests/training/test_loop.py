@@ -234,9 +234,9 @@ def test_a_run_logs_continues_and_evaluates(tmp_path, env_id, algo, hyper):
 
 @pytest.mark.parametrize(("algo", "sizes"), [("ppo", {"patch": 2}), ("imitate", {"resolution": 128})])
 def test_a_run_keeps_the_sizes_that_were_the_defaults_when_it_began(tmp_path, algo, sizes):
-    hyper = {"num_envs": 2, "curve_tasks": 1}
-    train(PAINT, algo, tmp_path, minutes=0, options={"budget": 2}, hyper=hyper | sizes)
-    train(PAINT, algo, tmp_path, steps=1, options={"budget": 2}, hyper=hyper)
+    options, hyper = {"size": 128, "budget": 2}, {"num_envs": 2, "curve_tasks": 1}
+    train(PAINT, algo, tmp_path, minutes=0, options=options, hyper=hyper | sizes)
+    train(PAINT, algo, tmp_path, steps=1, options=options, hyper=hyper)
     assert checkpoint.load(tmp_path)["settings"]["hyper"].items() >= sizes.items()
 
 
