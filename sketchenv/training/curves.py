@@ -64,7 +64,8 @@ def plan_curve(learner: Learner, budget: int, steps: int | None, seconds: float,
     while not hyper.curve_every and cost(hyper.curve_tasks or TASKS) > SHARE_BETWEEN_POINTS * spacing * pace.step:
         spacing *= 2
     length = min(steps or math.inf, seconds / pace.step)
-    if hyper.curve_tasks or not 0 < length < math.inf:  # a run of no length is made only to be scored
+    is_cheap = torch.device(learner.device).type == "cuda"  # where more tasks take hardly longer
+    if hyper.curve_tasks or is_cheap or not 0 < length < math.inf:  # a run of no length is made only to be scored
         return CurvePlan(hyper.curve_tasks or TASKS, spacing)
     points, latest = 1, 0
     while latest < length:

@@ -132,7 +132,7 @@ def test_with_a_pen_it_learns_from_a_dense_reward_and_never_asks_the_expert(monk
     learner = pen_learner("CircleOutline", level=1, size=64, reward="traced")
     for name in ("expert", "expert_actions", "_plan"):
         monkeypatch.setattr(type(learner.envs.env), name, None)
-    curve_tasks = CurveTasks(id_of("CircleOutline"), {"level": 1, "size": 64})
+    curve_tasks = CurveTasks(id_of("CircleOutline"), {"level": 1, "size": 64}, 32)
     untrained = curve_tasks.score(learner)
     for _ in range(150):
         learner.learn(5e-3)
