@@ -55,6 +55,7 @@ def train(
     from sketchenv.training.provenance import seen_by
     from sketchenv.training.settings import TrainingRequest
     from sketchenv.training.wrapping.names import described
+    from sketchenv.util.text import counted
 
     request = TrainingRequest(
         env_id, algo, parse_assignments(options), parse_assignments(hyper), seed, curriculum, init, wrappers or ()
@@ -72,6 +73,8 @@ def train(
         run(**vars(request), out=out, minutes=minutes, steps=steps, device=device, threads=threads, on_progress=advance)
     stored = checkpoint.load(out)
     print("Score {score:.3f} on fixed training tasks, after {steps:,} steps.".format_map(stored))
+    if count := stored["curve"][-1].get("tasks"):
+        print(f"That is the mean of {counted(count, 'task')}. The command below plays the test tasks.")
     if helps := described(stored["settings"].get("wrappers", [])):
         print(f"It has the help of wrappers, which every test applies too: {helps}.")
     same_task = same_task_flags(options)

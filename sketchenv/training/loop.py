@@ -79,7 +79,7 @@ def train(
         on_save: Called after each checkpoint.
 
     Returns:
-        The learning curve: a list of `{"steps": ..., "score": ...}`, with the mean score on 32 training tasks. In
+        The learning curve: a list of `{"steps": ..., "score": ...}`, with the mean score on fixed training tasks. In
         a [short run](training.md#the-curve) they are fewer, and `"tasks"` says how many.
     """
     place = usable_device(device)
@@ -122,7 +122,7 @@ def train(
                 break
             # The clock has no say in the learning rate, or a run would depend on its machine's speed.
             run.learn(decay(share_of_steps))
-        folder.replace("curve.png", plot_curves({algo: run.curve}, env_id))
+        folder.replace("curve.png", plot_curves({algo: run.curve + run.off_the_curve}, env_id))
     return run.curve
 
 
@@ -181,6 +181,7 @@ class Run:
         stored = checkpoint.load(folder.path) if (folder.path / checkpoint.NAME).exists() else {}
         self.steps, self.seconds = stored.get("steps", 0), stored.get("seconds", 0.0)
         self.curve: Curve = stored.get("curve", [])
+        self.off_the_curve: Curve = []
         self._ending: dict[str, Any] = {}
         hyper, options, seed = self._settings["hyper"], request.options, first_seed(request.seed, self.steps)
 
@@ -235,9 +236,11 @@ class Run:
             self.seconds += time.monotonic() - start
 
     def finish(self, budget: dict[str, Any]) -> None:
-        """Note the last score. Where the clock has ended the run, it is no point of the curve."""
-        is_on_curve = self.curve[-1]["steps"] == self.steps
-        score = self.curve[-1]["score"] if is_on_curve else self._curve_tasks.score(self._learner)
+        """Note the last score. Where the clock has ended the run, it is shown, but is no point of the stored curve."""
+        if self.curve[-1]["steps"] != self.steps:
+            self.off_the_curve = [self._plan.point(self.steps, self._curve_tasks.score(self._learner))]
+            self._log.add_point(self.off_the_curve[0])
+        score = (self.off_the_curve or self.curve)[-1]["score"]
         self._ending = {"score": score, "budget": budget}
         self._log.end_stretch(self.steps)
 
