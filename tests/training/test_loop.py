@@ -110,7 +110,7 @@ def test_the_curves_points_thin_out():
 @pytest.mark.parametrize("budget", [8, 128])
 def test_a_longer_run_has_the_points_of_a_shorter_one_and_in_time_all_the_tasks(algo, budget):
     kind, unset = LEARNERS[algo], types.SimpleNamespace(curve_tasks=None, curve_every=None)
-    learner = types.SimpleNamespace(pace=kind.pace, curve_spacing=kind.curve_spacing, hyper=unset)
+    learner = types.SimpleNamespace(device="cpu", pace=kind.pace, curve_spacing=kind.curve_spacing, hyper=unset)
     plans = [plan_curve(learner, budget, 4**power, math.inf, []) for power in range(13)]
     assert len({plan.spacing for plan in plans}) == 1
     assert plans[0].spacing % kind.curve_spacing == 0
