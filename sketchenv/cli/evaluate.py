@@ -1,5 +1,6 @@
 """`sketchenv eval` and `regrade`, which make a run."""
 
+import gc
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
@@ -70,6 +71,7 @@ def evaluate(
     """Evaluate an agent. Exits with 3 if any episode failed or is unfinished."""
     if method != "search" and search:
         raise ValueError(f"--{min(search)} goes with --method search")
+    gc.set_threshold(20_000)  # at Python's own, collections during torch's import are a fifth of a policy's run
     settings: dict[str, Any] = {
         "limit": limit,
         "repeats": repeats,
