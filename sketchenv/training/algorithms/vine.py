@@ -40,9 +40,9 @@ class VineHyper(PainterHyper):
 
     learning_rate: Amount = 3e-3
     proposals: Count = 48
-    directions: Count = 2
+    directions: Count = 4
     """The pairs of opposite changes that are previewed for each proposal."""
-    spread: Number = Field(default=0.15, ge=0.001, le=10)
+    spread: Number = Field(default=0.07, ge=0.001, le=10)
     """The size of those changes, in the network's own outputs."""
 
     @classmethod
