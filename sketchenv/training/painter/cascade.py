@@ -35,6 +35,7 @@ from sketchenv.training.painter.windows import (
 
 SECTION_FEATURES = 32
 PLAYING_SEEDS = 128  # the random strokes that play begins each step from
+PLAYED_AT_ONCE = 20  # canvases on a CPU. With 120, page faults double the time of each
 SHIFT = 0.2  # of a colour's range, for each unit of output
 LEAST_OPACITY = 0.3  # or a poor stroke would fade away, and learn no more
 
@@ -156,13 +157,18 @@ class Cascade(Player):
 
     @override
     def move(self, positions: Positions) -> tuple[np.ndarray, np.ndarray]:
-        scene = Scene(positions.observations, next(self.parameters()).device)
         seeds = itertools.zip_longest(positions.seeds, positions.steps, fillvalue=0)
         generators = (np.random.default_rng([seed % 2**64, step]) for seed, step in seeds)
         draws = np.stack([each.random((PLAYING_SEEDS, 4)) for each in generators])
-        shapes = self.choose(scene, scene.canvas.new_tensor(draws))
-        require_finite(shapes)
-        return self.colour(scene, shapes)[:, 0].cpu().numpy(), np.zeros(len(shapes), bool)
+        device = next(self.parameters()).device
+        at_once, strokes = PLAYED_AT_ONCE if device.type == "cpu" else len(draws), []
+        for first in range(0, len(draws), at_once):
+            rows = slice(first, first + at_once)
+            scene = Scene({key: value[rows] for key, value in positions.observations.items()}, device)
+            shapes = self.choose(scene, scene.canvas.new_tensor(draws[rows]))
+            require_finite(shapes)
+            strokes.append(self.colour(scene, shapes)[:, 0].cpu().numpy())
+        return np.concatenate(strokes), np.zeros(len(draws), bool)
 
     def paint(self, observations: Any) -> Tensor:
         """The strokes for a tensor batch's observations, by torch's own random numbers."""
