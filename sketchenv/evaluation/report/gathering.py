@@ -3,6 +3,7 @@
 import functools
 import gzip
 import hashlib
+import itertools
 import json
 import logging
 import zlib
@@ -65,21 +66,27 @@ class Gathering:
         on_progress(context.collect_progress(), total)
 
     def _jobs(self, folders: Sequence[RunFolder], context: RunContext) -> Iterator[Job]:
+        """The runs take turns, so that one's searches, which release the GIL, overlap the Python of another's replays."""
         for folder in folders:
             settings = folder.settings()
-            parts = empty_parts(settings)
-            self.runs.append(ReportedRun(folder.path, settings, list(parts.values())))
-            for result, episode in read_results(folder):
-                played = Played(result, identity(episode) if episode else "")
-                part = parts[result.key.env_id]
-                part.episodes.append(played)
-                if episode and episode.finished:
-                    self._samples.setdefault((len(self.runs), part.env_id), (part, episode))
-                if episode and played.task not in self.references.played:
-                    yield functools.partial(self._play_references, self.references.played[played.task], played, episode)
-                if episode:
-                    yield functools.partial(self._study, played, episode, episode_seed(settings.seed, *result.key))
-                context.advance(1)
+            self.runs.append(ReportedRun(folder.path, settings, list(empty_parts(settings).values())))
+        each_runs = [self._jobs_of(number, folder, context) for number, folder in enumerate(folders)]
+        return (job for jobs in itertools.zip_longest(*each_runs) for job in jobs if job)
+
+    def _jobs_of(self, number: int, folder: RunFolder, context: RunContext) -> Iterator[Job]:
+        run = self.runs[number]
+        parts = {part.env_id: part for part in run.parts}
+        for result, episode in read_results(folder):
+            played = Played(result, identity(episode) if episode else "")
+            part = parts[result.key.env_id]
+            part.episodes.append(played)
+            if episode and episode.finished:
+                self._samples.setdefault((number, part.env_id), (part, episode))
+            if episode and played.task not in self.references.played:
+                yield functools.partial(self._play_references, self.references.played[played.task], played, episode)
+            if episode:
+                yield functools.partial(self._study, played, episode, episode_seed(run.settings.seed, *result.key))
+            context.advance(1)
 
     def _study(self, played: Played, episode: Episode, seed: int, context: RunContext) -> None:
         regrets = {} if self._regret_steps == "none" else self._regrets(played.task, episode, seed)
