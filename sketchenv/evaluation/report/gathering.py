@@ -66,7 +66,7 @@ class Gathering:
         on_progress(context.collect_progress(), total)
 
     def _jobs(self, folders: Sequence[RunFolder], context: RunContext) -> Iterator[Job]:
-        """The runs take turns, so that one's searches, which release the GIL, overlap the Python of another's replays."""
+        """The runs take turns, so that one's searches, which release the GIL, overlap another's replays."""
         for folder in folders:
             settings = folder.settings()
             self.runs.append(ReportedRun(folder.path, settings, list(empty_parts(settings).values())))
