@@ -19,10 +19,10 @@ from sketchenv.envs.sketchpad.generators.chess_games import (
     STALEMATE,
     position,
 )
-from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.question import QuestionEnv
 from sketchenv.envs.sketchpad.question_files import field, label_among
 from sketchenv.envs.sketchpad.sketches.boards import draw_board
+from sketchenv.envs.zoom import ZOOM
 from sketchenv.tools import Argument, Tool, list_of
 from sketchenv.util.extras import require
 from sketchenv.vector.making import batch_of

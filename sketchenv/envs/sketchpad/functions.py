@@ -24,11 +24,11 @@ from sketchenv.envs.sketchpad.generators.functions import (
     parity_formula,
     parity_window,
 )
-from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.question import QuestionEnv
 from sketchenv.envs.sketchpad.question_files import field, label_among
 from sketchenv.envs.sketchpad.shortcuts import Rule
 from sketchenv.envs.sketchpad.sketches.plots import SAMPLES, plot
+from sketchenv.envs.zoom import ZOOM
 from sketchenv.tools import Argument, InvalidCall, Tool, list_of
 from sketchenv.vector.making import batch_of
 

@@ -30,12 +30,12 @@ from sketchenv.envs.sketchpad.dialogue import (
 from sketchenv.envs.sketchpad.figure_tools import FIGURE_TOOLS, draw_with, matplotlib_code
 from sketchenv.envs.sketchpad.generators import constructions
 from sketchenv.envs.sketchpad.generators.constructions import Figure, Points
-from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv
 from sketchenv.envs.sketchpad.question_files import field
 from sketchenv.envs.sketchpad.shortcuts import Rule
 from sketchenv.envs.sketchpad.sketches import SIDE
 from sketchenv.envs.sketchpad.sketches.figures import draw_figure
+from sketchenv.envs.zoom import ZOOM
 from sketchenv.tools import InvalidCall, Tool, ToolCall
 from sketchenv.vector.making import batch_of
 

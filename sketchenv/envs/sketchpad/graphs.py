@@ -17,11 +17,11 @@ from sketchenv.envs.sketchpad.generators.flows import FLOW_LEVELS, FLOWS, flow_n
 from sketchenv.envs.sketchpad.generators.graph_pairs import cubic_graph_pair, small_graph_pair
 from sketchenv.envs.sketchpad.generators.graphs import Matrix, grid_columns
 from sketchenv.envs.sketchpad.generators.trees import cut_tree, two_scattered_trees
-from sketchenv.envs.sketchpad.pad import ZOOM
 from sketchenv.envs.sketchpad.question import TEST_TASKS, QuestionEnv
 from sketchenv.envs.sketchpad.question_files import field, label_among
 from sketchenv.envs.sketchpad.shortcuts import Rule
 from sketchenv.envs.sketchpad.sketches.graphs import LAYOUTS, draw_graph, standard_layout
+from sketchenv.envs.zoom import ZOOM
 from sketchenv.tools import Argument, InvalidCall, Tool, list_of, whole_number
 from sketchenv.vector.making import batch_of
 

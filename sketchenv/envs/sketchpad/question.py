@@ -29,10 +29,11 @@ from sketchenv.core.tasks import Problem, ProblemSource, pictures_of
 from sketchenv.envs.easel.brush import SCALE
 from sketchenv.envs.sketchpad.dealing import Dealer
 from sketchenv.envs.sketchpad.dialogue import ANSWER, NO_ANSWER, PYTHON, PadDialogue, SketchpadDialogue, answer_call
-from sketchenv.envs.sketchpad.pad import MARK, ZOOM, Pad
+from sketchenv.envs.sketchpad.pad import MARK, Pad
 from sketchenv.envs.sketchpad.question_files import QuestionFile, QuestionFiles
 from sketchenv.envs.sketchpad.review import RECORDED, QuestionReview, in_words
 from sketchenv.envs.sketchpad.shortcuts import Rule, take_shortcut
+from sketchenv.envs.zoom import ZOOM
 from sketchenv.sandbox import Notebook, SandboxLimits
 from sketchenv.sandbox.notebook import ToolHandler, unpack_picture
 from sketchenv.tools import InvalidCall, Tool, ToolCall

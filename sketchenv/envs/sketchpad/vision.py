@@ -16,10 +16,11 @@ from sketchenv.core import Outcome
 from sketchenv.core.tasks import Problem, pictures_of
 from sketchenv.envs.sketchpad.dialogue import ANSWER, SYSTEM_PROMPT, SketchpadDialogue, python_with
 from sketchenv.envs.sketchpad.generators import mosaics
-from sketchenv.envs.sketchpad.pad import BOX, ZOOM, Pad
+from sketchenv.envs.sketchpad.pad import Pad
 from sketchenv.envs.sketchpad.question import GUEST, QuestionEnv, QuestionOptions
 from sketchenv.envs.sketchpad.question_files import field
 from sketchenv.envs.sketchpad.vision_models import VisionModels
+from sketchenv.envs.zoom import BOX, ZOOM
 from sketchenv.tools import Argument, InvalidCall, Tool
 from sketchenv.vector.making import batch_of
 
