@@ -1,15 +1,34 @@
 """What goes to a model, and what comes back."""
 
+import base64
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PlainSerializer, PlainValidator
 
+from sketchenv.canvas.images import decode_png, load_image, png_base64
 from sketchenv.util.text import encodable
 
 Part = str | np.ndarray
+
+
+def _as_picture(value: Any) -> Image.Image:
+    """Text is a stored picture, and never the name of a file."""
+    if isinstance(value, str):
+        try:
+            value = decode_png(base64.b64decode(value))
+        except (OSError, ValueError) as error:
+            raise ValueError("a picture that is given as text must be a PNG in base64") from error
+    if not isinstance(value, Image.Image | np.ndarray):
+        raise ValueError(f"a picture is a Pillow image or an array, not {type(value).__name__}")
+    return Image.fromarray(load_image(value))
+
+
+Picture = Annotated[
+    Image.Image, PlainValidator(_as_picture), PlainSerializer(lambda picture: png_base64(picture, True))
+]
 
 
 class Message(TypedDict):
@@ -35,7 +54,9 @@ class Reply(BaseModel):
         reasoning: What the provider returns apart from the answer. It is never searched for a call.
         commentary: What the Responses API marks as said on the way to the answer. It is not searched either.
         phase: That API's label for `text`, such as "final_answer".
-        pictures: How many pictures came with the text. They cannot be played.
+        images: Pictures, as Pillow images or arrays. In an ink env the last one is played, as the page with drawing on
+            it.
+        pictures: How many more pictures came that could not be kept, such as links.
         truncated: Whether the token limit cut the reply off.
         input_tokens: The request's tokens, cached ones included.
         output_tokens: The reply's tokens, reasoning included.
@@ -54,6 +75,7 @@ class Reply(BaseModel):
     reasoning: str = ""
     commentary: str = ""
     phase: str = ""
+    images: list[Picture] = Field(default_factory=list)
     pictures: int = 0
     truncated: bool = False
     input_tokens: int = 0
