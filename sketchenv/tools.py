@@ -118,8 +118,8 @@ class Argument:
             raise InvalidCall(f"{self._demand(value)} That looks like a scale of 0 to 1: multiply by {self.high}.")
         try:
             return self.adapter.validator.validate_python(value)
-        except ValidationError:
-            raise InvalidCall(self._demand(value)) from None
+        except ValidationError as error:
+            raise InvalidCall(self._demand(value) + _hidden_item(value, error)) from None
 
     def _demand(self, value: Any) -> str:
         return f'"{self.name}" must be {self.expected}, but it was {reprlib.repr(value)}.'
@@ -242,6 +242,14 @@ def whole_number(low: int, high: int) -> Any:
 def list_of(item: Any, fewest: int, most: int) -> Any:
     """The pydantic type of a list of `fewest` to `most` values of the type `item`."""
     return Annotated[list[item], Field(min_length=fewest, max_length=most)]
+
+
+def _hidden_item(value: Any, error: ValidationError) -> str:
+    """Names the bad item of a list that is too long to quote whole."""
+    place = error.errors()[0]["loc"]
+    if not (place and isinstance(place[0], int) and isinstance(value, list) and len(value) > reprlib.aRepr.maxlist):
+        return ""
+    return f" Item {place[0] + 1} is {reprlib.repr(value[place[0]])}."
 
 
 def _scalar_as_text(value: Any) -> Any:
