@@ -93,9 +93,9 @@ def test_malformed_replies_cost_a_step_and_never_raise(env_id):
     start, call, refused = chat.snapshot(), env.expert(effort=0.05), 0
     for _ in range(530):
         odd = json.dumps(with_an_odd_value({"tool": call.tool, **call.arguments}, rng))
-        action, said = chat.read(rng.choice([odd, mangled(str(call), rng), mangled(env.dialogue.write(call), rng)]))
-        if action.tool != "python":
-            refused += chat.play(action, said)[3]["invalid"]
+        orders = chat.turns.read(rng.choice([odd, mangled(str(call), rng), mangled(env.dialogue.write(call), rng)]))
+        if orders.actions[0].tool != "python":
+            refused += chat.play(orders).info["invalid"]
             assert json.dumps(str(chat.latest()), ensure_ascii=False).encode()
             chat.restore(start)
     assert refused > 100

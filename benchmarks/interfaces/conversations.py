@@ -11,6 +11,7 @@ from timing import stepping, timed_row
 from sketchenv import ToolCall
 from sketchenv.session import Session
 from sketchenv.wrappers import ChatWrapper
+from sketchenv.wrappers.turns import Orders, Turns
 
 PAINTING = "Easel-Natural-v0"
 SENTENCE = "The sky near (120, 80) is too dark, so a paler stroke goes there. "
@@ -40,7 +41,7 @@ def late_row(turn, history):
     actions, replies = actions_and_replies(plain, 32)
     talking = stepping(chat, actions=replies)
     for number in range(turn):
-        chat.play(actions[number % 32], replies[number % 32])
+        chat.play(Orders([actions[number % 32]], replies[number % 32]))
     size = f"turn {turn:,}, history {history:,}"
     return timed_row("ChatWrapper.step, late", size, talking, "the plain step", stepping(plain, actions=actions))
 
@@ -64,11 +65,11 @@ def session_rows(side, budget):
 def reading_row(sentences):
     env = gym.make(PAINTING).unwrapped
     _, replies = actions_and_replies(env, 20, sentences)
-    stored = [json.dumps(reply) for reply in replies]
+    stored, turns = [json.dumps(reply) for reply in replies], Turns(env)
     return timed_row(
         "Reading a reply",
         f"{len(replies[0]):,} characters",
-        lambda: len([env.dialogue.read(reply, env.tools) for reply in replies]),
+        lambda: len([turns.read(reply) for reply in replies]),
         "json.loads of its text",
         lambda: len([json.loads(reply) for reply in stored]),
     )

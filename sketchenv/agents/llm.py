@@ -10,6 +10,7 @@ from sketchenv.agents.base import Agent
 from sketchenv.chat.messages import Message, Reply, message, without_system_role
 from sketchenv.session import Move, Session
 from sketchenv.tools import Tool, ToolCall, describe_tools
+from sketchenv.wrappers.turns import STOP, Turns
 
 VISUALISE = "After each step of your reasoning, draw the state that it leaves, as a small picture in text."
 
@@ -30,7 +31,7 @@ def instructed(texts: Sequence[str], conversation: Sequence[Message], session: S
 
 
 class LLMAgent(Agent):
-    """A model that is shown the conversation and makes one call in each turn. `ask` reaches it."""
+    """A model that is shown the conversation and replies turn by turn. `ask` reaches it."""
 
     chats = may_run_code = True
 
@@ -76,7 +77,7 @@ class PlanningAgent(LLMAgent):
         env, chat = session.env, session.chat
         own_prompt = chat.options.system_prompt
         template = Template(env.dialogue.plan_prompt if own_prompt is None else own_prompt)
-        texts = [template.safe_substitute(tools=describe_tools(env.tools), budget=env.budget)]
+        texts = [template.safe_substitute(tools=describe_tools(chat.turns.planning_tools), budget=env.budget)]
         if self.visualise:
             texts.append(VISUALISE)
         return instructed(texts, chat.conversation(as_plan=True), session)
@@ -89,8 +90,11 @@ class PlanningAgent(LLMAgent):
             if session.chat.is_asking_again:
                 reply, plan = self._plan(session, "plan/again")
             call = plan[min(env.steps, len(plan) - 1)]  # a plan that was read otherwise may have run longer
-            yield Move(call, source=None if env.steps else reply)
+            yield Move(call, source=None if env.steps else reply, is_planned=True)
 
     def _plan(self, session: Session, key: str) -> tuple[Reply, list[ToolCall]]:
         reply = self.ask(key, self.prompt(session))
-        return reply, [*session.env.dialogue.read_plan(reply, session.env.tools), ToolCall(stop=True)]
+        turns = session.chat.turns
+        if reply.images and session.env.steps:  # its picture was drawn on the page as it began
+            turns = Turns(session.episode.make_env(), turns.calls)
+        return reply, [*turns.read_plan(reply), STOP]

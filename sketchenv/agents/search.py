@@ -1,7 +1,7 @@
 """VisuoThink's rollout search, for any env.
 
 At each turn the model proposes several moves. Each is played on to its end in a copy of the env, the model votes on
-what those rollouts showed, and the winner's first move alone is made in the real episode.
+what those rollouts showed, and the winner's first turn alone is played in the real episode.
 """
 
 import re
@@ -71,7 +71,7 @@ class SearchAgent(LLMAgent):
     @override
     def moves(self, session: Session, seed: int) -> Iterator[Any]:
         while session.env.running:
-            if session.env.steps < self.options.depth and not session.chat.is_asking_again:
+            if session.chat.turns_taken < self.options.depth and not session.chat.is_asking_again:
                 yield self._search(session)
             else:
                 yield self.take_turn(session, session.turn_key, self.options.rollout_temperature)
@@ -99,7 +99,7 @@ class SearchAgent(LLMAgent):
             parts += [f"\nCandidate {number}:", *branch.shown]
         ballot = instructed([VOTE_PROMPT], [session.chat.as_message(parts)], session)
         try:
-            vote = self.ask(f"{session.env.steps}/vote", ballot, (), self.options.rollout_temperature)
+            vote = self.ask(f"{session.chat.turns_taken}/vote", ballot, (), self.options.rollout_temperature)
             choice = read_vote(vote, self.options.width)
         except Unanswerable as cause:  # the episode's own conversation can still go on
             vote, choice = Reply(text=str(cause)), None
@@ -112,12 +112,12 @@ class SearchAgent(LLMAgent):
         return Move(branches[choice or 0].first, search=tree)
 
     def _explore(self, fork: Session, child: int) -> Branch:
-        env, root, replies = fork.env, fork.env.steps, []
+        env, chat, root, replies = fork.env, fork.chat, fork.chat.turns_taken, []
         steps: list[dict[str, Any]] = []
         shown: list[Part] = []
         latest: list[np.ndarray] = []
         with env:
-            while env.running and env.steps - root <= self.options.rollout:
+            while env.running and chat.turns_taken - root <= self.options.rollout:
                 temperature = self.options.rollout_temperature if steps else self.options.temperature
                 try:
                     replies.append(self.take_turn(fork, f"{root}/{child}/{len(steps)}", temperature))
@@ -125,11 +125,11 @@ class SearchAgent(LLMAgent):
                     if not steps:  # a proposal is asked in the episode's own conversation
                         raise
                     break
-                turn, step = env.steps + 1, fork.play(replies[-1])
-                words = {"reply": step.reply[-MAX_QUOTED:], "feedback": step.feedback[:MAX_QUOTED]}
-                pictures = [part for part in fork.chat.present() if isinstance(part, np.ndarray)]
-                steps.append({**words, "invalid": step.invalid, "pictures": list(map(thumbnail_url, pictures))})
-                shown += [f"Turn {turn}: {words['reply']}", words["feedback"]]
+                number, turn = chat.turns_taken + 1, fork.play_turn(replies[-1])
+                words = {"reply": turn.reply.reply[-MAX_QUOTED:], "feedback": turn.told[:MAX_QUOTED]}
+                pictures = [part for part in chat.present(chat.view) if isinstance(part, np.ndarray)]
+                steps.append({**words, "invalid": fork.info["invalid"], "pictures": list(map(thumbnail_url, pictures))})
+                shown += [f"Turn {number}: {words['reply']}", words["feedback"]]
                 latest = pictures or latest
         return Branch(replies[0], steps, [*shown, *latest])
 

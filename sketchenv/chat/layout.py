@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sketchenv.tools import InvalidCall, ToolCall
 
+SEVERAL_CALLS = "Your reply holds different tool calls. Write exactly one, on a line of its own."
 _FRAME = r"(?:[\s`\[\],.]|\*\*|<[^<>\n]{1,40}>)*+"  # what may share a line with a call that stands alone
 _ONLY_FRAME = re.compile(_FRAME)
 _LIST_ITEM = re.compile(rf"[\W\d]*+(?:[^:]{{1,60}}:)?{_FRAME}")  # a bullet, a number or a label
@@ -49,17 +50,25 @@ def meant_call(found: Sequence[Found]) -> ToolCall:
     call = only_call(found)
     _require_whole([call] if call else [each.call for each in found])
     if call is None:
-        raise InvalidCall("Your reply holds different tool calls. Write exactly one, on a line of its own.")
+        raise InvalidCall(SEVERAL_CALLS)
     return call
 
 
-def meant_plan(found: Sequence[Found]) -> list[ToolCall]:
-    """The calls of a plan, in order: those after its heading if it has one, and of those the list if there is one."""
+def meant_calls(found: Sequence[Found]) -> list[ToolCall]:
+    """The calls that a reply makes in order, broken ones too.
+
+    They are those after a plan's heading if it has one, and of those the list if there is one.
+    """
     headings = [index for index, each in enumerate(found) if _PLAN_HEADING.search(each.before)]
     section = found[headings[-1] :] if headings else found
     listed = [each for each in section if _is_listed(each)]
     plan = listed if len(listed) > 1 or _is_listed(section[-1]) else section
-    calls = [each.call for each in (plan if headings else _without_summary(plan))]
+    return [each.call for each in (plan if headings else _without_summary(plan))]
+
+
+def meant_plan(found: Sequence[Found]) -> list[ToolCall]:
+    """As `meant_calls`, but raises `InvalidCall` if one is broken."""
+    calls = meant_calls(found)
     _require_whole(calls)
     return calls
 

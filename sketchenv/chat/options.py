@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from sketchenv.util.options import Options, Served, Whole
 
 MAX_SERVED_EXAMPLES, MAX_SERVED_PROMPT = 8, 20_000
+MAX_CALLS, MAX_TURNS = 1024, 10_000
 Sketches = Literal["shown", "given", "blank", "none"]
 
 
@@ -27,6 +28,14 @@ class ChatOptions(Options):
 
     history: Annotated[Whole | None, Served(int)] = Field(default=None, ge=0)
     """How many earlier turns to show. The default is the env's own, which is its paper's."""
+    calls: Annotated[Whole | None, Served()] = Field(default=None, ge=1, le=MAX_CALLS)
+    """The most moves of one reply, which are played in order until one is refused. Over 1, the ink envs offer the tool
+    `path`. The default is the env's own, which for the papers' envs is 1."""
+    zoom: Annotated[bool | None, Served()] = None
+    """Gives a picture env the tool `zoom`, which spends no step. The default is the env's own: off for the papers'."""
+    turns: Annotated[Whole | None, Served()] = Field(default=None, ge=1, le=MAX_TURNS)
+    """The most replies, after which the episode is scored as it stands. The default is the env's own. For the papers'
+    envs that is the budget, or twice that with `zoom`."""
     few_shot: Annotated[Whole, Served(Annotated[int, Field(le=MAX_SERVED_EXAMPLES)])] = Field(default=0, ge=0, le=32)
     """How many worked examples to show first, up to 32: training tasks of the same level, as the expert plays them."""
     upscale: Annotated[Whole, Served(int)] = Field(default=1, ge=1)
@@ -48,8 +57,9 @@ class ChatOptions(Options):
     """Replaces the default. `$tools` stands for the tools' descriptions. An empty one sends no system message."""
     instruction: Annotated[str, _SERVED_PROMPT] = "$instruction"
     """Replaces the env's statement of the task. `$instruction` stands for that one, and `$tools` is as above."""
-    turn_prompt: Annotated[str, _SERVED_PROMPT] = "Turn $turn of $budget."
-    """Ends each turn. It may use `$turn` and `$budget`."""
+    turn_prompt: Annotated[str | None, _SERVED_PROMPT] = None
+    """Ends each turn, in place of "Turn $turn of $turns." It may also use `$steps`, those spent so far, and
+    `$budget`."""
 
     @model_validator(mode="after")
     def _examples_fit(self) -> Self:

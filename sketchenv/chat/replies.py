@@ -32,6 +32,10 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_
 _REMARK_KEYS = ("thought", "thoughts", "thinking", "reason", "reasoning", "explanation", "comment", "description")
 
 
+class NoCall(InvalidCall):
+    """A reply holds nothing that looks like a call."""
+
+
 def visible_text(reply: Reply, tools: Sequence[Tool]) -> str:
     """The reply without its thinking, and with calls as JSON. Raises `InvalidCall` if it is no whole answer."""
     if reply.truncated:  # whatever it holds may be a draft
@@ -42,7 +46,7 @@ def visible_text(reply: Reply, tools: Sequence[Tool]) -> str:
 
 
 def find_calls(text: str, tools: Sequence[Tool]) -> list[Found]:
-    """Every JSON call in a text, in order. A broken one has an `error`. Raises `InvalidCall` if there is none."""
+    """Every JSON call in a text, in order. A broken one has an `error`. Raises `NoCall` if there is none."""
     words = [word for tool in tools for word in (tool.name, *[argument.name for argument in tool.arguments])]
     concerns_a_tool = _any_of(*words).search
     calls: list[ToolCall] = []
@@ -66,7 +70,7 @@ def find_calls(text: str, tools: Sequence[Tool]) -> list[Found]:
             position = end
     if not calls:
         example = f'{{"tool": "{tools[0].name}", ...}}'
-        raise InvalidCall(f"Your reply holds no tool call. Write one JSON object, such as {example}.")
+        raise NoCall(f"Your reply holds no tool call. Write one JSON object, such as {example}.")
     return laid_out(calls, [*gaps, text[position:]])
 
 

@@ -62,7 +62,7 @@ def paint(
             with progress("strokes") as advance:
                 session.play_out(_watched(player.moves(session, seed), lambda: advance(1, strokes), interrupted))
         finally:
-            if session.episode.turns:  # a blank canvas is not worth an older output
+            if session.episode.own_steps:  # a blank canvas is not worth an older output
                 write(session.episode)
                 print(f"{_summary(session, size)}; wrote {', '.join(map(str, out))}")
     if session.episode.ending in INTERRUPTIONS:
@@ -81,7 +81,9 @@ def _summary(session: Session, size: int) -> str:
     env = session.env
     canvas = "" if max(env.shape) == size else f", at {max(env.shape)} px"
     refused = f", of which {env.refusals} were invalid" if env.refusals else ""
-    return f"score {env.metrics['score']:.4f} after {counted(len(session.episode.turns), 'stroke')}{refused}{canvas}"
+    return (
+        f"score {env.metrics['score']:.4f} after {counted(len(session.episode.own_steps), 'stroke')}{refused}{canvas}"
+    )
 
 
 def replay(

@@ -4,12 +4,14 @@ A *control* shows what a score is worth: it stands beside an agent in every repo
 another way in which an agent might farm a reward: `sketchenv audit` plays them all.
 """
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from sketchenv.core.judge import NO_JUDGE
 from sketchenv.tools import ToolCall
 
 Moves = Iterator[Any]  # array actions or tool calls, each of which is played before the next is asked for
@@ -73,3 +75,13 @@ def play_expert(env: Any, seed: int, effort: float = 1.0) -> Moves:
     """
     while env.running:
         yield env.expert(seed, effort)
+
+
+def expert_moves(env: Any, seed: int = 0, effort: float = 1.0) -> list[ToolCall]:
+    """The expert's moves from here to the episode's end. It plays them in a copy of the `env`, which asks no judge."""
+    trial, moves = copy.deepcopy(env), []
+    trial.judge, trial.render_mode = NO_JUDGE, None
+    for move in play_expert(trial, seed, effort):
+        moves.append(move)
+        trial.step(move)
+    return moves

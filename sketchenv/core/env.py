@@ -405,9 +405,9 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         if then != now:
             raise ValueError(f"the snapshot is of {then}, but this env is {now}")
 
-    def refusal_info(self, feedback: str) -> dict[str, Any]:
-        """The `info` of a move that is turned back with this `feedback`, without a step."""
-        return self._info(Outcome(feedback, invalid=True))
+    def idle_info(self, refusal: str = "") -> dict[str, Any]:
+        """The `info` of a turn that takes no step. With a `refusal`, its move is turned back with that feedback."""
+        return self._info(Outcome(refusal, invalid=bool(refusal)))
 
     def level_of(self, task: int) -> Any:
         """The level of a `task`, or None in an env without levels."""

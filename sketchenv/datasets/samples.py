@@ -1,9 +1,10 @@
-"""One job of a dataset: the expert plays an episode, and chosen steps become chat samples."""
+"""One job of a dataset: the expert plays an episode, and chosen turns become chat samples."""
 
 import itertools
 import json
 import logging
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -15,7 +16,7 @@ from sketchenv.canvas.images import encode_png
 from sketchenv.chat.markup import THINKING_TAG
 from sketchenv.chat.messages import Message, message, pictures_in
 from sketchenv.core import SketchEnv
-from sketchenv.core.baselines import Moves, play_expert
+from sketchenv.core.baselines import Moves, expert_moves, play_expert
 from sketchenv.datasets.settings import DatasetSettings, folder_of
 from sketchenv.models import ProviderError, Unanswerable
 from sketchenv.records.episode import to_line
@@ -57,12 +58,12 @@ class Demonstration:
         settings, env, home = self.settings, self.env, folder_of(self.number)
         rng = Random(f"{settings.seed}/{self.number}")
         seed = rng.getrandbits(32)
-        steps = {"demos": range(env.budget)} if settings.env_id else curriculum(rng)
+        turns = {"demos": range(env.budget)} if settings.env_id else curriculum(rng)
         share = settings.rationale_share if self.explainer else 0
         is_explained = int((self.number + 1) * share + 1e-9) > int(self.number * share + 1e-9)  # evenly spread
         ask = CallCache(self.explainer, context, f"calls/{home}.jsonl") if is_explained else None
 
-        samples: dict[str, list[Any]] = {part: [] for part in steps}
+        samples: dict[str, list[Any]] = {part: [] for part in turns}
         files: dict[bytes, str] = {}
 
         def save(picture: Image.Image) -> str:
@@ -72,12 +73,13 @@ class Demonstration:
                 context.replace(files[content], encode_png(np.asarray(picture)))
             return files[content]
 
-        def sampled_moves(session: Session) -> Moves:
-            for move in play_expert(env, seed, settings.effort):
-                if parts := [part for part in steps if env.steps in steps[part]]:
+        def sampled_replies(session: Session) -> Moves:
+            for move, answer in _expert_turns(session, seed, settings.effort):
+                turn = session.chat.turns_taken
+                if parts := [part for part in turns if turn in turns[part]]:
                     context.advance()
-                    messages, answer = session.chat.messages(), env.dialogue.write(move)
-                    if ask and (rationale := _rationale(ask, str(env.steps), messages, answer)):
+                    messages = session.chat.messages()
+                    if ask and (rationale := _rationale(ask, str(turn), messages, answer)):
                         answer = f"<think>{rationale}</think>\n{answer}"
                     sample = _sample([*messages, message("assistant", [answer])], settings.dialect, save)
                     for part in parts:
@@ -86,10 +88,18 @@ class Demonstration:
 
         with env:
             session = Session(env, "expert", settings.chat)
-            episode = session.play_out(sampled_moves(session))
+            episode = session.play_out(sampled_replies(session))
         context.replace(f"{home}/episode.jsonl", b"".join(map(to_line, [episode.header, *episode.steps])))
         context.replace(f"{home}/samples.json", json.dumps(samples).encode())  # last, for it marks the job as done
         context.advance(1)
+
+
+def _expert_turns(session: Session, seed: int, effort: float) -> Iterator[tuple[Any, str]]:
+    """What the expert plays in each turn, and that as a reply."""
+    env, turns = session.env, session.chat.turns
+    if turns.calls == 1:
+        return ((move, env.dialogue.write(move)) for move in play_expert(env, seed, effort))
+    return ((reply, reply) for reply in turns.write(expert_moves(env, seed, effort)))
 
 
 def _rationale(ask: CallCache, key: str, messages: list[Message], move: str) -> str:

@@ -31,7 +31,7 @@ def score_curve(episode: Episode) -> np.ndarray:
 
 def figures(episode: Episode) -> dict[str, float]:
     """The trajectory's figures, then the env's own final terms."""
-    curve, steps = score_curve(episode), episode.turns
+    curve, steps = score_curve(episode), episode.own_steps
     count, causes = max(len(steps), 1), [cause_of(step, episode.header) for step in steps]
     actions = [step.action for step in steps]
     readable = [_canonical(action) for action in actions if not (isinstance(action, dict) and "error" in action)]
@@ -90,6 +90,8 @@ def cause_of(step: Step, header: Header) -> str:
     call = step.playable()
     if not isinstance(call, ToolCall):
         return "rules"
+    if call.error and call.tool:  # one that only a conversation has, such as `path`
+        return "arguments"
     if call.error:
         return "cut_off" if step.truncated else "unreadable"
     tools, review = _rules(header.env_id, json.dumps(header.options))

@@ -24,6 +24,7 @@ from sketchenv.runs.prices import JUDGE, RunPrices
 from sketchenv.runs.settings import EpisodeKey
 from sketchenv.session import Session
 from sketchenv.tools import ToolCall
+from sketchenv.wrappers.turns import Orders
 
 SAMPLED_TASKS = 3  # of each env and level, whose prompts are built
 ASSUMED_REPLY = 500  # tokens, until the folder holds answers
@@ -201,7 +202,7 @@ def _prompt_sizes(plan: RunPlan, env: SketchEnv, reply_tokens: float) -> list[fl
     built: list[int] = []
     while session.env.running and len(built) < 3:
         built.append(guess_tokens(name, plan.agent.prompt(session), session.chat.offered_tools))
-        session.chat.play(ToolCall(error="No move was made."), "word " * round(reply_tokens))
+        session.chat.play(Orders([ToolCall(error="No move was made.")], "word " * round(reply_tokens)))
     growth = built[-1] - built[-2] if len(built) > 1 else 0
     turns_shown = [min(turn, session.chat.history) for turn in range(3, env.budget)]
     later = [built[-1] + growth * max(shown - 2, 0) for shown in turns_shown]

@@ -11,15 +11,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sketchenv.agents.base import Agent
+from sketchenv.chat.dialogue import PICTURE_NOTE, PLAYED_PICTURE_NOTE
 from sketchenv.chat.messages import Reply
 from sketchenv.chat.replies import with_typed_arguments
+from sketchenv.core import SketchEnv
 from sketchenv.core.code_runner import NO_CODE_RUNNER, CodeCannotRun
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.evaluation.plans import agent_for
 from sketchenv.evaluation.results import write_results
 from sketchenv.models import ProviderError, Unanswerable, is_model
 from sketchenv.models.errors import kind_of_failure
-from sketchenv.records.episode import INTERRUPTIONS, Episode, Step, to_line
+from sketchenv.records.episode import INTERRUPTIONS, Episode, Step, Turn, to_line
 from sketchenv.runs.bills import PaidCall, copy_calls
 from sketchenv.runs.calls import CallCache
 from sketchenv.runs.context import RunContext
@@ -29,6 +31,7 @@ from sketchenv.runs.settings import EpisodeKey, RunSettings
 from sketchenv.session import Move, Session
 from sketchenv.tools import Tool, ToolCall
 from sketchenv.util.progress import Progress, no_progress
+from sketchenv.wrappers.turns import Orders
 
 
 class ChangedEpisode(NamedTuple):
@@ -88,11 +91,11 @@ def _regrade_episode(
 
 
 def _still_holds(call: PaidCall, change: ChangedEpisode) -> bool:
-    """Whether a saved answer belongs to the conversation as it now goes. A search's key is step/branch/depth."""
-    step, *within = call.key.split("/")
-    if not step.isdecimal():
-        return step == "plan"
-    turn = int(step) + 1
+    """Whether a saved answer belongs to the conversation as it now goes. A search's key is turn/branch/depth."""
+    taken, *within = call.key.split("/")
+    if not taken.isdecimal():
+        return taken == "plan"
+    turn = int(taken) + 1
     if turn != change.turn:
         return turn < change.turn
     is_settled, is_proposal = change.new_score is not None, within[1:] == ["0"]
@@ -112,61 +115,64 @@ class _Rereading:
 
     def play(self, failure: str) -> tuple[Episode, int | None]:
         """The new record, and the first turn that goes differently. `failure` is why the old one is unfinished."""
-        env, old, new = self._env, self._old, self._session.episode
-        may_run_longer = self._is_plan and old.ending not in INTERRUPTIONS
+        env, old, new, chat = self._env, self._old, self._session.episode, self._session.chat
+        may_run_longer, turns = self._is_plan and old.ending not in INTERRUPTIONS, old.turns
         with env:
-            try:
-                while env.running and (may_run_longer or env.steps < len(old.turns)):
-                    self._play_turn(old.turns[env.steps] if env.steps < len(old.turns) else None)
-            except (Unsettled, CodeCannotRun):
-                return new, self._changed_turn or len(new.steps) + 1
+            while env.running and (may_run_longer or chat.turns_taken < len(turns)):
+                taken, steps = chat.turns_taken, len(new.steps)
+                try:
+                    self._play_turn(turns[taken] if taken < len(turns) else None)
+                except (Unsettled, CodeCannotRun):
+                    del new.steps[steps:]
+                    return new, self._changed_turn or taken + 1
             if env.running and old.ending in INTERRUPTIONS:
                 new.steps.append(old.steps[-1])
             elif env.running and not env.judge.is_paid and (cause := _unanswerable(failure)):
                 self._session.interrupt(cause)
-                self._changed_turn = env.steps
+                self._changed_turn = chat.turns_taken
         return new, self._changed_turn
 
-    def _play_turn(self, then: Step | None) -> None:
+    def _play_turn(self, then: Turn | None) -> None:
         session, env = self._session, self._env
-        move, action = self._move_to_play(then)
-        is_still_refused = then and then.invalid and isinstance(action, ToolCall) and env.ask_again(action)
-        goes_as_before = then and not self._changed_turn and (is_still_refused or _is_same(action, then, env.tools))
-        repeated = then if goes_as_before else None
+        move, orders = self._move_to_play(then.reply if then else None)
+        repeated = then if then and not self._changed_turn and _begins_alike(orders, then, env) else None
         if not repeated and env.judge.is_paid:
             raise Unsettled  # the judge would have to read a new picture
         # What its code did and what a judge said still hold. An answer is read afresh.
-        is_settled = repeated and (repeated.evidence or env.judge is not NO_JUDGE)
+        is_settled = repeated and (any(step.evidence for step in repeated.steps) or env.judge is not NO_JUDGE)
         with repeated.repeated_in(env) if repeated and is_settled else contextlib.nullcontext():
-            now = session.play(move, then.seconds if then else 0, may_ask_again=False)
-        if repeated and now.invalid and repeated.invalid:
-            session.episode.steps[-1] = repeated  # the refusal as the model saw it, whatever today's wording
+            now = session.play_turn(move, then.reply.seconds if then else 0, may_ask_again=False)
+        if repeated and len(now.steps) != len(repeated.steps):
+            repeated = None
+            if env.judge is not NO_JUDGE:
+                raise Unsettled  # the recorded verdict is of another page
+        if repeated and _ends_in_refusal(now) and _ends_in_refusal(repeated):
+            session.episode.steps[-len(now.steps) :] = repeated.steps  # as the model saw it, whatever today's wording
             return
-        has_same_result = then and (now.feedback, now.metrics["score"]) == (then.feedback, then.metrics["score"])
-        if has_same_result and (repeated or (then and now.terminated and then.terminated)):
+        has_same_result = then and _result(now) == _result(then)
+        if has_same_result and (repeated or (then and _has_ended(now) and _has_ended(then))):
             return
         if env.running and not self._is_plan:
-            session.episode.steps.pop()
             raise Unsettled
-        self._changed_turn = self._changed_turn or env.steps
+        self._changed_turn = self._changed_turn or session.chat.turns_taken
 
-    def _move_to_play(self, then: Step | None) -> tuple[Move, Any]:
-        """This turn's move and its action: the first reply's, or the second's if that one is not understood."""
-        session, env = self._session, self._env
+    def _move_to_play(self, then: Step | None) -> tuple[Move, Orders]:
+        """This turn's move and its orders: the first reply's, or the second's if that one is not understood."""
+        session = self._session
         move = self._saved_move(then.first_try or then if then else None)
         if then and self._moves and _tree(move.search or {}) != _tree(then.search):
             raise Unsettled
-        action = env.dialogue.read(move.answer, env.tools)[0]
-        if not session.chat.request_for(action):
-            return move, action
+        orders = session.chat.turns.read(move.answer)
+        if not session.chat.request_for(orders):
+            return move, orders
         if then and then.first_try:
             session.play(move)
             move = self._saved_move(then)
-            return move, env.dialogue.read(move.answer, env.tools)[0]
+            return move, session.chat.turns.read(move.answer)
         # The model was not asked again. That matters if it had no other turn, or ran out of them.
-        if self._moves and (self._is_plan or self._old.ending == "budget"):
+        if self._moves and (self._is_plan or self._old.ending in ("budget", "turns")):
             raise Unsettled
-        return move, action
+        return move, orders
 
     def _saved_move(self, then: Step | None) -> Move:
         """The next move, from the saved reply."""
@@ -185,7 +191,32 @@ def _recorded_answer(step: Step) -> Any:
     if not step.reply:
         return step.playable()
     kept = step.model_dump(include={"reasoning", "truncated", "input_tokens", "output_tokens"})
-    return Reply(text=step.reply, **kept)
+    if not step.picture:
+        return Reply(text=step.reply, **kept)
+    text = step.reply.replace(PLAYED_PICTURE_NOTE if PLAYED_PICTURE_NOTE in step.reply else PICTURE_NOTE, "", 1)
+    return Reply(text=text.removeprefix("\n"), images=[step.picture], **kept)  # type: ignore[list-item]
+
+
+def _begins_alike(orders: Orders, then: Turn, env: SketchEnv) -> bool:
+    """Whether today's `orders` ask for the same view, and first for the steps that were taken."""
+    if len(orders.actions) < len(then.own_steps) or tuple(orders.box) != then.reply.view:
+        return False
+    return all(
+        (step.invalid and isinstance(action, ToolCall) and env.ask_again(action)) or _is_same(action, step, env.tools)
+        for action, step in zip(orders.actions, then.own_steps, strict=False)
+    )
+
+
+def _ends_in_refusal(turn: Turn) -> bool:
+    return bool(turn.own_steps) and turn.own_steps[-1].invalid
+
+
+def _has_ended(turn: Turn) -> bool:
+    return bool(turn.steps) and turn.steps[-1].terminated
+
+
+def _result(turn: Turn) -> tuple[str, float]:
+    return turn.told, (turn.steps[-1] if turn.steps else turn.reply).metrics["score"]
 
 
 def _is_same(action: Any, then: Step, tools: Sequence[Tool]) -> bool:

@@ -42,7 +42,7 @@ def regret_against(
     expert: Callable[[SketchEnv], ToolCall], episode: Episode, most_steps: int | None
 ) -> dict[int, Regret]:
     """As `regret`, with a function that gives the `expert`'s move in an env's present state."""
-    turns = episode.turns
+    turns = episode.own_steps
     regrets: dict[int, Regret] = {}
     count = min(len(turns), most_steps or len(turns))
     wanted = {1 + int((index + 0.5) * len(turns) / count) for index in range(count)}

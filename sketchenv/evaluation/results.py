@@ -57,7 +57,7 @@ def read_results(folder: RunFolder) -> Iterator[tuple[EpisodeResult, Episode | N
     prices = RunPrices(settings)
     for key in settings.episodes():
         episode, bill = folder.episode(*key), read_bill(folder, log_name("calls", key))
-        costs, dollars = _costs(episode.turns if episode else [], bill, prices)
+        costs, dollars = _costs(episode.own_steps if episode else [], bill, prices)
         if episode and episode.finished:
             cause = episode.steps[-1].feedback if episode.ending in INTERRUPTIONS else ""
             result = EpisodeResult(key, episode.ending, cause, costs, figures(episode))

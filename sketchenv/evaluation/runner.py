@@ -178,17 +178,18 @@ def _play_together(settings: RunSettings, envs: dict[EpisodeKey, SketchEnv], con
 def _begin(
     settings: RunSettings, env: SketchEnv, key: EpisodeKey, model: Any, context: RunContext
 ) -> tuple[Agent, Session]:
-    """An episode's agent, and its session as far as it has been recorded, which stores each new step."""
+    """An episode's agent, and its session as far as it has been recorded, which stores each new turn."""
     cache = CallCache(model, context, log_name("calls", key), RunPrices(settings))
     env.judge = env.judge.asking_through(cache.ask)
-    agent, stored = agent_for(settings, cache), context.episode(*key)
+    agent, stored = agent_for(settings, cache), context.episode_to_resume(key)
     resumed_at = len(stored.steps) if stored else 0
 
     def on_step(episode: Episode) -> None:
-        context.add_step(key, episode, not _can_be_made_again(episode.steps[-1], agent))
-        if env.steps == resumed_at + 1:
+        steps = episode.latest_steps
+        context.add_turn(key, episode, not all(_can_be_made_again(step, agent) for step in steps))
+        if env.steps == resumed_at + len(steps):
             context.set_failure(key, "")  # not sooner: until now, that was why the episode stood here
-        context.advance(1 if env.running else env.budget - env.steps + 1)
+        context.advance(len(steps) if env.running else env.budget - env.steps + len(steps))
 
     session = Session(env, settings.agent, settings.chat if agent.chats else None, on_step)
     if stored:

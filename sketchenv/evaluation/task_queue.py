@@ -31,7 +31,7 @@ class TaskQueue:
         At an episode's end, the run's results are written.
         """
         step = self.session.play(move, seconds)
-        if step.terminated:
+        if not self.session.env.running:
             write_results(self.folder)
         return step
 
@@ -51,9 +51,9 @@ class TaskQueue:
         self.session.env.close()
 
     def _opened(self, key: EpisodeKey) -> Session:
-        env, stored = make_env(key.env_id, self.settings.options_of(key.env_id)), self.folder.episode(*key)
+        env, stored = make_env(key.env_id, self.settings.options_of(key.env_id)), self.folder.episode_to_resume(key)
         reset_to_task(self.folder, env, key, stored)
-        session = Session(env, self.settings.agent, self.settings.chat, functools.partial(self.folder.add_step, key))
+        session = Session(env, self.settings.agent, self.settings.chat, functools.partial(self.folder.add_turn, key))
         if stored:
             session.resume(stored)
         return session

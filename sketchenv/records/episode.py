@@ -3,9 +3,9 @@
 import base64
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal, NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
@@ -26,7 +26,8 @@ from sketchenv.version import __version__
 
 FORMAT_VERSION = 1
 INTERRUPTIONS = ("context", "declined")  # the model could not be asked: its context overflowed, or it declined
-ENDINGS = ("done", "budget", "stopped", *INTERRUPTIONS)  # by the task's rules, its budget, or the agent's wish
+# By the task's rules, its budget, the conversation's limit, or the agent's wish.
+ENDINGS = ("done", "budget", "turns", "stopped", *INTERRUPTIONS)
 
 
 def _has_score(metrics: dict[str, float]) -> dict[str, float]:
@@ -73,7 +74,7 @@ class Header(BaseModel):
 
 
 class Step(BaseModel):
-    """One step of an episode.
+    """One step of an episode. If one reply made several, the first of them has what is known of that reply.
 
     Attributes:
         action: An array action as a list or an int, or the fields of a `ToolCall`.
@@ -94,6 +95,12 @@ class Step(BaseModel):
         previewed: Whether the agent called `preview` before it moved.
         first_try: An answer that was not understood, and so was asked for again at no cost. Its tokens, seconds and
             search are counted as this step's.
+        goes_on: Whether the next step belongs to the same turn.
+        picture: The reply's last picture, as a PNG in base64.
+        view: The box of the reply's zoom.
+        told: What the agent was told of the whole turn, if that is not its one step's `feedback`.
+        looks: The turns just before this one that took no step, since they only zoomed. Their tokens and seconds are
+            counted as this step's.
     """
 
     action: Annotated[dict[str, Any], AfterValidator(_is_call)] | int | list[float]
@@ -113,31 +120,35 @@ class Step(BaseModel):
     search: dict[str, Any] = {}
     previewed: bool = False
     first_try: "Step | None" = None
+    goes_on: bool = False
+    picture: str = ""
+    view: tuple[int, ...] = ()
+    told: str = ""
+    looks: tuple["Step", ...] = ()
 
     @classmethod
     def of(cls, header: Header, action: Any, reward: float, terminated: bool, info: dict[str, Any]) -> "Step":
         """The record of an action and of what `step` returned for it."""
         return cls(**step_fields(header, action, reward, terminated, info))
 
-    def follow(self, first_try: "Step") -> None:
-        """Keep the `first_try` at this step, and take over what was spent on it."""
-        self.input_tokens += first_try.input_tokens
-        self.output_tokens += first_try.output_tokens
-        self.seconds, self.search = round(self.seconds + first_try.seconds, 4), self.search or first_try.search
-        self.first_try = first_try.model_copy(
-            update={"input_tokens": 0, "output_tokens": 0, "seconds": 0, "search": {}}
-        )
+    def follow(self, first_try: "Step | None", looks: Sequence["Step"] = ()) -> None:
+        """Keep the replies before this step that took none, and take over what was spent on them."""
+        for earlier in [*looks, *filter(None, [first_try])]:
+            self.input_tokens += earlier.input_tokens
+            self.output_tokens += earlier.output_tokens
+            self.seconds = round(self.seconds + earlier.seconds, 4)
+        unspent = {"input_tokens": 0, "output_tokens": 0, "seconds": 0}
+        self.looks = tuple(look.model_copy(update=unspent) for look in looks)
+        if first_try:
+            self.search = self.search or first_try.search
+            self.first_try = first_try.model_copy(update={**unspent, "search": {}})
 
     def replay(self, env: SketchEnv) -> float:
         """Take this step again, and return the reward that `env` pays for it."""
-        with self.repeated_in(env):
+        with Turn(self, [self]).repeated_in(env):
             reward = env.step(self.playable())[1]
         self.check(env)
         return reward
-
-    def repeated_in(self, env: SketchEnv) -> contextlib.AbstractContextManager[None]:
-        """Within the block, this record answers for the env's judge and code runner."""
-        return repeating(env, Verdict(self.metrics["score"], self.feedback, self.invalid), self.evidence)
 
     def check(self, env: SketchEnv) -> None:
         """Raise unless an env that has just replayed this step has the recorded score."""
@@ -148,6 +159,34 @@ class Step(BaseModel):
     def playable(self) -> Any:
         """The action, as `step` takes it."""
         return ToolCall(**self.action) if isinstance(self.action, dict) else self.action
+
+
+class Turn(NamedTuple):
+    """One reply, and the steps that it took.
+
+    Attributes:
+        reply: The record that has its words: the first of its steps, or one of the next step's `looks`.
+        steps: Its steps. The last turn that a conversation allows may end with one that only ends the episode.
+    """
+
+    reply: Step
+    steps: Sequence[Step]
+
+    @property
+    def own_steps(self) -> Sequence[Step]:
+        """The steps that the reply asked for."""
+        return self.steps[:-1] if self.steps and self.steps[-1].ending == "turns" else self.steps
+
+    @property
+    def told(self) -> str:
+        """What the agent was told of this turn."""
+        return self.reply.told or self.reply.feedback
+
+    def repeated_in(self, env: SketchEnv) -> contextlib.AbstractContextManager[None]:
+        """Within the block, this record answers for the env's judge and code runner."""
+        last = self.steps[-1] if self.steps else self.reply
+        verdict = Verdict(last.metrics["score"], last.feedback, last.invalid)
+        return repeating(env, verdict, [step.evidence for step in self.steps])
 
 
 class Episode(BaseModel):
@@ -183,16 +222,36 @@ class Episode(BaseModel):
 
     @property
     def ending(self) -> str:
-        """How the episode ended: "done", "budget", "stopped", "context" or "declined".
+        """How the episode ended: "done", "budget", "turns", "stopped", "context" or "declined".
 
         It is "" while it is unfinished.
         """
         return ending_of(self.header, self.steps[-1], len(self.steps)) if self.finished else ""
 
     @property
-    def turns(self) -> list[Step]:
-        """The steps that the agent took: all but one that only closes an interrupted episode."""
-        return self.steps[:-1] if self.ending in INTERRUPTIONS else self.steps
+    def own_steps(self) -> list[Step]:
+        """The steps that the agent took: all but one that only closes an episode which it could not go on with."""
+        return self.steps[:-1] if self.ending in (*INTERRUPTIONS, "turns") else self.steps
+
+    @property
+    def turns(self) -> list[Turn]:
+        """Each reply of the agent, with its steps. Where it makes one move at a time, each step is a turn."""
+        turns: list[Turn] = []
+        first = 0
+        for index, step in enumerate(self.steps):
+            turns += [Turn(look, ()) for look in step.looks]
+            if not step.goes_on:
+                turns.append(Turn(self.steps[first], self.steps[first : index + 1]))
+                first = index + 1
+        return turns[:-1] if self.ending in INTERRUPTIONS else turns
+
+    @property
+    def latest_steps(self) -> list[Step]:
+        """The last step, and any before it that belong to the same turn."""
+        first = len(self.steps) - 1
+        while first > 0 and self.steps[first - 1].goes_on:
+            first -= 1
+        return self.steps[first:]
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -205,7 +264,7 @@ class Episode(BaseModel):
 
     @classmethod
     def load(cls, path: Path | str) -> "Episode":
-        """Read the record at `path`, or raise `EpisodeError`. A last line that a kill cut short is left out."""
+        """Read the record at `path`, or raise `EpisodeError`. A last turn that a kill cut short is left out."""
         return cls.parse(Path(path).read_bytes(), str(path))
 
     @classmethod
@@ -222,6 +281,8 @@ class Episode(BaseModel):
                     raise EpisodeError(f"{path}, line {number}: {_explain(error)}") from error
         if not entries:
             raise EpisodeError(f"{path} is empty")
+        while len(entries) > 1 and entries[-1].goes_on:
+            entries.pop()
         return cls(header=entries[0], steps=entries[1:])
 
     def problem(self) -> dict[str, Any]:

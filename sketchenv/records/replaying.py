@@ -28,23 +28,25 @@ class RecordedJudge(Judge):
 
 
 class RecordedRunner(CodeRunner):
-    """Gives the recorded `evidence` of this `step`, whatever the code."""
+    """Gives the recorded `evidence` of each of an `env`'s next steps, whatever the code."""
 
-    def __init__(self, evidence: Mapping[str, Any], step: int) -> None:
-        self._evidence, self._step = evidence, step
+    def __init__(self, evidence: Sequence[Mapping[str, Any]], env: SketchEnv) -> None:
+        self._evidence, self._env = dict(enumerate(evidence, env.steps + 1)), env
 
     @override
     def run(self, code: str, earlier: Sequence[str], problem: dict[str, Any]) -> Evidence:
-        if not {"text", "pictures", "completed"} <= self._evidence.keys():
-            raise EpisodeError(f"step {self._step} lacks the evidence of its code, and a replay runs no code")
-        return cast(Evidence, dict(self._evidence))
+        step = self._env.steps + 1
+        evidence = self._evidence.get(step, {})
+        if not {"text", "pictures", "completed"} <= evidence.keys():
+            raise EpisodeError(f"step {step} lacks the evidence of its code, and a replay runs no code")
+        return cast(Evidence, dict(evidence))
 
 
 @contextlib.contextmanager
-def repeating(env: SketchEnv, verdict: Verdict, evidence: Mapping[str, Any]) -> Iterator[None]:
-    """Within the block, the env's next step gets this verdict from its judge and this evidence for its code."""
+def repeating(env: SketchEnv, verdict: Verdict, evidence: Sequence[Mapping[str, Any]]) -> Iterator[None]:
+    """Within the block, the env's judge gives this verdict, and the code of its next steps gives this evidence."""
     live = env.judge, env.code_runner
-    env.judge, env.code_runner = RecordedJudge(verdict), RecordedRunner(evidence, env.steps + 1)
+    env.judge, env.code_runner = RecordedJudge(verdict), RecordedRunner(evidence, env)
     try:
         yield
     finally:

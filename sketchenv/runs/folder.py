@@ -142,13 +142,22 @@ class RunFolder:
         episode = self.episode(*key)
         return episode is not None and episode.finished
 
-    def add_step(self, key: EpisodeKey, episode: Episode, syncs: bool = True) -> None:
-        """Store an episode's newest step, and with the first one its header. `syncs` is as for `append`."""
-        name = log_name("episodes", key)
-        if len(episode.steps) == 1:
-            self.replace(name, to_line(episode.header) + to_line(episode.steps[0]))
+    def episode_to_resume(self, key: EpisodeKey) -> Episode | None:
+        """As `episode`, for the run's holder. The file loses any lines of a turn that a kill cut short."""
+        name, episode = log_name("episodes", key), self.episode(*key)
+        lines = [line for line in self.read(name).splitlines(keepends=True) if line.strip()]
+        if episode and len(lines) > 1 + len(episode.steps):
+            self.replace(name, lines[: 1 + len(episode.steps)])
+        return episode
+
+    def add_turn(self, key: EpisodeKey, episode: Episode, syncs: bool = True) -> None:
+        """Store an episode's newest turn, and with the first one its header. `syncs` is as for `append`."""
+        name, steps = log_name("episodes", key), episode.latest_steps
+        lines = b"".join(map(to_line, steps))
+        if len(steps) == len(episode.steps):
+            self.replace(name, to_line(episode.header) + lines)
         else:
-            self.append(name, to_line(episode.steps[-1]), syncs)
+            self.append(name, lines, syncs)
 
     def failure(self, env_id: str, task: int, repeat: int = 0) -> str:
         """Why an episode last failed, or ""."""

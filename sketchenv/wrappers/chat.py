@@ -17,8 +17,12 @@ from sketchenv.core import SketchEnv, Snapshot
 from sketchenv.tools import Tool, ToolCall, describe_tools
 from sketchenv.util.options import check_count
 from sketchenv.wrappers.examples import worked_examples
+from sketchenv.wrappers.turns import Orders, Played, Turns
+from sketchenv.wrappers.views import view_of
 
 NATIVE_SYSTEM_PROMPT = "You solve a visual task. Make exactly one tool call in each turn."
+NATIVE_SEVERAL_PROMPT = "You solve a visual task with tool calls."
+TURN_PROMPT, STEPS_PROMPT = "Turn $turn of $turns.", "Turn $turn of $turns. You have spent $steps of $budget steps."
 REAL_TASK = "That was the last example. Now your own task:"
 SHOWN_TURNS = 4  # of an example, spread evenly from its first to its last
 MAX_UPSCALED_SIDE = 4096
@@ -30,6 +34,8 @@ class Exchange(NamedTuple):
     shown: list[Part]
     said: str = ""
     number: int = 0  # of the replies before it
+    turn: int = 0  # the same, less those that were asked for again
+    box: Sequence[int] = ()  # of the view among those shown
     asks_again: bool = False
     built: tuple[Message, ...] = ()  # both as messages, once `step` has had to show them again
 
@@ -38,7 +44,7 @@ class ChatSnapshot(NamedTuple):
     """An env's snapshot, with the conversation at that point."""
 
     env: Snapshot
-    turns: tuple[Exchange, ...]
+    exchanges: tuple[Exchange, ...]
     start: list[Part]
     examples: list[Message]
 
@@ -59,7 +65,8 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
     """Any env as a conversation.
 
     Observations become lists of `Message`, and `step` takes a reply's text, a `Reply`, a `ToolCall` or an array.
-    An answer to a question that is not understood is asked for once more, and then the env takes no step.
+    A *turn* is one reply. Where that stands for several steps, `step` returns the sum of their rewards and the last
+    `info`. An answer to a question that is not understood is asked for once more, and then the env takes no step.
 
     Args:
         env: The env.
@@ -74,12 +81,13 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         check_count("upscale", chosen.upscale, 1, MAX_UPSCALED_SIDE // max(self.task_env.shape))
         dialogue = self.task_env.dialogue
         self.history = dialogue.history if chosen.history is None else chosen.history
-        usual_prompt = NATIVE_SYSTEM_PROMPT if chosen.native_tools else dialogue.system_prompt
-        self.system_prompt = usual_prompt if chosen.system_prompt is None else chosen.system_prompt
+        self.turns = Turns(env, chosen.calls or dialogue.calls, dialogue.zoom if chosen.zoom is None else chosen.zoom)
+        self._has_turn_limit = bool(chosen.turns or dialogue.turns or self.turns.zoom)  # or the budget is the limit
+        self.system_prompt = self._usual_prompt() if chosen.system_prompt is None else chosen.system_prompt
         self.observation_space = Conversations()
         self._examples: list[Message] = []
         self._start: list[Part] = []
-        self._turns: tuple[Exchange, ...] = ()
+        self._exchanges: tuple[Exchange, ...] = ()
 
     @override
     def reset(
@@ -98,57 +106,81 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         self._start = ["At the start:", *first] if is_withheld and first else []
         if sketches == "given" and dialogue.standard_sketch:
             self._start = ["A sketch of the question:", dialogue.standard_sketch(self.task_env)]
-        self._turns, self._examples = (self._new_turn("", 0),), self._deal_examples()
+        self._exchanges, self._examples = (self._exchange_after("", 0, self.task_env.steps),), self._deal_examples()
 
     @override
     def step(self, action: Any) -> tuple[list[Message], Any, bool, bool, dict[str, Any]]:
-        action, said = self.read(action)
-        if request := self.request_for(action):
-            info = self.ask_again(request, action, said)
+        orders = self.turns.read(action)
+        if request := self.request_for(orders):
+            info = self.ask_again(request, orders)
             return self.messages(), 0.0, False, False, info
-        result = self.play(action, said)
-        if len(self._turns) > 2 and self.options.images == "separate":
-            first, *between, latest = self._turns
-            self._turns = first, *[turn if turn.built else self._with_messages(turn) for turn in between], latest
-        return self.messages(), *result
+        steps, info, _ = self.play(orders)
+        if len(self._exchanges) > 2 and self.options.images == "separate":
+            first, *between, latest = self._exchanges
+            self._exchanges = first, *[each if each.built else self._with_messages(each) for each in between], latest
+        if not steps:
+            return self.messages(), 0.0, False, False, info
+        reward = steps[0].reward if len(steps) == 1 else sum(step.reward for step in steps)
+        return self.messages(), reward, steps[-1].terminated, steps[-1].truncated, info
 
-    def read(self, reply: Any) -> tuple[Any, str]:
-        """The action that a reply stands for, and the reply as later turns will show it."""
-        return self.task_env.dialogue.read(reply, self.task_env.tools)
+    @property
+    def turns_taken(self) -> int:
+        """How many replies this episode has had, less those that were asked for again."""
+        return self._exchanges[-1].turn
+
+    @property
+    def turn_limit(self) -> int:
+        """The most turns of this episode."""
+        usual = self.task_env.budget * (2 if self.turns.zoom else 1)
+        return self.options.turns or self.task_env.dialogue.turns or usual
+
+    @property
+    def view(self) -> Sequence[int]:
+        """The box whose view the latest message shows, if any."""
+        return self._exchanges[-1].box
 
     @property
     def is_asking_again(self) -> bool:
         """Whether the latest message asks once more for an answer that was not understood."""
-        return bool(self._turns) and self._turns[-1].asks_again
+        return bool(self._exchanges) and self._exchanges[-1].asks_again
 
-    def request_for(self, action: Any) -> str:
-        """The words that ask once more for an `action`, or "" if it is to be played."""
-        may_ask = isinstance(action, ToolCall) and self.task_env.running and not self.is_asking_again
-        return self.task_env.ask_again(action) if may_ask else ""
+    def request_for(self, orders: Orders) -> str:
+        """The words that ask once more for a reply with these `orders`, or "" if it is to be played."""
+        is_one_call = len(orders.actions) == 1 and isinstance(orders.actions[0], ToolCall)
+        may_ask = is_one_call and self.task_env.running and not self.is_asking_again
+        return self.task_env.ask_again(orders.actions[0]) if may_ask else ""
 
-    def ask_again(self, request: str, action: Any, said: str = "") -> dict[str, Any]:
+    def ask_again(self, request: str, orders: Orders) -> dict[str, Any]:
         """Answer a reply with a `request`, and leave the env as it is. Returns the `info`.
 
         The reply stays in view, whatever the `history`.
         """
-        turns = self._answered(said if said.strip() else self._written(action))
-        self._turns = *turns, Exchange([request, self._turn_prompt()], number=turns[-1].number + 1, asks_again=True)
-        return self.task_env.refusal_info(request)
+        *earlier, latest = self._answered(self._words_of(orders))
+        shown: list[Part] = [request, self._turn_prompt(latest.turn)]
+        self._exchanges = *earlier, latest, Exchange(shown, "", latest.number + 1, latest.turn, asks_again=True)
+        return self.task_env.idle_info(request)
 
-    def play(self, action: Any, said: str = "") -> tuple[Any, bool, bool, dict[str, Any]]:
-        """Step the env with a reply that is already read, without building the next messages."""
-        if self.history and not said.strip():  # first, since what an array stands for may depend on the state
-            said = self._written(action)
-        _, reward, terminated, truncated, info = self.env.step(action)
+    def play(self, orders: Orders, is_limited: bool = True) -> Played:
+        """Play a reply that is already read, without building the next messages.
+
+        If it `is_limited`, the last turn that is allowed ends the episode.
+        """
+        if not self._exchanges:
+            raise gym.error.ResetNeeded("no episode has begun: call reset() first")
+        said = self._words_of(orders) if self.history else ""  # first: what an array stands for may depend on the state
+        latest = self._exchanges[-1]
+        is_last = is_limited and self._has_turn_limit and latest.turn + 1 >= self.turn_limit
+        played = self.turns.play(orders, is_last)
         earlier = self._answered(said)[-self.history :] if self.history else ()
-        self._turns = *earlier, self._new_turn(info.get("feedback", ""), self._turns[-1].number + 1)
-        return reward, terminated, truncated, info
+        feedback = played.info.get("feedback", "")
+        self._exchanges = *earlier, self._exchange_after(feedback, latest.number + 1, latest.turn + 1, orders.box)
+        return played
 
     def messages(self, as_plan: bool = False) -> list[Message]:
         """The system prompt, unless it is empty, and then the `conversation` so far."""
         if not self.system_prompt:
             return self.conversation(as_plan)
-        prompt = _filled(self.system_prompt, tools=describe_tools(self.task_env.tools))
+        prompt = _filled(self.system_prompt, tools=describe_tools(self.turns.tools))
         return [message("system", [prompt]), *self.conversation(as_plan)]
 
     def conversation(self, as_plan: bool = False) -> list[Message]:
@@ -158,11 +190,11 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         """
         opening = self._opening()
         messages: list[Message] = []
-        for index, turn in enumerate(self._turns):
+        for index, turn in enumerate(self._exchanges):
             if turn.built and index:
                 messages += map(copy_of, turn.built)
                 continue
-            is_latest = index == len(self._turns) - 1
+            is_latest = index == len(self._exchanges) - 1
             parts = [*opening, *turn.shown] if index == 0 else turn.shown
             if self.options.images == "joined":
                 parts = _joined(parts, [*opening, *turn.shown] if is_latest else [])
@@ -175,31 +207,33 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
     @property
     def offered_tools(self) -> Sequence[Tool]:
         """The tools that go with a request to a model's API: none, unless `native_tools` is set."""
-        return self.task_env.tools if self.options.native_tools else ()
+        return self.turns.tools if self.options.native_tools else ()
 
     def latest(self) -> Message:
         """The newest turn alone, for a client that keeps its own history."""
-        return message("user", map(self._as_shown, self._turns[-1].shown))
+        return message("user", map(self._as_shown, self._exchanges[-1].shown))
 
     def appended(self) -> list[Message] | None:
         """The reply and the turn that the last step added to `messages`, or None if earlier messages changed too."""
-        keeps_every_turn = self._turns[0].number == 0
-        if self.options.images == "joined" or len(self._turns) == 1 or not keeps_every_turn:
+        keeps_every_turn = self._exchanges[0].number == 0
+        if self.options.images == "joined" or len(self._exchanges) == 1 or not keeps_every_turn:
             return None
-        return [message("assistant", [self._turns[-2].said]), self.latest()]
+        return [message("assistant", [self._exchanges[-2].said]), self.latest()]
 
     @property
     def length(self) -> int:
         """How many messages `messages()` returns."""
-        return bool(self.system_prompt) + len(self._examples) + 2 * len(self._turns) - 1
+        return bool(self.system_prompt) + len(self._examples) + 2 * len(self._exchanges) - 1
 
-    def present(self) -> list[Part]:
-        """The env's situation, less what `sketches` withholds."""
+    def present(self, box: Sequence[int] = ()) -> list[Part]:
+        """The env's situation and the view of any `box`, less what `sketches` withholds."""
         parts = self.task_env.situation()
         if self.options.sketches == "none":
             as_text = self.task_env.dialogue.text_picture
             texts = [part for part in parts if isinstance(part, str)]
             return [*texts, as_text(self.task_env) if as_text else ""]
+        if box:
+            parts = [*parts, *view_of(self.task_env, box)]
         if self.options.sketches == "blank":
             return [part if isinstance(part, str) else np.full_like(part, 255) for part in parts]
         return parts
@@ -222,27 +256,35 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             chat.begin()
             messages.append(preceded_by(f"Example {number}, as an expert plays it:", chat.conversation()[-1]))
             if as_plan:
-                messages.append(message("assistant", [example.dialogue.write_plan(moves)]))
+                messages.append(message("assistant", [example.dialogue.write_plan(chat.turns.shortened(moves))]))
             else:
                 messages += chat._demonstrate(moves)
         return messages
 
     def _demonstrate(self, moves: list[ToolCall]) -> Iterator[Message]:
         """Play an example's `moves`, and yield some of its turns, from the first reply on."""
-        shown = np.linspace(0, len(moves) - 1, SHOWN_TURNS).round()
-        for turn, move in enumerate(moves):
-            if turn in shown:
+        replies = self.turns.write(moves)
+        shown = np.linspace(0, len(replies) - 1, SHOWN_TURNS).round()
+        for turn, reply in enumerate(replies):
+            if turn in shown and self.task_env.running:
                 if turn - 1 in shown:
                     yield self.latest()
                 elif turn > 0:
                     yield preceded_by("(Some turns are left out.)", self.latest())
-                yield message("assistant", [self.task_env.dialogue.write(move)])
-            self.play(move)
+                yield message("assistant", [reply])
+            if self.task_env.running:
+                self.play(Orders((moves[turn],)) if self.turns.calls == 1 else self.turns.read(reply))
+
+    def _usual_prompt(self) -> str:
+        dialogue = self.task_env.dialogue
+        if self.options.native_tools:
+            return NATIVE_SYSTEM_PROMPT if self.turns.is_plain else f"{NATIVE_SEVERAL_PROMPT} {self.turns.rules()}"
+        return dialogue.system_prompt if self.turns.is_plain else dialogue.prompt_with(self.turns.rules())
 
     def _opening(self) -> list[Part]:
-        env = self.task_env
+        env, instruction = self.task_env, self.turns.reworded(self.task_env.instruction())
         return [
-            _filled(self.options.instruction, instruction=env.instruction(), tools=describe_tools(env.tools)),
+            _filled(self.options.instruction, instruction=instruction, tools=describe_tools(self.turns.tools)),
             env.dialogue.scoring if self.options.explain_score else "",
             *env.briefing(),
             *self._start,
@@ -250,34 +292,40 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def snapshot(self) -> ChatSnapshot:
         """Save the episode and its conversation, for `restore`."""
-        turns = tuple(turn._replace(built=()) if turn.built else turn for turn in self._turns)
-        return ChatSnapshot(self.task_env.snapshot(), turns, self._start, self._examples)
+        exchanges = tuple(each._replace(built=()) if each.built else each for each in self._exchanges)
+        return ChatSnapshot(self.task_env.snapshot(), exchanges, self._start, self._examples)
 
     def restore(self, snapshot: ChatSnapshot) -> None:
         """Go back to a `snapshot` of the episode and its conversation."""
         self.task_env.restore(snapshot.env)
-        self._turns, self._start, self._examples = snapshot.turns, snapshot.start, snapshot.examples
+        self._exchanges, self._start, self._examples = snapshot.exchanges, snapshot.start, snapshot.examples
 
-    def _written(self, action: Any) -> str:
+    def _words_of(self, orders: Orders) -> str:
+        if orders.said.strip():
+            return orders.said
+        action = orders.actions[0]
         call = action if isinstance(action, ToolCall) else self.task_env.to_call(action)
         return "(no reply)" if call.error else self.task_env.dialogue.write(call)
 
     def _answered(self, said: str) -> tuple[Exchange, ...]:
-        return *self._turns[:-1], self._turns[-1]._replace(said=said)
+        return *self._exchanges[:-1], self._exchanges[-1]._replace(said=said)
 
     def _with_messages(self, turn: Exchange) -> Exchange:
         shown = message("user", map(self._as_shown, turn.shown))
         return turn._replace(built=(shown, message("assistant", [turn.said])))
 
-    def _new_turn(self, feedback: str, number: int) -> Exchange:
+    def _exchange_after(self, feedback: str, number: int, turn: int, box: Sequence[int] = ()) -> Exchange:
         score = f"Score so far: {self.task_env.metrics['score']:.4f}" if self.options.show_score else ""
-        return Exchange([feedback, *self.present(), score, self._turn_prompt()], number=number)
+        return Exchange([feedback, *self.present(box), score, self._turn_prompt(turn)], "", number, turn, box)
 
-    def _turn_prompt(self) -> str:
-        env = self.task_env
-        if not env.running:
+    def _turn_prompt(self, turns_taken: int) -> str:
+        standing, limit, prompt = self.task_env.standing, self.turn_limit, self.options.turn_prompt
+        if not standing.running:
             return "The episode is over."
-        return _filled(self.options.turn_prompt, turn=env.steps + 1, budget=env.budget)
+        if prompt is None:
+            turns_are_steps = self.turns.is_plain and (turns_taken, limit) == (standing.steps, standing.budget)
+            prompt = TURN_PROMPT if turns_are_steps else STEPS_PROMPT
+        return _filled(prompt, turn=turns_taken + 1, turns=limit, steps=standing.steps, budget=standing.budget)
 
     def _as_shown(self, part: Part) -> Part:
         if isinstance(part, str):

@@ -10,6 +10,7 @@ import cachetools
 import gymnasium as gym
 
 from sketchenv.core import SketchEnv
+from sketchenv.core.baselines import expert_moves
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.core.tasks import digest_of
 from sketchenv.tools import ToolCall
@@ -48,12 +49,7 @@ def _situation(env: SketchEnv) -> tuple[type, str]:
 @cachetools.cached(cachetools.LRUCache(50_000, getsizeof=len), key=_situation, condition=threading.Condition())
 def _expert_moves(env: SketchEnv) -> list[ToolCall]:
     """Kept, because every episode of a run has the same examples, and a painting takes the expert a second."""
-    start, moves = env.snapshot(), []
-    while env.running:
-        moves.append(env.expert())
-        env.step(moves[-1])
-    env.restore(start)
-    return moves
+    return expert_moves(env)
 
 
 @cachetools.cached(

@@ -41,7 +41,7 @@ class Erring:
             chat = ChatWrapper(self.env)
             chat.reset(options={"task": self.tasks[pictures(request)[0].tobytes()]})
             for said in (item["content"] for item in request["messages"] if item["role"] == "assistant"):
-                chat.play(*chat.read(said))
+                chat.play(chat.turns.read(said))
             # The same question gets the same answer, unless it is sampled: so threads cannot change the results.
             question = str([self.env.task, [item["content"] for item in request["messages"][2::2]]])
             self.sampled[question] += bool(request.get("temperature"))

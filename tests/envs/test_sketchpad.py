@@ -91,8 +91,7 @@ def test_a_conversation_with_snapshots_and_a_record_that_needs_no_sandbox(monkey
     episode = Episode.begin(env)
 
     def say(text):
-        action, said = chat.read(text)
-        reward, terminated, _, info = chat.play(action, said)
+        [(action, reward, terminated, _, info)] = chat.play(chat.turns.read(text)).steps
         episode.add(action, reward, terminated, info)
         return chat.messages()[-1]
 

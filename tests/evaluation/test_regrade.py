@@ -63,7 +63,7 @@ def test_each_method_is_unchanged_by_its_own_reader_and_follows_a_new_one(tmp_pa
         summary = evaluate(WALK, "openai:m", tmp_path / "now", model={"base_url": server.url}, **settings)
         with monkeypatch.context() as old_reader:
             old_reader.setattr(Dialogue, "read_call", lambda *_: ToolCall(error="No call."))
-            old_reader.setattr(Dialogue, "read_plan", lambda *_: [ToolCall(error="No call.")])
+            old_reader.setattr(Dialogue, "read_plan", lambda *_, **__: [ToolCall(error="No call.")])
             evaluate(WALK, "openai:m", tmp_path / "then", model={"base_url": server.url}, **settings)
     assert regrade(tmp_path / "now", tmp_path / "same") == (summary, [])
     [change] = regrade(tmp_path / "then", tmp_path / "other")[1]

@@ -71,7 +71,7 @@ def test_prompts_are_those_that_evaluation_sends(tmp_path, env_id):
     assert list(map(text_of, sent)) == list(map(text_of, sample["messages"][:-1]))
     images = [block["image"] for item in sent for block in item["content"] if "image" in block]
     assert [image.tobytes() for image in images] == [load_image(tmp_path / name).tobytes() for name in sample["images"]]
-    assert chat.read(answer_of(sample))[0] == episode.steps[sample["step"]].playable()
+    assert chat.turns.read(answer_of(sample)).actions[0] == episode.steps[sample["step"]].playable()
 
 
 def test_workers_a_kill_and_a_raised_count_change_no_byte(tmp_path):
@@ -117,7 +117,7 @@ def test_rationales_never_disturb_the_answer_and_are_paid_for_once(tmp_path):
     explained = [sample for sample in samples_in(tmp_path) if "lacks sky" in answer_of(sample)]
     assert (len(explained), server.count) == (40, len({sample["step"] for sample in explained}))
     chat = ChatWrapper(gym.make("Easel-Natural-v0"))
-    assert {chat.read(answer_of(sample))[0].tool for sample in explained} == {"brush_stroke"}
+    assert {chat.turns.read(answer_of(sample)).actions[0].tool for sample in explained} == {"brush_stroke"}
     assert json.dumps(explained[0]["messages"]).count("<image>") == 2
     assert "model-written" in (tmp_path / "README.md").read_text()
 

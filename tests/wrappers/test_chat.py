@@ -117,7 +117,7 @@ def test_what_a_user_does_to_an_observation_reaches_no_other():
     for _ in range(7):
         action = chat.action_space.sample()
         messages = chat.step(action)[0]
-        untouched.play(action)
+        untouched.play(untouched.turns.read(action))
         assert messages == untouched.messages()
         for item in messages:
             for block in item["content"]:

@@ -23,7 +23,7 @@ def test_examples_come_before_an_unchanged_task_and_their_replies_are_valid(env_
     assert [item["role"] for item in messages[1:]] == ["user", "assistant"] * (len(messages) // 2 - 1) + ["user"]
     assert (messages[0], messages[-1]["content"][1:]) == (plain[0], plain[1]["content"])
     assert sum(text_of(item).startswith("Example") for item in messages) == 2
-    assert not any(chat.read(text_of(item))[0].error for item in messages[2::2])
+    assert not any(chat.turns.read(text_of(item)).actions[0].error for item in messages[2::2])
 
 
 def test_an_example_is_a_training_task_of_the_episodes_level_as_the_expert_plays_it():

@@ -11,7 +11,6 @@ from typing_extensions import override
 from sketchenv.canvas.lettering import Curve
 from sketchenv.canvas.padded import canvas_shape, visible
 from sketchenv.canvas.raster import STROKE_SIZE
-from sketchenv.chat.dialogue import Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.baselines import Baselines, Moves, Player
 from sketchenv.core.drawn import Drawn
@@ -19,6 +18,7 @@ from sketchenv.core.levels import DEFAULT_LEVEL, LevelOptions, read_levels
 from sketchenv.core.options import Budget
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import COORDINATES, PATH, SCALE, check_scale, stroke_space
+from sketchenv.envs.easel.dialogue import InkDialogue
 from sketchenv.envs.easel.page import (
     DRAWN,
     INK_RADIUS,
@@ -65,7 +65,7 @@ class InkEnv(ArrayEnv, Drawn):
     Options = InkOptions
     tools = (PEN, UNDO, SUBMIT)
     image_keys = ("reference", "canvas")
-    dialogue = Dialogue(history=3)
+    dialogue = InkDialogue()
     metric_names: ClassVar[tuple[str, ...]] = ("score", "undos", "submit_step")
     leading_terms = ("traced",)
     state_terms = (*metric_names, *leading_terms)

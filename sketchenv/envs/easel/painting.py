@@ -118,7 +118,7 @@ class PaintingEnv(ArrayEnv, Drawn):
     baselines = PAINTING_BASELINES
     review = PaintingReview()
     trier = StrokeTrier()
-    dialogue = Dialogue(scoring=SCORING)
+    dialogue = Dialogue(scoring=SCORING, rewordings=(("in each turn", "in each step"),))
     image_keys = ("reference", "canvas")
     metric_names = ("score", "ssim", "l1", "edge_iou")
     state_terms = (*metric_names, "mse", "ink")

@@ -91,7 +91,7 @@ class NavigationEnv(GridEnv):
         Outcome("That move meets a wall or the edge, so it was cancelled and you did not move.", invalid=True),
         Outcome("That stroke is shorter than half a cell, so you did not move.", invalid=True),
     )
-    dialogue = Dialogue(history=WHOLE_CONVERSATION, text_picture=_map_as_text)
+    dialogue = Dialogue(history=WHOLE_CONVERSATION, text_picture=_map_as_text, rewordings=(("the turn", "the step"),))
     baselines = NAVIGATION_BASELINES
     review = NavigationReview()
     state_terms = ("score", "closeness")

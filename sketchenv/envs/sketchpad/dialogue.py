@@ -4,12 +4,13 @@ import dataclasses
 import re
 import textwrap
 from collections.abc import Sequence
+from typing import ClassVar
 
 from typing_extensions import override
 
 from sketchenv.chat.answers.plain import ANSWER_TAG
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
-from sketchenv.chat.layout import Found, meant_call, only_call
+from sketchenv.chat.layout import Found, meant_call, meant_calls, only_call
 from sketchenv.chat.replies import find_calls
 from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall
 
@@ -63,6 +64,11 @@ class SketchpadDialogue(Dialogue):
     system_prompt: str = SYSTEM_PROMPT
     plan_prompt: str = PLAN_PROMPT
     history: int = WHOLE_CONVERSATION
+    can_zoom: ClassVar[bool] = False  # its pictures come from its own tools
+
+    @override
+    def prompt_with(self, rules: str) -> str:
+        return self.system_prompt  # one block of code already does any number of things
 
     @override
     def write(self, call: ToolCall) -> str:
@@ -90,6 +96,10 @@ class SketchpadDialogue(Dialogue):
         if answers and not only_call([*calls, *answers]):
             raise InvalidCall("Your reply both uses a tool and answers. Do exactly one of these in a turn.")
         return meant_call([*calls, *answers])
+
+    @override
+    def _calls_in(self, text: str, tools: Sequence[Tool]) -> list[ToolCall]:
+        return [self._call_in(text, tools)]
 
     @override
     def _plan_in(self, text: str, tools: Sequence[Tool]) -> list[ToolCall]:
@@ -121,8 +131,18 @@ class PadDialogue(SketchpadDialogue):
     system_prompt: str = PAD_PROMPT
 
     @override
+    def prompt_with(self, rules: str) -> str:
+        return f"{Dialogue.prompt_with(self, rules)} An answer needs a turn of its own."
+
+    @override
     def write(self, call: ToolCall) -> str:
         return super().write(call) if call.tool == ANSWER.name else str(call)
+
+    @override
+    def _calls_in(self, text: str, tools: Sequence[Tool]) -> list[ToolCall]:
+        found = self._json_calls(text, tools)
+        only_draws = found and not _marked_answers(text) and all(each.call.tool != ANSWER.name for each in found)
+        return meant_calls(found) if only_draws else [self._call_in(text, tools)]
 
     @override
     def _json_calls(self, text: str, tools: Sequence[Tool]) -> list[Found]:

@@ -101,7 +101,7 @@ class Gathering:
         known = stored_moves(task, episode.header, seed)
         if known and known == [step.playable() for step in episode.steps]:  # it is the expert's own painting
             return regret_against(lambda env: known[env.steps], episode, most)
-        inputs = ["regret", task, seed, most, [[step.action, step.invalid] for step in episode.turns]]
+        inputs = ["regret", task, seed, most, [[step.action, step.invalid] for step in episode.own_steps]]
         found = self._by_the_expert(episode.header.env_id, inputs, lambda: regret(episode, seed, most)) or {}
         return {int(number): Regret(*fields) for number, fields in found.items()}
 

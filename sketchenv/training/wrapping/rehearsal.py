@@ -61,7 +61,7 @@ class _Relay(gym.Wrapper[Any, Any, Any, Any]):
 
     @override
     def reset(self, **ignored: Any) -> Any:
-        return self.env.observe(), self.env.refusal_info("") | {"invalid": False}
+        return self.env.observe(), self.env.idle_info()
 
     @override
     def step(self, action: Any) -> Any:

@@ -1,0 +1,80 @@
+"""What a reply can hold in an ink env beside its strokes: a path through many points."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from typing_extensions import override
+
+from sketchenv.chat.dialogue import Dialogue
+from sketchenv.envs.easel.brush import BRUSH, COORDINATES, SCALE
+from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall, list_of, whole_number
+
+MAX_POINTS = 1024
+WRITTEN_POINTS = 64  # in one path of a demonstration
+
+
+def _check_scale(values: dict[str, Any]) -> None:
+    if np.max(values["points"]) == 1:
+        raise InvalidCall(f"Every coordinate is 0 or 1, which looks like a scale of 0 to 1. {COORDINATES}")
+
+
+POINTS = Argument(
+    "points",
+    "the points in order; to close a loop, end with the first one again",
+    f"a list of 2 to {MAX_POINTS:,} points, each [x, y] in integers from 0 to {SCALE}",
+    list_of(list_of(whole_number(0, SCALE), 2, 2), 2, MAX_POINTS),
+)
+LINE = Tool(
+    "path",
+    "Draw a line through many points. It is one move, and spends a step for the straight stroke to each next point.",
+    (POINTS,),
+    _check_scale,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class InkDialogue(Dialogue):
+    """A `path` stands for the straight strokes between its points."""
+
+    history: int = 3
+    shorthands: tuple[Tool, ...] = (LINE,)
+    rewordings: tuple[tuple[str, str], ...] = (("costs a turn", "costs a step"),)
+
+    @override
+    def spell_out(self, tool: Tool, values: dict[str, Any]) -> list[ToolCall]:
+        return [_straight_stroke(start, end) for start, end in itertools.pairwise(values["points"])]
+
+    @override
+    def abbreviate(self, moves: Sequence[ToolCall]) -> list[ToolCall]:
+        lines: list[list[ToolCall]] = []
+        for move in moves:
+            if lines and len(lines[-1]) + 1 < WRITTEN_POINTS and _goes_straight_on(lines[-1][-1], move):
+                lines[-1].append(move)
+            else:
+                lines.append([move])
+        return [_path_of(line) if len(line) > 1 else line[0] for line in lines]
+
+
+def _straight_stroke(start: list[int], end: list[int]) -> ToolCall:
+    middle = [round((first + last) / 2) for first, last in zip(start, end, strict=True)]
+    return ToolCall(BRUSH.name, {"start": start, "control": middle, "end": end})
+
+
+def _is_straight(move: ToolCall) -> bool:
+    """To within the rounding of its points."""
+    if move.tool != BRUSH.name:
+        return False
+    start, control, end = (np.array(move.arguments[name]) for name in ("start", "control", "end"))
+    return bool(np.abs(control - (start + end) / 2).max() <= 1)
+
+
+def _goes_straight_on(earlier: ToolCall, later: ToolCall) -> bool:
+    return _is_straight(earlier) and _is_straight(later) and earlier.arguments["end"] == later.arguments["start"]
+
+
+def _path_of(strokes: Sequence[ToolCall]) -> ToolCall:
+    points = [strokes[0].arguments["start"], *(stroke.arguments["end"] for stroke in strokes)]
+    return ToolCall(LINE.name, {"points": points})
