@@ -78,6 +78,11 @@ class RunSettings(BaseModel):
         )
         return cls.model_validate_json(settings.model_dump_json())
 
+    @property
+    def is_planned(self) -> bool:
+        """Whether the method plans all of an episode's moves in one reply."""
+        return self.method in ("cot", "vot")
+
     def episodes(self) -> Iterator[EpisodeKey]:
         """Yield the key of each episode.
 
