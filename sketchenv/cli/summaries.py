@@ -7,10 +7,10 @@ from typing import Any
 
 from sketchenv.cli.display import print_table
 from sketchenv.evaluation.forecasts import Forecast
-from sketchenv.evaluation.glossary import heading_of, in_dollars
+from sketchenv.evaluation.glossary import COUNT_HEADINGS, heading_of, in_dollars
 from sketchenv.evaluation.report import Report
 from sketchenv.evaluation.report.tables import Table
-from sketchenv.evaluation.results import remarks
+from sketchenv.evaluation.results import counts_worth_showing, remarks
 from sketchenv.records.episode import ENDINGS
 
 MOST_COLUMNS = 8  # envs that fit side by side
@@ -108,11 +108,13 @@ def _print_every_figure(groups: dict[str, Any], total: dict[str, Any]) -> None:
     """One column an env."""
     names = {name: None for group in groups.values() for name in group["shown"]}
     endings = [name for name in ENDINGS if total["endings"][name]]
+    counts = dict.fromkeys(["steps", "turns", *counts_worth_showing(*groups.values())])
     rows = [
         ["Level", *(", ".join(group.get("levels", ())) or "-" for group in groups.values())],
         ["Finished", *(f"{group['finished']} of {group['episodes']}" for group in groups.values())],
         ["Failed", *(group["failed"] for group in groups.values())],
         *([f"Ending: {name}", *(group["endings"][name] for group in groups.values())] for name in endings),
+        *([_total_of(name), *(f"{group[name]:,}" for group in groups.values())] for name in counts),
         *([heading_of(name).label, *(_cell(group, name) for group in groups.values())] for name in names),
     ]
     print_table(["", *groups], rows)
@@ -123,12 +125,18 @@ def _print_by_level(groups: dict[str, Any]) -> None:
     shown = dict.fromkeys(name for group in groups.values() for name in group["shown"])
     most_repeats = [name for name in shown if name.startswith("pass@")][-1:]
     names = ["score", *(name for name in ("by_solver", "spread") if name in shown), *most_repeats, "invalid"]
+    counts = ("steps", "turns")
     rows = []
     for name, group in groups.items():
         for level, part in (group.get("levels") or {"-": group}).items():
-            figures = (_cell(part, figure) for figure in names)
+            figures = [*(_cell(part, figure) for figure in names), *(f"{part[count]:,}" for count in counts)]
             rows.append([name, level, f"{part['finished']} of {part['episodes']}", part["failed"], *figures])
-    print_table(["", "Level", "Finished", "Failed", *(heading_of(name).label for name in names)], rows)
+    labels = [*(heading_of(name).label for name in names), *map(_total_of, counts)]
+    print_table(["", "Level", "Finished", "Failed", *labels], rows)
+
+
+def _total_of(count: str) -> str:
+    return f"{COUNT_HEADINGS[count].label} in all"
 
 
 def _cell(group: dict[str, Any], name: str) -> str:

@@ -13,13 +13,16 @@ from sketchenv.core import SketchEnv
 from sketchenv.core.ids import current_id
 from sketchenv.core.review import Review
 from sketchenv.core.rewards import inert_options
+from sketchenv.envs.sketchpad.dialogue import ANSWER
+from sketchenv.envs.zoom import ZOOM
 from sketchenv.evaluation.statistics import best_of, estimate
-from sketchenv.records.episode import Episode, Header, Step, check_registered
+from sketchenv.records.episode import Episode, Header, Step, Turn, check_registered
 from sketchenv.tools import InvalidCall, Tool, ToolCall, check_call
 
 SCALES = {"submit_step": (0, 100)}  # of the figures that do not run from 0 to 1
 PASS_AT = (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 64, 100)  # the k that are given, beside the number of repeats
 CAUSES = {"unreadable": "Unreadable", "cut_off": "Cut off", "arguments": "Bad arguments", "rules": "Against the rules"}
+COUNTS = ("steps", "turns", "sketches", "zooms", "pictures")
 _FLOAT = re.compile(r"\.|e[+-]")
 
 
@@ -29,9 +32,37 @@ def score_curve(episode: Episode) -> np.ndarray:
     return np.pad(scores, (0, episode.header.options["budget"] + 1 - len(scores)), "edge")
 
 
-def figures(episode: Episode) -> dict[str, float]:
-    """The trajectory's figures, then the env's own final terms."""
-    curve, steps = score_curve(episode), episode.own_steps
+def turns_of(episode: Episode, is_planned: bool = False) -> list[Turn]:
+    """An episode's turns. If it `is_planned` in one reply, that is the only one, although its moves are stored
+    apart."""
+    steps = episode.own_steps
+    return [Turn(steps[0], steps)] if is_planned and steps else episode.turns
+
+
+def counts(episode: Episode, is_planned: bool = False) -> dict[str, int]:
+    """How many of each of `COUNTS` the agent has taken or made. `is_planned` is as in `turns_of`."""
+    steps, turns = episode.own_steps, turns_of(episode, is_planned)
+    replies = [reply for turn in turns for reply in (turn.reply.first_try, turn.reply) if reply]
+    tools = [_tool_of(step) for step in steps if not step.evidence]
+    by_tools = sum(tool not in ("", ANSWER.name, ZOOM.name) for tool in tools)  # each of which draws one picture
+    by_code = sum(len(step.evidence.get("pictures", ())) for step in steps)
+    return {
+        "steps": len(steps),
+        "turns": len(turns),
+        "sketches": by_tools + by_code if review_of(episode.header).shows_situation else 0,
+        "zooms": sum(bool(reply.view) for reply in replies) + tools.count(ZOOM.name),
+        "pictures": sum(bool(reply.picture) for reply in replies),
+    }
+
+
+def _tool_of(step: Step) -> str:
+    """The name of the tool that a `step` used, or "" if it was refused or is no call."""
+    return step.action.get("tool", "") if isinstance(step.action, dict) and not step.invalid else ""
+
+
+def figures(episode: Episode, is_planned: bool = False) -> dict[str, float]:
+    """The trajectory's figures, then the env's own final terms. `is_planned` is as in `turns_of`."""
+    curve, steps, turns = score_curve(episode), episode.own_steps, turns_of(episode, is_planned)
     count, causes = max(len(steps), 1), [cause_of(step, episode.header) for step in steps]
     actions = [step.action for step in steps]
     readable = [_canonical(action) for action in actions if not (isinstance(action, dict) and "error" in action)]
@@ -43,7 +74,8 @@ def figures(episode: Episode) -> dict[str, float]:
         "gap": curve[1:].max() - curve[-1],
         "invalid": sum(step.invalid for step in steps) / count,
         **{f"invalid_{cause}": causes.count(cause) / count for cause in CAUSES},
-        "truncated": sum(step.truncated for step in steps) / count,
+        "invalid_turns": sum(map(_has_refusal, turns)) / max(len(turns), 1),
+        "truncated": sum(turn.reply.truncated for turn in turns) / max(len(turns), 1),
         "repeated": (len(readable) - len(set(readable))) / count,
     }
     if "solver_calls" in episode.metrics:
@@ -52,9 +84,13 @@ def figures(episode: Episode) -> dict[str, float]:
     return {name: float(value) for name, value in (trajectory | episode.metrics).items()}
 
 
+def _has_refusal(turn: Turn) -> bool:
+    return any(step.invalid for step in turn.own_steps or [turn.reply])
+
+
 def task_figures(repeats: Sequence[dict[str, float]]) -> dict[str, float]:
     """One task's figures, from those of its finished episodes. With several, that includes how they differ."""
-    means = {name: float(np.mean([each[name] for each in repeats])) for name in repeats[0]}
+    means = {name: float(np.mean([each[name] for each in repeats])) for name in _shared_names(repeats)}
     scores = [each["score"] for each in repeats]
     if len(scores) == 1:
         return means
@@ -64,8 +100,12 @@ def task_figures(repeats: Sequence[dict[str, float]]) -> dict[str, float]:
 
 def estimates(rows: Sequence[dict[str, float]]) -> dict[str, dict[str, float | None]]:
     """An estimate of each figure that all of the tasks have."""
-    names = [name for name in (rows[0] if rows else ()) if all(name in row for row in rows)]
-    return {name: estimate([row[name] for row in rows], SCALES.get(name, (0, 1))) for name in names}
+    return {name: estimate([row[name] for row in rows], SCALES.get(name, (0, 1))) for name in _shared_names(rows)}
+
+
+def _shared_names(rows: Sequence[dict[str, float]]) -> list[str]:
+    """An episode that took no step, for example, has no regret."""
+    return [name for name in (rows[0] if rows else ()) if all(name in row for row in rows)]
 
 
 def _canonical(action: Any) -> Hashable:

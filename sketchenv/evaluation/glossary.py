@@ -29,6 +29,9 @@ FIGURES = {
     "invalid_cut_off": Heading(CAUSES["cut_off"], "The reply reached its token limit.", "lower"),
     "invalid_arguments": Heading(CAUSES["arguments"], "No such tool, or a missing or impossible value.", "lower"),
     "invalid_rules": Heading(CAUSES["rules"], "A well-formed move that the task forbids, as into a wall.", "lower"),
+    "invalid_turns": Heading(
+        "Invalid turns", "The share of turns with a refused step, or with nothing but a refused zoom.", "lower"
+    ),
     "truncated": Heading("Truncated", "The share of replies that reached the token limit.", "lower"),
     "repeated": Heading("Repeat", "The share of steps that exactly repeat an earlier action.", "lower"),
     "regret": Heading(
@@ -53,6 +56,13 @@ FIGURES = {
     "solver_calls": Heading("Solver calls", "Turns whose code seems to call a solver that the task forbids.", "lower"),
     "disputed_label": Heading("Disputed label", "The share of tasks whose label the env's own solver contradicts."),
     "undecided": Heading("Undecided", "The share of tasks for which the env's own solver finds no single answer."),
+}
+COUNT_HEADINGS = {
+    "steps": Heading("Steps", "The mean number of steps in an episode."),
+    "turns": Heading("Turns", "The mean number of replies in an episode. One may take many steps, or none."),
+    "sketches": Heading("Sketches", "The mean number of pictures drawn for a question, with code or the pad's tools."),
+    "zooms": Heading("Zooms", "The mean number of enlarged views that the agent asked for in an episode."),
+    "pictures": Heading("Pictures", "The mean number of replies in an episode that held a picture."),
 }
 TERMS = (  # that only a reward or a study shows
     Heading("steps", "The steps that an episode took."),

@@ -42,15 +42,15 @@ def regret_against(
     expert: Callable[[SketchEnv], ToolCall], episode: Episode, most_steps: int | None
 ) -> dict[int, Regret]:
     """As `regret`, with a function that gives the `expert`'s move in an env's present state."""
-    turns = episode.own_steps
+    steps = episode.own_steps
     regrets: dict[int, Regret] = {}
-    count = min(len(turns), most_steps or len(turns))
-    wanted = {1 + int((index + 0.5) * len(turns) / count) for index in range(count)}
+    count = min(len(steps), most_steps or len(steps))
+    wanted = {1 + int((index + 0.5) * len(steps) / count) for index in range(count)}
     with episode.make_env() as env:
         env.judge, alternative = NO_JUDGE, None
         if env.review.progress(env) is None:
             return regrets
-        for number, step in enumerate(turns, 1):
+        for number, step in enumerate(steps, 1):
             is_harmless = env.review.regrets_only_the_end and not step.terminated
             if number in wanted and not is_harmless:
                 alternative = alternative or _try_expert(env, expert)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sketchenv.chat.messages import Reply
-from sketchenv.evaluation.figures import estimates, figures, review_of, task_figures
+from sketchenv.evaluation.figures import COUNTS, counts, estimates, figures, review_of, task_figures
 from sketchenv.evaluation.glossary import in_dollars, meaningless_under, worth_showing
 from sketchenv.records.episode import ENDINGS, INTERRUPTIONS, Episode, Step
 from sketchenv.runs.bills import Bill, read_bill
@@ -24,7 +24,7 @@ REMARKS = {
     "unpriced_calls": "Requests that the cost leaves out, for lack of an answer, a count of tokens or a price",
 }
 STATUSES = ("finished", "failed", "unfinished")
-COSTS = ("steps", "stopped_turns", "calls", *TOKENS, "seconds", "unpriced_calls", "unpriced_cost")
+COSTS = (*COUNTS, "stopped_turns", "calls", *TOKENS, "seconds", "unpriced_calls", "unpriced_cost")
 
 
 class EpisodeResult(NamedTuple):
@@ -57,10 +57,11 @@ def read_results(folder: RunFolder) -> Iterator[tuple[EpisodeResult, Episode | N
     prices = RunPrices(settings)
     for key in settings.episodes():
         episode, bill = folder.episode(*key), read_bill(folder, log_name("calls", key))
-        costs, dollars = _costs(episode.own_steps if episode else [], bill, prices)
+        costs, dollars = _costs(episode.steps if episode else [], bill, prices)
+        costs = {**(counts(episode, settings.is_planned) if episode else dict.fromkeys(COUNTS, 0)), **costs}
         if episode and episode.finished:
             cause = episode.steps[-1].feedback if episode.ending in INTERRUPTIONS else ""
-            result = EpisodeResult(key, episode.ending, cause, costs, figures(episode))
+            result = EpisodeResult(key, episode.ending, cause, costs, figures(episode, settings.is_planned))
             result = result._replace(meaningless=meaningless_under(review_of(episode.header)))
         else:
             cause = folder.failure(*key)
@@ -75,7 +76,7 @@ def read_results(folder: RunFolder) -> Iterator[tuple[EpisodeResult, Episode | N
 
 
 def _costs(steps: list[Step], bill: Bill, prices: RunPrices) -> tuple[dict[str, float], float | None]:
-    """An episode's counts of `COSTS`, and its dollars."""
+    """An episode's `COSTS` after the `COUNTS`, and its dollars. A step that only closes it may hold a reply's."""
     known = bill.costs(prices)
     unpriced = len(bill.attempts) - len(known)
     replies = [call.reply for call in bill.calls]
@@ -84,8 +85,7 @@ def _costs(steps: list[Step], bill: Bill, prices: RunPrices) -> tuple[dict[str, 
         replies = [Reply(input_tokens=step.input_tokens, output_tokens=step.output_tokens) for step in counted]
         costs = [prices.cost("", reply) for reply in replies]
         known = [cost for cost in costs if cost is not None]
-    counts = {
-        "steps": len(steps),
+    spent = {
         "stopped_turns": sum(step.evidence.get("completed") is False for step in steps),
         "calls": len(bill.attempts),
         **{name: sum(getattr(reply, name) for reply in replies) for name in TOKENS},
@@ -94,7 +94,7 @@ def _costs(steps: list[Step], bill: Bill, prices: RunPrices) -> tuple[dict[str, 
         "unpriced_cost": round(bill.at_risk(prices), 6),
     }
     is_cost_unknown = (replies or bill.attempts) and not known
-    return counts, None if is_cost_unknown else round(sum(known), 9)
+    return spent, None if is_cost_unknown else round(sum(known), 9)
 
 
 def figures_by_task(results: Sequence[EpisodeResult]) -> dict[tuple[str, int], dict[str, float]]:
@@ -114,6 +114,8 @@ def summarise(results: Sequence[EpisodeResult]) -> dict[str, Any]:
     """
     means = estimates(list(figures_by_task(results).values()))
     meaningless = {name for result in results for name in result.meaningless}
+    if all(result.figures.get("invalid_turns") == result.figures.get("invalid") for result in results):
+        meaningless.add("invalid_turns")
     endings = Counter(result.ending for result in results)
     return {
         "tasks": sum(result.key.repeat == 0 for result in results),
@@ -141,12 +143,20 @@ def summarise_by_level(results: Sequence[EpisodeResult]) -> dict[str, dict[str, 
     return {str(level): summarise([result for result in results if result.level == level]) for level in levels}
 
 
+def counts_worth_showing(*summaries: dict[str, Any]) -> list[str]:
+    """Steps; turns, unless they are the same in all of these `summaries`; and those other `COUNTS` that any has."""
+    hidden = {name for name in COUNTS if not any(summary[name] for summary in summaries)} - {"steps"}
+    if all(summary["turns"] == summary["steps"] for summary in summaries):
+        hidden.add("turns")
+    return [name for name in COUNTS if name not in hidden]
+
+
 def remarks(*summaries: dict[str, Any]) -> list[str]:
     """What a reader of these means must know about the episodes behind them."""
-    counts = {name: sum((summary | summary["endings"])[name] for summary in summaries) for name in REMARKS}
+    totals = {name: sum((summary | summary["endings"])[name] for summary in summaries) for name in REMARKS}
     if not any(summary["cost"] for summary in summaries):
-        counts["unpriced_calls"] = 0
-    found = [f"{remark}: {counts[name]}." for name, remark in REMARKS.items() if counts[name]]
+        totals["unpriced_calls"] = 0
+    found = [f"{remark}: {totals[name]}." for name, remark in REMARKS.items() if totals[name]]
     if at_risk := sum(summary["unpriced_cost"] for summary in summaries):
         found.append(f"Requests of unknown cost may have been billed up to {in_dollars(at_risk)} more.")
     return found

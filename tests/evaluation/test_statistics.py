@@ -27,7 +27,7 @@ def test_the_figures_of_an_episode_that_ends_early():
     ]
     steps[-1].truncated = True
     expected = {"score": 0.3, "half": 0.4, "auc": 2.3 / 7, "best": 0.6, "gap": 0.3}
-    rates = {"invalid": 2 / 6, "truncated": 1 / 6, "repeated": 2 / 6}
+    rates = {"invalid": 2 / 6, "invalid_turns": 2 / 6, "truncated": 1 / 6, "repeated": 2 / 6}
     rates |= {"invalid_unreadable": 1 / 6, "invalid_cut_off": 1 / 6, "invalid_arguments": 0, "invalid_rules": 0}
     assert figures(Episode(header=header, steps=steps)) == pytest.approx(expected | rates)
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from sketchenv.chat.options import ChatOptions
 from sketchenv.core.ids import current_id
 from sketchenv.core.tasks import digest_of
 from sketchenv.envs import SUITES
@@ -22,6 +23,7 @@ from sketchenv.evaluation.statistics import Scale
 from sketchenv.records.episode import Episode
 from sketchenv.runs.settings import HUMAN, RunSettings
 from sketchenv.runs.suites import env_options, suite_of
+from sketchenv.util.text import counted
 
 SKETCH_TAGS = {"given": "sketch given", "blank": "sketches hidden", "none": "no sketches"}
 PROMPT_OPTIONS = ("system_prompt", "instruction", "turn_prompt", "explain_score")
@@ -151,11 +153,24 @@ class Entry:
             "" if settings.method == "executor" else SKETCH_TAGS.get(settings.chat.get("sketches", "")),
             "blank pictures" if settings.chat.get("blind") else "",
             f"{settings.chat['few_shot']}-shot" if settings.chat.get("few_shot") else "",
+            *self.turn_tags,
             "own prompt" if any(map(settings.chat.get, PROMPT_OPTIONS)) else "",
             "told its score" if settings.chat.get("show_score") else "",
             "privileged" if settings.privileged or has_previewed else "",
             "previews: looks ahead" if has_previewed else "",
             "trained on test tasks" if any(run.settings.trained_on for run in self.runs) else "",
+        ]
+        return [tag for tag in tags if tag]
+
+    @property
+    def turn_tags(self) -> list[str]:
+        """The tags of those chat options that say what a turn may hold, and how many there may be."""
+        given = self.runs[0].settings.chat if self.runs else {}
+        chat = ChatOptions.read({name: given.get(name) for name in ("calls", "zoom", "turns")})
+        tags = [
+            f"{counted(chat.calls, 'move')} a turn" if chat.calls else "",
+            {True: "zoom", False: "no zoom", None: ""}[chat.zoom],
+            f"at most {counted(chat.turns, 'turn')}" if chat.turns else "",
         ]
         return [tag for tag in tags if tag]
 

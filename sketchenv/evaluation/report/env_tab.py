@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sketchenv.evaluation.glossary import INVALID_BY_CAUSE, Heading, heading_of
+from sketchenv.evaluation.glossary import COUNT_HEADINGS, INVALID_BY_CAUSE, Heading, heading_of
 from sketchenv.evaluation.report import tabs
 from sketchenv.evaluation.report.charts import Axis, Chart, ChartSeries, Point
 from sketchenv.evaluation.report.entries import Entry, EnvPart, References, in_words
@@ -15,6 +15,7 @@ from sketchenv.evaluation.report.levels import by_level
 from sketchenv.evaluation.report.scaling import difference, scaled_difference, scaled_score
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.report.tabs import AGENT, COST, FINISHED, Tab
+from sketchenv.evaluation.results import counts_worth_showing
 from sketchenv.evaluation.statistics import estimate
 from sketchenv.runs.settings import without_level
 from sketchenv.util.text import counted
@@ -26,8 +27,7 @@ SCALED = Heading(
     "higher",
 )
 DECIMALS = {"regret": 4, "submit_step": 1, "undos": 1, "stray_cells": 1, "wall_hits": 1}
-FIRST_FIGURES = ("score", "unaided", "by_solver", "regret", "invalid")
-STEPS = Heading("Steps", "The mean number of steps in an episode.")
+FIRST_FIGURES = ("score", "unaided", "by_solver", "regret", "invalid", "invalid_turns")
 
 
 class EntryRow(NamedTuple):
@@ -118,6 +118,7 @@ def _scores_table(rows: Sequence[EntryRow], is_ranked: bool) -> Table:
     figures = [name for name in shown if name not in elsewhere and not _is_of_repeats(name)]
     figures.sort(key=lambda name: FIRST_FIGURES.index(name) if name in FIRST_FIGURES else len(FIRST_FIGURES))
     has_costs = tabs.uses_a_model(row.part for row in runs)
+    counts = counts_worth_showing(*(row.part.summary for row in runs))
     is_scaled = is_ranked and all(row.part.scale for row in runs)
     by_column = [_figure_cells(rows, name, is_ranked) for name in figures]
     if is_scaled:
@@ -128,18 +129,20 @@ def _scores_table(rows: Sequence[EntryRow], is_ranked: bool) -> Table:
         return [
             _named(row, rows),
             *figure_cells,
-            _steps_cell(row.part),
+            *tabs.count_cells([row.part], counts),
             tabs.finished_cell([row.part]),
             *([tabs.cost_cell([row.part])] if has_costs else []),
         ]
 
     columns = [AGENT, SCALED] if is_scaled else [AGENT]
-    columns += [*map(heading_of, figures), STEPS, FINISHED]
+    columns += [*map(heading_of, figures), *(COUNT_HEADINGS[name] for name in counts), FINISHED]
     if has_costs:
         columns.append(COST)
     remarks = [remark for row in runs for remark in tabs.remarks_on(row.entry, [row.part])]
     if is_scaled:
         remarks += tabs.on_other_rules(row.part for row in runs)
+    if is_ranked:
+        remarks += tabs.on_other_turns(row.entry for row in runs)
     return Table("ranked", "", columns, list(map(cells, rows, *by_column)), remarks=remarks)
 
 
@@ -160,11 +163,6 @@ def _named(row: EntryRow, rows: Sequence[EntryRow]) -> Cell:
     if sum(other.entry is row.entry for other in rows) <= 1:
         return Cell.naming(row.entry)
     return Cell.naming(row.entry, in_words(row.part.options) or "default options")
-
-
-def _steps_cell(part: EnvPart) -> Cell:
-    steps = [played.result.costs["steps"] for played in part.finished]
-    return Cell(f"{np.mean(steps):.1f}", float(np.mean(steps))) if steps else Cell()
 
 
 def _figures_table(kind: str, title: str, rows: Sequence[EntryRow], figures: Sequence[str], note: str) -> Table:

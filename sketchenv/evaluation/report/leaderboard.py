@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sketchenv.envs import SUITES
-from sketchenv.evaluation.glossary import Heading, heading_of
+from sketchenv.evaluation.glossary import COUNT_HEADINGS, Heading, heading_of
 from sketchenv.evaluation.report import tabs
 from sketchenv.evaluation.report.entries import Entry, EnvPart, References, envs_played
 from sketchenv.evaluation.report.levels import by_level
 from sketchenv.evaluation.report.scaling import difference, scaled_difference, scaled_score
 from sketchenv.evaluation.report.tables import Cell, Table
 from sketchenv.evaluation.report.tabs import AGENT, COST, FINISHED, Tab
-from sketchenv.evaluation.results import total_dollars
+from sketchenv.evaluation.results import counts_worth_showing, total_dollars
 from sketchenv.evaluation.statistics import estimate
 from sketchenv.util.text import counted
 
@@ -170,18 +170,20 @@ def _ranked_table(ranking: Ranking, title: str) -> Table:
     every_part = [part for parts in parts_of.values() for part in parts]
     has_costs = tabs.uses_a_model(every_part)
     has_solvers = any("by_solver" in part.summary["shown"] for part in every_part)
+    counts = ["steps", "turns"] if "turns" in counts_worth_showing(*(part.summary for part in every_part)) else []
     scores = [_scaled_cells(parts_of)]
     for alike in zip(*ranking.columns.values(), strict=True):
         scores.append(_scaled_cells({entry: column.parts for entry, column in zip(parts_of, alike, strict=True)}))
     if has_solvers:
         scores.append(_scaled_cells(parts_of, "score"))
     scores.append(_invalid_cells(parts_of))
-    rows, remarks = [], tabs.on_other_rules(every_part)
+    rows, remarks = [], tabs.on_other_rules(every_part) + tabs.on_other_turns(parts_of)
     for (entry, parts), *cells in zip(parts_of.items(), *scores, strict=True):
         rows.append(
             [
                 Cell.naming(entry),
                 *cells,
+                *tabs.count_cells(parts, counts),
                 tabs.finished_cell(parts),
                 *([tabs.cost_cell(parts)] if has_costs else []),
             ]
@@ -191,7 +193,7 @@ def _ranked_table(ranking: Ranking, title: str) -> Table:
     header = [AGENT, HEADLINE, *suites]
     if has_solvers:
         header.append(WITH_SOLVERS)
-    header += [heading_of("invalid"), FINISHED]
+    header += [heading_of("invalid"), *(COUNT_HEADINGS[name] for name in counts), FINISHED]
     if has_costs:
         header.append(COST)
     tasks = counted(sum(len(part.tasks) for part in ranking.first_parts), "task")

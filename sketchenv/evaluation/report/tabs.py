@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
 from typing import NamedTuple, TypeVar
 
 from sketchenv.evaluation.glossary import Heading
@@ -17,8 +18,8 @@ from sketchenv.runs.prices import RunPrices
 AGENT = Heading("Agent", "A model or another player. Its tags are explained at the foot of the page.")
 FINISHED = Heading(
     "Finished",
-    "Episodes that count, and how they ended: done by the task's rules, budget spent, stopped by the agent, context "
-    "overflowed, or declined by the model. Failed and unfinished ones do not count.",
+    "Episodes that count, and how they ended: done by the task's rules, budget spent, turns spent, stopped by the "
+    "agent, context overflowed, or declined by the model. Failed and unfinished ones do not count.",
 )
 COST = Heading(
     "Cost", "Dollars for one episode of every task. Under it are the tokens of all of its episodes.", "lower"
@@ -49,6 +50,14 @@ def finished_cell(parts: Sequence[EnvPart]) -> Cell:
     finished, episodes = (sum(part.summary[name] for part in parts) for name in ("finished", "episodes"))
     notes = [f"{count:,} {ending}" for ending, count in endings.items() if count]
     return Cell(f"{finished:,} of {episodes:,}", notes=notes, style="bad" if finished < episodes else "")
+
+
+def count_cells(parts: Sequence[EnvPart], names: Sequence[str]) -> list[Cell]:
+    """The means of some counts, such as "turns", over the finished episodes of the `parts`. A reference has steps
+    alone."""
+    episodes = [played.result.costs for part in parts for played in part.finished]
+    columns = ([costs[name] for costs in episodes if name in costs] for name in names)
+    return [Cell(f"{fmean(column):.1f}", fmean(column)) if column else Cell() for column in columns]
 
 
 def cost_of_a_pass(parts: Sequence[EnvPart]) -> float | None:
@@ -98,6 +107,15 @@ def on_other_rules(parts: Iterable[EnvPart]) -> list[str]:
     return [
         f"A level keeps the scale of its default {' and '.join(changed)}, so here the shortcut need not be at 0, nor "
         "the expert at 1."
+    ]
+
+
+def on_other_turns(entries: Iterable[Entry]) -> list[str]:
+    """A remark, if the `entries` of one ranking were not all allowed the same in a turn."""
+    if len({tuple(entry.turn_tags) for entry in entries}) < 2:
+        return []
+    return [
+        "These rows are not like for like: as their tags say, they differ in moves a turn, zoom or number of turns."
     ]
 
 
