@@ -63,7 +63,7 @@ def print_dry_run(cells: list[Any], out: Path, device: str, ray: str | None = No
 
 
 def print_report(report: Report) -> None:
-    """Print the tables of a `report`'s first tab, and where the page is."""
+    """Print a `report`'s tables, and where the page is."""
     for table in report.tables:
         _print_report_table(table)
     print(f"Wrote {report.page}")

@@ -52,6 +52,11 @@ class EnvPart:
     why_unscaled: str = ""
 
     @property
+    def name(self) -> str:
+        """Its env, with any `setting`."""
+        return f"{self.env_id}, {self.setting}" if self.setting else self.env_id
+
+    @property
     def scale(self) -> Scale | None:
         """Its `anchors`, unless its scores cannot be scaled by them."""
         return self.anchors if self.tasks and not self.why_unscaled else None

@@ -205,12 +205,8 @@ def _left_out(parts: Sequence[EnvPart]) -> list[str]:
     reasons = defaultdict(list)
     for part in parts:
         if reason := part.why_unscaled:
-            reasons[reason].append(_part_name(part))
+            reasons[reason].append(part.name)
     return [f"Left out of the scaled means, because {why}: {'; '.join(names)}." for why, names in reasons.items()]
-
-
-def _part_name(part: EnvPart) -> str:
-    return f"{part.env_id}, {part.setting}" if part.setting else part.env_id
 
 
 def _envs_table(ranking: Ranking, title: str) -> Table:
@@ -222,7 +218,7 @@ def _envs_table(ranking: Ranking, title: str) -> Table:
         ]
         part = alike[0]
         ends = [Cell(f"{end:.3f}", end) for end in part.anchors] if part.anchors else [Cell(), Cell()]
-        rows.append([Cell(_part_name(part)), *tabs.with_leads(rivals, difference), *ends])
+        rows.append([Cell(part.name), *tabs.with_leads(rivals, difference), *ends])
     columns = [
         Heading("Env", "Its own tab has more."),
         *(Heading(entry.label, "Its score from 0 to 1, before scaling.", "higher") for entry in ranking.columns),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import jinja2
 
+from sketchenv.evaluation.report.ablations import ablations_table
 from sketchenv.evaluation.report.entries import envs_played, merge_runs
 from sketchenv.evaluation.report.env_tab import env_tab
 from sketchenv.evaluation.report.gallery import first_view, gallery_index
@@ -24,7 +25,7 @@ class Report(NamedTuple):
     """A report that has been written."""
 
     page: Path
-    tables: list[Table]  # of its first tab
+    tables: list[Table]  # of its first tab, and then that of its ablations if it has any
 
 
 class Layout(NamedTuple):
@@ -98,7 +99,8 @@ def make_report(
         )
     )
     write_page(folder, name, page, found.blobs.elements(first=[index, *first_view(entries, found.blobs)]))
-    return Report(folder.path / name, tabs[0].tables)
+    ablations = ablations_table(entries)
+    return Report(folder.path / name, [*tabs[0].tables, ablations] if ablations.rows else tabs[0].tables)
 
 
 def templates(*others: jinja2.BaseLoader) -> jinja2.Environment:

@@ -7,7 +7,14 @@ from statistics import fmean
 from typing import NamedTuple
 
 from sketchenv.evaluation.report.entries import EnvPart, task_means
-from sketchenv.evaluation.statistics import Estimate, Scale, paired_p_value, weighted_estimate, weighted_p_value
+from sketchenv.evaluation.statistics import (
+    Estimate,
+    Scale,
+    estimate,
+    paired_p_value,
+    weighted_estimate,
+    weighted_p_value,
+)
 
 # A pair is tested beside its cell, and again in the table of all pairs.
 _paired_p_value = functools.lru_cache(256)(paired_p_value)
@@ -51,6 +58,7 @@ class Difference(NamedTuple):
     tasks: int
     wins: int
     losses: int
+    interval: tuple[float, float] | None = None  # which one task lacks, and so does a difference of scaled scores
 
     @classmethod
     def of(cls, mean: float, p_value: float, on_tasks: Sequence[float]) -> "Difference":
@@ -62,7 +70,11 @@ class Difference(NamedTuple):
 def difference(first: Mapping[str, float], second: Mapping[str, float]) -> Difference | None:
     """The difference between two figures, each by task, over the tasks of both, or None if there are none."""
     on_tasks = _on_shared_tasks(first, second)
-    return Difference.of(fmean(on_tasks), _paired_p_value(on_tasks), on_tasks) if on_tasks else None
+    if not on_tasks:
+        return None
+    found, mean = Difference.of(fmean(on_tasks), _paired_p_value(on_tasks), on_tasks), estimate(on_tasks, (-1, 1))
+    low, high = mean["low"], mean["high"]
+    return found if low is None or high is None else found._replace(interval=(low, high))
 
 
 def scaled_difference(

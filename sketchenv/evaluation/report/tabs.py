@@ -170,7 +170,7 @@ def differences_table(
     rows = [
         [
             *names,
-            Cell(f"{found.mean:+z.3f}", found.mean, style="main" if found.p_value <= ALPHA else ""),
+            Cell(f"{found.mean:+z.3f}", found.mean, found.interval, style="main" if found.p_value <= ALPHA else ""),
             Cell(f"{found.p_value:.2g}", found.p_value),
             *(Cell(str(count), count) for count in (found.tasks, found.wins, found.losses)),
         ]
