@@ -28,6 +28,7 @@ from sketchenv.evaluation.results import EpisodeResult, read_results
 from sketchenv.records.episode import Episode, Header, Step
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.settings import RunSettings
 from sketchenv.runs.suites import suite_of
 from sketchenv.runs.tasks import episode_seed
 from sketchenv.runs.workers import Job, run_jobs
@@ -85,12 +86,13 @@ class Gathering:
             if episode and played.task not in self.references.played:
                 yield functools.partial(self._play_references, self.references.played[played.task], played, episode)
             if episode:
-                yield functools.partial(self._study, played, episode, episode_seed(run.settings.seed, *result.key))
+                yield functools.partial(self._study, played, episode, run.settings)
             context.advance(1)
 
-    def _study(self, played: Played, episode: Episode, seed: int, context: RunContext) -> None:
+    def _study(self, played: Played, episode: Episode, settings: RunSettings, context: RunContext) -> None:
+        seed = episode_seed(settings.seed, *played.result.key)
         regrets = {} if self._regret_steps == "none" else self._regrets(played.task, episode, seed)
-        played.tile = pack(episode, regrets, self.blobs)
+        played.tile = pack(episode, regrets, self.blobs, settings.is_planned)
         if episode.finished:
             played.curve = _curve(episode)
             if regrets:

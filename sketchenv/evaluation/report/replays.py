@@ -1,28 +1,34 @@
 """Packs an episode for the page, which has no env to replay it in.
 
 A frame holds what changed: a stroke, which the page draws itself; a patch of pixels; or a question's new pictures.
+A turn holds what was said, once for all of its steps.
 """
 
+import base64
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
+from sketchenv.canvas.images import load_image
 from sketchenv.core import SketchEnv
 from sketchenv.core.drawn import Drawn
 from sketchenv.core.review import Explanation, Mark
-from sketchenv.evaluation.figures import CAUSES, cause_of
+from sketchenv.envs.easel.brush import SCALE
+from sketchenv.evaluation.figures import CAUSES, cause_of, turns_of
 from sketchenv.evaluation.regrets import Regret
 from sketchenv.evaluation.report.blobs import Blobs
-from sketchenv.records.episode import Episode, Step
+from sketchenv.records.episode import Episode, Step, Turn
 from sketchenv.tools import ToolCall, check_call
 
 MAX_SHOWN_CHARACTERS = 4000
 THUMBNAIL_SIDE, SKETCH_SIDE, QUESTION_SIDE = 96, 480, 800
 
 
-def pack(episode: Episode, regrets: Mapping[int, Regret], blobs: Blobs) -> dict[str, str]:
-    """Replay an `episode` into `blobs`.
+def pack(episode: Episode, regrets: Mapping[int, Regret], blobs: Blobs, is_planned: bool = False) -> dict[str, str]:
+    """Replay an `episode` into `blobs`. `is_planned` is as in `turns_of`.
 
     Returns the names of its "replay" and of the pictures of its tile in the gallery.
     """
@@ -42,7 +48,8 @@ def pack(episode: Episode, regrets: Mapping[int, Regret], blobs: Blobs) -> dict[
         for number, each in regrets.items():
             frames[number]["regret"] = [_rounded(each.amount), _rounded(each.expert_gain), each.expert_move]
         explanation = env.review.explain(env, episode.steps[-1].feedback if episode.steps else "")
-        replay = {"task": task, "frames": frames, **_explained(explanation, blobs)}
+        turns = [_turn(turn, blobs) for turn in turns_of(episode, is_planned)]
+        replay = {"task": task, "frames": frames, "turns": turns, **_explained(explanation, blobs)}
     return {"replay": blobs.data(replay), **_thumbnails(env, blobs)}
 
 
@@ -117,13 +124,23 @@ def _marks(marks: Sequence[Mark]) -> list[Any]:
 
 def _words(step: Step, call: ToolCall) -> dict[str, Any]:
     played = "" if step.reply and (call.error or step.reply.strip() == str(call)) else str(call)
-    words = {"reply": step.reply, "reasoning": step.reasoning, "call": played, "feedback": step.feedback}
-    shown = {name: _clipped(text) for name, text in words.items()}
+    return {"call": _clipped(played), "feedback": _clipped(step.feedback)}
+
+
+def _turn(turn: Turn, blobs: Blobs) -> dict[str, Any]:
+    """The page takes a turn that has no count of "steps" to have one."""
+    step, steps = turn.reply, len(turn.own_steps)
+    words = {"reply": step.reply, "reasoning": step.reasoning, "told": step.told}
+    shown: dict[str, Any] = {name: _clipped(text) for name, text in words.items()}
     if first := step.first_try:  # each is clipped apart, so that a long one cannot hide the other
         asked = f"{_clipped(first.reply or str(first.playable()))}\n\n[Asked again: {first.feedback}]"
         shown["reply"] = f"{asked}\n\n{shown['reply']}"
         shown["reasoning"] = f"{_clipped(first.reasoning)}\n\n{shown['reasoning']}".strip()
-    return {"search": step.search, **shown}
+    if step.picture:
+        picture = load_image(Image.open(io.BytesIO(base64.b64decode(step.picture)), formats=["PNG"]))
+        shown["picture"] = blobs.picture(picture, SKETCH_SIDE)
+    shown |= {"search": step.search, "view": [side / SCALE for side in step.view]}
+    return _without_blanks(shown) | ({} if steps == 1 else {"steps": steps})
 
 
 def _explained(explanation: Explanation, blobs: Blobs) -> dict[str, Any]:

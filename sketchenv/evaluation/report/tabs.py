@@ -18,7 +18,7 @@ from sketchenv.runs.prices import RunPrices
 AGENT = Heading("Agent", "A model or another player. Its tags are explained at the foot of the page.")
 FINISHED = Heading(
     "Finished",
-    "Episodes that count, and how they ended: done by the task's rules, budget spent, turns spent, stopped by the "
+    "Episodes that count, and how they ended: done by the task's rules, budget spent, out of turns, stopped by the "
     "agent, context overflowed, or declined by the model. Failed and unfinished ones do not count.",
 )
 COST = Heading(
@@ -27,6 +27,7 @@ COST = Heading(
 INCOMPLETE = "Incomplete, and not ranked"
 INCOMPLETE_NOTE = "These means leave out failed and unfinished episodes, and the rest need not be a fair sample."
 LISTED_FAILURES = 20
+ENDING_NOTES = {"turns": "out of turns"}  # "3 turns" would read as a count of those
 Figures = TypeVar("Figures")
 
 
@@ -48,7 +49,7 @@ def finished_cell(parts: Sequence[EnvPart]) -> Cell:
         for ending, count in part.summary["endings"].items():
             endings[ending] += count
     finished, episodes = (sum(part.summary[name] for part in parts) for name in ("finished", "episodes"))
-    notes = [f"{count:,} {ending}" for ending, count in endings.items() if count]
+    notes = [f"{count:,} {ENDING_NOTES.get(ending, ending)}" for ending, count in endings.items() if count]
     return Cell(f"{finished:,} of {episodes:,}", notes=notes, style="bad" if finished < episodes else "")
 
 

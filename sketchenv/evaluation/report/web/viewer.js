@@ -9,6 +9,8 @@ class Viewer {
     one("#previous-step").onclick = () => this.moveTo(this.step - 1);
     one("#next-step").onclick = () => this.moveTo(this.step + 1);
     one("#next-refusal").onclick = () => this.moveTo(this.refusals.find((step) => step > this.step) ?? this.refusals[0]);
+    one("#previous-turn").onclick = () => this.moveTo(this.turnEnds.findLast((step) => step < this.step) ?? 0);
+    one("#next-turn").onclick = () => this.moveTo(this.turnEnds.find((step) => step > this.step) ?? this.last);
     one("#show-marks").onchange = () => this.show(this.step);
     one("#play").onclick = () => (this.timer ? this.pause() : this.play(this.step === this.last ? 0 : this.step));
   }
@@ -25,6 +27,9 @@ class Viewer {
     const steps = Array.from({ length: this.last + 1 }, (_, step) => step);
     this.refusals = steps.filter((step) => sides.some((side) => side.frames[step]?.refusal));
     one("#next-refusal").disabled = !this.refusals.length;
+    const inTurns = sides.filter((side) => side.hasLongTurns);
+    this.turnEnds = inTurns.flatMap((side) => side.turns.map((turn) => turn.last)).sort((a, b) => a - b);
+    one("#previous-turn").hidden = one("#next-turn").hidden = !inTurns.length;
     one("#title").textContent = title;
     one("#instruction").textContent = task.instruction;
     one("#progress-name").textContent = task.progress;
