@@ -48,7 +48,7 @@ class Enlargement:
         radii = radii_of(stroke, *self._small_shape) * min(self._shape) / min(self._small_shape)
         enlarged = np.array(stroke, np.float32)
         enlarged[[START_RADIUS, END_RADIUS]] = (radii - LEAST_RADIUS) / radius_span(*self._shape)
-        _paint_rows(self._padded, self._rows.start, *self._shape, enlarged)
+        paint_cones(self._padded, self._rows.start, flatten(enlarged, *self._shape), enlarged)
 
 
 def enlarged_image(background: np.ndarray, strokes: Sequence[np.ndarray], shape: tuple[int, int]) -> Image.Image:
@@ -66,8 +66,9 @@ def enlarged_image(background: np.ndarray, strokes: Sequence[np.ndarray], shape:
 
 
 @kernel
-def _paint_rows(padded: np.ndarray, first_row: int, height: int, width: int, stroke: np.ndarray) -> None:
-    cones, pattern = flatten(stroke, height, width), colour_pattern(stroke)
+def paint_cones(padded: np.ndarray, first_row: int, cones: np.ndarray, stroke: np.ndarray) -> None:
+    """Draw `cones` in a `stroke`'s colour, on a padded picture that holds their rows from `first_row` on."""
+    pattern = colour_pattern(stroke)
     scratch, weights = row_scratch(padded.shape[1]), np.empty(padded.shape[1], np.float32)
     top, bottom = row_range(cones)
     for y in range(max(top, first_row), min(bottom, first_row + len(padded) - 1)):
