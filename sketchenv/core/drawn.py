@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from sketchenv.canvas.view import View
+
 
 class Drawn(ABC):
-    """An env mixes this in to have its episodes saved as SVG, or drawn again at another size."""
+    """An env mixes this in to have its episodes saved as SVG, drawn again at another size, or shown uninked."""
 
     @abstractmethod
     def background(self) -> np.ndarray:
@@ -20,3 +22,11 @@ class Drawn(ABC):
         `strokes` lists those that were on the canvas before that step, each as 13 values. Add one to its end, or take
         one off it.
         """
+
+    def draw_background(self, view: View) -> None:
+        """Gets the white `view` of a zoom, and draws the `background` on it. By default that is enlarged smoothly."""
+        view.enlarge(self.background())
+
+    def pen_tip(self) -> tuple[float, float] | None:
+        """Returns the (x, y), from 0 to 1, at which a view marks the pen's tip, or None for no mark."""
+        return None

@@ -12,11 +12,13 @@ import numpy as np
 from gymnasium import spaces
 from typing_extensions import override
 
+from sketchenv.canvas.view import View
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
 from sketchenv.core.actions import ActionReader, action_of_call
 from sketchenv.core.baselines import Baselines
 from sketchenv.core.code_runner import NO_CODE_RUNNER, CodeRunner, Evidence
+from sketchenv.core.drawn import Drawn
 from sketchenv.core.judge import NO_JUDGE, Judge
 from sketchenv.core.options import EnvOptions, Fixed, FixedOption, require_unmade
 from sketchenv.core.review import Review
@@ -267,6 +269,24 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
     def surface(self) -> Surface:
         """Returns where the latest picture has cells that a person can click, or which part of a whole it shows."""
         return Surface()
+
+    def draw_view(self, view: View) -> None:
+        """Gets the white `view` of a zoom, and draws the last picture of `situation` on it. Changes nothing else.
+
+        By default that picture is enlarged smoothly. To draw it sharp, use only the problem and the state.
+        """
+        view.enlarge([part for part in self.situation() if isinstance(part, np.ndarray)][-1])
+
+    @property
+    def has_ink(self) -> bool:
+        """Whether the agent draws strokes that can be told from the task, so that there is an `uninked_picture`."""
+        return isinstance(self, Drawn)
+
+    def uninked_picture(self) -> np.ndarray:
+        """Returns the last picture of `situation` as it would be without the agent's strokes, if the env `has_ink`."""
+        if not isinstance(self, Drawn):
+            raise ValueError(f"{type(self).__name__} has no strokes to hide")
+        return self.background().copy()
 
     # What the base does with them.
 

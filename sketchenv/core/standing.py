@@ -53,3 +53,4 @@ class Snapshot:
     metrics: dict[str, float]
     random_state: Mapping[str, Any]
     recording: list[Any]
+    strokes: tuple[bytes, ...] = ()  # of a painting, whose state holds only their pixels

@@ -8,7 +8,8 @@ from typing_extensions import override
 
 from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.lettering import ADVANCE, Curve, letter_paths, write
-from sketchenv.canvas.shapes import Drawing, curve
+from sketchenv.canvas.shapes import Colour, Drawing, curve
+from sketchenv.canvas.view import View
 from sketchenv.core import Outcome
 from sketchenv.core.baselines import Moves
 from sketchenv.core.judge import Verdict
@@ -66,6 +67,10 @@ def paths_of(text: str, boxes: Sequence[Box] = ()) -> list[Curve]:
     width = min(0.2, 0.96 / ADVANCE / len(text))
     height = max(width, 0.17)
     return letter_paths(text, 0.5, 0.5, height, squeeze=width / height)
+
+
+def _pen_radius(problem: Problem) -> float:
+    return FINE_PEN_RADIUS if len(problem.get("boxes", ())) > 1 else PEN_RADIUS
 
 
 def _write_common_letters(env: InkEnv, seed: int) -> Moves:
@@ -144,11 +149,9 @@ class HandwritingEnv(InkEnv):
     @override
     def _begin(self, problem: Problem) -> None:
         word, boxes, sample = problem["word"], problem.get("boxes", ()), self.state.goal
-        pen_radius = FINE_PEN_RADIUS if len(boxes) > 1 else PEN_RADIUS
         printed = Drawing(*self.shape)
         if boxes or "is_traced" in problem:
-            for path in paths_of(word, boxes):
-                printed.line(curve(*path), 2 * max(pen_radius, 1 / self.shape[0]), BLACK)
+            self._print(printed, problem, BLACK)
         else:
             write(printed, word, 0.5, 0.5, min(0.2, 0.9 / ADVANCE / len(word)), BLACK)
         reference = printed.pixels
@@ -160,11 +163,23 @@ class HandwritingEnv(InkEnv):
             sample.blank[is_print] = GUIDE
         draw_boxes(sample.blank, boxes)
         draw_boxes(reference, boxes)
-        self._turn_page(reference, pen_radius)
+        self._turn_page(reference, _pen_radius(problem))
+
+    def _print(self, drawing: Drawing, problem: Problem, colour: Colour) -> None:
+        for path in paths_of(problem["word"], problem.get("boxes", ())):
+            drawing.line(curve(*path), 2 * max(_pen_radius(problem), 1 / self.shape[0]), colour)
 
     @override
     def background(self) -> np.ndarray:
         return self.state.goal.blank
+
+    @override
+    def draw_background(self, view: View) -> None:
+        page = np.full_like(self.background(), 255)
+        draw_boxes(page, self.problem.get("boxes", ()))
+        view.enlarge(page, is_smooth=False)  # an outline is whole pixels, which ink must not touch
+        if "is_traced" in self.problem:
+            self._print(view, self.problem, GUIDE)
 
     @override
     def _apply(self, action: np.ndarray) -> Outcome:

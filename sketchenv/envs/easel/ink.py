@@ -11,6 +11,7 @@ from typing_extensions import override
 from sketchenv.canvas.lettering import Curve
 from sketchenv.canvas.padded import canvas_shape, visible
 from sketchenv.canvas.raster import STROKE_SIZE
+from sketchenv.canvas.view import View
 from sketchenv.core import Outcome
 from sketchenv.core.baselines import Baselines, Moves, Player
 from sketchenv.core.drawn import Drawn
@@ -201,6 +202,17 @@ class InkEnv(ArrayEnv, Drawn):
         paths = self._drawn()
         del strokes[len(paths) :]
         strokes += [pen_stroke(path, self.shape[0], self.state.pen[RADIUS]) for path in paths[len(strokes) :]]
+
+    @override
+    def draw_view(self, view: View) -> None:
+        self.draw_background(view)
+        for path in self._drawn():
+            view.stroke(pen_stroke(path, self.shape[0], self.state.pen[RADIUS]))
+
+    @override
+    def pen_tip(self) -> tuple[float, float] | None:
+        drawn = self._drawn()
+        return (drawn.item(-1, 4), drawn.item(-1, 5)) if len(drawn) else None
 
     def rounded_paths(self, fate: int = DRAWN) -> list[list[int]]:
         """As `paths`, but in whole numbers from 0 to 1000, as a call has them."""

@@ -14,6 +14,7 @@ from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.lettering import Curve
 from sketchenv.canvas.raster import flatten, row_scratch, weigh_row
 from sketchenv.canvas.simd import LANES
+from sketchenv.canvas.view import View
 from sketchenv.core import Outcome
 from sketchenv.core.levels import DEFAULT_LEVEL, read_levels
 from sketchenv.core.splits import Splits
@@ -217,6 +218,10 @@ class MazeEnv(InkEnv):
         free_hits = side if self._counts_faults and side >= FULL_RULE_CELLS else math.inf
         course.rules[:] = side**2, len(layout.route), free_hits, kept_by_fault
         course.reach[0], course.first_stray[0] = 0, NO_STRAY
+
+    @override
+    def draw_background(self, view: View) -> None:
+        maze_layout.draw_maze(view, self.problem, self.state.goal.walls)
 
     @override
     def _apply(self, action: np.ndarray) -> Outcome:

@@ -13,11 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sketchenv.canvas.shapes import Drawing
+from sketchenv.canvas.view import View
 from sketchenv.core.tasks import Problem
 
 Cell = tuple[int, int]  # (x, y) in the rows of text, so both are odd
 STEPS = ((2, 0), (0, 2), (-2, 0), (0, -2))
 WALL_COLOUR, START_COLOUR, GOAL_COLOUR = (35, 35, 40), (40, 180, 70), (225, 50, 45)
+_FLOOR_AND_WALL = np.array([(255, 255, 255), WALL_COLOUR], np.uint8)
 MARKER_RADIUS = 0.022
 MOST_CELLS_AT_FULL_SCALE = 10  # with more, the pen, the markers and the walls shrink with the cells
 NARROWEST_CELL = 0.68  # of the mean
@@ -162,19 +164,29 @@ def lay_out(problem: Problem, size: int) -> Layout:
     is_tree = doorways == len(towards_goal) - 1  # as a generated maze is, which spares it a search
     stages = spread(_stages(is_wall.shape, cells, as_short=[] if is_tree else _on_shortest_routes(maze)))
     drawing = Drawing(size, size)
-    colours = np.array([(255, 255, 255), WALL_COLOUR], np.uint8)
-    drawing.paste(spread(colours[is_wall.view(np.uint8)]))
+    drawing.paste(spread(_FLOOR_AND_WALL[is_wall.view(np.uint8)]))
+    _draw_markers(drawing, problem)
     markers, radius = [], MARKER_RADIUS * scale_of(problem)
     pixel_centres = (np.arange(size, dtype=np.float32) + 0.5) / size
-    for cell, colour in ((cells[0], START_COLOUR), (cells[-1], GOAL_COLOUR)):
+    for cell in (cells[0], cells[-1]):
         across, down = centre(problem, cell)
-        drawing.circle(across, down, radius, colour)
         markers.append((pixel_centres - across) ** 2 <= radius**2 - (pixel_centres[:, None] - down) ** 2)
     on_start, on_goal = markers
     stages[on_goal] = len(cells)
     walls = spread(is_wall.view(np.uint8))
     edges = np.cumsum([0, *columns]), np.cumsum([0, *rows])
     return Layout(drawing.pixels, walls, on_start.view(np.uint8), stages, np.array(cells), edges)
+
+
+def draw_maze(view: View, problem: Problem, walls: np.ndarray) -> None:
+    """Draw a maze in a `view`. Its `walls`, as `lay_out` gave them, keep the very edges that a stroke can hit."""
+    view.enlarge(_FLOOR_AND_WALL.take(walls, axis=0), is_smooth=False)
+    _draw_markers(view, problem)
+
+
+def _draw_markers(drawing: Drawing, problem: Problem) -> None:
+    for mark, colour in (("S", START_COLOUR), ("G", GOAL_COLOUR)):
+        drawing.circle(*centre(problem, locate(problem["maze"], mark)), MARKER_RADIUS * scale_of(problem), colour)
 
 
 def _stages(shape: tuple[int, ...], cells: list[Cell], as_short: list[Cell]) -> np.ndarray:

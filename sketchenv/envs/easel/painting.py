@@ -1,5 +1,6 @@
 """The four reconstruction envs."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from random import Random
@@ -16,9 +17,10 @@ from sketchenv.canvas.raster import paint
 from sketchenv.canvas.score import WEIGHTS, Painting, apply_stroke, blank_painting, score_afresh
 from sketchenv.canvas.simd import take_ticket
 from sketchenv.canvas.trials import try_strokes
+from sketchenv.canvas.view import View
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
-from sketchenv.core import Outcome
+from sketchenv.core import Outcome, Snapshot
 from sketchenv.core.drawn import Drawn
 from sketchenv.core.levels import DEFAULT_LEVEL, SERVED_SIZE, HoldoutOptions, read_levels
 from sketchenv.core.tasks import Problem
@@ -141,6 +143,7 @@ class PaintingEnv(ArrayEnv, Drawn):
             settings={"size": list(shape)},
         )
         self.state = blank_painting(*shape)
+        self._strokes: list[bytes] = []  # for views alone, so a batch's state and kernels are spared them
 
     @override
     def describe_level(self, level: int) -> str:
@@ -156,10 +159,12 @@ class PaintingEnv(ArrayEnv, Drawn):
         reference, canvas = self._images()
         reference[:], canvas[:] = problem["reference"], problem.get("canvas", 255)
         score_afresh(self.state)
+        self._strokes = []
 
     @override
     def _apply(self, action: np.ndarray) -> Outcome:
         _paint_one(self.state, action)
+        self._strokes.append(action.tobytes())
         return self.outcomes[0]
 
     @override
@@ -185,6 +190,24 @@ class PaintingEnv(ArrayEnv, Drawn):
             strokes.append(self._read_action(action))
         elif not action.stop:
             strokes.append(self.to_action(action))
+
+    @override
+    def draw_view(self, view: View) -> None:
+        if len(self._strokes) != self.steps - self.refusals - self.standing.finished:  # a batch painted some of them
+            super().draw_view(view)
+            return
+        self.draw_background(view)
+        for stroke in self._strokes:
+            view.stroke(np.frombuffer(stroke, np.float32))
+
+    @override
+    def snapshot(self) -> Snapshot:
+        return dataclasses.replace(super().snapshot(), strokes=tuple(self._strokes))
+
+    @override
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self._strokes = list(snapshot.strokes)
 
     @override
     def instruction(self) -> str:

@@ -11,6 +11,7 @@ from typing_extensions import override
 
 from sketchenv.canvas.padded import canvas_shape
 from sketchenv.canvas.raster import STROKE_SIZE
+from sketchenv.canvas.view import View
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.levels import DEFAULT_LEVEL, HoldoutOptions, read_levels
@@ -31,6 +32,7 @@ from sketchenv.envs.grid.navigation_rules import (
     begin_walk,
     cell_tiles,
     deal_walks,
+    draw_walk,
     legal_moves,
     read_stroke,
     walk_batch,
@@ -210,6 +212,10 @@ class NavigationEnv(GridEnv):
     def surface(self) -> Surface:
         x, y = self.position
         return Surface(Grid(self.side, self.side, 0, 0, self._tiles.shape[1] / self.shape[0], walker=(y, x)))
+
+    @override
+    def draw_view(self, view: View) -> None:
+        draw_walk(view, self.state, self.problem["map"], self._tiles.shape[1])
 
     @override
     def legal_moves(self, states: Walk, rows: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from sketchenv.canvas.jit import for_fixed_types, inlined, kernel
 from sketchenv.canvas.raster import unit
 from sketchenv.canvas.shapes import Drawing, ring
+from sketchenv.canvas.view import View
 from sketchenv.envs.grid.base import CACHE_BYTES, blit, content_hash
 from sketchenv.envs.grid.maps import DOWN, DX, DY, GOAL, LEFT, RIGHT, START, UP, WALL, deal_map, moves_to_goal, room
 from sketchenv.vector.kernels import Work, next_env, row_of, show
@@ -19,6 +20,8 @@ MOVED, ARRIVED, BLOCKED, NO_MOVE = range(4)
 ROAD_TILE, WALL_TILE, GOAL_TILE, AGENT_TILE = range(4)
 TILE_OF_SYMBOL = np.full(256, ROAD_TILE)
 TILE_OF_SYMBOL[[WALL, GOAL]] = WALL_TILE, GOAL_TILE
+TILE_COLOURS = (250, 250, 246), (52, 56, 68), (220, 55, 50), (250, 250, 246)
+LINE_COLOUR = (150, 152, 160)
 OFF_THE_MAP = 128  # grey
 
 
@@ -42,14 +45,32 @@ class Walk(NamedTuple):
 @cachetools.cached(cachetools.LRUCache(CACHE_BYTES, lambda tiles: tiles.nbytes), lock=threading.Lock())
 def cell_tiles(cell: int) -> np.ndarray:
     """The pictures of a road, a wall, the goal and the walker, as uint8 (4, cell, cell, 3)."""
-    road, wall, goal, agent = tiles = [Drawing(cell, cell) for _ in range(4)]
-    for tile, colour in zip(tiles, ((250, 250, 246), (52, 56, 68), (220, 55, 50), (250, 250, 246)), strict=True):
-        tile.background((150, 152, 160))
-        gap = 1 / cell if cell >= 8 else 0  # lines between cells, for counting them
-        tile.box(gap, gap, 1, 1, colour)
-    goal.polygon(ring(0.5, 0.53, [0.38, 0.16] * 5), (255, 230, 120))
-    agent.circle(0.52, 0.52, 0.38, (30, 100, 230))
-    return np.stack([tile.pixels for tile in (road, wall, goal, agent)])
+    tiles = [Drawing(cell, cell) for _ in TILE_COLOURS]
+    for kind, tile in enumerate(tiles):
+        tile.background(LINE_COLOUR)
+        _draw_tile(tile, kind, gap=1 / cell if cell >= 8 else 0)
+    return np.stack([tile.pixels for tile in tiles])
+
+
+def _draw_tile(tile: Drawing, kind: int, gap: float) -> None:
+    """The `gap` leaves lines between cells, for counting them."""
+    tile.box(gap, gap, 1, 1, TILE_COLOURS[kind])
+    if kind == GOAL_TILE:
+        tile.polygon(ring(0.5, 0.53, [0.38, 0.16] * 5), (255, 230, 120))
+    elif kind == AGENT_TILE:
+        tile.circle(0.52, 0.52, 0.38, (30, 100, 230))
+
+
+def draw_walk(view: View, walk: Walk, grid: np.ndarray, cell: int) -> None:
+    """Draw a `walk` on the map `grid` in a `view` of its canvas, where a cell is so many pixels a side."""
+    kinds, pitch = TILE_OF_SYMBOL[grid], cell / len(walk.canvas)
+    kinds[walk.status[Y], walk.status[X]] = AGENT_TILE
+    view.background((OFF_THE_MAP,) * 3)
+    view.box(0, 0, grid.shape[1] * pitch, grid.shape[0] * pitch, LINE_COLOUR)
+    left, top, right, bottom = (side / pitch for side in view.bounds)
+    for (y, x), kind in np.ndenumerate(kinds):
+        if left - 1 < x < right and top - 1 < y < bottom:
+            _draw_tile(view.within(x * pitch, y * pitch, pitch), kind, gap=1 / max(cell, 16))
 
 
 @inlined

@@ -9,6 +9,7 @@ import numpy as np
 from typing_extensions import override
 
 from sketchenv.canvas.padded import canvas_shape
+from sketchenv.canvas.view import View
 from sketchenv.chat.dialogue import WHOLE_CONVERSATION, Dialogue
 from sketchenv.core import Outcome
 from sketchenv.core.levels import read_levels
@@ -32,7 +33,7 @@ from sketchenv.envs.grid.polyominoes import (
     shape_of,
 )
 from sketchenv.envs.grid.reviews import TilingReview
-from sketchenv.envs.grid.tiling_picture import LEFT, TOP, artwork
+from sketchenv.envs.grid.tiling_picture import EMPTY_TILE, FILLED_TILE, FIRST_PIECE_TILE, LEFT, TOP, artwork, draw_board
 from sketchenv.envs.grid.tiling_rules import (
     OPEN,
     Board,
@@ -252,6 +253,16 @@ class TilingEnv(GridEnv):
         masks = zip(self.names, self.state.placed.tolist(), strict=True)
         placed = {name: cells_of(mask, self.columns) for name, mask in masks if mask}
         return Surface(Grid(self.rows, self.columns, left, top, right - left, pieces=pieces, placed=placed))
+
+    @override
+    def draw_view(self, view: View) -> None:
+        tiles = np.where(self.problem["board"] == EMPTY, EMPTY_TILE, FILLED_TILE)
+        for piece, mask in enumerate(self.state.placed):
+            for row, column in cells_of(mask, self.columns):
+                tiles[row, column] = FIRST_PIECE_TILE + piece
+        dealt = sorted(map(self.names.index, self.problem["hand"]))
+        tray = [None if self.state.placed[piece] else piece for piece in dealt]
+        draw_board(view, self._art, self.piece_set, tiles, tray)
 
     @override
     def legal_moves(self, states: Board, rows: np.ndarray) -> np.ndarray:

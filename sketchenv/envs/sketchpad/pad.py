@@ -47,6 +47,10 @@ class Pad:
         mark = corner + (opposite - corner) * np.array(curve(start, control, end, pieces=24)) / SCALE
         return dataclasses.replace(self, marks=(*self.marks, mark))
 
+    def unmarked(self) -> "Pad":
+        """The pad with the same picture and box, and no marks."""
+        return dataclasses.replace(self, marks=())
+
     def view(self) -> np.ndarray:
         """The part of the picture that is in view, with its marks, as uint8 (H, W, 3)."""
         image = Image.fromarray(self.picture)

@@ -320,6 +320,15 @@ class QuestionEnv(LevelledEnv):
         shown_at, pictures = self.state.drawn
         return list(pictures) if shown_at == self.steps else []
 
+    @property
+    @override
+    def has_ink(self) -> bool:
+        return self.pad == "tools"  # in a picture that code drew, nothing tells a mark from the figure
+
+    @override
+    def uninked_picture(self) -> np.ndarray:
+        return self.state.pad.unmarked().view() if self.has_ink else super().uninked_picture()
+
     @override
     def surface(self) -> Surface:
         return Surface(view=tuple(side / SCALE for side in self.state.pad.box))
