@@ -9,7 +9,7 @@ from sketchenv.util.options import Options, Served, Whole
 
 MAX_SERVED_EXAMPLES, MAX_SERVED_PROMPT = 8, 20_000
 MAX_CALLS, MAX_TURNS = 1024, 10_000
-Sketches = Literal["shown", "given", "blank", "none"]
+Sketches = Literal["shown", "given", "uninked", "blank", "none"]
 
 
 def _expands_little(prompt: str) -> str:
@@ -39,7 +39,7 @@ class ChatOptions(Options):
     few_shot: Annotated[Whole, Served(Annotated[int, Field(le=MAX_SERVED_EXAMPLES)])] = Field(default=0, ge=0, le=32)
     """How many worked examples to show first, up to 32: training tasks of the same level, as the expert plays them."""
     upscale: Annotated[Whole, Served(int)] = Field(default=1, ge=1)
-    """Repeats each pixel of every picture this many times."""
+    """Repeats each pixel of every picture this many times, except in the views that `zoom` adds."""
     show_score: Annotated[bool, Served()] = False
     """Tells the model its score after each step, which the papers do not."""
     explain_score: Annotated[bool, Served()] = False
@@ -47,8 +47,8 @@ class ChatOptions(Options):
     images: Annotated[Literal["separate", "joined"], Served()] = "separate"
     """Either "separate", or "joined" into one picture a request, for servers that take no more."""
     sketches: Annotated[Sketches, Served()] = "shown"
-    """Either "shown", or else the pictures after the first turn's are "blank" or there are "none". "given" also shows a
-    question's standard sketch, unasked."""
+    """Either "shown", or else the pictures after the first turn's are "blank" or there are "none". "uninked" hides only
+    the model's own strokes. "given" also shows a question's standard sketch, unasked."""
     blind: Annotated[bool, Served()] = False
     """Makes every picture white, the task's own too, to measure what the words alone give."""
     native_tools: Annotated[bool, Served()] = False

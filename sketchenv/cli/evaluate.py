@@ -59,7 +59,7 @@ def evaluate(
     method: Annotated[Method, _for_models("How it reasons.")] = "interleaved",
     sketches: Annotated[
         Sketches | None,
-        _for_models("given adds a standard sketch; blank and none hide those that it draws."),
+        _for_models("given adds a standard sketch; uninked hides its strokes; blank and none, all later pictures."),
     ] = None,
     search: Annotated[dict[str, Any], Flags(SearchSize, "Models")],
     connection: Annotated[dict[str, Any], Flags(Connection, "Models")],

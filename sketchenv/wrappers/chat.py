@@ -18,12 +18,14 @@ from sketchenv.tools import Tool, ToolCall, describe_tools
 from sketchenv.util.options import check_count
 from sketchenv.wrappers.examples import worked_examples
 from sketchenv.wrappers.turns import Orders, Played, Turns
-from sketchenv.wrappers.views import view_of
+from sketchenv.wrappers.views import ViewPicture, uninked_situation, view_of
 
 NATIVE_SYSTEM_PROMPT = "You solve a visual task. Make exactly one tool call in each turn."
 NATIVE_SEVERAL_PROMPT = "You solve a visual task with tool calls."
 TURN_PROMPT, STEPS_PROMPT = "Turn $turn of $turns.", "Turn $turn of $turns. You have spent $steps of $budget steps."
 REAL_TASK = "That was the last example. Now your own task:"
+INK_IS_HIDDEN = "Your strokes are drawn, but they are hidden from you: no picture will show them."
+NO_VIEW = "You are shown no views, so a zoom does not help."
 SHOWN_TURNS = 4  # of an example, spread evenly from its first to its last
 MAX_UPSCALED_SIDE = 4096
 
@@ -79,6 +81,11 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         gym.Wrapper.__init__(self, env)
         self.task_env = cast(SketchEnv, env.unwrapped)
         check_count("upscale", chosen.upscale, 1, MAX_UPSCALED_SIDE // max(self.task_env.shape))
+        if chosen.sketches == "uninked" and not self.task_env.has_ink:
+            raise ValueError(
+                f"sketches=uninked hides a model's strokes, but {type(self.task_env).__name__} has none that can be "
+                "told from its task: use sketches=blank, or in a question env set pad=tools"
+            )
         dialogue = self.task_env.dialogue
         self.history = dialogue.history if chosen.history is None else chosen.history
         self.turns = Turns(env, chosen.calls or dialogue.calls, dialogue.zoom if chosen.zoom is None else chosen.zoom)
@@ -106,6 +113,8 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         self._start = ["At the start:", *first] if is_withheld and first else []
         if sketches == "given" and dialogue.standard_sketch:
             self._start = ["A sketch of the question:", dialogue.standard_sketch(self.task_env)]
+        if sketches == "uninked":  # or a model would take its strokes to have failed, and draw them again
+            self._start = [INK_IS_HIDDEN]
         self._exchanges, self._examples = (self._exchange_after("", 0, self.task_env.steps),), self._deal_examples()
 
     @override
@@ -197,7 +206,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
             is_latest = index == len(self._exchanges) - 1
             parts = [*opening, *turn.shown] if index == 0 else turn.shown
             if self.options.images == "joined":
-                parts = _joined(parts, [*opening, *turn.shown] if is_latest else [])
+                parts = _joined(parts, [*opening, *turn.shown] if is_latest else [], self.options.upscale)
             messages.append(message("user", map(self._as_shown, parts)))
             if not is_latest:
                 messages.append(message("assistant", [turn.said]))
@@ -227,13 +236,14 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def present(self, box: Sequence[int] = ()) -> list[Part]:
         """The env's situation and the view of any `box`, less what `sketches` withholds."""
-        parts = self.task_env.situation()
+        is_inked = self.options.sketches != "uninked"
+        parts = self.task_env.situation() if is_inked else uninked_situation(self.task_env)
         if self.options.sketches == "none":
             as_text = self.task_env.dialogue.text_picture
             texts = [part for part in parts if isinstance(part, str)]
-            return [*texts, as_text(self.task_env) if as_text else ""]
+            return [*texts, as_text(self.task_env) if as_text else "", *([NO_VIEW] if box else [])]
         if box:
-            parts = [*parts, *view_of(self.task_env, box)]
+            parts = [*parts, *view_of(self.task_env, box, is_inked)]
         if self.options.sketches == "blank":
             return [part if isinstance(part, str) else np.full_like(part, 255) for part in parts]
         return parts
@@ -244,7 +254,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def as_message(self, parts: list[Part]) -> Message:
         """A user message, with pictures treated as in any other."""
-        arranged = _joined(parts, parts) if self.options.images == "joined" else parts
+        arranged = _joined(parts, parts, self.options.upscale) if self.options.images == "joined" else parts
         return message("user", map(self._as_shown, arranged))
 
     def _deal_examples(self, as_plan: bool = False) -> list[Message]:
@@ -331,7 +341,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         if isinstance(part, str):
             return part
         picture = np.full_like(part, 255) if self.options.blind else part
-        return picture if self.options.upscale == 1 else enlarge(picture, self.options.upscale)
+        return _upscaled(picture, self.options.upscale)
 
 
 @functools.lru_cache(256)
@@ -339,9 +349,15 @@ def _filled(prompt: str, **values: object) -> str:
     return Template(prompt).safe_substitute(values)
 
 
-def _joined(parts: list[Part], with_pictures: list[Part]) -> list[Part]:
+def _upscaled(picture: np.ndarray, upscale: int) -> np.ndarray:
+    return picture if upscale == 1 or isinstance(picture, ViewPicture) else enlarge(picture, upscale)
+
+
+def _joined(parts: list[Part], with_pictures: list[Part], upscale: int) -> list[Part]:
     """The text of `parts`, then the pictures of `with_pictures` as one."""
     pictures = [part for part in with_pictures if isinstance(part, np.ndarray)]
     texts: list[Part] = [part if isinstance(part, str) else "(see the picture)" for part in parts]
     note = "The picture shows them in that order, from left to right." if len(pictures) > 1 else ""
+    if any(isinstance(picture, ViewPicture) for picture in pictures):  # then the whole is not upscaled later
+        return [*texts, note, side_by_side([_upscaled(picture, upscale) for picture in pictures]).view(ViewPicture)]
     return [*texts, note, side_by_side(pictures)] if pictures else texts

@@ -25,7 +25,7 @@ from sketchenv.runs.settings import HUMAN, RunSettings
 from sketchenv.runs.suites import env_options, suite_of
 from sketchenv.util.text import counted
 
-SKETCH_TAGS = {"given": "sketch given", "blank": "sketches hidden", "none": "no sketches"}
+SKETCH_TAGS = {"given": "sketch given", "uninked": "ink hidden", "blank": "sketches hidden", "none": "no sketches"}
 PROMPT_OPTIONS = ("system_prompt", "instruction", "turn_prompt", "explain_score")
 OF_THE_PLAYER = {"agent", "agent_options", "method", "fingerprint", "chat", "model", "seed", "name"}
 
