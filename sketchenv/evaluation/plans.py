@@ -129,6 +129,8 @@ def _chat_for(method: str, chat: dict[str, Any]) -> dict[str, Any]:
     """The chat options with the method's own. One that the method would override or ignore is refused."""
     if method == "executor" and chat.get("sketches", "none") != "none":
         raise ValueError("--method executor shows no sketches: leave out the option sketches")
+    if method in ("cot", "vot") and chat.get("sketches") == "uninked":
+        raise ValueError(f"--method {method} never shows a model its strokes: leave out sketches=uninked")
     if method in ("cot", "vot") and chat.get("native_tools"):
         raise ValueError(f"--method {method} reads its plan from text: leave out native_tools")
     return {**chat, "sketches": "none"} if method == "executor" else chat
