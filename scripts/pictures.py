@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 import sketchenv
+from sketchenv.wrappers.views import view_of
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
@@ -45,6 +46,24 @@ def task_sheet(name, env_ids, step):
     save_grid(name, [[frames[at]["canvas"] for frames in row for at in (0, step)] for row in episodes])
 
 
+def view_after(env_id, level, steps, box=None):
+    """The view of a box, or else about the pen's tip, after some of the expert's steps."""
+    env = gym.make(env_id, level=level, split="test")
+    env.reset(options={"task": 1})
+    for _ in range(steps):
+        env.step(env.expert())
+    return view_of(env, box or [round(1000 * share) + side for side in (-100, 100) for share in env.pen_tip()])[-1]
+
+
+def view_sheet():
+    views = [
+        view_after("Easel-Maze-v1", 6, 120),
+        view_after("VisuoThink-Navigation-v0", 50, 3, [450, 650, 650, 850]),
+        view_after("Easel-Spatial-v0", 3, 40, [250, 250, 750, 750]),
+    ]
+    save_grid("views.png", [views], 384)
+
+
 if __name__ == "__main__":
     save_grid("references.png", [first_pictures(env_id, 8) for env_id in sketchenv.envs.SUITES["easel"]], 96)
     task_sheet("semantic.png", sketchenv.envs.SUITES["easel-semantic"], -1)
@@ -54,3 +73,4 @@ if __name__ == "__main__":
     ladders = [ladder(env_id) for env_id in (*names, *sketchenv.envs.SUITES["visuothink"])]
     save_grid("levels.png", list(zip(*ladders, strict=True)), 192)
     task_sheet("grids.png", sketchenv.envs.SUITES["visuothink"], 2)
+    view_sheet()

@@ -107,12 +107,14 @@ SECTIONS = {
         "sketchenv.vector.making.batch_of": "",
         "sketchenv.core.splits.Splits": "problem",
         "sketchenv.core.baselines.Baselines": "",
-        "sketchenv.core.drawn.Drawn": "background update_strokes",
+        "sketchenv.core.drawn.Drawn": "background update_strokes draw_background pen_tip",
         "sketchenv.core.review.Review": "progress expert_move refusal_marks explain",
         "sketchenv.core.surface.Surface": "",
         "sketchenv.core.surface.Grid": "",
         "sketchenv.canvas.shapes.Drawing": "pixels paste background box polygon line circle ellipse",
         "sketchenv.canvas.shapes.Gradient": "",
+        "sketchenv.canvas.view.View": "enlarge stroke within",
+        "sketchenv.wrappers.views.view_of": "",
     },
 }
 INTRODUCTION = """# Python API
