@@ -4,6 +4,7 @@ from model_server import serving, words
 
 from sketchenv.evaluation import evaluate
 from sketchenv.evaluation.regrade import regrade
+from sketchenv.evaluation.report.blobs import Blobs
 from sketchenv.evaluation.report.replays import _words
 from sketchenv.runs.folder import RunFolder
 
@@ -34,4 +35,4 @@ def test_every_method_asks_again_and_resumes_and_regrades(tmp_path, method, is_b
     assert (episode.steps[0].first_try.reply, bool(episode.steps[0].search)) == (wordy, method == "search")
     assert regrade(tmp_path / "run", tmp_path / "again") == (summary, [])
     assert RunFolder(tmp_path / "again").episode(FLOW, 0) == episode
-    assert "I found the cut" in _words(episode.steps[0], episode.steps[0].playable())["reply"]
+    assert "I found the cut" in _words(episode.steps[0], Blobs())["reply"]

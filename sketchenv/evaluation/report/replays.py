@@ -43,7 +43,7 @@ def pack(episode: Episode, regrets: Mapping[int, Regret], blobs: Blobs, is_plann
                 "refusal": CAUSES.get(cause),
                 "marks": _refusal_marks(env, step, call) if cause == "rules" else [],
             }
-            frame = _without_blanks(_words(step, call) | refusal | canvas.change(step))
+            frame = _without_blanks(_move(step, call) | refusal | canvas.change(step))
             frames.append({**frame, "score": _rounded(env.metrics["score"])})
         for number, each in regrets.items():
             frames[number]["regret"] = [_rounded(each.amount), _rounded(each.expert_gain), each.expert_move]
@@ -122,14 +122,19 @@ def _marks(marks: Sequence[Mark]) -> list[Any]:
     return [[mark.kind, np.round(mark.points, 4).tolist(), mark.is_fault] for mark in marks]
 
 
-def _words(step: Step, call: ToolCall) -> dict[str, Any]:
+def _move(step: Step, call: ToolCall) -> dict[str, Any]:
     played = "" if step.reply and (call.error or step.reply.strip() == str(call)) else str(call)
     return {"call": _clipped(played), "feedback": _clipped(step.feedback)}
 
 
 def _turn(turn: Turn, blobs: Blobs) -> dict[str, Any]:
     """The page takes a turn that has no count of "steps" to have one."""
-    step, steps = turn.reply, len(turn.own_steps)
+    steps = len(turn.own_steps)
+    return _without_blanks(_words(turn.reply, blobs)) | ({} if steps == 1 else {"steps": steps})
+
+
+def _words(step: Step, blobs: Blobs) -> dict[str, Any]:
+    """What the record knows of a reply."""
     words = {"reply": step.reply, "reasoning": step.reasoning, "told": step.told}
     shown: dict[str, Any] = {name: _clipped(text) for name, text in words.items()}
     if first := step.first_try:  # each is clipped apart, so that a long one cannot hide the other
@@ -139,8 +144,7 @@ def _turn(turn: Turn, blobs: Blobs) -> dict[str, Any]:
     if step.picture:
         picture = load_image(Image.open(io.BytesIO(base64.b64decode(step.picture)), formats=["PNG"]))
         shown["picture"] = blobs.picture(picture, SKETCH_SIDE)
-    shown |= {"search": step.search, "view": [side / SCALE for side in step.view]}
-    return _without_blanks(shown) | ({} if steps == 1 else {"steps": steps})
+    return shown | {"search": step.search, "view": [side / SCALE for side in step.view]}
 
 
 def _explained(explanation: Explanation, blobs: Blobs) -> dict[str, Any]:
