@@ -14,7 +14,7 @@ ENV_METHODS = (
 )
 ENV_HOOKS = (
     "read_options _generate _begin _apply _images _measure _read_problem _call _encode _finish "
-    "briefing situation surface"
+    "briefing situation surface draw_view"
 )
 # By section, each name as it is imported, with the members to show.
 SECTIONS = {
