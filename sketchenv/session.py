@@ -159,6 +159,11 @@ class Session:
                 step.check(self.env)
         self.episode = stored
 
+    def resume_look(self, look: Step) -> None:
+        """Take again a turn that only zoomed, from the record that `play` returned for it."""
+        self._take(Orders((), look.reply, box=look.view, told=look.told))
+        self._looks += (look,)
+
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Start another episode, with its own record and conversation."""
         _, self.info = self.chat.reset(seed=seed, options=options)

@@ -17,7 +17,7 @@ from sketchenv.runs.resuming import RunError, require_same_settings
 from sketchenv.runs.settings import FORMAT_VERSION, EpisodeKey, RunSettings
 from sketchenv.util.files import naming_errors, remove_drafts, replace_file
 
-OWN_NAMES = ("episodes", "calls", "summary.json", "summary.csv", "episodes.csv", "levels.csv", "report.html")
+OWN_NAMES = ("episodes", "calls", "looks", "summary.json", "summary.csv", "episodes.csv", "levels.csv", "report.html")
 
 
 class RunFolder:
@@ -180,7 +180,7 @@ def runs_in(folder: Path) -> list[Path]:
 
 
 def log_name(kind: str, key: EpisodeKey, suffix: str = "jsonl") -> str:
-    """The name of an episode's file within a run. `kind` is "episodes" or "calls"."""
+    """The name of an episode's file within a run. `kind` is "episodes", "calls" or "looks"."""
     stem = f"{key.task}-{key.repeat}" if key.repeat else key.task
     return f"{kind}/{folder_name(key.env_id)}/{stem}.{suffix}"
 
