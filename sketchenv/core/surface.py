@@ -38,7 +38,12 @@ class Surface:
     Attributes:
         grid: The picture's cells, if it has any.
         view: The left, top, right and bottom of the part of a whole picture that a zoom shows, from 0 to 1.
+        pen: The radius of a pen, as a share of the picture's side. With one, a winding drag becomes several strokes.
+        has_walls: Whether those must keep close to the drag, even if the steps that are left then fall short of its
+            end.
     """
 
     grid: Grid | None = None
     view: tuple[float, ...] = (0, 0, 1, 1)
+    pen: float = 0
+    has_walls: bool = False

@@ -17,6 +17,7 @@ from sketchenv.core.baselines import Baselines, Moves, Player
 from sketchenv.core.drawn import Drawn
 from sketchenv.core.levels import DEFAULT_LEVEL, LevelOptions, read_levels
 from sketchenv.core.options import Budget
+from sketchenv.core.surface import Surface
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import COORDINATES, PATH, SCALE, check_scale, stroke_space
 from sketchenv.envs.easel.dialogue import InkDialogue
@@ -125,6 +126,10 @@ class InkEnv(ArrayEnv, Drawn):
     def instruction(self) -> str:
         width = round(2 * SCALE * self.state.pen[RADIUS] / self.shape[0])
         return f"{self._task()} The pen's line is {width} wide, where the canvas is {SCALE} wide."
+
+    @override
+    def surface(self) -> Surface:
+        return Surface(pen=float(self.state.pen[RADIUS]) / self.shape[0])
 
     def _turn_page(
         self, reference: np.ndarray, pen_radius: float = PEN_RADIUS, tip: Sequence[float] = (0.5, 0.5)

@@ -18,6 +18,7 @@ from sketchenv.canvas.view import View
 from sketchenv.core import Outcome
 from sketchenv.core.levels import DEFAULT_LEVEL, read_levels
 from sketchenv.core.splits import Splits
+from sketchenv.core.surface import Surface
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import maze_layout
 from sketchenv.envs.easel.ink import PEN_RADIUS, InkEnv, InkOptions, straight
@@ -168,6 +169,10 @@ class MazeEnv(InkEnv):
     @override
     def revert_rules(self) -> None:
         self._counts_faults = False  # in version 0, the score was the route's progress
+
+    @override
+    def surface(self) -> Surface:
+        return Surface(pen=super().surface().pen, has_walls=True)
 
     @override
     def _smallest_size(self, level: int) -> int:
