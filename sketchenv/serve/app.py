@@ -11,14 +11,18 @@ import uvicorn
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect
+from typing_extensions import override
 
 from sketchenv.serve import wire
 from sketchenv.serve.catalogue import Catalogue, new_session_model, open_session
 from sketchenv.serve.guards import Guard, check_token
 from sketchenv.serve.hosted import HostedSession
-from sketchenv.serve.lanes import Lanes, Result, lane_of_session, lane_to_open, lanes_to_use
-from sketchenv.serve.limits import SECONDS_TO_END
+from sketchenv.serve.lanes import CLIENT_HAS_LEFT, Lanes, Result, lane_of_session, lane_to_open, lanes_to_use
+from sketchenv.serve.limits import SECONDS_TO_END, ServerLimits
+from sketchenv.serve.pictures import check_body, check_pixels
 from sketchenv.serve.store import SessionStore
 from sketchenv.util.text import encodable
 from sketchenv.version import __version__
@@ -46,9 +50,10 @@ def build_app(
 
     # FastAPI's pages for reading the description load scripts from the internet.
     app = FastAPI(title="sketchenv", version=__version__, docs_url=None, redoc_url=None, lifespan=closing_idle_sessions)
-    app.include_router(_session_routes(catalogue, store))
+    app.router.route_class = _measuring_route(store.limits)
+    app.include_router(_session_routes(catalogue, store, app.router.route_class))
     app.exception_handler(RequestValidationError)(_explain)
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=store.limits.max_body)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=store.limits.max_body + store.limits.max_picture_bytes)
     app.add_middleware(Guard, host=host, token=token, public=frozenset(public))
     return app
 
@@ -75,9 +80,31 @@ def _is_no_cancellation(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
-def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
-    routes, lanes = APIRouter(responses=_REFUSALS, generate_unique_id_function=lambda route: route.name), Lanes()
-    new_session = new_session_model(catalogue)
+def _measuring_route(limits: ServerLimits) -> type[APIRoute]:
+    """The kind of route that checks a body's length before it is parsed."""
+
+    class MeasuringRoute(APIRoute):
+        @override
+        def get_route_handler(self) -> Callable[[Request], Any]:
+            handle = super().get_route_handler()
+
+            async def measure_and_handle(request: Request) -> Response:
+                try:
+                    check_body(await request.body(), limits)
+                except ClientDisconnect:
+                    raise HTTPException(CLIENT_HAS_LEFT, "the client has left") from None
+                return await handle(request)
+
+            return measure_and_handle if self.body_field else handle
+
+    return MeasuringRoute
+
+
+def _session_routes(catalogue: Catalogue, store: SessionStore, route_class: type[APIRoute]) -> APIRouter:
+    routes = APIRouter(
+        responses=_REFUSALS, route_class=route_class, generate_unique_id_function=lambda route: route.name
+    )
+    lanes, new_session = Lanes(), new_session_model(catalogue)
 
     def use(session: str, work: Callable[[HostedSession], Result]) -> Result:
         with store.using(session) as hosted:
@@ -120,21 +147,25 @@ def _session_routes(catalogue: Catalogue, store: SessionStore) -> APIRouter:
         """What a call can name."""
         return [
             wire.ToolDescription(name=tool.name, description=tool.description, parameters=tool.schema())
-            for tool in await in_turn(session, client, "tools", lambda hosted: hosted.session.env.tools)
+            for tool in await in_turn(session, client, "tools", lambda hosted: hosted.session.chat.turns.tools)
         ]
 
     @routes.post("/sessions/{session}/step", **_AS_STATE)
     async def step(session: str, request: wire.StepBody, client: Request) -> Response:
-        """Play a model's reply, a tool call or an array. A bad reply or call costs a step, and a bad array none."""
+        """Play a model's reply, a tool call or an array, as one turn.
+
+        A bad reply or call costs a step. A bad array or image file costs none.
+        """
 
         def play(hosted: HostedSession) -> bytes:
+            check_pixels(request, store.limits)
             store.reserve(hosted, hosted.bytes_after(request))
             return hosted.step(request)
 
         hosted = store.find(session)
         if hosted.is_quick(request) and not lanes.is_full(lane_of_session(hosted)):
             return _json(use(session, play))  # handing a quick step to a thread costs as much as playing it
-        return _json(await in_turn(session, client, "step", play))
+        return _json(await in_turn(session, client, "picture" if request.images else "step", play))
 
     @routes.post("/sessions/{session}/reset", **_AS_STATE)
     async def reset(session: str, request: wire.ResetBody, client: Request) -> Response:

@@ -20,6 +20,7 @@ from sketchenv.wrappers.chat import MAX_UPSCALED_SIDE, ChatWrapper
 PICTURES_IN_AN_ENV = 14  # its spaces, state, problem and record hold as much as this many, at most
 PICTURES_IN_AN_EXAMPLE = 6
 SKETCH_SHAPE = (1024, 1024)  # of what a question's tools draw, whatever the env's `size`
+VIEW_SHAPE = (1024, 1024)  # at most, of each picture that the chat option `zoom` shows. None is upscaled
 USUAL_TEXT_BYTES, STEP_BYTES = 1_000_000, 4000  # of an episode's replies and feedback, and of each step's numbers
 MOST_EXAMPLE_SECONDS = 15
 LONG_TEXT = 200  # characters, from which it pays to track who shares a string
@@ -38,20 +39,35 @@ def picture_bytes(chat: ChatWrapper) -> int:
     """An estimate for the pictures of a whole episode, in an env that has been reset."""
     env = chat.task_env
     briefing = sum(map(math.prod, _briefing_shapes(env)))
-    turns = (min(chat.history, longest_budget(env)) + 1) * math.prod(_largest_shape(env))
+    turns_shown = min(chat.history, _most_turns(chat)) + 1
+    turns, views = turns_shown * math.prod(_largest_shape(env)), turns_shown * _view_pixels(chat)
     examples = chat.options.few_shot * (PICTURES_IN_AN_EXAMPLE * math.prod(env.shape) + briefing)
     held = PICTURES_IN_AN_ENV * math.prod(env.shape) + briefing
-    return 3 * held + (3 * turns + 4 * examples) * chat.options.upscale**2  # Pillow keeps four bytes a pixel
+    return 3 * (held + views) + (3 * turns + 4 * examples) * chat.options.upscale**2  # Pillow keeps four bytes a pixel
 
 
-def usual_record_bytes(env: SketchEnv) -> int:
-    """An estimate for the record of a whole episode."""
-    return USUAL_TEXT_BYTES + STEP_BYTES * longest_budget(env)
+def usual_record_bytes(chat: ChatWrapper) -> int:
+    """An estimate for the record of a whole episode. A turn that only zooms takes as much as a step."""
+    looks = _most_turns(chat) if chat.turns.zoom else 0
+    return USUAL_TEXT_BYTES + STEP_BYTES * (longest_budget(chat.task_env) + looks)
 
 
 def unforeseen_bytes(drawn: list[Part]) -> int:
     """How far the pictures that a cell of code has `drawn` pass the estimate for one turn."""
     return max(bytes_of(drawn) - 3 * math.prod(SKETCH_SHAPE), 0)
+
+
+def _most_turns(chat: ChatWrapper) -> int:
+    budget = longest_budget(chat.task_env)
+    if chat.turns.zoom:
+        return chat.options.turns or max(chat.turn_limit, budget)
+    return min(chat.options.turns or budget, budget)  # each takes a step
+
+
+def _view_pixels(chat: ChatWrapper) -> int:
+    """A view also shows any picture of the briefing that is like the canvas, such as a painting's reference."""
+    pictures = 1 + _briefing_shapes(chat.task_env).count(chat.task_env.shape)
+    return pictures * math.prod(VIEW_SHAPE) if chat.turns.zoom else 0
 
 
 def _example_seconds(chat: ChatWrapper) -> float:

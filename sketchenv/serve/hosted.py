@@ -13,7 +13,7 @@ from sketchenv.chat.messages import Message, Reply
 from sketchenv.core.actions import read_actions
 from sketchenv.core.code_runner import NO_CODE_RUNNER
 from sketchenv.core.judge import NO_JUDGE
-from sketchenv.records.episode import Step
+from sketchenv.records.episode import Turn
 from sketchenv.serve import wire
 from sketchenv.serve.footprints import (
     Ledger,
@@ -23,6 +23,7 @@ from sketchenv.serve.footprints import (
     unforeseen_bytes,
     usual_record_bytes,
 )
+from sketchenv.serve.pictures import decoded
 from sketchenv.session import Session, SessionSnapshot
 from sketchenv.tools import ToolCall
 from sketchenv.vector.array_env import ArrayEnv
@@ -39,7 +40,7 @@ class HostedSession:
         self._snapshots: dict[str, tuple[SessionSnapshot, int]] = {}  # each with the bytes of its record
         self._picture_bytes, self._record_bytes, self._saved = picture_bytes(session.chat), 0, Ledger()
         self._last_change: tuple[wire.ChangeBody, bytes] | None = None
-        self._last_change_bytes, self._usual_record_bytes = 0, usual_record_bytes(session.env)
+        self._last_change_bytes, self._usual_record_bytes = 0, usual_record_bytes(session.chat)
 
     @property
     def has_sandbox(self) -> bool:
@@ -66,7 +67,9 @@ class HostedSession:
         return self._last_change is not None and self._last_change[0] == request
 
     def is_quick(self, step: wire.StepBody) -> bool:
-        """True of a short move in an env whose rules are kernels, with small pictures and a short record."""
+        """True of one short move in an env whose rules are kernels, with small pictures and a short record."""
+        if step.images or not self.session.chat.turns.is_plain:
+            return False
         env, is_small = self.session.env, self.episode_bytes <= QUICK_EPISODE_BYTES
         return is_small and isinstance(env, ArrayEnv) and env.judge is NO_JUDGE and len(repr(step)) <= QUICK_MOVE
 
@@ -83,7 +86,7 @@ class HostedSession:
         return json.dumps(fields).encode()
 
     def step(self, request: wire.StepBody) -> bytes:
-        """Play a client's move, and return the new `state`."""
+        """Play a client's turn, and return the new `state`."""
         return self._once(request, self._step)
 
     def reset(self, request: wire.ResetBody, reserve: Callable[[int], None]) -> bytes:
@@ -132,19 +135,22 @@ class HostedSession:
             raise HTTPException(409, "the episode has ended: reset the session, or restore a snapshot")
         action, kept = self._action(request), self.session.chat.length
         self.is_broken = True  # stays so if the env raises, for then it may have taken half a step
-        step = self._play(action)
+        turn = self._play(action)
         self.is_broken, self.revision = False, self.revision + 1
-        self._record_bytes += bytes_of(step) + (unforeseen_bytes(self.session.env.situation()) if step.evidence else 0)
-        return self.state(step.reward, self.session.chat.appended(), kept)
+        turn.reply.picture = ""  # no request reads it back, and it may take megabytes
+        self._record_bytes += bytes_of(turn)
+        if any(step.evidence for step in turn.steps):
+            self._record_bytes += unforeseen_bytes(self.session.env.situation())
+        return self.state(sum(step.reward for step in turn.steps), self.session.chat.appended(), kept)
 
-    def _play(self, action: Any) -> Step:
-        return self.session.play(action)
+    def _play(self, action: Any) -> Turn:
+        return self.session.play_turn(action)
 
     def _action(self, request: wire.StepBody) -> Any:
         if request.call:
             return ToolCall(**request.call.model_dump())
         if isinstance(request.reply, wire.WholeReply):
-            return Reply(**request.reply.model_dump())
+            return Reply(**request.reply.model_dump() | {"images": [*map(decoded, request.images)]})
         if request.reply is not None:
             return request.reply
         try:

@@ -42,14 +42,18 @@ def lane_of_session(hosted: HostedSession) -> Lane:
 
 
 def lanes_to_use(hosted: HostedSession, job: str) -> list[Lane]:
-    """The lanes of a request to an open session. `job` is its kind, such as "step"."""
+    """The lanes of a request to an open session. `job` is its kind, such as "step", or "picture" for a step with
+    one."""
     session, own = hosted.session, lane_of_session(hosted)
     env_id = session.episode.header.env_id
+    if job == "picture":  # of any env, which also bounds the memory of those that are decoded at once
+        return [own, Lane((job,), 2)]
     if job == "step" and hosted.has_sandbox:  # its cell runs in a process of its own, and those have their own limit
         return [own]
     if job == "reset" and session.chat.options.few_shot:
         return [own, Lane((env_id, "examples"))]
-    return [own, Lane((env_id, job, hosted.episode_bytes > ORDINARY_SESSION_BYTES), 2)]
+    is_large = hosted.episode_bytes > ORDINARY_SESSION_BYTES
+    return [own, Lane((env_id, job, is_large, session.chat.turns.is_plain), 2)]
 
 
 class Lanes:

@@ -18,6 +18,10 @@ class ServerLimits(Options):
     max_megabytes: Whole = Field(default=8192, ge=1)
     """For the pictures and words of all sessions and snapshots."""
     max_body: Whole = Field(default=1_000_000, ge=1)
-    """Bytes in a request."""
+    """Bytes in a request, beside a reply's pictures."""
+    max_picture_bytes: Whole = Field(default=8_000_000, ge=0)
+    """Bytes of a reply's pictures together, in base64."""
+    max_picture_pixels: Whole = Field(default=2048**2, ge=0)
+    """Pixels of each of those."""
     idle_seconds: float = Field(default=900, ge=0.1)
     """After which a session is closed."""

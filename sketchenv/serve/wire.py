@@ -15,6 +15,7 @@ from sketchenv.serve.png import quick_png
 from sketchenv.util.options import Options
 
 TOKEN_VARIABLE = "SKETCHENV_TOKEN"
+MOST_IMAGES = 4  # of one reply
 
 
 class Body(BaseModel):
@@ -91,17 +92,21 @@ class WholeReply(Body, allow_inf_nan=True):
 
     text: str = ""
     calls: list[dict[str, JsonValue]] = []
-    pictures: int = Field(default=0, ge=0, le=100, description="How many came with it. They cannot be played.")
+    images: list[str] = Field(
+        default=[], max_length=MOST_IMAGES, description="PNG or JPEG files, in base64. An ink env plays the last."
+    )
+    pictures: int = Field(default=0, ge=0, le=100, description="How many more came with it, and are not sent.")
     truncated: bool = Field(default=False, description="By a token limit. Such a reply is not played.")
 
     @classmethod
     def of(cls, reply: Reply) -> Self:
-        """The fields of a `reply` that a server needs."""
-        return cls(**reply.model_dump(include=set(cls.model_fields)))
+        """The fields of a `reply` that a server needs. Pictures before the last are only counted, so they stay here."""
+        last_alone = {"images": reply.images[-1:], "pictures": reply.pictures + len(reply.images[:-1])}
+        return cls(**reply.model_copy(update=last_alone).model_dump(include=set(cls.model_fields)))
 
 
 class StepBody(ChangeBody):
-    """One move. It holds one of `reply`, `call` and `array`."""
+    """One turn. It holds one of `reply`, `call` and `array`."""
 
     reply: str | WholeReply | None = None
     call: CallBody | None = None
@@ -112,6 +117,11 @@ class StepBody(ChangeBody):
         if sum(action is not None for action in (self.reply, self.call, self.array)) != 1:
             raise ValueError("a step holds exactly one of reply, call and array")
         return self
+
+    @property
+    def images(self) -> list[str]:
+        """Those of its reply."""
+        return self.reply.images if isinstance(self.reply, WholeReply) else []
 
 
 class Block(BaseModel):
@@ -133,10 +143,10 @@ class State(BaseModel):
     """A session after a request."""
 
     session: str
-    revision: int = Field(description="Counts the steps, resets and restores.")
+    revision: int = Field(description="Counts the turns, resets and restores.")
     kept: int = Field(description="The conversation is this many of its earlier messages, and then `messages`.")
     messages: list[WireMessage]
-    reward: float = Field(description="Of the step that this answers, and otherwise 0.")
+    reward: float = Field(description="The sum over the steps of the turn that this answers, and otherwise 0.")
     terminated: bool
     info: dict[str, Any]
 
