@@ -1,12 +1,13 @@
 """A run that a player from outside works through, one episode after another."""
 
 import functools
+import json
 from typing import Any
 
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.runner import reset_to_task
-from sketchenv.records.episode import Step
-from sketchenv.runs.folder import RunFolder
+from sketchenv.records.episode import Step, Turn, to_line
+from sketchenv.runs.folder import RunFolder, log_name
 from sketchenv.runs.settings import EpisodeKey, RunSettings
 from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session
@@ -25,15 +26,20 @@ class TaskQueue:
         self.key = self.waiting.pop(0) if self.waiting else keys[-1]
         self.session = self._opened(self.key)
 
-    def play(self, move: Any, seconds: float = 0) -> Step:
-        """Play a `move` that took this many `seconds`, and return its record.
+    def play(self, move: Any, seconds: float = 0) -> Turn:
+        """Play a `move` or a reply that took this many `seconds`, and return its record.
 
         At an episode's end, the run's results are written.
         """
-        step = self.session.play(move, seconds)
+        looks = _looks_file(self.key, self.session)
+        turn = self.session.play_turn(move, seconds)
+        if turn.steps:
+            (self.folder.path / looks).unlink(missing_ok=True)
+        elif not self.session.chat.is_asking_again:
+            self.folder.append(looks, to_line(turn.reply))
         if not self.session.env.running:
             write_results(self.folder)
-        return step
+        return turn
 
     def advance(self) -> None:
         """Go on to the first of those `waiting`."""
@@ -56,4 +62,14 @@ class TaskQueue:
         session = Session(env, self.settings.agent, self.settings.chat, functools.partial(self.folder.add_turn, key))
         if stored:
             session.resume(stored)
+        for line in self.folder.read(_looks_file(key, session)).splitlines():
+            session.resume_look(Step(**json.loads(line)))
         return session
+
+
+def _looks_file(key: EpisodeKey, session: Session) -> str:
+    """Where turns that only zoom wait for the next step, which keeps them. Without it, a restart would give them back.
+
+    The name counts the steps before them, so a file that a kill has left behind is never read.
+    """
+    return log_name("looks", key, f"after-{len(session.episode.steps)}.jsonl")

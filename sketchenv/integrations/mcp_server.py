@@ -11,25 +11,33 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from sketchenv.canvas.images import png_base64
-from sketchenv.chat.messages import Message, message
+from sketchenv.chat.messages import Message, Reply, message
+from sketchenv.chat.options import MAX_CALLS
 from sketchenv.chat.replies import with_typed_arguments
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.task_queue import TaskQueue
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.settings import RunSettings
 from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
-from sketchenv.tools import Tool, ToolCall
+from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall, list_of
 from sketchenv.version import __version__
 
 LOOK = Tool("look", "Show the task and its current state. Call this first. It costs no turn.")
 NEXT_TASK = Tool("next_task", "Start the next task, once the current episode is over.")
+CALLS = list_of(dict[str, Any], 1, MAX_CALLS + 1)  # one may be a zoom
+IN_ONE_TURN = Tool(
+    "in_one_turn",
+    "Make several calls of the task's tools as one reply, in one turn. Any other call takes a turn of its own.",
+    (Argument("calls", "in order", 'a list of objects, each a tool\'s "name" and its "arguments"', CALLS),),
+)
 
 
 class Tools:
-    """The env's tools and our own two, on the tasks that one client plays."""
+    """The tools of a reply and our own, on the tasks that one client plays."""
 
     def __init__(self, queue: TaskQueue) -> None:
-        self.queue, self.declared = queue, [LOOK, *queue.session.env.tools]
+        turns = queue.session.chat.turns
+        self.queue, self.declared = queue, [LOOK, *turns.tools, *([] if turns.is_plain else [IN_ONE_TURN])]
         if queue.count > 1:
             self.declared.append(NEXT_TASK)
         self._lock = threading.Lock()  # clients send calls concurrently
@@ -46,8 +54,17 @@ class Tools:
                 return _result(queue.session.chat.conversation()[0])
             if not env.running:
                 return _refusal("The episode is over. Call next_task." if queue.waiting else "The episode is over.")
-            step = queue.play(with_typed_arguments(ToolCall(name, arguments), env.tools))
-            return _result(queue.session.chat.latest(), is_error=step.invalid)
+            call = with_typed_arguments(ToolCall(name, arguments), self.declared)
+            queue.play(_reply_in(call) if name == IN_ONE_TURN.name and IN_ONE_TURN in self.declared else call)
+            return _result(queue.session.chat.latest(), is_error=queue.session.info["invalid"])
+
+
+def _reply_in(call: ToolCall) -> Reply | ToolCall:
+    """The reply that a call of `IN_ONE_TURN` stands for. A malformed one costs a step, like any other bad call."""
+    try:
+        return Reply(calls=IN_ONE_TURN.validate(call.arguments)["calls"])
+    except InvalidCall as mistake:
+        return ToolCall(error=str(mistake))
 
 
 def build_server(queue: TaskQueue) -> Server[Any]:
@@ -68,6 +85,8 @@ def build_server(queue: TaskQueue) -> Server[Any]:
         return await anyio.to_thread.run_sync(tools.call, request.name, request.arguments or {})
 
     instructions = f"A visual task from {queue.key.env_id}. Call look to see it, then solve it with the other tools."
+    if not (turns := queue.session.chat.turns).is_plain:
+        instructions += f" Each call is one reply. {turns.rules()}"
     return Server(
         "sketchenv", version=__version__, instructions=instructions, on_list_tools=list_tools, on_call_tool=call_tool
     )

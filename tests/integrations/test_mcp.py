@@ -5,16 +5,19 @@ import anyio
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ENV_IDS, TESTS
+from helpers import ENV_IDS, TESTS, id_of
 from mcp import Client, StdioServerParameters
 
 from sketchenv.canvas.images import decode_png
+from sketchenv.core.baselines import expert_moves
 from sketchenv.evaluation.task_queue import TaskQueue
 from sketchenv.integrations.mcp_server import build_server
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.settings import RunSettings
+from sketchenv.tools import ToolCall
+from sketchenv.wrappers import ChatWrapper
 
-ENV = "Easel-Programmatic-v0"
+ENV, MAZE = "Easel-Programmatic-v0", id_of("Maze")
 
 
 def last_picture(result):
@@ -100,3 +103,50 @@ def test_an_unclear_answer_is_asked_for_again_and_look_still_shows_the_task(tmp_
     with queue.folder.claim(settings):
         anyio.run(play)
     assert RunFolder(tmp_path).episode(parity, 0).metrics["score"] == 1
+
+
+def called(folder, chat, *calls):
+    """The tools that a server on a maze lists, and the results of these `calls`. Each use of this is a restart."""
+    settings = RunSettings(agent="mcp", tasks={MAZE: [0]}, chat={"history": 0, **chat})
+
+    async def play():
+        async with Client(build_server(TaskQueue(folder, settings))) as client:
+            names = [tool.name for tool in (await client.list_tools()).tools]
+            return names, [await client.call_tool(call.tool, call.arguments) for call in calls]
+
+    with folder.claim(settings):
+        return anyio.run(play)
+
+
+def test_a_path_and_other_calls_share_a_turn(tmp_path):
+    chat = ChatWrapper(gym.make(MAZE, split="test"), calls=4)
+    chat.reset(options={"task": 0})
+    route, submit = chat.turns.shortened(expert_moves(chat.unwrapped))
+    undo = {"name": "undo"}
+    calls = [
+        ToolCall("in_one_turn", {"calls": [undo, undo]}),
+        ToolCall("in_one_turn", {"calls": 3}),
+        ToolCall(
+            "in_one_turn", {"calls": [{"name": call.tool, "arguments": call.arguments} for call in (route, submit)]}
+        ),
+    ]
+    names, results = called(folder := RunFolder(tmp_path), {"calls": 4}, *calls)
+    assert names == ["look", "brush_stroke", "undo", "submit", "path", "in_one_turn"]
+    assert [result.is_error for result in results] == [True, True, False]
+    assert "Move 1 of 2 was refused" in results[0].content[0].text
+    episode = folder.episode(MAZE, 0)
+    assert (episode.metrics["score"], len(episode.turns), episode.ending) == (1, 3, "done")
+
+
+def test_a_restart_gives_no_turn_back(tmp_path):
+    folder, chat = RunFolder(tmp_path), {"zoom": True, "turns": 5}
+    zoom, look = ToolCall("zoom", {"box": [0, 0, 300, 300]}), ToolCall("look")
+    called(folder, chat, zoom)
+    called(folder, chat, ToolCall("undo"), ToolCall("zoom"))
+    _, [before] = called(folder, chat, zoom)
+    _, [after, last] = called(folder, chat, look, zoom)
+    assert np.array_equal(last_picture(before), last_picture(after))
+    assert "Turn 5 of 5" in after.content[-1].text and "over" in last.content[-1].text
+    episode = folder.episode(MAZE, 0)
+    assert (episode.ending, [bool(turn.reply.view) for turn in episode.turns]) == ("turns", [1, 0, 0, 1, 1])
+    assert not folder.names("looks/*/*")
