@@ -16,6 +16,27 @@ def _holds_lists(argument: Argument) -> bool:
     return argument.adapter.json_schema().get("items", {}).get("type") == "array"
 
 
+def _line_of(argument: Argument) -> dict[str, Any]:
+    """For a list of [x, y] points: the `fewest` and the `most` of them, and the `span` of a coordinate."""
+    schema = argument.adapter.json_schema()
+    point = schema.get("items", {})
+    high = point.get("items", {}).get("maximum")
+    if not high or point.get("maxItems") != 2 or "maxItems" not in schema:
+        return {}
+    return {"fewest": schema.get("minItems", 1), "most": schema["maxItems"], "span": (0, high)}
+
+
+def _is_line(argument: Argument) -> bool:
+    return argument.name == "points" and bool(_line_of(argument))
+
+
+def _is_fractional(argument: Argument) -> bool:
+    schema = argument.adapter.json_schema()
+    while "items" in schema:
+        schema = schema["items"]
+    return schema.get("type") == "number"
+
+
 def _is_integer(argument: Argument) -> bool:
     return bool(argument.span) and not argument.choices
 
@@ -33,6 +54,7 @@ CONTROLS: dict[str, tuple[str, Callable[[Argument], bool]]] = {
     "picture": ("an Argument.integer named image", lambda argument: _is_integer(argument) and argument.name == "image"),
     "integer": ("an Argument.integer", _is_integer),
     "text": ("text", lambda argument: argument.is_text),
+    "line": ("a list named points, such as list_of(list_of(whole_number(0, 1000), 2, 2), 2, 64)", _is_line),
     "list": ("a list", _is_list),
     "json": ("any value", lambda argument: True),
     "radius": _SCALED,
@@ -51,8 +73,10 @@ def controls_of(tool: Tool) -> dict[str, Any]:
             "control": control_of(argument),
             "count": len(argument.slots),
             "span": argument.span or (0, argument.high),
+            "divisions": 10 if _is_fractional(argument) else 1,  # of a unit, to which the pointer sets a value
             "choices": argument.choices,
             "holds_lists": _holds_lists(argument),
+            **(_line_of(argument) if control_of(argument) == "line" else {}),
         }
         for argument in tool.arguments
     ]

@@ -17,11 +17,12 @@ from fastapi import FastAPI, HTTPException
 from fastapi.responses import FileResponse
 from typing_extensions import override
 
-from sketchenv.chat.messages import pictures_in, text_of
+from sketchenv.chat.messages import Part, Reply, pictures_in, text_of
+from sketchenv.envs.zoom import ZOOM
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.task_queue import TaskQueue
 from sketchenv.models import ProviderError
-from sketchenv.records.episode import Step
+from sketchenv.records.episode import Turn
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.settings import HUMAN, RunSettings
 from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
@@ -31,7 +32,7 @@ from sketchenv.serve.controls import control_of, controls_of
 from sketchenv.serve.hosted import HostedSession
 from sketchenv.serve.limits import ServerLimits
 from sketchenv.serve.store import SessionStore
-from sketchenv.tools import InvalidCall, ToolCall, check_call
+from sketchenv.tools import InvalidCall, Tool, ToolCall, check_call
 from sketchenv.util.text import encodable
 from sketchenv.wrappers import ChatWrapper
 from sketchenv.wrappers.chat import REAL_TASK
@@ -39,6 +40,7 @@ from sketchenv.wrappers.chat import REAL_TASK
 WEB = Path(__file__).with_name("web")
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}  # Windows may guess otherwise
 RUN_PORTS = range(20_000, 32_000)  # below those that systems hand out at random
+GESTURE_CALLS = 32  # the moves of a person's turn in an ink env, unless the chat option `calls` is given
 PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "Cache-Control": "no-cache",
@@ -64,28 +66,32 @@ class PlayedSession(HostedSession):
     @override
     def _action(self, request: wire.StepBody) -> Any:
         action = super()._action(request)
-        if isinstance(action, ToolCall) and not action.stop:
+        turns = self.session.chat.turns
+        calls = [action] if isinstance(action, ToolCall) and not action.stop else []
+        if isinstance(action, Reply) and action.calls:
+            calls = self.session.env.dialogue.read_calls(action, turns.tools)
+        for call in calls:
             try:
-                check_call(action, self.session.env.tools)  # a slip in the form says nothing of a person's skill
+                check_call(call, turns.tools)  # a slip in the form says nothing of a person's skill
             except InvalidCall as slip:
                 raise HTTPException(422, str(slip)) from None
         return action
 
     @override
-    def _play(self, action: Any) -> Step:
+    def _play(self, action: Any) -> Turn:
         try:
-            step = self._queue.play(action, time.monotonic() - self._turn_began)
+            turn = self._queue.play(action, time.monotonic() - self._turn_began)
         except (ProviderError, OSError) as error:  # such as a judge's wrong key, or a full disk
             raise HTTPException(503, encodable(str(error))) from None
         self._turn_began = time.monotonic()
-        return step
+        return turn
 
     @override
     def _scores(self, reward: float) -> dict[str, Any]:
         return {"reward": 0, "info": {}}
 
     def pictures(self) -> dict[str, int]:
-        """How many pictures the examples have, how many the task, and which of the task's the latest one shows."""
+        """How many pictures the examples, the task and the latest view have, and which of the task's is shown last."""
         env, chat = self.session.env, self.session.chat
         messages = chat.messages() if chat.options.few_shot else []
         examples = itertools.takewhile(lambda item: not text_of(item).startswith(REAL_TASK), messages)
@@ -99,7 +105,8 @@ class PlayedSession(HostedSession):
         ]
         return {
             "of_examples": len(pictures_in(examples)),
-            "of_task": sum(isinstance(part, np.ndarray) for part in env.briefing()),
+            "of_task": _count_pictures(env.briefing()),
+            "of_view": len(pictures_in([chat.latest()])) - _count_pictures(chat.present()),
             "in_view": numbers[-1] if numbers else 1,
         }
 
@@ -144,22 +151,37 @@ class PlayPage:
 
     def _status(self) -> dict[str, Any]:
         queue, env = self._queue, self._queue.session.env
-        steps = queue.session.episode.steps
+        chat, info = queue.session.chat, queue.session.info
         shows_score = not env.running and not self._is_test
         return {
             "session": self._hosted.id,
             "revision": self._hosted.revision,
-            "steps": len(steps),
-            "refusal": encodable(steps[-1].feedback) if steps and steps[-1].invalid else "",
+            "steps": env.steps,
+            "budget": env.budget,
+            "turns": chat.turns_taken,
+            "turn_limit": chat.turn_limit,
+            "calls": chat.turns.calls,
+            "refusal": encodable(info.get("feedback", "")) if info.get("invalid") else "",
             "pictures": self._hosted.pictures(),
             "env_id": queue.key.env_id,
             "task": queue.key.task,
             "number": queue.count - len(queue.waiting),
             "count": queue.count,
             "score": env.metrics["score"] if shows_score else None,
-            "tools": [controls_of(tool) for tool in env.tools],
+            "tools": [controls_of(tool) | {"steps": _steps_of(tool, chat)} for tool in chat.turns.tools],
             "surface": dataclasses.asdict(env.surface()),
         }
+
+
+def _count_pictures(parts: list[Part]) -> int:
+    return sum(isinstance(part, np.ndarray) for part in parts)
+
+
+def _steps_of(tool: Tool, chat: ChatWrapper) -> int | None:
+    """What a call spends, or None if that is a step for each stroke that it stands for."""
+    if tool in chat.task_env.dialogue.shorthands:
+        return None
+    return 0 if chat.turns.zoom and tool is ZOOM else 1
 
 
 def human_run(
@@ -174,9 +196,21 @@ def human_run(
     for env_id in chosen:
         with make_env(env_id, settings.options_of(env_id)) as env:
             check_ready(env)
-            ChatWrapper(env, **chat)
-            for tool in env.tools:
+            for tool in ChatWrapper(env, **chat).turns.tools:
                 controls_of(tool)
+    return settings
+
+
+def _with_gestures(settings: RunSettings, folder: RunFolder) -> RunSettings:
+    """The `settings`, with room for a whole line in one turn if an env needs it. A run that began without gains
+    none."""
+    began_without = folder.is_run and folder.names("*/*/*.jsonl") and "calls" not in folder.settings().chat
+    if "calls" in settings.chat or began_without:
+        return settings
+    for env_id in settings.tasks:
+        with make_env(env_id, settings.options_of(env_id)) as env:
+            if env.dialogue.shorthands and env.dialogue.calls == 1:
+                return settings.model_copy(update={"chat": settings.chat | {"calls": GESTURE_CALLS}})
     return settings
 
 
@@ -190,6 +224,7 @@ def play_app(
     app = build_app({}, store, host, token, public=tuple(files))
     for path, file in files.items():
         app.add_api_route(path, _serving(file), include_in_schema=False)
+    settings = _with_gestures(settings, folder)
     with folder.claim(settings), contextlib.closing(TaskQueue(folder, settings)) as queue:
         page = PlayPage(queue, store, is_test)
         app.add_api_route("/play", page.status)

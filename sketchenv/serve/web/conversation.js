@@ -3,13 +3,16 @@ import { element } from "./dom.js";
 
 const CAPTION = /^.{1,40}:$/;
 
-/** Decodes the pictures. The function that it returns fills `main` at once, and returns their frames in order. */
-export async function prepareConversation(messages) {
+/**
+ * Decodes the pictures, of which the last `ofView` are those of a zoom.
+ * The function that it returns fills `main` at once, and returns their frames in order.
+ */
+export async function prepareConversation(messages, ofView) {
   const shown = messages.map(showMessage);
   const frames = shown.flatMap((each) => [...each.querySelectorAll(".frame")]);
   await Promise.all(frames.map(measure));
   const latest = frames.at(-1);
-  latest?.closest(".pictures").classList.add("latest");
+  for (const frame of frames.slice(-1 - ofView)) frame.closest(".pictures").classList.add("latest");
   return (main, isNewTask) => {
     const before = isNewTask ? undefined : [...main.querySelectorAll(".frame")].at(-1)?.getBoundingClientRect();
     main.replaceChildren(...shown);

@@ -2,7 +2,7 @@
 
 const REFITS = 2;
 const PLACES = Array.from({ length: 65 }, (_, index) => index / 64);
-const distance = (from, to) => Math.hypot(to[0] - from[0], to[1] - from[1]);
+export const distance = (from, to) => Math.hypot(to[0] - from[0], to[1] - from[1]);
 
 export const between = (from, to, share) => from.map((value, axis) => value + share * (to[axis] - value));
 

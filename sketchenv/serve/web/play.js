@@ -1,4 +1,4 @@
-// The page: it asks the server for the episode, shows it, and sends the person's calls as steps.
+// The page: it asks the server for the episode, shows it, and sends the person's calls as turns.
 import { failure, request } from "./connection.js";
 import { prepareConversation } from "./conversation.js";
 import { button, byId, element } from "./dom.js";
@@ -13,7 +13,8 @@ let frames = [];
 let drafts = []; // one for each tool that takes arguments
 let draft, gesture, overlay;
 const moves = []; // that the person has made and the server has not yet played, in order
-let nextStep; // the number of the step that the first of those is meant for
+let nextTurn; // the number of the turn that the first of those is meant for
+let stepsSent = 0; // by the moves since the picture that is shown
 let isBusy = false;
 let hasProblem = false;
 let hasNews = false; // for the loop in `update`
@@ -68,43 +69,46 @@ async function playMoves() {
 function withdraw(count) {
   const taken = moves.splice(0, count);
   for (const { undoings = [] } of taken.toReversed()) undoings.forEach((undo) => undo?.());
+  for (const { steps } of taken) stepsSent -= steps;
   return taken;
 }
 
 const notPlayed = (count) => (count === 1 ? "A move was not played" : `${count} moves were not played`);
 const playsAsDrawn = () => gesture?.canPlayAtOnce && byId("at-once").checked;
+const stepsLeft = () => Math.max(1, shown.budget - shown.steps - stepsSent);
 const isUntouched = () => !draft?.isEdited && !pointer.isDown;
 /** What gives a click its meaning, beside the picture's size. */
 const bearingsOf = ({ surface, pictures }) => JSON.stringify([surface.view, surface.grid?.walker, pictures.in_view]);
 
 async function playFirst() {
-  const [{ call, bearings }] = moves;
+  const [{ calls, bearings }] = moves;
   const final = (reason) => Object.assign(new Error(reason), { isFinal: true });
   await catchUp();
-  if (status.env_id !== shown.env_id || status.task !== shown.task || status.steps !== nextStep) throw failure(409);
+  if (status.env_id !== shown.env_id || status.task !== shown.task || status.turns !== nextTurn) throw failure(409);
   if (state.terminated) throw final("The episode had ended.");
   if (bearings && bearings !== bearingsOf(status)) throw final("The move before had another result than the picture showed.");
-  if (status.steps > shown.steps) reportRefusal();
-  const step = () => request(`sessions/${state.session}/step`, { revision: state.revision, call });
+  if (status.turns > shown.turns) reportRefusal();
+  const turn = calls.length === 1 ? { call: calls[0] } : { reply: { calls: calls.map((call) => ({ name: call.tool, arguments: call.arguments })) } };
+  const step = () => request(`sessions/${state.session}/step`, { revision: state.revision, ...turn });
   const after = await step().catch((error) => (error.status === 0 ? step() : Promise.reject(error))); // a repeat is played once
   state = { ...after, messages: [...state.messages.slice(0, after.kept), ...after.messages] };
-  nextStep += 1;
+  nextTurn += 1;
 }
 
 /** Into the form, to be corrected or sent again, unless the person has begun another there. */
-function giveBack({ call }, reason) {
+function giveBack({ form }, reason) {
   report(`Nothing was played: ${reason}`);
-  if (isUntouched()) drafts.find((each) => each.tool.name === call.tool)?.set(call.arguments ?? {});
+  if (isUntouched()) drafts.find((each) => each.tool.name === form?.tool)?.set(form.values, form.drawn);
 }
 
 async function refresh() {
   await catchUp();
-  const showConversation = await prepareConversation(state.messages);
+  const showConversation = await prepareConversation(state.messages, status.pictures.of_view);
   await pointer.lifted(); // a stroke must end on the picture on which it began
   if (hasNews || moves.length) return; // the old picture stays, with the waiting moves on it
   const [before, toolBefore] = [shown, draft?.tool.name];
   shown = structuredClone(status);
-  nextStep = status.steps;
+  [nextTurn, stepsSent] = [status.turns, 0];
   const isNewTask = before?.env_id !== status.env_id || before.task !== status.task;
   if (isNewTask || JSON.stringify(before.tools) !== JSON.stringify(status.tools)) {
     drafts = status.tools.filter((tool) => tool.arguments.length).map((tool) => new Draft(tool));
@@ -140,14 +144,25 @@ function choose(chosen) {
   byId("form").hidden = !draft;
   if (!draft) return;
 
-  draft.listeners = [];
-  gesture = frames.length ? gestureFor(draft, shown.surface) : undefined;
+  draft.listeners = [showCost];
+  showCost();
+  gesture = frames.length ? gestureFor(draft, shown, stepsLeft) : undefined;
   overlay = attach(gesture, draft, frames, shown, () => playsAsDrawn() && !draft.missing && send());
   const fields = fieldsFor(draft, shown.surface.grid?.pieces ?? {});
   if (gesture?.actions?.length) fields.splice(1, 0, element("div", { className: "row" }, ...gesture.actions.map(actionButton)));
   byId("fields").replaceChildren(...fields, element("small", { className: "text" }, draft.tool.description));
   byId("hint").textContent = `${gesture?.hint ?? ""} ${draft.all("text").length ? "Ctrl+Enter" : "Enter"} plays.`;
   byId("at-once-label").hidden = !gesture?.canPlayAtOnce;
+}
+
+/** Where turns are not simply steps, what is left of each, and what the draft would spend. */
+function showCost() {
+  const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+  const left = `${counted(stepsLeft(), "step")} and ${counted(shown.turn_limit - nextTurn - moves.length, "turn")} left.`;
+  const cost = draft.missing ? "" : `This spends ${counted(draft.steps, "step")}.`;
+  const warning = draft.drawn?.isWhole === false ? "They do not reach the end of your line." : "";
+  byId("cost").textContent = `${left} ${cost} ${warning}`.trim();
+  byId("cost").hidden = shown.calls === 1 && shown.turn_limit === shown.budget && shown.tools.every((tool) => tool.steps === 1);
 }
 
 function playAtOnce(tool) {
@@ -167,18 +182,23 @@ function actionButton({ label, key, run, isToggle }) {
 /** The draft is emptied at once, so that the next stroke can begin while this one is on its way. */
 function send() {
   if (!draft.isEdited && (isBusy || moves.length)) return moves.length && update();
-  const { missing, tool, values } = draft;
+  const { missing, tool, values, drawn, calls, steps } = draft;
   if (missing) return report(`Nothing was played: ${missing.name} has no value yet, or one that cannot be read.`);
-  const move = { call: { tool: tool.name, arguments: structuredClone(values) } };
+  const move = structuredClone({ calls, steps, form: { tool: tool.name, values, drawn } });
   if (gesture && !gesture.suitsEveryPicture) move.bearings = bearingsOf(shown);
   move.undoings = [overlay?.keepShapes(), gesture?.onSent?.()];
+  enqueue(move);
   draft.clear();
-  moves.push(move);
   update();
 }
 
+function enqueue(move) {
+  moves.push(move);
+  stepsSent += move.steps;
+}
+
 function play(call) {
-  if (JSON.stringify(moves.at(-1)?.call) !== JSON.stringify(call) || isBusy) moves.push({ call }); // else it is tried again
+  if (JSON.stringify(moves.at(-1)?.calls) !== JSON.stringify([call]) || isBusy) enqueue({ calls: [call], steps: 1 }); // else it is tried again
   update();
 }
 

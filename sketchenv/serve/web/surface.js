@@ -1,19 +1,21 @@
 // Lets a mouse, a pen or a finger edit the draft on a picture.
 //
-// A gesture has `down(at, picture)`, `drag(at, picture)` and maybe `hover(at)`, where `at` is [x, y] in shares of the
-// picture, and `shapes(picture)`, which draws the draft. Its `hint` and any `actions` go into the form. Any
-// `onSent()` is called as its move sets out, and returns what undoes its changes.
+// A gesture has `down(at, picture)`, `drag(at, picture)` and maybe `up(picture)` and `hover(at)`, where `at` is [x, y] in
+// shares of the picture, and `shapes(picture)`, which draws the draft. Its `hint` and any `actions` go into the form.
+// Any `onSent()` is called as its move sets out, and returns what undoes its changes.
 import { cover, pick, walk } from "./cells.js";
 import { shape } from "./dom.js";
-import { box, points } from "./drawing.js";
+import { box, line, points } from "./drawing.js";
 
 const WHOLE = [0, 0, 1, 1];
 const REACH = { touch: 22, pen: 12, mouse: 12 }; // how near a handle must be, in pixels of the screen
 
-/** The gesture that suits a tool's arguments, if any does. */
-export function gestureFor(draft, { grid }) {
+/** The gesture that suits a tool's arguments, if any does. `stepsLeft()` is how many its move may spend. */
+export function gestureFor(draft, status, stepsLeft) {
+  const { grid } = status.surface;
   const has = (control) => draft.all(control).length > 0;
-  if (has("point")) return points(draft);
+  if (has("point")) return points(draft, status, stepsLeft);
+  if (has("line")) return line(draft, status, stepsLeft);
   if (has("box")) return box(draft);
   if (has("cells") && grid) return cover(draft, grid);
   if (has("placed") && has("choice") && grid) return pick(draft, grid);
@@ -66,6 +68,7 @@ export function attach(gesture, draft, frames, status, onFinished) {
     svg.onpointerleave = () => (gesture.hover?.(undefined), redraw());
     svg.onpointerup = svg.onpointercancel = svg.onlostpointercapture = (event) => {
       if (event.pointerId !== pointer.id) return;
+      gesture.up?.(picture);
       pointer.lift();
       if (event.type === "pointerup") onFinished();
     };
@@ -84,7 +87,7 @@ export function attach(gesture, draft, frames, status, onFinished) {
  * A box may lie on the task's own pictures, which are never zoomed. A stroke may not, or a reference could be traced.
  */
 function placesFor(gesture, frames, { surface, pictures }) {
-  const own = frames.slice(pictures.of_examples);
+  const own = frames.slice(pictures.of_examples, frames.length - pictures.of_view);
   const ofTask = own.slice(0, pictures.of_task).map((frame, index) => ({ frame, view: WHOLE, number: index + 1 }));
   const isAnyLater = own.length > ofTask.length;
   const latest = isAnyLater ? { frame: own.at(-1), view: surface.view, number: pictures.in_view } : ofTask[pictures.in_view - 1];
