@@ -44,7 +44,7 @@ class RolloutResult(NamedTuple):
 
     reward: float  # the sum over the episode
     score: float
-    invalid: float  # the share of the steps that were refused
+    invalid: float  # the share of the turns that ended in a refusal
 
 
 class Rollout:
@@ -54,10 +54,12 @@ class Rollout:
         env.reset(options={"task": task})
         self.session = Session(env, chat=appending_chat(chat or {}))
         self.opening: list[Message] = self.session.chat.messages()  # all that comes before the first reply
+        self._refusals = 0
 
     def answer(self, text: str, truncated: bool = False) -> Message | None:
         """Play a reply. Returns the message to append, or None if the episode has ended."""
         self.session.play_out([Reply(text=text, truncated=truncated)])
+        self._refusals += self.session.info["invalid"] and not self.session.chat.is_asking_again
         return self.session.chat.latest() if self.session.env.running else None
 
     def finish(self) -> RolloutResult:
@@ -66,9 +68,8 @@ class Rollout:
         One that ran out of tokens is paid like any other.
         """
         self.session.play_out([ToolCall(stop=True)])
-        steps = self.session.episode.steps
         return RolloutResult(
-            reward=sum(step.reward for step in steps),
+            reward=sum(step.reward for step in self.session.episode.steps),
             score=self.session.env.metrics["score"],
-            invalid=sum(step.invalid for step in steps) / len(steps),
+            invalid=self._refusals / self.session.chat.turns_taken,
         )

@@ -9,14 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import datasets
+import numpy as np
 import transformers
 import trl
 from PIL import Image
 
+from sketchenv.chat.messages import Message
 from sketchenv.core.baselines import play_at_random
 from sketchenv.core.ids import current_id
 from sketchenv.datasets.build import EASEL_ENV
 from sketchenv.datasets.settings import DatasetSettings
+from sketchenv.envs.easel.brush import SCALE
+from sketchenv.envs.easel.dialogue import LINE
+from sketchenv.envs.zoom import WHOLE, ZOOM
 from sketchenv.finetuning.recipes import FROM_SCRATCH, SUPERVISED_PRESETS, SupervisedRecipe, chosen_recipe
 from sketchenv.finetuning.scratch import from_scratch
 from sketchenv.finetuning.trainers import claimed, latest_checkpoint, mention_idle_gpus, on_one_gpu, trainer_settings
@@ -26,6 +31,7 @@ from sketchenv.models.tuning import Tuning
 from sketchenv.rollouts import training_tasks
 from sketchenv.runs.tasks import make_env
 from sketchenv.session import Session
+from sketchenv.tools import ToolCall
 
 SAMPLES_FOR_VOCABULARY, EPISODES_FOR_VOCABULARY = 1000, 20
 
@@ -121,7 +127,26 @@ def _texts_to_come(settings: DatasetSettings, samples: datasets.Dataset) -> Iter
             for move in play_at_random(env, task):
                 session.play(move)
                 messages.append(session.chat.latest())
+            if not session.chat.turns.is_plain:
+                messages += _after_careless_turns(session, task)
     return (block["text"] for item in messages for block in item["content"] if block["type"] == "text")
+
+
+def _after_careless_turns(session: Session, task: int) -> Iterator[Message]:
+    """What a model is told of several moves, a random path and a zoom, and of each tool's call without its
+    arguments."""
+    env, turns, rng = session.env, session.chat.turns, np.random.default_rng(task)
+    session.reset(options={"task": task})
+    start, move = session.snapshot(), env.to_call(next(play_at_random(env, task)))
+    calls = [move, *(ToolCall(tool.name) for tool in turns.tools)]
+    if any(tool.name == LINE.name for tool in turns.tools):
+        calls.append(ToolCall(LINE.name, {"points": rng.integers(SCALE, size=(3, 2)).tolist()}))
+    if turns.zoom:
+        calls.append(ToolCall(ZOOM.name, {"box": WHOLE}))
+    for call in calls:
+        session.restore(start)
+        session.play("\n".join(map(env.dialogue.write, [move, call])))
+        yield session.chat.latest()
 
 
 def _config(recipe: SupervisedRecipe, stage: int, folder: Path) -> trl.SFTConfig:

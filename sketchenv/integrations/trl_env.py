@@ -10,7 +10,7 @@ from sketchenv.chat.replies import with_typed_arguments
 from sketchenv.runs.tasks import check_ready, make_env
 from sketchenv.session import Session
 from sketchenv.tools import Tool, ToolCall
-from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT
+from sketchenv.wrappers.chat import NATIVE_SYSTEM_PROMPT, ChatWrapper
 
 
 class _Tally:
@@ -40,13 +40,14 @@ def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **optio
         **options: For `gym.make`, such as `level` and `reward`.
 
     Returns:
-        A class with `reset`, `get_reward`, and a method for each of the env's tools.
+        A class with `reset`, `get_reward`, and a method for each tool. Each call of one is a turn.
     """
     options, shown = {"split": "train", **options}, {**(chat or {}), "native_tools": True, "history": 0}
     if shown.get("few_shot"):
         raise ValueError("the trainer keeps the conversation, which cannot take examples: leave out few_shot")
     with make_env(env_id, options) as first:
         check_ready(first)  # the trainer would swallow the error, and train on
+        tools = ChatWrapper(first, **shown).turns.tools
     tally = _Tally()
 
     class Environment:
@@ -73,13 +74,13 @@ def environment_factory(env_id: str, chat: dict[str, Any] | None = None, **optio
             if not self._env.running:
                 return "The episode is over."
             try:
-                self._session.play(with_typed_arguments(call, first.tools))
+                self._session.play(with_typed_arguments(call, tools))
             except Exception as error:  # never the model's mistake, and the trainer would show it to the model
                 self._error = error
                 raise
             return _content(self._session.chat.latest())
 
-    return type("sketchenv", (Environment,), {tool.name: _method(tool) for tool in first.tools})
+    return type("sketchenv", (Environment,), {tool.name: _method(tool) for tool in tools})
 
 
 def task_prompts(count: int) -> list[dict[str, Any]]:

@@ -15,7 +15,7 @@ from sketchenv.datasets.build import build_dataset
 from sketchenv.datasets.settings import DatasetSettings
 from sketchenv.evaluation import evaluate
 from sketchenv.finetuning.recipes import SUPERVISED_PRESETS as PRESETS
-from sketchenv.finetuning.supervised import finetune, stage_samples
+from sketchenv.finetuning.supervised import _texts_to_come, finetune, stage_samples
 from sketchenv.finetuning.weights import trainable
 
 
@@ -100,3 +100,11 @@ def test_the_papers_preset_launches_under_accelerate(folder):
     adapter = json.loads((folder / "paper" / "stage-2" / "adapter_config.json").read_text())
     assert (adapter["r"], adapter["lora_alpha"]) == (64, 128)
     assert sorted(name.rpartition(".")[2] for name in adapter["modules_to_save"]) == ["1", "2", "3", "4", "connector"]
+
+
+def test_a_new_vocabulary_covers_the_feedback_on_paths_and_zooms(monkeypatch):
+    monkeypatch.setattr("sketchenv.finetuning.supervised.EPISODES_FOR_VOCABULARY", 1)
+    settings = DatasetSettings(count=1, env_id="Easel-CircleOutline-v0", chat={"calls": 4, "zoom": True})
+    text = " ".join(_texts_to_come(settings, []))
+    for words in ("All of your reply was played", "Move 2 of 2 was refused", "Your zoom was refused", "The view of"):
+        assert words in text

@@ -1,9 +1,16 @@
+import dataclasses
+
 import gymnasium as gym
 import inspect_ai
+import numpy as np
 import pytest
-from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from helpers import id_of
+from inspect_ai.model import ContentImage, ModelOutput, ModelUsage, get_model
 
+from sketchenv.canvas.images import png_base64, png_url
+from sketchenv.core.baselines import expert_moves
 from sketchenv.envs import SUITES
+from sketchenv.envs.easel.maze import MazeEnv
 
 
 def test_a_suite_runs_by_name_and_scores_as_the_env_does(tmp_path):
@@ -27,13 +34,13 @@ def test_a_suite_runs_by_name_and_scores_as_the_env_does(tmp_path):
     assert log.results.scores[0].metrics["mean"].value == pytest.approx(sum(scores) / 4)
 
 
-def walk(tmp_path, respond, chat=None, **limits):
+def walk(tmp_path, respond, chat=None, env_id="VisuoThink-Navigation-v0", **limits):
     def counted(messages, tools, tool_choice, config):
         output = respond(tools)
         output.usage = ModelUsage(total_tokens=50)
         return output
 
-    arguments = {"id": "VisuoThink-Navigation-v0", "limit": 1, "chat": chat}
+    arguments = {"id": env_id, "limit": 1, "chat": chat}
     model = get_model("mockllm/model", custom_outputs=counted)
     [log] = inspect_ai.eval(
         "sketchenv/env", model, task_args=arguments, log_dir=str(tmp_path), display="none", **limits
@@ -61,3 +68,19 @@ def test_native_tools_are_sent_and_played(tmp_path):
 def test_a_sample_that_cannot_go_on_is_scored_as_it_stands(tmp_path, stop_reason, limits, ending):
     score = walk(tmp_path, lambda tools: ModelOutput.from_content("mockllm", "Hmm", stop_reason), **limits)
     assert (score.value, score.metadata["ending"], score.metadata["invalid"]) == (0, ending, 0)
+
+
+def test_a_picture_in_the_output_is_played_and_the_turns_are_limited(tmp_path, monkeypatch):
+    page, seen = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8), []
+
+    def read_picture(env, picture):
+        seen.append(picture.tolist())
+        return expert_moves(env)[:-1]
+
+    def respond(tools):
+        sources = [png_url(png_base64(page)), png_url("damaged")]
+        return ModelOutput.from_content("mockllm", [ContentImage(image=source) for source in sources])
+
+    monkeypatch.setattr(MazeEnv, "dialogue", dataclasses.replace(MazeEnv.dialogue, read_picture=read_picture))
+    score = walk(tmp_path, respond, {"turns": 1}, id_of("Maze"))
+    assert (score.value, score.metadata["ending"], seen) == (1, "turns", [page.tolist()])

@@ -106,3 +106,12 @@ def test_the_real_trainer_learns_from_our_rewards(tmp_path, monkeypatch, caplog)
     assert min(entry.get("rewards/sketchenv/mean", 0) for entry in trainer.state.log_history) < 0
     assert not torch.equal(model.lm_head.weight, before)
     assert "max_completion_length" in caplog.text
+
+
+def test_a_path_and_a_zoom_are_tools_and_each_call_is_a_turn():
+    environment = environment_factory("Easel-CircleOutline-v0", chat={"calls": 2, "zoom": True, "turns": 2})()
+    assert "points" in transformers.utils.get_json_schema(environment.path)["function"]["parameters"]["properties"]
+    environment.reset(task=0)
+    assert "spent 2 of" in str(environment.path(points="[[10, 10], [90, 10], [90, 90]]"))
+    assert "last turn" in str(environment.zoom(box=[0, 0, 500, 500]))
+    assert environment.undo() == "The episode is over."
