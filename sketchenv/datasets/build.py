@@ -11,6 +11,7 @@ from typing import Any
 
 import jinja2
 
+from sketchenv.chat.options import ChatOptions
 from sketchenv.core import SketchEnv
 from sketchenv.core.tasks import ENDLESS
 from sketchenv.datasets.references import generated_reference, is_test_picture
@@ -26,6 +27,7 @@ from sketchenv.util.extras import require
 from sketchenv.util.progress import Progress, no_progress
 from sketchenv.util.secrets import without_credentials
 from sketchenv.version import __version__
+from sketchenv.wrappers import ChatWrapper
 
 EASEL_ENV, EASEL_STROKES = "Easel-Natural-v0", 250
 log = logging.getLogger("sketchenv")
@@ -52,6 +54,7 @@ def build_dataset(
     env = make_env(settings.env_id or EASEL_ENV, {"split": "train", **settings.options, **own})
     if env.num_tasks and settings.count > env.num_tasks:
         raise ValueError(f"the count is {settings.count}, but there are only {env.num_tasks} of your own tasks")
+    turns = ChatWrapper(env, **settings.chat).turns
     explainer = connect(settings.rationale_model, **(model or {})) if settings.rationale_model else None
 
     context = RunContext(out)
@@ -63,7 +66,9 @@ def build_dataset(
         if settings.dialect == "llama-factory":
             _describe_for_llama_factory(context, list(counts))
         templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True)
-        card = templates.get_template("card.md").render(settings=settings, counts=counts, version=__version__)
+        card = templates.get_template("card.md").render(
+            settings=settings, turns=turns, counts=counts, version=__version__
+        )
         context.replace("README.md", card.encode())
         if minari:
             from sketchenv.datasets.minari_export import export_minari
@@ -77,6 +82,9 @@ def _check_request(settings: DatasetSettings, minari: bool, model: dict[str, Any
         raise ValueError("a dataset is made from the training split only")
     if settings.env_id is None and "budget" in settings.options:
         raise ValueError(f"EASEL-Data has {EASEL_STROKES} strokes a reference: for another budget, name an env")
+    chat = ChatOptions.read(settings.chat)
+    if settings.env_id is None and ((chat.calls or 1) > 1 or chat.turns):
+        raise ValueError("EASEL-Data samples single strokes by their numbers: for calls or turns, name an env")
     if model and not settings.rationale_model:
         raise ValueError(f"{', '.join(model)}: only a rationale model takes this")
     if settings.chat.get("native_tools"):

@@ -29,6 +29,9 @@ RATIONALE_PROMPT = """An expert's next move here is:
 $move
 In two or three sentences, and in the first person, say what you see that makes this the right move, as if you were
 about to choose it yourself. Do not write the call."""
+UNFINISHED = (
+    "The expert ran out of turns in episode %d. For whole demonstrations, raise the chat option calls or turns."
+)
 
 
 def curriculum(rng: Random) -> dict[str, list[int]]:
@@ -89,6 +92,8 @@ class Demonstration:
         with env:
             session = Session(env, "expert", settings.chat)
             episode = session.play_out(sampled_replies(session))
+        if episode.ending == "turns":
+            logging.getLogger("sketchenv").warning(UNFINISHED, self.number)
         context.replace(f"{home}/episode.jsonl", b"".join(map(to_line, [episode.header, *episode.steps])))
         context.replace(f"{home}/samples.json", json.dumps(samples).encode())  # last, for it marks the job as done
         context.advance(1)

@@ -9,7 +9,7 @@ import gymnasium as gym
 import minari
 import numpy as np
 import pytest
-from helpers import TESTS, folder_bytes
+from helpers import TESTS, folder_bytes, id_of
 from model_server import serving
 from PIL import Image
 
@@ -155,3 +155,32 @@ def test_a_relative_folder_gets_minari_and_llama_factorys_index(tmp_path, monkey
     samples = list(map(json.loads, (tmp_path / "data" / described["file_name"]).read_text().splitlines()))
     roles = [item[described["tags"]["role_tag"]] for item in samples[0][described["columns"]["messages"]]]
     assert (len(samples), roles) == (6, [described["tags"][f"{role}_tag"] for role in ("system", "user", "assistant")])
+
+
+@pytest.mark.parametrize("name", ["Maze", "Navigation", "Connectivity"])
+def test_answers_of_several_moves_solve_their_task(tmp_path, name):
+    chat, options = {"calls": 8, "zoom": True}, {"pad": "tools"} if name == "Connectivity" else {}
+    build_dataset(tmp_path, DatasetSettings(count=1, env_id=id_of(name), chat=chat, options=options), minari=True)
+    episode = Episode.load(tmp_path / samples_in(tmp_path)[0]["episode"])
+    (twin := ChatWrapper(episode.make_env(), **chat)).begin()
+    for sample in samples_in(tmp_path):
+        assert sample["step"] == twin.unwrapped.steps
+        assert not twin.step(answer_of(sample))[4]["invalid"]
+    assert twin.unwrapped.metrics["score"] == 1
+    assert "up to 8 moves" in (tmp_path / "README.md").read_text()
+    [arrays] = minari.MinariDataset(tmp_path / "minari" / "sketchenv" / "expert-v0" / "data")
+    assert arrays.rewards.sum() == pytest.approx(1)
+
+
+def test_too_few_turns_for_the_expert_are_named(tmp_path, caplog):
+    counts = build_dataset(tmp_path, DatasetSettings(count=1, env_id=id_of("Maze"), chat={"turns": 2}), minari=True)
+    assert counts == {"demos": 2} and "ran out of turns in episode 0" in caplog.text
+    assert "ends with turn 2" in (tmp_path / "README.md").read_text()
+    [arrays] = minari.MinariDataset(tmp_path / "minari" / "sketchenv" / "expert-v0" / "data")
+    assert len(arrays) == 2
+
+
+@pytest.mark.parametrize("chat", [{"calls": 2}, {"turns": 10}])
+def test_easel_data_has_one_stroke_a_turn(tmp_path, chat):
+    with pytest.raises(ValueError, match="single strokes"):
+        build_dataset(tmp_path, DatasetSettings(count=1, chat=chat))
