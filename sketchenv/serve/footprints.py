@@ -12,15 +12,16 @@ from fastapi import HTTPException
 from PIL import Image
 from pydantic import BaseModel
 
+from sketchenv.canvas.view import VIEW_SIDE
 from sketchenv.chat.messages import Part
 from sketchenv.core import SketchEnv
 from sketchenv.runs.tasks import longest_budget
 from sketchenv.wrappers.chat import MAX_UPSCALED_SIDE, ChatWrapper
+from sketchenv.wrappers.ticks import MARGIN
 
 PICTURES_IN_AN_ENV = 14  # its spaces, state, problem and record hold as much as this many, at most
 PICTURES_IN_AN_EXAMPLE = 6
 SKETCH_SHAPE = (1024, 1024)  # of what a question's tools draw, whatever the env's `size`
-VIEW_SHAPE = (1024, 1024)  # at most, of each picture that the chat option `zoom` shows. None is upscaled
 USUAL_TEXT_BYTES, STEP_BYTES = 1_000_000, 4000  # of an episode's replies and feedback, and of each step's numbers
 MOST_EXAMPLE_SECONDS = 15
 LONG_TEXT = 200  # characters, from which it pays to track who shares a string
@@ -65,9 +66,12 @@ def _most_turns(chat: ChatWrapper) -> int:
 
 
 def _view_pixels(chat: ChatWrapper) -> int:
-    """A view also shows any picture of the briefing that is like the canvas, such as a painting's reference."""
-    pictures = 1 + _briefing_shapes(chat.task_env).count(chat.task_env.shape)
-    return pictures * math.prod(VIEW_SHAPE) if chat.turns.zoom else 0
+    """A view also shows any picture of the briefing that is like the canvas, such as a reference. None is upscaled."""
+    if not chat.turns.zoom:
+        return 0
+    env = chat.task_env
+    side = max(VIEW_SIDE, *env.shape) + 2 * MARGIN
+    return (1 + _briefing_shapes(env).count(env.shape)) * side**2
 
 
 def _example_seconds(chat: ChatWrapper) -> float:

@@ -14,14 +14,13 @@ from PIL import Image
 
 from sketchenv import Reply, ToolCall
 from sketchenv.canvas.images import png_base64
-from sketchenv.chat.messages import pictures_in
 from sketchenv.core.baselines import expert_moves
 from sketchenv.envs.easel.ink import InkEnv
 from sketchenv.serve import wire
 from sketchenv.serve.app import build_app
 from sketchenv.serve.catalogue import catalogue_of
 from sketchenv.serve.client import RemoteChat, ServerRefusal
-from sketchenv.serve.footprints import VIEW_SHAPE, bytes_of
+from sketchenv.serve.footprints import bytes_of
 from sketchenv.serve.lanes import lanes_to_use
 from sketchenv.serve.limits import ServerLimits
 from sketchenv.serve.store import SessionStore
@@ -124,9 +123,8 @@ def test_the_estimate_covers_the_views_that_a_conversation_keeps(url, store, nam
         hosted = store.find(remote._session)
         estimate = hosted.episode_bytes
         for _ in range(4):
-            messages = remote.step(ZOOM)[0]
+            remote.step(ZOOM)
         assert bytes_of(hosted.session.snapshot()) < estimate < 60e6
-    assert max(max(picture.size) for picture in pictures_in(messages)) <= max(VIEW_SHAPE)
 
 
 def test_views_that_cannot_fit_are_refused_at_the_start(url):
