@@ -13,15 +13,23 @@ export const straight = (line) => [line[0], between(line[0], line.at(-1), 0.5), 
  * `inCall` gives the point that a call can hold in place of any other.
  */
 export function simplified(line, { forms, tolerance, mustKeepClose, inCall }) {
-  for (; ; tolerance *= LOOSENING) {
+  for (let kept = line; ; tolerance *= LOOSENING) {
     let furthest;
     for (const form of forms) {
-      const found = { form, ...follow(line, (part) => form.fit(part).map(inCall), tolerance, form.most) };
+      const found = { form, ...follow(kept, (part) => form.fit(part).map(inCall), tolerance, form.most) };
       if (found.isWhole) return found;
       if (!furthest || found.reached > furthest.reached) furthest = found;
     }
     if (mustKeepClose) return furthest;
+    kept = thinned(line, tolerance / 2); // or a long scribble would take seconds
   }
+}
+
+/** Without the points that are within `spacing` of the last one kept. The ends stay. */
+function thinned(line, spacing) {
+  const kept = [line[0]];
+  for (const point of line.slice(1, -1)) if (distance(point, kept.at(-1)) >= spacing) kept.push(point);
+  return [...kept, line.at(-1)];
 }
 
 /** Each stroke goes on from the last, as far as one can. */
