@@ -18,6 +18,7 @@ from fastapi.responses import FileResponse
 from typing_extensions import override
 
 from sketchenv.chat.messages import Part, Reply, pictures_in, text_of
+from sketchenv.envs.easel.brush import SCALE
 from sketchenv.envs.zoom import ZOOM
 from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.task_queue import TaskQueue
@@ -36,6 +37,7 @@ from sketchenv.tools import InvalidCall, Tool, ToolCall, check_call
 from sketchenv.util.text import encodable
 from sketchenv.wrappers import ChatWrapper
 from sketchenv.wrappers.chat import REAL_TASK
+from sketchenv.wrappers.ticks import MARGIN
 
 WEB = Path(__file__).with_name("web")
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}  # Windows may guess otherwise
@@ -106,7 +108,7 @@ class PlayedSession(HostedSession):
         return {
             "of_examples": len(pictures_in(examples)),
             "of_task": _count_pictures(env.briefing()),
-            "of_view": len(pictures_in([chat.latest()])) - _count_pictures(chat.present()),
+            "of_view": len(pictures_in([chat.latest()])) - _count_pictures(chat.present()) if chat.view else 0,
             "in_view": numbers[-1] if numbers else 1,
         }
 
@@ -163,6 +165,7 @@ class PlayPage:
             "calls": chat.turns.calls,
             "refusal": encodable(info.get("feedback", "")) if info.get("invalid") else "",
             "pictures": self._hosted.pictures(),
+            "zoom": {"box": chat.view, "high": SCALE, "margin": MARGIN},
             "env_id": queue.key.env_id,
             "task": queue.key.task,
             "number": queue.count - len(queue.waiting),

@@ -13,6 +13,7 @@ from sketchenv.evaluation.task_queue import TaskQueue
 from sketchenv.runs.folder import RunFolder
 from sketchenv.serve.play import human_run, play_app
 from sketchenv.tools import ToolCall
+from sketchenv.wrappers.ticks import MARGIN
 
 OUTLINE, MAZE = id_of("CircleOutline"), id_of("Maze")
 
@@ -92,21 +93,28 @@ def test_a_path_is_clicked_and_dragged(browser, tmp_path):
     np.testing.assert_allclose(drawn, 1000 * np.array([*itertools.pairwise(corners)]), atol=4)
 
 
-def test_a_zoom_spends_a_turn_and_no_step(browser, tmp_path):
-    with playing(browser, tmp_path, OUTLINE, chat={"zoom": True, "turns": 2}) as person:
+def test_a_zoom_spends_no_step_and_its_view_can_be_drawn_on(browser, tmp_path):
+    with playing(browser, tmp_path, OUTLINE, chat={"zoom": True, "turns": 3}) as person:
         person.press("zoom")
-        person.drag((0.25, 0.25), (0.75, 0.75))
-        assert person.text("#cost") == "64 steps and 2 turns left. This spends 0 steps."
+        person.drag((0.2, 0.5), (0.6, 0.75))
+        assert person.text("#cost") == "64 steps and 3 turns left. This spends 0 steps."
         person.press("Play")
-        assert person.text("#cost") == "64 steps and 1 turn left."
+        assert person.text("#cost") == "64 steps and 2 turns left."
         person.press("brush_stroke")
+        size = person.page.locator(".frame img").last.evaluate("image => [image.naturalWidth, image.naturalHeight]")
+        person.drag(MARGIN / np.array(size), 1 - MARGIN / np.array(size))
+        person.press("Play")
         person.picture = -2
         person.drag((0.1, 0.1), (0.9, 0.1))
         person.press("Play")
     episode = RunFolder(tmp_path).episode(OUTLINE, 0)
-    look, stroke = episode.turns
-    np.testing.assert_allclose(look.reply.view, [250, 250, 750, 750], atol=4)
-    np.testing.assert_allclose(stroke.reply.action["arguments"]["end"], [900, 100], atol=4)
+    look, on_view, on_canvas = (turn.reply for turn in episode.turns)
+    np.testing.assert_allclose(look.view, [200, 500, 600, 750], atol=4)
+    np.testing.assert_allclose(
+        on_view.action["arguments"]["start"] + on_view.action["arguments"]["end"], look.view, atol=1
+    )
+    np.testing.assert_allclose(on_canvas.action["arguments"]["end"], [900, 100], atol=4)
+    assert (on_view.view, on_canvas.view) == (look.view, ())
     assert episode.ending == "turns"
 
 

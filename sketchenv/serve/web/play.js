@@ -185,6 +185,7 @@ function send() {
   const { missing, tool, values, drawn, calls, steps } = draft;
   if (missing) return report(`Nothing was played: ${missing.name} has no value yet, or one that cannot be read.`);
   const move = structuredClone({ calls, steps, form: { tool: tool.name, values, drawn } });
+  if (overlay?.box && steps) move.calls.push({ tool: "zoom", arguments: { box: overlay.box } }); // so that the view stays
   if (gesture && !gesture.suitsEveryPicture) move.bearings = bearingsOf(shown);
   move.undoings = [overlay?.keepShapes(), gesture?.onSent?.()];
   enqueue(move);

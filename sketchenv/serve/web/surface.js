@@ -74,6 +74,10 @@ export function attach(gesture, draft, frames, status, onFinished) {
     };
   }
   return {
+    /** The box of the view that the pointer was last used on, if that was one. */
+    get box() {
+      return inUse?.zoom?.box;
+    },
     /** Leaves the draft's shapes on the picture, for the time until its move is shown. Returns what wipes them. */
     keepShapes() {
       const kept = inUse?.sent.appendChild(shape("g", {}, ...inUse.drafted.children));
@@ -85,37 +89,51 @@ export function attach(gesture, draft, frames, status, onFinished) {
 /**
  * The frames that a gesture may use, with the latest last. Each has the `number` of the task's picture that it shows.
  * A box may lie on the task's own pictures, which are never zoomed. A stroke may not, or a reference could be traced.
+ * The view of the chat option `zoom` comes after the canvas, and has that `zoom`.
  */
-function placesFor(gesture, frames, { surface, pictures }) {
+function placesFor(gesture, frames, { surface, pictures, zoom }) {
   const own = frames.slice(pictures.of_examples, frames.length - pictures.of_view);
   const ofTask = own.slice(0, pictures.of_task).map((frame, index) => ({ frame, view: WHOLE, number: index + 1 }));
   const isAnyLater = own.length > ofTask.length;
   const latest = isAnyLater ? { frame: own.at(-1), view: surface.view, number: pictures.in_view } : ofTask[pictures.in_view - 1];
   const others = gesture.suitsEveryPicture ? ofTask.filter((each) => each !== latest) : [];
-  return latest ? [...others, latest] : others;
+  const zoomed = pictures.of_view ? [{ ...latest, frame: frames.at(-1), zoom }] : [];
+  return latest ? [...others, latest, ...zoomed] : others;
 }
 
-function overlay({ frame, view, number }) {
-  const { naturalWidth: width, naturalHeight: height } = frame.firstChild;
+/** In a frame's own pixels: the size of the whole picture, and the place in that of the frame's top left corner. */
+function extentOf(size, { box, high, margin } = { box: WHOLE, high: 1, margin: 0 }) {
+  const whole = size.map((side, axis) => ((side - 2 * margin) * high) / (box[axis + 2] - box[axis]));
+  return [whole, whole.map((side, axis) => (side * box[axis]) / high - margin)];
+}
+
+/** On a `zoom` too, a gesture works in shares of the whole picture. */
+function overlay({ frame, view, number, zoom }) {
+  const size = [frame.firstChild.naturalWidth, frame.firstChild.naturalHeight];
+  const [[width, height], corner] = extentOf(size, zoom);
   const [sent, drafted] = [shape("g", { class: "sent" }), shape("g")];
-  const svg = frame.appendChild(shape("svg", { viewBox: `0 0 ${width} ${height}` }, sent, drafted));
+  const svg = frame.appendChild(shape("svg", { viewBox: [...corner, ...size].join(" ") }, sent, drafted));
   return {
     svg,
     sent,
     drafted,
     view,
     number,
+    zoom,
     width,
     height,
     /** Pixels of the screen to one of the picture. */
     get scale() {
-      return svg.clientWidth / width || 1;
+      return svg.clientWidth / size[0] || 1;
     },
     toPixels: ([x, y]) => [x * width, y * height],
-    distance: (from, to) => Math.hypot((to[0] - from[0]) * svg.clientWidth, (to[1] - from[1]) * svg.clientHeight),
+    distance(from, to) {
+      return this.scale * Math.hypot((to[0] - from[0]) * width, (to[1] - from[1]) * height);
+    },
     locate(event) {
       const bounds = svg.getBoundingClientRect();
-      return [(event.clientX - bounds.left) / bounds.width, (event.clientY - bounds.top) / bounds.height];
+      const inFrame = [(event.clientX - bounds.left) / bounds.width, (event.clientY - bounds.top) / bounds.height];
+      return [width, height].map((side, axis) => (corner[axis] + inFrame[axis] * size[axis]) / side);
     },
   };
 }
