@@ -150,7 +150,7 @@ class HostedSession:
         if request.call:
             return ToolCall(**request.call.model_dump())
         if isinstance(request.reply, wire.WholeReply):
-            return Reply(**request.reply.model_dump() | {"images": [*map(decoded, request.images)]})
+            return Reply(**request.reply.model_dump(exclude={"images"}), images=[*map(decoded, request.images)])
         if request.reply is not None:
             return request.reply
         try:

@@ -213,7 +213,7 @@ def test_requests_that_wait_for_one_session_hold_up_no_other():
     with serving() as (url, store):
         busy, may_finish = opened(url, id_of("Parity"), pad="tools"), threading.Event()
         session = store.find(busy._session).session
-        session.play = lambda move, play=session.play: may_finish.wait(60) and play(move)
+        session.play_turn = lambda move, play=session.play_turn: may_finish.wait(60) and play(move)
         path, step = f"/sessions/{busy._session}/step", {"revision": 0, "reply": '{"tool": "nothing"}'}
         crowd = [sent(url, path, step) for _ in range(MORE_THAN_A_THREAD_POOL)]
         assert opened(url, id_of("Parity"), pad="tools").step(ToolCall(stop=True))[2]
