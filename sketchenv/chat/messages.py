@@ -63,11 +63,13 @@ class Reply(BaseModel):
         cached_tokens: The input tokens that were read from the provider's cache.
         cache_write_tokens: The input tokens that were written to it.
         reasoning_tokens: The output tokens that were spent on reasoning.
+        image_input_tokens: The input tokens that were pictures', where the server says so.
+        image_output_tokens: The output tokens that were pictures'.
         usage: The provider's own account of the tokens.
         model: The model as the server names it, often with a date.
         host: Who ran the model, where a gateway says so.
         service_tier: The tier that the server says it used, which sets the price.
-        notes: How the request had to differ from what was asked for.
+        notes: How the request had to differ from what was asked for, and why a picture was not kept.
     """
 
     text: str = ""
@@ -83,6 +85,8 @@ class Reply(BaseModel):
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
+    image_input_tokens: int = 0
+    image_output_tokens: int = 0
     usage: dict[str, Any] = Field(default_factory=dict)
     model: str = ""
     host: str = ""
