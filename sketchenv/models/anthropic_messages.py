@@ -7,7 +7,7 @@ import anthropic
 from typing_extensions import override
 
 from sketchenv.chat.messages import Message, Reply, text_of
-from sketchenv.models.base import Failure, Model, ModelRequest, Room, raise_embedded_error
+from sketchenv.models.base import Failure, Model, ModelRequest, Room, raise_embedded_error, with_extra
 from sketchenv.models.pictures import PictureLimits
 from sketchenv.models.prompt_cache import Place
 from sketchenv.models.server import ANTHROPIC
@@ -53,9 +53,10 @@ class AnthropicModel(Model):
             ]
         # The only way in for a temperature, which the SDK no longer takes.
         extra = ({} if request.temperature is None else {"temperature": request.temperature}) | self.options.extra
+        body = with_extra(fields, extra)
         if (request.limit or 0) > STREAM_ABOVE:
-            return _read(self._stream({**fields, "extra_body": extra}))
-        return _read(self.client.post("/v1/messages", cast_to=object, body=fields | extra))
+            return _read(self._stream({**fields, "extra_body": {name: body[name] for name in extra}}))
+        return _read(self.client.post("/v1/messages", cast_to=object, body=body))
 
     def _stream(self, fields: dict[str, Any]) -> Any:
         with self.client.messages.stream(**fields) as stream:

@@ -24,6 +24,7 @@ from sketchenv.models.errors import (
 )
 from sketchenv.models.pictures import RESIZED, PictureLimits, encode_pictures
 from sketchenv.models.prompt_cache import Breakpoints, Place
+from sketchenv.models.reply_pictures import with_inline_pictures
 from sketchenv.models.server import Provider, Server
 from sketchenv.tools import Tool
 
@@ -33,7 +34,6 @@ LONGEST_SILENCE, LONGEST_CALL = 600, 3600  # seconds, by default. A long reply t
 LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 LONGEST_WAIT = 120  # seconds, whatever a server asks for
 _BACKOFF = tenacity.wait_exponential(0.5, max=8) + tenacity.wait_random(0, 0.25)
-_INLINE_PICTURE = re.compile(r"data:image/\w+;base64,[\w+/=]{64,}")
 
 
 class Room(NamedTuple):
@@ -132,6 +132,7 @@ class Model(ABC):
     provider: ClassVar[Provider]
     picture_limits: ClassVar[PictureLimits] = PictureLimits()
     is_local: ClassVar[bool] = False  # whether it runs in this process, with no server between
+    only_edits: ClassVar[bool] = False  # whether it takes a picture and gives one, and never writes
 
     def __init__(self, name: str, options: Connection) -> None:
         from sketchenv.models.deadlines import hang_up_when_late  # it needs what comes with the SDKs
@@ -217,7 +218,7 @@ class Model(ABC):
             is_first_turn = not self._has_answered and all(item["role"] != "assistant" for item in messages)
             raise self._error(failure, is_first_turn) from None
         self._has_answered = True
-        return self._storable(reply.model_copy(update={"notes": request.notes}))
+        return self._storable(reply.model_copy(update={"notes": [*request.notes, *reply.notes]}))
 
     def _attempt(self, request: ModelRequest, meter: Meter) -> Reply:
         from sketchenv.models.deadlines import within
@@ -273,12 +274,12 @@ class Model(ABC):
         return kind(f"{text} {remedy}".strip())
 
     def _storable(self, reply: Reply) -> Reply:
-        text, inline_pictures = _INLINE_PICTURE.subn("", reply.text)
+        reply = with_inline_pictures(reply)
         # One character past the limit is kept, so that the reply is still refused as too long.
-        whole = {"text": text, "reasoning": reply.reasoning, "commentary": reply.commentary}
+        whole = {"text": reply.text, "reasoning": reply.reasoning, "commentary": reply.commentary}
         texts = {name: words[: MAX_REPLY_CHARACTERS + 1] for name, words in whole.items()}
-        fields = reply.model_dump() | texts | {"pictures": reply.pictures + inline_pictures}
-        return Reply(**self._server.without_secrets(fields))
+        fields = reply.model_dump(exclude={"images"}) | texts
+        return Reply(**self._server.without_secrets(fields), images=reply.images)
 
 
 def _fold_system_message(request: ModelRequest) -> bool:
@@ -288,6 +289,12 @@ def _fold_system_message(request: ModelRequest) -> bool:
     request.messages = without_system_role(request.messages)
     request.notes.append(NO_SYSTEM_MESSAGE)
     return True
+
+
+def with_extra(body: dict[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
+    """A request's `body` with the user's `extra` fields. Their tools join ours, and any other field replaces ours."""
+    has_both = "tools" in body and isinstance(extra.get("tools"), list)
+    return {**body, **extra, **({"tools": body["tools"] + extra["tools"]} if has_both else {})}
 
 
 def raise_embedded_error(body: Any) -> None:

@@ -35,6 +35,7 @@ _TOO_LONG = re.compile(
 _FILTERED = re.compile(
     r"content.?(?:filter|policy|management|moderation)|(?:input|prompt|content|request|message|image).{0,30}flagged"
     r"|flagged (?:by|as)|usage (?:policy|policies|guidelines)|data.inspection.failed|prohibited.content"
+    r"|moderation.blocked"
     r"|(?:inappropriate|sensitive) content|content exists risk|considered high risk|safety (?:system|filter|reasons)",
     re.IGNORECASE,
 )

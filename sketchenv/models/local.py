@@ -30,7 +30,7 @@ class LocalModel:
     but for its "chat_template_kwargs", which go to the chat template over those that the model was tuned with.
     """
 
-    is_local = True
+    is_local, only_edits = True, False
 
     def __init__(self, name: str, options: Sampling) -> None:
         self.name, self.options, for_processor = name, options, dict(options.extra)

@@ -9,8 +9,9 @@ from typing_extensions import override
 from sketchenv.canvas.images import png_url
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.models import openai_responses
-from sketchenv.models.base import Failure, Model, ModelRequest, Room, raise_embedded_error
+from sketchenv.models.base import Failure, Model, ModelRequest, Room, raise_embedded_error, with_extra
 from sketchenv.models.errors import ContextOverflow
+from sketchenv.models.reply_pictures import billed_as_picture, with_pictures
 from sketchenv.models.server import OPENAI
 
 _FILTERED = re.compile(r"content.filter|safety|sensitive|refusal|prohibited|recitation|guardrail", re.IGNORECASE)
@@ -46,7 +47,7 @@ class OpenAIModel(Model):
         if self.uses_responses:
             body = openai_responses.write(request, extra)
             return openai_responses.read(self._post("/responses", body))
-        return _read(self._post("/chat/completions", self._write(request) | extra))
+        return _read(self._post("/chat/completions", with_extra(self._write(request), extra)))
 
     def _post(self, path: str, body: dict[str, Any]) -> Any:
         # The SDK's typed methods would walk the request against its types: a third of a call's CPU time.
@@ -115,6 +116,14 @@ def _image(block: dict[str, Any]) -> dict[str, Any]:
     return {"type": "image_url", "image_url": {"url": png_url(block["png"])}}
 
 
+def _source_of(picture: Any) -> Any:
+    """Most gateways write a picture as a request does. Some leave out a level, or write it as the image API does."""
+    for name in ("image_url", "url", "b64_json"):
+        if isinstance(picture, dict) and picture.get(name):
+            picture = picture[name]
+    return picture
+
+
 def _read(completion: dict[str, Any]) -> Reply:
     if not completion.get("choices"):
         raise Failure(f"the answer holds no reply, but {completion!r:.500}")
@@ -130,13 +139,14 @@ def _read(completion: dict[str, Any]) -> Reply:
         text="".join(part.get("text", "") for part in parts),
         calls=[{"name": function["name"], "arguments": function.get("arguments")} for function in functions],
         reasoning=str(answer.get("reasoning_content") or answer.get("reasoning") or ""),
-        pictures=len(answer.get("images") or ()) + sum("image" in part.get("type", "") for part in parts),
         truncated=ending in ("length", "model_length", "max_tokens"),
         model=completion.get("model") or "",
         host=str(completion.get("provider") or ""),
         service_tier=completion.get("service_tier") or "",
         **openai_responses.read_usage(completion.get("usage") or {}, "prompt_tokens", "completion_tokens"),
     )
+    if pictures := [*(answer.get("images") or ()), *(part for part in parts if "image" in part.get("type", ""))]:
+        reply = with_pictures(billed_as_picture(reply), list(map(_source_of, pictures)))
     if answer.get("refusal") or _FILTERED.search(ending):
         raise Failure(f"the reply was declined ({answer.get('refusal') or ending})", declined=reply)
     if not answer:

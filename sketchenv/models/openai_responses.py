@@ -6,11 +6,16 @@ from typing import Any
 
 from sketchenv.canvas.images import png_url
 from sketchenv.chat.messages import Message, Reply, text_of
-from sketchenv.models.base import Failure, ModelRequest
+from sketchenv.models.base import Failure, ModelRequest, with_extra
+from sketchenv.models.errors import Declined, kind_of_failure
+from sketchenv.models.reply_pictures import billed_as_picture, with_pictures
 from sketchenv.tools import Tool
 
 NOTE = "The model is served only by the Responses API, which was used."
+UNCOUNTED_TOOL = "The server did not count the tokens of its image tool, so the cost of those replies is unknown."
+TOOL_FAILED = "The image tool failed to make a picture."
 COMMENTARY = "commentary"
+IMAGE_TOOL = "image_gen"  # the key in `Reply.usage` of that tool's own usage, which is empty if it is unknown
 
 
 def write(request: ModelRequest, extra: dict[str, Any]) -> dict[str, Any]:
@@ -22,7 +27,7 @@ def write(request: ModelRequest, extra: dict[str, Any]) -> dict[str, Any]:
         body["temperature"] = request.temperature
     if request.tools:
         body["tools"] = [{"type": "function", **function_of(tool), "strict": False} for tool in request.tools]
-    body |= extra
+    body = with_extra(body, extra)
     if effort := body.pop("reasoning_effort", None):  # its name in chat completions
         body["reasoning"] = {"effort": effort, **body.get("reasoning", {})}
     return body
@@ -72,32 +77,56 @@ def read(response: dict[str, Any]) -> Reply:
         phase=(answers[-1].get("phase") if answers else None) or "",
         calls=[{"name": call["name"], "arguments": call["arguments"]} for call in items("function_call")],
         reasoning="\n".join(part["text"] for part in thoughts),
-        pictures=len(items("image_generation_call")),
         truncated=response.get("status") == "incomplete",
         model=response.get("model") or "",
         service_tier=response.get("service_tier") or "",
         **read_usage(response.get("usage") or {}, "input_tokens", "output_tokens"),
     )
+    drawings = items("image_generation_call")
+    reply = _with_drawings(reply, drawings, (response.get("tool_usage") or {}).get(IMAGE_TOOL) or {})
     refusals = [part["refusal"] for part in parts if part["type"] == "refusal"]
+    if not (reply.text or reply.calls or reply.images):
+        errors = [str(call["error"]) for call in drawings if call.get("error")]
+        refusals += [error for error in errors if kind_of_failure(400, error) is Declined]
     if refusals or cause == "content_filter":
         raise Failure(f"the reply was declined ({' '.join(refusals) or cause})", declined=reply)
     return reply
 
 
+def _with_drawings(reply: Reply, calls: list[dict[str, Any]], usage: dict[str, Any]) -> Reply:
+    """The `reply` with the pictures of the image tool's `calls`, and with its `usage`, which is billed apart."""
+    is_counted = bool(usage.get("output_tokens"))  # zeros may stand for a count that is missing
+    if not (calls or is_counted):
+        return reply
+    results = [call["result"] for call in calls if call.get("result")]
+    notes = [*([] if is_counted else [UNCOUNTED_TOOL]), *([TOOL_FAILED] if len(results) < len(calls) else [])]
+    changes = {"usage": reply.usage | {IMAGE_TOOL: usage if is_counted else {}}, "notes": notes}
+    return with_pictures(reply.model_copy(update=changes | {"pictures": len(calls) - len(results)}), results)
+
+
+def image_tool_tokens(reply: Reply) -> Reply | None:
+    """What the image tool used for a `reply`, as a reply of the tool's own model, or None if it was not called."""
+    if IMAGE_TOOL not in reply.usage:
+        return None
+    return billed_as_picture(Reply(**read_usage(reply.usage[IMAGE_TOOL], "input_tokens", "output_tokens")))
+
+
 def read_usage(usage: dict[str, Any], inputs: str, outputs: str) -> dict[str, Any]:
     """The token fields of a `Reply`, from a response's `usage`.
 
-    The two APIs differ only in what they call the `inputs` and `outputs`.
+    OpenAI's APIs differ only in what they call the `inputs` and `outputs`.
     """
     sent, written = usage.get(inputs) or 0, usage.get(outputs) or 0
     unlisted = max((usage.get("total_tokens") or 0) - sent - written, 0)  # Gemini bills thinking in the total alone
-    of_input = usage.get(f"{inputs}_details") or {}
+    of_input, of_output = usage.get(f"{inputs}_details") or {}, usage.get(f"{outputs}_details") or {}
     return {
         "input_tokens": sent,
         "output_tokens": written + unlisted,
         "cached_tokens": of_input.get("cached_tokens") or 0,
         "cache_write_tokens": of_input.get("cache_write_tokens") or 0,
-        "reasoning_tokens": (usage.get(f"{outputs}_details") or {}).get("reasoning_tokens") or unlisted,
+        "reasoning_tokens": of_output.get("reasoning_tokens") or unlisted,
+        "image_input_tokens": of_input.get("image_tokens") or 0,
+        "image_output_tokens": of_output.get("image_tokens") or 0,
         "usage": usage,
     }
 

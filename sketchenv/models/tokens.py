@@ -17,6 +17,7 @@ PATCH, MOST_PATCHES = 28, 4784  # Anthropic's, and about those of open models
 TILE, PER_TILE, PER_PICTURE = 512, 170, 85  # OpenAI's, after it has scaled a picture to fit 2,048 by 768
 TEMPLATE, TOOL_TEMPLATE = 200, 800  # the most that a server adds to a prompt, and to one with native tools
 FINEST_PATCH, FIXED_PICTURE = 16, 2500  # Pixtral's; and over what Gemini and Llama count for a picture of any size
+EDITED_PICTURE = 8000  # over the 6,240 that an image model adds to a picture's tiles for high fidelity
 MINI_FACTOR = 34  # by which gpt-4o-mini multiplies a picture's tokens
 
 
@@ -33,12 +34,15 @@ def is_counted(reply: Reply) -> bool:
         return False
     if reply.output_tokens > 0 or not reply.usage:
         return True
-    is_empty = not (reply.text or reply.calls or reply.reasoning or reply.pictures or reply.truncated)
+    is_empty = not (reply.text or reply.calls or reply.reasoning or reply.images or reply.pictures or reply.truncated)
     return is_empty and 0 in (reply.usage.get("completion_tokens"), reply.usage.get("output_tokens"))
 
 
-def most_tokens(model: str, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> int:
-    """A number that the input tokens of a request to a `model` will not pass. No token is shorter than a byte."""
+def most_tokens(model: str, messages: Sequence[Message], tools: Sequence[Tool] = (), is_edit: bool = False) -> int:
+    """A number that the input tokens of a request to a `model` will not pass. No token is shorter than a byte.
+
+    `is_edit` is for a request to the image API.
+    """
     count = TEMPLATE + 2 * PER_MESSAGE * len(messages) + (TOOL_TEMPLATE if tools else 0)
     count += sum(len(json.dumps([tool.name, tool.description, tool.schema()])) for tool in tools)
     for block in (block for item in messages for block in item["content"]):
@@ -48,7 +52,7 @@ def most_tokens(model: str, messages: Sequence[Message], tools: Sequence[Tool] =
         width, height = block["image"].size
         tiles = picture_tokens("openai", width, height) * (MINI_FACTOR if "gpt-4o-mini" in model else 1)
         patches = math.ceil(width / FINEST_PATCH) * math.ceil(height / FINEST_PATCH)
-        count += max(tiles, patches, 0 if re.search("gpt-|claude", model) else FIXED_PICTURE)
+        count += max(tiles, patches, 0 if re.search("gpt-|claude", model) else FIXED_PICTURE, EDITED_PICTURE * is_edit)
     return count
 
 
