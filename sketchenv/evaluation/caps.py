@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sketchenv.evaluation.plans import RunPlan
 from sketchenv.models import is_model
+from sketchenv.models.image_requests import draws_itself, image_tool
 from sketchenv.models.tokens import is_counted
 from sketchenv.runs.allowance import Allowance, RepliesSeen
 from sketchenv.runs.bills import bills_in
@@ -59,6 +60,16 @@ class Caps(NamedTuple):
         for key, is_called in (("", is_model(plan.settings.agent)), (JUDGE, plan.has_paid_judge)):
             if is_called and not prices.price_of(key):
                 raise ValueError(f"--max-cost needs a price, and {prices.model_of(key)} has none listed. Give --price")
+        if image_tool(prices.extra):
+            raise ValueError(
+                "--max-cost cannot hold with the image_generation tool, whose tokens no limit bounds and the server "
+                "may leave uncounted. Use --max-calls, or the agent openai-image:MODEL"
+            )
+        price = prices.price_of("")
+        if price and draws_itself(plan.settings.agent, prices.extra) and not price.covers_pictures:
+            raise ValueError(
+                f"--max-cost needs a price, and the pictures of {plan.settings.agent} have none listed. Give --price"
+            )
 
     def allowance_of(self, folder: RunFolder) -> Allowance:
         """What the run in a `folder` has left under these caps."""

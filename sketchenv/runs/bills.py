@@ -3,13 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
 from sketchenv.chat.messages import Reply
 from sketchenv.models.dropped_prompts import PromptSize
-from sketchenv.models.tokens import Tokens, is_counted
+from sketchenv.models.tokens import Tokens
 from sketchenv.records.episode import to_line
 from sketchenv.runs.allowance import LONGEST_REPLY
 from sketchenv.runs.folder import RunFolder
@@ -67,18 +67,22 @@ class Bill(NamedTuple):
         longest_prompt = max((call.reply.input_tokens for call in self.calls), default=0)
         total = 0.0
         for key, worst, held, call in self.attempts:
-            if not (call and is_counted(call.reply)):
+            if not call or prices.cost(key, call.reply, call.listed_cost) is None:
                 tokens = worst or Tokens(longest_prompt, prices.own_limit(key) or LONGEST_REPLY)
-                total += max(held, prices.dearest(key, tokens))
+                pictures = len(call.reply.images) + call.reply.pictures if call else 1
+                total += max(held, prices.dearest(key, tokens) + prices.dearest_drawings(key, tokens.prompt, pictures))
         return total
 
 
 Line = TypeVar("Line", bound=BaseModel)
 
 
-def read_calls(folder: RunFolder, name: str) -> list[PaidCall]:
-    """The answers in the log of this `name`, in a run's `folder`."""
-    return _read_log(folder, name, PaidCall)
+def read_calls(folder: RunFolder, name: str, with_images: bool = True) -> list[PaidCall]:
+    """The answers in the log of this `name`, in a run's `folder`.
+
+    Pictures are slow to decode. Unless it is `with_images`, they are only counted, in `Reply.pictures`.
+    """
+    return _read_log(folder, name, PaidCall, with_images)
 
 
 def read_bill(folder: RunFolder, name: str) -> Bill:
@@ -90,14 +94,14 @@ def read_bill(folder: RunFolder, name: str) -> Bill:
         sent = own.pop() if own and not own[-1].call else Attempt(call.key)  # a run may lack the log of requests
         own.append(sent._replace(call=call))
 
-    for event in _read_log(folder, requests_log(name), BillingEvent):
+    for event in _read_log(folder, requests_log(name), BillingEvent, with_images=False):
         if event.event == "sent":
             attempts[event.key].append(Attempt(event.key, event.worst, event.held))
         elif event.reply:
             answer(PaidCall(key=event.key, seconds=0, reply=event.reply, listed_cost=event.listed_cost))
         else:
             del attempts[event.key][-1:]
-    for call in read_calls(folder, name):
+    for call in read_calls(folder, name, with_images=False):
         answer(call)
     return Bill([attempt for own in attempts.values() for attempt in own])
 
@@ -129,8 +133,15 @@ def requests_log(calls_log: str) -> str:
     return calls_log.removesuffix(".jsonl") + ".requests"
 
 
-def _read_log(folder: RunFolder, name: str, kind: type[Line]) -> list[Line]:
+def _read_log(folder: RunFolder, name: str, kind: type[Line], with_images: bool = True) -> list[Line]:
     try:
-        return [kind(**json.loads(line)) for line in folder.read(name).splitlines()]
-    except (ValueError, TypeError) as error:
+        lines = map(json.loads, folder.read(name).splitlines())
+        return [kind(**(line if with_images else _without_images(line))) for line in lines]
+    except (ValueError, TypeError, AttributeError) as error:
         raise RunError(f"{folder.path / name} is damaged: {error}") from error
+
+
+def _without_images(line: dict[str, Any]) -> dict[str, Any]:
+    if reply := line.get("reply"):
+        reply["pictures"] = reply.get("pictures", 0) + len(reply.pop("images", ()))
+    return line

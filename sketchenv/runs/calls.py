@@ -28,10 +28,20 @@ WORDLESS_ATTEMPTS, WORDLESS_CALLS = 2, 3  # of a model that has yet to say anyth
 
 
 class CallCache:
-    """One episode's way to its model and its judge. A resumed episode reads its answers back."""
+    """One episode's way to its model and its judge. A resumed episode reads its answers back.
 
-    def __init__(self, model: Model | None, context: RunContext, name: str, prices: RunPrices | None = None) -> None:
-        self._model, self._account = model, _Account(context, name, prices)
+    If its env `plays_pictures`, a picture is as good an answer as words are.
+    """
+
+    def __init__(
+        self,
+        model: Model | None,
+        context: RunContext,
+        name: str,
+        prices: RunPrices | None = None,
+        plays_pictures: bool = False,
+    ) -> None:
+        self._model, self._account, self._plays_pictures = model, _Account(context, name, prices), plays_pictures
         self._answers = {call.key: call for call in read_calls(context, name)}
         self._unanswerable: dict[str, Unanswerable] = {}
         self._speakers: set[bool] = set()  # those known to have words in the run: True is the judge
@@ -72,16 +82,20 @@ class CallCache:
         """A reply that shows a fault of the setup is paid for but not kept, so that a mended setup is asked afresh."""
         earlier = [call for call in list(self._answers.values()) if _is_judges(call.key) == _is_judges(key)]
         messages = with_phases(messages, [call.reply for call in earlier])
-        meter = _CallMeter(self._account, key, most_tokens(model.name, messages, tools))
+        meter = _CallMeter(self._account, key, most_tokens(model.name, messages, tools, model.only_edits))
         try:
             for _ in range(WORDLESS_ATTEMPTS):
                 reply = model.complete(messages, tools, temperature, meter)
-                if _has_words(reply) or reply.truncated or self._has_spoken(key):
+                if (
+                    self._says_anything(key, reply)
+                    or reply.truncated
+                    or (not model.only_edits and self._has_spoken(key))
+                ):
                     break
                 meter.discard(reply)
             else:
                 is_a_pattern = self._account.context.count_wordless_call() >= WORDLESS_CALLS
-                raise (ProviderRefusal if is_a_pattern else ProviderError)(_why_wordless(model.name, reply))
+                raise (ProviderRefusal if is_a_pattern else ProviderError)(self._why_wordless(model.name, key, reply))
             try:
                 if not model.is_local:  # which drops nothing, and may have any tokenizer
                     sizes = [(call.prompt, call.reply) for call in earlier if call.prompt]
@@ -97,10 +111,28 @@ class CallCache:
         """Whether whoever answers this call has any words in the run. If so, an empty reply is its own doing."""
         speaker = _is_judges(key)
         if speaker not in self._speakers and any(
-            _has_words(call.reply) for call in self._calls_of_run() if _is_judges(call.key) == speaker
+            self._says_anything(key, call.reply) for call in self._calls_of_run() if _is_judges(call.key) == speaker
         ):
             self._speakers.add(speaker)
         return speaker in self._speakers
+
+    def _can_play_pictures(self, key: str) -> bool:
+        return self._plays_pictures and not _is_judges(key)
+
+    def _says_anything(self, key: str, reply: Reply) -> bool:
+        return bool(reply.text.strip() or reply.calls or (reply.images and self._can_play_pictures(key)))
+
+    def _why_wordless(self, name: str, key: str, reply: Reply) -> str:
+        if reply.pictures and self._can_play_pictures(key):
+            return f"{name} has answered only with pictures that could not be kept. {' '.join(reply.notes)}".strip()
+        if reply.pictures or reply.images:
+            return f"{name} has answered only with pictures, which cannot be played here. Use a model that writes text"
+        if reply.reasoning.strip():
+            return (
+                f"{name} has answered only in reasoning_content, with an empty reply. "
+                "The server's reasoning parser may not suit the model: see vLLM's --reasoning-parser"
+            )
+        return f"{name} has given only empty replies. Check the server's chat template and its stop tokens"
 
     def _calls_of_run(self) -> Iterator[PaidCall]:
         """This episode's come first, which spares the disk."""
@@ -112,21 +144,6 @@ class CallCache:
 
 def _is_judges(key: str) -> bool:
     return key.startswith(JUDGE)
-
-
-def _has_words(reply: Reply) -> bool:
-    return bool(reply.text.strip() or reply.calls)
-
-
-def _why_wordless(name: str, reply: Reply) -> str:
-    if reply.pictures:
-        return f"{name} has answered only with pictures, which cannot be played. Use a model that writes text"
-    if reply.reasoning.strip():
-        return (
-            f"{name} has answered only in reasoning_content, with an empty reply. "
-            "The server's reasoning parser may not suit the model: see vLLM's --reasoning-parser"
-        )
-    return f"{name} has given only empty replies. Check the server's chat template and its stop tokens"
 
 
 @dataclasses.dataclass
@@ -191,6 +208,10 @@ class _CallMeter(Meter):
         self._account.write(call)
         if self._is_capped and not self._context.allowance_left().seen.is_counted:
             raise ProviderRefusal("the server does not count tokens, so --max-cost cannot hold. Use --max-calls")
+        if self._is_capped and self._prices and is_counted(reply) and self._prices.cost(self._key, reply) is None:
+            raise ProviderRefusal(
+                "a reply's pictures have no price, so --max-cost cannot hold. Give --price, or use --max-calls"
+            )
         self._context.allowance_left().check_limits_hold()
         return call
 
