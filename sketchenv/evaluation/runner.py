@@ -179,7 +179,7 @@ def _begin(
     settings: RunSettings, env: SketchEnv, key: EpisodeKey, model: Any, context: RunContext
 ) -> tuple[Agent, Session]:
     """An episode's agent, and its session as far as it has been recorded, which stores each new turn."""
-    cache = CallCache(model, context, log_name("calls", key), RunPrices(settings))
+    cache = CallCache(model, context, log_name("calls", key), RunPrices(settings), bool(env.dialogue.read_picture))
     env.judge = env.judge.asking_through(cache.ask)
     agent, stored = agent_for(settings, cache), context.episode_to_resume(key)
     resumed_at = len(stored.steps) if stored else 0
