@@ -5,10 +5,11 @@ import pkgutil
 from typing import Any, Literal
 
 from sketchenv.agents.base import Agent, UserAgent
+from sketchenv.agents.image_model import ImageAgent
 from sketchenv.agents.llm import LLMAgent, PlanningAgent, ReplySource
 from sketchenv.agents.scripted import Control, Expert
 from sketchenv.agents.search import SearchAgent
-from sketchenv.models import connect, is_model
+from sketchenv.models import connect, is_image_model, is_model
 from sketchenv.util.extras import require, require_training
 
 Method = Literal["cot", "vot", "executor", "interleaved", "search"]
@@ -24,13 +25,15 @@ POLICY = "sketchenv.training.agents:PolicyAgent"
 PAINTER = "sketchenv.training.agents:Painter"
 USAGE = (
     "blank, mean-fill, dominant-fill, random, shortcut, expert, painter, policy:PATH, openai:MODEL, anthropic:MODEL, "
-    "transformers:MODEL or your_module:YourAgent"
+    "openai-image:MODEL, transformers:MODEL or your_module:YourAgent"
 )
 
 
 def make_agent(name: str, options: dict[str, Any], ask: ReplySource, method: str = "interleaved") -> Agent:
     """The agent of this `name`. `options` go to its constructor. Only a model uses `ask` and `method`."""
     try:
+        if is_image_model(name):
+            return ImageAgent(ask, **options)
         if is_model(name):
             return METHODS[method](ask, **options)
         if name.startswith("policy:"):

@@ -7,8 +7,9 @@ from typing import Any
 
 from sketchenv.agents.base import Agent
 from sketchenv.agents.factory import METHODS, check_takes_connection, make_agent
+from sketchenv.agents.image_model import chat_for_image_model
 from sketchenv.core import SketchEnv
-from sketchenv.models import decisive_options, is_model
+from sketchenv.models import decisive_options, is_image_model, is_model
 from sketchenv.models.prices import read_rates
 from sketchenv.models.tuning import chat_for_testing
 from sketchenv.runs.calls import CallCache
@@ -92,6 +93,10 @@ def plan_run(
     check_choice("method", method, tuple(METHODS))
     if not is_model(agent) and method != "interleaved":
         raise ValueError(f"the method {method} needs a model that sketchenv calls itself, such as openai:MODEL")
+    if is_image_model(agent):
+        if method != "interleaved":
+            raise ValueError(f"the method {method} needs a model that writes text, and {agent} only edits pictures")
+        chat = chat_for_image_model(chat or {})
     chosen, folder = choose_tasks(target, options or {}, limit), RunFolder(out)
     stored = folder.settings() if folder.is_run else None
     begun_with = stored.chat if stored and stored.agent == agent else None

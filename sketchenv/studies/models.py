@@ -10,11 +10,13 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from sketchenv.agents.factory import Method
+from sketchenv.agents.image_model import CHAT_OPTIONS
 from sketchenv.core.task_files import read_if_named
 from sketchenv.envs import SUITES
 from sketchenv.evaluation.plans import LISTED, RunPlan, plan_run
-from sketchenv.models import decisive_options, is_model
+from sketchenv.models import decisive_options, is_image_model, is_model
 from sketchenv.models.connection import Connection
+from sketchenv.models.image_requests import IMAGE_FIELDS
 from sketchenv.models.prices import listed_price
 from sketchenv.runs.folder import RunFolder, folder_name, runs_in
 from sketchenv.runs.settings import RunSettings, without_level
@@ -140,11 +142,21 @@ def _laid_over(study: ModelStudy, own: ModelTable) -> ModelTable:
         shared = {key: shared[key] for key in shared.keys() - {"methods", "search", *Connection.model_fields}}
         if ":" not in own.agent or own.agent.startswith("policy:"):  # a user's class may read a conversation
             shared.pop("chat", None)
+    if is_image_model(own.agent):
+        shared = _for_image_model(shared)
     changes = own.model_dump(exclude_unset=True)
     if changes.keys() & {"suites", "envs"}:
         changes = {"suites": [], "envs": []} | changes
     tables = {key: shared.get(key, {}) | changes.get(key, {}) for key in TABLES}
     return ModelTable(**(shared | changes | tables))
+
+
+def _for_image_model(shared: dict[str, Any]) -> dict[str, Any]:
+    """What the file says for every model, less what concerns only those that write text."""
+    kept = {key: shared[key] for key in shared.keys() - {"methods", "search", "max_tokens", "temperature"}}
+    for table, names in (("chat", CHAT_OPTIONS), ("extra", IMAGE_FIELDS)):
+        kept[table] = {name: value for name, value in shared.get(table, {}).items() if name in names}
+    return kept
 
 
 def _runs_of(name: str, model: ModelTable) -> Iterator[tuple[str, dict[str, Any]]]:
