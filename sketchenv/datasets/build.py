@@ -17,7 +17,7 @@ from sketchenv.core.tasks import ENDLESS
 from sketchenv.datasets.references import generated_reference, is_test_picture
 from sketchenv.datasets.samples import Demonstration
 from sketchenv.datasets.settings import SHARD, DatasetSettings, folder_of
-from sketchenv.models import connect
+from sketchenv.models import check_writes_text, connect
 from sketchenv.records.episode import Episode
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.resuming import RunError, require_same_settings
@@ -87,6 +87,7 @@ def _check_request(settings: DatasetSettings, minari: bool, model: dict[str, Any
         raise ValueError("EASEL-Data samples single strokes by their numbers: for calls or turns, name an env")
     if model and not settings.rationale_model:
         raise ValueError(f"{', '.join(model)}: only a rationale model takes this")
+    check_writes_text(settings.rationale_model or "", "give rationales")
     if settings.chat.get("native_tools"):
         raise ValueError("a sample describes its tools in its prompt: leave out native_tools")
     if minari and settings.options.get("actions") == "pen":

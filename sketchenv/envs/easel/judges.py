@@ -14,7 +14,7 @@ from sketchenv.chat.markup import MAX_REPLY_CHARACTERS, without_thinking
 from sketchenv.chat.messages import message
 from sketchenv.core.judge import Ask, Judge, Verdict
 from sketchenv.envs.easel.word_boxes import OUTLINE_WIDTH, Box, interior
-from sketchenv.models import PROVIDERS, Declined, connect
+from sketchenv.models import PROVIDERS, Declined, check_writes_text, connect
 from sketchenv.util.extras import require
 
 OFFLINE = "rapidocr"
@@ -39,6 +39,7 @@ class HandwritingJudge(Judge):
     def __post_init__(self) -> None:
         if self.name != OFFLINE and str(self.name).partition(":")[0] not in PROVIDERS:
             raise ValueError(f"judge must be {OFFLINE}, openai:MODEL or anthropic:MODEL, not {self.name!r}")
+        check_writes_text(self.name, "judge handwriting")
         if self.name == OFFLINE and (self.base_url or self.api_key_env):
             raise ValueError("judge_url and judge_api_key_env go with a model as the judge, such as judge=openai:MODEL")
 
