@@ -95,7 +95,7 @@ def print_summary(summary: dict[str, Any]) -> None:
     )
     print(spent.format_map(summary["all"]))
     if summary["all"]["cost"] is None and summary["price"]:
-        print("The cost is unknown, because the server counted no tokens.")
+        print("The cost is unknown, because the server counted no tokens, or its pictures have no price.")
     elif summary["all"]["cost"] is None:
         print("The cost is unknown. To price these tokens, run the command again with --price IN,OUT.")
     elif summary["all"]["cost"]:
