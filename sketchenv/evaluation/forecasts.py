@@ -12,11 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sketchenv.agents.base import UserAgent
-from sketchenv.agents.llm import LLMAgent
+from sketchenv.agents.image_model import ImageAgent
+from sketchenv.agents.llm import LLMAgent, PlanningAgent
 from sketchenv.chat.messages import Reply
 from sketchenv.core import SketchEnv
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.evaluation.plans import RunPlan, plan_run
+from sketchenv.models.image_requests import CHAT_PICTURE, draws_itself, guess_picture_tokens, image_tool, is_image_model
+from sketchenv.models.openai_responses import IMAGE_TOOL
 from sketchenv.models.tokens import guess_tokens, picture_tokens, text_tokens
 from sketchenv.runs.bills import PaidCall, read_calls
 from sketchenv.runs.folder import RunFolder, log_name
@@ -24,10 +27,12 @@ from sketchenv.runs.prices import JUDGE, RunPrices
 from sketchenv.runs.settings import EpisodeKey
 from sketchenv.session import Session
 from sketchenv.tools import ToolCall
+from sketchenv.wrappers.chat import ChatWrapper
 from sketchenv.wrappers.turns import Orders
 
 SAMPLED_TASKS = 3  # of each env and level, whose prompts are built
 ASSUMED_REPLY = 500  # tokens, until the folder holds answers
+ASSUMED_VIEW = (0, 0, 250, 250)  # the box of a zoom
 JUDGE_TEXT, JUDGE_REPLY = 60, 20  # tokens
 
 
@@ -55,7 +60,7 @@ class Forecast(NamedTuple):
 
     episodes: int = 0  # left to play
     low: Usage = Usage()  # if each takes as many turns as the expert does
-    high: Usage = Usage()  # if each spends its whole budget, and has to be asked twice for every answer
+    high: Usage = Usage()  # if each takes every turn, with a view if it may, and is asked twice for every answer
 
     def plus(self, other: "Forecast") -> "Forecast":
         """The forecast for these episodes and those of `other`."""
@@ -80,6 +85,17 @@ class _Replies(NamedTuple):
     output_tokens: float
     shown_tokens: float  # those that later turns hold, which reasoning is not
     prompt_factor: float = 1  # the server's count of a prompt, over our guess
+    picture_tokens: float = 0  # of the output
+    is_measured: bool = False
+
+
+class _Play(NamedTuple):
+    """One way in which an episode may go."""
+
+    turns: int
+    call_tokens: float = 0  # of each reply, where one holds many moves
+    zooms: bool = False  # in every turn
+    asks: int = 1  # for each reply
 
 
 def forecast(target: str, agent: str, out: Path | str | None = None, **settings: Any) -> RunForecast:
@@ -104,7 +120,7 @@ def forecast_plans(plans: Sequence[RunPlan]) -> RunForecast:
     answers = [{key: _own_answers(RunFolder(plan.out), key) for key in plan.settings.episodes()} for plan in plans]
     counts = [sum(map(len, own.values())) for own in answers]
     most_played = counts.index(max(counts))
-    assumed = _Replies(_assumed_reply(plans[0]), _assumed_reply(plans[0]))
+    assumed = _assumed_replies(plans[0])
     usual = _replies_like(plans[most_played], answers[most_played]) or assumed
 
     envs: dict[str, Forecast] = {env_id: Forecast() for plan in plans for env_id in plan.envs}
@@ -134,12 +150,22 @@ def _waiting(plan: RunPlan) -> dict[tuple[str, int | None], list[EpisodeKey]]:
 
 
 def _own_answers(folder: RunFolder, key: EpisodeKey) -> list[PaidCall]:
-    calls = read_calls(folder, log_name("calls", key))
+    calls = read_calls(folder, log_name("calls", key), with_images=False)
     return [call for call in calls if not call.key.startswith(JUDGE)]
 
 
-def _assumed_reply(plan: RunPlan) -> int:
-    return min(ASSUMED_REPLY, plan.settings.model.get("max_tokens") or ASSUMED_REPLY)
+def _assumed_replies(plan: RunPlan) -> _Replies:
+    name, extra = plan.settings.agent, plan.settings.model.get("extra", {})
+    if is_image_model(name):
+        picture = guess_picture_tokens(extra)
+        return _Replies(picture, 0, picture_tokens=picture)
+    words = _within_limit(plan, ASSUMED_REPLY)
+    picture = CHAT_PICTURE if draws_itself(name, extra) else 0
+    return _Replies(words + picture, words, picture_tokens=picture)
+
+
+def _within_limit(plan: RunPlan, tokens: float) -> float:
+    return min(tokens, plan.settings.model.get("max_tokens") or tokens)
 
 
 def _replies_like(plan: RunPlan, answers: dict[EpisodeKey, list[PaidCall]]) -> _Replies | None:
@@ -152,39 +178,80 @@ def _replies_like(plan: RunPlan, answers: dict[EpisodeKey, list[PaidCall]]) -> _
     return _Replies(
         float(np.mean([reply.output_tokens for reply in replies])),
         float(np.mean([text_tokens(reply.text) for reply in replies])),
-        first_prompts / sum(_prompt_sizes(plan, _begin(plan, key), 0)[0] for key in sample),
+        first_prompts / sum(_prompt_sizes(plan, _begin(plan, key), 0, 1)[0] for key in sample),
+        float(np.mean([reply.image_output_tokens for reply in replies])),
+        is_measured=True,
     )
 
 
 def _forecast_level(plan: RunPlan, answered: dict[EpisodeKey, int], replies: _Replies) -> Forecast:
     """`answered` has the episodes of one env and level, each with the number of calls that it has behind it."""
-    low, high, prices = Usage(), Usage(), RunPrices(plan.settings)
+    ends, prices = [Usage(), Usage()], RunPrices(plan.settings)
     sample = list(answered)[:SAMPLED_TASKS] if plan.calls_models else []
     for key in sample:
         env = _begin(plan, key)
-        sizes = _prompt_sizes(plan, env, replies.shown_tokens) if isinstance(plan.agent, LLMAgent) else []
-        per_turn = [_usage(prices, "", size * replies.prompt_factor, replies.output_tokens) for size in sizes]
         readings = plan.envs[key.env_id].judge.paid_calls(env.problem)
         picture = picture_tokens(prices.model_of(JUDGE), *env.shape)
-        judged = [_usage(prices, JUDGE, JUDGE_TEXT + picture, JUDGE_REPLY)] * readings
-        fewest, most = plan.agent.requests(_expert_turns(env)), _most_requests(plan, env)
-        for behind, episodes in Counter(answered.values()).items():
-            for call in [*(per_turn[turn] for turn in fewest[behind:]), *judged]:
-                low = low.plus(call, episodes / len(sample))
-            for call in [*(per_turn[turn] for turn in most[behind:]), *judged]:
-                high = high.plus(call, episodes / len(sample))
-    return Forecast(len(answered), low, high)
+        judged = [_usage(prices, JUDGE, Reply(input_tokens=JUDGE_TEXT + picture, output_tokens=JUDGE_REPLY))] * readings
+        for end, calls in enumerate(_fewest_and_most_calls(plan, env, replies, prices)):
+            for behind, episodes in Counter(answered.values()).items():
+                for call in [*calls[behind:], *judged]:
+                    ends[end] = ends[end].plus(call, episodes / len(sample))
+    return Forecast(len(answered), *ends)
 
 
-def _most_requests(plan: RunPlan, env: SketchEnv) -> list[int]:
-    """An answer that is not understood is asked for once more, in a prompt of about the same size."""
-    requests = plan.agent.requests(env.budget)
-    may_ask_again = type(env).ask_again is not SketchEnv.ask_again
-    return [turn for turn in requests for _ in range(2)] if may_ask_again else requests
+def _fewest_and_most_calls(plan: RunPlan, env: SketchEnv, replies: _Replies, prices: RunPrices) -> list[list[Usage]]:
+    """The agent's calls in the shortest likely play of an episode, and in the longest."""
+    if not isinstance(plan.agent, LLMAgent):
+        return [[], []]
+    ends = []
+    usage_of = functools.cache(lambda size, like: _usage(prices, "", _reply_to(plan, size, like)))
+    for play in _plays(plan, env):
+        like = replies if replies.is_measured else _with_calls(plan, replies, play.call_tokens)
+        sizes = _prompt_sizes(plan, env, like.shown_tokens, play.turns, play.zooms)
+        ends.append([usage_of(sizes[turn], like) for turn in plan.agent.requests(play.turns) for _ in range(play.asks)])
+    return ends
 
 
-def _usage(prices: RunPrices, key: str, input_tokens: float, output_tokens: float) -> Usage:
-    reply = Reply(input_tokens=round(input_tokens), output_tokens=round(output_tokens))
+def _plays(plan: RunPlan, env: SketchEnv) -> tuple[_Play, _Play]:
+    """The expert's play, and one that takes every turn and every step."""
+    chat = ChatWrapper(env, **plan.settings.chat)
+    turns, write = chat.turns, env.dialogue.write
+    most_turns = chat.turn_limit if turns.zoom else min(chat.turn_limit, env.budget)  # only a zoom spends no step
+    # An answer that is not understood is asked for once more, in a prompt of about the same size.
+    longest = _Play(most_turns, zooms=turns.zoom, asks=1 if type(env).ask_again is SketchEnv.ask_again else 2)
+    if isinstance(plan.agent, ImageAgent):  # which cannot zoom, nor submit before its last turn
+        return _Play(most_turns), _Play(most_turns)
+    moves, is_plan = _expert_moves(env), isinstance(plan.agent, PlanningAgent)
+    if not moves or (turns.calls == 1 and not is_plan):
+        return _Play(min(len(moves), most_turns) or 1), longest
+    written = [text_tokens(reply) for reply in turns.write(moves)]
+    per_step = max(sum(written), sum(text_tokens(write(move)) for move in moves)) / len(moves)
+    if is_plan:
+        return _Play(1, sum(written)), longest._replace(turns=1, call_tokens=per_step * env.budget)
+    most_steps = env.budget if env.dialogue.shorthands else min(env.budget, turns.calls * most_turns)
+    shortest = _Play(min(len(written), most_turns), float(np.mean(written[:most_turns])))
+    return shortest, longest._replace(call_tokens=per_step * most_steps / most_turns)
+
+
+def _with_calls(plan: RunPlan, replies: _Replies, call_tokens: float) -> _Replies:
+    added = _within_limit(plan, replies.shown_tokens + call_tokens) - replies.shown_tokens
+    return replies._replace(output_tokens=replies.output_tokens + added, shown_tokens=replies.shown_tokens + added)
+
+
+def _reply_to(plan: RunPlan, prompt_size: float, like: _Replies) -> Reply:
+    """The tokens of a call. An image model's input is mostly its page, and an image tool is taken to draw once."""
+    sent, tool = round(prompt_size * like.prompt_factor), image_tool(plan.settings.model.get("extra", {}))
+    return Reply(
+        input_tokens=sent,
+        output_tokens=round(like.output_tokens),
+        image_input_tokens=sent if isinstance(plan.agent, ImageAgent) else 0,
+        image_output_tokens=round(like.picture_tokens),
+        usage={IMAGE_TOOL: {"input_tokens": sent, "output_tokens": guess_picture_tokens(tool)}} if tool else {},
+    )
+
+
+def _usage(prices: RunPrices, key: str, reply: Reply) -> Usage:
     return Usage(1, reply.input_tokens, reply.output_tokens, prices.cost(key, reply))
 
 
@@ -195,28 +262,35 @@ def _begin(plan: RunPlan, key: EpisodeKey) -> SketchEnv:
     return env
 
 
-def _prompt_sizes(plan: RunPlan, env: SketchEnv, reply_tokens: float) -> list[float]:
+def _prompt_sizes(plan: RunPlan, env: SketchEnv, reply_tokens: float, turns: int, zooms: bool = False) -> list[float]:
     """The tokens in each turn's prompt. Three are built, and the later ones grow alike until the history is full."""
     assert isinstance(plan.agent, LLMAgent)
     session, name = Session(copy.deepcopy(env), chat=plan.settings.chat), plan.settings.agent
-    built: list[int] = []
-    while session.env.running and len(built) < 3:
-        built.append(guess_tokens(name, plan.agent.prompt(session), session.chat.offered_tools))
-        session.chat.play(Orders([ToolCall(error="No move was made.")], "word " * round(reply_tokens)))
+    chat, built = session.chat, list[int]()
+    view = _view_tokens(name, chat) if zooms else 0
+    while session.env.running and len(built) < min(3, turns):
+        built.append(guess_tokens(name, plan.agent.prompt(session), chat.offered_tools))
+        chat.play(Orders([] if zooms else [ToolCall(error="No move was made.")], "word " * round(reply_tokens) or "."))
     growth = built[-1] - built[-2] if len(built) > 1 else 0
-    turns_shown = [min(turn, session.chat.history) for turn in range(3, env.budget)]
-    later = [built[-1] + growth * max(shown - 2, 0) for shown in turns_shown]
-    return [*built, *later]
+    later = [built[-1] + growth * max(min(turn, chat.history) - 2, 0) for turn in range(len(built), turns)]
+    views_shown = 1 if chat.options.images == "joined" else chat.history + 1
+    return [size + view * min(turn, views_shown) for turn, size in enumerate([*built, *later])]
 
 
-def _expert_turns(env: SketchEnv) -> int:
-    env = copy.deepcopy(env)
+def _view_tokens(name: str, chat: ChatWrapper) -> int:
+    with_view, without = (guess_tokens(name, [chat.as_message(chat.present(box))]) for box in (ASSUMED_VIEW, ()))
+    return with_view - without
+
+
+def _expert_moves(env: SketchEnv) -> list[ToolCall]:
+    env, moves = copy.deepcopy(env), []
     try:
         while env.running:
-            env.step(env.expert(effort=0.02))
+            moves.append(env.expert(effort=0.02))
+            env.step(moves[-1])
     except ValueError:  # no solver covers this task
-        return 1
-    return env.steps
+        return []
+    return moves
 
 
 def _assumptions(plan: RunPlan, answers: int) -> list[str]:
@@ -229,11 +303,25 @@ def _assumptions(plan: RunPlan, answers: int) -> list[str]:
     elif answers:
         replies = [f"Tokens follow the {answers:,} answers that {name} has given."]
     else:
-        replies = [
-            f"A reply of {name} is taken to be {_assumed_reply(plan):,} tokens, and reasoning can be many times that. "
-            "After a pilot into the same --out, its own replies are used."
-        ]
+        replies = [f"{_assumed_in_words(plan)} After a pilot into the same --out, its own replies are used."]
+    if image_tool(prices.extra):
+        replies.append("The image tool is taken to make one picture for each reply. Its tokens count only in dollars.")
     if source := prices.source():
         return [*replies, f"Dollars are at {source}. No discount for a cache is assumed."]
     unpriced = name if isinstance(plan.agent, LLMAgent) else "the judge"
     return [*replies, f"No price is listed for {unpriced}: give --price IN,OUT."]
+
+
+def _assumed_in_words(plan: RunPlan) -> str:
+    name, assumed = plan.settings.agent, _assumed_replies(plan)
+    if isinstance(plan.agent, ImageAgent):
+        return f"A picture of {name} is taken to be {assumed.picture_tokens:,} tokens, the most for its quality."
+    is_plan = isinstance(plan.agent, PlanningAgent)
+    has_many = is_plan or any(ChatWrapper(env, **plan.settings.chat).turns.calls > 1 for env in plan.envs.values())
+    more = [" and the text of its moves"] * has_many + [f" and a picture of {CHAT_PICTURE:,}"] * bool(
+        assumed.picture_tokens
+    )
+    return (
+        f"A reply of {name} is taken to be {assumed.shown_tokens:,} tokens{''.join(more)}, "
+        "and reasoning can be many times that."
+    )

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 
 import gymnasium as gym
@@ -6,8 +7,10 @@ from helpers import cli, folder_bytes
 from model_server import openai_answer, pictures, serving, words
 
 from sketchenv.evaluation import evaluate, forecast
+from sketchenv.models.tokens import picture_tokens, text_tokens
+from sketchenv.wrappers import ChatWrapper
 
-WALK = "VisuoThink-Navigation-v0"
+WALK, CIRCLE = "VisuoThink-Navigation-v0", "Easel-CircleOutline-v0"
 
 
 def test_a_dry_run_needs_no_key_and_writes_nothing(tmp_path):
@@ -74,3 +77,48 @@ def test_the_most_calls_include_asking_again_for_each_answer(tmp_path, method):
         settings |= {"options": {"budget": 3, "pad": "tools"}, "model": {"base_url": server.url}}
         evaluate(question, "openai:m", tmp_path, **settings)
     assert forecast(question, "openai:m", **settings).total.high.calls == server.count
+
+
+@pytest.mark.parametrize(
+    "chat",
+    [
+        {"zoom": True},
+        {"zoom": True, "history": 0, "calls": 4, "turns": 9},
+        {"zoom": True, "images": "joined", "turns": 5},
+        {"turns": 4},
+        {"turns": 99, "calls": 4},
+    ],
+)
+def test_the_high_end_is_every_turn_with_its_view(tmp_path, chat):
+    reply = '{"tool": "zoom", "box": [0, 0, 250, 250]}' if chat.get("zoom") else "Hm."
+    settings = {"limit": 1, "options": {"budget": 6}, "chat": chat}
+    counted = []
+
+    def model(request):
+        seen = sum(picture_tokens("openai", *picture.shape[1::-1]) for picture in pictures(request))
+        written = [item["content"] for item in request["messages"] if isinstance(item["content"], str)]
+        counted.append(seen + sum(map(text_tokens, [words(request), *written])))
+        return reply
+
+    with serving(model) as server:
+        settings["model"] = {"base_url": server.url, "max_tokens": text_tokens(reply)}
+        evaluate(CIRCLE, "openai:m", tmp_path, **settings)
+    high = forecast(CIRCLE, "openai:m", **settings).total.high
+    assert (high.calls, high.input_tokens) == (server.count, pytest.approx(sum(counted), rel=0.08))
+
+
+def test_the_low_end_is_the_experts_packed_replies_with_their_text(monkeypatch):
+    chat = ChatWrapper(gym.make(CIRCLE, split="test"), calls=4)
+    chat.reset(options={"task": 0})
+    env, moves = chat.unwrapped, []
+    while env.running:
+        moves.append(env.expert(effort=0.02))
+        env.step(moves[-1])
+    replies = chat.turns.write(moves)
+    given = forecast(CIRCLE, "openai:m", limit=1, chat={"calls": 4, "zoom": True, "turns": 20}).total
+    assert (given.low.calls, given.high.calls) == (len(replies), 20)
+    assert given.low.output_tokens == pytest.approx(sum(500 + text_tokens(reply) for reply in replies), rel=0.01)
+    assert given.high.output_tokens > 20 * 500 + env.budget * 20
+    assert forecast(CIRCLE, "openai:m", limit=1, chat={"turns": 2}).total.low.calls == 2
+    monkeypatch.setattr(type(env), "dialogue", dataclasses.replace(env.dialogue, calls=4, zoom=True, turns=20))
+    assert forecast(CIRCLE, "openai:m", limit=1).total == given
