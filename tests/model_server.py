@@ -2,6 +2,8 @@
 
 import base64
 import contextlib
+import email
+import email.policy
 import json
 import random
 import threading
@@ -73,13 +75,24 @@ def as_stream(answer):
     return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
 
 
+def form_fields(content_type, body):
+    """A multipart request. Its files are bytes, and its other fields text."""
+    form = email.message_from_bytes(f"Content-Type: {content_type}\r\n\r\n".encode() + body, policy=email.policy.HTTP)
+    fields = {}
+    for part in form.iter_parts():
+        value = part.get_payload(decode=True)
+        fields[part.get_param("name", header="content-disposition")] = value if part.get_filename() else value.decode()
+    return fields
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def do_POST(self):
         server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
-        request = json.loads(body)
+        kind = self.headers["Content-Type"]
+        request = form_fields(kind, body) if kind.startswith("multipart/") else json.loads(body)
         with server.lock:
             server.count += 1
             server.last_request, server.last_headers, server.last_path = request, self.headers, self.path
