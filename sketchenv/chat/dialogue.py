@@ -32,6 +32,8 @@ of its own. At most $budget will be played."""
 PICTURE_NOTE, PLAYED_PICTURE_NOTE = "[a picture, which was not played]", "[a picture]"
 WHOLE_CONVERSATION = 1000  # turns of history
 PICTURE_IN_REPLY = "Your reply holds a picture, which cannot be played: only its text is read."
+LOST_PICTURE = "Your picture came as a link, or could not be opened."
+CallReader = Callable[[str, Sequence[Tool]], list[ToolCall]]
 
 
 @dataclass(frozen=True)
@@ -89,15 +91,15 @@ class Dialogue:
         try:
             return self._call_in(visible_text(reply, tools), tools)
         except InvalidCall as mistake:
-            return _refusal(reply, mistake)
+            return self._refusal(reply, mistake)
 
     def read_calls(self, reply: Reply, tools: Sequence[Tool], may_have_none: bool = False) -> list[ToolCall]:
         """The calls of a reply that may make several, in order. A broken one holds an `error`."""
-        return _read(self._calls_in, reply, tools, may_have_none)
+        return self._read(self._calls_in, reply, tools, may_have_none)
 
     def read_plan(self, reply: Reply, tools: Sequence[Tool], may_have_none: bool = False) -> list[ToolCall]:
         """The calls of a reply that plans a whole episode, in order, or one that holds an `error`."""
-        return _read(self._plan_in, reply, tools, may_have_none)
+        return self._read(self._plan_in, reply, tools, may_have_none)
 
     def spell_out(self, tool: Tool, values: dict[str, Any]) -> list[ToolCall]:
         """Gets one of the `shorthands` and its checked arguments, and returns the moves that it stands for."""
@@ -124,18 +126,15 @@ class Dialogue:
     def _plan_in(self, text: str, tools: Sequence[Tool]) -> list[ToolCall]:
         return meant_plan(find_calls(text, tools))
 
+    def _read(self, calls_in: CallReader, reply: Reply, tools: Sequence[Tool], may_have_none: bool) -> list[ToolCall]:
+        try:
+            return calls_in(visible_text(reply, tools), tools)
+        except InvalidCall as mistake:
+            if may_have_none:  # since its picture is played
+                return [] if isinstance(mistake, NoCall) else [ToolCall(error=str(mistake))]
+            return [self._refusal(reply, mistake)]
 
-def _read(
-    calls_in: Callable[[str, Sequence[Tool]], list[ToolCall]], reply: Reply, tools: Sequence[Tool], may_have_none: bool
-) -> list[ToolCall]:
-    try:
-        return calls_in(visible_text(reply, tools), tools)
-    except InvalidCall as mistake:
-        if may_have_none:  # since its picture is played
-            return [] if isinstance(mistake, NoCall) else [ToolCall(error=str(mistake))]
-        return [_refusal(reply, mistake)]
-
-
-def _refusal(reply: Reply, mistake: InvalidCall) -> ToolCall:
-    has_picture = (reply.pictures or reply.images) and not reply.truncated
-    return ToolCall(error=f"{PICTURE_IN_REPLY} {mistake}" if has_picture else str(mistake))
+    def _refusal(self, reply: Reply, mistake: InvalidCall) -> ToolCall:
+        if reply.truncated or not (reply.pictures or reply.images):
+            return ToolCall(error=str(mistake))
+        return ToolCall(error=f"{LOST_PICTURE if self.read_picture else PICTURE_IN_REPLY} {mistake}")

@@ -57,7 +57,7 @@ def find_calls(text: str, tools: Sequence[Tool]) -> list[Found]:
             continue
         room -= len(source)
         if room < 0:
-            raise InvalidCall(f"Your calls are over {MAX_CALL_CHARACTERS:,} characters long. Write one short call.")
+            raise InvalidCall(f"Your calls are over {MAX_CALL_CHARACTERS:,} characters long. Write less in a reply.")
         if _ECHOED_TEMPLATE.search(source):
             continue
         try:

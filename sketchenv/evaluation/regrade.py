@@ -108,7 +108,7 @@ class _Rereading:
     def __init__(self, old: Episode, settings: RunSettings, agent: Agent | None) -> None:
         self._old, self._env = old, old.make_env()
         self._session = Session(self._env, settings.agent, settings.chat, header=old.header)
-        self._is_plan = settings.method in ("cot", "vot")  # its moves do not depend on feedback
+        self._is_plan = settings.is_planned  # its moves do not depend on feedback
         self._env.code_runner = NO_CODE_RUNNER
         self._changed_turn: int | None = None
         self._moves = agent.moves(self._session, 0) if agent else None

@@ -1,8 +1,5 @@
 """The suites as Inspect tasks: `inspect eval sketchenv/easel --model ...`."""
 
-import base64
-import contextlib
-import io
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -22,12 +19,12 @@ from inspect_ai.model import (
 from inspect_ai.scorer import Score, Scorer, Target, grouped, mean, scorer, stderr
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolInfo, ToolParams
-from PIL import Image
 
-from sketchenv.canvas.images import load_image, png_base64, png_url
+from sketchenv.canvas.images import png_base64, png_url
 from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.evaluation.figures import figures
 from sketchenv.models import ContextOverflow, Declined, Unanswerable
+from sketchenv.models.reply_pictures import with_pictures
 from sketchenv.runs.suites import SUITE_NAMES, env_options
 from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
 from sketchenv.session import Session
@@ -98,24 +95,8 @@ async def _take_turn(session: Session, state: TaskState) -> None:
     state.messages = [*messages, output.message]
     calls = [{"name": call.function, "arguments": call.arguments} for call in output.message.tool_calls or ()]
     sources = [block.image for block in output.message.content_list if isinstance(block, ContentImage)]
-    images = [picture for picture in map(_picture_in, sources) if picture]
-    reply = Reply(
-        text=output.completion,
-        calls=calls,
-        images=images,
-        pictures=len(sources) - len(images),
-        truncated=output.stop_reason == "max_tokens",
-    )
-    await anyio.to_thread.run_sync(session.play, reply)
-
-
-def _picture_in(source: str) -> Image.Image | None:
-    """That of a data URL. A link or a path that a model names is never opened."""
-    if source.startswith("data:"):
-        with contextlib.suppress(OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-            file = io.BytesIO(base64.b64decode(source.partition(",")[2]))
-            return Image.fromarray(load_image(Image.open(file, formats=["PNG", "JPEG", "WEBP"])))
-    return None
+    reply = Reply(text=output.completion, calls=calls, truncated=output.stop_reason == "max_tokens")
+    await anyio.to_thread.run_sync(session.play, with_pictures(reply, sources))
 
 
 @scorer(metrics=[mean(), stderr(), grouped(mean(), "env", all=False)])

@@ -10,6 +10,7 @@ from PIL import Image
 from sketchenv.canvas.images import load_image
 from sketchenv.chat.layout import SEVERAL_CALLS
 from sketchenv.chat.messages import Reply
+from sketchenv.chat.replies import MAX_CALL_CHARACTERS
 from sketchenv.core import SketchEnv
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.envs.zoom import ZOOM
@@ -120,8 +121,15 @@ class Turns:
 
     def write(self, moves: Sequence[ToolCall]) -> list[str]:
         """The fewest replies that make these `moves`, in order."""
-        lines = list(map(self._task_env.dialogue.write, self.shortened(moves)))
-        return ["\n".join(lines[first : first + self.calls]) for first in range(0, len(lines), self.calls)]
+        replies: list[list[str]] = []
+        length = 0
+        for line in map(self._task_env.dialogue.write, self.shortened(moves)):
+            length += len(line)
+            if not replies or len(replies[-1]) == self.calls or length > MAX_CALL_CHARACTERS:
+                replies.append([])
+                length = len(line)
+            replies[-1].append(line)
+        return ["\n".join(lines) for lines in replies]
 
     def play(self, orders: Orders, is_last: bool = False) -> Played:
         """Play a reply's actions until one is refused. If the turn `is_last`, then end the episode."""
