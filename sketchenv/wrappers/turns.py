@@ -80,8 +80,8 @@ class Turns:
         moves = "A reply may make one move, which spends one step of the budget."
         if self.calls > 1:
             moves = (
-                f"A reply may make up to {self.calls} moves, and each spends a step of the budget. They are played in "
-                "order, and the first that is refused ends the turn."
+                f"A reply may make up to {self.calls} moves. Each spends one step of the budget, unless its tool says "
+                "otherwise. They are played in order, and the first that is refused ends the turn."
             )
         zoom = " It may also hold one zoom, which spends no step. Its view shows how the turn ends."
         return f"{moves}{zoom if self.zoom else ''} A reply without a valid call wastes a step."

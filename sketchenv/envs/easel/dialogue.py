@@ -41,7 +41,9 @@ class InkDialogue(Dialogue):
 
     history: int = 3
     shorthands: tuple[Tool, ...] = (LINE,)
-    rewordings: tuple[tuple[str, str], ...] = (("costs a turn", "costs a step"),)
+    rewordings: tuple[tuple[str, str], ...] = (
+        (". This costs a turn", ", which of a path is just the last. This costs a step"),
+    )
 
     @override
     def spell_out(self, tool: Tool, values: dict[str, Any]) -> list[ToolCall]:
