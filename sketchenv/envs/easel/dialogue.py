@@ -1,8 +1,8 @@
-"""What a reply can hold in an ink env beside its strokes: a path through many points."""
+"""What a reply can hold in an ink env beside its strokes: a path through many points, or a picture."""
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from typing_extensions import override
 
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.envs.easel.brush import BRUSH, COORDINATES, SCALE
+from sketchenv.envs.easel.drawn_answers.reader import PictureReader
 from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall, list_of, whole_number
 
 MAX_POINTS = 1024
@@ -37,13 +38,14 @@ LINE = Tool(
 
 @dataclasses.dataclass(frozen=True)
 class InkDialogue(Dialogue):
-    """A `path` stands for the straight strokes between its points."""
+    """A `path` stands for the straight strokes between its points, and a picture for those that are drawn on it."""
 
     history: int = 3
     shorthands: tuple[Tool, ...] = (LINE,)
     rewordings: tuple[tuple[str, str], ...] = (
         (". This costs a turn", ", which of a path is just the last. This costs a step"),
     )
+    read_picture: Callable[[Any, np.ndarray], list[ToolCall]] | None = dataclasses.field(default_factory=PictureReader)
 
     @override
     def spell_out(self, tool: Tool, values: dict[str, Any]) -> list[ToolCall]:

@@ -21,9 +21,11 @@ from sketchenv.core.splits import Splits
 from sketchenv.core.surface import Surface
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel import maze_layout
+from sketchenv.envs.easel.dialogue import InkDialogue
+from sketchenv.envs.easel.drawn_answers.reader import PictureReader
 from sketchenv.envs.easel.ink import PEN_RADIUS, InkEnv, InkOptions, straight
 from sketchenv.envs.easel.maze_baselines import BASELINES
-from sketchenv.envs.easel.maze_layout import centre, locate, route
+from sketchenv.envs.easel.maze_layout import GOAL_COLOUR, START_COLOUR, WALL_COLOUR, centre, locate, route
 from sketchenv.envs.easel.maze_progress import (
     LEG_SIZE,
     count_stray_cells,
@@ -140,6 +142,7 @@ class MazeEnv(InkEnv):
     constant_fields = ("reference", "walls", "start", "stages", "legs")
     baselines = BASELINES
     review = MazeReview()
+    dialogue = InkDialogue(read_picture=PictureReader(dots=(START_COLOUR, GOAL_COLOUR), walls=WALL_COLOUR, flaw=1.5))
     outcomes = (Outcome(), Outcome(invalid=True))
     metric_names = (*InkEnv.metric_names, "route_progress", "stray_cells", "wall_hits")
     leading_terms = ("closeness",)

@@ -18,6 +18,8 @@ from sketchenv.core.baselines import Baselines, Moves
 from sketchenv.core.levels import DEFAULT_LEVEL, HoldoutOptions
 from sketchenv.core.tasks import NO_TASK, Problem, ProblemSource, Shape, joined
 from sketchenv.envs.easel import outline_files
+from sketchenv.envs.easel.dialogue import InkDialogue
+from sketchenv.envs.easel.drawn_answers.reader import PictureReader
 from sketchenv.envs.easel.ink import FINE_PEN_RADIUS, PEN_RADIUS, InkEnv, InkOptions, always_drawing, ink_baselines
 from sketchenv.envs.easel.page import ACCEPTED, DENSE, INK_RADIUS, SCORE, SIZE, Page, add_stroke, play_pages
 from sketchenv.envs.easel.pen_tip import play_action
@@ -120,6 +122,7 @@ class OutlineEnv(InkEnv):
 
     Options = OutlineOptions
     review = OutlineReview()
+    dialogue = InkDialogue(read_picture=PictureReader(encloses=True, flaw=1.5))
     constant_fields = ("reference", "goal")
     ink_reach = INK_REACH
     level_table: ClassVar[dict[int, Level]]
