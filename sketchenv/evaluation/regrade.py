@@ -5,6 +5,7 @@ replies answer a conversation that no longer happens: the episode is cut there, 
 """
 
 import contextlib
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -193,8 +194,10 @@ def _recorded_answer(step: Step) -> Any:
     kept = step.model_dump(include={"reasoning", "truncated", "input_tokens", "output_tokens"})
     if not step.picture:
         return Reply(text=step.reply, **kept)
-    text = step.reply.replace(PLAYED_PICTURE_NOTE if PLAYED_PICTURE_NOTE in step.reply else PICTURE_NOTE, "", 1)
-    return Reply(text=text.removeprefix("\n"), images=[step.picture], **kept)  # type: ignore[list-item]
+    lines = step.reply.split("\n")
+    notes = len(list(itertools.takewhile((PICTURE_NOTE, PLAYED_PICTURE_NOTE).__contains__, lines)))  # one a picture
+    text, unstored = "\n".join(lines[notes:]), max(notes - 1, 0)
+    return Reply(text=text, images=[step.picture], pictures=unstored, **kept)  # type: ignore[list-item]
 
 
 def _begins_alike(orders: Orders, then: Turn, env: SketchEnv) -> bool:
