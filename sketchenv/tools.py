@@ -43,7 +43,7 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Argument:
-    """One argument of a tool. Make it with `integer`, `scaled`, `choice` or `text`.
+    """One argument of a tool. Make it with `integer`, `scaled`, `points`, `choice` or `text`.
 
     Attributes:
         name: Its key in a call.
@@ -55,6 +55,7 @@ class Argument:
         span: The least and the greatest value, if it is one integer or a choice's index.
         choices: The words that it may be.
         control: The input with which a person sets it on the play page, if not the one that its type suggests.
+        decimals: If not 0, its numbers may be fractional, and those from an array action keep so many decimals.
     """
 
     name: str
@@ -66,6 +67,7 @@ class Argument:
     span: tuple[int, int] | None = None
     choices: tuple[str, ...] = ()
     control: str = ""
+    decimals: int = 0
 
     @classmethod
     def integer(cls, name: str, description: str, low: int, high: int) -> "Argument":
@@ -73,15 +75,24 @@ class Argument:
         return cls(name, description, f"an integer from {low} to {high}", whole_number(low, high), span=(low, high))
 
     @classmethod
-    def scaled(cls, name: str, description: str, high: int, slots: tuple[int, ...], control: str = "") -> "Argument":
+    def scaled(
+        cls, name: str, description: str, high: int, slots: tuple[int, ...], control: str = "", decimals: int = 0
+    ) -> "Argument":
         """An argument that is a list of integers from 0 to `high`, one for each of the `slots`.
 
-        They stand for an array action's values from 0 to 1.
+        They stand for an array action's values from 0 to 1. With `decimals`, they may be fractional.
         """
-        count = len(slots)
-        annotation = list_of(whole_number(0, high), count, count)
-        expected = f"a list of {count} integers from 0 to {high}"
-        return cls(name, description, expected, annotation, slots, high, control=control)
+        count, (number, noun) = len(slots), _number_up_to(high, decimals)
+        expected = f"a list of {count} {noun}"
+        return cls(name, description, expected, list_of(number, count, count), slots, high, None, (), control, decimals)
+
+    @classmethod
+    def points(cls, name: str, description: str, high: int, fewest: int, most: int, decimals: int = 0) -> "Argument":
+        """An argument that is `fewest` to `most` points, each as `scaled` has one. It has no place in an array
+        action."""
+        number, noun = _number_up_to(high, decimals)
+        expected = f"a list of {fewest} to {most:,} points, each [x, y] in {noun}"
+        return cls(name, description, expected, list_of(list_of(number, 2, 2), fewest, most), decimals=decimals)
 
     @classmethod
     def choice(cls, name: str, description: str, choices: tuple[str, ...]) -> "Argument":
@@ -196,7 +207,7 @@ class Tool:
         arguments: dict[str, Any] = {}
         for argument, slots in self._layout(len(values)):
             if argument.slots:
-                arguments[argument.name] = [round(shares[slot] * argument.high) for slot in slots]
+                arguments[argument.name] = [rounded(shares[slot] * argument.high, argument.decimals) for slot in slots]
             else:
                 number = round(float(np.clip(values[slots[0]], *argument.span or (0, 0))))
                 arguments[argument.name] = argument.choices[number] if argument.choices else number
@@ -242,6 +253,22 @@ def whole_number(low: int, high: int) -> Any:
 def list_of(item: Any, fewest: int, most: int) -> Any:
     """The pydantic type of a list of `fewest` to `most` values of the type `item`."""
     return Annotated[list[item], Field(min_length=fewest, max_length=most)]
+
+
+def rounded(number: float, decimals: int) -> float:
+    """A `number` to so many `decimals`. It is an int if it can be, which is shorter to write."""
+    if not decimals:
+        return round(number)
+    near = round(number, decimals)
+    return int(near) if near == int(near) else near
+
+
+def _number_up_to(high: int, decimals: int) -> tuple[Any, str]:
+    """A pydantic type, and its name in the plural."""
+    if not decimals:
+        return whole_number(0, high), f"integers from 0 to {high}"
+    number = Annotated[float, Field(ge=0, le=high, allow_inf_nan=False), BeforeValidator(_without_bool)]
+    return number, f"numbers from 0 to {high}, which may have decimals"
 
 
 def _hidden_item(value: Any, error: ValidationError) -> str:

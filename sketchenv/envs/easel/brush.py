@@ -28,6 +28,12 @@ def check_scale(values: dict[str, Any]) -> None:
         raise InvalidCall(f"Every coordinate is 0 or 1, which looks like a scale of 0 to 1. {COORDINATES}")
 
 
+def check_points(values: dict[str, Any]) -> None:
+    """As `check_scale`, for a call with a list of `points`."""
+    if 0 < max(map(max, values["points"])) <= 1:
+        raise InvalidCall(f"No coordinate is over 1, which looks like a scale of 0 to 1. {COORDINATES}")
+
+
 BRUSH = Tool(
     "brush_stroke",
     f"Paint one quadratic Bezier stroke with round ends. {COORDINATES}",

@@ -9,31 +9,27 @@ import numpy as np
 from typing_extensions import override
 
 from sketchenv.chat.dialogue import Dialogue
-from sketchenv.envs.easel.brush import BRUSH, COORDINATES, SCALE
+from sketchenv.envs.easel.brush import BRUSH, SCALE, check_points
 from sketchenv.envs.easel.drawn_answers.reader import PictureReader
-from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall, list_of, whole_number
+from sketchenv.tools import Argument, Tool, ToolCall, rounded
 
 MAX_POINTS = 1024
 WRITTEN_POINTS = 64  # in one path of a demonstration
 
 
-def _check_scale(values: dict[str, Any]) -> None:
-    if np.max(values["points"]) == 1:
-        raise InvalidCall(f"Every coordinate is 0 or 1, which looks like a scale of 0 to 1. {COORDINATES}")
+def line_tool(decimals: int = 0) -> Tool:
+    """The tool `path`, for a pen whose points have so many `decimals`."""
+    meaning = "the points in order; to close a loop, end with the first one again"
+    return Tool(
+        "path",
+        "Draw a line through many points. It is one move, and spends a step for the straight stroke to each next "
+        "point.",
+        (Argument.points("points", meaning, SCALE, 2, MAX_POINTS, decimals),),
+        check_points,
+    )
 
 
-POINTS = Argument(
-    "points",
-    "the points in order; to close a loop, end with the first one again",
-    f"a list of 2 to {MAX_POINTS:,} points, each [x, y] in integers from 0 to {SCALE}",
-    list_of(list_of(whole_number(0, SCALE), 2, 2), 2, MAX_POINTS),
-)
-LINE = Tool(
-    "path",
-    "Draw a line through many points. It is one move, and spends a step for the straight stroke to each next point.",
-    (POINTS,),
-    _check_scale,
-)
+LINE = line_tool()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +45,8 @@ class InkDialogue(Dialogue):
 
     @override
     def spell_out(self, tool: Tool, values: dict[str, Any]) -> list[ToolCall]:
-        return [_straight_stroke(start, end) for start, end in itertools.pairwise(values["points"])]
+        decimals = tool.arguments[0].decimals
+        return [_straight_stroke(start, end, decimals) for start, end in itertools.pairwise(values["points"])]
 
     @override
     def abbreviate(self, moves: Sequence[ToolCall]) -> list[ToolCall]:
@@ -62,8 +59,8 @@ class InkDialogue(Dialogue):
         return [_path_of(line) if len(line) > 1 else line[0] for line in lines]
 
 
-def _straight_stroke(start: list[int], end: list[int]) -> ToolCall:
-    middle = [round((first + last) / 2) for first, last in zip(start, end, strict=True)]
+def _straight_stroke(start: list[float], end: list[float], decimals: int) -> ToolCall:
+    middle = [rounded((first + last) / 2, decimals) for first, last in zip(start, end, strict=True)]
     return ToolCall(BRUSH.name, {"start": start, "control": middle, "end": end})
 
 
