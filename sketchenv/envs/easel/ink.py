@@ -25,6 +25,7 @@ from sketchenv.envs.easel.page import (
     DRAWN,
     INK_RADIUS,
     PATH_SIZE,
+    PEN_COLOUR,
     RADIUS,
     SUBMIT_STEP,
     TIP_X,
@@ -33,7 +34,7 @@ from sketchenv.envs.easel.page import (
     Page,
     blank_page,
     draw_path,
-    pen_stroke,
+    visible_stroke,
 )
 from sketchenv.envs.easel.pen_tip import LIFTED_BELOW, REACH, move_by, move_space, path_of_move, show_tip
 from sketchenv.envs.easel.plans import Plan, is_inked, move_along
@@ -73,6 +74,7 @@ class InkEnv(ArrayEnv, Drawn):
     state_terms = (*metric_names, *leading_terms)
     used_values = PATH_SIZE
     state: Page
+    ink_colour, ink_opacity = PEN_COLOUR, 1.0
     ink_reach = 1.0  # the radius of `Page.ink`, in pen radii
     draws_in_order = False  # whether a stroke of the plan is good only after those before it
 
@@ -94,8 +96,8 @@ class InkEnv(ArrayEnv, Drawn):
             settings=settings,
             **common,
         )
-        most_strokes = max(self.budgets.values())
-        self.state = blank_page(size, most_strokes, len(self.state_terms), self._blank_goal(), self.takes_moves)
+        most_strokes, style = max(self.budgets.values()), np.array([self.ink_opacity, *np.divide(self.ink_colour, 255)])
+        self.state = blank_page(size, most_strokes, len(self.state_terms), self._blank_goal(), self.takes_moves, style)
         self._planned: tuple[Problem, Plan] | None = None
 
     @abstractmethod
@@ -163,7 +165,7 @@ class InkEnv(ArrayEnv, Drawn):
 
     @override
     def _encode(self, tool: Tool, values: dict[str, Any]) -> Any:
-        if not self.takes_moves or tool is not PEN:
+        if not self.takes_moves or tool.name != PEN.name:
             return super()._encode(tool, values)
         start, control, end = tool.to_array(values, PATH_SIZE).reshape(3, 2)
         gaps = np.abs([start - self.state.pen[TIP_X:], control - (start + end) / 2])
@@ -178,7 +180,7 @@ class InkEnv(ArrayEnv, Drawn):
         move = self._read_action(action)
         if move[2] < LIFTED_BELOW:
             return ToolCall(error="The pen moved without drawing.")
-        return PEN.from_array(path_of_move(self.state, move))
+        return self.tools[0].from_array(path_of_move(self.state, move))
 
     def _undo(self) -> Outcome:
         page = self.state
@@ -206,7 +208,7 @@ class InkEnv(ArrayEnv, Drawn):
     def update_strokes(self, strokes: list[np.ndarray], action: Any) -> None:
         paths = self._drawn()
         del strokes[len(paths) :]
-        strokes += [pen_stroke(path, self.shape[0], self.state.pen[RADIUS]) for path in paths[len(strokes) :]]
+        strokes += [visible_stroke(self.state, path) for path in paths[len(strokes) :]]
 
     @override
     def draw_view(self, view: View) -> None:
@@ -273,9 +275,11 @@ class InkEnv(ArrayEnv, Drawn):
         if not is_stray.any():
             return False
         kept = drawn[: is_stray.argmax()]
-        already_right = len(kept) if plan.begins_with(kept) else 0
-        steps_needed = len(drawn) - len(kept) + len(plan.paths) - already_right
-        return steps_needed <= self.budget - self.steps
+        return len(drawn) - len(kept) + self._steps_needed_after(plan, kept) <= self.budget - self.steps
+
+    def _steps_needed_after(self, plan: Plan, kept: np.ndarray) -> int:
+        """How many strokes must follow, for it to pay to take back all but those `kept`."""
+        return len(plan.paths) - (len(kept) if plan.begins_with(kept) else 0)
 
     def follow(self, plan: Sequence[ToolCall]) -> ToolCall:
         """The next move towards a page that holds just these strokes."""

@@ -8,9 +8,11 @@ import numpy as np
 from sketchenv.canvas.jit import kernel, template
 from sketchenv.canvas.padded import blank_padded
 from sketchenv.canvas.raster import (
+    END_OPACITY,
     END_RADIUS,
     LEAST_RADIUS,
     RED,
+    START_OPACITY,
     START_RADIUS,
     STROKE_SIZE,
     blend_row,
@@ -45,6 +47,7 @@ class Page(NamedTuple):
     fates: np.ndarray  # of each of those
     tried: np.ndarray  # how many there are
     pen: np.ndarray
+    style: np.ndarray  # of its ink: the opacity, red, green and blue, from 0 to 1
     under_tip: np.ndarray  # the pixels that its mark hides
     terms: np.ndarray
     goal: Any  # what the task scores the ink against: an array, or a named tuple of them
@@ -59,7 +62,7 @@ class Page(NamedTuple):
         return np.flatnonzero(self.fates[: self.tried[0]] == fate)
 
 
-def blank_page(size: int, budget: int, terms: int, goal: Any, shows_tip: bool) -> Page:
+def blank_page(size: int, budget: int, terms: int, goal: Any, shows_tip: bool, style: np.ndarray) -> Page:
     """A white page of `size` pixels a side, with room for `budget` strokes and so many `terms`."""
     canvas, mark_side = blank_padded(size, size), round(TIP_MARK * size)
     return Page(
@@ -70,6 +73,7 @@ def blank_page(size: int, budget: int, terms: int, goal: Any, shows_tip: bool) -
         fates=np.zeros(budget, np.uint8),
         tried=np.zeros(1, np.int64),
         pen=np.array([size, 1.0, 1.0, shows_tip, 0.5, 0.5]),
+        style=style.astype(np.float32),
         under_tip=np.zeros((mark_side, mark_side, 3), np.uint8),
         terms=np.zeros(terms),
         goal=goal,
@@ -112,8 +116,16 @@ def pen_stroke(path: np.ndarray, size: int, radius: float) -> np.ndarray:
     for index in range(PATH_SIZE):
         stroke[index] = path[index]
     stroke[START_RADIUS] = stroke[END_RADIUS] = (radius - LEAST_RADIUS) / radius_span(size, size)
+    return stroke
+
+
+@kernel
+def visible_stroke(page: Page, path: np.ndarray) -> np.ndarray:
+    """The painting stroke that a path leaves on the page's canvas."""
+    stroke = pen_stroke(path, int(page.pen[SIZE]), page.pen[RADIUS])
+    stroke[START_OPACITY] = stroke[END_OPACITY] = page.style[0]
     for channel in range(3):
-        stroke[RED + channel] = PEN_COLOUR[channel] / 255
+        stroke[RED + channel] = page.style[1 + channel]
     return stroke
 
 
@@ -122,7 +134,7 @@ def draw_path(page: Page, path: np.ndarray) -> None:
     """Put a stroke on the canvas and into `ink`."""
     canvas, ink, size = page.canvas, page.ink, int(page.pen[SIZE])
     scratch, weights = row_scratch(ink.shape[1]), np.empty(ink.shape[1], np.float32)
-    stroke = pen_stroke(path, size, page.pen[RADIUS])
+    stroke = visible_stroke(page, path)
     cones, pattern = flatten(stroke, size, size), colour_pattern(stroke)
     top, bottom = row_range(cones)
     for y in range(top, bottom):
