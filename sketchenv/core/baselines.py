@@ -78,10 +78,10 @@ def play_expert(env: Any, seed: int, effort: float = 1.0) -> Moves:
 
 
 def expert_moves(env: Any, seed: int = 0, effort: float = 1.0) -> list[ToolCall]:
-    """The expert's moves from here to the episode's end. It plays them in a copy of the `env`, which asks no judge."""
+    """The `demonstration` from here to the episode's end. It plays them in a copy of the `env`, which asks no judge."""
     trial, moves = copy.deepcopy(env), []
     trial.judge, trial.render_mode = NO_JUDGE, None
-    for move in play_expert(trial, seed, effort):
-        moves.append(move)
-        trial.step(move)
+    while trial.running:
+        moves.append(trial.demonstration(seed, effort))
+        trial.step(moves[-1])
     return moves

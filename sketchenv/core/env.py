@@ -247,6 +247,10 @@ class SketchEnv(gym.Env[Observation, Any], ABC):
         """Gets an array action, and returns the nearest tool call."""
         return self.tools[0].from_array(self._read_action(action))
 
+    def demonstration(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
+        """Returns the expert's next move as examples and datasets show it, if a model has better tools than arrays."""
+        return self.expert(seed, effort)
+
     def expert_actions(self, seed: int = 0, effort: float = 1.0) -> list[Any]:
         """Returns the array actions that the expert finds equally good now, or none if it would end the episode.
 
