@@ -45,3 +45,5 @@ _register("sketchpad", "Sketchpad-MaxFlow", "sketchpad.graphs:MaxFlowEnv", versi
 _register("sketchpad", "Sketchpad-Isomorphism", "sketchpad.graphs:IsomorphismEnv", version=1)
 _register("sketchpad", "Sketchpad-Chess", "sketchpad.chess_winner:ChessEnv", version=1)
 _register("sketchpad", "Sketchpad-Vision", "sketchpad.vision:VisionEnv", version=1)
+_register("pencil", "Pencil-Trace", "pencil.trace:TraceEnv")
+_register("pencil", "Pencil-Annotate", "pencil.annotate:AnnotateEnv")
