@@ -214,7 +214,7 @@ class InkEnv(ArrayEnv, Drawn):
     def draw_view(self, view: View) -> None:
         self.draw_background(view)
         for path in self._drawn():
-            view.stroke(pen_stroke(path, self.shape[0], self.state.pen[RADIUS]))
+            view.stroke(visible_stroke(self.state, path))
 
     @override
     def pen_tip(self) -> tuple[float, float] | None:

@@ -10,6 +10,7 @@ from typing_extensions import override
 
 from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.lettering import Curve
+from sketchenv.canvas.view import View
 from sketchenv.core import Outcome
 from sketchenv.core.splits import Dealt, Splits
 from sketchenv.core.tasks import Problem
@@ -140,6 +141,12 @@ class TraceEnv(InkEnv):
         start_again(target)
         dot = tangles.on_page(target.warp, joints[:1])[0]
         self._turn_page(draw_tangle(problem, self.shape), PEN_RADIUS * target.warp[SHEARS, 0], tip=dot)
+
+    @override
+    def draw_background(self, view: View) -> None:
+        left, top = view.bounds[:2]
+        bottom, right = np.add((top, left), np.divide(view.shape, view.scale * self.shape[0]))
+        view.paste(draw_tangle(self.problem, view.shape, (left, top, right, bottom)))
 
     @override
     def _apply(self, action: np.ndarray) -> Outcome:

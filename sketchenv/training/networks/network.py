@@ -25,6 +25,7 @@ from sketchenv.wrappers.stacked import Stacker
 
 CNN = "sketchenv.training.features:SmallCNN"
 STOP_ABOVE = 0.9  # stopping too early costs far more than a needless stroke
+STOP_MARKING_ABOVE = 0.5  # a needless mark costs as much as a missing one
 
 
 def is_picture(space: spaces.Space[Any]) -> bool:
@@ -92,6 +93,7 @@ class Network(Player):
         self.head = _head_for(env, self.features.grid, self.features.width, log_std)
         self.value = nn.Sequential(MaxOverCells(self.features.width, 32), small_output(HIDDEN, 1))
         # Whether to submit. No array action does that, so rewards cannot teach it; untaught, it stays near a half.
+        self._stop_above = STOP_MARKING_ABOVE if env.family == "annotation" else STOP_ABOVE
         self.stop = nn.Sequential(MaxOverCells(self.features.width, 32), small_output(HIDDEN, 1))
 
     def look_at(self, stacked: np.ndarray | Tensor) -> Tensor:
@@ -114,7 +116,7 @@ class Network(Player):
         ]
         noise = self.head.playing_noise._replace(generators=[torch.Generator().manual_seed(seed) for seed in seeds])
         actions = self.head.actions(self.head.decide(cells, noise).choices).cpu().numpy()
-        return actions, (self.stop(cells)[:, 0].sigmoid() > STOP_ABOVE).cpu().numpy()
+        return actions, (self.stop(cells)[:, 0].sigmoid() > self._stop_above).cpu().numpy()
 
     def paint(self, observations: Any) -> Tensor:
         """The strokes for a tensor batch's observations, by torch's own random numbers. A painter never stops early."""
@@ -127,5 +129,5 @@ def _head_for(env: SketchEnv, grid: int, width: int, log_std: float) -> Head:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return DiscreteHead(space, grid, width)
     if space == stroke_space():
-        return StrokeHead(env.used_values or STROKE_SIZE, grid, width, log_std)
+        return StrokeHead(env.used_values or STROKE_SIZE, grid, width, log_std, env.family == "annotation")
     return BoxHead(space, width, log_std)  # type: ignore[arg-type]

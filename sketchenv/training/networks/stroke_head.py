@@ -18,6 +18,8 @@ class StrokeHead(Head):
 
     A choice holds the two cells' numbers, and then the *details*: the start's and the end's offsets from their cells'
     centres and the control point's from the middle, in cells, and the brush's values from -1 to 1.
+
+    With `has_fine_radii`, those are in cells too, for an env in which a radius counts as much as a place does.
     """
 
     bounded = slice(8, None)
@@ -26,10 +28,11 @@ class StrokeHead(Head):
     places: Tensor
     nearness: Tensor
 
-    def __init__(self, values: int, grid: int, width: int, log_std: float) -> None:
-
+    def __init__(self, values: int, grid: int, width: int, log_std: float, has_fine_radii: bool = False) -> None:
         super().__init__()
         self._grid, self.choice_size = grid, 2 + values
+        # A radius of 1 is a quarter of the side. A fine one begins at two cells.
+        self._brush_unit, self._brush_zero = (4 / grid, 2.0) if has_fine_radii else (0.5, 1.0)
         rows, columns = torch.arange(grid * grid).div(grid, rounding_mode="floor"), torch.arange(grid * grid) % grid
         # A shift is the way from one cell to another. Its number is the difference of their `places`, plus a constant.
         shifts = torch.cartesian_prod(*[torch.arange(1 - grid, grid)] * 2) / grid
@@ -93,7 +96,8 @@ class StrokeHead(Head):
         start = self.centres[choices[:, 0].long()] + choices[:, 2:4] / self._grid
         end = self.centres[choices[:, 1].long()] + choices[:, 4:6] / self._grid
         control = (start + end) / 2 + BEND_UNIT * choices[:, 6:8] / self._grid
-        stroke = torch.cat([start, control, end, (choices[:, 8:] + 1) / 2], 1).clamp(0, 1)
+        brush = (choices[:, 8:] + self._brush_zero) * self._brush_unit
+        stroke = torch.cat([start, control, end, brush], 1).clamp(0, 1)
         return functional.pad(stroke, (0, STROKE_SIZE - stroke.shape[1]))
 
     @override
@@ -101,7 +105,8 @@ class StrokeHead(Head):
         start, control, end = labels[..., 0:2], labels[..., 2:4], labels[..., 4:6]
         starts, ends = self._cell_of(start), self._cell_of(end)
         offsets = start - self.centres[starts], end - self.centres[ends], (control - (start + end) / 2) / BEND_UNIT
-        details = torch.cat([self._grid * torch.cat(offsets, 2), 2 * labels[..., 6 : len(self.log_std)] - 1], 2)
+        brush = labels[..., 6 : len(self.log_std)] / self._brush_unit - self._brush_zero
+        details = torch.cat([self._grid * torch.cat(offsets, 2), brush], 2)
 
         start_loss = -self.start_heat(cells)[..., 0].log_softmax(1).gather(1, starts)
         end_loss = -self._end_logits(cells, starts).log_softmax(2).gather(2, ends[..., None])[..., 0]
