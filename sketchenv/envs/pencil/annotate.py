@@ -1,5 +1,6 @@
 """Mark every object that the instruction names."""
 
+import copy
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from sketchenv.canvas.images import ImageSource, load_image
 from sketchenv.canvas.jit import for_fixed_types, kernel
 from sketchenv.canvas.padded import canvas_shape, visible
 from sketchenv.canvas.raster import END_RADIUS, STROKE_SIZE
+from sketchenv.canvas.view import View
 from sketchenv.chat.dialogue import Dialogue
 from sketchenv.chat.messages import Part
 from sketchenv.core import Outcome
@@ -25,7 +27,7 @@ from sketchenv.envs.pencil.annotate_baselines import BASELINES
 from sketchenv.envs.pencil.annotate_tools import EXTEND, PAINT, POLYGON, REMOVE, as_written, polygon_call
 from sketchenv.envs.pencil.blobs import Scatter
 from sketchenv.envs.pencil.covering import Coverer
-from sketchenv.envs.pencil.labels import MAX_OBJECTS, OUTSIDE, fit, labels_of
+from sketchenv.envs.pencil.labels import MAX_OBJECTS, OUTSIDE, fit, labels_of, regions_of
 from sketchenv.envs.pencil.reviews import AnnotationReview
 from sketchenv.envs.pencil.sheet import (
     MARKS,
@@ -37,6 +39,7 @@ from sketchenv.envs.pencil.sheet import (
     mark_at,
     marks_at,
     remove_mark,
+    washed,
     wipe,
 )
 from sketchenv.tools import InvalidCall, Tool, ToolCall
@@ -228,6 +231,22 @@ class AnnotateEnv(ArrayEnv):
     @override
     def situation(self) -> list[Part]:
         return [*super().situation(), f"Marks so far: {self.state.counts[MARKS]}."]
+
+    @override
+    def draw_view(self, view: View) -> None:
+        view.enlarge(self.uninked_picture())
+        marks = copy.deepcopy(view)
+        marks.enlarge(regions_of(self.state.marks), is_smooth=False)
+        view.paste(washed(view.pixels, labels_of(marks.pixels)))
+
+    @property
+    @override
+    def has_ink(self) -> bool:
+        return True
+
+    @override
+    def uninked_picture(self) -> np.ndarray:
+        return self.problem["image"].copy()
 
     def masks(self, height: int, width: int) -> np.ndarray:
         """The marks, drawn again at the picture's own `height` and `width`.

@@ -178,6 +178,16 @@ def _show_and_count(sheet: Sheet, mark: int) -> None:
                 best, tally[NEAREST], tally[SHARED] = iou, number, shared[number]
 
 
+def washed(picture: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """An enlarged `picture` with its `marks` on it. The wash is fainter than the canvas's, so that edges show."""
+    from skimage.segmentation import find_boundaries
+
+    shown = picture.copy()
+    shown[marks > 0] = (3 * picture[marks > 0].astype(int) + WASH) // 4
+    shown[find_boundaries(marks, connectivity=2, mode="inner")] = RIM_COLOUR
+    return shown
+
+
 def wipe(sheet: Sheet) -> None:
     """Take every mark off a `sheet`."""
     sheet.canvas[:], sheet.marks[:] = sheet.reference, 0

@@ -33,6 +33,8 @@ class StrokeHead(Head):
         self._grid, self.choice_size = grid, 2 + values
         # A radius of 1 is a quarter of the side. A fine one begins at two cells.
         self._brush_unit, self._brush_zero = (4 / grid, 2.0) if has_fine_radii else (0.5, 1.0)
+        if has_fine_radii:
+            self.bounded = slice(0)
         rows, columns = torch.arange(grid * grid).div(grid, rounding_mode="floor"), torch.arange(grid * grid) % grid
         # A shift is the way from one cell to another. Its number is the difference of their `places`, plus a constant.
         shifts = torch.cartesian_prod(*[torch.arange(1 - grid, grid)] * 2) / grid
