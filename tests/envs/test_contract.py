@@ -125,7 +125,9 @@ def test_the_expert_solves_fixed_tasks_and_its_record_replays(env_id, level, tmp
     blank = env.reset(options={"task": 0})[1]["score"]
     if env.family == "painting" and level != 3:
         assert play_expert(env) > blank + 0.15
-    elif "Outline" in env_id and level == 6:  # single tasks vary; test_levels.py holds the mean to 0.95
+    elif (
+        "Outline" in env_id and level == 6
+    ) or env.family == "annotation":  # single tasks vary; test_levels.py holds the mean to 0.95
         assert play_expert(env) >= 0.9
     else:
         assert play_expert(env) >= (0.8 if env_id == "Easel-Natural-v0" else 0.95)
