@@ -13,6 +13,7 @@ from sketchenv.canvas.lettering import Curve
 from sketchenv.canvas.view import View
 from sketchenv.core import Outcome
 from sketchenv.core.splits import Dealt, Splits
+from sketchenv.core.surface import Surface
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import COORDINATES, PATH, SCALE
 from sketchenv.envs.easel.dialogue import InkDialogue, line_tool
@@ -141,6 +142,10 @@ class TraceEnv(InkEnv):
         start_again(target)
         dot = tangles.on_page(target.warp, joints[:1])[0]
         self._turn_page(draw_tangle(problem, self.shape), PEN_RADIUS * target.warp[SHEARS, 0], tip=dot)
+
+    @override
+    def surface(self) -> Surface:
+        return Surface(pen=super().surface().pen, has_walls=True)
 
     @override
     def draw_background(self, view: View) -> None:
