@@ -156,10 +156,19 @@ def open_image(source: ImageSource, convert: Callable[[Image.Image], Any]) -> An
         return convert(_upright(source))
     if not isinstance(source, str | os.PathLike):
         return convert(_upright(_from_array(np.asarray(source))))
+    return _from_file(source, lambda image: convert(_upright(image)))
+
+
+def longer_side_of(path: str | os.PathLike[str]) -> int:
+    """That of a picture's file, in pixels. Only its header is read."""
+    return _from_file(path, lambda image: max(image.size))
+
+
+def _from_file(source: str | os.PathLike[str], read: Callable[[Image.Image], Any]) -> Any:
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles it if it is also rotated.
         with Path(source).expanduser().open("rb") as file:
-            return convert(_upright(Image.open(file, formats=_decoders())))
+            return read(Image.open(file, formats=_decoders()))
     except Image.UnidentifiedImageError as error:
         raise ImageError(f"cannot read {source}: it is corrupt, or not one of {', '.join(_FORMATS)}") from error
     except Image.DecompressionBombError as error:

@@ -30,28 +30,33 @@ def load_mask(source: ImageSource) -> np.ndarray:
 def load_with_mask(image: ImageSource, mask: ImageSource) -> tuple[np.ndarray, np.ndarray]:
     """An upright picture, and its mask as `load_mask` gives it. Raises `ImageError` unless the two belong together."""
     pixels, target = load_image(image), load_mask(mask)
-    orientation = _orientation(image)
-    if orientation != 1 and _orientation(mask) == 1:
+    orientation = orientation_of(image)
+    if orientation != 1 and orientation_of(mask) == 1:
         _check_upright(pixels, target, orientation)
     if pixels.shape[:2] != target.shape:
         raise ImageError(f"the mask has shape {target.shape}, but the image {pixels.shape[:2]}")
     return pixels, target
 
 
-def _orientation(source: ImageSource) -> int:
+def orientation_of(source: ImageSource) -> int:
     """The EXIF orientation of a picture that is known to be readable: 1 if it is stored upright."""
     if isinstance(source, str | os.PathLike):
         with Image.open(Path(source).expanduser()) as image:
-            return _orientation(image)
+            return orientation_of(image)
     tag = source.getexif().get(ExifTags.Base.Orientation) if isinstance(source, Image.Image) else 1
     return int(tag) if tag is not None and tag in range(1, 9) else 1
 
 
-def _check_upright(pixels: np.ndarray, mask: np.ndarray, orientation: int) -> None:
-    """Some tools draw a mask on the photo as it is shown, and others on its pixels as they are stored."""
+def turned_upright(mask: np.ndarray, orientation: int) -> np.ndarray:
+    """A `mask` of a picture's stored pixels, turned as that picture is by its EXIF `orientation`."""
     stored = Image.fromarray(mask)
     stored.getexif()[ExifTags.Base.Orientation] = orientation
-    turned = np.asarray(ImageOps.exif_transpose(stored))
+    return np.asarray(ImageOps.exif_transpose(stored))
+
+
+def _check_upright(pixels: np.ndarray, mask: np.ndarray, orientation: int) -> None:
+    """Some tools draw a mask on the photo as it is shown, and others on its pixels as they are stored."""
+    turned = turned_upright(mask, orientation)
     if turned.shape != pixels.shape[:2]:
         return
     if mask.shape != turned.shape:

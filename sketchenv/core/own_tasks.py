@@ -20,6 +20,7 @@ from sketchenv.core.task_files import TaskError
 from sketchenv.core.tasks import NAME_LENGTH, Problem, ProblemSource, Shape, name_of, pictures_of
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 File = Path | str
 Stamp = tuple[int, int, int] | None  # a file's size and times, or None if it is gone
 CACHE_BYTES = 2**31  # of what was read from files: 11,000 phone photos, for a canvas of 128 px
@@ -132,14 +133,26 @@ def lot_of(content: bytes) -> float:
     return int.from_bytes(hashlib.sha256(content).digest()[:6]) / 2**48
 
 
+def once_for_each_file(read: Callable[..., Result]) -> Callable[..., Result]:
+    """Decorates a function whose first argument is a file. Its result is kept while that stays as it is."""
+    cached = functools.cache(lambda stamp, *arguments: read(*arguments))
+    return functools.wraps(read)(lambda path, *others: cached(_stamp_of(path), path, *others))
+
+
+@once_for_each_file
 def lot_of_file(path: File) -> float:
     """As `lot_of`. A file's middle is enough to tell it from others, and spares reading gigabytes."""
-    return _lot_of_file(path, _stamp_of(path))
+    size = Path(path).stat().st_size
+    with Path(path).open("rb") as file:
+        file.seek(max(0, (size - SAMPLE_BYTES) // 2))
+        return lot_of(b"%d %b" % (size, file.read(SAMPLE_BYTES)))
 
 
+@once_for_each_file
 def name_of_file(path: File) -> str:
     """A name for a file's bytes."""
-    return _name_of_file(path, _stamp_of(path))
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:NAME_LENGTH]
 
 
 def _stamp_of(path: File) -> Stamp:
@@ -161,17 +174,3 @@ def _read_files(read: Callable[[Any, Shape], Problem], item: Any, shape: Shape, 
     for picture in pictures_of(problem).values():
         picture.flags.writeable = False  # every env that draws this task shares it
     return problem
-
-
-@functools.cache
-def _lot_of_file(path: File, stamp: Stamp) -> float:
-    size = Path(path).stat().st_size
-    with Path(path).open("rb") as file:
-        file.seek(max(0, (size - SAMPLE_BYTES) // 2))
-        return lot_of(b"%d %b" % (size, file.read(SAMPLE_BYTES)))
-
-
-@functools.cache
-def _name_of_file(path: File, stamp: Stamp) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:NAME_LENGTH]
