@@ -2,11 +2,12 @@
 
 import copy
 from dataclasses import dataclass
+from pathlib import Path
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 from typing_extensions import override
 
 from sketchenv.canvas.images import ImageSource, load_image
@@ -27,7 +28,9 @@ from sketchenv.envs.pencil.annotate_baselines import BASELINES
 from sketchenv.envs.pencil.annotate_tools import EXTEND, PAINT, POLYGON, REMOVE, as_written, polygon_call
 from sketchenv.envs.pencil.blobs import Scatter
 from sketchenv.envs.pencil.covering import Coverer
+from sketchenv.envs.pencil.label_files import find_labelled
 from sketchenv.envs.pencil.labels import MAX_OBJECTS, OUTSIDE, fit, labels_of, regions_of
+from sketchenv.envs.pencil.own_pictures import OwnPictures
 from sketchenv.envs.pencil.reviews import AnnotationReview
 from sketchenv.envs.pencil.sheet import (
     MARKS,
@@ -97,7 +100,18 @@ class AnnotateOptions(HoldoutOptions):
 
     budget: Budget = Field(default=None, ge=1, le=MAX_BUDGET)
     """The most steps of an episode, at every level, up to 20,000. By default each level has its own."""
-    tasks: Any = None
+    tasks: Path | str | None = None
+    """Your own labelled pictures: a COCO file, or a folder with one, with LabelMe's files, or with instance masks."""
+    category: str | None = Field(default=None, min_length=1, coerce_numbers_to_str=True)
+    """The one class of your own tasks to keep. By default, each class that a picture has is a task."""
+    images: Path | str | None = None
+    """The folder of the pictures that a COCO or LabelMe file names, if it is not within `tasks`."""
+
+    @model_validator(mode="after")
+    def _has_tasks(self) -> Self:
+        if not self.tasks and (self.category or self.images):
+            raise ValueError("category and images are for data of your own: pass tasks too")
+        return self
 
 
 class AnnotateEnv(ArrayEnv):
@@ -129,7 +143,12 @@ class AnnotateEnv(ArrayEnv):
 
     def __init__(self, **given: Any) -> None:
         options = self.read_options(given)
-        self._levels, source = LEVELS, Blobs(options.split)
+        source: ProblemSource = Blobs(options.split)
+        self._levels = LEVELS
+        if options.tasks:
+            source = own = OwnPictures(find_labelled(options.tasks, options.category, options.images), options)
+            budget = min(own.budget, MAX_BUDGET)
+            self._levels = {DEFAULT_LEVEL: LEVELS[DEFAULT_LEVEL]._replace(budget=budget, size=max(own.size, 192))}
         mixture = read_levels(options.level, self._levels, DEFAULT_LEVEL)
         size = options.size or max(self._levels[level].size for level in mixture)
         size = check_count("size", size, low=max(self._levels[level].smallest_size for level in mixture))
