@@ -35,21 +35,29 @@ class ImitationHyper(NetworkHyper):
     solo_share: Share = 0.75
     """The share of episodes that the policy begins alone. See [imitation](training.md#imitation)."""
     patience: Count
-    """The moves in a row that may change nothing before the expert joins in. By default, a tenth of the budget."""
+    """The moves in a row that may change nothing before the expert joins in. By default, mostly a tenth of the
+    budget."""
     expert_run: Share = 0.1
     """The share of the budget that the expert may play after each of the policy's moves."""
     effort: Amount = 0.1
-    """Scales the painting expert's search for a label."""
+    """Scales the expert's search for a label. In annotation, a lower one teaches fewer strokes that only touch up a
+    mark."""
 
     @classmethod
     @override
     def suited_to(cls, env: SketchEnv) -> dict[str, Any]:
+        sizes: dict[str, Any]
         if isinstance(env.action_space, spaces.Box):
             side = 64 if env.family == "painting" else 128  # a pen's strokes must meet, and so need a finer grid
             sizes = {"resolution": min(side, *env.shape), "width": 24, "num_envs": 256, "batch_size": 32}
         else:
             sizes = {"resolution": min(32, *env.shape), "width": 48, "num_envs": 512, "batch_size": 128}
-        return sizes | {"patience": max(2, env.budget // 10)}
+        sizes["patience"] = max(2, env.budget // 10)
+        if env.family in ("tracing", "annotation"):  # whose budgets are far over what the expert needs
+            sizes |= {"depth": 2, "patience": 3, "expert_run": round(min(4 / env.budget, 0.1), 4)}
+        if env.family == "annotation":  # whose objects may be a few pixels wide
+            sizes |= {"resolution": min(256, *env.shape), "num_envs": 128, "batch_size": 8, "effort": 0.03}
+        return sizes
 
 
 @dataclasses.dataclass

@@ -16,7 +16,7 @@ from sketchenv.canvas.raster import STROKE_SIZE
 from sketchenv.core import SketchEnv
 from sketchenv.envs.easel.brush import stroke_space
 from sketchenv.training.networks import own_features
-from sketchenv.training.networks.heads import HIDDEN, BoxHead, DiscreteHead, Head, MaxOverCells, small_output
+from sketchenv.training.networks.heads import HIDDEN, BoxHead, DiscreteHead, Head, MaxOverCells, Noise, small_output
 from sketchenv.training.networks.player import Player, Positions
 from sketchenv.training.networks.stroke_head import StrokeHead
 from sketchenv.training.networks.unet import UNet
@@ -129,5 +129,8 @@ def _head_for(env: SketchEnv, grid: int, width: int, log_std: float) -> Head:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return DiscreteHead(space, grid, width)
     if space == stroke_space():
-        return StrokeHead(env.used_values or STROKE_SIZE, grid, width, log_std, env.family == "annotation")
+        head = StrokeHead(env.used_values or STROKE_SIZE, grid, width, log_std, env.family == "annotation")
+        if env.family in ("tracing", "annotation"):  # where one unlikely stroke can cost more than all others gain
+            head.playing_noise = Noise(temperature=0, spread=0)
+        return head
     return BoxHead(space, width, log_std)  # type: ignore[arg-type]
