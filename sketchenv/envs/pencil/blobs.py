@@ -104,7 +104,7 @@ def _lay_beneath(numbers: np.ndarray, blob: Blob, number: int, rim: float, may_t
     """Give a blob the pixels that no other has, if enough of it would show, in one piece. Says whether it did."""
     from scipy import ndimage  # here, so that making an env does not pay for it
 
-    spans, gap = polygon_spans(blob.corners, len(numbers)), math.ceil(rim)
+    spans, gap = polygon_spans(blob.corners.ravel(), len(numbers)), math.ceil(rim)
     top, left = max(spans[0, 0] - gap, 0), max(spans[:, 1].min() - gap, 0)
     around = numbers[top : spans[-1, 0] + 1 + gap, left : spans[:, 2].max() + gap]
     whole = np.zeros(around.shape, bool)

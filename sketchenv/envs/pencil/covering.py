@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sketchenv.canvas.jit import kernel
-from sketchenv.canvas.raster import END_RADIUS, LEAST_RADIUS, START_RADIUS, STROKE_SIZE, radius_span
+from sketchenv.canvas.raster import END_RADIUS, LEAST_RADIUS, START_RADIUS, STROKE_SIZE, radius_span, unit
 from sketchenv.envs.easel.brush import SCALE
 from sketchenv.envs.pencil.labels import OUTSIDE
 from sketchenv.envs.pencil.sheet import AREA, MARKS, MAX_CORNERS, Sheet, mark_at, stroke_spans
@@ -131,15 +131,19 @@ def _capsule(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
 
 
 def _stroke(start: np.ndarray, end: np.ndarray, radius: float, size: int) -> np.ndarray:
-    stroke = np.zeros(STROKE_SIZE)
+    stroke = np.zeros(STROKE_SIZE, np.float32)
     stroke[:6] = np.concatenate([start, (start + end) / 2, end]) / size
     stroke[[START_RADIUS, END_RADIUS]] = (radius - LEAST_RADIUS) / radius_span(size, size)
     return stroke
 
 
 @kernel
-def _as_a_call_has_it(stroke: np.ndarray) -> np.ndarray:
-    return (np.rint(np.minimum(np.maximum(stroke, 0), 1) * SCALE) / SCALE).astype(np.float32)
+def _changed(stroke: np.ndarray, change: np.ndarray, amount: float) -> np.ndarray:
+    """Rounded, as a call has it."""
+    changed = np.empty(STROKE_SIZE, np.float32)
+    for index in range(STROKE_SIZE):
+        changed[index] = round(unit(stroke[index] + amount * change[index]) * SCALE) / SCALE
+    return changed
 
 
 @kernel
@@ -167,17 +171,18 @@ def _improve(
     least: float,
 ) -> tuple[float, np.ndarray]:
     """Climb from the best of some `guesses`, in steps from `reach` pixels down, while a step gains the `least`."""
-    best, stroke = -2.0, _as_a_call_has_it(guesses[0])
+    best, stroke = -2.0, guesses[0]
     for guess in guesses:
-        iou = _iou_after(objects, marks, labels, cover, _as_a_call_has_it(guess))
+        trial = _changed(guess, CHANGES[0], 0.0)
+        iou = _iou_after(objects, marks, labels, cover, trial)
         if iou > best + least:
-            best, stroke = iou, _as_a_call_has_it(guess)
+            best, stroke = iou, trial
     reach = max(reach, 1.0)
     while reach >= 0.5:
         before = best
         for change in CHANGES:
             for sign in (1, -1):
-                trial = _as_a_call_has_it(stroke + sign * reach / len(marks) * change)
+                trial = _changed(stroke, change, sign * reach / len(marks))
                 iou = _iou_after(objects, marks, labels, cover, trial)
                 if iou > best + least:
                     best, stroke = iou, trial

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sketchenv.canvas.jit import inlined, kernel
+from sketchenv.canvas.raster import unit
 from sketchenv.envs.pencil.tangles import SHEARS, to_lattice
 
 NEAR = 0.7  # to a joint, where a tile is 2 wide. Joints are 1.41 apart, so ink is near one at most
@@ -33,7 +34,7 @@ def start_again(target: Target) -> None:
 @kernel
 def follow_stroke(target: Target, path: np.ndarray, number: int) -> None:
     """Go on with the counts along a stroke's centre line. `number` is its place among the page's strokes."""
-    x0, y0, x1, y1, x2, y2 = path[:6].astype(np.float64)
+    x0, y0, x1, y1, x2, y2 = unit(path[0]), unit(path[1]), unit(path[2]), unit(path[3]), unit(path[4]), unit(path[5])
     fastest = 2 * math.sqrt(max((x1 - x0) ** 2 + (y1 - y0) ** 2, (x2 - x1) ** 2 + (y2 - y1) ** 2))
     pieces = 1 + int(8 * fastest / target.warp[SHEARS, 0])
     for piece in range(pieces + 1):

@@ -32,22 +32,28 @@ def _crowd_share(sheet: Sheet, mark: int) -> float:
 def rescore(sheet: Sheet) -> None:
     """Set the terms. Neither marks nor objects overlap their own kind, so over one half a match is the only one."""
     objects, marks, terms = sheet.counts[OBJECTS], sheet.counts[MARKS], sheet.terms
-    terms[:], terms[MARKED] = 0, marks
+    terms[MARKED] = marks
     if not objects:  # the picture has no labels
         return
-    fits, best, counted = ious(sheet), np.zeros(objects + 1), 0
+    fits, best = ious(sheet), np.zeros(objects + 1)
+    counted = matches = touched = 0
+    matched_iou = any_iou = precision = 0.0
     for mark in range(1, marks + 1):
         iou, nearest = fits[mark], sheet.tallies[mark, NEAREST]
-        best[nearest] = max(best[nearest], iou)
         counted += iou > MATCH_ABOVE or _crowd_share(sheet, mark) <= 0.5
-    matches, touched = (best > MATCH_ABOVE).sum(), (best > 0).sum()
-    terms[MATCHES], terms[EXTRAS] = matches, counted - matches
-    # Matches, and half of the misses and of the extras, come to half of the objects and the marks.
-    terms[SCORE] = 2 * best[best > MATCH_ABOVE].sum() / (objects + counted)
-    terms[OVERLAP] = 2 * best.sum() / (objects + max(counted, touched))
+        best[nearest] = max(best[nearest], iou)
+    for iou in best:
+        touched, any_iou = touched + (iou > 0), any_iou + iou
+        if iou > MATCH_ABOVE:
+            matches, matched_iou = matches + 1, matched_iou + iou
     for threshold in IOU_THRESHOLDS:
-        terms[MASK_AP] += _average_precision(sheet, fits, threshold) if best.max() >= threshold else 0
-    terms[MASK_AP] /= len(IOU_THRESHOLDS)
+        precision += _average_precision(sheet, fits, threshold) if touched else 0
+    # Matches, and half of the misses and of the extras, come to half of the objects and the marks.
+    terms[SCORE], terms[OVERLAP] = (
+        2 * matched_iou / (objects + counted),
+        2 * any_iou / (objects + max(counted, touched)),
+    )
+    terms[MASK_AP], terms[MATCHES], terms[EXTRAS] = precision / len(IOU_THRESHOLDS), matches, counted - matches
 
 
 @kernel

@@ -78,7 +78,8 @@ def mark_at(marks: np.ndarray, x: float, y: float) -> int:
 def stroke_spans(stroke: np.ndarray, size: int) -> np.ndarray:
     """The pixels under a stroke's body, whatever its opacity and colour, as rows of (y, left, right)."""
     opaque = np.zeros(STROKE_SIZE, np.float32)
-    opaque[:END_OPACITY] = stroke[:END_OPACITY]
+    for index in range(END_OPACITY):  # Numba takes seconds to compile the copy of a slice
+        opaque[index] = stroke[index]
     opaque[START_OPACITY] = opaque[END_OPACITY] = 1
     cones, scratch, weights = flatten(opaque, size, size), row_scratch(size), np.empty(size + LANES, np.float32)
     top, bottom = row_range(cones)
@@ -98,9 +99,12 @@ def stroke_spans(stroke: np.ndarray, size: int) -> np.ndarray:
 
 @kernel
 def polygon_spans(corners: np.ndarray, size: int) -> np.ndarray:
-    """As `stroke_spans`, for a polygon's (n, 2) `corners`. Where it crosses itself, the even-odd rule holds."""
-    xs, ys = corners[:, 0].astype(np.float64) * size, corners[:, 1].astype(np.float64) * size
-    top, bottom = max(math.ceil(ys.min() - 0.5), 0), min(math.ceil(ys.max() - 0.5), size)
+    """As `stroke_spans`, for a polygon's `corners`: x, y, x, y. Where it crosses itself, the even-odd rule holds."""
+    xs, ys, top, bottom = np.empty(len(corners) // 2), np.empty(len(corners) // 2), size, 0
+    for index in range(len(xs)):
+        xs[index], ys[index] = np.float64(corners[2 * index]) * size, np.float64(corners[2 * index + 1]) * size
+        row = min(max(math.ceil(ys[index] - 0.5), 0), size)
+        top, bottom = min(top, row), max(bottom, row)
     spans, count = np.empty((max(bottom - top, 0) * (len(xs) // 2), 3), np.int32), 0
     crossings = np.empty(len(xs))
     for y in range(top, bottom):
@@ -126,7 +130,7 @@ def shape_spans(values: np.ndarray, corners: int, size: int) -> np.ndarray:
     """The spans of one of `Sheet.shapes`, on a canvas of any `size`."""
     if corners == STROKE:
         return stroke_spans(values, size)
-    return polygon_spans(values[: 2 * corners].copy().reshape(corners, 2), size)
+    return polygon_spans(values[: 2 * corners], size)
 
 
 @kernel
@@ -136,9 +140,10 @@ def add_shape(sheet: Sheet, values: np.ndarray, corners: int, owner: int) -> int
     place = min(counts[SHAPES], len(sheet.shapes) - 1)  # there is room for a whole budget, and no bounds check
     if not owner:
         counts[MARKS] = owner = min(counts[MARKS] + 1, len(sheet.shapes))
-        sheet.tallies[owner] = 0
-        sheet.tallies[owner, LEFT] = sheet.tallies[owner, TOP] = size
-    sheet.shapes[place, : len(values)] = values
+        for index in range(BOTTOM + 1):
+            sheet.tallies[owner, index] = size if index in (LEFT, TOP) else 0
+    for index in range(len(values)):
+        sheet.shapes[place, index] = values[index]
     sheet.kinds[place, OWNER], sheet.kinds[place, CORNERS], counts[SHAPES] = owner, corners, place + 1
 
     tally, taken = sheet.tallies[owner], 0

@@ -137,16 +137,18 @@ def along_arc(x0: int, y0: int, x1: int, y1: int, share: float) -> tuple[float, 
     return (first * x0 + bend * middle_x + last * x1) / total, (first * y0 + bend * middle_y + last * y1) / total
 
 
-@kernel
 def strokes_along(warp: np.ndarray, arcs: np.ndarray) -> np.ndarray:
     """For each of (n, 4) `arcs`, given by their joints, the quadratic curve on the page that follows it: (n, 3, 2)."""
-    strokes = np.empty((len(arcs), 3, 2))
+    start, middle, end = (on_page(warp, _along_each(arcs, share)) for share in (0.0, 0.5, 1.0))
+    return np.stack([start, 2 * middle - (start + end) / 2, end], 1)
+
+
+@kernel
+def _along_each(arcs: np.ndarray, share: float) -> np.ndarray:
+    points = np.empty((len(arcs), 2))
     for index, (x0, y0, x1, y1) in enumerate(arcs):
-        for point in range(3):
-            x, y = along_arc(x0, y0, x1, y1, point / 2)
-            strokes[index, point, 0], strokes[index, point, 1] = to_page(warp, x, y)
-    strokes[:, 1] = 2 * strokes[:, 1] - (strokes[:, 0] + strokes[:, 2]) / 2  # so that it passes through the middle
-    return strokes
+        points[index, 0], points[index, 1] = along_arc(x0, y0, x1, y1, share)
+    return points
 
 
 @kernel
@@ -163,5 +165,6 @@ def arcs_of(tiles: np.ndarray) -> np.ndarray:
         else:
             first, second = (left + right, top + bottom) if tile == ACROSS_ON_TOP else (top + bottom, left + right)
         index = 2 * (row * len(tiles) + column)
-        arcs[index], arcs[index + 1] = first, second
+        for place in range(4):
+            arcs[index, place], arcs[index + 1, place] = first[place], second[place]
     return arcs
