@@ -64,6 +64,18 @@ def view_sheet():
     save_grid("views.png", [views], 384)
 
 
+def pencil_sheet():
+    def solved(env_id, level):
+        env = gym.make(env_id, level=level, split="test")
+        env.reset(options={"task": 0})
+        while env.running:
+            env.step(env.expert())
+        return env.observe()["canvas"]
+
+    ids = sketchenv.envs.SUITES["pencil"]
+    save_grid("pencil.png", [[solved(env_id, level) for level in (1, 3, 4, 5)] for env_id in ids], 320)
+
+
 if __name__ == "__main__":
     save_grid("references.png", [first_pictures(env_id, 8) for env_id in sketchenv.envs.SUITES["easel"]], 96)
     task_sheet("semantic.png", sketchenv.envs.SUITES["easel-semantic"], -1)
@@ -74,3 +86,4 @@ if __name__ == "__main__":
     save_grid("levels.png", list(zip(*ladders, strict=True)), 192)
     task_sheet("grids.png", sketchenv.envs.SUITES["visuothink"], 2)
     view_sheet()
+    pencil_sheet()

@@ -15,6 +15,7 @@ SUITE_PAGES = {
     "easel-semantic": "Draw with a pen. [Outlines, handwriting and mazes](semantic.md) has the details.",
     "visuothink": "Plan on a grid. [Navigation and tiling](grids.md) has the details.",
     "sketchpad": "Answer a question, and sketch to think. [Sketchpad questions](sketchpad.md) has the details.",
+    "pencil": "Answer in ink. [Tracing and annotation](pencil.md) has the details.",
 }
 INTRODUCTION = """# Every env
 
