@@ -34,6 +34,7 @@ class HoldoutOptions(LevelOptions):
     """What `gym.make` takes for an env that can play a user's data. `own_data` names the option that brings it."""
 
     own_data: ClassVar[str] = "tasks"
+    expert_follows_labels: ClassVar[bool] = False  # of that data, where it cannot find the answer by itself
 
     holdout: float | None = None
     """The share of your own data to keep for `split="test"`, between 0 and 1. Training gets the rest."""

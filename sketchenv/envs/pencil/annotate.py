@@ -28,7 +28,7 @@ from sketchenv.envs.pencil.annotate_baselines import BASELINES
 from sketchenv.envs.pencil.annotate_tools import EXTEND, PAINT, POLYGON, REMOVE, as_written, polygon_call
 from sketchenv.envs.pencil.blobs import Scatter
 from sketchenv.envs.pencil.covering import Coverer
-from sketchenv.envs.pencil.label_files import find_labelled
+from sketchenv.envs.pencil.label_files import find_labelled, find_unlabelled
 from sketchenv.envs.pencil.labels import MAX_OBJECTS, OUTSIDE, fit, labels_of, regions_of
 from sketchenv.envs.pencil.own_pictures import OwnPictures
 from sketchenv.envs.pencil.reviews import AnnotationReview
@@ -52,6 +52,7 @@ from sketchenv.vector.kernels import Work, next_env, row_of, show
 from sketchenv.vector.making import batch_of
 
 TEST_TASKS, MAX_BUDGET = 40, 20_000
+SMALLEST_OWN_SIZE = 64
 HOW_SCORED = (
     "Give each its own mark, which covers just the part of it that shows, and then submit. Marks show pale with a "
     "magenta rim, and a new one takes only pixels that no earlier one has. A mark matches an object if their "
@@ -98,6 +99,8 @@ class Blobs(ProblemSource):
 class AnnotateOptions(HoldoutOptions):
     """What `gym.make` takes for annotation."""
 
+    expert_follows_labels = True
+
     budget: Budget = Field(default=None, ge=1, le=MAX_BUDGET)
     """The most steps of an episode, at every level, up to 20,000. By default each level has its own."""
     tasks: Path | str | None = None
@@ -106,12 +109,24 @@ class AnnotateOptions(HoldoutOptions):
     """The one class of your own tasks to keep. By default, each class that a picture has is a task."""
     images: Path | str | None = None
     """The folder of the pictures that a COCO or LabelMe file names, if it is not within `tasks`."""
+    unlabelled: str | None = Field(default=None, exclude=True)
+    """For `sketchenv annotate`, and so not listed: pictures with no labels, on which every score is 0."""
+    any_size: bool = Field(default=False, exclude=True)
+    """For a record of a user's picture, and so not listed: the canvas may be smaller than blobs need."""
 
     @model_validator(mode="after")
     def _has_tasks(self) -> Self:
-        if not self.tasks and (self.category or self.images):
+        if not (self.tasks or self.unlabelled) and (self.category or self.images):
             raise ValueError("category and images are for data of your own: pass tasks too")
         return self
+
+
+def _own_pictures(options: AnnotateOptions) -> OwnPictures | None:
+    if options.unlabelled:
+        return OwnPictures(find_unlabelled(options.unlabelled, options.category), options)
+    if options.tasks:
+        return OwnPictures(find_labelled(options.tasks, options.category, options.images), options)
+    return None
 
 
 class AnnotateEnv(ArrayEnv):
@@ -143,15 +158,17 @@ class AnnotateEnv(ArrayEnv):
 
     def __init__(self, **given: Any) -> None:
         options = self.read_options(given)
-        source: ProblemSource = Blobs(options.split)
-        self._levels = LEVELS
-        if options.tasks:
-            source = own = OwnPictures(find_labelled(options.tasks, options.category, options.images), options)
-            budget = min(own.budget, MAX_BUDGET)
-            self._levels = {DEFAULT_LEVEL: LEVELS[DEFAULT_LEVEL]._replace(budget=budget, size=max(own.size, 192))}
+        self._levels, own = LEVELS, _own_pictures(options)
+        source = own or Blobs(options.split)
+        if own or options.any_size:
+            level = LEVELS[DEFAULT_LEVEL]._replace(smallest_size=SMALLEST_OWN_SIZE)
+            if own:
+                level = level._replace(budget=min(own.budget, MAX_BUDGET), size=max(own.size, SMALLEST_OWN_SIZE))
+            self._levels = {DEFAULT_LEVEL: level}
         mixture = read_levels(options.level, self._levels, DEFAULT_LEVEL)
         size = options.size or max(self._levels[level].size for level in mixture)
         size = check_count("size", size, low=max(self._levels[level].smallest_size for level in mixture))
+        is_small = size < LEVELS[max(mixture)].smallest_size
         super().__init__(
             options,
             shape=canvas_shape(size),
@@ -160,7 +177,7 @@ class AnnotateEnv(ArrayEnv):
             mixture=mixture,
             test_tasks=TEST_TASKS,
             problem_source=source,
-            settings={"size": size},
+            settings={"size": size, "any_size": True} if is_small else {"size": size},
         )
         self.state = blank_sheet(size, self.longest_budget, len(self.state_terms))
         self._covering: tuple[Problem, Coverer] | None = None

@@ -78,13 +78,15 @@ def subjects_of(file: Path, fields: dict[str, Any], tree: PictureTree) -> list[S
             boxes += 1
 
     subjects: list[Subject] = []
-    folders = _picture_folders(file, fields, tree.root)
-    for number, image in images.items():
-        if classes := {name: masks for name, masks in sorted(found[number].items()) if masks[0]}:
-            picture = tree.find(image["file_name"], folders, file)
-            shape = checked_shape((image["height"], image["width"])) if image.get("width") else None
-            side = max(shape) if shape else longer_side_of(picture)
-            for name, masks in classes.items():
+    labelled = [number for number in images if any(objects for objects, _ in found[number].values())]
+    file_names = [images[number]["file_name"] for number in labelled]
+    pictures = tree.find(file_names, _picture_folders(file, fields, tree.root), file)
+    for number, picture in zip(labelled, pictures, strict=True):
+        image = images[number]
+        shape = checked_shape((image["height"], image["width"])) if image.get("width") else None
+        side = longer_side_of(picture)
+        for name, masks in sorted(found[number].items()):
+            if masks[0]:
                 subjects.append(CocoSubject(picture, name, side, len(masks[0]), shape, pickle.dumps(masks)))
     if not subjects:
         held = "only boxes" if boxes else "only crowds" if fields["annotations"] else "no annotations"
@@ -103,10 +105,12 @@ def _picture_folders(file: Path, fields: dict[str, Any], root: Path) -> list[Pat
 
 
 def _segmentation_of(annotation: dict[str, Any]) -> Any:
-    """Its runs, or those of its polygons that have three corners or more."""
+    """Its RLE, or those of its polygons that have three corners or more."""
     given = annotation.get("segmentation")
-    if not given or isinstance(given, dict):
-        return given
+    if isinstance(given, dict):
+        return given if given.get("counts") else None
+    if not given:
+        return None
     polygons = given if isinstance(given[0], list) else [given]
     return [each for each in polygons if len(each) >= 6 or (len(each) >= 3 and isinstance(each[0], list))]
 

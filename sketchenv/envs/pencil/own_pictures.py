@@ -2,7 +2,6 @@
 
 import logging
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,27 +17,27 @@ from sketchenv.core.levels import HoldoutOptions
 from sketchenv.core.own_tasks import OwnTasks, lot_of_file, name_of_file
 from sketchenv.core.task_files import TaskError
 from sketchenv.core.tasks import Problem, Shape, joined
-from sketchenv.envs.pencil.labels import CROWD, MARGIN_COLOUR, OUTSIDE, extent_of, fit, labels_of, regions_of
+from sketchenv.envs.pencil.labels import CROWD, extent_of, fit
+from sketchenv.envs.pencil.variations import varied
 
 LARGEST_DEFAULT_SIZE = 1024
-STEPS_AN_OBJECT, SPARE_STEPS = 4, 16
-MOST_ZOOM, MOST_CONTRAST, MOST_BRIGHTNESS = 1.25, 1.25, 12  # of a variation: two factors, and levels of 255
-TURNS = (None, *Image.Transpose)
+STEPS_AN_OBJECT, SPARE_STEPS, UNLABELLED_BUDGET = 4, 16, 1024
+UNNAMED = "object"  # the class, where no file names one
 log = logging.getLogger("sketchenv")
 
 
 @dataclass(frozen=True)
-class Subject(ABC):
-    """A picture and one class of its objects. Each kind of file has a subclass, which draws the labels."""
+class Subject:
+    """A picture and one class of its objects. This one has no labels: each kind of file has a subclass that does."""
 
     picture: Path
     category: str
     side: int  # the picture's longer one
     objects: int
 
-    @abstractmethod
     def labels(self, shape: Shape) -> np.ndarray | None:
         """Gets the upright picture's shape, and returns int32 labels: of the shape that their file states, if any."""
+        return None
 
     def label_files(self) -> Sequence[Path]:
         """Those that `labels` opens."""
@@ -73,18 +72,19 @@ class OwnPictures(OwnTasks[Subject]):
     def __init__(self, subjects: Sequence[Subject], options: HoldoutOptions) -> None:
         super().__init__(subjects, options)
         self.size = min(max(subject.side for subject in subjects), LARGEST_DEFAULT_SIZE)
-        self.budget = STEPS_AN_OBJECT * max(subject.objects for subject in subjects) + SPARE_STEPS
+        most = max(subject.objects for subject in subjects)
+        self.budget = STEPS_AN_OBJECT * most + SPARE_STEPS if most else UNLABELLED_BUDGET
 
     @staticmethod
     @override
     def read(item: Subject, shape: Shape) -> Problem:
-        pixels = item.pixels()
         try:
+            pixels = item.pixels()
             labels = item.labels((pixels.shape[0], pixels.shape[1]))
             if labels is not None:
                 labels = _visible_at(shape[0], _aligned(labels, pixels.shape[:2], item))
             return fit(pixels, labels, f"Mark every {item.category}.", shape[0])
-        except ValueError as error:
+        except (ValueError, OSError) as error:
             raise TaskError(f"{item.picture}: {error}") from error
 
     @override
@@ -111,11 +111,10 @@ class OwnPictures(OwnTasks[Subject]):
 
     @override
     def augment(self, item: Subject, rng: Random, shape: Shape) -> Problem:
-        problem = self.read_once(self.read, item, shape)
-        return _varied(problem, rng, MOST_ZOOM ** rng.uniform(-1, 1)) or _varied(problem, rng, 1)
+        return varied(self.read_once(self.read, item, shape), rng)
 
 
-def stacked(shape: Shape, objects: Iterable[np.ndarray], crowds: Iterable[np.ndarray] = ()) -> np.ndarray:
+def stacked(shape: tuple[int, ...], objects: Iterable[np.ndarray], crowds: Iterable[np.ndarray] = ()) -> np.ndarray:
     """The labels of some boolean masks. Where they overlap, the smaller object is on top, and crowds are beneath."""
     labels = np.zeros(shape, np.int32)
     for mask in crowds:
@@ -154,32 +153,3 @@ def _visible_at(size: int, labels: np.ndarray) -> np.ndarray:
     from scipy import ndimage
 
     return ndimage.maximum_filter(labels, math.ceil(max(labels.shape) / size) + 1)
-
-
-def _varied(problem: Problem, rng: Random, zoom: float) -> Problem:
-    """The picture scaled, turned and lit at random. It is empty if the crop that a `zoom` needs has no object."""
-    size, labels = len(problem["image"]), labels_of(problem["regions"])
-    extent = np.array([np.count_nonzero(line != OUTSIDE) for line in (labels[0], labels[:, 0])])  # width, height
-    shown = np.clip(np.rint(extent * zoom), 1, size).astype(int)
-    window = np.minimum(shown / zoom, extent)
-    corner = (extent - window) * (rng.random(), rng.random())
-    box, turn = (*corner, *np.minimum(corner + window, extent)), rng.choice(TURNS)
-
-    def moved(array: np.ndarray, resampling: Image.Resampling) -> Image.Image:
-        scaled = Image.fromarray(array[: extent[1], : extent[0]]).resize(tuple(shown), resampling, box)
-        return scaled if turn is None else scaled.transpose(turn)
-
-    numbers = np.asarray(moved((labels - CROWD).astype(np.uint16), Image.Resampling.NEAREST))  # from 0, to index with
-    is_kept = np.bincount(numbers.ravel())[1 - CROWD :] > 0
-    if not is_kept.any():
-        return {}
-    renumbered = np.concatenate([[CROWD, 0], is_kept.cumsum()]).astype(np.int16)
-    placed = np.full((size, size), OUTSIDE, np.int16)
-    placed[: len(numbers), : numbers.shape[1]] = renumbered.take(numbers)
-
-    mean = problem["image"][: extent[1] : 8, : extent[0] : 8].mean()
-    levels = (np.arange(256) - mean) * MOST_CONTRAST ** rng.uniform(-1, 1) + mean + MOST_BRIGHTNESS * rng.uniform(-1, 1)
-    lit = levels.clip(0, 255).round().astype(np.uint8).take(moved(problem["image"], Image.Resampling.BILINEAR))
-    image = np.full((size, size, 3), MARGIN_COLOUR, np.uint8)
-    image[: len(lit), : lit.shape[1]] = lit
-    return {**problem, "image": image, "regions": regions_of(placed)}

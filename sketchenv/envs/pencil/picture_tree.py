@@ -2,8 +2,10 @@
 
 import functools
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
@@ -12,20 +14,22 @@ from natsort import natsorted
 from sketchenv.canvas.images import SUFFIXES
 from sketchenv.core.task_files import TaskError
 
+FOREIGN = re.compile(r"^[/\\]|^\.\.|:")  # an absolute path, one that leads upwards, or a URL
+
 
 def files_under(root: Path, suffixes: Collection[str]) -> list[Path]:
     """In natural order. Hidden files are passed over, and so are runs, whose overlays would pass for pictures."""
     found: list[Path] = []
-    visited = set()
+    visited: set[str] = set()  # links may go round in a circle
     for parent, folders, names in os.walk(root, followlinks=True):
-        is_passed_over = "run.json" in names or (real := os.path.realpath(parent)) in visited
-        folders[:] = (
-            [] if is_passed_over else sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        )
-        if not is_passed_over:
-            visited.add(real)
-            files = (Path(parent, name) for name in natsorted(sorted(names)) if not name.startswith("."))
-            found += (file for file in files if file.suffix.lower() in suffixes)
+        real = os.path.realpath(parent)
+        if real in visited or (visited and "run.json" in names):
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = natsorted(name for name in sorted(folders) if not name.startswith((".", "__MACOSX")))
+        files = (Path(parent, name) for name in natsorted(sorted(names)) if not name.startswith("."))
+        found += (file for file in files if file.suffix.lower() in suffixes)
     return found
 
 
@@ -34,33 +38,47 @@ def normalised(path: Path | str) -> Path:
     return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 
+@dataclass(frozen=True)
 class PictureTree:
     """The pictures under `root`."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    root: Path
 
-    def find(self, name: str, folders: Sequence[Path], named_in: Path) -> Path:
-        """The picture of this `name` in the first of the `folders` that has it, or else wherever it is in the tree.
+    def find(self, names: Sequence[str], folders: Sequence[Path], named_in: Path) -> list[Path]:
+        """The pictures that a file names, each from the first of the `folders` that has it.
 
-        Tools often write a path of the machine on which they ran. Then the picture whose path ends most like it counts.
+        Tools often write a path of the machine on which they ran. Such a name is searched for, and so is each if the
+        `folders` have none. A picture that is simply missing is not, since another split may have one of its name.
         """
-        for folder in folders:
-            path = normalised(folder / name.replace("\\", "/"))
-            if path.is_relative_to(self.root) and path.is_file():
-                return path
-        for spelling in (name, unquote(name)):
-            parts = [part.lower() for part in PureWindowsPath(spelling).parts]
-            for length in range(len(parts), 0, -1):
-                alike = [path for path in self._by_name[parts[-1]] if _ending(path, length) == parts[-length:]]
-                if len(alike) > 1:
-                    raise TaskError(f"{named_in} names {name!r}, which may be {alike[0]} or {alike[1]}: set images")
-                if alike:
-                    return alike[0]
-        raise TaskError(
-            f"{named_in} names the picture {name!r}, which is not under {self.root}. "
-            "If the pictures are elsewhere, set the option images to their folder"
-        )
+        folders = [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
+        placed = [self._in_folders(name, folders) for name in names]
+        has_any, found = any(placed), []
+        for name, path in zip(names, placed, strict=True):
+            if not path and (not has_any or FOREIGN.search(name)):
+                path = self._most_alike(name, named_in) or self._most_alike(unquote(name), named_in)
+            if not path:
+                raise TaskError(
+                    f"{named_in} names the picture {name!r}, which was not found under {self.root}. "
+                    "If the pictures are elsewhere, set the option images to their folder"
+                )
+            found.append(path)
+        return found
+
+    def _in_folders(self, name: str, folders: Sequence[Path]) -> Path | None:
+        paths = (normalised(folder / name.replace("\\", "/")) for folder in folders)
+        return next((path for path in paths if path.is_relative_to(self.root) and path.is_file()), None)
+
+    def _most_alike(self, name: str, named_in: Path) -> Path | None:
+        """The picture whose path ends with the most of a `name`."""
+        parts = [part.lower() for part in PureWindowsPath(name).parts]
+        for length in range(len(parts), 0, -1):
+            alike = [path for path in self._by_name[parts[-1]] if _ending(path, length) == parts[-length:]]
+            if len(alike) > 1:
+                advice = "set the option images to the right folder"
+                raise TaskError(f"{named_in} names {name!r}, which may be {alike[0]} or {alike[1]}: {advice}")
+            if alike:
+                return alike[0]
+        return None
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[Path]]:
