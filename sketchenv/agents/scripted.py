@@ -1,14 +1,26 @@
 """The expert and the controls, as agents. Each env supplies its own."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from typing_extensions import override
 
 from sketchenv.agents.base import Agent
 from sketchenv.core import SketchEnv
 from sketchenv.core.baselines import Moves, Player, play_expert
+from sketchenv.core.levels import HoldoutOptions
 from sketchenv.records.episode import Episode, Header
 from sketchenv.session import Session
+
+TEACHER = "On a user's own tasks the expert is a teacher: it follows the labels, and does not find the objects itself."
+
+
+def has_teacher(env_class: type[SketchEnv], options: Mapping[str, Any]) -> bool:
+    """Whether an env that is made with these `options` has an expert that follows the labels."""
+    declared = env_class.Options
+    return (
+        issubclass(declared, HoldoutOptions) and declared.expert_follows_labels and bool(options.get(declared.own_data))
+    )
 
 
 class Expert(Agent):
@@ -18,6 +30,10 @@ class Expert(Agent):
 
     def __init__(self, effort: float = 1.0) -> None:
         self.effort = effort
+
+    @override
+    def caveats(self, env: SketchEnv) -> list[str]:
+        return [TEACHER] if env.spec and has_teacher(type(env), env.spec.kwargs) else []
 
     @override
     def moves(self, session: Session, seed: int) -> Moves:

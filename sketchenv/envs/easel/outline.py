@@ -105,6 +105,8 @@ class OutlineScenes(ProblemSource):
 class OutlineOptions(InkOptions, HoldoutOptions):
     """What `gym.make` takes for an outline env."""
 
+    expert_follows_labels = True
+
     tasks: Path | str | None = None
     """A folder of your own tasks, each a subfolder with an image, a mask and an instruction."""
 

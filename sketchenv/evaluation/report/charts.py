@@ -41,6 +41,7 @@ class ChartSeries(NamedTuple):
         Its place among the `entries` decides its look, which is the same in every chart.
         """
         label = entry.name if entry.is_reference else entry.label
+        label += " (teacher)" if entry.is_teacher else ""
         name = f"{label}, {remark}" if remark else label
         if entry.is_reference:
             return cls.of_reference(name, entry.name, points)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from sketchenv.agents.scripted import has_teacher
 from sketchenv.chat.options import ChatOptions
 from sketchenv.core.ids import current_id
 from sketchenv.core.tasks import digest_of
@@ -22,10 +23,11 @@ from sketchenv.evaluation.results import EpisodeResult, figures_by_task, summari
 from sketchenv.evaluation.statistics import Scale
 from sketchenv.records.episode import Episode
 from sketchenv.runs.settings import HUMAN, RunSettings
-from sketchenv.runs.suites import env_options, suite_of
+from sketchenv.runs.suites import class_of, env_options, suite_of
 from sketchenv.util.text import counted
 
 SKETCH_TAGS = {"given": "sketch given", "uninked": "ink hidden", "blank": "sketches hidden", "none": "no sketches"}
+TEACHER_TAG = "teacher: follows the labels"
 PROMPT_OPTIONS = ("system_prompt", "instruction", "turn_prompt", "explain_score")
 OF_THE_PLAYER = {"agent", "agent_options", "method", "fingerprint", "chat", "model", "seed", "name"}
 
@@ -87,6 +89,12 @@ class EnvPart:
         return suite_of(self.env_id) or "other"
 
     @property
+    def has_teacher(self) -> bool:
+        """Whether the expert follows the labels of its tasks."""
+        env_class = class_of(current_id(self.env_id.rpartition(":")[2]))  # a run must not choose what is imported
+        return env_class is not None and has_teacher(env_class, self.options)
+
+    @property
     def repeats(self) -> int:
         """How many episodes it has of each task."""
         return 1 + max(played.result.key.repeat for played in self.episodes)
@@ -129,6 +137,7 @@ class Entry:
 
     name: str
     runs: list[ReportedRun] = field(default_factory=list)  # none for a reference: the expert or a control
+    is_teacher: bool = False  # for the expert as a reference, on tasks whose labels it follows
 
     @property
     def is_reference(self) -> bool:
@@ -148,6 +157,8 @@ class Entry:
     @property
     def tags(self) -> list[str]:
         """What sets its way of playing apart, and any help that it had."""
+        if self.is_teacher:
+            return ["reference", "privileged", TEACHER_TAG]
         if self.is_reference:
             return ["reference", "privileged"] if self.name == "expert" else ["control"]
         settings = self.runs[0].settings
@@ -162,6 +173,7 @@ class Entry:
             "own prompt" if any(map(settings.chat.get, PROMPT_OPTIONS)) else "",
             "told its score" if settings.chat.get("show_score") else "",
             "privileged" if settings.privileged or has_previewed else "",
+            TEACHER_TAG if settings.agent == "expert" and any(part.has_teacher for part in self.parts) else "",
             "previews: looks ahead" if has_previewed else "",
             "trained on test tasks" if any(run.settings.trained_on for run in self.runs) else "",
         ]
@@ -266,12 +278,13 @@ class References:
 
     def __init__(self) -> None:
         self.played: dict[str, dict[str, Played]] = defaultdict(dict)  # by task, then by name
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[tuple[str, bool], Entry] = {}
         self._parts: dict[frozenset[str], dict[str, EnvPart]] = {}
 
-    def entry(self, name: str) -> Entry:
-        """The one entry that stands for the reference of this `name`."""
-        return self._entries.setdefault(name, Entry(name))
+    def entry(self, name: str, parts: Iterable[EnvPart] = ()) -> Entry:
+        """The entry that stands for the reference of this `name`, beside these `parts`."""
+        is_teacher = name == "expert" and any(part.has_teacher for part in parts)
+        return self._entries.setdefault((name, is_teacher), Entry(name, is_teacher=is_teacher))
 
     def beside(self, part: EnvPart) -> dict[str, EnvPart]:
         """The references that played all of a `part`'s finished tasks, by name, each as a part of just those tasks."""

@@ -79,7 +79,7 @@ def _add_ranking(
 ) -> None:
     """For complete runs on the same tasks, under the same rules."""
     first, shortcut = runs[0].part, references.shortcut(runs[0].part)
-    beside = [EntryRow(references.entry(name), part) for name, part in references.beside(first).items()]
+    beside = [EntryRow(references.entry(name, [first]), part) for name, part in references.beside(first).items()]
     ranked = sorted(runs + beside, key=lambda row: -row.score)
     table = _scores_table(ranked, is_ranked=True)
     if reason := first.why_unscaled:
@@ -143,6 +143,7 @@ def _scores_table(rows: Sequence[EntryRow], is_ranked: bool) -> Table:
         remarks += tabs.on_other_rules(row.part for row in runs)
     if is_ranked:
         remarks += tabs.on_other_turns(row.entry for row in runs)
+        remarks += tabs.on_teachers(row.part for row in runs)
     return Table("ranked", "", columns, list(map(cells, rows, *by_column)), remarks=remarks)
 
 

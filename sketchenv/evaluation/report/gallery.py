@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sketchenv.evaluation.report.blobs import Blobs
-from sketchenv.evaluation.report.entries import Entry, Played, References
+from sketchenv.evaluation.report.entries import TEACHER_TAG, Entry, Played, References
 
 FIRST_TILES = 24  # of each agent, as in gallery.js
 NEAR_ENOUGH = 0.05  # to an expert that is not perfect itself
@@ -28,7 +28,11 @@ def gallery_index(entries: Sequence[Entry], references: References) -> dict[str,
             if played.tile:
                 number = numbers.setdefault(name, len(entries) + len(numbers))
                 episodes.append({"agent": number, **_tile(played)})
-    agents += [{"name": f"/{name}", "label": references.entry(name).label, "isReference": True} for name in numbers]
+    parts = [part for entry in entries for part in entry.parts]
+    labels = {name: references.entry(name, parts).label for name in numbers}
+    if not all(part.has_teacher for part in parts):  # one label serves every env
+        labels = {name: label.replace(TEACHER_TAG, "teacher on own tasks") for name, label in labels.items()}
+    agents += [{"name": f"/{name}", "label": label, "isReference": True} for name, label in labels.items()]
     return {"agents": agents, "episodes": episodes}
 
 

@@ -110,7 +110,7 @@ def leaderboard_tab(entries: Sequence[Entry], references: References) -> Tab:
         tab.tables.append(_ranked_table(ranking, f"Leaderboard{suffix}"))
         headlines = [(entry, ranking.parts(entry), scaled_score(ranking.parts(entry))) for entry in ranking.columns]
         scored = [(entry, parts, headline) for entry, parts, headline in headlines if headline]
-        ends = [(references.entry("expert"), 1.0), (references.entry("shortcut"), 0.0)]
+        ends = [(references.entry("expert", ranking.first_parts), 1.0), (references.entry("shortcut"), 0.0)]
         if chart := tabs.cost_chart(f"Headline against cost{suffix}", "Headline", scored, ends, entries):
             tab.charts.append(chart)
         differences = _differences_table(ranking, references, f"Paired differences{suffix}")
@@ -198,7 +198,9 @@ def _ranked_table(ranking: Ranking, title: str) -> Table:
         header.append(COST)
     tasks = counted(sum(len(part.tasks) for part in ranking.first_parts), "task")
     note = f"Every row played the same {tasks} under the same rules. {SCALED}"
-    return Table("ranked", title, header, rows, note, [*_left_out(ranking.first_parts), *remarks])
+    return Table(
+        "ranked", title, header, rows, note, [*_left_out(ranking.first_parts), *remarks, *tabs.on_teachers(every_part)]
+    )
 
 
 def _left_out(parts: Sequence[EnvPart]) -> list[str]:

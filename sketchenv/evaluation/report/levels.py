@@ -58,7 +58,9 @@ def _episodes_by_level(
         for part in (part for part in entry.parts if part.env_id == env_id and part.is_complete):
             options = in_words(without_level(part.options))
             beside = references.beside(part)
-            players = {entry: part} | {references.entry(n): beside[n] for n in ("expert", "shortcut") if n in beside}
+            players = {entry: part} | {
+                references.entry(n, [part]): beside[n] for n in ("expert", "shortcut") if n in beside
+            }
             for player, own in players.items():
                 for played in own.episodes:
                     if played.result.level is not None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
+from sketchenv.agents.scripted import TEACHER
 from sketchenv.evaluation.glossary import Heading
 from sketchenv.evaluation.report.anchors import OTHER_RULES, has_stored_anchors
 from sketchenv.evaluation.report.charts import Axis, Chart, ChartSeries, Point, level_line
@@ -84,6 +85,12 @@ def remarks_on(entry: Entry, parts: Sequence[EnvPart]) -> list[str]:
         given = {RunPrices(run.settings).source() for run in entry.runs if run.settings.price}
         notes += [f"Its cost is at {source}." for source in sorted(given)]
     return [f"{entry.name}: {remark}" for remark in [*remarks(*(part.summary for part in parts)), *notes]]
+
+
+def on_teachers(parts: Iterable[EnvPart]) -> list[str]:
+    """A sentence, if the expert that tops the scale of any of these `parts` follows their labels."""
+    names = sorted({part.env_id for part in parts if part.has_teacher})
+    return [f"{', '.join(names)}: {TEACHER}"] if names else []
 
 
 def failures_of(rows: Iterable[tuple[Entry, EnvPart]]) -> list[str]:
