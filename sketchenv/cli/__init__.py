@@ -9,7 +9,7 @@ import gymnasium as gym
 import pydantic
 import typer
 
-from sketchenv.cli import audit, dataset, evaluate, finetune, list_envs, paint, report, serve, study, train
+from sketchenv.cli import annotate, audit, dataset, evaluate, finetune, list_envs, paint, report, serve, study, train
 from sketchenv.cli.flags import with_flags
 from sketchenv.cli.options import StrictCommand
 from sketchenv.models import ProviderError
@@ -29,6 +29,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "eval": evaluate.evaluate,
     "report": report.report,
     "regrade": evaluate.regrade,
+    "annotate": annotate.annotate,
     "audit": audit.audit,
     "train": train.train,
     "study": study.study,

@@ -90,6 +90,13 @@ def print_summary(summary: dict[str, Any]) -> None:
         _print_every_figure(groups, summary["all"])
     if len(summary["envs"]) > MOST_COLUMNS or any(len(group.get("levels", ())) > 1 for group in groups.values()):
         _print_by_level(groups)
+    print_spending(summary)
+    for remark in remarks(summary["all"]) + summary["notes"]:
+        print(f"NOTE: {remark}")
+
+
+def print_spending(summary: dict[str, Any]) -> None:
+    """Print the calls, tokens, time and cost in a run's `summary`."""
     spent = (
         "{calls:,} model calls, {input_tokens:,} tokens in and {output_tokens:,} out, {seconds:,.0f} s of agent time"
     )
@@ -100,8 +107,6 @@ def print_summary(summary: dict[str, Any]) -> None:
         print("The cost is unknown. To price these tokens, run the command again with --price IN,OUT.")
     elif summary["all"]["cost"]:
         print(f"Cost: {in_dollars(summary['all']['cost'])} ({summary['price']})")
-    for remark in remarks(summary["all"]) + summary["notes"]:
-        print(f"NOTE: {remark}")
 
 
 def _print_every_figure(groups: dict[str, Any], total: dict[str, Any]) -> None:
