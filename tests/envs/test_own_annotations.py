@@ -80,6 +80,7 @@ def has_objects(env, expected):
         ("annotations/instances_default.json", "images/default/a.png", "a.png"),
         ("train/_annotations.coco.json", "train/a.png", "a.png"),
         ("result.json", "images/a.png", "images\\a.png"),
+        ("result.json", "\u00e9.png", "e\u0301.png"),
         ("result.json", "images/a.png", "..\\..\\label-studio\\media\\upload\\4\\a.png"),
         ("result.json", "images/a b.png", "/data/local-files/?d=photos/a%20b.png"),
     ],

@@ -55,7 +55,7 @@ def is_coco(fields: Any) -> bool:
 
 def subjects_of(file: Path, fields: dict[str, Any], tree: PictureTree) -> list[Subject]:
     """The tasks of a COCO `file` that holds these `fields`. Masks are decoded when their task comes up."""
-    names = {str(category["id"]): str(category["name"]).strip() for category in fields["categories"]}
+    names = {str(category["id"]): checked_name(category["name"]) for category in fields["categories"]}
     images = {str(image["id"]): image for image in fields["images"]}
     if len(images) < len(fields["images"]):
         raise TaskError(f"{file}: two images have the same id")
@@ -121,6 +121,13 @@ def _is_crowd(annotation: dict[str, Any]) -> bool:
     if isinstance(attributes, dict) and "occluded" in attributes:
         return str(attributes.get("is_crowd")).lower() in ("true", "1")
     return bool(int(annotation.get("iscrowd") or 0))
+
+
+def checked_name(stated: Any) -> str:
+    """The name of a class that a file has `stated`, which an instruction needs."""
+    if stated is None or not str(stated).strip():
+        raise ValueError("a class has no name")
+    return str(stated).strip()
 
 
 def checked_shape(stated: Any) -> Shape:

@@ -23,6 +23,7 @@ from sketchenv.envs.pencil.picture_tree import files_under
 ROLE_FOLDER = re.compile(r"(?:(?P<mask>mask)|image|img)s?$", re.I)
 ROLE_ENDING = re.compile(r"[_-](?:(?P<mask>(?:cp_)?masks?)|img)$", re.I)
 Key = tuple[str, ...]  # a file's folders and stem, less what says whether it is a picture or a mask
+Files = defaultdict[Key, list[Path]]
 log = logging.getLogger("sketchenv")
 
 
@@ -59,7 +60,7 @@ class LayeredSubject(Subject):
 
 def subjects_under(root: Path) -> list[Subject]:
     """The tasks of the pictures under `root` that have a mask with an object in it."""
-    pictures, masks = defaultdict(list), defaultdict(list)
+    pictures, masks = Files(list), Files(list)
     for file in files_under(root, SUFFIXES):
         key, is_mask = _key_of(file.relative_to(root))
         (masks if is_mask else pictures)[key].append(file)
@@ -90,9 +91,9 @@ def _key_of(path: Path) -> tuple[Key, bool]:
     return (*folders, ROLE_ENDING.sub("", path.stem)), is_mask
 
 
-def _layers_by_picture(pictures: dict[Key, list[Path]], masks: dict[Key, list[Path]]) -> dict[Key, list[Path]]:
+def _layers_by_picture(pictures: Files, masks: Files) -> Files:
     """Masks that lack a picture's name are in a folder that has it, or beside a folder with just one picture."""
-    in_folder, layers = defaultdict(list), defaultdict(list)
+    in_folder, layers = defaultdict(list), Files(list)
     for key in pictures:
         in_folder[key[:-1]].append(key)
     for key, files in masks.items():

@@ -17,7 +17,7 @@ from typing_extensions import override
 from sketchenv.canvas.images import load_image, longer_side_of
 from sketchenv.core.own_tasks import lot_of
 from sketchenv.core.tasks import Shape, joined
-from sketchenv.envs.pencil.coco import checked_points, checked_shape
+from sketchenv.envs.pencil.coco import checked_name, checked_points, checked_shape
 from sketchenv.envs.pencil.own_pictures import Subject, stacked
 from sketchenv.envs.pencil.picture_tree import PictureTree
 
@@ -99,7 +99,7 @@ def _objects_by_label(fields: Fields) -> dict[str, list[list[Fields]]]:
     for place, part in enumerate(fields["shapes"]):
         if _kind_of(part) not in WITHOUT_AREA and len(part["points"]) >= (3 if _kind_of(part) == "polygon" else 2):
             group = part.get("group_id")
-            groups[str(part["label"]).strip(), place if group is None else f"group {group}"].append(part)
+            groups[checked_name(part["label"]), place if group is None else f"group {group}"].append(part)
     objects = defaultdict(list)
     for (label, _), parts in groups.items():
         objects[label].append(parts)

@@ -148,7 +148,7 @@ def _is_in_proportion(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
 def _visible_at(size: int, labels: np.ndarray) -> np.ndarray:
     """If every object would fall between the canvas's pixels, they are grown, so that no run stops at such a task."""
     height, width = extent_of(labels.shape, size)
-    if np.max(Image.fromarray(labels).resize((width, height), Image.Resampling.NEAREST)) > 0:
+    if np.asarray(Image.fromarray(labels).resize((width, height), Image.Resampling.NEAREST)).max() > 0:
         return labels
     from scipy import ndimage
 

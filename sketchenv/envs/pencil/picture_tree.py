@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -65,7 +66,10 @@ class PictureTree:
         return found
 
     def _in_folders(self, name: str, folders: Sequence[Path]) -> Path | None:
-        paths = (normalised(folder / name.replace("\\", "/")) for folder in folders)
+        spellings = [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]  # macOS parts accents
+        paths = (
+            normalised(folder / each.replace("\\", "/")) for folder in folders for each in dict.fromkeys(spellings)
+        )
         return next((path for path in paths if path.is_relative_to(self.root) and path.is_file()), None)
 
     def _most_alike(self, name: str, named_in: Path) -> Path | None:
