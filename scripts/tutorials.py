@@ -3,7 +3,7 @@
 It runs a page's `python` and `bash` blocks, and saves a block that follows "Save this as `FILE`:". A `text` block holds
 lines that the block before it prints, and a picture is a file that the page makes. Both are checked, but for the
 numbers, which depend on the processor. With --update, they are replaced by this run's. Without, a study file
-is cut down, so that a check is quick.
+and the training of an annotator are cut down, so that a check is quick.
 """
 
 import argparse
@@ -24,6 +24,7 @@ QUICKER = {
     r"budget = \d+": "budget = 8",
     r"size = \d+": "size = 24",
 }
+SLOW_TRAINING = re.compile(r"(train Pencil-Annotate.*--steps) \d+")
 
 
 def without_numbers(line):
@@ -67,7 +68,8 @@ def follow(page, folder, is_update):
             is_whole = is_update or block["language"] != "toml"
             (folder / block["file"]).write_text(block["code"] if is_whole else cut_down(block["code"]), "utf-8")
         elif block["language"] in RUNNERS:
-            printed = run(block["language"], block["code"], folder)
+            code = block["code"] if is_update else SLOW_TRAINING.sub(r"\1 256 --hyper num_envs=16", block["code"])
+            printed = run(block["language"], code, folder)
         elif block["language"] == "text":
             updated = updated.replace(block["code"], as_printed(block["code"], printed))
     for picture in re.findall(r"!\[.*\]\((.*)\)", text):

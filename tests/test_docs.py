@@ -77,6 +77,7 @@ OUTCOMES = {
     "study-a-reward": lambda folder: has_three_styles(folder / "runs/styles"),
     "evaluate-a-model": lambda folder: figure(folder / "runs/guesser", "score") < 0.1,
     "train-a-model": lambda folder: figure(folder / "results/demonstrations", "score") > 0.2,
+    "annotate-your-pictures": lambda folder: len(json.loads((folder / "masks.json").read_text())["images"]) == 4,
     "add-an-env": lambda folder: trained_scores(folder / "runs/trained")[0] > 0.8,
 }
 
