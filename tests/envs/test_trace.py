@@ -9,6 +9,7 @@ from helpers import play_expert
 from scipy import ndimage
 
 from sketchenv import ToolCall
+from sketchenv.core.baselines import expert_moves
 from sketchenv.envs.pencil import tangles
 from sketchenv.envs.pencil.tangle_picture import draw_tangle
 from sketchenv.envs.pencil.trace import LEVELS
@@ -68,13 +69,20 @@ def test_a_view_is_the_same_page():
     assert np.abs(whole[800:1200, 400:1200] - part.astype(int)).max() <= 1
 
 
-@pytest.mark.parametrize(("level", "stride", "error"), [(3, 1, 0.2), (3, 2, 0), (4, 1, 0.2), (6, 1, 0.15)])
+@pytest.mark.parametrize(("level", "stride", "error"), [(3, 1, 0.2), (3, 2, 0), (4, 1, 0.2), (5, 1, 0.2)])
 def test_cut_corners_and_an_unsteady_hand_cost_nothing(level, stride, error, rng):
-    for task in range(1 if level == 6 else 8):
-        env = begun(level, task, size=1000 if level == 6 else None)
+    for task in range(2 if level == 5 else 8):
+        env = begun(level, task)
         joints = joints_of(env)
         kept = np.vstack([joints[:-1:stride], joints[-1:]])
         assert score_of(env, points_of(env, kept + rng.uniform(-2 * error, 2 * error, kept.shape))) == 1
+
+
+def test_a_demonstration_of_the_top_level_fits_one_reply():
+    chat = ChatWrapper(begun(6, size=896))
+    chat.begin()
+    [reply] = chat.turns.write(expert_moves(chat.unwrapped))
+    assert chat.step(reply)[1:3] == (pytest.approx(1), True)
 
 
 def test_the_count_ends_on_another_curve_until_an_undo():

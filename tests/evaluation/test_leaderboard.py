@@ -204,7 +204,9 @@ def test_every_env_shows_its_own_columns_and_explains_each(tmp_path, page):
     visit(page, write_report([tmp_path / "run"]))
     for env_id in ENV_IDS[::-1]:
         open_tab(page, env_id)
-        assert ("AUC" in table_of(page, "ranked")["run"]) == (env_id in ENV_IDS[:4] or "Maze" in env_id)
+        assert ("AUC" in table_of(page, "ranked")["run"]) == (
+            env_id in ENV_IDS[:4] or "Maze" in env_id or "Trace" in env_id
+        )
     texts = "b => [[...b.querySelectorAll('thead th')].map(th => th.textContent), b.querySelector('dl').textContent]"
     for labels, terms in page.locator(".block:has(table)").evaluate_all(f"blocks => blocks.map({texts})"):
         assert all(label.strip("↑↓\xa0") in terms for label in labels)

@@ -70,8 +70,8 @@ class InkEnv(ArrayEnv, Drawn):
     image_keys = ("reference", "canvas")
     dialogue = InkDialogue()
     metric_names: ClassVar[tuple[str, ...]] = ("score", "undos", "submit_step")
-    leading_terms = ("traced",)
-    state_terms = (*metric_names, *leading_terms)
+    leading_terms: ClassVar[tuple[str, ...]] = ("traced",)
+    state_terms: ClassVar[tuple[str, ...]] = (*metric_names, *leading_terms)
     used_values = PATH_SIZE
     state: Page
     ink_colour, ink_opacity = PEN_COLOUR, 1.0

@@ -43,12 +43,13 @@ def _foreground(env: Any) -> np.ndarray:
 def _threshold(env: Any, seed: int) -> Moves:
     """Marks what a threshold finds, and parts it by a watershed where it narrows."""
     from scipy import ndimage
-    from skimage import morphology, segmentation
+    from skimage.morphology import h_maxima
+    from skimage.segmentation import watershed
 
     found = ndimage.binary_fill_holes(_foreground(env)) if "colour" not in env.problem else _foreground(env)
     depths = ndimage.distance_transform_edt(found)
-    seeds, _ = ndimage.label(morphology.h_maxima(depths, max(1, depths.max() / 8)), np.ones((3, 3)))
-    parts, calls = segmentation.watershed(-depths, seeds, mask=found), []
+    seeds, _ = ndimage.label(h_maxima(depths, max(1, depths.max() / 8)), np.ones((3, 3)))
+    parts, calls = watershed(-depths, seeds, mask=found), []
     for number, box in enumerate(ndimage.find_objects(parts), 1):
         if box and (part := parts[box] == number).sum() >= LEAST_AREA:
             calls.append(polygon_call((outline_of(part) + np.array([box[1].start, box[0].start])) / len(parts)))

@@ -46,8 +46,8 @@ def fit(image: ImageSource, labels: Any, instruction: str, size: int) -> Problem
     numbers = np.zeros(pixels.shape[:2], np.int32) if labels is None else _checked(labels, pixels.shape[:2])
     height, width = extent_of(pixels.shape, size)
     canvas, placed = np.full((size, size, 3), MARGIN_COLOUR, np.uint8), np.full((size, size), OUTSIDE, np.int32)
-    canvas[:height, :width] = Image.fromarray(pixels).resize((width, height), Image.Resampling.LANCZOS)
-    placed[:height, :width] = Image.fromarray(numbers).resize((width, height), Image.Resampling.NEAREST)
+    canvas[:height, :width] = np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.LANCZOS))
+    placed[:height, :width] = np.asarray(Image.fromarray(numbers).resize((width, height), Image.Resampling.NEAREST))
     if labels is not None and placed.max() <= 0:
         raise ImageError(f"the labels mark no object at {size} px")
     return {"image": canvas, "regions": regions_of(numbered_in_turn(placed)), "instruction": instruction.strip()}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from sketchenv.core.tasks import Problem
 from sketchenv.envs.pencil.tangles import SHEARS, along_arc, arcs_of, fitted_warp, on_page, tiles_of, to_page
 
 LINE_RADIUS, DOT_RADIUS, GAP = 0.1, 0.5, 0.24  # on the lattice, where a tile is 2 wide; and as a share of an arc
-LEAST_DOT = 0.006  # of the page's side
-DOT_COLOUR = np.array((225, 20, 20))
+HALO_RADIUS = 0.015  # of the page's side. It shows where a small dot is, and hides no line
+DOT_COLOUR, HALO_COLOUR = (225, 20, 20), (255, 185, 185)
 WHOLE = (0.0, 0.0, 1.0, 1.0)
 
 
@@ -25,15 +26,21 @@ def draw_tangle(problem: Problem, shape: tuple[int, int], box: Sequence[float] =
     picture = np.empty((*shape, 3), np.uint8)
     _copy_grey(grey, picture)
 
-    x, y = (on_page(warp, np.array([problem["start"]]))[0] - corner) * pixels
-    radius = max(DOT_RADIUS * unit, LEAST_DOT * pixels[0])
-    rows, columns = (
-        np.arange(max(int(at - radius), 0), min(int(at + radius) + 2, side))
-        for at, side in zip((y, x), shape, strict=True)
-    )
-    cover = (radius + 0.5 - np.sqrt((columns + 0.5 - x) ** 2 + (rows[:, None] + 0.5 - y) ** 2)).clip(0, 1)[..., None]
-    picture[np.ix_(rows, columns)] = np.rint(cover * DOT_COLOUR + (1 - cover) * picture[np.ix_(rows, columns)])
+    centre = (on_page(warp, np.array([problem["start"]]))[0] - corner) * pixels
+    halo, cover = _disc(centre, HALO_RADIUS * pixels[0], shape)
+    picture[halo] = np.minimum(picture[halo], np.rint(cover * HALO_COLOUR + (1 - cover) * 255))
+    dot, cover = _disc(centre, DOT_RADIUS * unit, shape)
+    picture[dot] = np.rint(cover * DOT_COLOUR + (1 - cover) * picture[dot])
     return picture
+
+
+def _disc(centre: np.ndarray, radius: float, shape: tuple[int, int]) -> tuple[Any, np.ndarray]:
+    """The index of the pixels about a disc, and the share of each that it covers."""
+    (x, y), (height, width) = centre, shape
+    rows = np.arange(max(int(y - radius) - 1, 0), min(int(y + radius) + 2, height))
+    columns = np.arange(max(int(x - radius) - 1, 0), min(int(x + radius) + 2, width))
+    distances = np.sqrt((columns + 0.5 - x) ** 2 + (rows[:, None] + 0.5 - y) ** 2)
+    return np.ix_(rows, columns), (radius + 0.5 - distances).clip(0, 1)[..., None]
 
 
 @kernel

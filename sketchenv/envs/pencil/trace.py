@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from typing_extensions import override
@@ -17,7 +17,7 @@ from sketchenv.core.surface import Surface
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import COORDINATES, PATH, SCALE
 from sketchenv.envs.easel.dialogue import InkDialogue, line_tool
-from sketchenv.envs.easel.ink import PEN, SUBMIT, UNDO, InkEnv
+from sketchenv.envs.easel.ink import PEN, SUBMIT, UNDO, InkEnv, path_of, pen_call, straight
 from sketchenv.envs.easel.page import ACCEPTED, DRAWN, OWN_TERMS, SCORE, Page, add_stroke, play_pages
 from sketchenv.envs.easel.pen_tip import play_action
 from sketchenv.envs.easel.plans import Plan
@@ -36,7 +36,7 @@ from sketchenv.envs.pencil.reviews import TraceReview
 from sketchenv.envs.pencil.tangle_picture import draw_tangle
 from sketchenv.envs.pencil.tangles import SHEARS
 from sketchenv.envs.pencil.trace_baselines import BASELINES
-from sketchenv.tools import Argument
+from sketchenv.tools import Argument, ToolCall
 from sketchenv.vector.kernels import Work
 from sketchenv.vector.making import batch_of
 
@@ -58,6 +58,7 @@ class Level(NamedTuple):
     arcs: int  # the fewest of the curve
     size: int
     crossings: float = 0  # the share of the tiles
+    test_tasks: int = TEST_TASKS
 
     @property
     def budget(self) -> int:
@@ -71,7 +72,7 @@ LEVELS = {
     3: Level(12, 44, 256),
     4: Level(28, 80, 640, crossings=0.15),
     5: Level(56, 200, 1024, crossings=0.25),
-    6: Level(112, 470, 2000, crossings=0.25),
+    6: Level(112, 1600, 2000, crossings=0.25, test_tasks=20),
 }
 
 
@@ -89,11 +90,12 @@ class TraceEnv(InkEnv):
 
     family = "tracing"
     tools = (FINE_PEN, UNDO, SUBMIT)
-    dialogue = InkDialogue(history=2, calls=32, zoom=True, turns=32, shorthands=(line_tool(decimals=1),))
+    dialogue = InkDialogue(history=2, calls=32, zoom=True, turns=10, shorthands=(line_tool(decimals=1),))
     baselines = BASELINES
     review = TraceReview()
     constant_fields = ("reference", "warp", "order")
-    metric_names = state_terms = (*InkEnv.metric_names, "arcs_followed", "strayed")
+    metric_names: ClassVar = (*InkEnv.metric_names, "arcs_followed", "strayed")
+    state_terms: ClassVar = metric_names
     leading_terms = ()  # the score is dense
     draws_in_order = True
     ink_colour, ink_opacity = (0, 120, 255), 0.6  # which leaves the curve under it in view
@@ -107,8 +109,12 @@ class TraceEnv(InkEnv):
         return max(64, LEAST_TILE * LEVELS[level].tiles)
 
     @override
+    def _count_test_tasks(self, level: int) -> int:
+        return LEVELS[level].test_tasks
+
+    @override
     def describe_level(self, level: int) -> str:
-        tiles, arcs, _, crossings = LEVELS[level]
+        tiles, arcs, _, crossings, _ = LEVELS[level]
         page = f"{tiles} by {tiles} tiles" + (" with crossings" if crossings else "")
         return f"{page}, and a curve of {arcs} or more arcs"
 
@@ -180,6 +186,12 @@ class TraceEnv(InkEnv):
         )
 
     @override
+    def demonstration(self, seed: int = 0, effort: float = 1.0) -> ToolCall:
+        """Straight strokes, which score the same and join into paths."""
+        move = self.expert(seed, effort)
+        return pen_call(straight(*np.reshape(path_of(move), (3, 2))[::2] / SCALE)) if move.arguments else move
+
+    @override
     def _plan(self) -> Sequence[Curve]:
         joints = _joints_of(self.problem)
         return tangles.strokes_along(self.state.goal.warp, np.hstack([joints[:-1], joints[1:]])).tolist()
@@ -204,9 +216,9 @@ trace_batch = batch_of(TraceEnv)
 
 @functools.lru_cache(len(LEVELS))
 def _splits(level: int) -> Splits:
-    tiles, arcs, _, crossings = LEVELS[level]
+    tiles, arcs, _, crossings, _ = LEVELS[level]
     deal = functools.partial(tangles.generate, tiles, arcs, crossings)
-    return Splits(deal, TEST_TASKS, is_plentiful=level > 1, content=_unwarped)
+    return Splits(deal, LEVELS[level].test_tasks, is_plentiful=level > 1, content=_unwarped)
 
 
 def _unwarped(problem: Problem) -> tuple[Any, ...]:

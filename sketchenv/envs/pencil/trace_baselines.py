@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sketchenv.core.baselines import Moves
+from sketchenv.core.baselines import Baselines, Moves, play_at_random
 from sketchenv.envs.easel.ink import SUBMIT, ink_baselines, straight
 from sketchenv.envs.pencil.tangles import arcs_of, on_page, strokes_along, tiles_of
 from sketchenv.tools import ToolCall
@@ -47,4 +47,13 @@ def _scribble(env: Any, seed: int) -> Moves:
     return _draw(env, itertools.starmap(straight, itertools.pairwise(points)))
 
 
-BASELINES = ink_baselines(_dot_the_likeliest_joints, {"scribble": _scribble, "ink every curve": _ink_every_curve})
+def _random_until_astray(env: Any, seed: int) -> Moves:
+    """Plays random strokes. It submits once the count has ended, since no later one could change the score."""
+    for action in play_at_random(env, seed):
+        yield ToolCall(SUBMIT.name) if env.metrics["strayed"] else action
+
+
+_OF_ANY_INK = ink_baselines(_dot_the_likeliest_joints, {"scribble": _scribble, "ink every curve": _ink_every_curve})
+BASELINES = Baselines(
+    _OF_ANY_INK.controls | {"random": _random_until_astray}, _OF_ANY_INK.exploits | {"random": _random_until_astray}
+)
