@@ -10,7 +10,8 @@ from sketchenv.util.options import Options
 
 ENV_METHODS = (
     "num_tasks task steps running "
-    "reset step observe render instruction expert expert_actions demonstration to_call to_action terms snapshot restore close"
+    "reset step observe render instruction expert expert_actions demonstration to_call to_action terms snapshot "
+    "restore close"
 )
 ENV_HOOKS = (
     "read_options _generate _begin _apply _images _measure _read_problem _call _encode _finish "

@@ -71,7 +71,12 @@ def generate(rng: Random, size: int, scatter: Scatter) -> Problem:
     labels = np.where(is_target, is_target.cumsum(), BACKGROUND).astype(np.int16)[numbers]
     for side in (np.s_[:frame], np.s_[-frame:], np.s_[:, :frame], np.s_[:, -frame:]):
         image[side], labels[side] = COLOURS[named], OUTSIDE
-    return {"image": image, "regions": regions_of(labels), "instruction": f"Mark every {named} blob.", "colour": named}
+    return {
+        "image": image,
+        "regions": regions_of(labels),
+        "instruction": f"Mark every {named} blob, with its dark rim, but not the frame.",
+        "colour": named,
+    }
 
 
 def _blob(rng: Random, scatter: Scatter, colour: str, earlier: list[Blob]) -> Blob:
