@@ -18,10 +18,11 @@ from sketchenv.core import SketchEnv
 from sketchenv.tools import ToolCall
 from sketchenv.training.algorithms.hyper import Amount, Count, NetworkHyper, Share
 from sketchenv.training.algorithms.learner import AveragingLearner, Round, descend
+from sketchenv.training.batches import sample_env
 from sketchenv.training.networks.network import Network
 from sketchenv.vector.native import single_env
 
-LABELS = 8  # of a state's expert actions that the loss looks at
+LABELS, ANNOTATION_LABELS = 8, 24  # of a state's expert actions that the loss looks at
 LEADING_EFFORT = 0.25  # the share of the effort for the expert's own moves, which are played and not learned
 
 
@@ -56,7 +57,7 @@ class ImitationHyper(NetworkHyper):
         if env.family in ("tracing", "annotation"):  # whose budgets are far over what the expert needs
             sizes |= {"depth": 2, "patience": 3, "expert_run": round(min(4 / env.budget, 0.1), 4)}
         if env.family == "annotation":  # whose objects may be a few pixels wide
-            sizes |= {"resolution": min(256, *env.shape), "num_envs": 128, "batch_size": 8, "effort": 0.03}
+            sizes |= {"resolution": min(256, *env.shape), "num_envs": 128, "batch_size": 8, "effort": 0.01}
         return sizes
 
 
@@ -83,6 +84,7 @@ class Imitation(AveragingLearner):
         super().__init__(envs, hyper, seed, device)
         self._rng = np.random.default_rng(seed)
         self._lessons: dict[int, Lesson] = {}
+        self._annotates = sample_env(envs).family == "annotation"
 
     @override
     def learn(self, learning_rate: float) -> Round:
@@ -92,10 +94,12 @@ class Imitation(AveragingLearner):
         with torch.no_grad():
             choices, _, entropy = self.network.head.decide(cells, self.network.head.playing_noise)
         self.report(entropy=entropy.mean())
-        self._update(cells, [self._lessons[index].labels for index in indices], learning_rate)
+        actions = self.network.head.actions(choices).cpu().numpy()
+        stops = list(map(self._should_stop, indices, actions))
+        self._update(cells, [self._lessons[index].labels for index in indices], stops, learning_rate)
 
         episodes = []
-        for index, action in zip(indices, self.network.head.actions(choices).cpu().numpy(), strict=True):
+        for index, action in zip(indices, actions, strict=True):
             with single_env(self.envs, index) as wrapped:
                 env, lesson = wrapped.unwrapped, self._lessons[index]
                 was_alone = lesson.is_alone
@@ -120,12 +124,21 @@ class Imitation(AveragingLearner):
     def _ask_expert(self, env: SketchEnv, share_of_effort: float = 1) -> list[Any]:
         return env.expert_actions(effort=share_of_effort * self.hyper.effort) if env.running else []
 
-    def _update(self, cells: torch.Tensor, labels: list[list[Any]], learning_rate: float) -> None:
+    def _should_stop(self, index: int, action: Any) -> bool:
+        """An annotator never finds every object, and its guesses cost. So it also stops where its own move is no
+        gain."""
+        if not (self._annotates and self._lessons[index].labels):
+            return not self._lessons[index].labels
+        with single_env(self.envs, index) as wrapped:
+            env: Any = wrapped.unwrapped
+            return bool(env.preview([action])[1]["score"][0] <= env.metrics["score"])
+
+    def _update(self, cells: torch.Tensor, labels: list[list[Any]], stops: list[bool], learning_rate: float) -> None:
         is_done = torch.tensor([not each for each in labels], device=self.device)
-        loss = functional.binary_cross_entropy_with_logits(self.network.stop(cells)[:, 0], is_done.float())
+        loss = functional.binary_cross_entropy_with_logits(self.network.stop(cells)[:, 0], cells.new_tensor(stops))
         self.report(stop=loss)
         if longest := max(labels, key=len):
-            count = LABELS if len(longest) > 1 else 1
+            count = (ANNOTATION_LABELS if self._annotates else LABELS) if len(longest) > 1 else 1
             # A state with no labels borrows some, and its loss is dropped. To leave it out would copy all the others.
             wanted = torch.from_numpy(np.array([self._sample(each or longest, count) for each in labels]))
             move_loss = (self.network.head.imitation_loss(cells, wanted.to(self.device)) * ~is_done).mean()
