@@ -19,7 +19,8 @@ import numpy as np
 
 from sketchenv.core.baselines import play_expert
 from sketchenv.envs import SUITES
-from sketchenv.evaluation.report.anchors import STORED, anchors_of
+from sketchenv.evaluation.headlines import STORED
+from sketchenv.evaluation.report.anchors import anchors_of
 from sketchenv.runs.tasks import episode_seed
 from sketchenv.session import Session
 

@@ -84,8 +84,7 @@ def evaluate(
         "price": price,
     }
     if dry_run:
-        found = evaluation.forecast(target, agent, out, **settings)
-        print_forecasts("Env", found.envs, found.assumptions, max_cost)
+        print_forecasts("Env", evaluation.forecast(target, agent, out, concurrency=concurrency, **settings), max_cost)
         return
     if out is None:
         raise ValueError("--out is missing: name a folder for the run")
@@ -97,9 +96,20 @@ def evaluate(
     if total["finished"] < total["episodes"]:
         print(f"INCOMPLETE: {total['failed']} failed and {total['unfinished']} unfinished episodes are not in these")
         capped = total["unfinished"] and given(max_calls=max_calls, max_cost=max_cost)
-        print(f"means. Run the command again{' with a higher cap' if capped else ''} to continue them.")
+        print(f"means. {_how_to_continue(summary['envs'], bool(capped))}")
         raise Exit(INCOMPLETE)
     print(f"Wrote {out / 'summary.json'}. For pictures, run: {_report_command(out, summary['envs'])}")
+
+
+def _how_to_continue(envs: dict[str, Any], is_capped: bool) -> str:
+    left = {env_id: own["episodes"] - own["finished"] for env_id, own in envs.items()}
+    lost = sum(left[env_id] for env_id in left.keys() & SUCCESSORS.keys())
+    again = f"Run the command again{' with a higher cap' if is_capped else ''} to continue"
+    if not lost:
+        return f"{again} them."
+    if lost == sum(left.values()):
+        return "They cannot be played, because their ids have been replaced. All the others are finished."
+    return f"{again} all but the {lost:,} whose ids have been replaced."
 
 
 def _report_command(out: Path, env_ids: Iterable[str]) -> str:

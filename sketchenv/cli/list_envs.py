@@ -7,6 +7,7 @@ import gymnasium as gym
 from sketchenv.cli.display import print_table
 from sketchenv.core.levels import LevelledEnv
 from sketchenv.envs import SUITES
+from sketchenv.runs.protocols import PRESENT_VERSIONS, PROTOCOLS
 
 
 def list_envs() -> None:
@@ -20,3 +21,12 @@ def list_envs() -> None:
             rows.append((env_id, suite, levels, env.num_tasks, "{}x{}".format(*env.shape), env.budget, tools))
     print_table(("Id", "Suite", "Level", "Test tasks", "Size", "Budget", "Tools"), rows)
     print("The suite `all` is every env as above, and `hard` is every env at its top level, with pad=tools.")
+    for name, version in PRESENT_VERSIONS.items():
+        print(f"\nThe suite `{name}` is a fixed protocol, at present `{version}`:")
+        print_table(
+            ("Id", "Level", "Tasks", "Turns", "Moves a turn", "Zoom"),
+            (
+                (env_id, row.level, row.tasks, row.turns, row.calls, "yes" if row.zoom else "no")
+                for env_id, row in PROTOCOLS[version].items()
+            ),
+        )

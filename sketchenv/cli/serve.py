@@ -64,7 +64,7 @@ def play(
     from sketchenv.serve.wire import TOKEN_VARIABLE
 
     shown = parse_assignments(chat, read_files=True)
-    settings = human_run(target, parse_assignments(options), shown, name, limit, task or [])
+    settings = human_run(target, parse_assignments(options), shown, name, limit, task or [], out)
     token = os.environ.get(TOKEN_VARIABLE) or ("" if is_loopback(host) else secrets.token_urlsafe())
 
     def announce(url: str) -> None:

@@ -58,7 +58,7 @@ def study(
     _refuse(for_training | given(device=None if device == "cpu" else device), f"{file} trains nothing")
     plans = plan_study(file, out, price, **given(limit=limit, repeats=repeats))
     if dry_run:
-        print_forecasts("Model", *forecast_by_name(plans), max_cost)
+        print_forecasts("Model", forecast_by_name(plans, concurrency), max_cost)
         return
     with progress("steps") as advance:
         is_complete = play_study(plans, out, Caps(max_calls, max_cost), concurrency, ray, advance)
@@ -66,7 +66,8 @@ def study(
         report = make_report([plan.out for plan in plans], out, regret, advance)
     print_report(report)
     if not is_complete:
-        print("INCOMPLETE: some episodes failed or are unfinished. The same command continues them.")
+        but = ", except those of replaced ids" if any(plan.settings.replaced_ids for plan in plans) else ""
+        print(f"INCOMPLETE: some episodes failed or are unfinished. The same command continues them{but}.")
         raise Exit(INCOMPLETE)
 
 

@@ -1,13 +1,14 @@
 """Figures in the terminal: a dry run's, an evaluation's and a report's."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from sketchenv.cli.display import print_table
-from sketchenv.evaluation.forecasts import Forecast
+from sketchenv.evaluation.forecasts import Forecast, RunForecast
 from sketchenv.evaluation.glossary import COUNT_HEADINGS, heading_of, in_dollars
+from sketchenv.evaluation.headlines import headline_in_words
 from sketchenv.evaluation.report import Report
 from sketchenv.evaluation.report.tables import Table
 from sketchenv.evaluation.results import counts_worth_showing, remarks
@@ -16,19 +17,20 @@ from sketchenv.records.episode import ENDINGS
 MOST_COLUMNS = 8  # envs that fit side by side
 
 
-def print_forecasts(
-    heading: str, forecasts: Mapping[str, Forecast], assumptions: Iterable[str], max_cost: float | None
-) -> None:
-    """Print a dry run: a row for each of the `forecasts` under `heading`, their total, and the `assumptions`."""
-    total = functools.reduce(Forecast.plus, forecasts.values())
+def print_forecasts(heading: str, found: RunForecast, max_cost: float | None) -> None:
+    """Print a dry run: a row for each forecast under `heading`, their total, the hours and the assumptions."""
+    forecasts, total = found.envs, found.total
     rows = [_forecast_row(name, each) for name, each in forecasts.items()]
     if len(forecasts) > 1:
         rows.append(_forecast_row("all", total))
     print("Dry run: no model was called. What is left to play will take about:")
     print_table((heading, "Episodes", "Calls", "Tokens in", "Tokens out", "Dollars"), rows)
+    if found.hours:
+        ends = dict.fromkeys(f"{hours:,.2f}" for hours in found.hours)
+        print(f"Time: {' to '.join(ends)} hours.")
     if total.low != total.high:
         print("A range runs from as many turns as the expert takes, to the whole budget of every episode.")
-    for assumption in dict.fromkeys(assumptions):
+    for assumption in dict.fromkeys(found.assumptions):
         print(assumption)
     if max_cost is not None and (total.high.cost or 0) > max_cost:
         print(f"--max-cost may stop it at {in_dollars(max_cost)}.")
@@ -93,6 +95,8 @@ def print_summary(summary: dict[str, Any]) -> None:
     print_spending(summary)
     for remark in remarks(summary["all"]) + summary["notes"]:
         print(f"NOTE: {remark}")
+    if summary.get("headline"):
+        print(headline_in_words(summary["protocol"], summary["is_pilot"], summary["headline"]))
 
 
 def print_spending(summary: dict[str, Any]) -> None:

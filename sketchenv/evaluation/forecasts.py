@@ -18,6 +18,7 @@ from sketchenv.chat.messages import Reply
 from sketchenv.core import SketchEnv
 from sketchenv.core.judge import NO_JUDGE
 from sketchenv.evaluation.plans import RunPlan, plan_run
+from sketchenv.evaluation.runner import MODEL_CONCURRENCY
 from sketchenv.models.image_requests import CHAT_PICTURE, draws_itself, guess_picture_tokens, image_tool, is_image_model
 from sketchenv.models.openai_responses import IMAGE_TOOL
 from sketchenv.models.tokens import guess_tokens, picture_tokens, text_tokens
@@ -27,23 +28,26 @@ from sketchenv.runs.prices import JUDGE, RunPrices
 from sketchenv.runs.settings import EpisodeKey
 from sketchenv.session import Session
 from sketchenv.tools import ToolCall
+from sketchenv.util.threads import available_cores
 from sketchenv.wrappers.chat import ChatWrapper
 from sketchenv.wrappers.turns import Orders
 
 SAMPLED_TASKS = 3  # of each env and level, whose prompts are built
 ASSUMED_REPLY = 500  # tokens, until the folder holds answers
+ASSUMED_SPEED, ASSUMED_WAIT = 50, 2  # tokens a second, and seconds before the first
 ASSUMED_VIEW = (0, 0, 250, 250)  # the box of a zoom
 JUDGE_TEXT, JUDGE_REPLY = 60, 20  # tokens
 
 
 @dataclasses.dataclass(frozen=True)
 class Usage:
-    """Calls to a model, their tokens, and their cost in dollars."""
+    """Calls to a model, their tokens, their cost in dollars, and the seconds that they take one after another."""
 
     calls: float = 0
     input_tokens: float = 0
     output_tokens: float = 0
     cost: float | None = 0  # None without a price
+    seconds: float = 0
 
     def plus(self, other: "Usage", times: float = 1) -> "Usage":
         """This usage, and `times` as much as `other`."""
@@ -52,6 +56,7 @@ class Usage:
             self.input_tokens + times * other.input_tokens,
             self.output_tokens + times * other.output_tokens,
             None if self.cost is None or other.cost is None else self.cost + times * other.cost,
+            self.seconds + times * other.seconds,
         )
 
 
@@ -61,10 +66,18 @@ class Forecast(NamedTuple):
     episodes: int = 0  # left to play
     low: Usage = Usage()  # if each takes as many turns as the expert does
     high: Usage = Usage()  # if each takes every turn, with a view if it may, and is asked twice for every answer
+    longest: tuple[float, float] = (0, 0)  # the seconds of the longest episode, at each of those ends
 
     def plus(self, other: "Forecast") -> "Forecast":
         """The forecast for these episodes and those of `other`."""
-        return Forecast(self.episodes + other.episodes, self.low.plus(other.low), self.high.plus(other.high))
+        longest = max(self.longest[0], other.longest[0]), max(self.longest[1], other.longest[1])
+        return Forecast(self.episodes + other.episodes, self.low.plus(other.low), self.high.plus(other.high), longest)
+
+    def hours(self, concurrency: int) -> tuple[float, float]:
+        """With this many episodes at once: if the work is spread evenly, and if the longest episode begins last."""
+        least = max(self.low.seconds / concurrency, self.longest[0])
+        most = (self.high.seconds - self.longest[1]) / concurrency + self.longest[1]
+        return least / 3600, max(least, most) / 3600
 
 
 class RunForecast(NamedTuple):
@@ -72,6 +85,7 @@ class RunForecast(NamedTuple):
 
     envs: dict[str, Forecast]
     assumptions: list[str]
+    hours: tuple[float, float] | None = None  # the least and the most. None if nothing says how fast the agent is
 
     @property
     def total(self) -> Forecast:
@@ -87,6 +101,7 @@ class _Replies(NamedTuple):
     prompt_factor: float = 1  # the server's count of a prompt, over our guess
     picture_tokens: float = 0  # of the output
     is_measured: bool = False
+    seconds: float | None = None  # of a call, if measured
 
 
 class _Play(NamedTuple):
@@ -98,55 +113,93 @@ class _Play(NamedTuple):
     asks: int = 1  # for each reply
 
 
-def forecast(target: str, agent: str, out: Path | str | None = None, **settings: Any) -> RunForecast:
+def forecast(
+    target: str, agent: str, out: Path | str | None = None, *, concurrency: int | None = None, **settings: Any
+) -> RunForecast:
     """Estimate what `evaluate` would use, as `sketchenv eval --dry-run` does. No model is called.
 
     Args:
         target: An id, a suite, or several with commas between them.
         agent: As for `evaluate`.
         out: A run's folder. Its finished episodes are left out, and its answers show how long replies are.
+        concurrency: As for `evaluate`.
         **settings: Those of `plan_run`.
 
     Returns:
         A named tuple, to be read as in `found.total.high.cost` or `found.envs[env_id].low.calls`. `low` and `high` are
         the ends of a range, and each has `calls`, `input_tokens`, `output_tokens`, and `cost` in dollars.
+        `found.hours` is the range of the time that it takes.
     """
     with tempfile.TemporaryDirectory() as empty:
-        return forecast_plans([plan_run(target, agent, out or empty, **settings)])
+        return forecast_plans([plan_run(target, agent, out or empty, **settings)], concurrency)
 
 
-def forecast_plans(plans: Sequence[RunPlan]) -> RunForecast:
+def forecast_plans(plans: Sequence[RunPlan], concurrency: int | None = None) -> RunForecast:
     """The forecast for one model's runs. For an env that it has not played, its answers elsewhere stand in."""
-    answers = [{key: _own_answers(RunFolder(plan.out), key) for key in plan.settings.episodes()} for plan in plans]
+    answers = [_answers_in(plan) for plan in plans]
     counts = [sum(map(len, own.values())) for own in answers]
     most_played = counts.index(max(counts))
     assumed = _assumed_replies(plans[0])
     usual = _replies_like(plans[most_played], answers[most_played]) or assumed
 
     envs: dict[str, Forecast] = {env_id: Forecast() for plan in plans for env_id in plan.envs}
+    is_model = isinstance(plans[0].agent, LLMAgent)
+    at_once, hours = concurrency or (MODEL_CONCURRENCY if is_model else available_cores()), []
+    paces = {} if is_model else _seconds_by_env(plans)
+    usual_pace = float(np.mean(list(paces.values()) or 0))
     for plan, own in zip(plans, answers, strict=True):
+        of_plan = Forecast()
         for (env_id, _), keys in _waiting(plan).items():
             replies = _replies_like(plan, {key: calls for key, calls in own.items() if key.env_id == env_id}) or usual
-            envs[env_id] = envs[env_id].plus(_forecast_level(plan, {key: len(own[key]) for key in keys}, replies))
-    return RunForecast(envs, _assumptions(plans[0], 0 if usual is assumed else sum(counts)))
+            found = _forecast_level(plan, {key: len(own[key]) for key in keys}, replies, paces.get(env_id, usual_pace))
+            envs[env_id], of_plan = envs[env_id].plus(found), of_plan.plus(found)
+        hours.append(of_plan.hours(at_once))
+    assumptions = _assumptions(plans[0], 0 if usual is assumed else sum(counts))
+    if not (is_model or paces):
+        return RunForecast(envs, [*assumptions, f"The time of {plans[0].settings.agent} is unknown until a pilot."])
+    speed = f"{ASSUMED_SPEED} tokens a second, after {ASSUMED_WAIT} s for each call"
+    basis = speed if is_model and usual is assumed else f"the seconds that {plans[0].settings.agent} has taken so far"
+    return RunForecast(envs, [*assumptions, f"Hours are at {basis}, with {at_once} episodes at once."], _in_turn(hours))
 
 
-def forecast_by_name(plans: Sequence[RunPlan]) -> tuple[dict[str, Forecast], list[str]]:
-    """The total of each model's runs in a study, by its name, and what these take for granted."""
+def forecast_by_name(plans: Sequence[RunPlan], concurrency: int | None = None) -> RunForecast:
+    """The forecast for a study, with the total of each model's runs under its name, in place of an env's."""
     names = dict.fromkeys(plan.settings.name for plan in plans)
-    found = {name: forecast_plans([plan for plan in plans if plan.settings.name == name]) for name in names}
+    found = {
+        name: forecast_plans([plan for plan in plans if plan.settings.name == name], concurrency) for name in names
+    }
     assumptions = [assumption for each in found.values() for assumption in each.assumptions]
-    return {name: each.total for name, each in found.items()}, assumptions
+    hours = _in_turn([each.hours for each in found.values() if each.hours])
+    return RunForecast({name: each.total for name, each in found.items()}, assumptions, hours)
+
+
+def _in_turn(hours: Sequence[tuple[float, float]]) -> tuple[float, float] | None:
+    """The hours of runs that are played one after another."""
+    return (sum(least for least, _ in hours), sum(most for _, most in hours)) if hours else None
+
+
+def _seconds_by_env(plans: Sequence[RunPlan]) -> dict[str, float]:
+    """The agent's mean time for an episode, in each env where it has finished one."""
+    seconds = defaultdict(list)
+    for plan in plans:
+        for key in plan.settings.playable_episodes():
+            if (episode := RunFolder(plan.out).episode(*key)) and episode.finished:
+                seconds[key.env_id].append(sum(step.seconds for step in episode.steps))
+    return {env_id: float(np.mean(own)) for env_id, own in seconds.items()}
 
 
 def _waiting(plan: RunPlan) -> dict[tuple[str, int | None], list[EpisodeKey]]:
     """The episodes that are left, by env and level."""
     folder, waiting = RunFolder(plan.out), defaultdict(list)
     levels = {env_id: plan.settings.levels_of(env_id) for env_id in plan.envs}
-    for key in plan.settings.episodes():
+    for key in plan.settings.playable_episodes():
         if not folder.is_finished(key):
             waiting[key.env_id, levels[key.env_id].get(key.task)].append(key)
     return waiting
+
+
+def _answers_in(plan: RunPlan) -> dict[EpisodeKey, list[PaidCall]]:
+    return {key: _own_answers(RunFolder(plan.out), key) for key in plan.settings.playable_episodes()}
 
 
 def _own_answers(folder: RunFolder, key: EpisodeKey) -> list[PaidCall]:
@@ -178,44 +231,52 @@ def _replies_like(plan: RunPlan, answers: dict[EpisodeKey, list[PaidCall]]) -> _
     return _Replies(
         float(np.mean([reply.output_tokens for reply in replies])),
         float(np.mean([text_tokens(reply.text) for reply in replies])),
-        first_prompts / sum(_prompt_sizes(plan, _begin(plan, key), 0, 1)[0] for key in sample),
+        first_prompts / sum(_prompt_sizes(plan, key, _begin(plan, key), 0, 1)[0] for key in sample),
         float(np.mean([reply.image_output_tokens for reply in replies])),
         is_measured=True,
+        seconds=float(np.mean([call.seconds for calls in counted.values() for call in calls])),
     )
 
 
-def _forecast_level(plan: RunPlan, answered: dict[EpisodeKey, int], replies: _Replies) -> Forecast:
-    """`answered` has the episodes of one env and level, each with the number of calls that it has behind it."""
-    ends, prices = [Usage(), Usage()], RunPrices(plan.settings)
+def _forecast_level(plan: RunPlan, answered: dict[EpisodeKey, int], replies: _Replies, pace: float) -> Forecast:
+    """`answered` has the episodes of one env and level, each with the number of calls that it has behind it.
+
+    `pace` is the seconds that an episode takes beside its calls.
+    """
+    ends, longest, prices = [Usage(seconds=pace * len(answered))] * 2, [pace, pace], RunPrices(plan.settings)
     sample = list(answered)[:SAMPLED_TASKS] if plan.calls_models else []
     for key in sample:
         env = _begin(plan, key)
         readings = plan.envs[key.env_id].judge.paid_calls(env.problem)
         picture = picture_tokens(prices.model_of(JUDGE), *env.shape)
         judged = [_usage(prices, JUDGE, Reply(input_tokens=JUDGE_TEXT + picture, output_tokens=JUDGE_REPLY))] * readings
-        for end, calls in enumerate(_fewest_and_most_calls(plan, env, replies, prices)):
+        for end, calls in enumerate(_fewest_and_most_calls(plan, key, env, replies, prices)):
             for behind, episodes in Counter(answered.values()).items():
-                for call in [*calls[behind:], *judged]:
+                chain = [*calls[behind:], *judged]
+                longest[end] = max(longest[end], pace + sum(call.seconds for call in chain))
+                for call in chain:
                     ends[end] = ends[end].plus(call, episodes / len(sample))
-    return Forecast(len(answered), *ends)
+    return Forecast(len(answered), ends[0], ends[1], (longest[0], longest[1]))
 
 
-def _fewest_and_most_calls(plan: RunPlan, env: SketchEnv, replies: _Replies, prices: RunPrices) -> list[list[Usage]]:
+def _fewest_and_most_calls(
+    plan: RunPlan, key: EpisodeKey, env: SketchEnv, replies: _Replies, prices: RunPrices
+) -> list[list[Usage]]:
     """The agent's calls in the shortest likely play of an episode, and in the longest."""
     if not isinstance(plan.agent, LLMAgent):
         return [[], []]
     ends = []
-    usage_of = functools.cache(lambda size, like: _usage(prices, "", _reply_to(plan, size, like)))
-    for play in _plays(plan, env):
+    usage_of = functools.cache(lambda size, like: _usage(prices, "", _reply_to(plan, size, like), like.seconds))
+    for play in _plays(plan, key, env):
         like = replies if replies.is_measured else _with_calls(plan, replies, play.call_tokens)
-        sizes = _prompt_sizes(plan, env, like.shown_tokens, play.turns, play.zooms)
+        sizes = _prompt_sizes(plan, key, env, like.shown_tokens, play.turns, play.zooms)
         ends.append([usage_of(sizes[turn], like) for turn in plan.agent.requests(play.turns) for _ in range(play.asks)])
     return ends
 
 
-def _plays(plan: RunPlan, env: SketchEnv) -> tuple[_Play, _Play]:
+def _plays(plan: RunPlan, key: EpisodeKey, env: SketchEnv) -> tuple[_Play, _Play]:
     """The expert's play, and one that takes every turn and every step."""
-    chat = ChatWrapper(env, **plan.settings.chat)
+    chat = ChatWrapper(env, **plan.settings.chat_of(key.env_id))
     turns, write = chat.turns, env.dialogue.write
     most_turns = chat.turn_limit if turns.zoom else min(chat.turn_limit, env.budget)  # only a zoom spends no step
     # An answer that is not understood is asked for once more, in a prompt of about the same size.
@@ -251,8 +312,10 @@ def _reply_to(plan: RunPlan, prompt_size: float, like: _Replies) -> Reply:
     )
 
 
-def _usage(prices: RunPrices, key: str, reply: Reply) -> Usage:
-    return Usage(1, reply.input_tokens, reply.output_tokens, prices.cost(key, reply))
+def _usage(prices: RunPrices, key: str, reply: Reply, seconds: float | None = None) -> Usage:
+    if seconds is None:
+        seconds = ASSUMED_WAIT + reply.output_tokens / ASSUMED_SPEED
+    return Usage(1, reply.input_tokens, reply.output_tokens, prices.cost(key, reply), seconds)
 
 
 def _begin(plan: RunPlan, key: EpisodeKey) -> SketchEnv:
@@ -262,10 +325,12 @@ def _begin(plan: RunPlan, key: EpisodeKey) -> SketchEnv:
     return env
 
 
-def _prompt_sizes(plan: RunPlan, env: SketchEnv, reply_tokens: float, turns: int, zooms: bool = False) -> list[float]:
+def _prompt_sizes(
+    plan: RunPlan, key: EpisodeKey, env: SketchEnv, reply_tokens: float, turns: int, zooms: bool = False
+) -> list[float]:
     """The tokens in each turn's prompt. Three are built, and the later ones grow alike until the history is full."""
     assert isinstance(plan.agent, LLMAgent)
-    session, name = Session(copy.deepcopy(env), chat=plan.settings.chat), plan.settings.agent
+    session, name = Session(copy.deepcopy(env), chat=plan.settings.chat_of(key.env_id)), plan.settings.agent
     chat, built = session.chat, list[int]()
     view = _view_tokens(name, chat) if zooms else 0
     while session.env.running and len(built) < min(3, turns):
@@ -317,7 +382,8 @@ def _assumed_in_words(plan: RunPlan) -> str:
     if isinstance(plan.agent, ImageAgent):
         return f"A picture of {name} is taken to be {assumed.picture_tokens:,} tokens, the most for its quality."
     is_plan = isinstance(plan.agent, PlanningAgent)
-    has_many = is_plan or any(ChatWrapper(env, **plan.settings.chat).turns.calls > 1 for env in plan.envs.values())
+    chats = (ChatWrapper(env, **plan.settings.chat_of(env_id)) for env_id, env in plan.envs.items())
+    has_many = is_plan or any(chat.turns.calls > 1 for chat in chats)
     more = [" and the text of its moves"] * has_many + [f" and a picture of {CHAT_PICTURE:,}"] * bool(
         assumed.picture_tokens
     )

@@ -15,8 +15,9 @@ from sketchenv.models.tuning import chat_for_testing
 from sketchenv.runs.calls import CallCache
 from sketchenv.runs.context import RunContext
 from sketchenv.runs.folder import RunFolder
+from sketchenv.runs.protocols import protocol_of, refuse_changes
 from sketchenv.runs.settings import RunSettings
-from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
+from sketchenv.runs.tasks import check_ready, make_env
 from sketchenv.util.options import check_choice
 from sketchenv.wrappers import ChatWrapper
 
@@ -29,7 +30,7 @@ class RunPlan:
 
     out: Path
     settings: RunSettings
-    envs: dict[str, SketchEnv]
+    envs: dict[str, SketchEnv]  # those that can be played
     agent: Agent  # one that can ask no model
     connection: dict[str, Any]  # for `connect`
 
@@ -45,7 +46,7 @@ class RunPlan:
 
     def total_steps(self) -> int:
         """The sum of its episodes' budgets."""
-        return sum(self.envs[key.env_id].budget_of(key.task) for key in self.settings.episodes())
+        return sum(self.envs[key.env_id].budget_of(key.task) for key in self.settings.playable_episodes())
 
     def check_ready(self) -> None:
         """Raise now if a judge or the sandbox would fail later."""
@@ -91,21 +92,26 @@ def plan_run(
     """
     check_takes_connection(agent, model or {})
     check_choice("method", method, tuple(METHODS))
+    refuse_changes(target, {f"the method {method}": method != "interleaved", "an image model": is_image_model(agent)})
     if not is_model(agent) and method != "interleaved":
         raise ValueError(f"the method {method} needs a model that sketchenv calls itself, such as openai:MODEL")
     if is_image_model(agent):
         if method != "interleaved":
             raise ValueError(f"the method {method} needs a model that writes text, and {agent} only edits pictures")
         chat = chat_for_image_model(chat or {})
-    chosen, folder = choose_tasks(target, options or {}, limit), RunFolder(out)
+    folder = RunFolder(out)
     stored = folder.settings() if folder.is_run else None
     begun_with = stored.chat if stored and stored.agent == agent else None
-    settings = RunSettings.of_tasks(
-        chosen,
+    if protocol_of(target):
+        begun_with = {}  # so that a tuned model brings no chat options of its own
+    settings = RunSettings.of_target(
+        target,
+        options or {},
+        limit,
+        begun=folder.begun(),
         agent=agent,
         agent_options=agent_options or {},
         repeats=repeats,
-        options=options or {},
         chat=chat_for_testing(agent, _chat_for(method, chat or {}), begun_with),
         model=decisive_options(agent, model or {}) if is_model(agent) else {},
         method=method,
@@ -116,11 +122,11 @@ def plan_run(
     if stored and stored.agent == agent:
         settings.name = name or stored.name
         settings.price = stored.price if price is None else settings.price
-    envs = {env_id: make_env(env_id, settings.options_of(env_id)) for env_id in settings.tasks}
+    envs = {env_id: make_env(env_id, settings.options_of(env_id)) for env_id in settings.playable_ids}
     player = agent_for(settings, CallCache(None, RunContext(out), "none"))
     settings.fingerprint, settings.privileged = player.fingerprint, player.privileged
     for env_id, env in envs.items():
-        ChatWrapper(env, **settings.chat)
+        ChatWrapper(env, **settings.chat_of(env_id))
         player.check(env)
         if trained_on := player.trained_on(env, settings.tasks[env_id]):
             settings.trained_on[env_id] = trained_on

@@ -78,7 +78,7 @@ def _regrade_episode(
     failure, change = source.failure(*key), None
     if old:
         agent = agent_for(settings, CallCache(None, source, calls_log)) if is_model(settings.agent) else None
-        new, turn = _Rereading(old, settings, agent).play(failure)
+        new, turn = _Rereading(old, settings, key, agent).play(failure)
         if new.steps:
             target.replace(log_name("episodes", key), map(to_line, [new.header, *new.steps]))
         if turn:
@@ -106,9 +106,9 @@ def _still_holds(call: PaidCall, change: ChangedEpisode) -> bool:
 class _Rereading:
     """Plays one episode again from its saved replies. `agent` has saved calls to answer from, or is None."""
 
-    def __init__(self, old: Episode, settings: RunSettings, agent: Agent | None) -> None:
+    def __init__(self, old: Episode, settings: RunSettings, key: EpisodeKey, agent: Agent | None) -> None:
         self._old, self._env = old, old.make_env()
-        self._session = Session(self._env, settings.agent, settings.chat, header=old.header)
+        self._session = Session(self._env, settings.agent, settings.chat_of(key.env_id), header=old.header)
         self._is_plan = settings.is_planned  # its moves do not depend on feedback
         self._env.code_runner = NO_CODE_RUNNER
         self._changed_turn: int | None = None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from sketchenv.chat.messages import Reply
 from sketchenv.evaluation.figures import COUNTS, counts, estimates, figures, review_of, task_figures
 from sketchenv.evaluation.glossary import in_dollars, meaningless_under, worth_showing
+from sketchenv.evaluation.headlines import headline_of
 from sketchenv.records.episode import ENDINGS, INTERRUPTIONS, Episode, Step
 from sketchenv.runs.bills import Bill, read_bill
 from sketchenv.runs.folder import RunFolder, log_name
@@ -173,6 +174,10 @@ def write_results(folder: RunFolder) -> dict[str, Any]:
     summary["models"] = sorted({model for result in results for model in result.models})
     summary["notes"] = sorted({note for result in results for note in result.notes})
     summary["price"] = RunPrices(settings).source()
+    if settings.protocol:
+        is_finished = all(result.figures for result in results)
+        headline = headline_of(settings, figures_by_task(results)) if is_finished else None
+        summary |= {"protocol": settings.protocol, "is_pilot": settings.is_pilot, "headline": headline}
     folder.write_json("summary.json", summary)
 
     groups = {**envs, "all": summary["all"]}

@@ -102,7 +102,7 @@ def play_plan(
 def _survey(context: RunContext, settings: RunSettings, envs: dict[str, SketchEnv]) -> tuple[list[EpisodeKey], int]:
     """Check the records against their tasks. Returns the episodes left to play, and the steps so far."""
     waiting, steps = [], 0
-    for key in settings.episodes():
+    for key in settings.playable_episodes():
         if episode := context.episode(*key):
             reset_to_task(context, envs[key.env_id], key, episode)
             steps += envs[key.env_id].budget if episode.finished else len(episode.steps)
@@ -191,7 +191,7 @@ def _begin(
             context.set_failure(key, "")  # not sooner: until now, that was why the episode stood here
         context.advance(len(steps) if env.running else env.budget - env.steps + len(steps))
 
-    session = Session(env, settings.agent, settings.chat if agent.chats else None, on_step)
+    session = Session(env, settings.agent, settings.chat_of(key.env_id) if agent.chats else None, on_step)
     if stored:
         session.resume(stored)
     return agent, session

@@ -20,7 +20,7 @@ class TaskQueue:
     """
 
     def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
-        self.folder, self.settings, keys = folder, settings, list(settings.episodes())
+        self.folder, self.settings, keys = folder, settings, list(settings.playable_episodes())
         self.count = len(keys)
         self.waiting = [key for key in keys if not folder.is_finished(key)]
         self.key = self.waiting.pop(0) if self.waiting else keys[-1]
@@ -59,7 +59,8 @@ class TaskQueue:
     def _opened(self, key: EpisodeKey) -> Session:
         env, stored = make_env(key.env_id, self.settings.options_of(key.env_id)), self.folder.episode_to_resume(key)
         reset_to_task(self.folder, env, key, stored)
-        session = Session(env, self.settings.agent, self.settings.chat, functools.partial(self.folder.add_turn, key))
+        on_step = functools.partial(self.folder.add_turn, key)
+        session = Session(env, self.settings.agent, self.settings.chat_of(key.env_id), on_step)
         if stored:
             session.resume(stored)
         for line in self.folder.read(_looks_file(key, session)).splitlines():

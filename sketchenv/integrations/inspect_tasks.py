@@ -25,6 +25,7 @@ from sketchenv.chat.messages import Message, Reply, text_of
 from sketchenv.evaluation.figures import figures
 from sketchenv.models import ContextOverflow, Declined, Unanswerable
 from sketchenv.models.reply_pictures import with_pictures
+from sketchenv.runs.protocols import refuse_changes
 from sketchenv.runs.suites import SUITE_NAMES, env_options
 from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
 from sketchenv.session import Session
@@ -45,12 +46,13 @@ def build_task(target: str, limit: int | None = None, options: Keywords = None, 
         raise ValueError(
             "Inspect logs a task's options: give judge_url no password or query, and use judge_api_key_env"
         )
+    refuse_changes(target, {"a chat option": chat})
     samples = []
     for env_id, chosen in choose_tasks(target, options or {}, limit).items():
         check_ready(make_env(env_id, env_options(options or {}, chosen.suite_options, chosen.unused_options)))
         for number, level in itertools.zip_longest(chosen.tasks, chosen.levels):
             metadata = {"env": env_id, "task": number, "level": level, "suite_options": chosen.suite_options}
-            metadata["unused_options"] = chosen.unused_options
+            metadata |= {"unused_options": chosen.unused_options, "suite_chat": chosen.suite_chat}
             samples.append(Sample(f"{env_id}, task {number}", id=f"{env_id}/{number}", metadata=metadata))
     return Task(samples, solver=play(options or {}, chat or {}), scorer=final_score())
 
@@ -63,7 +65,7 @@ def play(options: dict[str, Any], chat: dict[str, Any]) -> Solver:
         own = env_options(options, state.metadata["suite_options"], state.metadata.get("unused_options", ()))
         with make_env(state.metadata["env"], own) as env:
             env.reset(options={"task": state.metadata["task"]})
-            session = Session(env, str(state.model), chat)
+            session = Session(env, str(state.model), chat | state.metadata.get("suite_chat", {}))
             try:
                 while env.running:
                     await _take_turn(session, state)

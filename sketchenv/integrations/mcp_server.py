@@ -18,7 +18,8 @@ from sketchenv.evaluation.results import write_results
 from sketchenv.evaluation.task_queue import TaskQueue
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.settings import RunSettings
-from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
+from sketchenv.runs.suites import SUITE_NAMES
+from sketchenv.runs.tasks import check_ready, make_env
 from sketchenv.tools import Argument, InvalidCall, Tool, ToolCall, list_of
 from sketchenv.version import __version__
 
@@ -99,12 +100,13 @@ def serve(env_id: str, tasks: list[int], out: Path, options: dict[str, Any], cha
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())
 
+    if env_id in SUITE_NAMES:
+        raise ValueError(f"{env_id} is a suite, and an MCP server has the tools of one env: name its id")
     with make_env(env_id, options) as env:
         check_ready(env)
     if chat.get("history") or chat.get("few_shot") or "system_prompt" in chat:
         raise ValueError("an MCP client keeps its own history, examples and system prompt: leave those options out")
-    chosen = choose_tasks(env_id, options, None, tasks)
-    settings = RunSettings.of_tasks(chosen, agent="mcp", options=options, chat={**chat, "history": 0})
+    settings = RunSettings.of_target(env_id, options, None, tasks, agent="mcp", chat={**chat, "history": 0})
     folder = RunFolder(out)
     with folder.claim(settings), contextlib.closing(TaskQueue(folder, settings)) as queue:
         anyio.run(run, build_server(queue))

@@ -44,6 +44,10 @@ class RunFolder:
         except (json.JSONDecodeError, ValidationError, AttributeError, TypeError) as error:
             raise RunError(f"{file} is damaged: {error}") from error
 
+    def begun(self) -> RunSettings | None:
+        """The settings of a run here that has begun. One with no answer, say for a mistyped model, binds nobody."""
+        return self.settings() if self.is_run and any(self.path.glob("*/*/*.jsonl")) else None
+
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
         """Hold the folder. The system frees it if the process is killed."""
@@ -79,9 +83,7 @@ class RunFolder:
         """Raise unless a run with these settings can start or continue here."""
         if not self.is_run:
             self.check_is_free()
-        # A run that never got an answer, say for a mistyped model, has nothing to protect.
-        elif any(self.path.glob("*/*/*.jsonl")):
-            stored = self.settings()
+        elif stored := self.begun():
             require_same_settings(self.path, stored.decisive(), settings.decisive(), settings.task_conflicts(stored))
 
     def names(self, pattern: str) -> list[str]:

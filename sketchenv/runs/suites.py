@@ -11,19 +11,22 @@ from sketchenv.core import SketchEnv
 from sketchenv.core.ids import SUCCESSORS, current_id
 from sketchenv.core.levels import HoldoutOptions, LevelledEnv
 from sketchenv.envs import SUITES
+from sketchenv.runs.protocols import PROTOCOL_NAMES, PROTOCOLS, protocol_of
 
-SUITE_NAMES = (*SUITES, "all", "hard")
+SUITE_NAMES = (*SUITES, "all", "hard", *PROTOCOL_NAMES)
 SuiteOptions = dict[str, dict[str, Any]]  # by id, the options that a suite sets
 
 
-def envs_of(target: str) -> SuiteOptions:
+def envs_of(target: str, suites_of_all: Collection[str] = SUITES) -> SuiteOptions:
     """The ids that a `target` names, each with any options that its suite sets.
 
-    It may list several, with commas between them.
+    It may list several, with commas between them. `all` and `hard` have the envs of the `suites_of_all`.
     """
+    if protocol := protocol_of(target):
+        return {env_id: row.options for env_id, row in PROTOCOLS[protocol].items()}
     envs: SuiteOptions = {}
     for name in target.split(","):
-        for env_id, options in _named(name.strip()).items():
+        for env_id, options in _named(name.strip(), suites_of_all).items():
             if envs.setdefault(env_id, options) != options:
                 raise ValueError(f"{target} has {env_id} at two levels: make a run of each")
     return envs
@@ -66,8 +69,8 @@ def _options_taken(env_id: str, names: Collection[str]) -> set[str]:
     return taken - {"holdout"} if has_nothing_to_split else taken
 
 
-def _named(name: str) -> SuiteOptions:
-    every_id = [env_id for suite in SUITES.values() for env_id in suite]
+def _named(name: str, suites_of_all: Collection[str]) -> SuiteOptions:
+    every_id = [env_id for suite, ids in SUITES.items() if suite in suites_of_all for env_id in ids]
     if name == "hard":
         return {env_id: _hardest(env_id) for env_id in every_id}
     if name in SUCCESSORS:

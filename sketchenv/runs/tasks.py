@@ -1,7 +1,7 @@
 """The envs, tasks and seeds that a run plays."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -9,6 +9,8 @@ from gymnasium import wrappers
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.levels import LevelledEnv
+from sketchenv.envs import SUITES
+from sketchenv.runs.protocols import PROTOCOLS, protocol_of, refuse_changes
 from sketchenv.runs.suites import env_options, envs_of, unused_options
 
 # These change no action, observation or reward.
@@ -65,27 +67,34 @@ class Chosen(NamedTuple):
     tasks: list[int]
     levels: list[int]  # of each task. Empty for an env without levels
     unused_options: list[str]  # those of the user's that are for the run's other envs
+    suite_chat: dict[str, Any]  # for `ChatWrapper`, if the target is a protocol
 
 
 def choose_tasks(
-    target: str, options: dict[str, Any], limit: int | None, listed: Sequence[int] = ()
+    target: str,
+    options: dict[str, Any],
+    limit: int | None,
+    listed: Sequence[int] = (),
+    suites_of_all: Collection[str] = SUITES,
 ) -> dict[str, Chosen]:
     """The first `limit` tasks of each env that the target names, or else those `listed`."""
     if limit and listed:
         raise ValueError("give --limit or --task, but not both")
-    chosen, envs = {}, envs_of(target)
+    refuse_changes(target, {"an env's option (--set)": options, "--task": listed})
+    chosen, envs, rows = {}, envs_of(target, suites_of_all), PROTOCOLS.get(protocol_of(target), {})
     unused = unused_options(list(envs), options)
     for env_id, suite_options in envs.items():
+        row = rows.get(env_id)
         if clashes := suite_options.keys() & options.keys():
             raise ValueError(f"{target} sets {min(clashes)} itself: leave that option out, or name another suite")
         with make_env(env_id, env_options(options, suite_options, unused[env_id])) as env:
-            counts = [count for count in (env.num_tasks, limit) if count]
+            counts = [count for count in (row.tasks if row else env.num_tasks, limit) if count]
             for task in listed:
                 env.reset(options={"task": task})  # a wrong number fails before a folder is made
         if not counts and not listed:
             raise ValueError("the training split is endless: say how many tasks with --limit")
         tasks = list(dict.fromkeys(listed) or range(min(counts)))
-        chosen[env_id] = Chosen(suite_options, tasks, levels_of(env, tasks), unused[env_id])
+        chosen[env_id] = Chosen(suite_options, tasks, levels_of(env, tasks), unused[env_id], row.chat if row else {})
     return chosen
 
 

@@ -26,7 +26,7 @@ from sketchenv.models import ProviderError
 from sketchenv.records.episode import Turn
 from sketchenv.runs.folder import RunFolder
 from sketchenv.runs.settings import HUMAN, RunSettings
-from sketchenv.runs.tasks import check_ready, choose_tasks, make_env
+from sketchenv.runs.tasks import check_ready, make_env
 from sketchenv.serve import wire
 from sketchenv.serve.app import LOOPBACK, build_app, listening
 from sketchenv.serve.controls import control_of, controls_of
@@ -188,18 +188,27 @@ def _steps_of(tool: Tool, chat: ChatWrapper) -> int | None:
 
 
 def human_run(
-    target: str, options: dict[str, Any], chat: dict[str, Any], name: str, limit: int | None, tasks: list[int]
+    target: str,
+    options: dict[str, Any],
+    chat: dict[str, Any],
+    name: str,
+    limit: int | None,
+    tasks: list[int],
+    out: Path | None = None,
 ) -> RunSettings:
-    """The settings under which `sketchenv eval` would give a model the same tasks, or else the listed `tasks`."""
+    """The settings under which `sketchenv eval` would give a model the same tasks, or else the listed `tasks`.
+
+    `out` may hold a run that they continue.
+    """
     if chat.get("images") == "joined" or chat.get("native_tools"):
         raise ValueError("the page needs separate pictures and tools in the prompt: leave out images and native_tools")
-    chosen = choose_tasks(target, options, limit, tasks)
+    begun = RunFolder(out).begun() if out else None
     agent = f"{HUMAN}:{name}" if name else HUMAN  # so that two people's runs are neither merged nor continued as one
-    settings = RunSettings.of_tasks(chosen, agent=agent, name=name, options=options, chat=chat)
-    for env_id in chosen:
+    settings = RunSettings.of_target(target, options, limit, tasks, begun, agent=agent, name=name, chat=chat)
+    for env_id in settings.playable_ids:
         with make_env(env_id, settings.options_of(env_id)) as env:
             check_ready(env)
-            for tool in ChatWrapper(env, **chat).turns.tools:
+            for tool in ChatWrapper(env, **settings.chat_of(env_id)).turns.tools:
                 controls_of(tool)
     return settings
 
@@ -207,10 +216,10 @@ def human_run(
 def _with_gestures(settings: RunSettings, folder: RunFolder) -> RunSettings:
     """The `settings`, with room for a whole line in one turn if an env needs it. A run that began without gains
     none."""
-    began_without = folder.is_run and folder.names("*/*/*.jsonl") and "calls" not in folder.settings().chat
-    if "calls" in settings.chat or began_without:
+    begun = folder.begun()
+    if settings.protocol or "calls" in settings.chat or (begun and "calls" not in begun.chat):
         return settings
-    for env_id in settings.tasks:
+    for env_id in settings.playable_ids:
         with make_env(env_id, settings.options_of(env_id)) as env:
             if env.dialogue.shorthands and env.dialogue.calls == 1:
                 return settings.model_copy(update={"chat": settings.chat | {"calls": GESTURE_CALLS}})

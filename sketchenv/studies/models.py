@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +19,7 @@ from sketchenv.models.connection import Connection
 from sketchenv.models.image_requests import IMAGE_FIELDS
 from sketchenv.models.prices import listed_price
 from sketchenv.runs.folder import RunFolder, folder_name, runs_in
+from sketchenv.runs.protocols import protocol_of
 from sketchenv.runs.settings import RunSettings, without_level
 from sketchenv.runs.suites import envs_of, unused_options
 from sketchenv.studies.files import MAX_RUNS, Name, OneOrMore, read_as
@@ -81,13 +82,14 @@ def plan_study(file: Path, out: Path, price: str | None = None, **overrides: int
     """
     study = read_as(ModelStudy, file, ModelTable)
     runs: dict[str, tuple[str, dict[str, Any]]] = {}
+    suites_of_all = _suites_of_all(out)
     for name, own in study.models.items():
         model = _laid_over(study, own).model_copy(update=overrides)
         if not (model.suites or model.envs):
             raise ValueError(f"{file} needs suites or envs, for the model {name}")
         if model.price is None:
             model = model.model_copy(update={"price": LISTED if _is_listed(model) else price})
-        for folder, settings in _runs_of(name, model):
+        for folder, settings in _runs_of(name, model, suites_of_all):
             if folder.casefold() in runs:
                 raise ValueError(f"{file}: two different runs would share the folder {folder}: rename one")
             if len(runs) == MAX_RUNS:
@@ -96,6 +98,12 @@ def plan_study(file: Path, out: Path, price: str | None = None, **overrides: int
     plans = [_plan(out, *run) for run in runs.values()]
     _refuse_to_pay_twice(plans, out)
     return plans
+
+
+def _suites_of_all(out: Path) -> list[str]:
+    """What `all` held when the study in `out` began. A suite that came later joins it only if the file names it."""
+    begun = [settings for path in runs_in(out) if (settings := RunFolder(path).begun())]
+    return [suite for suite in SUITES if all(suite in settings.suites_of_all for settings in begun)]
 
 
 def _is_listed(model: ModelTable) -> bool:
@@ -159,18 +167,18 @@ def _for_image_model(shared: dict[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def _runs_of(name: str, model: ModelTable) -> Iterator[tuple[str, dict[str, Any]]]:
+def _runs_of(name: str, model: ModelTable, suites_of_all: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each run's folder within the study's, and its settings for `plan_run`."""
     if model.levels and "level" in model.set:
         raise ValueError(f"{name} has both levels and set.level: leave one out")
     given = model.model_dump(include=set(Connection.model_fields), exclude_unset=True)
     connection = {key: value for key, value in given.items() if value != {}}
     chat = {key: read_if_named(value) for key, value in model.chat.items()}
-    targets = _targets(model)
+    targets = _targets(model, suites_of_all)
     options = _options_by_target(targets, model.set)
     for method, target in itertools.product(dict.fromkeys(model.methods), targets):
         row = name if method == "interleaved" else f"{name}-{method}"
-        takes_levels = model.levels and target != "hard"
+        takes_levels = model.levels and target != "hard" and not protocol_of(target)
         for level in dict.fromkeys(model.levels) if takes_levels else [None]:
             settings = {
                 "target": target,
@@ -200,10 +208,12 @@ def _options_by_target(targets: list[str], options: dict[str, Any]) -> dict[str,
     }
 
 
-def _targets(model: ModelTable) -> list[str]:
+def _targets(model: ModelTable, suites_of_all: Sequence[str]) -> list[str]:
     """Each suite is a run of its own, so that a file can gain one, or all of them, and be continued."""
     named = [name.strip() for listed in (*model.suites, *model.envs) for name in listed.split(",")]
-    targets = dict.fromkeys(each for name in named for each in (SUITES if name == "all" else [name]))
+    targets = dict.fromkeys(
+        each for name in named for each in (suites_of_all if name == "all" else [protocol_of(name) or name])
+    )
     for target in targets:
         envs_of(target)
         if suite := next((suite for suite in targets if target in SUITES.get(suite, ())), None):

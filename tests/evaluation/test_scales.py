@@ -13,8 +13,8 @@ from PIL import Image
 from sketchenv import Episode
 from sketchenv.envs import SUITES
 from sketchenv.evaluation import evaluate
+from sketchenv.evaluation.headlines import STORED
 from sketchenv.evaluation.report import make_report
-from sketchenv.evaluation.report.anchors import STORED
 from sketchenv.evaluation.report.entries import identity
 from sketchenv.evaluation.report.expert_paintings import stored_moves
 from sketchenv.evaluation.report.gathering import Gathering

@@ -27,7 +27,7 @@ def ablations_table(entries: Sequence[Entry]) -> Table:
 def _is_ablation(first: Entry, second: Entry) -> bool:
     ours, theirs = first.runs[0].settings, second.runs[0].settings
     is_one_model = (ours.agent, ours.fingerprint, ours.model) == (theirs.agent, theirs.fingerprint, theirs.model)
-    return is_one_model and (ours.method, ours.chat) != (theirs.method, theirs.chat)
+    return is_one_model and (ours.method, ours.chat, ours.suite_chat) != (theirs.method, theirs.chat, theirs.suite_chat)
 
 
 def _scores(parts: Sequence[EnvPart]) -> dict[str, float]:

@@ -1,23 +1,20 @@
 """The two scores that fix an env's scale: the shortcut's and the expert's, on a level's whole test split."""
 
-import functools
-import json
 import random
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from sketchenv.core import SketchEnv
 from sketchenv.core.ids import SUCCESSORS
 from sketchenv.core.rewards import REWARD_OPTIONS, inert_options
+from sketchenv.evaluation.headlines import stored_anchors
 from sketchenv.evaluation.report.entries import EnvPart, strongest_control
 from sketchenv.evaluation.statistics import Scale
 from sketchenv.records.episode import Episode
 from sketchenv.runs.tasks import levels_of, make_env
 
-STORED = Path(__file__).with_suffix(".json")  # benchmarks/levels.py writes it
 LEAST_GAP = 0.1  # between shortcut and expert. Under it, scaling would blow up differences that mean nothing
 MOST_TASKS = 200  # of a level that has to be measured. No built-in one has more
 OTHER_RULES = frozenset({"budget", "size", "actions"})  # for the same tasks, which keep their level's scale
@@ -40,7 +37,7 @@ def anchors_of(means: Scores) -> Scale | None:
 
 def has_stored_anchors(part: EnvPart) -> bool:
     """Whether a `part` played the tasks of a built-in level, and not others that an option chose."""
-    return part.env_id.rpartition(":")[2] in _stored() and part.options.keys() <= SAME_TASKS
+    return part.env_id.rpartition(":")[2] in stored_anchors() and part.options.keys() <= SAME_TASKS
 
 
 def set_anchors(part: EnvPart, sample: Episode, play: PlayReferences) -> None:
@@ -70,7 +67,7 @@ def _anchors_of_tasks(part: EnvPart, sample: Episode, play: PlayReferences) -> l
         with make_env(env_id, options) as env:
             levels = _levels(env, tasks)
             if has_stored_anchors(part):
-                return [Scale(*_stored()[env_id][str(level)]) for level in levels]
+                return [Scale(*stored_anchors()[env_id][str(level)]) for level in levels]
             if not sample.reset_to_task(env, sample.header.task or 0):
                 raise _NoAnchorsError("its tasks have changed since the run, so its test split cannot be played")
         with make_env(env_id, options | {"split": "test"}) as env:
@@ -78,11 +75,6 @@ def _anchors_of_tasks(part: EnvPart, sample: Episode, play: PlayReferences) -> l
     except (ValueError, OSError) as error:  # such as a folder of tasks that is on another machine
         raise _NoAnchorsError(f"its test split cannot be played here ({error})") from error
     return [measured[level] for level in levels]
-
-
-@functools.cache
-def _stored() -> dict[str, dict[str, list[float]]]:
-    return json.loads(STORED.read_bytes())
 
 
 def _levels(env: SketchEnv, tasks: list[int]) -> Sequence[int | None]:

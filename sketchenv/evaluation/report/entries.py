@@ -29,7 +29,7 @@ from sketchenv.util.text import counted
 SKETCH_TAGS = {"given": "sketch given", "uninked": "ink hidden", "blank": "sketches hidden", "none": "no sketches"}
 TEACHER_TAG = "teacher: follows the labels"
 PROMPT_OPTIONS = ("system_prompt", "instruction", "turn_prompt", "explain_score")
-OF_THE_PLAYER = {"agent", "agent_options", "method", "fingerprint", "chat", "model", "seed", "name"}
+OF_THE_PLAYER = {"agent", "agent_options", "method", "fingerprint", "chat", "protocol", "model", "seed", "name"}
 
 
 @dataclass
@@ -52,6 +52,7 @@ class EnvPart:
     episodes: list[Played] = field(default_factory=list)
     anchors: Scale | None = None  # the shortcut's and the expert's scores on the whole test split
     why_unscaled: str = ""
+    protocol: str = ""  # of its run
 
     @property
     def name(self) -> str:
@@ -85,8 +86,8 @@ class EnvPart:
 
     @property
     def suite(self) -> str:
-        """Its env's suite, or "other"."""
-        return suite_of(self.env_id) or "other"
+        """Its protocol, or else its env's suite, or "other"."""
+        return self.protocol or suite_of(self.env_id) or "other"
 
     @property
     def has_teacher(self) -> bool:
@@ -170,6 +171,7 @@ class Entry:
             "blank pictures" if settings.chat.get("blind") else "",
             f"{settings.chat['few_shot']}-shot" if settings.chat.get("few_shot") else "",
             *self.turn_tags,
+            "pilot" if settings.is_pilot else "",
             "own prompt" if any(map(settings.chat.get, PROMPT_OPTIONS)) else "",
             "told its score" if settings.chat.get("show_score") else "",
             "privileged" if settings.privileged or has_previewed else "",
@@ -181,7 +183,12 @@ class Entry:
 
     @property
     def turn_tags(self) -> list[str]:
-        """The tags of those chat options that say what a turn may hold, and how many there may be."""
+        """The tags of those chat options that say what a turn may hold, and how many there may be.
+
+        A protocol's name stands for all of its own.
+        """
+        if self.runs and self.runs[0].settings.protocol:
+            return [self.runs[0].settings.protocol]
         given = self.runs[0].settings.chat if self.runs else {}
         chat = ChatOptions.read({name: given.get(name) for name in ("calls", "zoom", "turns")})
         tags = [
@@ -208,8 +215,9 @@ def empty_parts(settings: RunSettings) -> dict[str, EnvPart]:
     parts = {}
     for env_id in settings.tasks:
         given = env_options(settings.options, {}, settings.unused_options.get(env_id, ()))
-        words = ["hard" if env_id in settings.suite_options else "", in_words(given)]
-        parts[env_id] = EnvPart(env_id, settings.options_of(env_id), ", ".join(filter(None, words)))
+        suite = settings.protocol or ("hard" if env_id in settings.suite_options else "")
+        setting = ", ".join(filter(None, [suite, "pilot" if settings.is_pilot else "", in_words(given)]))
+        parts[env_id] = EnvPart(env_id, settings.options_of(env_id), setting, protocol=settings.protocol)
     return parts
 
 

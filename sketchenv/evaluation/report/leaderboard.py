@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sketchenv.core.ids import current_id
 from sketchenv.envs import SUITES
 from sketchenv.evaluation.glossary import COUNT_HEADINGS, Heading, heading_of
+from sketchenv.evaluation.headlines import headline_in_words
 from sketchenv.evaluation.report import tabs
 from sketchenv.evaluation.report.entries import Entry, EnvPart, References, envs_played
 from sketchenv.evaluation.report.levels import by_level
@@ -24,8 +26,8 @@ from sketchenv.util.text import counted
 NAME = "Leaderboard"
 HEADLINE = Heading(
     "Headline",
-    "The mean over the suites, where 0 is as good as a shortcut that lacks the skill, and 1 as good as the expert. "
-    "An answer whose code called a forbidden solver counts as wrong.",
+    "The mean over the suites, or over a protocol's envs, where 0 is as good as a shortcut that lacks the skill, "
+    "and 1 as good as the expert. An answer whose code called a forbidden solver counts as wrong.",
     "higher",
 )
 WITH_SOLVERS = Heading("With solvers", "The headline if answers whose code called a forbidden solver were allowed.")
@@ -57,13 +59,15 @@ class Ranking(NamedTuple):
 
 
 def columns_of(entry: Entry) -> list[Column]:
-    """An `entry`'s parts, grouped by suite and setting."""
+    """An `entry`'s parts, grouped by suite and setting. A protocol is one suite."""
+    if entry.parts[0].protocol:
+        return [Column(entry.parts[0].setting, entry.parts)]
     groups = defaultdict(list)
     for part in entry.parts:
         groups[part.suite, part.setting].append(part)
     columns, order = [], [*SUITES, "other"]
     for (suite, setting), parts in sorted(groups.items(), key=lambda group: order.index(group[0][0])):
-        if len(parts) == len(SUITES.get(suite, ())):
+        if sorted(current_id(part.env_id) for part in parts) == sorted(SUITES.get(suite, ())):
             name = suite
         elif len(parts) == 1:
             name = parts[0].env_id
@@ -83,16 +87,25 @@ def find_rankings(entries: Sequence[Entry]) -> list[Ranking]:
     for entry, own in finished.items():
         if len(own) < len(entry.parts) or frozenset(own) in found:
             continue
-        members = [other for other, has in finished.items() if own.keys() <= has.keys()]
-        scores = {member: _rank_by([finished[member][tasks] for tasks in own]) for member in members}
+        members = {
+            other: {tasks: _weighted_as(has[tasks], part) for tasks, part in own.items()}
+            for other, has in finished.items()
+            if own.keys() <= has.keys()
+        }
+        scores = {member: _rank_by(list(parts.values())) for member, parts in members.items()}
         columns = {
             member: [
-                Column(label, [finished[member][part.tasks] for part in parts]) for label, parts in columns_of(entry)
+                Column(label, [members[member][part.tasks] for part in parts]) for label, parts in columns_of(entry)
             ]
             for member in sorted(members, key=scores.__getitem__, reverse=True)
         }
         found[frozenset(own)] = Ranking(columns)
     return sorted(found.values(), key=lambda ranking: (-len(ranking.columns), -len(ranking.first_parts)))
+
+
+def _weighted_as(part: EnvPart, model: EnvPart) -> EnvPart:
+    """A protocol weighs its envs in its own way, and the rows of one ranking must all weigh them alike."""
+    return part if part.protocol == model.protocol else dataclasses.replace(part, protocol=model.protocol)
 
 
 def _rank_by(parts: Sequence[EnvPart]) -> tuple[float, float]:
@@ -188,7 +201,7 @@ def _ranked_table(ranking: Ranking, title: str) -> Table:
                 *([tabs.cost_cell(parts)] if has_costs else []),
             ]
         )
-        remarks += tabs.remarks_on(entry, parts)
+        remarks += _citation(entry, parts) + tabs.remarks_on(entry, parts)
     suites = [Heading(column.label, OF_A_SUITE, "higher") for column in next(iter(ranking.columns.values()))]
     header = [AGENT, HEADLINE, *suites]
     if has_solvers:
@@ -201,6 +214,14 @@ def _ranked_table(ranking: Ranking, title: str) -> Table:
     return Table(
         "ranked", title, header, rows, note, [*_left_out(ranking.first_parts), *remarks, *tabs.on_teachers(every_part)]
     )
+
+
+def _citation(entry: Entry, parts: Sequence[EnvPart]) -> list[str]:
+    """The headline with the name to cite, if the `parts` are all that an `entry` played of a protocol."""
+    settings = entry.runs[0].settings
+    if parts[0].protocol and settings.protocol and (headline := scaled_score(parts)):
+        return [f"{entry.name}: {headline_in_words(settings.protocol, settings.is_pilot, headline)}"]
+    return []
 
 
 def _left_out(parts: Sequence[EnvPart]) -> list[str]:
