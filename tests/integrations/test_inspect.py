@@ -11,6 +11,7 @@ from sketchenv.canvas.images import png_base64, png_url
 from sketchenv.core.baselines import expert_moves
 from sketchenv.envs import SUITES
 from sketchenv.envs.easel.maze import MazeEnv
+from sketchenv.runs.protocols import PROTOCOLS, Row
 
 
 def test_a_suite_runs_by_name_and_scores_as_the_env_does(tmp_path):
@@ -84,3 +85,16 @@ def test_a_picture_in_the_output_is_played_and_the_turns_are_limited(tmp_path, m
     monkeypatch.setattr(MazeEnv, "dialogue", dataclasses.replace(MazeEnv.dialogue, read_picture=read_picture))
     score = walk(tmp_path, respond, {"turns": 1}, id_of("Maze"))
     assert (score.value, score.metadata["ending"], seen) == (1, "turns", [page.tolist()])
+
+
+def test_a_protocol_brings_its_chat_options(tmp_path, monkeypatch):
+    table, calls = {"VisuoThink-Navigation-v0": Row(level=7, tasks=3, turns=2, calls=32, history=1)}, []
+    monkeypatch.setitem(PROTOCOLS, "mini-v1", table)
+
+    def respond(tools):
+        calls.append(tools)
+        return ModelOutput.from_content("mockllm", "No.")
+
+    assert (walk(tmp_path, respond, env_id="mini").metadata["ending"], len(calls)) == ("turns", 2)
+    with pytest.raises(ValueError, match="fixed protocol"):
+        walk(tmp_path, respond, {"turns": 9}, "mini")
