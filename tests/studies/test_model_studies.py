@@ -131,7 +131,7 @@ def test_what_a_model_says_for_itself_replaces_or_adds_to_the_files(tmp_path):
     *of_one, of_two = plans = plan_study(write(tmp_path, text), tmp_path)
     folders = [plan.out.relative_to(tmp_path).as_posix() for plan in plans]
     assert folders[-3:] == ["one-search/pencil-level-2", "one-search/hard", f"two/{WALK}"]
-    assert (len(of_one), of_one[0].settings.agent_options) == (5, {"width": 2})
+    assert (len(of_one), of_one[0].settings.agent_options) == (6, {"width": 2})
     assert (of_one[0].settings.chat, of_two.settings.chat) == ({"history": 1, "system_prompt": "Be brief. $tools"}, {})
 
 
