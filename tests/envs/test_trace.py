@@ -6,10 +6,12 @@ import networkx as nx
 import numpy as np
 import pytest
 from helpers import play_expert
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from sketchenv import ToolCall
+from sketchenv import Reply, ToolCall
 from sketchenv.core.baselines import expert_moves
+from sketchenv.envs.easel.plans import points_along
 from sketchenv.envs.pencil import tangles
 from sketchenv.envs.pencil.tangle_picture import draw_tangle
 from sketchenv.envs.pencil.trace import LEVELS
@@ -83,6 +85,17 @@ def test_a_demonstration_of_the_top_level_fits_one_reply():
     chat.begin()
     [reply] = chat.turns.write(expert_moves(chat.unwrapped))
     assert chat.step(reply)[1:3] == (pytest.approx(1), True)
+
+
+@pytest.mark.parametrize(("level", "task"), [(1, 0), (3, 0), (3, 1), (4, 0)])
+def test_the_curve_may_be_drawn_on_a_picture_of_the_page(level, task):
+    chat = ChatWrapper(begun(level, task))
+    chat.begin()
+    env = chat.unwrapped
+    picture = Image.fromarray(env.observe()["canvas"]).resize((1000, 1000))
+    line = points_along(np.array(env._plan())).reshape(-1, 2)
+    ImageDraw.Draw(picture).line((1000 * line).ravel().tolist(), "green", 150 // LEVELS[level].tiles, "curve")
+    assert chat.step(Reply(images=[picture]))[4]["score"] == 1
 
 
 def test_the_count_ends_on_another_curve_until_an_undo():

@@ -17,6 +17,7 @@ from sketchenv.core.surface import Surface
 from sketchenv.core.tasks import Problem
 from sketchenv.envs.easel.brush import COORDINATES, PATH, SCALE
 from sketchenv.envs.easel.dialogue import InkDialogue, line_tool
+from sketchenv.envs.easel.drawn_answers.reader import PictureReader
 from sketchenv.envs.easel.ink import PEN, SUBMIT, UNDO, InkEnv, path_of, pen_call, straight
 from sketchenv.envs.easel.page import ACCEPTED, DRAWN, OWN_TERMS, SCORE, Page, add_stroke, play_pages
 from sketchenv.envs.easel.pen_tip import play_action
@@ -33,7 +34,7 @@ from sketchenv.envs.pencil.following import (
     start_again,
 )
 from sketchenv.envs.pencil.reviews import TraceReview
-from sketchenv.envs.pencil.tangle_picture import draw_tangle
+from sketchenv.envs.pencil.tangle_picture import DOT_COLOUR, draw_tangle
 from sketchenv.envs.pencil.tangles import SHEARS
 from sketchenv.envs.pencil.trace_baselines import BASELINES
 from sketchenv.tools import Argument, ToolCall
@@ -90,7 +91,14 @@ class TraceEnv(InkEnv):
 
     family = "tracing"
     tools = (FINE_PEN, UNDO, SUBMIT)
-    dialogue = InkDialogue(history=2, calls=32, zoom=True, turns=10, shorthands=(line_tool(decimals=1),))
+    dialogue = InkDialogue(
+        history=2,
+        calls=32,
+        zoom=True,
+        turns=10,
+        shorthands=(line_tool(decimals=1),),
+        read_picture=PictureReader(dots=(DOT_COLOUR,), flaw=1),
+    )
     baselines = BASELINES
     review = TraceReview()
     constant_fields = ("reference", "warp", "order")
