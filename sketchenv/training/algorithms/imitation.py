@@ -57,7 +57,13 @@ class ImitationHyper(NetworkHyper):
         if env.family in ("tracing", "annotation"):  # whose budgets are far over what the expert needs
             sizes |= {"depth": 2, "patience": 3, "expert_run": round(min(4 / env.budget, 0.1), 4)}
         if env.family == "annotation":  # whose objects may be a few pixels wide
-            sizes |= {"resolution": min(256, *env.shape), "num_envs": 128, "batch_size": 8, "effort": 0.01}
+            sizes |= {
+                "resolution": min(256, *env.shape),
+                "num_envs": 128,
+                "batch_size": 8,
+                "effort": 0.01,
+                "learning_rate": 2e-3,
+            }
         return sizes
 
 

@@ -25,6 +25,7 @@ from sketchenv.wrappers.stacked import Stacker
 
 CNN = "sketchenv.training.features:SmallCNN"
 STOP_ABOVE = 0.9  # stopping too early costs far more than a needless stroke
+USUAL_MEAN, USUAL_SPREAD, LEAST_SPREAD = 0.75, 0.2, 0.005  # the first is where the U-Net centres its input
 STOP_MARKING_ABOVE = 0.5  # a needless mark costs as much as a missing one
 
 
@@ -44,10 +45,14 @@ class Unstacked(NamedTuple):
 
 
 class CellFeatures(nn.Module):
-    """Maps a batch of `space`, such as stacked observations, to (batch, grid * grid, width) features."""
+    """Maps a batch of `space`, such as stacked observations, to (batch, grid * grid, width) features.
 
-    def __init__(self, space: spaces.Box, features: str, unet_sizes: dict[str, int]) -> None:
+    If it `stretches`, the first picture of each stack is brought to one brightness and contrast.
+    """
+
+    def __init__(self, space: spaces.Box, features: str, unet_sizes: dict[str, int], stretches: bool = False) -> None:
         super().__init__()
+        self._stretches = stretches
         self._is_picture = is_picture(space)
         if self._is_picture:
             space = spaces.Box(0, 255, (space.shape[2], *space.shape[:2]), np.uint8)
@@ -69,7 +74,11 @@ class CellFeatures(nn.Module):
     @override
     def forward(self, stacked: Tensor) -> Tensor:
         inputs = (stacked.permute(0, 3, 1, 2) if self._is_picture else stacked).float()
-        features = self.layers(inputs.div_(255) if stacked.dtype == torch.uint8 else inputs)
+        inputs = inputs.div_(255) if stacked.dtype == torch.uint8 else inputs
+        if self._stretches:
+            spread, mean = torch.std_mean(inputs[:, :3, ::2, ::2], (1, 2, 3), keepdim=True)
+            inputs[:, :3] = USUAL_MEAN + USUAL_SPREAD * (inputs[:, :3] - mean) / (spread + LEAST_SPREAD)
+        features = self.layers(inputs)
         return features.reshape(len(stacked), self.width, self.grid**2).transpose(1, 2)
 
 
@@ -88,7 +97,9 @@ class Network(Player):
         self.is_recordable = features in ("unet", "mlp")  # in a CUDA graph. Other features may hold any code
         space = env.observation_space
         self.stack = Unstacked(space) if isinstance(space, spaces.Box) else Stacker(space, resolution)
-        self.new_features = functools.partial(CellFeatures, self.stack.space, features, unet_sizes)
+        # A microscope's pictures can be so dim that the objects differ from the background by a few levels.
+        stretches = env.family == "annotation" and features == "unet" and isinstance(self.stack, Stacker)
+        self.new_features = functools.partial(CellFeatures, self.stack.space, features, unet_sizes, stretches)
         self.features = self.new_features()
         self.head = _head_for(env, self.features.grid, self.features.width, log_std)
         self.value = nn.Sequential(MaxOverCells(self.features.width, 32), small_output(HIDDEN, 1))
