@@ -54,16 +54,12 @@ class ImitationHyper(NetworkHyper):
         else:
             sizes = {"resolution": min(32, *env.shape), "width": 48, "num_envs": 512, "batch_size": 128}
         sizes["patience"] = max(2, env.budget // 10)
-        if env.family in ("tracing", "annotation"):  # whose budgets are far over what the expert needs
+        if env.family == "tracing":  # whose budget is far over what the expert needs
             sizes |= {"depth": 2, "patience": 3, "expert_run": round(min(4 / env.budget, 0.1), 4)}
         if env.family == "annotation":  # whose objects may be a few pixels wide
-            sizes |= {
-                "resolution": min(256, *env.shape),
-                "num_envs": 128,
-                "batch_size": 8,
-                "effort": 0.01,
-                "learning_rate": 2e-3,
-            }
+            sizes |= {"resolution": min(256, *env.shape), "depth": 2, "batch_size": 8, "learning_rate": 3e-3}
+            # A network that stays with a picture for all of its objects learns that picture by heart.
+            sizes |= {"num_envs": 128, "solo_share": 0.01, "patience": 3, "effort": 0.01}
         return sizes
 
 
