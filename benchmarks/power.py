@@ -12,7 +12,7 @@ from sketchenv.runs.protocols import PROTOCOLS, protocol_of
 TABLE = PROTOCOLS[protocol_of("mini")]
 # The assumed standard deviation of one model's scores over an env's tasks. In the other envs a task is won or lost.
 SPREADS = {
-    "Easel-Spatial-v0": 0.08,
+    "Easel-Natural-v0": 0.1,
     "Easel-AppleOutline-v0": 0.15,
     "Easel-Maze-v1": 0.35,
     "Pencil-Trace-v0": 0.35,

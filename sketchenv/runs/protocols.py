@@ -47,15 +47,13 @@ class Row(NamedTuple):
 
 PROTOCOLS = {
     "mini-v1": {
-        "Easel-Spatial-v0": Row(level=3, tasks=10, turns=3, calls=32, history=0, upscale=4, explain_score=True),
-        "Easel-AppleOutline-v0": Row(level=6, tasks=24, turns=3, calls=32, history=2, zoom=True),
-        "Easel-Maze-v1": Row(level=5, tasks=16, turns=6, calls=32, history=3, zoom=True),
-        "VisuoThink-Navigation-v0": Row(level=35, tasks=24, turns=4, calls=32, history=3, zoom=True),
-        "VisuoThink-Tiling-v0": Row(level=10, tasks=24, turns=4, calls=32, history=3),
-        "Sketchpad-Vision-v1": Row(level=6, tasks=36, turns=2, calls=1, history=2, pad="tools"),
-        "Sketchpad-Isomorphism-v1": Row(level=6, tasks=48, turns=2, calls=1, history=2, pad="tools"),
-        "Pencil-Trace-v0": Row(level=5, tasks=12, turns=10, calls=32, history=2, zoom=True),
-        "Pencil-Annotate-v0": Row(level=5, tasks=16, turns=3, calls=128, history=2, zoom=True),
+        "Easel-Natural-v0": Row(level=3, tasks=20, turns=3, calls=32, history=0, upscale=4, explain_score=True),
+        "Easel-AppleOutline-v0": Row(level=6, tasks=32, turns=3, calls=32, history=2, zoom=True),
+        "Easel-Maze-v1": Row(level=6, tasks=14, turns=4, calls=32, history=3, zoom=True),
+        "VisuoThink-Navigation-v0": Row(level=38, tasks=60, turns=2, calls=64, history=1, zoom=True),
+        "Sketchpad-Vision-v1": Row(level=5, tasks=60, turns=2, calls=1, history=2, pad="tools"),
+        "Pencil-Trace-v0": Row(level=5, tasks=16, turns=4, calls=32, history=2, zoom=True),
+        "Pencil-Annotate-v0": Row(level=6, tasks=16, turns=2, calls=128, history=2, zoom=True),
     },
 }
 PRESENT_VERSIONS = {"mini": "mini-v1"}
