@@ -66,3 +66,14 @@ def test_an_answer_replays_as_it_was_read_then_and_code_is_never_run_again():
     episodes[2].steps[0].evidence = {}
     with pytest.raises(EpisodeError, match="step 1 lacks the evidence"):
         list(episodes[2].frames())
+
+
+@pytest.mark.parametrize("env_id", ["Pencil-Trace-v0", "Pencil-Annotate-v0"])
+def test_a_record_replays_at_a_size_that_is_too_small_for_the_default_level(env_id):
+    env = gym.make(env_id, level=[1, 2], size=64 if "Trace" in env_id else 128).unwrapped
+    for task in (0, 1):
+        env.reset(options={"task": task})
+        episode, move = Episode.begin(env), env.expert()
+        _, reward, terminated, _, info = env.step(move)
+        episode.add(move, reward, terminated, info)
+        assert np.array_equal(list(episode.frames())[-1], env.observe()["canvas"])

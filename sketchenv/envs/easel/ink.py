@@ -85,6 +85,8 @@ class InkEnv(ArrayEnv, Drawn):
         size = options.size or max(levels[level].size for level in mixture)
         size = check_count("size", size, low=max(map(self._smallest_size, mixture)))
         settings = {"size": size, **(settings or {})}
+        if size < self._smallest_size(DEFAULT_LEVEL):  # or these settings could not make the env again
+            settings["level"] = max(mixture)
         if self.takes_moves:
             settings["actions"] = options.actions
         super().__init__(

@@ -168,7 +168,9 @@ class AnnotateEnv(ArrayEnv):
         mixture = read_levels(options.level, self._levels, DEFAULT_LEVEL)
         size = options.size or max(self._levels[level].size for level in mixture)
         size = check_count("size", size, low=max(self._levels[level].smallest_size for level in mixture))
-        is_small = size < LEVELS[max(mixture)].smallest_size
+        settings: dict[str, Any] = {"size": size}
+        if size < LEVELS[DEFAULT_LEVEL].smallest_size:  # or these settings could not make the env again
+            settings |= {"any_size": True} if own or options.any_size else {"level": max(mixture)}
         super().__init__(
             options,
             shape=canvas_shape(size),
@@ -177,7 +179,7 @@ class AnnotateEnv(ArrayEnv):
             mixture=mixture,
             test_tasks=TEST_TASKS,
             problem_source=source,
-            settings={"size": size, "any_size": True} if is_small else {"size": size},
+            settings=settings,
         )
         self.state = blank_sheet(size, self.longest_budget, len(self.state_terms))
         self._covering: tuple[Problem, Coverer] | None = None
