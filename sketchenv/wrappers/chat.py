@@ -273,7 +273,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
 
     def _demonstrate(self, moves: list[ToolCall]) -> Iterator[Message]:
         """Play an example's `moves`, and yield some of its turns, from the first reply on."""
-        replies = self.turns.write(moves)
+        replies = self.turns.write(moves)[: self.turn_limit]
         shown = np.linspace(0, len(replies) - 1, SHOWN_TURNS).round()
         for turn, reply in enumerate(replies):
             if turn in shown and self.task_env.running:

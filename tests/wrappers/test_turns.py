@@ -215,3 +215,9 @@ def test_a_reply_keeps_its_pictures_through_json(rng):
     assert np.all(np.asarray(again.images[1]) == 255)
     with pytest.raises(ValueError, match="PNG in base64"):
         Reply(images=[__file__])
+
+
+def test_an_example_that_runs_out_of_turns_is_shown_up_to_its_last():
+    messages, _ = ChatWrapper(gym.make("Pencil-Trace-v0"), calls=1, few_shot=1).reset(seed=0)
+    prompts = [item["content"][-1]["text"].split("\n")[-1] for item in messages[:-1] if item["role"] == "user"]
+    assert [prompt.partition(".")[0] for prompt in prompts] == [f"Turn {turn} of 10" for turn in (1, 4, 7, 10)]
