@@ -49,7 +49,7 @@ class Dialogue:
         scoring: How the score is computed, in words, where the instruction leaves that out as its paper does.
         calls: The default of that chat option.
         zoom: The same.
-        turns: The same.
+        turns: The same, if `calls` is over 1.
         shorthands: Tools that each stand for several moves, which `spell_out` gives. A reply has them if `calls` is
             over 1.
         rewordings: Pairs of a phrase in the instruction or a tool's description, and what replaces it if `calls` is

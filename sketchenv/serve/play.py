@@ -43,6 +43,7 @@ WEB = Path(__file__).with_name("web")
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}  # Windows may guess otherwise
 RUN_PORTS = range(20_000, 32_000)  # below those that systems hand out at random
 GESTURE_CALLS = 32  # the moves of a person's turn in an ink env, unless the chat option `calls` is given
+GESTURE_TURNS = 1000  # in place of the few that a model gets, whose one reply can hold many gestures
 PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "Cache-Control": "no-cache",
@@ -214,16 +215,19 @@ def human_run(
 
 
 def _with_gestures(settings: RunSettings, folder: RunFolder) -> RunSettings:
-    """The `settings`, with room for a whole line in one turn if an env needs it. A run that began without gains
-    none."""
-    begun = folder.begun()
-    if settings.protocol or "calls" in settings.chat or (begun and "calls" not in begun.chat):
-        return settings
-    for env_id in settings.playable_ids:
+    """The `settings`, with room for a whole line in one turn, and for a turn for each gesture, if an env needs that.
+
+    A run that began without gains none.
+    """
+    begun, needed = folder.begun(), {}
+    for env_id in () if settings.protocol else settings.playable_ids:
         with make_env(env_id, settings.options_of(env_id)) as env:
             if env.dialogue.shorthands and env.dialogue.calls == 1:
-                return settings.model_copy(update={"chat": settings.chat | {"calls": GESTURE_CALLS}})
-    return settings
+                needed["calls"] = GESTURE_CALLS
+            if env.dialogue.turns:
+                needed["turns"] = GESTURE_TURNS
+    added = {name: value for name, value in needed.items() if not begun or name in begun.chat}
+    return settings.model_copy(update={"chat": added | settings.chat})
 
 
 @contextlib.contextmanager

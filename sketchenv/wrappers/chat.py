@@ -89,7 +89,8 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
         dialogue = self.task_env.dialogue
         self.history = dialogue.history if chosen.history is None else chosen.history
         self.turns = Turns(env, chosen.calls or dialogue.calls, dialogue.zoom if chosen.zoom is None else chosen.zoom)
-        self._has_turn_limit = bool(chosen.turns or dialogue.turns or self.turns.zoom)  # or the budget is the limit
+        self._most_turns = chosen.turns or (dialogue.turns if self.turns.calls > 1 else None)
+        self._has_turn_limit = bool(self._most_turns or self.turns.zoom)  # or the budget is the limit
         self.system_prompt = self._usual_prompt() if chosen.system_prompt is None else chosen.system_prompt
         self.observation_space = Conversations()
         self._examples: list[Message] = []
@@ -141,7 +142,7 @@ class ChatWrapper(gym.Wrapper[list[Message], Any, Any, Any], RecordConstructorAr
     def turn_limit(self) -> int:
         """The most turns of this episode."""
         usual = self.task_env.budget * (2 if self.turns.zoom else 1)
-        return self.options.turns or self.task_env.dialogue.turns or usual
+        return self._most_turns or usual
 
     @property
     def view(self) -> Sequence[int]:

@@ -13,6 +13,7 @@ from sketchenv.chat.messages import Reply
 from sketchenv.chat.replies import MAX_CALL_CHARACTERS
 from sketchenv.core import SketchEnv
 from sketchenv.core.judge import NO_JUDGE
+from sketchenv.envs.easel.brush import SCALE
 from sketchenv.envs.zoom import ZOOM
 from sketchenv.tools import InvalidCall, Tool, ToolCall, check_call
 
@@ -175,7 +176,7 @@ class Turns:
         for call in calls:
             if self._is_zoom(call):
                 try:
-                    box = ZOOM.validate(call.arguments)["box"]
+                    box = ZOOM.validate(_in_whole_numbers(call.arguments))["box"]
                     continue
                 except InvalidCall as mistake:
                     refusal = f"Your zoom was refused, which ended the turn. {mistake}"
@@ -224,6 +225,14 @@ class Turns:
 
     def _is_zoom(self, call: ToolCall) -> bool:
         return self.zoom and call.tool == ZOOM.name and not call.error
+
+
+def _in_whole_numbers(arguments: Any) -> Any:
+    """A zoom's, since a model that may give points with decimals gives boxes so too."""
+    box = arguments.get("box") if isinstance(arguments, dict) else None
+    if not isinstance(box, list) or not all(isinstance(side, int | float) and 0 <= side <= SCALE for side in box):
+        return arguments
+    return arguments | {"box": [round(side) if side > 1 else side for side in box]}
 
 
 def _places_along(call: ToolCall, strokes: int, place: str) -> list[str]:

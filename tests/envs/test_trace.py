@@ -98,6 +98,19 @@ def test_the_curve_may_be_drawn_on_a_picture_of_the_page(level, task):
     assert chat.step(Reply(images=[picture]))[4]["score"] == 1
 
 
+@pytest.mark.parametrize("reach", [60, 400])
+def test_a_picture_that_recolours_every_curve_earns_little(reach):
+    scores = []
+    for task in range(4):
+        chat = ChatWrapper(begun(task=task))
+        chat.begin()
+        pixels, dot = chat.unwrapped.observe()["canvas"], 256 * chat.unwrapped.state.pen[-2:]
+        is_near = np.hypot(*(np.indices((256, 256)) - dot[::-1, None, None])) < reach
+        pixels[ndimage.binary_dilation(pixels.max(2) < 150) & is_near] = 0, 170, 0
+        scores.append(chat.step(Reply(images=[pixels]))[4]["score"])
+    assert np.mean(scores) < 0.15
+
+
 def test_the_count_ends_on_another_curve_until_an_undo():
     env = begun()
     joints, order = joints_of(env), env.state.goal.order

@@ -142,6 +142,12 @@ def test_a_zoom_spends_a_turn_and_no_step():
         chat.step(ZOOM)
 
 
+def test_a_box_may_have_decimals():
+    chat = begun(OUTLINE, zoom=True)
+    chat.step('{"tool": "zoom", "box": [0, 10.4, 250.6, 250]}')
+    assert chat.view == [0, 10, 251, 250]
+
+
 def test_with_zoom_a_reply_still_has_one_move():
     chat, move = begun(OUTLINE, zoom=True), stroke(*SQUARE[:2])
     assert not chat.step(f"{ZOOM}\n{move}\n{move}")[4]["invalid"]

@@ -97,7 +97,7 @@ class TraceEnv(InkEnv):
         zoom=True,
         turns=10,
         shorthands=(line_tool(decimals=1),),
-        read_picture=PictureReader(dots=(DOT_COLOUR,), flaw=1),
+        read_picture=PictureReader(dots=(DOT_COLOUR,), flaw=1, is_one_line=True),
     )
     baselines = BASELINES
     review = TraceReview()
