@@ -25,7 +25,7 @@ from sketchenv.serve.play import human_run
 from sketchenv.studies.models import plan_study
 from sketchenv.wrappers import ChatWrapper
 
-DIGESTS = {"mini-v1": "cd5555c8990ce900"}
+DIGESTS = {"mini-v1": "182fd5ef49d60ee1"}
 MINI = PROTOCOLS["mini-v1"]
 WALK, TILING, GRAPHS = "VisuoThink-Navigation-v0", "VisuoThink-Tiling-v0", "Sketchpad-Isomorphism-v1"
 

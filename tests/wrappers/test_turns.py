@@ -224,6 +224,6 @@ def test_a_reply_keeps_its_pictures_through_json(rng):
 
 
 def test_an_example_that_runs_out_of_turns_is_shown_up_to_its_last():
-    messages, _ = ChatWrapper(gym.make("Pencil-Trace-v0"), calls=1, few_shot=1).reset(seed=0)
+    messages, _ = ChatWrapper(gym.make("Pencil-Trace-v0"), calls=1, turns=10, few_shot=1).reset(seed=0)
     prompts = [item["content"][-1]["text"].split("\n")[-1] for item in messages[:-1] if item["role"] == "user"]
     assert [prompt.partition(".")[0] for prompt in prompts] == [f"Turn {turn} of 10" for turn in (1, 4, 7, 10)]
