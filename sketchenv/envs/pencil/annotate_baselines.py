@@ -15,7 +15,8 @@ from sketchenv.envs.pencil.covering import outline_of
 from sketchenv.envs.pencil.labels import OUTSIDE
 from sketchenv.tools import ToolCall
 
-LEAST_AREA = 12  # pixels
+LEAST_AREA, PEAKS_APART = 12, 7  # pixels
+FINE_TOLERANCE = 0.2  # of a polygon on a user's picture, whose objects may be a few pixels wide
 
 
 def _in_turn(env: Any, calls: Sequence[ToolCall]) -> Moves:
@@ -28,31 +29,43 @@ def _submit_at_once(env: Any, seed: int) -> Moves:
     return _in_turn(env, ())
 
 
-def _foreground(env: Any) -> np.ndarray:
-    """The named colour, or else the rarer side of Otsu's threshold."""
-    from skimage import filters
+def _parts_of_colour(image: np.ndarray, colour: str) -> np.ndarray:
+    from scipy import ndimage
+    from skimage.morphology import h_maxima
 
-    image, is_picture = env.problem["image"], env.state.labels != OUTSIDE
-    if "colour" in env.problem:
-        return blobs.pixels_of_colour(image, env.problem["colour"])[0]
-    grey = filters.gaussian(image.mean(2) * is_picture, 1)
-    is_light = grey > filters.threshold_otsu(grey[is_picture])
-    return (is_light if is_light[is_picture].mean() < 0.5 else ~is_light) & is_picture
+    depths = ndimage.distance_transform_edt(blobs.pixels_of_colour(image, colour)[0])
+    return _parted(depths, h_maxima(depths, max(1, depths.max() / 8)), depths > 0)
+
+
+def _parts_by_brightness(image: np.ndarray, is_picture: np.ndarray) -> np.ndarray:
+    """Of the rarer side of Otsu's threshold."""
+    from scipy import ndimage
+    from skimage.filters import threshold_otsu
+
+    grey = image.mean(2)
+    is_light = grey > threshold_otsu(grey[is_picture])
+    found = ndimage.binary_fill_holes((is_light if is_light[is_picture].mean() < 0.5 else ~is_light) & is_picture)
+    depths = ndimage.gaussian_filter(ndimage.distance_transform_edt(found), 1)
+    return _parted(depths, found & (depths == ndimage.maximum_filter(depths, PEAKS_APART)), found)
+
+
+def _parted(depths: np.ndarray, is_peak: np.ndarray, found: np.ndarray) -> np.ndarray:
+    from scipy import ndimage
+    from skimage.segmentation import watershed
+
+    return watershed(-depths, ndimage.label(is_peak, np.ones((3, 3)))[0], mask=found)
 
 
 def _threshold(env: Any, seed: int) -> Moves:
     """Marks what a threshold finds, and parts it by a watershed where it narrows."""
     from scipy import ndimage
-    from skimage.morphology import h_maxima
-    from skimage.segmentation import watershed
 
-    found = ndimage.binary_fill_holes(_foreground(env)) if "colour" not in env.problem else _foreground(env)
-    depths = ndimage.distance_transform_edt(found)
-    seeds, _ = ndimage.label(h_maxima(depths, max(1, depths.max() / 8)), np.ones((3, 3)))
-    parts, calls = watershed(-depths, seeds, mask=found), []
+    image, colour, calls = env.problem["image"], env.problem.get("colour"), []
+    parts = _parts_of_colour(image, colour) if colour else _parts_by_brightness(image, env.state.labels != OUTSIDE)
     for number, box in enumerate(ndimage.find_objects(parts), 1):
         if box and (part := parts[box] == number).sum() >= LEAST_AREA:
-            calls.append(polygon_call((outline_of(part) + np.array([box[1].start, box[0].start])) / len(parts)))
+            corners = outline_of(part) if colour else outline_of(part, FINE_TOLERANCE)
+            calls.append(polygon_call((corners + np.array([box[1].start, box[0].start])) / len(parts)))
     return _in_turn(env, calls)
 
 

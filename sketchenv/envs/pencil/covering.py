@@ -192,12 +192,12 @@ def _improve(
     return best, stroke
 
 
-def outline_of(mask: np.ndarray) -> np.ndarray:
+def outline_of(mask: np.ndarray, tolerance: float = 0.7) -> np.ndarray:
     """The (x, y) corners, in pixels, of a polygon about a mask's one part. A call can hold them."""
     from skimage import measure
 
     edge = max(measure.find_contours(np.pad(mask, 1), 0.5, fully_connected="high"), key=len)[:, ::-1] - 0.5
-    tolerance = min(0.7, len(edge) / 60)  # less for a small one, which would collapse
+    tolerance = min(tolerance, len(edge) / 60)  # less for a small one, which would collapse
     while len(corners := measure.approximate_polygon(edge, tolerance)[:-1]) > MAX_CORNERS:
         tolerance *= 1.3
     return corners
