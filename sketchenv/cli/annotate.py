@@ -49,8 +49,7 @@ def annotate(
         "price": price,
     }
     if dry_run:
-        found = job.forecast(**settings)
-        print_forecasts("Env", found.envs, found.assumptions, max_cost)
+        print_forecasts("Env", job.forecast(concurrency=concurrency, **settings), max_cost)
         return
     caps = given(max_calls=max_calls, max_cost=max_cost)
     with progress("steps") as advance:
