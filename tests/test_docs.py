@@ -121,7 +121,8 @@ def test_every_picture_is_shown():
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name)
 def test_commands_that_are_not_run_parse(page):
     commands = typer.main.get_command(app).commands
-    for line in (line for _, code in blocks(page, "sh") for line in re.findall(r"(?:^|-m )sketchenv (.*)", code, re.M)):
+    script = "\n".join(code for _, code in blocks(page, "sh")).replace("\\\n", " ")
+    for line in re.findall(r"(?:^|-m )sketchenv (.*)", script, re.M):
         name, *arguments = shlex.split(line, comments=True)
         assert commands[name].make_context(name, arguments).params
 

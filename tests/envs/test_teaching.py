@@ -40,7 +40,8 @@ def test_any_of_the_experts_actions_leads_on_from_a_sloppy_start(env_id, rng):
             else:
                 env.step(rng.choice(np.flatnonzero(env.action_masks())))
         scores.append(follow_labels(env, rng))
-    assert np.mean(scores) > (0.6 if env.family == "painting" else 0.85 if env_id == WRITING else 0.95)
+    at_low_effort = {"painting": 0.6, "annotation": 0.75}  # where the labels leave out the strokes that gain little
+    assert np.mean(scores) > at_low_effort.get(env.family, 0.85 if env_id == WRITING else 0.95)
 
 
 @pytest.mark.parametrize(("env_id", "term", "least"), [(SIMPLE, "route_progress", 1), (CIRCLE, "score", 0.3)])

@@ -50,7 +50,7 @@ def test_every_kind_of_step_gives_what_the_chat_wrapper_gives(url, env_id):
             call = local.unwrapped.expert(effort=0.02)
             action = {"reply": local.unwrapped.dialogue.write(call), "call": call, "array": actions_for(local, 1)[0]}
             assert remote.step(action[kind]) == local.step(action[kind])
-        assert [tool["parameters"] for tool in remote.tools()] == [tool.schema() for tool in local.unwrapped.tools]
+        assert [tool["parameters"] for tool in remote.tools()] == [tool.schema() for tool in local.turns.tools]
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_a_question_batch_can_reuse_its_observations():
 @pytest.mark.parametrize("env_id", [env_id for env_id in NATIVE_IDS if "Natural" not in env_id][3:])
 def test_equal_to_sync_when_experts_score_and_finish_early(env_id, mode):
     """Random actions hardly ever thread a maze, write a word or end before the budget."""
-    native, sync = pair(env_id, mode, budget=20, size=128, shaping="score")
+    native, sync = pair(env_id, mode, budget=30 if "Trace" in env_id else 20, size=128, shaping="score")
     assert same(native.reset(seed=0), sync.reset(seed=0))
     actions, best = sync.action_space.sample(), 0
     for _ in range(45):

@@ -18,7 +18,7 @@ from sketchenv.canvas.view import View
 from sketchenv.chat.messages import pictures_in, text_of
 from sketchenv.envs import SUITES
 from sketchenv.envs.easel.maze_layout import WALL_COLOUR
-from sketchenv.envs.easel.page import PEN_COLOUR, RADIUS, pen_stroke
+from sketchenv.envs.easel.page import PEN_COLOUR, visible_stroke
 from sketchenv.envs.sketchpad.sketches import RED
 from sketchenv.evaluation import evaluate
 from sketchenv.session import Session
@@ -128,7 +128,7 @@ def test_a_stroke_that_looks_clear_of_the_walls_is_clear_of_them():
         box = np.clip([x - 2 * pixel, y - 2 * pixel, x + 2 * pixel, y + 2 * pixel], 0, 1)
         walls, ink = View(env.shape, box), View(env.shape, box)
         env.draw_background(walls)
-        ink.stroke(pen_stroke((path + blocked * bend).astype(np.float32), env.shape[0], env.state.pen[RADIUS]))
+        ink.stroke(visible_stroke(env.state, (path + blocked * bend).astype(np.float32)))
         verdicts.append(
             ((walls.pixels == WALL_COLOUR).all(2) & binary_dilation((ink.pixels < 255).any(2))).any()
         )  # no gap

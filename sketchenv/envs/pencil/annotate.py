@@ -71,9 +71,9 @@ class Level(NamedTuple):
 
 
 LEVELS = {
-    1: Level(Scatter((1, 1), 0, (0.2, 0.27)), 6, smallest_size=64),
+    1: Level(Scatter((1, 1), 0, (0.39, 0.42)), 8, smallest_size=64),
     2: Level(Scatter((2, 3), 2, (0.09, 0.13)), 24),
-    3: Level(Scatter((4, 7), 5, (0.07, 0.1), concavity=0.5, touching=0.7), 64, smallest_size=192),
+    3: Level(Scatter((4, 7), 5, (0.07, 0.1), concavity=0.5, touching=0.7), 64),
     4: Level(Scatter((8, 12), 10, (0.05, 0.08), concavity=0.8, touching=0.8), 128, 512, 256),
     5: Level(Scatter((16, 22), 20, (0.035, 0.06), concavity=1, touching=0.8), 256, 512, 384),
     6: Level(Scatter((34, 44), 44, (0.024, 0.042), concavity=1, touching=0.8), 512, 768, 512),

@@ -37,7 +37,7 @@ class Scatter(NamedTuple):
     def describe(self) -> str:
         """These blobs, in a few words."""
         if self.targets == (1, 1):
-            return "One oval"
+            return "One large oval"
         kind = "concave, touching and partly hidden blobs" if self.touching else "separate ovals"
         return f"{self.targets[0]} to {self.targets[1]} {kind}, among {self.distractors} of other colours"
 

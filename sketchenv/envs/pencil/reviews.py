@@ -11,7 +11,6 @@ from sketchenv.envs.pencil import tangles
 from sketchenv.envs.pencil.following import ARCS, FOLLOWED
 from sketchenv.envs.pencil.quality import MATCH_ABOVE, OVERLAP, ious
 from sketchenv.envs.pencil.sheet import MARKS, NEAREST, OBJECTS
-from sketchenv.tools import ToolCall
 
 CLEAR, MATCHED, MISSED, EXTRA = (0, 0, 0, 0), (0, 158, 115, 200), (230, 159, 0, 220), (60, 60, 60, 220)
 
@@ -49,10 +48,6 @@ class AnnotationReview(Review):
     @override
     def progress(self, env: Any) -> float | None:
         return float(env.state.terms[OVERLAP]) if env.state.counts[OBJECTS] else None
-
-    @override
-    def expert_move(self, env: Any, seed: int) -> ToolCall:
-        return env.demonstration(seed)
 
     @override
     def explain(self, env: Any, feedback: str) -> Explanation:

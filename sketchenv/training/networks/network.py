@@ -106,6 +106,8 @@ class Network(Player):
         # Whether to submit. No array action does that, so rewards cannot teach it; untaught, it stays near a half.
         self._stop_above = STOP_MARKING_ABOVE if env.family == "annotation" else STOP_ABOVE
         self.stop = nn.Sequential(MaxOverCells(self.features.width, 32), small_output(HIDDEN, 1))
+        if env.family == "annotation":  # so that, untaught, it stays far under the lower bar too
+            nn.init.constant_(self.stop[1].bias, -2)  # type: ignore[arg-type]
 
     def look_at(self, stacked: np.ndarray | Tensor) -> Tensor:
         """The features of a batch of stacked observations."""
