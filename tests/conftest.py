@@ -1,3 +1,4 @@
+import dataclasses
 import importlib
 import os
 import shutil
@@ -15,6 +16,9 @@ if HAS_GPU:
     os.environ["SKETCHENV_FUSED"] = "1"
 else:
     os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton
+IS_SIMULATED = os.environ.get("SKETCHENV_SIMULATED_GPU") == "1"
+if IS_SIMULATED:
+    importlib.import_module("simulated_gpu").install()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -41,8 +45,9 @@ pytest_runtest_setup = pytest_runtest_call
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("cuda") and not HAS_GPU:
-            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+        if marker := item.get_closest_marker("cuda"):
+            if not (HAS_GPU or (IS_SIMULATED and not marker.kwargs.get("real"))):
+                item.add_marker(pytest.mark.skip(reason="needs a GPU"))
         elif HAS_GPU and {"kernel_device", "start"} & {*getattr(item, "fixturenames", ())}:
             item.add_marker(pytest.mark.cuda)  # the kernels, and the tiny tuned model, use a GPU if there is one
 
@@ -56,6 +61,10 @@ def device(request):
 def kernel_device():
     """Where the fused kernels run: on a GPU, or else in Triton's interpreter."""
     pytest.importorskip("triton")
+    if not HAS_GPU:
+        # Checking for overflow takes half of the interpreter's time, and outside debug mode it drops the result.
+        builder = importlib.import_module("triton.runtime.interpreter").interpreter_builder
+        builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
     return "cuda" if HAS_GPU else "cpu"
 
 

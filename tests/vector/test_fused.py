@@ -39,7 +39,7 @@ def test_pixels_and_tallies_are_the_native_ones_however_the_work_is_shared(rng, 
     paint_awkwardly(rng, kernel_device, (17, 31), 2, 3 if kernel_device == "cpu" else 100)
 
 
-@pytest.mark.cuda
+@pytest.mark.cuda(real=True)
 @pytest.mark.parametrize(
     ("shape", "count"), [((16, 16), 512), ((128, 128), 1024), ((50, 83), 256), ((16, 2048), 8), ((1024, 700), 4)]
 )
@@ -91,27 +91,36 @@ def test_a_snapshot_keeps_the_tallies(rng, kernel_device):
 
 
 COMPILE_FOR_AN_H100 = """
-import os, types, gymnasium as gym, torch, triton, sketchenv
+import types, gymnasium as gym, torch, triton, sketchenv, simulated_gpu
 from triton.backends.compiler import GPUTarget
 from sketchenv.envs.easel.device.fused import FusedPaintingEnv
 
 answers = {"get_current_device": 0, "get_current_stream": 0, "get_current_target": GPUTarget("cuda", 90, 32)}
 triton.runtime.driver.set_active(types.SimpleNamespace(**{name: lambda *_, a=a: a for name, a in answers.items()}))
+simulated_gpu.install()
 
 def compile_only(self, kernel, grid, arguments, options, variant=None):
+    assert all(each.is_cuda for each in simulated_gpu.tensors_in(arguments))
     compiled = kernel.warmup(*arguments, grid=grid, **options)
     assert compiled.asm["cubin"] and ".target sm_90" in compiled.asm["ptx"]
+    assert compiled is self._compiled.setdefault((kernel, variant), compiled), "a launch would reuse the wrong code"
     print(compiled.name)
 
 FusedPaintingEnv._launch = compile_only
 for mode in ("SameStep", "NextStep"):
-    envs = FusedPaintingEnv(gym.make("Easel-Natural-v0"), 2, "cpu", mode, bank_size=2)
-    envs.reset(seed=0), envs.step(torch.rand(2, 13)), envs.preview(torch.rand(2, 3, 13))
+    envs = gym.make_vec("Easel-Natural-v0", 3, device="cuda", compile=True, autoreset_mode=mode, bank_size=6, budget=2)
+    envs.reset(seed=0)
+    torch.cuda.set_sync_debug_mode("error")
+    for count, strokes in enumerate(torch.rand(16, 3, 13, device="cuda"), 1):  # at every alignment
+        envs.step(strokes), envs.preview(strokes[:, None].expand(-1, count, -1))
+    torch.cuda.set_sync_debug_mode("default")
 """
 
 
-def test_every_kernel_compiles_for_an_h100(tmp_path):
+def test_every_kernel_compiles_for_an_h100_and_is_launched_as_it_was_compiled_without_a_wait(tmp_path):
     pytest.importorskip("triton")
+    if torch.cuda.is_available():
+        pytest.skip("the other tests run them")
     names = run_python(COMPILE_FOR_AN_H100, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path)).stdout.split()
     assert set(names) == {"draw_and_recount", "finish_step", "resample", "write_terms"}
 
@@ -122,7 +131,7 @@ def test_a_machine_that_cannot_compile_is_told_what_to_do(monkeypatch, kernel_de
         gym.make_vec(NATURAL, 2, device=kernel_device, compile=True)
 
 
-@pytest.mark.cuda
+@pytest.mark.cuda(real=True)
 def test_a_gpu_without_a_c_compiler_is_told_so_and_can_use_plain_torch(tmp_path):
     make = "import gymnasium, sketchenv; gymnasium.make_vec('Easel-Natural-v0', 2, device='cuda', size=16).reset()"
     broken = {"CC": str(tmp_path / "no-compiler"), "TRITON_CACHE_DIR": str(tmp_path)}
