@@ -109,6 +109,7 @@ class Critic(nn.Module):
         if self._points:
             grid = cells.transpose(1, 2).unflatten(2, (self.features.grid, -1))
             points = values[:, : 2 * self._points].reshape(-1, 1, self._points, 2)
+            points = points.nan_to_num()  # on a CPU, the gradient at a NaN ends the process
             inputs.append(functional.grid_sample(grid, points, padding_mode="border", align_corners=False).flatten(1))
         return torch.cat([twin(torch.cat(inputs, 1)) for twin in self.twins], 1)
 
