@@ -36,8 +36,9 @@ PICTURES_MOVED = {"NextStep": 5, "SameStep": 7}  # whole ones that a step reads 
 PREVIEWS = 2**20 if ON_GPU else 16  # in one call
 SECONDS, VINE_MINUTES = (15, 2) if ON_GPU else (1, 0.02)
 TEST_FILES = (  # named, because others import every extra
-    *("canvas/test_tensors", "vector/test_tensor", "vector/test_fused", "finetuning/test_grpo"),
+    *("canvas/test_tensors", "vector/test_tensor", "vector/test_fused", "vector/test_torch", "vector/test_snapshots"),
     *("training/test_devices", "training/test_differentiable", "training/test_gains", "training/test_vine"),
+    "finetuning/test_grpo",
 )
 TITLES = "What", "Envs", "Tensor batch", "Native batch", "Ratio", "Of the memory bandwidth"
 
