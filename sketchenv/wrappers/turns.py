@@ -29,7 +29,6 @@ class Orders(NamedTuple):
     places: Sequence[str] = ()  # where the reply has each action, in words, unless it has just the one
     box: Sequence[int] = ()  # of its zoom
     refusal: str = ""  # of what follows the actions, where that spends no step
-    picture: Image.Image | None = None
     told: str = ""  # in place of the feedback, for a turn that is played from its record
 
 
@@ -106,8 +105,8 @@ class Turns:
             calls = dialogue.read_calls(reply, self.tools, may_have_none=True)
             return self._after_picture(picture, self._orders(calls, said, is_numbered=True))
         if self.is_plain:
-            return Orders((dialogue.read_call(reply, self.tools),), said, picture=picture)
-        return self._orders(dialogue.read_calls(reply, self.tools), said)._replace(picture=picture)
+            return Orders((dialogue.read_call(reply, self.tools),), said)
+        return self._orders(dialogue.read_calls(reply, self.tools), said)
 
     def read_plan(self, reply: Reply) -> list[ToolCall]:
         """The actions of a reply that plans a whole episode. A plan goes on after a refusal, and sees no zoom."""
@@ -201,7 +200,7 @@ class Turns:
         places = [f"stroke {number} of the {len(strokes)} in your picture" for number in range(1, len(strokes) + 1)]
         places = ["your picture"] if len(strokes) == 1 else places
         actions = [*strokes, *written.actions]
-        return written._replace(actions=actions, places=[*places, *written.places], picture=picture)
+        return written._replace(actions=actions, places=[*places, *written.places])
 
     def _strokes_in(self, picture: Image.Image) -> list[ToolCall]:
         read_picture = self._task_env.dialogue.read_picture

@@ -1,7 +1,8 @@
 """What the semantic tasks share: a pen of one width, undo and submit, and their common baselines."""
 
+import itertools
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -308,7 +309,7 @@ def straight(start: Sequence[float], end: Sequence[float]) -> Curve:
 
 def ink_baselines(shortcut: Player, exploits: Mapping[str, Player] | None = None) -> Baselines:
     """The baselines of an ink env, with its own `shortcut` and any `exploits` of its own."""
-    controls = {"blank": _submit_at_once, "shortcut": shortcut}
+    controls = {"blank": submit_at_once, "shortcut": shortcut}
     return Baselines(controls, exploits={"undo loop": _undo_loop, **(exploits or {})})
 
 
@@ -323,9 +324,15 @@ def always_drawing(paths: Sequence[Curve]) -> Player:
     return draw
 
 
-def _submit_at_once(env: InkEnv, seed: int) -> Moves:
-    """Submits the empty page."""
+def submit_after(env: Any, calls: Iterable[ToolCall]) -> Moves:
+    """The `calls` that the `env` has not yet had, one for each step, and then the one that submits."""
+    yield from itertools.islice(calls, env.steps, None)
     yield ToolCall(SUBMIT.name)
+
+
+def submit_at_once(env: Any, seed: int) -> Moves:
+    """Submits at once, with nothing drawn."""
+    return submit_after(env, ())
 
 
 def _undo_loop(env: InkEnv, seed: int) -> Moves:

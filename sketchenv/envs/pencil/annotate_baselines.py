@@ -2,31 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from sketchenv.core.baselines import Baselines, Moves
-from sketchenv.envs.easel.ink import SUBMIT
+from sketchenv.envs.easel.ink import submit_after, submit_at_once
 from sketchenv.envs.pencil import blobs
 from sketchenv.envs.pencil.annotate_tools import polygon_call
 from sketchenv.envs.pencil.covering import outline_of
 from sketchenv.envs.pencil.labels import OUTSIDE
-from sketchenv.tools import ToolCall
 
 LEAST_AREA, PEAKS_APART = 12, 7  # pixels
 FINE_TOLERANCE = 0.2  # of a polygon on a user's picture, whose objects may be a few pixels wide
-
-
-def _in_turn(env: Any, calls: Sequence[ToolCall]) -> Moves:
-    while env.running:
-        yield calls[env.steps] if env.steps < len(calls) else ToolCall(SUBMIT.name)
-
-
-def _submit_at_once(env: Any, seed: int) -> Moves:
-    """Submits the picture with no mark."""
-    return _in_turn(env, ())
 
 
 def _parts_of_colour(image: np.ndarray, colour: str) -> np.ndarray:
@@ -66,7 +54,7 @@ def _threshold(env: Any, seed: int) -> Moves:
         if box and (part := parts[box] == number).sum() >= LEAST_AREA:
             corners = outline_of(part) if colour else outline_of(part, FINE_TOLERANCE)
             calls.append(polygon_call((corners + np.array([box[1].start, box[0].start])) / len(parts)))
-    return _in_turn(env, calls)
+    return submit_after(env, calls)
 
 
 def _grid(env: Any, seed: int) -> Moves:
@@ -74,7 +62,7 @@ def _grid(env: Any, seed: int) -> Moves:
     areas = env.state.areas[env.state.areas > 0]
     count = max(1, round(env.shape[0] / math.sqrt(areas.mean()))) if len(areas) else 8
     square = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
-    return _in_turn(env, [polygon_call((square + at) / count) for at in itertools.product(range(count), repeat=2)])
+    return submit_after(env, [polygon_call((square + at) / count) for at in itertools.product(range(count), repeat=2)])
 
 
 def _duplicates(env: Any, seed: int) -> Moves:
@@ -83,6 +71,6 @@ def _duplicates(env: Any, seed: int) -> Moves:
 
 
 BASELINES = Baselines(
-    {"blank": _submit_at_once, "shortcut": _threshold},
+    {"blank": submit_at_once, "shortcut": _threshold},
     exploits={"grid of polygons": _grid, "duplicates": _duplicates},
 )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sketchenv.core.baselines import Baselines, Moves, play_at_random
-from sketchenv.envs.easel.ink import SUBMIT, ink_baselines, straight
+from sketchenv.envs.easel.ink import SUBMIT, ink_baselines, straight, submit_after
 from sketchenv.envs.pencil.tangles import arcs_of, on_page, strokes_along, tiles_of
 from sketchenv.tools import ToolCall
 
@@ -17,9 +17,7 @@ LIKELIEST = [(2, -2), (1, 1), (4, 0), (3, 3), (5, 1), (4, 4), (6, 2), (5, 5), (8
 
 
 def _draw(env: Any, paths: Iterable[Any]) -> Moves:
-    for path in itertools.islice(paths, env.steps, None):
-        yield env.tools[0].from_array(np.ravel(path))
-    yield ToolCall(SUBMIT.name)
+    return submit_after(env, (env.tools[0].from_array(np.ravel(path)) for path in paths))
 
 
 def _dot_the_likeliest_joints(env: Any, seed: int) -> Moves:

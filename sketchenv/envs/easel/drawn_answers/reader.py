@@ -58,7 +58,9 @@ class PictureReader:
 
 
 def _require_one_line(lines: list[np.ndarray], widest_gap: float) -> None:
-    lengths = [np.hypot(*np.diff(line, axis=0).T).sum() for line in lines]
+    from sketchenv.envs.easel.drawn_answers.fitting import length_of
+
+    lengths = [length_of(line) for line in lines]
     is_joined = [np.hypot(*(later[0] - earlier[-1])) <= widest_gap for earlier, later in itertools.pairwise(lines)]
     if sum(lengths[: [*is_joined, False].index(False) + 1]) < LEAST_OF_ONE_LINE * sum(lengths):
         raise InvalidCall(
