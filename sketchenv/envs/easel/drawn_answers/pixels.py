@@ -1,5 +1,7 @@
 """Small operations on pictures and masks, which the other steps share."""
 
+import math
+
 import numpy as np
 from PIL import Image, ImageFilter
 from scipy import ndimage
@@ -17,7 +19,8 @@ def resized(pixels: np.ndarray, side: int) -> np.ndarray:
 
 def cut_out(picture: Image.Image, box: Box, side: int) -> tuple[np.ndarray, np.ndarray]:
     """What a `picture` has in a `box`, as a square of `side` pixels, and the mask of what lies within the picture."""
-    outer = (*np.floor(box[:2]).astype(int), *np.ceil(box[2:]).astype(int))
+    left, top, right, bottom = box
+    outer = (math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))  # Pillow refuses NumPy's integers
     inner = np.subtract(box, outer[:2] * 2)
     square = picture.crop(outer).resize((side, side), Image.Resampling.BICUBIC, tuple(inner))
     within = []
