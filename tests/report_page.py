@@ -28,7 +28,9 @@ def visit(page, report, address=""):
 
 
 def open_tab(page, env_id):
-    page.get_by_role("link", name=env_id).click()
+    link = page.get_by_role("link", name=env_id)
+    link.click()
+    expect(link).to_have_attribute("aria-current", "true")  # the title may name this env on the tab before, too
     expect(page.locator("#title")).to_contain_text(env_id)
 
 
