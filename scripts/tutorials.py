@@ -28,8 +28,9 @@ SLOW_TRAINING = re.compile(r"(train Pencil-Annotate.*--steps) \d+")
 
 
 def without_numbers(line):
-    """Also without the spaces and the rule of a table, whose widths follow its numbers."""
-    return re.sub(r"[-+]?\d[\d.,]*|\s|(?<=─)─", "", line)
+    """Also without what follows from them: a count's plural, and the spaces and the rule of a table."""
+    singular = re.sub(r"(\d [a-z]+)s\b", r"\1", line)
+    return re.sub(r"[-+]?\d[\d.,]*|\s|(?<=─)─", "", singular)
 
 
 def run(language, code, folder):
